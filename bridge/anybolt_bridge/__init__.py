@@ -1,0 +1,4 @@
+"""Talking to one component: wire formats, the protocol's state machine, transports, processes.
+
+`errors`, `values`, `tagged` and `framing` need only msgpack, since the Python client imports them.
+"""

@@ -1,0 +1,1 @@
+"""Write spouts and bolts in Python."""

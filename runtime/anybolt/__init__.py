@@ -1,0 +1,1 @@
+"""Apache Storm's model with no JVM."""

@@ -1,0 +1,3 @@
+from anybolt.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Placing and controlling workers."""

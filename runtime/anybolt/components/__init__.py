@@ -1,0 +1,1 @@
+"""Built-in spouts and bolts. Each is an ordinary subprocess on the Python client."""

@@ -1,0 +1,1 @@
+"""Topologies: the model, and the ways to write one."""

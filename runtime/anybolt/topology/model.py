@@ -1,0 +1,130 @@
+"""A valid topology, as plain data. YAML, Flux and TopologyBuilder all give this."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Role = Literal["spout", "bolt"]
+Dialect = Literal["json", "msgpack", "batch"]
+Transport = Literal["stdio", "zmq"]
+Grouping = Literal[
+    "shuffle",
+    "fields",
+    "partial_key",
+    "all",
+    "global",
+    "direct",
+    "local_or_shuffle",
+    "none",
+    "custom",
+]
+
+
+class Input(Struct, frozen=True, kw_only=True):
+    """A bolt's subscription to one stream."""
+
+    source: str
+    stream: str = "default"
+    grouping: Grouping = "shuffle"
+    by: tuple[str, ...] = ()
+    custom: str | None = None  # "file.py:Class" or "package.module:Class"
+    custom_options: dict[str, Any] = {}
+
+
+class Attach(Struct, frozen=True, kw_only=True):
+    """Where processes that the user starts connect."""
+
+    endpoint: str
+    keys: str | None = None
+
+
+class Component(Struct, frozen=True, kw_only=True):
+    """A spout or a bolt. Exactly one of `command`, `python`, `use` and `attach` is set."""
+
+    name: str
+    role: Role
+    streams: dict[str, tuple[str, ...]] = {}
+    inputs: tuple[Input, ...] = ()
+    parallelism: int = 1
+    tasks: int = 1
+
+    command: tuple[str, ...] | None = None
+    python: tuple[str, ...] | None = None
+    interpreter: str | None = None
+    use: str | None = None  # `script:` is the built-in "script"
+    options: dict[str, Any] = {}  # a built-in's; they reach that component alone
+    attach: Attach | None = None
+
+    env: dict[str, str] = {}
+    cwd: str = "."
+    config: dict[str, Any] = {}
+    stateless: bool = False
+    coordinated: bool = False
+    dialect: Dialect | None = None  # None lets the client choose between batch and json
+    transport: Transport = "stdio"
+    send_activate: bool = True
+    direct_task_ids: bool = False
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The configuration keys that the runtime itself reads."""
+
+    workers: int = 1
+    acker_executors: int | None = None
+    max_spout_pending: int | None = None
+    message_timeout_secs: float = 30
+    subprocess_timeout_secs: float = 30
+    subprocess_start_timeout_secs: float = 120
+    tick_tuple_freq_secs: float | None = None
+    max_retries: int | None = None
+    max_outage_secs: float = 300
+    max_frame_bytes: int = 64 << 20
+    max_unsettled_bytes: int = 256 << 20
+    serializations: dict[str, int] = {}
+
+
+def config_key(setting: str) -> str:
+    """Storm's spelling of a setting: max_retries is topology.max.retries."""
+    return "topology." + setting.replace("_", ".")
+
+
+class Topology(Struct, frozen=True, kw_only=True):
+    name: str
+    directory: str  # absolute; every other path is relative to it
+    components: dict[str, Component]  # in topological order
+    config: dict[str, Any] = {}
+    state: str | None = None
+    packages: tuple[str, ...] = ()  # pip requirements, for a cluster's nodes
+    private_env: tuple[str, ...] = ()  # variables that hold a built-in's secrets
+
+    def config_for(self, component: Component | None = None) -> dict[str, Any]:
+        return self.config | component.config if component else self.config
+
+    def settings(self, component: Component | None = None) -> Settings:
+        config = self.config_for(component)
+        given = {name: config.get(config_key(name)) for name in Settings.__struct_fields__}
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+
+    def task_ids(self) -> dict[str, range]:
+        """Each component's tasks, numbered from 1 in order of name, as in Storm."""
+        ids, first = {}, 1
+        for name in sorted(self.components):
+            ids[name] = range(first, first + self.components[name].tasks)
+            first = ids[name].stop
+        return ids
+
+    def subscribers(self, source: str, stream: str | None = None) -> list[tuple[Component, Input]]:
+        return [
+            (bolt, subscription)
+            for bolt in self.components.values()
+            for subscription in bolt.inputs
+            if subscription.source == source and stream in (None, subscription.stream)
+        ]
+
+    def downstream(self, source: str) -> list[str]:
+        """Every component that tuples from `source` can reach, in topological order."""
+        reached = [source]
+        for bolt in self.components.values():
+            if any(subscription.source in reached for subscription in bolt.inputs):
+                reached.append(bolt.name)
+        return reached[1:]

@@ -1,0 +1,1 @@
+"""The loop that joins the core to component processes."""

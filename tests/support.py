@@ -1,0 +1,54 @@
+"""Helpers for tests that run the real command with real child processes."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[1]
+ANYBOLT = [sys.executable, "-m", "anybolt"]
+
+# Lets a component in a temporary folder require("anybolt-client").
+os.environ["NODE_PATH"] = str(REPO / "node_modules")
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            path.write_bytes(content)
+        else:
+            path.write_text(textwrap.dedent(content).lstrip("\n"))
+
+
+def anybolt(*arguments, cwd=None, status=0, timeout=150, **options):
+    """Run the command to its end and check its exit status, unless `status` is None."""
+    result = subprocess.run(
+        [*ANYBOLT, *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        **options,
+    )
+    assert status in (None, result.returncode), f"status {result.returncode}\n{result.stderr}"
+    return result
+
+
+def read_jsonl(path):
+    """The whole lines written so far."""
+    data = path.read_bytes() if path.exists() else b""
+    return [json.loads(line) for line in data.split(b"\n")[:-1]]
+
+
+def wait_until(condition, timeout=90):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
