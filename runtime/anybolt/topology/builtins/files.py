@@ -1,0 +1,170 @@
+"""The options of `read_file` and `write_file`, and the mistakes that can be made in them."""
+
+import glob
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, json
+
+from anybolt.topology.builtins.spec import Builtin, Streams, Surroundings
+
+STDIO = "-"
+LINE, FILE, OFFSET = "line", "file", "offset"
+
+Path = Annotated[str, Meta(min_length=1)]
+
+
+class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    path: Path | Annotated[list[Path], Meta(min_length=1)]
+    format: Literal["lines", "jsonl", "dead_letters"] = "lines"
+    follow: bool = False
+    start: Literal["beginning", "end"] = "beginning"
+    into: str | None = None  # jsonl: the field that takes each line's whole value
+    spout: str | None = None  # dead_letters: replay only this spout's
+
+    @property
+    def patterns(self) -> list[str]:
+        paths = [self.path] if isinstance(self.path, str) else self.path
+        # The component's own /dev/stdin is not the run's.
+        return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
+
+
+class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    path: Path
+    format: Literal["jsonl", "text"] = "jsonl"
+    fields: Annotated[list[str], Meta(min_length=1)] | None = None
+    sync: bool = True
+
+    @property
+    def target(self) -> str:
+        return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
+
+
+def matches(pattern: str, directory: str = ".") -> list[str]:
+    """The files that a path or glob names now, in order, spelled as the pattern is."""
+    literal = os.path.exists(os.path.join(directory, pattern))
+    found = [pattern] if literal else glob.glob(pattern, root_dir=directory, recursive=True)
+    return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
+
+
+def is_pipe(path: str) -> bool:
+    """Whether reading this path uses up what it holds."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
+
+
+class _DeadLetterHead(Struct):
+    spout: str
+    fields: tuple[str, ...]
+    rejected: bool = False
+
+
+def _files(options: ReadOptions, directory: str) -> Iterator[str]:
+    for pattern in options.patterns:
+        if pattern != STDIO:
+            yield from (os.path.join(directory, path) for path in matches(pattern, directory))
+
+
+def _dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
+    for path in filter(os.path.isfile, _files(options, directory)):
+        with suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
+            while line := file.readline(1 << 28):
+                letter = json.decode(line, type=_DeadLetterHead)
+                if not letter.rejected and options.spout in (None, letter.spout):
+                    return letter.fields
+    return None
+
+
+def _read_streams(options: ReadOptions, around: Surroundings) -> Streams:
+    fields = around.component.streams.get("default")
+    if not fields and options.format == "dead_letters":
+        fields = _dead_letter_fields(options, around.directory)
+    return {"default": fields or (options.into or LINE,)}
+
+
+def _check_read_fields(options: ReadOptions, streams: Streams) -> Iterator[str]:
+    fields = streams.get("default", ())
+    if streams.keys() - {"default"}:
+        yield "read_file emits only on the default stream; name its columns with `fields`"
+    if options.format == "lines":
+        for field in fields:
+            if field not in (LINE, FILE, OFFSET):
+                yield (
+                    f"read_file has no field {field!r}; choose from line, file and offset,"
+                    " or pick keys of JSON objects with `format: jsonl`"
+                )
+    if options.format == "jsonl" and not fields and not options.into:
+        yield (
+            "`format: jsonl` needs `fields: [key, ...]` to pick keys as columns,"
+            " or `into: NAME` under `with` to put each whole value in one field"
+        )
+    if fields and options.into and options.into not in fields:
+        yield f"`into` names {options.into!r}; add that to `fields`"
+
+
+def _check_source(pattern: str, follow: bool, directory: str) -> Iterator[str]:
+    found = matches(pattern, directory)
+    if os.path.isdir(os.path.join(directory, pattern)):
+        yield f"{pattern} is a directory; use a glob such as {os.path.join(pattern, '*')}"
+    elif not found and not follow:
+        yield f"no file matches {pattern} in {directory}; `follow: true` would wait for one"
+    for path in found:
+        if not os.access(os.path.join(directory, path), os.R_OK):
+            yield f"{path} cannot be read: permission denied"
+
+
+def _check_read(options: ReadOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+    for pattern in options.patterns:
+        if pattern != STDIO:
+            for message in _check_source(pattern, options.follow, around.directory):
+                yield "path", message
+    for message in _check_read_fields(options, around.component.streams):
+        yield "fields", message
+    if options.start == "end" and not options.follow:
+        yield "start", "`start: end` would read nothing; add `follow: true`"
+    if options.follow and options.format == "dead_letters":
+        yield "follow", "following dead letters would replay each new failure for ever; remove it"
+    if options.into and options.format != "jsonl":
+        yield "into", "`into` needs `format: jsonl`"
+    if options.spout and options.format != "dead_letters":
+        yield "spout", "`spout` needs `format: dead_letters`"
+
+
+def _read_once(options: ReadOptions, directory: str = ".") -> str | None:
+    if STDIO in options.patterns:
+        return "standard input cannot be read twice"
+    pipe = next(filter(is_pipe, _files(options, directory)), None)
+    return pipe and f"the pipe {pipe} cannot be read twice"
+
+
+def _check_write(options: WriteOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+    if options.target != STDIO and os.path.isdir(os.path.join(around.directory, options.target)):
+        yield "path", f"{options.path} is a directory; name a file in it"
+    for (source, _), available in around.input_fields.items():
+        for field in options.fields or ():
+            if field not in available:
+                yield "fields", f"{source} has no field {field!r}; it has {', '.join(available)}"
+
+
+READ_FILE = Builtin(
+    module="anybolt.components.read_file",
+    roles=("spout",),
+    options=ReadOptions,
+    streams=_read_streams,
+    check=_check_read,
+    uses_stdio=lambda options: STDIO in options.patterns,
+    irreplaceable=_read_once,
+)
+WRITE_FILE = Builtin(
+    module="anybolt.components.write_file",
+    roles=("bolt",),
+    options=WriteOptions,
+    check=_check_write,
+    uses_stdio=lambda options: options.target == STDIO,
+)
