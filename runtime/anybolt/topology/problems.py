@@ -1,0 +1,88 @@
+"""Mistakes in a topology, each with its place, gathered so that all are reported at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import NamedTuple
+
+Keys = tuple[str | int, ...]  # the way to a value, such as ("bolts", "count", "inputs", 0)
+
+
+class Place(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class Problem(NamedTuple):
+    place: Place
+    message: str
+    keys: Keys = ()
+
+    def __str__(self) -> str:
+        subject = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+        text = ": ".join(filter(None, [str(self.place), subject[1:], self.message]))
+        return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+class TopologyError(ValueError):
+    """The topology cannot run. `problems` holds every reason, in order of place."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems), key=lambda p: (p.place.line or 0, str(p)))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+@dataclass
+class Report:
+    """Knows where each value was written, and gathers the problems."""
+
+    places: dict[Keys, Place]
+    problems: list[Problem] = field(default_factory=list)
+    _troubled: set[Keys] = field(default_factory=set)
+
+    def place(self, keys: Keys) -> Place:
+        """Where the value is, or else the nearest value that holds it."""
+        while keys not in self.places:
+            keys = keys[:-1]
+        return self.places[keys]
+
+    def add(self, keys: Keys, message: str, place: Place | None = None) -> None:
+        self.problems.append(Problem(place or self.place(keys), message, keys))
+        self.excuse(keys)
+
+    def excuse(self, keys: Keys) -> None:
+        """Note that the value is wrong or missing for a reason that is already reported."""
+        self._troubled.update(keys[:length] for length in range(len(keys) + 1))
+
+    def move(self, old: Keys, new: Keys) -> None:
+        """Note that the value written at `old` is now found at `new`."""
+        self.places[new] = self.place(old)
+        if self.troubled(*old):
+            self.excuse(new)
+
+    def troubled(self, *keys: str | int) -> bool:
+        """Whether a problem lies at or under `keys`, so that what follows from it goes unsaid."""
+        return keys in self._troubled
+
+    def raise_if_any(self) -> None:
+        if self.problems:
+            raise TopologyError(self.problems)
+
+
+def listing(names: Iterable[str], most: int = 30) -> str:
+    shown = [f"`{name}`" for name in names]
+    return ", ".join([*shown[:most], "…"] if len(shown) > most else shown)
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """The likely fix for a name that is not among `choices`."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(wrong.lower()[:200], by_lower_case, n=1, cutoff=0.7):
+        return f"Did you mean `{by_lower_case[close[0]]}`?"
+    return f"Choose from {listing(by_lower_case.values())}." if by_lower_case else "There are none."

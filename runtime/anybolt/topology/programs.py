@@ -1,0 +1,97 @@
+"""Checks that the programs, files and endpoints that a topology names can be found."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from anybolt.topology.model import Attach, Component
+from anybolt.topology.problems import suggest
+
+_INTERPRETER = re.compile(r"(python|pypy|node|nodejs|ruby|perl|php|lua|bash|sh|zsh|dash)[0-9.]*")
+_TCP = re.compile(r"tcp://.+:(?P<port>[0-9]{1,5})")
+
+
+def program_problems(component: Component, directory: Path) -> Iterator[tuple[str, str]]:
+    """Each as (the component's key, message)."""
+    cwd = directory / component.cwd
+    if not os.path.isdir(cwd):
+        yield "cwd", f"there is no directory {cwd}."
+        return
+    search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
+    if component.command:
+        program, *arguments = component.command
+        if problem := _missing_program(program, cwd, search_path):
+            yield "command", problem
+        if _INTERPRETER.fullmatch(Path(program).name) and (problem := _no_script(arguments, cwd)):
+            yield "command", problem
+    if component.python and not component.python[0].startswith("-"):
+        yield from (("python", text) for text in [missing_file(component.python[0], cwd)] if text)
+    interpreter = component.interpreter
+    if interpreter and (problem := _missing_program(interpreter, cwd, search_path)):
+        yield "interpreter", problem
+    if component.attach and (problem := _attach_problem(component.attach, directory)):
+        yield "attach", problem
+
+
+def missing_file(name: str, directory: Path) -> str | None:
+    path = directory / name
+    if os.path.exists(path):
+        return None
+    neighbours = os.listdir(path.parent) if os.access(f"{path.parent}/.", os.R_OK) else []
+    fix = suggest(path.name, neighbours)
+    return f"there is no file `{name}` in {directory}. {fix if fix.endswith('?') else ''}".strip()
+
+
+def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
+    if "/" in program:
+        if shutil.which(cwd / program):
+            return None
+        return missing_file(program, cwd) or f"`{program}` is not executable. Run chmod +x on it."
+    folders = [str(cwd / folder) for folder in search_path.split(os.pathsep)]
+    if shutil.which(program, path=os.pathsep.join(folders)):
+        return None
+    fix = "Install it, or give its path."
+    if os.path.isfile(cwd / program):
+        fix = f"Write ./{program}, or put its interpreter first."
+    elif "=" in program:
+        fix = "No shell runs the command, so put variables under `env`."
+    elif " " in program:
+        fix = "In a list, make each argument an item of its own."
+    return f"the program `{program}` is not on PATH. {fix}"
+
+
+def _no_script(arguments: list[str], cwd: Path) -> str | None:
+    """Any other option may take a value, so what follows it cannot be judged."""
+    script = next((word for word in arguments if word != "-u"), "-")
+    return missing_file(script, cwd) if Path(script).suffix and script[0] != "-" else None
+
+
+def _attach_problem(attach: Attach, directory: Path) -> str | None:
+    tcp = _TCP.fullmatch(attach.endpoint)
+    if not (tcp and 0 < int(tcp["port"]) < 65536) and not re.match("ipc://.", attach.endpoint):
+        return f"`{attach.endpoint}` is not an endpoint. Write ipc://PATH or tcp://HOST:PORT."
+    if attach.endpoint.startswith("ipc://@"):
+        return "an abstract socket is open to every user. Write ipc://PATH."
+    if tcp and not attach.keys:
+        return "TCP needs keys. Run `anybolt keygen`, and write {endpoint: …, keys: …}."
+    return missing_file(attach.keys, directory) if attach.keys else None
+
+
+def custom_grouping_problem(reference: str, directory: Path) -> str | None:
+    """The user's code is not run here, so this only looks for the file and the name in it."""
+    source, _, name = reference.rpartition(":")
+    if not source or not name.isidentifier():
+        return f"`{reference}` names no class. Write file.py:Class or package.module:Class."
+    if not source.endswith(".py"):
+        return None
+    if problem := missing_file(source, directory):
+        return problem
+    try:
+        code = (directory / source).read_text(errors="replace")
+    except OSError as error:
+        return f"`{source}` cannot be read: {error.strerror}."
+    if re.search(rf"\b{name}\b|import \*", code):
+        return None
+    return f"`{source}` has no `{name}`. " + suggest(name, re.findall(r"class (\w+)", code))
