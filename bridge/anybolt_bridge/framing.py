@@ -29,19 +29,20 @@ class JsonFrames:
 
     def __init__(self, limit: int = MAX_FRAME_BYTES) -> None:
         self._limit = limit
+        self._searched = 0
         self.unread = bytearray()
 
     def feed(self, data: bytes, most: int = 0) -> list[bytes]:
         """Return the text of each message that is now whole, or only of the first `most`."""
-        searched = max(0, len(self.unread) - _LONGEST_END_LINE)
         self.unread += data
         frames: list[bytes] = []
-        if _END_LINE.search(self.unread, searched):
+        if _END_LINE.search(self.unread, self._searched):
             whole = bytes(self.unread)
             *frames, rest = _END_LINE.split(whole, most)
             self.unread = bytearray(rest)
             if len(whole) > self._limit and max(map(len, frames)) > self._limit:
                 raise _too_long(self._limit)
+        self._searched = 0 if frames else max(0, len(self.unread) - _LONGEST_END_LINE)
         if len(self.unread) > self._limit + _LONGEST_END_LINE:
             raise _too_long(self._limit)
         return frames

@@ -74,10 +74,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_spout_pending: int | None = None
     message_timeout_secs: float = 30
     subprocess_timeout_secs: float = 30
-    subprocess_start_timeout_secs: float = 120
+    subprocess_start_timeout_secs: float = 60
     tick_tuple_freq_secs: float | None = None
     max_retries: int | None = None
-    max_outage_secs: float = 300
+    max_outage_secs: float = 120
     max_frame_bytes: int = 64 << 20
     max_unsettled_bytes: int = 256 << 20
     serializations: dict[str, int] = {}

@@ -1,6 +1,6 @@
 """What validation and the worker need to know about a built-in component without running it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ class Surroundings:
     input_fields: Mapping[tuple[str, str], tuple[str, ...]]  # by (source, stream)
     directory: str  # the component's working directory, absolute
     has_state: bool
+    # Every component whose tuples can reach this one, with its working directory.
+    upstream: Sequence[tuple[Component, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -38,5 +40,7 @@ class Builtin:
     # finds their descriptors in ANYBOLT_STDIN_FD and ANYBOLT_STDOUT_FD.
     uses_stdio: Callable[[Any], bool] = lambda options: False
     # Why a new process could not take over from a lost one, if so. Losing it then ends the run.
-    irreplaceable: Callable[[Any], str | None] = lambda options: None
+    irreplaceable: Callable[[Any, str], str | None] = lambda options, directory: None
+    # Whether, as a spout, it comes to an end. Only then does a long outage end the run.
+    finite: Callable[[Any], bool] = lambda options: False
     has_secrets: bool = False

@@ -1,0 +1,151 @@
+"""The host's side of the batch dialect. No I/O."""
+
+from collections import deque
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.errors import BadValueError, ProtocolError
+from anybolt_bridge.framing import BatchFrames
+from anybolt_bridge.messages import (
+    MAX_ROWS,
+    Ack,
+    ClientMessage,
+    Command,
+    Emit,
+    Event,
+    Extend,
+    Fail,
+    Heartbeat,
+    State,
+    Sync,
+    TaskIds,
+    Tuples,
+)
+from anybolt_bridge.terms import Terms, undeliverable
+from anybolt_bridge.values import decode_extension
+
+
+def _column(_: type, packed: Any) -> Column:
+    if type(packed) is not bytes:
+        raise TypeError("a column must be a msgpack bin")
+    return Column(packed)
+
+
+_decode = msgspec.msgpack.Decoder(
+    ClientMessage, dec_hook=_column, ext_hook=lambda code, data: decode_extension(code, bytes(data))
+).decode
+_encode = msgspec.msgpack.Encoder(enc_hook=Column.packed).encode
+
+
+class BatchDialect:
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._frames = BatchFrames(terms.max_frame_bytes)
+        self._output: list[bytes] = []
+        # For each unanswered request on the wire, whether it ends one of the host's. A batch that
+        # has to leave out some rows goes as several.
+        self._owed: deque[bool] = deque()
+
+    def feed(self, data: bytes, events: list[Event]) -> None:
+        for frame in self._frames.feed(data):
+            try:
+                message: ClientMessage = _decode(frame)
+            except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+                raise ProtocolError(f"{error}, in the frame {frame[:80]!r}") from error
+            if getattr(message, "task", self._terms.tasks[0]) not in self._terms.tasks:
+                raise ProtocolError(
+                    f"a frame names a task that is not this process's: {frame[:80]!r}"
+                )
+            if type(message) is Sync:
+                answered = range(min(message.count, len(self._owed)))
+                message.count = sum([self._owed.popleft() for _ in answered])
+            elif type(message) is Emit:
+                _check_emit(message)
+                self._check_columns(message)
+                message.size, message.refused = len(frame), None
+            elif isinstance(message, Ack | Fail | Extend) and len(message.ranges) % 2:
+                raise ProtocolError("`ranges` must hold a stop for each start")
+            events.append(message)
+
+    def send(self, command: Command, events: list[Event]) -> None:
+        if type(command) is Tuples:
+            self._send_tuples(command, events)
+            return
+        if type(command) is Fail and command.reason:
+            command.reason = command.reason.encode(errors="backslashreplace").decode()
+        self._write(command)
+        if not isinstance(command, State | TaskIds):
+            self._owed.append(True)
+
+    def take_output(self) -> bytes:
+        output = b"".join(self._output)
+        self._output.clear()
+        return output
+
+    def _write(self, command: Command) -> None:
+        payload = _encode(command)
+        self._output += (len(payload).to_bytes(4), payload)
+
+    def _send_tuples(self, tuples: Tuples, events: list[Event]) -> None:
+        try:
+            self._write(tuples)
+        except BadValueError:
+            rows = Rows(tuples.count, tuples.columns, 0)
+            refused = rows.refusals(self._terms.input_fields(tuples), Column.packed)
+            events += undeliverable(tuples, refused)
+            start = 0
+            for stop in [*sorted(refused), tuples.count]:
+                if stop > start:
+                    run = rows.take(slice(start, stop))
+                    first = tuples.first + start
+                    self._write(replace(tuples, first=first, count=run.count, columns=run.columns))
+                    self._owed.append(False)
+                start = stop + 1
+            self._write(Heartbeat())
+        self._owed.append(True)
+
+    def _check_columns(self, emit: Emit) -> None:
+        for index, column in enumerate(emit.columns):
+            try:
+                column.check(emit.count)
+            except BadValueError as error:
+                field = self._terms.output_fields(emit.stream, len(emit.columns))[index]
+                raise ProtocolError(f"the column for field {field!r} is wrong: {error}") from error
+
+
+def _check_emit(emit: Emit) -> None:
+    for numbers in (emit.parents, emit.sizes, emit.repeats, emit.direct):
+        if numbers is not None and len(numbers) % 4:
+            raise ProtocolError("an emit has a list of u32s whose length is not a multiple of 4")
+    if emit.direct is not None and len(emit.direct) != 4 * emit.count:
+        raise ProtocolError(f"an emit of {emit.count} rows names {len(emit.direct) // 4} tasks")
+    if emit.need_task_ids and emit.count != 1:
+        raise ProtocolError("an emit with need_task_ids must have one row")
+    if emit.reject is not None and emit.first is None:
+        raise ProtocolError("an emit with `reject` must be tracked")
+    if emit.base is None:
+        return
+    if emit.first is not None:
+        raise ProtocolError("an emit cannot be both tracked and anchored")
+    sets = emit.count
+    if emit.repeats is not None:
+        sets = len(emit.repeats) // 4
+        if (covered := _total(emit.repeats)) != emit.count:
+            raise ProtocolError(f"an emit's anchors cover {covered} of its {emit.count} rows")
+    parents = sets if emit.sizes is None else _total(emit.sizes)
+    if (
+        parents > MAX_ROWS
+        or (emit.sizes is not None and len(emit.sizes) != 4 * sets)
+        or (emit.parents is not None and len(emit.parents) != 4 * parents)
+    ):
+        raise ProtocolError("an emit's `parents`, `sizes` and `repeats` do not fit together")
+
+
+def _total(numbers: bytes) -> int:
+    if len(numbers) == 4:
+        return int.from_bytes(numbers, "little")
+    return int(np.frombuffer(numbers, "<u4").sum(dtype=np.int64))

@@ -1,0 +1,183 @@
+"""The host's side of Storm's multilang, in JSON or msgpack. No I/O."""
+
+from collections import deque
+from itertools import count
+from typing import Any
+
+from anybolt_bridge.classic_gather import HEARTBEAT_ID, Gatherer
+from anybolt_bridge.classic_wire import JsonWire, MsgpackWire, Said
+from anybolt_bridge.columns import Rows
+from anybolt_bridge.errors import BadValueError, ProtocolError
+from anybolt_bridge.messages import (
+    Ack,
+    Activate,
+    Cleanup,
+    Command,
+    Deactivate,
+    Emit,
+    Event,
+    Fail,
+    Flush,
+    Next,
+    Start,
+    State,
+    Sync,
+    TaskIds,
+    Tick,
+    Tuples,
+    serials_in,
+)
+from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK, Terms, undeliverable
+
+# A spout that runs dry may sleep in each `next` that is already on its way, so few are.
+_MOST_NEXTS = 50
+
+
+def _system_tuple(
+    tuple_id: str, comp: str | None, stream: str, values: list[Any]
+) -> dict[str, Any]:
+    return {"id": tuple_id, "comp": comp, "stream": stream, "task": SYSTEM_TASK, "tuple": values}
+
+
+class ClassicDialect:
+    def __init__(self, terms: Terms, wire: JsonWire | MsgpackWire) -> None:
+        self._terms = terms
+        self._wire = wire
+        self._gatherer = Gatherer(terms)
+        self.extended = False
+        self._output: list[bytes] = []
+        self._heartbeat = wire.write([_system_tuple(HEARTBEAT_ID, None, "__heartbeat", [])])
+        self._system_ids = count(int(HEARTBEAT_ID) - 1, -1)
+        # Syncs can be counted but not matched, so each entry is [syncs due, requests they answer].
+        self._owed: deque[list[int]] = deque()
+        self._unmarked = 0  # a bolt's requests since the last heartbeat
+        self._unparsed_bytes = 0
+        self._nexts = 0
+        self._emitted = 0  # since the last run of nexts was sent
+
+    def feed(self, data: bytes, events: list[Event]) -> None:
+        self._unparsed_bytes += len(data)
+        self.take_in(self._wire.read(data), events)
+
+    def take_in(self, messages: list[Said], events: list[Event]) -> None:
+        if not messages:
+            return
+        size, self._unparsed_bytes = self._unparsed_bytes, 0
+        for event in self._gatherer.gather(messages, size):
+            if type(event) is Sync:
+                event.count = self._answered(event.count)
+            elif type(event) is Emit:
+                self._emitted += event.count
+            events.append(event)
+
+    def send(self, command: Command, events: list[Event]) -> None:
+        if type(command) is TaskIds:
+            self._write([command.tasks])
+        elif type(command) is State:
+            self._send_state(command)
+        elif type(command) is Start and self.extended:
+            self._write([{"command": "start"}])
+            self._owed.append([1, 1])
+        elif self._terms.role == "bolt":
+            self._write(self._for_bolt(command, events))
+            self._unmarked += 1
+        elif turns := self._for_spout(command):
+            self._write(turns)
+            self._owed.append([len(turns), 1])
+        elif self._owed:
+            self._owed[-1][1] += 1
+        else:
+            events.append(Sync(1))
+
+    def take_output(self) -> bytes:
+        if self._unmarked:
+            self._output.append(self._heartbeat)
+            self._owed.append([1, self._unmarked])
+            self._unmarked = 0
+        output = b"".join(self._output)
+        self._output.clear()
+        return output
+
+    def _write(self, messages: list[Any]) -> None:
+        self._output.append(self._wire.write(messages))
+
+    def _answered(self, syncs: int) -> int:
+        requests = 0
+        while syncs and self._owed:
+            oldest = self._owed[0]
+            used = min(syncs, oldest[0])
+            syncs -= used
+            oldest[0] -= used
+            if not oldest[0]:
+                requests += self._owed.popleft()[1]
+        return requests
+
+    def _for_bolt(self, command: Command, events: list[Event]) -> list[dict[str, Any]]:
+        if type(command) is Tuples:
+            return self._tuples(command, events)
+        seconds = self._terms.tick_seconds
+        if self.extended and isinstance(command, Flush | Cleanup):
+            stream, values = f"__{type(command).__name__.lower()}", []
+        elif seconds and isinstance(command, Flush | Tick):
+            stream, values = "__tick", [int(seconds) if seconds == int(seconds) else seconds]
+        else:
+            return []
+        return [_system_tuple(str(next(self._system_ids)), SYSTEM, stream, values)]
+
+    def _tuples(self, tuples: Tuples, events: list[Event]) -> list[dict[str, Any]]:
+        serials = range(tuples.first, tuples.first + tuples.count)
+        try:
+            columns = list(map(self._wire.check, tuples.columns))
+            numbered = zip(serials, zip(*columns) if columns else [()] * tuples.count)
+        except BadValueError:
+            rows = Rows(tuples.count, tuples.columns, 0)
+            refused = rows.refusals(self._terms.input_fields(tuples), self._wire.check)
+            events += undeliverable(tuples, refused)
+            kept = [row for row in range(rows.count) if row not in refused]
+            numbered = zip(
+                [serials[row] for row in kept],
+                [next(rows.take(slice(row, row + 1)).tuples()) for row in kept],
+            )
+        comp, stream, source = tuples.comp, tuples.stream, tuples.source
+        return [
+            {"id": str(serial), "comp": comp, "stream": stream, "task": source, "tuple": values}
+            for serial, values in numbered
+        ]
+
+    def _for_spout(self, command: Command) -> list[dict[str, Any]]:
+        if type(command) is Next:
+            return [{"command": "next", "id": ""}] * self._count_nexts(command.count)
+        name = type(command).__name__.lower()
+        if isinstance(command, Ack | Fail):
+            ids = map(self._gatherer.spout_ids.pop, serials_in(command.ranges))
+            if type(command) is Fail and self.extended:
+                reason = (command.reason or "").encode(errors="backslashreplace").decode()
+                return [{"command": name, "id": spout_id, "reason": reason} for spout_id in ids]
+            return [{"command": name, "id": spout_id} for spout_id in ids]
+        if (isinstance(command, Activate | Deactivate) and self._terms.send_activate) or (
+            type(command) is Cleanup and self.extended
+        ):
+            return [{"command": name, "id": ""}]
+        return []
+
+    def _count_nexts(self, wanted: int) -> int:
+        """More at a time while each brings tuples, and no more than would bring `wanted`."""
+        if self._emitted >= self._nexts > 0:
+            enough = wanted * self._nexts // self._emitted
+            self._nexts = max(1, min(2 * self._nexts, enough, _MOST_NEXTS))
+        else:
+            self._nexts = 1
+        self._emitted = 0
+        return self._nexts
+
+    def _send_state(self, state: State) -> None:
+        message: dict[str, Any] = {"command": "state", "expires": None, "deleted": []}
+        for name in ("keys", "values", "expires", "deleted"):
+            if (column := getattr(state, name)) is not None:
+                try:
+                    message[name] = self._wire.check(column)
+                except BadValueError as error:
+                    raise ProtocolError(
+                        f"its stored state cannot be sent to it: {error}"
+                    ) from error
+        self._write([message])

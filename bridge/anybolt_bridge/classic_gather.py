@@ -1,0 +1,227 @@
+"""Gathers all that a classic client said in one read into a few batch-shaped events. No I/O."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import Any
+
+from anybolt_bridge.classic_wire import STRAY, Said
+from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.messages import (
+    INFO,
+    Ack,
+    Done,
+    Emit,
+    Error,
+    Event,
+    Extend,
+    Fail,
+    Log,
+    Metrics,
+    Oddity,
+    State,
+    Sync,
+    add_to_ranges,
+)
+from anybolt_bridge.terms import Terms
+from anybolt_bridge.values import SCALARS, check_depth
+
+HEARTBEAT_ID = "-1"  # ticks and flushes count down from here; data counts up from 1
+_U32 = 1 << 32
+
+
+@dataclass(slots=True)
+class _Run:
+    """Consecutive emits that can travel as one."""
+
+    shape: tuple[Any, ...]
+    stream: str
+    need_task_ids: bool
+    reject: str | None
+    rows: list[list[Any]] = field(default_factory=list)
+    ids: list[Any] = field(default_factory=list)
+    direct: list[int] = field(default_factory=list)
+    anchors: object = ()  # those of the last row, as the client wrote them
+    parents: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    repeats: list[int] = field(default_factory=list)
+
+
+class Gatherer:
+    """Emits go ahead of verdicts, which is safe until one tuple is named after its verdict."""
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._task = terms.tasks[0]
+        self._is_spout = terms.role == "spout"
+        self._lanes = _lanes(terms.context.get("stream->target->grouping", {}))
+        self.spout_ids: dict[int, Any] = {}
+        self._next_serial = 1
+        self._runs: dict[str, _Run] = {}
+        self._acks: list[int] = []
+        self._fails: dict[tuple[Any, ...], list[int]] = {}
+        self._settled: set[int] = set()
+        self._events: list[Event] = []
+        self._message_bytes = 0.0
+
+    def gather(self, messages: list[Said], size: int) -> list[Event]:
+        """A Sync here counts the client's syncs, not the host's requests."""
+        self._events = []
+        self._message_bytes = size / len(messages)
+        syncs = 0
+        for said in messages:
+            command = said.command
+            if command == "emit":
+                self._emit(said)
+            elif command == "sync" or (said.id == HEARTBEAT_ID and not self._is_spout):
+                syncs += 1
+            elif command == "ack" and not self._is_spout:
+                self._settle(said, self._acks)
+            elif command == "fail" and not self._is_spout:
+                how = (said.reason, said.kind or "retry", bool(said.alone))
+                self._settle(said, self._fails.setdefault(how, []))
+            elif command == "done":
+                self._seal()
+                self._events += (Sync(syncs), Done(self._task))
+                syncs = 0
+            else:
+                self._events.append(self._other(said))
+        self._seal()
+        if syncs:
+            self._events.append(Sync(syncs))
+        return self._events
+
+    def _emit(self, said: Said) -> None:
+        values, stream, target = said.tuple, said.stream or "default", said.task
+        if values is None:
+            raise ProtocolError("an emit has no `tuple`")
+        tracked = self._is_spout and said.id is not None
+        shape = (stream, len(values), not target, tracked, said.need_task_ids, said.reject)
+        run = self._runs.get(self._lanes.get(stream, stream))
+        if run is None or run.shape != shape:
+            run = self._start_run(said, stream, shape, tracked)
+        if tracked:
+            run.ids.append(said.id)
+        elif said.anchors == run.anchors:
+            run.repeats[-1] += 1
+        elif not self._is_spout:
+            anchors = [said.anchors] if type(said.anchors) is str else said.anchors or ()
+            parents = [serial for serial in map(self._serial, anchors) if serial > 0]
+            if not self._settled.isdisjoint(parents):
+                self._seal()
+                run = self._start_run(said, stream, shape, tracked)
+            run.anchors = said.anchors
+            run.parents += parents
+            run.sizes.append(len(parents))
+            run.repeats.append(1)
+        if target:
+            run.direct.append(target if 0 < target < _U32 else _U32 - 1)
+        run.rows.append(values)
+
+    def _start_run(self, said: Said, stream: str, shape: tuple[Any, ...], tracked: bool) -> _Run:
+        need_task_ids = said.need_task_ids is not False and (
+            not said.task or self._terms.direct_task_ids
+        )
+        lane = self._lanes.get(stream, stream)
+        if lane in self._runs or need_task_ids:  # task ids go back in the order of the emits
+            self._seal_runs()
+        run = _Run(shape, stream, need_task_ids, said.reject if tracked else None)
+        self._runs[lane] = run
+        return run
+
+    def _settle(self, said: Said, ranges: list[int]) -> None:
+        serial = self._serial(said.id)
+        if serial in self._settled:
+            self._seal()
+            verdict = Ack if said.command == "ack" else Fail
+            self._events.append(verdict([serial, serial + 1]))
+        elif serial > 0:
+            self._settled.add(serial)
+            add_to_ranges(ranges, serial)
+
+    def _serial(self, tuple_id: Any) -> int:
+        try:
+            serial = int(tuple_id)
+        except (TypeError, ValueError, OverflowError):
+            serial = 0
+        if serial == 0 or serial > 1 << 62:
+            self._events.append(Oddity("named a tuple that it was never sent", f"{tuple_id!r:.80}"))
+            return 0
+        return serial
+
+    def _other(self, said: Said) -> Event:
+        match said.command:
+            case "log":
+                level = said.level if type(said.level) is int else INFO
+                return Log(self._task, str(said.msg), level)
+            case "error":
+                return Error(self._task, str(said.msg))
+            case "metrics":
+                return Metrics(self._task, str(said.name), said.params)
+            case "extend":
+                serial = max(self._serial(said.id), 0)
+                return Extend([serial, serial + 1])
+            case "state":
+                return State(
+                    self._task,
+                    Column(values=said.keys or []),
+                    Column(values=said.values or []),
+                    Column(values=said.expires) if said.expires else None,
+                    Column(values=said.deleted) if said.deleted else None,
+                )
+        if said.command == STRAY:
+            return Oddity("printed to stdout, which carries the protocol", said.msg)
+        return Oddity(
+            f"sent a command that is not for a {self._terms.role}", f"{said.command!r:.80}"
+        )
+
+    def _seal(self) -> None:
+        self._seal_runs()
+        if self._acks:
+            self._events.append(Ack(self._acks))
+        self._events += [Fail(ranges, *how) for how, ranges in self._fails.items() if ranges]
+        self._acks, self._fails = [], {}
+        self._settled.clear()
+
+    def _seal_runs(self) -> None:
+        self._events += map(self._as_emit, self._runs.values())
+        self._runs.clear()
+
+    def _as_emit(self, run: _Run) -> Emit:
+        count = len(run.rows)
+        lists = list(map(list, zip(*run.rows)))
+        columns = [Column(values=values) for values in lists]
+        emit = Emit(self._task, run.stream, count, columns, reject=run.reject)
+        emit.need_task_ids = run.need_task_ids
+        emit.size = int(count * self._message_bytes)
+        if not all(SCALARS.issuperset(map(type, values)) for values in lists):
+            emit.refused = Rows(count, columns, 0).refusals(
+                self._terms.output_fields(run.stream, len(columns)),
+                lambda column: check_depth(column.values()),
+            )
+        if run.direct:
+            emit.direct = array("I", run.direct).tobytes()
+        if run.ids:
+            emit.first = self._next_serial
+            self.spout_ids.update(enumerate(run.ids, emit.first))
+            self._next_serial += count
+        if run.parents:
+            emit.base = base = min(run.parents)
+            if max(run.parents) - base >= _U32:
+                raise ProtocolError("an emit is anchored to a tuple that was never sent")
+            emit.parents = array("I", [serial - base for serial in run.parents]).tobytes()
+            if run.sizes.count(1) != len(run.sizes):
+                emit.sizes = array("I", run.sizes).tobytes()
+            if len(run.repeats) != count:
+                emit.repeats = array("I", run.repeats).tobytes()
+        return emit
+
+
+def _lanes(targets: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """Streams that share a bolt must keep their order, so they share a lane."""
+    bolts = [bolt for subscribers in targets.values() for bolt in subscribers]
+    return {
+        stream: "__shared"
+        for stream, subscribers in targets.items()
+        if any(bolts.count(bolt) > 1 for bolt in subscribers)
+    }

@@ -1,0 +1,147 @@
+"""Storm's multilang messages as JSON or msgpack bytes, read as leniently as is safe. No I/O."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from anybolt_bridge.columns import Column
+from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames
+from anybolt_bridge.messages import FailKind
+from anybolt_bridge.values import check_json, pack
+
+
+class Said(Struct, gc=False):
+    """Any classic message from a client. One loose shape decodes faster than a union."""
+
+    command: str | None = None
+    id: Any = None
+    tuple: list[Any] | None = None
+    stream: str | None = None
+    task: int | None = None
+    anchors: list[str | int] | str | None = None
+    need_task_ids: bool | None = None
+    msg: Any = None
+    level: Any = None
+    name: Any = None
+    params: Any = None
+    pid: int | str | None = None
+    anybolt: dict[str, Any] | None = None
+    reason: str | None = None
+    kind: FailKind | None = None
+    alone: bool | None = None
+    reject: str | None = None
+    keys: list[Any] | None = None
+    values: list[Any] | None = None
+    expires: list[float | None] | None = None
+    deleted: list[Any] | None = None
+
+
+STRAY = "stray output"  # the `command` of text that was found between messages
+
+_decode_json = msgspec.json.Decoder(Said).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+_encode_escaped = json.JSONEncoder(separators=(",", ":")).encode
+_read_object = json.JSONDecoder().raw_decode
+_OBJECT_START = re.compile(r'\{\s*"')
+_LINE_END = re.compile(r"[ \t\r]*(\n|$)")
+_MOST_FALSE_STARTS = 200
+_NEVER_CHECKED = frozenset({type(None), bool, int, str})
+
+
+class JsonWire:
+    def __init__(self, limit: int) -> None:
+        self.frames = JsonFrames(limit)
+
+    def read(self, data: bytes, most: int = 0) -> list[Said]:
+        said = []
+        for frame in self.frames.feed(data, most):
+            try:
+                said.append(_decode_json(frame))
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                said += _read_carefully(frame)
+        return said
+
+    @staticmethod
+    def write(messages: list[Any]) -> bytes:
+        """Write ASCII only, since one client corrupts raw UTF-8. Values must have passed `check`."""
+        try:
+            lines = _encode_lines(messages)
+            if lines.isascii():
+                return lines.replace(b"\n", JSON_END)
+        except UnicodeEncodeError:
+            pass
+        return b"".join([_encode_escaped(message).encode() + JSON_END for message in messages])
+
+    @staticmethod
+    def check(column: Column) -> list[Any]:
+        values = column.values()
+        if not _NEVER_CHECKED.issuperset(map(type, values)):
+            check_json(values)
+        return values
+
+
+class MsgpackWire:
+    def __init__(self, limit: int) -> None:
+        self.frames = MsgpackFrames(limit)
+
+    def read(self, data: bytes, most: int = 0) -> list[Said]:
+        messages = self.frames.feed(data)
+        if not all(type(message) is dict for message in messages):
+            start = next(at for at, message in enumerate(messages) if type(message) is not dict)
+            shown = b"".join(map(pack, messages[start : start + 80]))[:80]
+            hint = "Does it speak JSON?" if shown.startswith(b"{") else "Does it print to stdout?"
+            raise ProtocolError(f"expected a msgpack map, got {shown!r}. {hint}")
+        return [_convert(message) for message in messages]
+
+    @staticmethod
+    def write(messages: list[Any]) -> bytes:
+        return b"".join(map(pack, messages))
+
+    @staticmethod
+    def check(column: Column) -> list[Any]:
+        column.packed()
+        return column.values()
+
+
+def _convert(message: dict[Any, Any]) -> Said:
+    try:
+        return msgspec.convert(message, Said)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise ProtocolError(
+            f"a malformed {message.get('command')!r:.40} message: {error}"
+        ) from None
+
+
+def _read_carefully(frame: bytes) -> list[Said]:
+    """Read what msgspec refuses: NaN, lone surrogates, and printed lines around the message."""
+    text = frame.decode(errors="surrogateescape")
+    found: tuple[dict[str, Any], int, int] | None = None
+    at = false_starts = 0
+    while false_starts < _MOST_FALSE_STARTS and (start := _OBJECT_START.search(text, at)):
+        try:
+            message, at = _read_object(text, start.start())
+        except RecursionError:
+            raise ProtocolError("a message nests too deep to read") from None
+        except ValueError:
+            at = start.end()
+            false_starts += 1
+            continue
+        if ("command" in message or "pid" in message) and _LINE_END.match(text, at):
+            found = message, start.start(), at
+    stray = text[: found[1]] + text[found[2] :] if found else text
+    # Skipping a broken emit and then taking its ack would lose a tuple.
+    if re.search(r'"command"\s*:\s*"(emit|ack|fail|sync|state)"', stray):
+        raise ProtocolError(f"a message is not valid JSON: {frame[:200]!r}")
+    readable = stray.encode(errors="surrogateescape").decode(errors="replace")
+    said = [Said(STRAY, msg=line) for line in readable.splitlines() if line.strip()]
+    if found:
+        try:
+            text[found[1] : found[2]].encode()
+        except UnicodeEncodeError:
+            raise ProtocolError(f"a message is not valid UTF-8: {frame[:200]!r}") from None
+        said.append(_convert(found[0]))
+    return said or [Said(STRAY, msg="end")]

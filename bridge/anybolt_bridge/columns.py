@@ -1,0 +1,146 @@
+"""Tuples in columns, opened only as far as someone needs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.values import pack, unpack
+
+Selection = slice | NDArray[np.intp]
+EVERY_ROW = slice(None)
+
+_encode = msgspec.msgpack.Encoder().encode
+_skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
+_split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+_as_texts = msgspec.msgpack.Decoder(list[str]).decode
+_as_integers = msgspec.msgpack.Decoder(list[int]).decode
+_LENGTH_BYTES = {0xDC: 2, 0xDD: 4}  # array 16, array 32
+
+
+class Column:
+    """One field's values: a packed msgpack array, or a list as a classic client sent it.
+
+    Packed values are moved about as bytes and never re-encoded, so they cannot change on the way.
+    """
+
+    __slots__ = ("_items", "_packed", "_pickable", "_values")
+
+    def __init__(self, packed: bytes | None = None, values: list[Any] | None = None) -> None:
+        self._packed = packed
+        self._values = values
+        self._items: list[Any] | None = None  # packed values, one by one
+        self._pickable: NDArray[np.object_] | None = None
+
+    def packed(self) -> bytes:
+        return pack(self._values) if self._packed is None else self._packed
+
+    def values(self) -> list[Any]:
+        values: list[Any] = unpack(self.packed()) if self._values is None else self._values
+        return values
+
+    def texts(self) -> Sequence[str | bytes] | None:
+        """The values if all are valid text, some perhaps as UTF-8."""
+        try:
+            if self._values is not None:
+                return list(map(str.encode, self._values))
+            self._items = _as_texts(self.packed())
+        except (TypeError, ValueError, msgspec.DecodeError):
+            return None
+        return self._items
+
+    def integers(self) -> NDArray[np.int64] | None:
+        """The values if all are 64-bit integers."""
+        try:
+            return np.array(_as_integers(self.packed()), np.int64)
+        except (OverflowError, ValueError, msgspec.DecodeError):
+            return None
+
+    def check(self, count: int) -> None:
+        """Raise BadValueError unless this is one whole array of `count` values."""
+        packed = self.packed()
+        try:
+            _skim(packed)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise BadValueError(f"it is not readable msgpack: {error}") from error
+        if packed[0] >> 4 == 0x9:
+            length = packed[0] & 0xF
+        elif packed[0] in _LENGTH_BYTES:
+            length = int.from_bytes(packed[1 : 1 + _LENGTH_BYTES[packed[0]]])
+        else:
+            raise BadValueError("it is not a msgpack array")
+        if length != count:
+            raise BadValueError(f"it holds {length} values for {count} rows")
+
+    def take(self, rows: Selection) -> "Column":
+        items = self._values if self._values is not None else self._split()
+        if isinstance(rows, slice):
+            taken = items[rows]
+        else:
+            if self._pickable is None:
+                self._pickable = np.fromiter(items, object, len(items))
+            taken = self._pickable[rows].tolist()
+        return Column(_encode(taken)) if self._values is None else Column(values=taken)
+
+    @staticmethod
+    def join(columns: Sequence["Column"]) -> "Column":
+        """Columns from one process are all packed or all lists."""
+        if columns[0]._values is None:
+            return Column(_encode([item for column in columns for item in column._split()]))
+        return Column(values=[value for column in columns for value in column.values()])
+
+    def _split(self) -> list[Any]:
+        if self._items is None:
+            self._items = _split(self.packed())
+        return self._items
+
+
+@dataclass(slots=True)
+class Rows:
+    count: int
+    columns: list[Column]
+    row_bytes: float  # the mean size of a row on the wire
+
+    @property
+    def size(self) -> float:
+        return self.count * self.row_bytes
+
+    def take(self, rows: Selection) -> "Rows":
+        count = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
+        if count == self.count and isinstance(rows, slice):
+            return self
+        return Rows(count, [column.take(rows) for column in self.columns], self.row_bytes)
+
+    def tuples(self) -> Iterator[tuple[Any, ...]]:
+        if not self.columns:
+            return iter([()] * self.count)
+        return zip(*[column.values() for column in self.columns])
+
+    def refusals(self, fields: Sequence[str], check: Callable[[Column], object]) -> dict[int, str]:
+        """Find the rows with a value on which `check` raises, and say why for each."""
+        refused: dict[int, str] = {}
+
+        def search(field: str, column: Column, start: int, count: int) -> None:
+            try:
+                check(column)
+            except BadValueError as error:
+                if count == 1:
+                    refused.setdefault(start, f"field {field!r}: {error}")
+                    return
+                half = count // 2
+                search(field, column.take(slice(half)), start, half)
+                search(field, column.take(slice(half, None)), start + half, count - half)
+
+        for field, column in zip(fields, self.columns):
+            search(field, column, 0, self.count)
+        return refused
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        count = sum(part.count for part in parts)
+        columns = [Column.join(same) for same in zip(*[part.columns for part in parts])]
+        return Rows(count, columns, sum(part.size for part in parts) / count)

@@ -1,0 +1,179 @@
+"""What a host and a client say to each other, whatever the dialect.
+
+These are the batch dialect's messages. The classic dialects are translated to and from them.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from anybolt_bridge.columns import Column
+
+MAX_ROWS = 16_000_000
+INFO = 2
+
+FailKind = Literal["retry", "never", "unavailable"]
+Serial = Annotated[int, Meta(ge=0, le=1 << 62)]
+Ranges = list[Serial]  # start, stop, start, stop, ...
+
+
+class Message(Struct, tag=str.lower, omit_defaults=True, gc=False):
+    pass
+
+
+# Either way
+
+
+class Ack(Message):
+    ranges: Ranges
+
+
+class Fail(Message):
+    ranges: Ranges
+    reason: str | None = None
+    kind: FailKind = "retry"
+    alone: bool = False
+
+
+class State(Message):
+    task: int
+    keys: Column
+    values: Column
+    expires: Column | None = None
+    deleted: Column | None = None
+
+
+# From the host
+
+
+class Start(Message):
+    pass
+
+
+class Tuples(Message):
+    task: int
+    comp: str
+    stream: str
+    source: int
+    first: int
+    count: int
+    columns: list[Column]
+
+
+class Tick(Message):
+    seconds: float
+
+
+class Flush(Message):
+    pass
+
+
+class Cleanup(Message):
+    pass
+
+
+class Activate(Message):
+    pass
+
+
+class Deactivate(Message):
+    pass
+
+
+class Heartbeat(Message):
+    pass
+
+
+class Next(Message):
+    task: int
+    count: int
+
+
+class TaskIds(Message, tag="task_ids"):
+    tasks: list[int]
+
+
+# From the client
+
+
+class Sync(Message):
+    count: Serial
+
+
+class Emit(Message):
+    task: int
+    stream: str
+    count: Annotated[int, Meta(ge=1, le=MAX_ROWS)]
+    columns: list[Column]
+    base: Serial | None = None
+    parents: bytes | None = None
+    sizes: bytes | None = None
+    repeats: bytes | None = None
+    first: Serial | None = None
+    reject: str | None = None
+    direct: bytes | None = None
+    need_task_ids: bool = False
+    # The bridge sets these two.
+    size: int = 0
+    refused: dict[int, str] | None = None  # rows that must not be delivered, and why
+
+
+class Extend(Message):
+    ranges: Ranges
+
+
+class Done(Message):
+    task: int
+
+
+class Log(Message):
+    task: int
+    msg: str
+    level: int = INFO
+
+
+class Error(Message):
+    task: int
+    msg: str
+
+
+class Metrics(Message):
+    task: int
+    name: str
+    params: Any = None
+
+
+# From the bridge itself
+
+
+class Greeted(Message):
+    """The client has answered the handshake."""
+
+    dialect: str
+    extended: bool  # it accepted the offer
+
+
+class Oddity(Message):
+    """The client did something wrong that costs no data."""
+
+    what: str
+    detail: str
+
+
+Request = (
+    Start | Tuples | Tick | Flush | Cleanup | Activate | Deactivate | Heartbeat | Next | Ack | Fail
+)
+Command = Request | State | TaskIds
+ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Done | Log | Error | Metrics
+Event = ClientMessage | Greeted | Oddity
+
+
+def add_to_ranges(ranges: list[int], serial: int) -> None:
+    if ranges and ranges[-1] == serial:
+        ranges[-1] = serial + 1
+    else:
+        ranges += (serial, serial + 1)
+
+
+def serials_in(ranges: list[int]) -> list[int]:
+    return [serial for pair in zip(ranges[::2], ranges[1::2]) for serial in range(*pair)]

@@ -1,0 +1,74 @@
+"""One conversation with one client, from the handshake on. Bytes in, events out, no I/O."""
+
+from anybolt_bridge.batch import BatchDialect
+from anybolt_bridge.classic import ClassicDialect
+from anybolt_bridge.classic_wire import JsonWire, MsgpackWire, Said
+from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.messages import Command, Event, Greeted
+from anybolt_bridge.terms import Terms
+
+_MSGPACK_PID = b"\xa3pid"
+
+
+class Session:
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._first_dialect = "msgpack" if "msgpack" in terms.dialects else "json"
+        wire = MsgpackWire if self._first_dialect == "msgpack" else JsonWire
+        self._wire: JsonWire | MsgpackWire = wire(terms.max_frame_bytes)
+        self._classic = ClassicDialect(terms, self._wire)
+        self._dialect: ClassicDialect | BatchDialect = self._classic
+        self._handshake = self._wire.write([terms.handshake()])
+        self._events: list[Event] = []
+        self.greeted = False
+
+    def feed(self, data: bytes) -> None:
+        """Take in bytes from the client. The events before a ProtocolError can still be taken."""
+        if self.greeted:
+            self._dialect.feed(data, self._events)
+            return
+        # One message at a time, since the bytes after the pid may be in another dialect.
+        while messages := self._wire.read(data, most=1):
+            data = b""
+            for at, said in enumerate(messages):
+                if said.command is None and said.pid is not None:
+                    self._greet(said, messages[at + 1 :])
+                    return
+                if said.command in ("emit", "ack", "fail", "state", "done"):
+                    raise ProtocolError(f"it sent {said.command!r} before its pid")
+                self._classic.take_in([said], self._events)
+        if self._first_dialect == "json" and _MSGPACK_PID in self._wire.frames.unread[:4096]:
+            raise ProtocolError("it answered in msgpack. Set `dialect: msgpack` on it")
+
+    def send(self, command: Command) -> None:
+        """Queue a command. What cannot be sent comes back as an event."""
+        self._dialect.send(command, self._events)
+
+    def take_events(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def take_output(self) -> bytes:
+        handshake, self._handshake = self._handshake, b""
+        return handshake + self._dialect.take_output()
+
+    @property
+    def unfinished(self) -> bytes:
+        """The start of what came in place of an answer to the handshake."""
+        return b"" if self.greeted else bytes(self._wire.frames.unread[:200])
+
+    def _greet(self, said: Said, later: list[Said]) -> None:
+        dialect = (said.anybolt or {}).get("dialect", self._first_dialect)
+        if dialect not in self._terms.dialects:
+            raise ProtocolError(
+                f"it speaks the dialect {dialect!r:.40}, not {' or '.join(self._terms.dialects)}"
+            )
+        self.greeted = True
+        self._classic.extended = said.anybolt is not None
+        self._events.append(Greeted(dialect, self._classic.extended))
+        rest = b""
+        if dialect == "batch":
+            self._dialect = BatchDialect(self._terms)
+            rest = bytes(self._wire.frames.unread)
+        self._classic.take_in(later, self._events)
+        self._dialect.feed(rest, self._events)

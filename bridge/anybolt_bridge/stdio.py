@@ -1,0 +1,56 @@
+"""A client's standard input and output, as non-blocking pipes."""
+
+import contextlib
+import fcntl
+import os
+
+_READ_BYTES = 1 << 18
+_PIPE_BYTES = 1 << 18
+
+
+def read_available(fd: int, most: int = _READ_BYTES) -> bytes | None:
+    """Return what has come, b"" if nothing has, or None at the end."""
+    try:
+        return os.read(fd, most) or None
+    except BlockingIOError:
+        return b""
+
+
+class StdioChannel:
+    def __init__(self) -> None:
+        self.child_stdin, self.write_fd = os.pipe()
+        self.read_fd, self.child_stdout = os.pipe()
+        self._open = {self.child_stdin, self.write_fd, self.read_fd, self.child_stdout}
+        self._unsent = bytearray()
+        for fd in (self.read_fd, self.write_fd):
+            os.set_blocking(fd, False)
+            # A whole batch then fits in one write. Only Linux allows it, and only up to a quota.
+            with contextlib.suppress(AttributeError, OSError):
+                fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def close_child_ends(self) -> None:
+        self._close(self.child_stdin, self.child_stdout)
+
+    def read(self) -> bytes | None:
+        return read_available(self.read_fd)
+
+    def write(self, data: bytes) -> bool:
+        self._unsent += data
+        try:
+            del self._unsent[: os.write(self.write_fd, self._unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:  # the exit is noticed, and reported, on the reading side
+            self._unsent.clear()
+        return not self._unsent
+
+    def end_output(self) -> None:
+        self._close(self.write_fd)
+
+    def close(self) -> None:
+        self._close(*self._open)
+
+    def _close(self, *fds: int) -> None:
+        for fd in self._open.intersection(fds):
+            self._open.remove(fd)
+            os.close(fd)

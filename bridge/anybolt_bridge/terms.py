@@ -1,0 +1,58 @@
+"""What a host knows about a component before the first byte."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from anybolt_bridge.framing import MAX_FRAME_BYTES
+from anybolt_bridge.messages import Fail, Tuples
+
+SYSTEM = "__system"
+SYSTEM_TASK = -1
+VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    role: Literal["spout", "bolt"]
+    tasks: tuple[int, ...]
+    conf: dict[str, Any] = field(default_factory=dict)
+    context: dict[str, Any] = field(default_factory=dict)
+    pid_directory: str = "."
+    dialects: tuple[str, ...] = ("batch", "json")
+    state: bool = False
+    max_frame_bytes: int = MAX_FRAME_BYTES
+    tick_seconds: float | None = None
+    send_activate: bool = True
+    direct_task_ids: bool = False
+
+    def handshake(self) -> dict[str, Any]:
+        offer = {
+            "version": VERSION,
+            "role": self.role,
+            "dialects": self.dialects,
+            "tasks": self.tasks,
+            "state": self.state,
+            "max_frame_bytes": self.max_frame_bytes,
+        }
+        return {
+            "conf": self.conf,
+            "context": self.context,
+            "pidDir": self.pid_directory,
+            "anybolt": offer,
+        }
+
+    def input_fields(self, tuples: Tuples) -> list[str]:
+        named = self.context.get("source->stream->fields", {}).get(tuples.comp, {})
+        return named.get(tuples.stream) or [str(index) for index in range(len(tuples.columns))]
+
+    def output_fields(self, stream: str, width: int) -> list[str]:
+        named = self.context.get("stream->outputfields", {}).get(stream, ())
+        return named if len(named) == width else [str(index) for index in range(width)]
+
+
+def undeliverable(tuples: Tuples, refused: dict[int, str]) -> list[Fail]:
+    """Fail, on the receiver's behalf, the rows that its dialect cannot carry."""
+    return [
+        Fail([tuples.first + row, tuples.first + row + 1], reason, "never", alone=True)
+        for row, reason in refused.items()
+    ]
