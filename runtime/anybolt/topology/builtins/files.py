@@ -160,6 +160,7 @@ READ_FILE = Builtin(
     check=_check_read,
     uses_stdio=lambda options: STDIO in options.patterns,
     irreplaceable=_read_once,
+    finite=lambda options: not options.follow,
 )
 WRITE_FILE = Builtin(
     module="anybolt.components.write_file",

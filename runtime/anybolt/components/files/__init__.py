@@ -1,0 +1,1 @@
+"""What `read_file` and `write_file` do, apart from speaking to the host."""

@@ -1,0 +1,296 @@
+"""The regular files that one task reads: finding them, resuming them, and following them.
+
+A file is known by its inode and a fingerprint of what was read, never by its name alone. When in
+doubt it is read again from the start, since a repeated line is allowed and a lost one is not.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from anybolt.components.files.cursor import Cursor, Found, Identity, RewrittenError
+from anybolt.components.files.lines import WINDOW, Block, CompressedError, Position
+from anybolt.components.files.rotation import is_generation, may_be_copy, neighbours, regular_files
+from anybolt.topology.builtins.files import STDIO, ReadOptions, matches
+
+LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
+COPY_WAIT_SECS = 5  # from the copy to the truncation, in copy-and-truncate
+_BEGUN = "begun"
+
+
+@dataclass(frozen=True)
+class Share:
+    index: int = 0
+    tasks: int = 1
+
+    def owns(self, key: bytes) -> bool:
+        # Unlike a hash, a sum deals part-0, part-1, part-2 ... to the tasks in turn.
+        return sum(key) % self.tasks == self.index
+
+
+class FileSet:
+    def __init__(
+        self,
+        options: ReadOptions,
+        share: Share,
+        max_line: int,
+        state: MutableMapping[Any, Any],
+        warn: Callable[[str], None],
+        first_unacked: Callable[[Cursor], Position | None],
+    ) -> None:
+        self._options = options
+        self._follow = options.follow
+        self._share = share
+        self._max_line = max_line
+        self._state = state
+        self._warn = warn
+        self._first_unacked = first_unacked
+        self._cursors: dict[Identity, Cursor] = {}
+        self._keys = count(max((key for key in state if key != _BEGUN), default=0) + 1)
+        self._matched: dict[Identity, tuple[str, Found]] = {}
+        self._finished: deque[Identity] = deque(maxlen=1000)
+        self._suspected_copies: dict[Identity, float] = {}
+        self._warned: set[str] = set()
+
+    @property
+    def cursors(self) -> list[Cursor]:
+        """In the order to read them: a rotated file before the one that took its name."""
+        return sorted(self._cursors.values(), key=lambda cursor: not cursor.rotated)
+
+    def start(self, now: float) -> None:
+        self._match()
+        self._resume(now)
+        from_end = self._options.start == "end" and _BEGUN not in self._state
+        for cursor in self._add_new(now if _BEGUN in self._state else None):
+            if from_end and self._is_mine(cursor):
+                cursor.seek_end()
+                self.save(cursor)
+        self._state[_BEGUN] = True
+
+    def rescan(self, now: float) -> None:
+        self._match()
+        for cursor in self.cursors:
+            cursor.look(now)
+            if cursor.changed and not cursor.is_intact():
+                self._after_truncation(cursor, now)
+        for cursor in self.cursors:
+            self._note_name(cursor, now)
+        self._add_new(now)
+
+    def read(self, cursor: Cursor, now: float) -> Iterator[list[Block]]:
+        if not self._follow:
+            yield from cursor.blocks()
+            yield cursor.cutter.finish()
+            cursor.close()
+        elif cursor.changed:
+            try:
+                if cursor.cutter.offset or self._is_mine(cursor):
+                    yield from cursor.blocks()
+            except RewrittenError:
+                return  # the next scan sorts it out
+            except CompressedError:
+                self._warn_once(f"{cursor.name} is compressed, so it is not followed")
+            cursor.changed = False
+        elif cursor.rotated and now - cursor.last_change > LINGER_SECS:
+            yield cursor.cutter.finish()
+            self._finished.append(cursor.identity)
+            del self._cursors[cursor.identity]
+            self._retire(cursor)
+
+    def save(self, cursor: Cursor) -> None:
+        unacked = self._first_unacked(cursor)
+        if cursor.retired and unacked is None:
+            self._state.pop(cursor.key, None)
+            return
+        names = map(os.fsencode, (cursor.pattern, cursor.name))
+        position = unacked or cursor.cutter.position
+        self._state[cursor.key] = [*names, cursor.identity[1], cursor.rotated, *position]
+
+    def close(self) -> None:
+        for cursor in self.cursors:
+            cursor.close()
+
+    def _match(self) -> None:
+        self._matched = {}
+        for pattern in self._options.patterns:
+            for file in regular_files(matches(pattern) if pattern != STDIO else ()):
+                self._matched.setdefault(file.identity, (pattern, file))
+
+    def _resume(self, now: float) -> None:
+        by_inode = {file.stat.st_ino: file for _, file in self._matched.values()}
+        by_path = {file.path: file for _, file in self._matched.values()}
+        moved = []
+        for key in sorted(key for key in self._state if key != _BEGUN):
+            pattern, name, inode, rotated, *rest = self._state[key]
+            cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
+            cursor.rotated, position = rotated, Position(*rest)
+            if inode not in by_inode or not self._adopt(cursor, by_inode[inode], position):
+                moved.append((cursor, inode, position))
+        # Only now, so that no file is taken for another that has the same content.
+        for cursor, inode, position in moved:
+            successor = by_path.get(cursor.name)
+            candidates = self._whereabouts(cursor, inode, position, successor)
+            if not any(self._adopt(cursor, file, position) for file in candidates):
+                self._retire(cursor)
+                if successor and position.offset and not cursor.rotated:
+                    self._warn_replaced(cursor)
+        for cursor in self.cursors:
+            self._note_name(cursor, now)
+
+    def _whereabouts(
+        self, cursor: Cursor, inode: int, position: Position, successor: Found | None
+    ) -> Iterator[Found]:
+        """Files that may hold what the cursor was reading, the likeliest first."""
+        chase = self._follow and cursor.pattern in self._options.patterns
+        nearby = neighbours(cursor.name) if chase or successor else []
+        nearby = [file for file in nearby if chase or file.identity in self._matched]
+        copies = [file for file in nearby if may_be_copy(file.path, cursor.name)]
+        # Inodes are reused, so with no content to go by the name must fit too.
+        renamed = nearby if position.offset else copies
+        yield from (file for file in renamed if file.stat.st_ino == inode)
+        if position.offset and successor:
+            yield successor
+            yield from reversed(copies)
+
+    def _adopt(self, cursor: Cursor, file: Found, position: Position) -> bool:
+        if file.identity in self._cursors:
+            return False
+        cursor.point_at(file)
+        with suppress(FileNotFoundError, PermissionError):
+            if cursor.seek(position):
+                self._cursors[cursor.identity] = cursor
+                if not self._follow:
+                    cursor.close()
+                return True
+        return False
+
+    def _after_truncation(self, cursor: Cursor, now: float) -> None:
+        del self._cursors[cursor.identity]
+        position, head = cursor.cutter.position, cursor.cutter.head
+        for file in reversed(neighbours(cursor.name) if position.offset else []):
+            if not may_be_copy(file.path, cursor.name) or file.identity in self._cursors:
+                continue
+            if self._adopt(cursor, file, position):
+                cursor.look(now)
+                self.save(cursor)
+                return
+            if 0 < file.stat.st_size < position.offset and _starts_like(file, head):
+                # Lines came between the copy and the truncation, so all of the copy was read.
+                self._retire(cursor)
+                if copy := self._add(cursor.pattern, cursor.name, file, now):
+                    copy.seek_end()
+                    self.save(copy)
+                return
+        self._retire(cursor)
+        self._warn_replaced(cursor)
+
+    def _note_name(self, cursor: Cursor, now: float) -> None:
+        if match := self._matched.get(cursor.identity):
+            naming = match[0], match[1].path, False
+        else:
+            naming = cursor.pattern, cursor.name, True
+            if not cursor.rotated:
+                self._add_missed_generations(cursor, now)
+        if naming != (cursor.pattern, cursor.name, cursor.rotated):
+            cursor.pattern, cursor.name, cursor.rotated = naming
+            cursor.last_change = now
+            self.save(cursor)
+
+    def _add_missed_generations(self, cursor: Cursor, now: float) -> None:
+        """Files that took the cursor's name and were rotated away, all while nobody looked."""
+        for file in neighbours(cursor.name):
+            if (
+                is_generation(file.path, cursor.name)
+                and file.stat.st_mtime_ns >= cursor.modified
+                and not any(
+                    file.identity in known
+                    for known in (self._cursors, self._matched, self._finished)
+                )
+                and (missed := self._add(cursor.pattern, cursor.name, file, now))
+            ):
+                missed.rotated = True
+                self.save(missed)
+
+    def _add_new(self, now: float | None) -> list[Cursor]:
+        added = []
+        for identity, (pattern, file) in self._matched.items():
+            if identity in self._cursors:
+                self._suspected_copies.pop(identity, None)
+            elif not self._follow:
+                if self._share.owns(os.fsencode(file.path)):
+                    self._add(pattern, file.path, file, 0)
+            elif now is None or not self._is_being_rotated_into(file, now):
+                added.append(self._add(pattern, file.path, file, now or 0))
+        return [cursor for cursor in added if cursor]
+
+    def _add(self, pattern: str, name: str, file: Found, now: float) -> Cursor | None:
+        cursor = Cursor(next(self._keys), pattern, name, self._max_line)
+        cursor.point_at(file)
+        if self._follow:
+            try:
+                cursor.look(now)
+            except FileNotFoundError:
+                return None
+            except OSError as error:
+                self._warn_once(f"{file.path} is not followed until it can be opened: {error}")
+                return None
+            if cursor.identity != file.identity:  # rotated this instant; the next scan finds it
+                cursor.close()
+                return None
+            self.save(cursor)
+        self._cursors[cursor.identity] = cursor
+        return cursor
+
+    def _is_being_rotated_into(self, file: Found, now: float) -> bool:
+        """Whether a new file looks like the copy of one that is about to be truncated."""
+        head = _read_head(file)
+        if not any(
+            cursor.cutter.head
+            and _agree(cursor.cutter.head, head)
+            and may_be_copy(file.path, cursor.name)
+            for cursor in self._cursors.values()
+        ):
+            return False
+        since = self._suspected_copies.get(file.identity, now)
+        if file.stat.st_mtime > since:
+            since = min(now, file.stat.st_mtime)
+        self._suspected_copies[file.identity] = since
+        return now - since < COPY_WAIT_SECS
+
+    def _is_mine(self, cursor: Cursor) -> bool:
+        """Followed files are shared by their first line, which renaming and copying keep."""
+        if self._share.tasks == 1:
+            return True
+        line, ended, _ = cursor.read_head().partition(b"\n")
+        return (bool(ended) or len(line) == WINDOW) and self._share.owns(line)
+
+    def _retire(self, cursor: Cursor) -> None:
+        cursor.close()
+        cursor.retired = True
+        self.save(cursor)
+
+    def _warn_replaced(self, cursor: Cursor) -> None:
+        self._warn(f"{cursor.name} was truncated or replaced, so it is read from the start")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._warn(message)
+
+
+def _read_head(file: Found) -> bytes:
+    with suppress(OSError), open(file.path, "rb", buffering=0) as opened:
+        return opened.read(WINDOW)
+    return b""
+
+
+def _agree(one: bytes, other: bytes) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+def _starts_like(file: Found, head: bytes) -> bool:
+    return _agree(_read_head(file), head)

@@ -1,0 +1,51 @@
+"""Standard input and FIFOs: sources that can be read only once, and may keep a reader waiting."""
+
+import os
+import select
+from contextlib import suppress
+
+from anybolt.components.files.lines import READ_SIZE, Block, LineCutter
+from anybolt.topology.builtins.files import STDIO
+
+
+class Pipe:
+    def __init__(self, name: str, max_line: int, follow: bool) -> None:
+        self.name = name
+        self.ended = False
+        self.cutter = LineCutter(max_line)
+        self._await_next_writer = follow and name != STDIO
+        self._descriptor = self._open()
+
+    def read(self, size: int = READ_SIZE) -> list[Block] | None:
+        """The lines that one read completes, or None if there is nothing to read now."""
+        # Standard input is shared with the user's shell, so it must stay in blocking mode.
+        if self.ended or not select.select([self._descriptor], [], [], 0)[0]:
+            return None
+        with suppress(BlockingIOError):
+            if data := os.read(self._descriptor, size):
+                return self.cutter.feed(data)
+            spent, self.ended = self._descriptor, not self._await_next_writer
+            if not self.ended:
+                self._descriptor = self._open()
+            os.close(spent)
+            return self.cutter.finish() or None
+        return None
+
+    def finish_line(self) -> list[Block]:
+        """Read what has come of the current line, and leave the next for whoever reads next."""
+        for _ in range(READ_SIZE):
+            if not self.cutter.unfinished or (blocks := self.read(1)) is None:
+                break
+            if blocks:
+                return blocks
+        return []
+
+    def close(self) -> None:
+        if not self.ended:
+            self.ended = True
+            os.close(self._descriptor)
+
+    def _open(self) -> int:
+        if self.name == STDIO:
+            return os.dup(int(os.environ["ANYBOLT_STDIN_FD"]))
+        return os.open(self.name, os.O_RDONLY | os.O_NONBLOCK)

@@ -1,0 +1,68 @@
+"""The built-in spout `read_file`."""
+
+import resource
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from anybolt.components.files.fileset import Share
+from anybolt.components.files.reader import Reader, ReadError, Rejected, Rows
+from anybolt.topology.builtins.files import ReadOptions
+from anybolt.topology.builtins.spec import OPTIONS_KEY
+from anybolt.topology.model import Settings, config_key
+from anybolt_client import Spout
+
+_FRAME_OVERHEAD = 8192  # the rest of an emit: its keys, a file's name, a reason
+
+
+class ReadFile(Spout):
+    def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        options = msgspec.convert(conf[OPTIONS_KEY], ReadOptions)
+        fields = context["stream->outputfields"]["default"]
+        components = context["task->component"]
+        tasks = sorted(int(task) for task in components if components[task] == self.component_name)
+        frame = conf.get(config_key("max_frame_bytes")) or Settings().max_frame_bytes
+        max_line = max(frame - _FRAME_OVERHEAD, frame // 2)
+        if options.follow:
+            _allow_many_open_files()
+        share = Share(tasks.index(self.task_id), len(tasks))
+        try:
+            self._reader = Reader(options, fields, share, max_line, self.state, self.logger.warning)
+        except ReadError as error:
+            self.abort_run(str(error))
+
+    def next_columns(self, count: int) -> None:
+        self._send(self._reader.take(count))
+        if self._reader.exhausted:
+            self.done()
+
+    def ack_many(self, ids: Sequence[int]) -> None:
+        self._reader.ack(ids)
+
+    def deactivate(self) -> None:
+        self._send(self._reader.take_unrepeatable())
+
+    def cleanup(self) -> None:
+        self._reader.close()
+
+    def _send(self, pieces: Iterator[Rows | Rejected]) -> None:
+        try:
+            for piece in pieces:
+                if isinstance(piece, Rows):
+                    self.emit_columns(piece.columns, ids=piece.ids)
+                else:
+                    self.reject(*piece)
+        except ReadError as error:
+            self.abort_run(str(error))
+
+
+def _allow_many_open_files() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses its own unlimited ceiling
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+if __name__ == "__main__":
+    ReadFile().run()
