@@ -1,1 +1,31 @@
 """Write spouts and bolts in Python."""
+
+from anybolt_client._transport import claim_stdio_if_hosted
+from anybolt_client.batching import BatchingBolt, TicklessBatchingBolt
+from anybolt_client.bolt import Bolt
+from anybolt_client.component import Component
+from anybolt_client.errors import EmitError, NeverRetry, StateError, Unavailable
+from anybolt_client.spout import ReliableSpout, Spout
+from anybolt_client.state import State
+from anybolt_client.tuples import Batch, Tuple
+from anybolt_client.values import ExtType, register_type
+
+__all__ = [
+    "Batch",
+    "BatchingBolt",
+    "Bolt",
+    "Component",
+    "EmitError",
+    "ExtType",
+    "NeverRetry",
+    "ReliableSpout",
+    "Spout",
+    "State",
+    "StateError",
+    "TicklessBatchingBolt",
+    "Tuple",
+    "Unavailable",
+    "register_type",
+]
+
+claim_stdio_if_hosted()

@@ -1,0 +1,163 @@
+"""The batch dialect."""
+
+from typing import Any
+
+import msgpack
+
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.framing import BatchFrames, length_prefixed
+from anybolt_bridge.values import pack, unpack
+from anybolt_client._emits import Emit, pack_u32s
+from anybolt_client._wire import Changes, Event, TooLongError, Wire
+from anybolt_client.tuples import ACKED, FAILED, OPEN, SENT, Spans, having
+from anybolt_client.values import Codec
+
+_STATE_COLUMNS = ("keys", "values", "expires", "deleted")
+
+
+class BatchWire(Wire):
+    def __init__(self, codec: Codec, limit: int) -> None:
+        super().__init__(codec, limit, extended=True)
+        # The host's own keys may take a frame that it forwards a little past its limit.
+        self._frames = BatchFrames(2 * limit + (1 << 20))
+        self._pack_frame = msgpack.Packer().pack
+
+    def feed(self, data: bytes) -> list[Event]:
+        events = [unpack(frame) for frame in self._frames.feed(data)]
+        for event in events:
+            if event["type"] == "tuples":
+                self._open_columns(event)
+            elif event["type"] == "state":
+                for name in _STATE_COLUMNS:
+                    event[name] = event.get(name) and self.codec.unpack(event[name])
+        return events
+
+    def _open_columns(self, event: Event) -> None:
+        count = event["count"]
+        event["ids"] = range(event["first"], event["first"] + count)
+        unreadable = event["unreadable"] = {}
+        columns = event["columns"]
+        for at, packed in enumerate(columns):
+            try:
+                column = self.codec.unpack(packed)
+            except BadValueError:
+                column = self._salvage(packed, at, unreadable)
+            if type(column) is not list or len(column) != count:
+                column = [None] * count
+                why = f"its column does not hold {count} values"
+                unreadable.update(dict.fromkeys(range(count), (at, why)))
+            columns[at] = column
+
+    def _salvage(
+        self, packed: bytes, at: int, unreadable: dict[int, tuple[int, str]]
+    ) -> list[Any] | None:
+        """Read a column value by value, so that a bad one does not take its neighbours along."""
+        scanner = msgpack.Unpacker(max_buffer_size=0)
+        scanner.feed(packed)
+        column = []
+        try:
+            for row in range(scanner.read_array_header()):
+                start = scanner.tell()
+                scanner.skip()
+                try:
+                    column.append(self.codec.unpack(packed[start : scanner.tell()]))
+                except BadValueError as error:
+                    column.append(None)
+                    unreadable[row] = (at, str(error))
+        except (ValueError, msgpack.OutOfData):
+            return None
+        return column if scanner.tell() == len(packed) else None
+
+    def _frame(self, message: dict[str, Any]) -> bytes:
+        return length_prefixed(self.within_limit(self._pack_frame(message)))
+
+    def encode_value(self, value: Any) -> bytes:
+        return pack(value)
+
+    def command(self, name: str, task: int, **keys: Any) -> bytes:
+        return length_prefixed(self.within_limit(pack({"type": name, "task": task, **keys})))
+
+    def sync(self, count: int) -> bytes:
+        return self._frame({"type": "sync", "count": count})
+
+    def verdict(self, name: str, spans: Spans, **keys: Any) -> bytes:
+        ranges: list[int] = []
+        for arrival, start, stop in spans:
+            first = arrival.ids[0]
+            if ranges and ranges[-1] == first + start:
+                ranges[-1] = first + stop
+            else:
+                ranges += first + start, first + stop
+        try:
+            return self._frame({"type": name, "ranges": ranges, **keys})
+        except TooLongError:
+            if len(spans) == 1:
+                raise
+        cut = len(spans) // 2
+        return self.verdict(name, spans[:cut], **keys) + self.verdict(name, spans[cut:], **keys)
+
+    def _state(self, task: int, changes: Changes) -> bytes:
+        columns = {
+            name: pack(column)
+            for name, column in zip(_STATE_COLUMNS, changes)
+            if column or name in ("keys", "values")
+        }
+        return self._frame({"type": "state", "task": task, **columns})
+
+    def emit(self, emit: Emit, first: int) -> bytes:
+        route = emit.route
+        frame = {
+            "type": "emit",
+            "task": route.task,
+            "stream": route.stream,
+            "count": emit.count,
+            "columns": emit.packed or [pack(column) for column in emit.columns()],
+        }
+        if route.anchored:
+            _add_anchors(frame, emit)
+        if route.tracked:
+            frame["first"] = first
+        if route.reject is not None:
+            frame["reject"] = route.reject
+        if route.direct:
+            frame["direct"] = pack_u32s(emit.targets)
+        if emit.reply is not None:
+            frame["need_task_ids"] = True
+        try:
+            return self._frame(frame)
+        except TooLongError:
+            if emit.count == 1:
+                raise
+        rows, cut = emit.rows(), emit.count // 2
+        head, tail = Emit(route, rows[:cut]), Emit(route, rows[cut:])
+        return self.emit(head, first) + self.emit(tail, first + cut)
+
+
+def _add_anchors(frame: dict[str, Any], emit: Emit) -> None:
+    if emit.lineage:
+        (arrival, start, stop), offsets, counts = emit.lineage
+        if arrival.status.find(SENT, start, stop) < 0:
+            frame["base"] = arrival.ids[start]
+            if offsets:
+                frame["parents"] = offsets
+            if counts:
+                frame["repeats"] = counts
+            return
+    parents: list[int] = []
+    sizes, repeats = [], []
+    for cause, count in emit.sets():
+        before = len(parents)
+        for arrival, start, stop in cause:
+            if arrival.status.find(SENT, start, stop) < 0:
+                parents += arrival.ids[start:stop]
+            else:
+                for _, first, last in having([(arrival, start, stop)], OPEN, ACKED, FAILED):
+                    parents += arrival.ids[first:last]
+        sizes.append(len(parents) - before)
+        repeats.append(count)
+    if parents:
+        base = frame["base"] = min(parents)
+        if parents != list(range(base, base + len(parents))):
+            frame["parents"] = pack_u32s([serial - base for serial in parents])
+        frame["sizes"] = pack_u32s(sizes)
+        frame["repeats"] = pack_u32s(repeats)

@@ -1,0 +1,283 @@
+"""A bolt's calls, each of which takes effect whole or is undone.
+
+What a call emits and settles is staged until it returns. Only a slow call is overtaken by the
+sender thread, and what that has sent stays sent.
+
+In `process`, plain emits take the lane instead: `cells` has their values, and `marks` the length
+of `cells` after each call, which tells the rows of one input from those of the next.
+"""
+
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any
+
+from anybolt_client._emits import Emit, Lineage, Route, Row, rows_per_call
+from anybolt_client._runner import CLOSED, Runner, Task
+from anybolt_client._session import Session
+from anybolt_client.errors import kind_of, reason_of
+from anybolt_client.tuples import (
+    ACKED,
+    FAILED,
+    OPEN,
+    Arrival,
+    Batch,
+    Inputs,
+    Span,
+    Spans,
+    move,
+    size_of,
+    spans_of,
+)
+
+_KINDS = ("retry", "never", "unavailable")
+_NO_ARRIVAL = Arrival(())
+
+
+class Calls(Runner):
+    role = "bolt"
+    patience = 0.02
+
+    def __init__(self, component: Any, session: Session) -> None:
+        super().__init__(component, session)
+        # The call in progress.
+        self.task: Task | None = None
+        self.inputs: Spans = ()
+        self.batch: Batch | None = None
+        self.anchoring = False
+        self.staged: list[Emit | tuple[Route, Row]] = []
+        self.acks: list[Span] = []
+        self.fails: list[tuple[Spans, object, str, bool | None]] = []
+        self._failures = 0
+        # The lane. Its first mark is for the input at `_start`.
+        self._arrival = _NO_ARRIVAL
+        self._marks: list[int] = []
+        self._start = self._collected = 0
+        self._acking = False
+        self.lane_width = CLOSED
+        # Whether the end of the call has work to do, and for how many looks a send has been due.
+        self.attention = False
+        self._due = 0
+
+    def report(self, task: Task, error: Exception) -> None:
+        raise NotImplementedError
+
+    def call_on(
+        self,
+        task: Task,
+        function: Callable[[], object],
+        inputs: Spans,
+        batch: Batch | None = None,
+        always_automatic: bool = False,
+    ) -> None:
+        bolt, state = task.component, task.state
+        with self.lock:
+            self.task, self.inputs, self.batch = task, inputs, batch
+            self.anchoring = always_automatic or bolt.auto_anchor
+        begun = len(state._journal)
+        try:
+            function()
+            state._end_call()
+        except Exception as error:
+            self._undo(task, error, inputs, begun, always_automatic or bolt.auto_fail)
+            inputs = ()
+        with self.lock:
+            if always_automatic or bolt.auto_ack:
+                self.mark_acked(inputs)
+            self.task, self.inputs, self.batch = None, (), None
+            self._end_call()
+
+    def call_on_each(self, task: Task, batch: Batch) -> None:
+        bolt, state, cells = task.component, task.state, task.cells
+        arrival, start, _ = batch._span
+        with self.lock:
+            self.task, self._arrival = task, arrival
+            self._start = self._collected = start
+            self._acking = bolt.auto_ack and not bolt._holds_inputs
+            self.anchoring = bolt.auto_anchor
+            self._open_lane(task)
+        process, new_tuple, mark = bolt.process, batch._source.tuple_class, self._marks.append
+        journal, lent = state._journal, state._lent
+        for index, values in zip(*batch._rows()):
+            task.current = tup = new_tuple()
+            tup.values = values
+            tup._arrival = arrival
+            tup._index = index
+            begun = len(journal) if journal else 0
+            try:
+                process(tup)
+                if lent:
+                    state._end_call()
+            except Exception as error:
+                self._undo(task, error, ((arrival, index, index + 1),), begun, bolt.auto_fail)
+            mark(len(cells))
+            if self.attention:
+                with self.lock:
+                    self._end_call()
+                    self._open_lane(task)
+        with self.lock:
+            task.current = None
+            self._empty_lane()
+            self._collect()
+            self.task, self._arrival = None, _NO_ARRIVAL
+
+    def _open_lane(self, task: Task) -> None:
+        if self.lane_width == CLOSED:
+            self._start += len(self._marks)
+            self._marks.clear()
+            self.lane_width = len(task.route.fields) or CLOSED
+            task.width = self.lane_width if self.anchoring else CLOSED
+
+    def close_lane(self) -> None:
+        """Keep the rest of this call's emits out of the lane, so that they stay in order."""
+        self.attention = True
+        self.lane_width = CLOSED
+        if self.task:
+            self.task.width = CLOSED
+
+    def _empty_lane(self) -> None:
+        self.close_lane()
+        task = self.task
+        if task is None or not task.cells:
+            return
+        emit = Emit(task.route)
+        emit.cells = task.cells[:]
+        marks = self._marks[:]
+        task.cells.clear()
+        if not marks or marks[-1] < len(emit.cells):
+            marks.append(len(emit.cells))
+        width = len(task.route.fields)
+        emit.count = len(emit.cells) // width
+        repeats = rows_per_call(marks, width)
+        one_each = emit.count == len(marks) and repeats == b"\1\0\0\0" * len(marks)
+        span = (self._arrival, self._start, self._start + len(marks))
+        emit.lineage = Lineage(span, None, None if one_each else repeats)
+        self.outbox.add(emit)
+
+    def _collect(self) -> None:
+        """Ack the lane's inputs whose calls have returned."""
+        if self._arrival is not _NO_ARRIVAL:
+            returned = self._start + len(self._marks)
+            if self._acking and self._collected < returned:
+                move([(self._arrival, self._collected, returned)], ACKED, OPEN)
+                self._collected = returned
+            self.outbox.acked[self._arrival] = None
+
+    def mark_acked(self, spans: Spans) -> Spans:
+        acked = move(spans, ACKED, OPEN)
+        for arrival, _, _ in acked:
+            self.outbox.acked[arrival] = None
+        return acked
+
+    def _commit(self) -> None:
+        if self.lane_width == CLOSED:
+            self._empty_lane()
+        for item in self.staged:
+            if isinstance(item, Emit):
+                self.outbox.add(item)
+            else:
+                self.outbox.add_row(*item)
+        self.staged.clear()
+        for spans, reason, kind, alone in self.fails:
+            self.outbox.fail(spans, reason, kind, self._failures == 1 if alone is None else alone)
+        self.fails.clear()
+
+    def _end_call(self) -> None:
+        self._commit()
+        self.acks.clear()
+        self._failures = 0
+        if self._due:
+            self.send(between_calls=True)
+        self.attention = False
+
+    def _undo(self, task: Task, error: Exception, inputs: Spans, begun: int, fail: bool) -> None:
+        with self.lock:
+            self.attention = True
+            self._collect()
+            if self._arrival is not _NO_ARRIVAL:
+                del task.cells[self._marks[-1] if self._marks else 0 :]
+                self._collected = inputs[0][2]
+            task.state._undo(begun)
+            kind, reason = kind_of(error), reason_of(error)
+            statuses = (OPEN, ACKED) if fail else (ACKED,)
+            self.stage_fail(move(inputs, FAILED, *statuses), reason, kind, None)
+            # Other inputs must come again too, if their results went down with the call.
+            others = move(self.acks, FAILED, ACKED)
+            if fail:
+                causes = {id(cause): cause for item in self.staged for cause in _causes(item)}
+                for cause in causes.values():
+                    others += move(cause, FAILED, OPEN)
+            self.stage_fail(others, reason, "retry" if kind == "never" else kind, None)
+            self.staged.clear()
+            self.report(task, error)
+
+    def stage_fail(self, spans: Spans, reason: object, kind: str, alone: bool | None) -> None:
+        if spans:
+            self.fails.append((spans, reason, kind, alone))
+            self._failures += size_of(spans)
+            self.attention = True
+
+    def hand_over(self) -> None:
+        if self.task:
+            self.close_lane()
+            self._commit()
+            self._collect()
+
+    def hurry(self) -> None:
+        # The end of the call will send. If that does not come soon, this thread does.
+        self.attention = True
+        self._due += 1
+        if self._due > 2:
+            super().send(between_calls=False)
+
+    def send(self, between_calls: bool) -> None:
+        self._due = 0
+        super().send(between_calls)
+
+    def encode_state(self, tasks: list[Task]) -> None:
+        if self.outbox.spoiled and any(task.state._journal for task in tasks):
+            # Later calls may have built on the changes of the input that failed.
+            for task in tasks:
+                task.state._undo(0)
+            if acks := self.outbox.take_acks(FAILED):
+                reason = "its state changes were undone along with those of a bad tuple"
+                self.outbox.fail(acks, reason, "retry", alone=False)
+        super().encode_state(tasks)
+
+    def in_call(self) -> bool:
+        return self.task is not None and get_ident() == self.thread
+
+    def ack(self, inputs: Inputs) -> None:
+        spans = spans_of(inputs)
+        with self.lock:
+            self._collect()
+            acked = self.mark_acked(spans)
+            if self.in_call():
+                self.acks += acked
+                self.attention = True
+            self.nudge()
+
+    def fail(self, inputs: Inputs, reason: object, kind: str, alone: bool | None) -> None:
+        if kind not in _KINDS:
+            raise ValueError(f"the kind of a fail is one of {_KINDS}, not {kind!r}")
+        if isinstance(reason, BaseException):
+            reason = reason_of(reason)
+        spans = spans_of(inputs)
+        with self.lock:
+            self._collect()
+            failed = move(spans, FAILED, OPEN)
+            if self.in_call():
+                self.stage_fail(failed, reason, kind, None if alone is None else bool(alone))
+            elif failed:
+                alone = size_of(spans) == 1 if alone is None else bool(alone)
+                self.outbox.fail(failed, reason, kind, alone)
+                self.nudge()
+
+    def extend(self, inputs: Inputs) -> None:
+        spans = spans_of(inputs)
+        with self.lock:
+            self.outbox.extended += spans
+            self.nudge()
+
+
+def _causes(item: Emit | tuple[Route, Row]) -> list[Spans]:
+    return item.causes if isinstance(item, Emit) else [item[1][1]]

@@ -1,0 +1,109 @@
+"""The handshake, and then the host's events in order."""
+
+import json
+import os
+import sys
+import threading
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from anybolt_bridge.framing import JSON_END, MAX_FRAME_BYTES, JsonFrames, MsgpackFrames
+from anybolt_bridge.values import pack
+from anybolt_client._batch_wire import BatchWire
+from anybolt_client._classic_wire import JsonWire, MsgpackWire
+from anybolt_client._transport import Transport
+from anybolt_client._wire import Event, Wire
+from anybolt_client.values import Codec
+
+VERSION = 1
+
+
+class HostGone(BaseException):
+    """The input has ended. User code that waits for task ids must not catch this."""
+
+
+class Session:
+    def __init__(self, transport: Transport, classic: str) -> None:
+        self.transport = transport
+        self.events: deque[Event] = deque()
+        self.awaited: deque[list[list[int]]] = deque()
+        self._reading = threading.Lock()
+
+        json_frames, msgpack_frames = JsonFrames(), MsgpackFrames(sys.maxsize)
+        messages: list[Any] = []
+        while not messages:
+            if not (data := transport.read()):
+                raise HostGone
+            if classic == "msgpack":
+                messages = msgpack_frames.feed(data)
+            else:
+                messages = [json.loads(frame) for frame in json_frames.feed(data, most=1)]
+        hello = messages.pop(0)
+        self.conf: dict[str, Any] = hello["conf"]
+        self.context: dict[str, Any] = hello["context"]
+
+        offer = hello.get("anybolt") or {}
+        offered = offer.get("dialects", ())
+        dialect = next((name for name in offered if name in ("batch", classic)), None)
+        if dialect is None:
+            offer = {}
+        task = self.context["taskid"]
+        self.role: str | None = offer.get("role")
+        self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]
+        self.has_state = bool(offer.get("state"))
+
+        codes = self.conf.get("topology.serializations")
+        codec = Codec(codes if isinstance(codes, dict) else {})
+        limit = offer.get("max_frame_bytes", MAX_FRAME_BYTES)
+        self.wire: Wire
+        if dialect == "batch":
+            self.wire = BatchWire(codec, limit)
+        elif classic == "msgpack":
+            self.wire = MsgpackWire(codec, limit, bool(offer), task, msgpack_frames)
+            self._accept(self.wire.translate(messages))
+        else:
+            self.wire = JsonWire(codec, limit, bool(offer), task)
+
+        reply: dict[str, Any] = {"pid": os.getpid()}
+        if offer:
+            reply["anybolt"] = {"version": VERSION, "dialect": dialect}
+        # An attached component may be on a machine that has no such directory.
+        with suppress(OSError, KeyError):
+            open(os.path.join(hello["pidDir"], str(os.getpid())), "w").close()
+        if classic == "msgpack":
+            transport.write(pack(reply))
+        else:
+            transport.write(json.dumps(reply).encode() + JSON_END)
+            self._accept(self.wire.feed(bytes(json_frames.unread)))
+
+    def wait(self, timeout: float | None) -> None:
+        """Read once, unless there are events already."""
+        with self._reading:
+            if not self.events:
+                self._read(timeout)
+
+    def task_ids(self, reply: list[list[int]]) -> list[int]:
+        """Wait for the answer to an emit. Another thread may be the one that reads it."""
+        while not reply:
+            if self._reading.acquire(timeout=0.001):
+                try:
+                    if not reply:
+                        self._read(None)
+                finally:
+                    self._reading.release()
+        return reply[0]
+
+    def _read(self, timeout: float | None) -> None:
+        data = self.transport.read(timeout)
+        if data == b"":
+            raise HostGone
+        if data:
+            self._accept(self.wire.feed(data))
+
+    def _accept(self, events: list[Event]) -> None:
+        for event in events:
+            if event["type"] != "task_ids":
+                self.events.append(event)
+            elif self.awaited:
+                self.awaited.popleft().append(event["tasks"])

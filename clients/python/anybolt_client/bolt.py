@@ -1,0 +1,132 @@
+"""Bolts."""
+
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any
+
+from anybolt_bridge.values import SCALARS
+from anybolt_client._bolt_runner import BoltRunner
+from anybolt_client._session import Session
+from anybolt_client.component import Component
+from anybolt_client.tuples import ACKED, Batch, Inputs, Tuple
+
+
+class Bolt(Component):
+    """Override `process` for one tuple at a time, or `process_columns` for a batch."""
+
+    auto_anchor = True
+    auto_ack = True
+    auto_fail = True
+    _holds_inputs = False
+
+    def process(self, tup: Tuple) -> None:
+        self.abort_run(f"{type(self).__name__} must define `process` or `process_columns`")
+
+    def process_columns(self, batch: Batch) -> None:
+        """If this is overridden, it is called in place of `process`."""
+        raise NotImplementedError
+
+    def process_tick(self, tup: Tuple) -> None:
+        """Called every `topology.tick.tuple.freq.secs`."""
+
+    def flush(self) -> None:
+        """No more input will come until the bolt settles what it holds."""
+
+    def finish_request(self, request_id: Any) -> None:
+        """A coordinated bolt has had every tuple of this request."""
+
+    def abort_request(self, request_id: Any) -> None:
+        """The request failed or timed out."""
+
+    def emit_acked(self, tup_id: Any) -> None:
+        """The tree of an emit with a `tup_id` is complete, or it is a dead letter."""
+
+    def emit_failed(self, tup_id: Any) -> None:
+        """The host gave up on an emit with a `tup_id`."""
+        self.log(f"the emit with the id {tup_id!r} failed", "error")
+
+    def emit(
+        self,
+        values: Sequence[Any],
+        stream: str | None = None,
+        anchors: Inputs | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+        tup_id: Any = None,
+    ) -> list[int] | None:
+        """Emit a tuple, by default anchored to the input of the present call."""
+        task = self._anybolt
+        if (
+            stream is None
+            and direct_task is None
+            and tup_id is None
+            and not need_task_ids
+            and (type(values) is list or type(values) is tuple)
+        ):
+            for value in values:
+                if type(value) not in SCALARS:
+                    break
+            else:
+                if anchors is None:
+                    if len(values) == task.width:
+                        task.cells += values
+                        return None
+                elif (
+                    type(anchors) is list
+                    and len(anchors) == 1
+                    and anchors[0] is task.current is not None
+                    and get_ident() == task.runner.thread
+                    and len(values) == task.runner.lane_width
+                ):
+                    task.cells += values
+                    return None
+        runner: BoltRunner = task.runner
+        return runner.emit(
+            task, values, stream or "default", anchors, direct_task, need_task_ids, tup_id
+        )
+
+    def emit_columns(
+        self,
+        columns: Sequence[Any],
+        parents: Sequence[int] | None = None,
+        stream: str | None = None,
+        anchors: Inputs | None = None,
+        direct_task: int | Sequence[int] | None = None,
+    ) -> None:
+        """Emit a list of values for each field.
+
+        Row i is anchored to input i of the present batch, or to input `parents[i]`. With
+        `anchors`, every row is anchored to all of those.
+        """
+        task = self._anybolt
+        task.runner.emit_columns(task, columns, parents, stream or "default", anchors, direct_task)
+
+    def ack(self, tup: Inputs) -> None:
+        """Ack a Tuple, a Batch or several of them. The first verdict on a tuple stands."""
+        task = self._anybolt
+        current = task.current
+        if tup is not current or current is None or current._arrival is None:
+            task.runner.ack(tup)
+        elif not current._arrival.status[current._index]:
+            current._arrival.status[current._index] = ACKED
+
+    def fail(
+        self, tup: Inputs, reason: object = None, kind: str = "retry", alone: bool | None = None
+    ) -> None:
+        """Fail inputs with the kind `retry`, `never` or `unavailable`.
+
+        `alone` says that each failed on its own account. By default that is so if the present
+        call fails just one.
+        """
+        self._anybolt.runner.fail(tup, reason, kind, alone)
+
+    def extend(self, tup: Inputs) -> None:
+        """Start the time-out of held inputs again."""
+        self._anybolt.runner.extend(tup)
+
+    @staticmethod
+    def is_tick(tup: Tuple) -> bool:
+        return tup.stream == "__tick"
+
+    def _runner_for(self, session: Session) -> BoltRunner:
+        return BoltRunner(self, session, self._overrides(Bolt.process_columns))

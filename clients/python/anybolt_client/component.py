@@ -1,0 +1,122 @@
+"""What spouts and bolts have in common."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from anybolt_client._runner import Runner, Task
+from anybolt_client._session import HostGone, Session
+from anybolt_client._transport import connect
+from anybolt_client.errors import abort_run, exit_now
+from anybolt_client.state import State
+from anybolt_client.values import printable
+
+if TYPE_CHECKING:
+    import logging
+
+_LEVELS = {"trace": 0, "debug": 1, "info": 2, "warn": 3, "warning": 3, "error": 4, "critical": 4}
+_GRACE_SECS = 2.0
+
+
+class Component:
+    """A process with several tasks makes a deep copy of the component for each."""
+
+    _anybolt: Task
+    task_id: int
+    component_name: str
+    topology_name: str
+    storm_conf: dict[str, Any]
+    context: dict[str, Any]
+    debug: bool
+    pid: int
+    state: State
+
+    def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        """Called once, after state is restored and before any tuple."""
+
+    def cleanup(self) -> None:
+        """Called once, at an orderly end."""
+
+    @cached_property
+    def logger(self) -> "logging.Logger":
+        """A logger whose records go to the host, tagged with this task."""
+        from anybolt_client._logger import logger_for
+
+        return logger_for(self)
+
+    def log(self, message: object, level: str | int | None = None) -> None:
+        """Log at trace, debug, info (the default), warn or error, or at a level of `logging`."""
+        if isinstance(level, int):
+            number = level if level <= 4 else min(4, level // 10)
+        else:
+            number = _LEVELS.get((level or "info").lower(), _LEVELS["info"])
+        if task := getattr(self, "_anybolt", None):
+            task.runner.note("log", task, msg=printable(message), level=number)
+        else:
+            print(message, file=sys.stderr)
+
+    def report_metric(self, name: str, value: Any) -> None:
+        task = self._anybolt
+        params = task.runner.wire.codec.freeze(value)
+        task.runner.note("metrics", task, name=printable(name), params=params)
+
+    def raise_exception(self, exception: BaseException, tup: object = None) -> None:
+        """Report an error to the host, and go on."""
+        import traceback
+
+        text = "".join(traceback.format_exception(exception)).rstrip()
+        about = "" if tup is None else f"while processing {tup!r}:\n"
+        self._anybolt.runner.note("error", self._anybolt, msg=printable(about + text))
+
+    def abort_run(self, reason: str) -> NoReturn:
+        """End the whole run with status 1."""
+        abort_run(reason)
+
+    def run(self) -> NoReturn:
+        """Serve the host until it ends the conversation, and then exit."""
+        transport = connect()
+        status = 1
+        try:
+            session = Session(transport, os.environ.get("ANYBOLT_DIALECT", "json"))
+            self._runner_for(session).serve()
+            status = 0
+        except HostGone:
+            status = 0
+        except SystemExit as request:
+            status = request.code if isinstance(request.code, int) else int(bool(request.code))
+            raise
+        finally:
+            transport.close()
+            _outlive_no_host(status)
+        sys.exit(0)
+
+    def _runner_for(self, session: Session) -> Runner:
+        raise NotImplementedError("subclass Spout or Bolt")
+
+    def _overrides(self, method: Callable[..., object]) -> bool:
+        return getattr(type(self), method.__name__) is not method
+
+    def _attach(
+        self, task: Task, conf: dict[str, Any], context: dict[str, Any], state: Any
+    ) -> None:
+        self._anybolt = task
+        self.task_id = task.id
+        self.component_name = context.get("componentid", "")
+        self.topology_name = conf.get("topology.name", "")
+        self.storm_conf = conf
+        self.context = context
+        self.debug = bool(conf.get("topology.debug"))
+        self.pid = os.getpid()
+        if not hasattr(self, "state"):  # A ported component may have its own use for the name.
+            self.state = state
+
+
+def _outlive_no_host(status: int) -> None:
+    """Python would wait for ever for a thread of the user's that never ends."""
+    if any(not t.daemon and t is not threading.current_thread() for t in threading.enumerate()):
+        timer = threading.Timer(_GRACE_SECS, exit_now, [status])
+        timer.daemon = True
+        timer.start()

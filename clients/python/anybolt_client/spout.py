@@ -1,0 +1,149 @@
+"""Spouts."""
+
+import copy
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from anybolt_bridge.values import SCALARS
+from anybolt_client._runner import Task
+from anybolt_client._session import Session
+from anybolt_client._spout_runner import SpoutRunner
+from anybolt_client.component import Component
+
+
+class Spout(Component):
+    """Override `next_tuple`, or `next_columns`. Either should return soon if it has nothing."""
+
+    def next_tuple(self) -> None:
+        self.abort_run(f"{type(self).__name__} must define `next_tuple` or `next_columns`")
+
+    def next_columns(self, count: int) -> None:
+        """Emit up to `count` tuples. If this is overridden, `next_tuple` is not called."""
+        raise NotImplementedError
+
+    def ack(self, tup_id: Any) -> None:
+        """The tuple's whole tree was processed."""
+
+    def ack_many(self, ids: Sequence[Any]) -> None:
+        """These were acked. For `emit_columns`, `ids` is a slice of the sequence given to it."""
+        if self._overrides(Spout.ack):
+            for tup_id in ids:
+                self.ack(tup_id)
+
+    def fail(self, tup_id: Any) -> None:
+        """The tuple failed or timed out. Emit it again to replay it."""
+
+    def activate(self) -> None:
+        """The host is about to ask for tuples."""
+
+    def deactivate(self) -> None:
+        """The host has stopped asking for tuples. Acks and fails still come."""
+
+    def emit(
+        self,
+        values: Sequence[Any],
+        tup_id: Any = None,
+        stream: str | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        """Emit a tuple. With a `tup_id`, which may be any object, it gets one `ack` or `fail`."""
+        task = self._anybolt
+        if (
+            stream is None
+            and direct_task is None
+            and not need_task_ids
+            and (type(values) is list or type(values) is tuple)
+        ):
+            for value in values:
+                if type(value) not in SCALARS:
+                    break
+            else:
+                if len(values) == task.width:
+                    task.cells += [*values, tup_id]
+                    task.emitted += 1
+                    return None
+        runner: SpoutRunner = task.runner
+        return runner.emit(task, values, tup_id, stream or "default", direct_task, need_task_ids)
+
+    def emit_columns(
+        self,
+        columns: Sequence[Any],
+        ids: Sequence[Any] | None = None,
+        stream: str | None = None,
+        direct_task: int | Sequence[int] | None = None,
+    ) -> None:
+        """Emit a list of values for each field. `ids`, such as a range, has an id for each row."""
+        task = self._anybolt
+        task.runner.emit_columns(task, columns, ids, stream or "default", direct_task)
+
+    def reject(
+        self, values: Sequence[Any], tup_id: Any, reason: object, stream: str | None = None
+    ) -> None:
+        """Send a record straight to the dead letters. It is acked once it is safely there."""
+        self._anybolt.runner.reject(self._anybolt, values, tup_id, reason, stream or "default")
+
+    def done(self) -> None:
+        """Say that nothing is left to emit but replays."""
+        self._anybolt.done = True
+
+    def _runner_for(self, session: Session) -> SpoutRunner:
+        return SpoutRunner(self, session, self._overrides(Spout.next_columns))
+
+
+class ReliableSpout(Spout):
+    """Replays a failed tuple up to `max_fails` times, and then makes it a dead letter."""
+
+    max_fails = 3
+    unacked_tuples: dict[Any, tuple[Sequence[Any], str | None, int | None]]
+    failed_tuples: Counter[Any]
+
+    def _attach(
+        self, task: Task, conf: dict[str, Any], context: dict[str, Any], state: Any
+    ) -> None:
+        super()._attach(task, conf, context, state)
+        self.unacked_tuples = {}
+        self.failed_tuples = Counter()
+
+    def emit(
+        self,
+        values: Sequence[Any],
+        tup_id: Any = None,
+        stream: str | None = None,
+        direct_task: int | None = None,
+        need_task_ids: bool = False,
+    ) -> list[int] | None:
+        if tup_id is None:
+            raise ValueError("a ReliableSpout needs a `tup_id` for each tuple, to replay it")
+        flat = SCALARS.issuperset(map(type, values))
+        kept = values[:] if flat else copy.deepcopy(values)
+        self.unacked_tuples[tup_id] = (kept, stream, direct_task)
+        return super().emit(values, tup_id, stream, direct_task, need_task_ids)
+
+    def emit_columns(
+        self,
+        columns: Sequence[Any],
+        ids: Sequence[Any] | None = None,
+        stream: str | None = None,
+        direct_task: int | Sequence[int] | None = None,
+    ) -> None:
+        if ids is None:
+            raise ValueError("a ReliableSpout needs `ids`, to replay its tuples")
+        targets = direct_task if isinstance(direct_task, Sequence) else [direct_task] * len(ids)
+        for *values, tup_id, target in zip(*columns, ids, targets, strict=True):
+            self.emit(values, tup_id, stream, target)
+
+    def ack(self, tup_id: Any) -> None:
+        self.unacked_tuples.pop(tup_id, None)
+        self.failed_tuples.pop(tup_id, None)
+
+    def fail(self, tup_id: Any) -> None:
+        if tup_id not in self.unacked_tuples:
+            return
+        values, stream, direct_task = self.unacked_tuples[tup_id]
+        self.failed_tuples[tup_id] += 1
+        if (fails := self.failed_tuples[tup_id]) <= self.max_fails:
+            super().emit(values, tup_id, stream, direct_task)
+        else:
+            self.reject(values, tup_id, f"it failed {fails} times", stream)

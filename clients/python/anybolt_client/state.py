@@ -1,0 +1,320 @@
+"""A task's state: a mapping whose changes are journalled, to be sent with acks or undone."""
+
+import heapq
+import time
+from collections.abc import Iterator, MutableMapping
+from itertools import count
+from typing import Any, NamedTuple, NoReturn
+
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.values import SCALARS, pack
+from anybolt_client._mutables import canonical_key, is_held_elsewhere, restore_in_place
+from anybolt_client._wire import Changes, Event, Wire
+from anybolt_client.errors import StateError, abort_run
+
+_MISSING: Any = object()
+_CANONICAL = frozenset({str, bytes, int, type(None)})
+_FRAME_OVERHEAD = 256
+# Up to this many values that user code keeps a reference to are compared after every call.
+_CLOSELY_WATCHED = 32
+
+
+class _Was(NamedTuple):
+    """What a key held, if that was mutable or had a time to live."""
+
+    value: Any
+    packed: bytes | None
+    expires: float | None
+
+
+class State(MutableMapping[Any, Any]):
+    """Scalars with no time to live are in `_plain`, the quick path. All else is in `_rich`.
+
+    A mutable value is packed when a call gets hold of it (`_lent`), and compared when the call
+    ends. If user code still refers to it then, it stays under watch (`_held`).
+    """
+
+    __slots__ = (
+        "_deadlines",
+        "_expires",
+        "_held",
+        "_journal",
+        "_lent",
+        "_order",
+        "_plain",
+        "_rich",
+        "_touched",
+        "_wire",
+    )
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._plain: dict[Any, Any] = {}
+        self._rich: dict[Any, Any] = {}
+        self._expires: dict[Any, float] = {}
+        self._deadlines: list[tuple[float, int, Any]] = []
+        self._order = count()
+        self._journal: list[Any] = []  # A key and what it held before, for each change.
+        self._lent: dict[Any, bytes] = {}
+        self._held: dict[Any, bytes] = {}
+        self._touched = False
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        try:
+            return self._plain[key]
+        except KeyError:
+            pass
+        except TypeError:
+            return self.get(canonical_key(key), default)
+        if key not in self._rich or self._has_expired(key):
+            return default
+        value = self._rich[key]
+        if type(value) not in SCALARS and key not in self._lent:
+            self._lend(key, value)
+        return value
+
+    def __getitem__(self, key: Any) -> Any:
+        value = self.get(key, _MISSING)
+        if value is _MISSING:
+            raise KeyError(key)
+        return value
+
+    def __contains__(self, key: Any) -> bool:
+        try:
+            return key in self._plain or (key in self._rich and not self._has_expired(key))
+        except TypeError:
+            return canonical_key(key) in self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if type(value) is int:
+            try:
+                self._journal += key, self._plain[key]
+            except (KeyError, TypeError):
+                pass
+            else:
+                self._plain[key] = value
+                return
+        self.set(key, value)
+
+    def set(self, key: Any, value: Any, ttl: float | None = None) -> None:
+        """Set a key, which expires after `ttl` seconds if that is given."""
+        expires = None if ttl is None else time.time() + ttl
+        if expires is not None and expires - expires != 0:
+            raise StateError(f"a ttl is a finite number of seconds, not {ttl}")
+        if not _is_small(key):
+            key = key if type(key) is bool else canonical_key(key)
+            self._pack(key, canonical_key(key))
+        packed = None if _is_small(value) else self._pack(key, value)
+        self._record(key)
+        self._put(key, value, expires)
+        if packed and type(value) not in SCALARS:
+            self._lent[key] = packed
+
+    def __delitem__(self, key: Any) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self._delete(key if type(key) is str else canonical_key(key))
+
+    def __iter__(self) -> Iterator[Any]:
+        self._drop_expired()
+        return iter([*self._plain, *self._rich])
+
+    def __len__(self) -> int:
+        self._drop_expired()
+        return len(self._plain) + len(self._rich)
+
+    def items(self) -> Any:
+        """A list, in which no key can expire while it is being read."""
+        pairs = [(key, self.get(key, _MISSING)) for key in self]
+        return [pair for pair in pairs if pair[1] is not _MISSING]
+
+    def values(self) -> Any:
+        return [value for _, value in self.items()]
+
+    def clear(self) -> None:
+        for key in self:
+            self._delete(key)
+
+    def __repr__(self) -> str:
+        return f"<State with {len(self._plain) + len(self._rich)} keys>"
+
+    def _pack(self, key: Any, value: Any) -> bytes:
+        wire = self._wire
+        try:
+            frozen = wire.codec.freeze(value)
+            packed = pack(frozen)
+            size = len(packed if wire.is_msgpack else wire.encode_value(frozen))
+            if size + _FRAME_OVERHEAD > wire.limit:
+                raise BadValueError(f"it is over the frame limit of {wire.limit:,} bytes")
+        except BadValueError as error:
+            raise StateError(f"cannot keep the state key {key!r:.80}: {error}") from None
+        return packed
+
+    def _lend(self, key: Any, value: Any) -> None:
+        if key in self._held:
+            self._compare(key, self._held)
+        self._lent[key] = self._held.pop(key, None) or self._pack(key, value)
+        self._touched = True
+
+    def _record(self, key: Any) -> None:
+        """Journal what a key holds, before it is replaced."""
+        self._touched = True
+        if key not in self._rich:
+            self._journal += key, self._plain.get(key, _MISSING)
+            return
+        value = self._rich[key]
+        if type(value) not in SCALARS and key not in self._lent:
+            self._lend(key, value)
+        self._journal += key, _Was(value, self._lent.pop(key, None), self._expires.get(key))
+
+    def _put(self, key: Any, value: Any, expires: float | None) -> None:
+        if expires is None:
+            self._expires.pop(key, None)
+        else:
+            # One deadline in the heap is enough: when it comes, a later one takes its place.
+            if expires < self._expires.get(key, float("inf")):
+                heapq.heappush(self._deadlines, (expires, next(self._order), key))
+            self._expires[key] = expires
+        plain = expires is None and type(value) in SCALARS
+        home, other = (self._plain, self._rich) if plain else (self._rich, self._plain)
+        other.pop(key, None)
+        if value is _MISSING:
+            home.pop(key, None)
+        else:
+            home[key] = value
+
+    def _delete(self, key: Any) -> None:
+        self._record(key)
+        self._put(key, _MISSING, None)
+
+    def _has_expired(self, key: Any) -> bool:
+        return key in self._expires and self._expires[key] <= time.time()
+
+    def _drop_expired(self) -> None:
+        now = time.time()
+        while self._deadlines and self._deadlines[0][0] <= now:
+            key = heapq.heappop(self._deadlines)[2]
+            if (expires := self._expires.get(key)) is None:
+                continue
+            if expires <= now:
+                self._delete(key)
+            else:
+                heapq.heappush(self._deadlines, (expires, next(self._order), key))
+
+    def _compare(self, key: Any, snapshots: dict[Any, bytes]) -> None:
+        """Journal a change that was made in place."""
+        packed = self._pack(key, self._rich[key])
+        if packed != snapshots[key]:
+            self._journal += key, _Was(self._rich[key], snapshots[key], self._expires.get(key))
+            snapshots[key] = packed
+
+    @property
+    def _in_use(self) -> bool:
+        return self._touched or bool(self._plain or self._rich)
+
+    def _end_call(self) -> None:
+        lent = self._lent
+        if not lent:
+            return
+        for key in lent:
+            self._compare(key, lent)
+        kept = {key: lent[key] for key in lent if self._is_held(key)}
+        lent.clear()
+        (lent if len(kept) <= _CLOSELY_WATCHED else self._held).update(kept)
+
+    def _is_held(self, key: Any) -> bool:
+        return is_held_elsewhere(self._rich, key)
+
+    def _undo(self, position: int) -> None:
+        """Take back the changes from this position in the journal on."""
+        journal, lent = self._journal, self._lent
+        for key, packed in self._held.items():
+            if self._pack(key, self._rich[key]) != packed:
+                # Which call changed it is unknown. A restart goes back to what was committed.
+                raise SystemExit(f"cannot undo a failed call's change to state key {key!r:.80}")
+        for key, packed in lent.items():
+            journal += key, _Was(self._rich[key], packed, self._expires.get(key))
+        while len(journal) > position:
+            was, key = journal.pop(), journal.pop()
+            lent.pop(key, None)
+            self._held.pop(key, None)
+            if type(was) is not _Was:
+                self._put(key, was, None)
+                continue
+            value = was.value
+            if was.packed is not None:
+                value = restore_in_place(value, self._wire.codec.unpack(was.packed))
+                lent[key] = self._pack(key, value)
+            self._put(key, value, was.expires)
+
+    def _take_changes(self) -> Changes | None:
+        self._end_call()
+        for key in list(self._held):
+            self._compare(key, self._held)
+            if not self._is_held(key):
+                del self._held[key]
+        if self._deadlines:
+            self._drop_expired()
+        if not self._journal:
+            return None
+        self._touched = True
+        keys = list(dict.fromkeys(self._journal[::2]))
+        self._journal.clear()
+        plain, rich = self._plain, self._rich
+        try:
+            values, deleted, expires = list(map(plain.__getitem__, keys)), [], None
+        except KeyError:
+            deleted = [key for key in keys if key not in plain and key not in rich]
+            keys = [key for key in keys if key in plain or key in rich]
+            freeze = self._wire.codec.freeze
+            values = [plain[key] if key in plain else freeze(rich[key]) for key in keys]
+            expires = list(map(self._expires.get, keys))
+        return Changes(
+            _canonical(keys),
+            values,
+            expires if expires and any(expires) else None,
+            _canonical(deleted),
+        )
+
+    def _restore(self, event: Event) -> None:
+        keys, values = _canonical(event.get("keys") or []), event.get("values") or []
+        expires = event.get("expires") or []
+        if any(expires) or not SCALARS.issuperset(map(type, values)):
+            for key, value, when in zip(keys, values, expires or [None] * len(keys)):
+                self._put(key, value, when)
+        else:
+            for key in self._rich.keys() & keys if self._rich else ():
+                self._put(key, _MISSING, None)
+            self._plain.update(zip(keys, values))
+        for key in _canonical(event.get("deleted") or []):
+            self._put(key, _MISSING, None)
+
+
+def _is_small(value: Any) -> bool:
+    """Whether every dialect can surely carry this scalar."""
+    if type(value) is str:
+        return value.isascii() and len(value) < _FRAME_OVERHEAD // 4
+    if type(value) is float:
+        return value - value == 0
+    return type(value) is int or value is None
+
+
+def _canonical(keys: list[Any]) -> list[Any]:
+    return keys if _CANONICAL.issuperset(map(type, keys)) else list(map(canonical_key, keys))
+
+
+class NoState:
+    """Stands in for `self.state` where the host keeps none. Any use of it ends the run."""
+
+    def __init__(self, on_anybolt: bool) -> None:
+        self._on_anybolt = on_anybolt
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        host = "" if self._on_anybolt else "run it on anybolt, and "
+        abort_run(
+            "this component uses `self.state`, but its host keeps none for it: "
+            f"{host}add `state: DIRECTORY` at the top level of the topology"
+        )
+
+    __getitem__ = __setitem__ = __delitem__ = __contains__ = __iter__ = __len__ = _refuse
+    get = set = setdefault = pop = popitem = update = clear = keys = values = items = _refuse

@@ -1,0 +1,253 @@
+"""A bolt's input: one tuple, a batch of them, and the record of which are settled."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, TypeAlias, overload
+
+# An input's verdict is ACKED or FAILED from when it is given until it is SENT.
+OPEN, ACKED, FAILED, SENT = range(4)
+SYSTEM = "__system"
+
+
+@cache
+def _runs_of(statuses: tuple[int, ...]) -> re.Pattern[bytes]:
+    return re.compile(b"[%s]+" % bytes(statuses))
+
+
+class Arrival:
+    """The wire ids and the status of tuples that came together. It lives while one is held."""
+
+    __slots__ = ("ids", "status")
+
+    def __init__(self, ids: Sequence[Any]) -> None:
+        self.ids = ids
+        self.status = bytearray(len(ids))
+
+
+Span: TypeAlias = tuple[Arrival, int, int]
+Spans: TypeAlias = tuple[Span, ...]
+
+
+def having(spans: Iterable[Span], *statuses: int) -> Spans:
+    """The parts of these spans that have one of these statuses."""
+    find = _runs_of(statuses).finditer
+    return tuple(
+        [
+            (arrival, run.start(), run.end())
+            for arrival, start, stop in spans
+            for run in find(arrival.status, start, stop)
+        ]
+    )
+
+
+def move(spans: Iterable[Span], new: int, *old: int) -> Spans:
+    """Give a new status to the tuples that have one of the old ones, and return those."""
+    find = _runs_of(old).finditer
+    moved = []
+    for arrival, start, stop in spans:
+        for run in find(arrival.status, start, stop):
+            first, last = run.span()
+            arrival.status[first:last] = bytes((new,)) * (last - first)
+            moved.append((arrival, first, last))
+    return tuple(moved)
+
+
+def size_of(spans: Iterable[Span]) -> int:
+    return sum(stop - start for _, start, stop in spans)
+
+
+class Values(tuple[Any, ...]):
+    """A tuple's values, by position, and by field name as attributes."""
+
+    __slots__ = ()
+    _fields: tuple[str, ...] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(_no_field(name, self._fields))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named_values, (self._fields, tuple(self))
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self))
+
+
+@cache
+def _values_class(fields: tuple[str, ...]) -> type[Values]:
+    getters = {
+        name: property(itemgetter(at))
+        for at, name in enumerate(fields)
+        if not name.startswith("__") and name not in vars(Values)
+    }
+    return type("Values", (Values,), {**getters, "__slots__": (), "_fields": fields})
+
+
+def _named_values(fields: tuple[str, ...], values: Iterable[Any]) -> Values:
+    return _values_class(fields)(values)
+
+
+def _no_field(name: str, fields: Sequence[str]) -> str:
+    return f"there is no field {name!r}; the fields are {list(fields)}"
+
+
+def _position(field: str | int, fields: Sequence[str]) -> int:
+    if not isinstance(field, str):
+        return field
+    try:
+        return fields.index(field)
+    except ValueError:
+        raise KeyError(_no_field(field, fields)) from None
+
+
+class TupleId(str):
+    """A tuple's id, which can stand for the tuple in `ack`, `fail` and `anchors`."""
+
+    _arrival: Arrival | None
+    _index: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+class Tuple:
+    """One input. A tick, or a Tuple made by hand, needs no verdict and anchors nothing."""
+
+    __slots__ = ("_arrival", "_id", "_index", "component", "stream", "task", "values")
+    _arrival: Arrival | None
+    _index: int
+    values: Values
+
+    def __init__(
+        self, id: object, component: str, stream: str, task: int, values: Iterable[Any]
+    ) -> None:
+        self._id = id
+        self._arrival = None
+        self._index = 0
+        self.component = component
+        self.stream = stream
+        self.task = task
+        self.values = values if isinstance(values, Values) else Values(values)
+
+    @property
+    def id(self) -> TupleId:
+        made = TupleId(self._arrival.ids[self._index] if self._arrival else self._id)
+        made._arrival = self._arrival
+        made._index = self._index
+        return made
+
+    def __getitem__(self, field: str | int) -> Any:
+        return self.values[_position(field, self.values._fields)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tuple, (str(self.id), self.component, self.stream, self.task, self.values)
+
+    def __repr__(self) -> str:
+        return (
+            f"Tuple(id={self.id!r}, component={self.component!r}, stream={self.stream!r}, "
+            f"task={self.task}, values={self.values!r})"
+        )
+
+
+class Source:
+    """Where tuples come from. Its own Tuple class holds that, so making one runs no Python."""
+
+    def __init__(self, component: str, stream: str, task: int, fields: Sequence[str]) -> None:
+        self.component = component
+        self.stream = stream
+        self.task = task
+        self.fields = tuple(fields)
+        self.values_class = _values_class(self.fields)
+        shared = {"component": component, "stream": stream, "task": task}
+        self.tuple_class: Any = type(
+            "Tuple", (Tuple,), {**shared, "__slots__": (), "__init__": object.__init__}
+        )
+
+
+class Batch:
+    """Consecutive inputs from one task and stream, as a list of values for each field."""
+
+    __slots__ = ("_source", "_span", "columns")
+
+    def __init__(self, source: Source, span: Span, columns: list[list[Any]]) -> None:
+        self._source = source
+        self._span = span
+        self.columns = columns
+
+    @property
+    def component(self) -> str:
+        return self._source.component
+
+    @property
+    def stream(self) -> str:
+        return self._source.stream
+
+    @property
+    def task(self) -> int:
+        return self._source.task
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self._source.fields
+
+    def column(self, field: str | int) -> list[Any]:
+        return self.columns[_position(field, self.fields)]
+
+    def __len__(self) -> int:
+        return self._span[2] - self._span[1]
+
+    def __iter__(self) -> Iterator[Tuple]:
+        return map(self._tuple, *self._rows())
+
+    @overload
+    def __getitem__(self, at: int) -> Tuple: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Batch": ...
+    def __getitem__(self, at: int | slice) -> "Tuple | Batch":
+        arrival, start, stop = self._span
+        if not isinstance(at, slice):
+            values = self._source.values_class([column[at] for column in self.columns])
+            return self._tuple(range(start, stop)[at], values)
+        part = range(start, stop)[at]
+        if part.step != 1:
+            raise ValueError("a slice of a batch cannot have a step")
+        span = (arrival, part.start, part.start + len(part))
+        return Batch(self._source, span, [column[at] for column in self.columns])
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} from {self.component!r} on {self.stream!r}>"
+
+    def _rows(self) -> tuple[range, Iterator[Values]]:
+        _, start, stop = self._span
+        rows = zip(*self.columns) if self.columns else repeat((), stop - start)
+        return range(start, stop), map(self._source.values_class, rows)
+
+    def _tuple(self, index: int, values: Values) -> Tuple:
+        tup: Tuple = self._source.tuple_class()
+        tup.values = values
+        tup._arrival = self._span[0]
+        tup._index = index
+        return tup
+
+
+Inputs: TypeAlias = Tuple | TupleId | Batch | Iterable[Tuple | TupleId | Batch]
+
+
+def spans_of(inputs: Inputs) -> Spans:
+    spans: list[Span] = []
+    for item in (inputs,) if isinstance(inputs, (Tuple, Batch, str)) else inputs:
+        if isinstance(item, (Tuple, TupleId)):
+            if item._arrival is None:
+                continue
+            arrival, start, stop = item._arrival, item._index, item._index + 1
+        elif isinstance(item, Batch):
+            arrival, start, stop = item._span
+        else:
+            raise TypeError(f"expected a Tuple, its id or a Batch, not {item!r:.80}")
+        if spans and spans[-1][0] is arrival and spans[-1][2] == start:
+            start = spans.pop()[1]
+        if start < stop:
+            spans.append((arrival, start, stop))
+    return tuple(spans)

@@ -1,0 +1,116 @@
+"""Users' values on their way to the wire and back: copies, and custom types."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from msgpack import Timestamp
+
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.values import MAX_DEPTH, SCALARS, ExtType, decode_extension, pack, unpack
+
+__all__ = ["Codec", "ExtType", "register_type"]
+
+T = TypeVar("T")
+
+_registered: dict[str, tuple[type, Callable[[Any], bytes], Callable[[bytes], Any]]] = {}
+# These give the plain value of a subclass, such as an enum's member, whatever it overrides.
+_PLAIN_FORMS: tuple[tuple[Any, Callable[[Any], Any]], ...] = (
+    (str, str.__str__),
+    (int, int.__int__),
+    (float, float.__float__),
+    (bytes | bytearray | memoryview, bytes),
+)
+
+
+def register_type(
+    name: str, cls: type[T], encode: Callable[[T], bytes], decode: Callable[[bytes], T]
+) -> None:
+    """Give a codec to the type that `topology.serializations` calls `name`. Call before `run`."""
+    _registered[name] = (cls, encode, decode)
+
+
+class Codec:
+    """The registered types to which the topology gives a code."""
+
+    def __init__(self, codes: Mapping[str, int]) -> None:
+        known = [(codes[name], *codec) for name, codec in _registered.items() if name in codes]
+        self._encoders = {cls: (code, encode) for code, cls, encode, _ in known}
+        self.decoders = {code: decode for code, _, _, decode in known}
+
+    def unpack(self, data: bytes) -> Any:
+        return unpack(data, self._decode_extension)
+
+    def decode(self, value: Any) -> Any:
+        """Turn the extensions in an unpacked value into users' types."""
+        return self.unpack(pack(value)) if self.decoders else value
+
+    def _decode_extension(self, code: int, data: bytes) -> Any:
+        if code not in self.decoders:
+            return decode_extension(code, data)
+        try:
+            return self.decoders[code](data)
+        except Exception as error:
+            raise BadValueError(f"the decoder of custom type {code} raised {error!r}") from error
+
+    def is_flat(self, column: Sequence[Any]) -> bool:
+        """Whether a column has no container or custom type in it."""
+        if not self._encoders:
+            # `join` and `sum` look at each value's type several times as quickly as `map` does.
+            try:
+                if type(column[0]) is str:
+                    "".join(column)
+                    return True
+                if type(column[0]) is int:
+                    return type(sum(column)) is int
+            except (TypeError, ArithmeticError):
+                pass
+        return SCALARS.issuperset(map(type, column))
+
+    def freeze(self, value: Any, depth: int = 0) -> Any:
+        """Copy a value into the wire's own types, so that later changes to it do not show."""
+        cls = type(value)
+        if cls in SCALARS or cls is ExtType or cls is Timestamp:
+            return value
+        if cls is not list and cls is not dict:
+            for custom in cls.__mro__:
+                if custom in self._encoders:
+                    return self._encode(custom, value)
+        if isinstance(value, dict | list | tuple):
+            return self._freeze_container(value, depth + 1)
+        for base, plain in _PLAIN_FORMS:
+            if isinstance(value, base):
+                return plain(value)
+        if cls.__module__ == "numpy" and type(item := value.tolist()) is not cls:
+            return self.freeze(item, depth)
+        for name, (custom, _, _) in _registered.items():
+            if isinstance(value, custom):
+                raise BadValueError(f"the type {name!r} has no code in topology.serializations")
+        raise BadValueError(f"a {cls.__name__} is not a tuple value")
+
+    def _freeze_container(self, value: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise BadValueError(f"it nests more than {MAX_DEPTH} levels deep")
+        if not isinstance(value, dict):
+            if SCALARS.issuperset(map(type, value)):
+                return list(value)
+            return [self.freeze(item, depth) for item in value]
+        if not SCALARS.issuperset(map(type, value)):
+            keys = [self.freeze(key, depth) for key in value]
+            if any(type(key) in (list, dict) for key in keys):
+                raise BadValueError("a map's key cannot be a tuple")
+            value = dict(zip(keys, value.values()))
+        if SCALARS.issuperset(map(type, value.values())):
+            return dict(value)
+        return {key: self.freeze(item, depth) for key, item in value.items()}
+
+    def _encode(self, cls: type, value: Any) -> Any:
+        code, encode = self._encoders[cls]
+        try:
+            return ExtType(code, encode(value))
+        except Exception as error:
+            raise BadValueError(f"encoding a {cls.__name__} raised {error!r}") from error
+
+
+def printable(text: object) -> str:
+    """Text that any dialect can carry, cut to a length that suits a log."""
+    return str(text)[:100_000].encode(errors="backslashreplace").decode()
