@@ -63,8 +63,9 @@ class Cursor:
     def open(self) -> int:
         if self._descriptor is None:
             self._descriptor = os.open(self._path, os.O_RDONLY)
-            stat = os.fstat(self._descriptor)  # the path may name another file by now
-            self.identity = stat.st_dev, stat.st_ino
+            file = Found(self._path, os.fstat(self._descriptor))
+            if file.identity != self.identity:  # the path names another file by now
+                self.identity, self.size = file.identity, file.stat.st_size
         return self._descriptor
 
     def look(self, now: float) -> None:
@@ -104,7 +105,7 @@ class Cursor:
     def blocks(self) -> Iterator[list[Block]]:
         """Read the lines that had begun when the file was last looked at."""
         # The likes of /proc have content but no size.
-        sizeless = not self.size and not os.fstat(self.open()).st_size
+        sizeless = not os.fstat(self.open()).st_size and not self.size
         while True:
             left = READ_SIZE if sizeless else self.size - self.cutter.offset
             if left <= 0 and not self.cutter.unfinished:

@@ -14,11 +14,12 @@ from typing import Any
 
 from anybolt.components.files.cursor import Cursor, Found, Identity, RewrittenError
 from anybolt.components.files.lines import WINDOW, Block, CompressedError, Position
-from anybolt.components.files.rotation import is_generation, may_be_copy, neighbours, regular_files
+from anybolt.components.files.rotation import Neighbours, originals, regular_files
 from anybolt.topology.builtins.files import STDIO, ReadOptions, matches
 
 LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
 COPY_WAIT_SECS = 5  # from the copy to the truncation, in copy-and-truncate
+_CLOCK_GRAIN_SECS = 2  # two changes this close together may leave the same size and time
 _BEGUN = "begun"
 
 
@@ -52,6 +53,7 @@ class FileSet:
         self._cursors: dict[Identity, Cursor] = {}
         self._keys = count(max((key for key in state if key != _BEGUN), default=0) + 1)
         self._matched: dict[Identity, tuple[str, Found]] = {}
+        self._neighbours = Neighbours()
         self._finished: deque[Identity] = deque(maxlen=1000)
         self._suspected_copies: dict[Identity, float] = {}
         self._warned: set[str] = set()
@@ -73,10 +75,13 @@ class FileSet:
 
     def rescan(self, now: float) -> None:
         self._match()
+        truncated = []
         for cursor in self.cursors:
             cursor.look(now)
-            if cursor.changed and not cursor.is_intact():
-                self._after_truncation(cursor, now)
+            if now - cursor.last_change < _CLOCK_GRAIN_SECS and not cursor.is_intact():
+                truncated.append(cursor)
+        for cursor in truncated:  # only now is every copy sure to be in a listing
+            self._after_truncation(cursor, now)
         for cursor in self.cursors:
             self._note_name(cursor, now)
         self._add_new(now)
@@ -115,7 +120,7 @@ class FileSet:
             cursor.close()
 
     def _match(self) -> None:
-        self._matched = {}
+        self._matched, self._neighbours = {}, Neighbours()
         for pattern in self._options.patterns:
             for file in regular_files(matches(pattern) if pattern != STDIO else ()):
                 self._matched.setdefault(file.identity, (pattern, file))
@@ -127,7 +132,7 @@ class FileSet:
         for key in sorted(key for key in self._state if key != _BEGUN):
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
-            cursor.rotated, position = rotated, Position(*rest)
+            cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest)
             if inode not in by_inode or not self._adopt(cursor, by_inode[inode], position):
                 moved.append((cursor, inode, position))
         # Only now, so that no file is taken for another that has the same content.
@@ -146,15 +151,13 @@ class FileSet:
     ) -> Iterator[Found]:
         """Files that may hold what the cursor was reading, the likeliest first."""
         chase = self._follow and cursor.pattern in self._options.patterns
-        nearby = neighbours(cursor.name) if chase or successor else []
-        nearby = [file for file in nearby if chase or file.identity in self._matched]
-        copies = [file for file in nearby if may_be_copy(file.path, cursor.name)]
+        renamed = self._neighbours.with_inode(cursor.name, inode) if chase else []
+        copies = self._neighbours.rotated_names(cursor.name) if chase or successor else []
         # Inodes are reused, so with no content to go by the name must fit too.
-        renamed = nearby if position.offset else copies
-        yield from (file for file in renamed if file.stat.st_ino == inode)
+        yield from (file for file in renamed if position.offset or file in copies)
         if position.offset and successor:
             yield successor
-            yield from reversed(copies)
+            yield from (file for file in copies[::-1] if chase or file.identity in self._matched)
 
     def _adopt(self, cursor: Cursor, file: Found, position: Position) -> bool:
         if file.identity in self._cursors:
@@ -171,8 +174,8 @@ class FileSet:
     def _after_truncation(self, cursor: Cursor, now: float) -> None:
         del self._cursors[cursor.identity]
         position, head = cursor.cutter.position, cursor.cutter.head
-        for file in reversed(neighbours(cursor.name) if position.offset else []):
-            if not may_be_copy(file.path, cursor.name) or file.identity in self._cursors:
+        for file in self._neighbours.rotated_names(cursor.name)[::-1] if position.offset else []:
+            if file.identity in self._cursors:
                 continue
             if self._adopt(cursor, file, position):
                 cursor.look(now)
@@ -202,14 +205,11 @@ class FileSet:
 
     def _add_missed_generations(self, cursor: Cursor, now: float) -> None:
         """Files that took the cursor's name and were rotated away, all while nobody looked."""
-        for file in neighbours(cursor.name):
+        known = self._cursors, self._matched, self._finished
+        for file in self._neighbours.rotated_names(cursor.name, numbered_only=True):
             if (
-                is_generation(file.path, cursor.name)
-                and file.stat.st_mtime_ns >= cursor.modified
-                and not any(
-                    file.identity in known
-                    for known in (self._cursors, self._matched, self._finished)
-                )
+                file.stat.st_mtime_ns >= cursor.modified
+                and not any(file.identity in identities for identities in known)
                 and (missed := self._add(cursor.pattern, cursor.name, file, now))
             ):
                 missed.rotated = True
@@ -217,13 +217,14 @@ class FileSet:
 
     def _add_new(self, now: float | None) -> list[Cursor]:
         added = []
+        heads = {cursor.name: cursor.cutter.head for cursor in self.cursors}
         for identity, (pattern, file) in self._matched.items():
             if identity in self._cursors:
                 self._suspected_copies.pop(identity, None)
             elif not self._follow:
                 if self._share.owns(os.fsencode(file.path)):
                     self._add(pattern, file.path, file, 0)
-            elif now is None or not self._is_being_rotated_into(file, now):
+            elif now is None or not self._is_being_rotated_into(file, heads, now):
                 added.append(self._add(pattern, file.path, file, now or 0))
         return [cursor for cursor in added if cursor]
 
@@ -245,15 +246,10 @@ class FileSet:
         self._cursors[cursor.identity] = cursor
         return cursor
 
-    def _is_being_rotated_into(self, file: Found, now: float) -> bool:
+    def _is_being_rotated_into(self, file: Found, heads: dict[str, bytes], now: float) -> bool:
         """Whether a new file looks like the copy of one that is about to be truncated."""
-        head = _read_head(file)
-        if not any(
-            cursor.cutter.head
-            and _agree(cursor.cutter.head, head)
-            and may_be_copy(file.path, cursor.name)
-            for cursor in self._cursors.values()
-        ):
+        suspects = filter(None, map(heads.get, originals(file.path)))
+        if not any(_starts_like(file, head) for head in suspects):
             return False
         since = self._suspected_copies.get(file.identity, now)
         if file.stat.st_mtime > since:
@@ -282,15 +278,7 @@ class FileSet:
             self._warn(message)
 
 
-def _read_head(file: Found) -> bytes:
-    with suppress(OSError), open(file.path, "rb", buffering=0) as opened:
-        return opened.read(WINDOW)
-    return b""
-
-
-def _agree(one: bytes, other: bytes) -> bool:
-    return one.startswith(other) or other.startswith(one)
-
-
 def _starts_like(file: Found, head: bytes) -> bool:
-    return _agree(_read_head(file), head)
+    with suppress(OSError), open(file.path, "rb", buffering=0) as opened:
+        return head.startswith(opened.read(len(head)))
+    return False

@@ -3,11 +3,12 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, json
+from msgspec import Meta, Struct, ValidationError, convert, json
 
 from anybolt.topology.builtins.spec import Builtin, Streams, Surroundings
 
@@ -136,16 +137,62 @@ def _check_read(options: ReadOptions, around: Surroundings) -> Iterator[tuple[st
         yield "spout", "`spout` needs `format: dead_letters`"
 
 
-def _read_once(options: ReadOptions, directory: str = ".") -> str | None:
+def _read_once(options: ReadOptions, directory: str) -> str | None:
     if STDIO in options.patterns:
         return "standard input cannot be read twice"
     pipe = next(filter(is_pipe, _files(options, directory)), None)
     return pipe and f"the pipe {pipe} cannot be read twice"
 
 
+def _glob_covers(pattern: Sequence[str], path: Sequence[str]) -> bool:
+    """Whether a glob would match a path that need not exist yet. Both are split at slashes."""
+    if not pattern or not path:
+        return not pattern and not path
+    if path[0].startswith(".") and not pattern[0].startswith("."):
+        return pattern[0] == "**" and _glob_covers(pattern[1:], path)
+    if pattern[0] == "**":
+        return _glob_covers(pattern[1:] or ["*"], path) or _glob_covers(pattern, path[1:])
+    return fnmatchcase(path[0], pattern[0]) and _glob_covers(pattern[1:], path[1:])
+
+
+def _same_regular_file(one: str | int, other: str | int) -> bool:
+    try:
+        status = os.stat(one)
+        return stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.stat(other))
+    except OSError:
+        return False
+
+
+def _reads(options: ReadOptions, directory: str, target: str | int) -> bool:
+    """`target` is an absolute path or a descriptor."""
+    sources: list[str | int] = [
+        *_files(options, directory),
+        *([0] if STDIO in options.patterns else []),
+    ]
+    if any(_same_regular_file(target, source) for source in sources):
+        return True
+    base = glob.escape(os.path.realpath(directory))
+    return isinstance(target, str) and any(
+        _glob_covers(
+            os.path.normpath(os.path.join(base, pattern)).split(os.sep),
+            spelling(target).split(os.sep),
+        )
+        for pattern in options.patterns
+        for spelling in (os.path.normpath, os.path.realpath)
+    )
+
+
 def _check_write(options: WriteOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
     if options.target != STDIO and os.path.isdir(os.path.join(around.directory, options.target)):
         yield "path", f"{options.path} is a directory; name a file in it"
+    target = 1 if options.target == STDIO else os.path.join(around.directory, options.target)
+    for component, directory in around.upstream:
+        with suppress(ValidationError):  # reported with that component
+            if component.use == "read_file" and _reads(
+                convert(component.options, ReadOptions), directory, target
+            ):
+                name = "standard output" if target == 1 else options.path
+                yield "path", f"{component.name} would read what is written to {name}; move one"
     for (source, _), available in around.input_fields.items():
         for field in options.fields or ():
             if field not in available:

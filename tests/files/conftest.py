@@ -1,0 +1,63 @@
+import pytest
+
+from anybolt.components.files.fileset import Share
+from anybolt.components.files.reader import Reader, Rows
+from anybolt.topology.builtins.files import ReadOptions
+
+
+class Task:
+    """One task of read_file with no host, and a clock that moves only when it is read."""
+
+    def __init__(self, path, state, fields, share, max_line, **options):
+        self.now, self.warnings, self.rejected, self.unacked = 4e9, [], [], []
+        self.reader = Reader(
+            ReadOptions(path, **options),
+            fields,
+            Share(*share),
+            max_line,
+            state,
+            self.warnings.append,
+            lambda: self.now,
+        )
+
+    def rows(self, count=10**9, ack=True, after=0):
+        """What it emits until it is idle or has emitted `count` lines."""
+        self.now += after
+        rows, idle = [], 0
+        while count and idle < 2:
+            pieces = list(self.reader.take(count))
+            idle = 0 if pieces else idle + 1
+            self.now += 0 if pieces else 0.25
+            for piece in pieces:
+                if isinstance(piece, Rows):
+                    rows += zip(*piece.columns, strict=True)
+                    ids = piece.ids
+                else:
+                    self.rejected.append((piece.values, piece.reason))
+                    ids = range(piece.id, piece.id + 1)
+                count -= len(ids)
+                assert count >= 0
+                (self.reader.ack if ack else self.unacked.append)(ids)
+        return rows
+
+    def lines(self, *arguments, **options):
+        return [row[0] for row in self.rows(*arguments, **options)]
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Starts tasks in an empty folder. They share one state, like a task and its successor."""
+    monkeypatch.chdir(tmp_path)
+    # The pause between scans grows with the time that they take, which a loaded machine inflates.
+    monkeypatch.setattr("time.process_time", lambda: 0)
+    tasks, states = [], {}
+
+    def start(path, fields=("line",), share=(0, 1), max_line=1 << 20, fresh=False, **options):
+        state = {} if fresh else states.setdefault(share[0], {})
+        tasks.append(Task(path, state, fields, share, max_line, **options))
+        tasks[-1].state = state
+        return tasks[-1]
+
+    yield start
+    for task in tasks:
+        task.reader.close()

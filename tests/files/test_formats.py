@@ -1,0 +1,158 @@
+import bz2
+import gzip
+import json
+import lzma
+import math
+from pathlib import Path
+
+import pytest
+
+from anybolt.components.files.encoding import encode_jsonl, encode_text
+from anybolt.components.files.reader import ReadError
+from anybolt_bridge.tagged import to_tagged
+from anybolt_bridge.values import ExtType
+
+VALUES = [
+    *(None, True, 1.0, -(2**200), 2**64, math.inf, 'é\n"\u2028', b"\xff", ExtType(16, b"p")),
+    *([1, [b""]], [[-math.inf]], {"a": {"b": 1}}, {1: 2}, {"$bytes": "aa"}, {"$ref": 1}),
+]
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        (b"", []),
+        (b"\xef\xbb\xbf", []),
+        (b"\n", [""]),
+        (b"a\nb", ["a", "b"]),
+        (b"\xef\xbb\xbfa\r\n\r\n b \r\n", ["a", "", " b "]),
+        ("a\rb\v\f\x1c\x85\u2028\0c\n\ufeffd\n".encode(), ["a\rb\v\f\x1c\x85\u2028\0c", "\ufeffd"]),
+    ],
+)
+def test_lines_are_read_as_people_save_them(start, data, lines):
+    Path("in").write_bytes(data)
+    task = start("in")
+    assert task.lines() == lines
+    assert task.reader.exhausted
+
+
+def test_file_and_byte_offset_come_in_the_order_asked(start):
+    Path("in").write_bytes("é\r\n\nb".encode())
+    rows = start("in", fields=["offset", "line", "file"]).rows()
+    assert rows == [(0, "é", "in"), (4, "", "in"), (5, "b", "in")]
+
+
+def test_a_bad_line_is_rejected_alone_with_its_place(start):
+    Path("in").write_bytes(b"a\ncaf\xe9\n" + b"x" * 3000 + b"\nb\n")
+    task = start("in", max_line=2000)
+    assert task.lines() == ["a", "b"]
+    assert task.rejected[0] == ([b"caf\xe9"], "in, line 2: not valid UTF-8: byte 4 is 0xe9")
+    assert task.rejected[1][1].startswith("in, line 3: longer than the limit of 2000 bytes")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        *[("hello\n".encode(name), "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be")],
+        (gzip.compress(b"a\n", mtime=0), "gzip"),
+        (bz2.compress(b"a\n"), "bzip2"),
+        (lzma.compress(b"a\n"), "xz"),
+    ],
+)
+def test_a_file_that_is_not_utf8_text_gets_one_message(start, data, cause):
+    Path("in").write_bytes(data)
+    task = start("in")
+    with pytest.raises(ReadError, match=f"^in is .*{cause}"):
+        task.lines()
+    assert task.rejected == []
+
+
+def test_jsonl_picks_keys_and_skips_blank_lines(start):
+    Path("in").write_bytes(b'\xef\xbb\xbf{"a": 1, "b": 2}\r\n \r\n\n{"b": 3, "file": "own"}')
+    task = start("in", fields=["b", "a", "file", "offset"], format="jsonl")
+    assert task.rows() == [(2, 1, "in", 0), (3, None, "own", 25)]
+    assert task.rejected == []
+    assert start("in", fields=["a"], format="jsonl").rows() == []
+
+
+def test_into_takes_each_whole_value(start):
+    Path("in").write_text('{"file": 1}\n[2]\n')
+    rows = start("in", fields=["all", "file"], format="jsonl", into="all").rows()
+    assert rows == [({"file": 1}, "in"), ([2], "in")]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"a": ', "not valid JSON"),
+        ('{"a": 1} {"a": 2}', "not valid JSON"),
+        ('{"a": "\\ud800 "}', "not valid JSON"),
+        ('{"a": 1e999}', "out of range"),
+        ("[1]", "not a JSON object"),
+        ('{"a": {"$bytes": "!"}}', "malformed $bytes"),
+        ('{"a": ' + "[" * 201 + "]" * 201 + "}", "more than 200 levels"),
+        ("[" * 100_000, "more than 200 levels"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_json_line_is_rejected_alone_with_its_place(start, line, cause):
+    Path("in").write_text(f'{{"a": 1}}\n\n{line}\n{{"a": 2}}\n')
+    task = start("in", fields=["a"], format="jsonl")
+    assert task.lines() == [1, 2]
+    [(values, reason)] = task.rejected
+    assert values == [line]
+    assert reason.startswith("in, line 3: ")
+    assert cause in reason
+
+
+def test_nesting_up_to_the_limit_is_read(start):
+    nested = "[" * 200 + "]" * 200
+    Path("in").write_text(f'{{"a": {nested}}}')
+    assert start("in", fields=["a"], format="jsonl").lines() == [json.loads(nested)]
+
+
+@pytest.mark.parametrize("field", ["v", 'a "b"\\\n', "$bytes"])
+def test_every_value_survives_writing_and_reading(start, field):
+    together = encode_jsonl([field], [VALUES], len(VALUES))
+    assert together == b"".join(encode_jsonl([field], [[value]], 1) for value in VALUES)
+    assert list(map(json.loads, together.splitlines())) == [{field: to_tagged(v)} for v in VALUES]
+    Path("in").write_bytes(together)
+    assert repr(start("in", fields=[field], format="jsonl").lines()) == repr(VALUES)
+
+
+def test_text_has_tabs_between_fields_and_json_for_other_values():
+    columns = [["a", "é"], [1, 2.5], [None, "x"], [["\n"], b"a"]]
+    expected = 'a\t1\tnull\t["\\n"]\né\t2.5\tx\t{"$bytes":"YQ=="}\n'
+    assert encode_text(list("abcd"), columns, 2) == expected.encode()
+    assert encode_text(["line"], [["a\tb", ""]], 2) == b"a\tb\n\n"
+
+
+@pytest.mark.parametrize(("value", "name"), [("x\ny", "line feed"), ("x\ty", "tab")])
+def test_text_refuses_a_value_that_would_split(value, name):
+    with pytest.raises(ValueError, match=f"'b' holds a {name}"):
+        encode_text(["a", "b"], [["1"], [value]], 1)
+
+
+def dead_letter(values, spout="s", fields=("a", "b"), **more):
+    letter = {"spout": spout, "fields": fields, "tuple": to_tagged(values), "reason": "why"}
+    return json.dumps(letter | more) + "\n"
+
+
+def test_dead_letters_are_replayed_intact_and_only_those_there_at_the_start(start):
+    Path("in").write_text(dead_letter([b"\xff", ExtType(16, b"p")]) * 2)
+    task = start("in", fields=["b", "a"], format="dead_letters")
+    with open("in", "a") as file:
+        file.write(dead_letter(["later", 0]))
+    assert task.rows() == [(ExtType(16, b"p"), b"\xff")] * 2
+    assert task.reader.exhausted
+
+
+def test_dead_letters_that_do_not_fit_stay_dead(start):
+    other, raw = dead_letter([3], "other", ["c"]), dead_letter([b"\xff"], rejected=True)
+    Path("in").write_text(dead_letter([1, 2]) + other + raw)
+    task = start("in", fields=["a"], format="dead_letters")
+    assert task.lines() == [1]
+    assert "from other has the fields c and not a" in task.rejected[0][1]
+    assert task.rejected[1] == ([b"\xff"], "why")
+    task = start("in", fields=["c"], format="dead_letters", spout="other", fresh=True)
+    assert (task.lines(), task.rejected) == ([3], [])

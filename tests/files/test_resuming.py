@@ -1,0 +1,113 @@
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from anybolt.components.files.reader import ReadError
+
+
+def test_it_resumes_at_the_first_unacked_line_whatever_the_order_of_acks(start, monkeypatch):
+    monkeypatch.setattr("anybolt.components.files.cursor.READ_SIZE", 700)
+    lines = [f"{n} " + "é" * (n % 9) for n in range(600)]
+    Path("in").write_text("\r\n".join(lines))
+    for seed in range(15):
+        rng, first = random.Random(seed), 0
+        while first < len(lines):
+            task = start("in")
+            taken = task.lines(rng.randrange(1, 300), ack=False)
+            assert taken == lines[first : first + len(taken)] != []
+            acks = [ids[at : at + 7] for ids in task.unacked for at in range(0, len(ids), 7)]
+            rng.shuffle(acks)
+            for ids in acks[2:]:
+                task.reader.ack(ids)
+            if rng.random() < 0.3:
+                for ids in acks[:2]:
+                    task.reader.ack(ids)
+                first += len(taken)
+            else:
+                first += min(ids[0] for ids in acks[:2])
+            task.reader.close()
+        assert start("in").lines() == []
+        task.state.clear()
+
+
+def test_line_numbers_go_on_after_resuming(start):
+    Path("in").write_bytes(b"a\nb")
+    assert start("in").lines() == ["a", "b"]
+    Path("in").write_bytes(b"a\nb\n\xff\nc\n")
+    task = start("in")
+    assert task.lines() == ["c"]
+    assert task.rejected[0][1].startswith("in, line 3:")
+
+
+@pytest.mark.parametrize("new", [["z"], ["x", "y"], ["a", "c", "d"]])
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_replaced_or_truncated_file_is_read_from_the_start(start, new, in_place):
+    Path("in").write_text("a\nb\n")
+    start("in").lines()
+    Path("in" if in_place else "new").write_text("\n".join(new) + "\n")
+    if not in_place:
+        os.replace("new", "in")
+    task = start("in")
+    assert task.lines() == new
+    assert task.warnings == ["in was truncated or replaced, so it is read from the start"]
+
+
+def test_a_file_that_an_editor_saved_with_more_lines_goes_on(start):
+    Path("in").write_text("a\n")
+    start("in").lines()
+    Path("new").write_text("a\nb\n")
+    os.replace("new", "in")
+    assert start("in").lines() == ["b"]
+
+
+def test_a_renamed_file_is_not_read_again_but_a_twin_is_read(start):
+    Path("a.txt").write_text("same\n")
+    start("*.txt").lines()
+    shutil.copy("a.txt", "b.txt")
+    os.rename("a.txt", "c.txt")
+    assert start("*.txt", fields=["file"]).lines() == ["b.txt"]
+
+
+def test_positions_of_files_that_are_gone_are_forgotten(start):
+    for name in "abc":
+        Path(name).write_text(name)
+        task = start("?")
+        assert task.lines() == [name]
+        assert len(task.state) == 2
+        os.remove(name)
+
+
+def test_each_file_is_read_once_in_order_whatever_its_name(start):
+    os.makedirs("d/e.txt")
+    for name in ("d/b.txt", "d/a.txt", "d/e.txt/c.txt", "[x].txt"):
+        Path(name).write_text(name)
+    lines = start(["[x].txt", "d/**/*.txt", "./d/a.txt"]).lines()
+    assert lines == ["[x].txt", "d/a.txt", "d/b.txt", "d/e.txt/c.txt"]
+
+
+def test_files_are_shared_evenly_and_a_new_one_moves_no_other(start):
+    def shares():
+        return [start("part-*", share=(index, 3), fresh=True).lines() for index in range(3)]
+
+    for n in range(1, 7):
+        Path(f"part-{n}").write_text(str(n))
+    before = shares()
+    assert sorted(before) == [["1", "4"], ["2", "5"], ["3", "6"]]
+    Path("part-0").write_text("0")
+    assert [[line for line in share if line != "0"] for share in shares()] == before
+
+
+def test_a_file_that_changes_or_goes_under_the_reader_is_an_error(start):
+    Path("big").write_text("line\n" * 100_000)
+    Path("gone").write_text("a\n")
+    changed, gone = start("big"), start("gone", fresh=True)
+    changed.lines(1)
+    Path("big").write_text("other\n" * 100_000)
+    os.remove("gone")
+    with pytest.raises(ReadError, match="big was truncated or rewritten"):
+        changed.lines()
+    with pytest.raises(ReadError, match="gone cannot be read: No such file"):
+        gone.lines()
