@@ -1,0 +1,229 @@
+// The public types of anybolt-client.
+
+/** A hook may return a promise, which is awaited. Any other result is ignored. */
+type Result = unknown;
+
+export type FailKind = "retry" | "never" | "unavailable";
+export type LogLevel = "trace" | "debug" | "info" | "warn" | "error";
+export type Logger = Record<LogLevel, (...parts: unknown[]) => void>;
+export type Inputs = Tuple | Batch | Iterable<Tuple | Batch>;
+
+export interface Grouping {
+  type: string;
+  fields?: string[];
+}
+
+/** Storm's topology context. */
+export interface Context {
+  taskid: number;
+  componentid: string;
+  "task->component": Record<string, string>;
+  streams: string[];
+  "stream->outputfields": Record<string, string[]>;
+  "stream->target->grouping": Record<string, Record<string, Grouping>>;
+  "source->stream->grouping": Record<string, Record<string, Grouping>>;
+  "source->stream->fields": Record<string, Record<string, string[]>>;
+}
+
+export interface EmitOptions {
+  stream?: string;
+  directTask?: number;
+  /** Makes the emit return a promise of the tasks that the tuple went to. */
+  needTaskIds?: boolean;
+}
+
+export interface SpoutEmitOptions extends EmitOptions {
+  /** Tracks the tuple. Any value but null: it stays in this process. */
+  id?: unknown;
+}
+
+export interface BoltEmitOptions extends EmitOptions {
+  /** In place of the usual anchor. `[]` gives none. */
+  anchors?: Inputs;
+  /** Makes the tuple a root that the host retries, answered by `emitAcked`. */
+  id?: unknown;
+}
+
+export interface ColumnOptions {
+  stream?: string;
+  /** One task for all rows, or one for each. */
+  directTask?: number | ArrayLike<number>;
+}
+
+export interface SpoutColumnOptions extends ColumnOptions {
+  ids?: ArrayLike<unknown>;
+}
+
+export interface BoltColumnOptions extends ColumnOptions {
+  /** For each row, the index of its input in the batch. By default, row i has input i. */
+  parents?: ArrayLike<number>;
+  /** Anchors every row to all of these. */
+  anchors?: Inputs;
+}
+
+export interface FailOptions {
+  /** By default, what the reason's class says, or else "retry". */
+  kind?: FailKind;
+  /** Whether each tuple failed on its own account. By default, true for one tuple. */
+  alone?: boolean;
+}
+
+export interface RejectOptions {
+  id: unknown;
+  reason: unknown;
+  stream?: string;
+}
+
+interface Emit<Options> {
+  (values: readonly unknown[], options: Options & { needTaskIds: true }): Promise<number[]>;
+  (values: readonly unknown[], options?: Options): void;
+}
+
+declare class Input {
+  protected constructor();
+  readonly component: string;
+  readonly stream: string;
+  /** The task that sent it. */
+  readonly task: number;
+  readonly fields: readonly string[];
+  /** Emits a tuple that is anchored to all of this. */
+  emit: Emit<BoltEmitOptions>;
+  emitColumns(columns: readonly ArrayLike<unknown>[], options?: BoltColumnOptions): void;
+  ack(): void;
+  /** `reason` is text or an error. */
+  fail(reason?: unknown, options?: FailOptions): void;
+  /** Starts the time-out again. */
+  extend(): void;
+}
+
+export class Tuple extends Input {
+  /** Unique in this process. */
+  readonly id: number;
+  readonly values: any[];
+  /** A value, by its field's name or position. */
+  get(field: string | number): any;
+  toObject(): Record<string, any>;
+}
+
+/** Tuples of one stream that came together. */
+export class Batch extends Input {
+  readonly length: number;
+  readonly columns: any[][];
+  column(field: string | number): any[];
+  at(index: number): Tuple;
+  slice(start?: number, stop?: number): Batch;
+  [Symbol.iterator](): Iterator<Tuple>;
+}
+
+export type StateKey = null | boolean | number | bigint | string | Uint8Array | readonly StateKey[];
+
+/** A task's durable map. Keys are compared by value. */
+export interface State extends Iterable<[any, any]> {
+  /** Counts the keys each time. */
+  readonly size: number;
+  has(key: StateKey): boolean;
+  /** Changes in place to the result are saved, until the current call ends. */
+  get(key: StateKey): any;
+  /** With `ttl`, the key expires after that many seconds. */
+  set(key: StateKey, value: unknown, options?: { ttl?: number }): this;
+  delete(key: StateKey): boolean;
+  clear(): void;
+  keys(): IterableIterator<any>;
+  values(): IterableIterator<any>;
+  entries(): IterableIterator<[any, any]>;
+}
+
+declare class Component {
+  /** Serves the host. Each task gets its own instance, made with these parameters. */
+  static run<P extends unknown[]>(
+    this: new (...parameters: P) => Component,
+    ...parameters: P
+  ): void;
+  readonly conf: Record<string, any>;
+  readonly context: Context;
+  readonly taskId: number;
+  readonly componentName: string;
+  readonly state: State;
+  readonly logger: Logger;
+  log(message: unknown, level?: LogLevel): void;
+  reportError(error: unknown): void;
+  reportMetric(name: string, value: unknown): void;
+  /** Ends the whole run with status 1. */
+  abortRun(reason: unknown): never;
+
+  initialize?(conf: Record<string, any>, context: Context): Result;
+  /** Called once, at an orderly end. */
+  cleanup?(): Result;
+}
+
+export type { Component };
+
+export class Bolt extends Component {
+  /** Acks an input when its call ends well. */
+  autoAck: boolean;
+  /** Anchors `this.emit` to the input of the current call. */
+  autoAnchor: boolean;
+  /** Fails an input when its call throws. If false, the process exits. */
+  autoFail: boolean;
+  /** The most calls in flight in this process. */
+  concurrency: number;
+
+  emit: Emit<BoltEmitOptions>;
+  emitColumns(columns: readonly ArrayLike<unknown>[], options?: BoltColumnOptions): void;
+  ack(inputs: Inputs): void;
+  fail(inputs: Inputs, reason?: unknown, options?: FailOptions): void;
+  extend(inputs: Inputs): void;
+
+  process?(tuple: Tuple): Result;
+  /** In place of `process`. */
+  processColumns?(batch: Batch): Result;
+  processTick?(tick: Tuple): Result;
+  /** No more input comes until what the bolt holds is settled. */
+  flush?(): Result;
+  /** In a coordinated bolt: all tuples of the request have been acked. */
+  finishRequest?(requestId: any, tuple: Tuple): Result;
+  abortRequest?(requestId: any, tuple: Tuple): Result;
+  emitAcked?(id: any): Result;
+  emitFailed?(id: any, reason: string): Result;
+}
+
+export class Spout extends Component {
+  emit: Emit<SpoutEmitOptions>;
+  emitColumns(columns: readonly ArrayLike<unknown>[], options?: SpoutColumnOptions): void;
+  /** Sends a tuple to the dead letters. It is then acked. */
+  reject(values: readonly unknown[], options: RejectOptions): void;
+  /** Says that nothing is left to emit. A fail withdraws it. */
+  done(): void;
+
+  nextTuple?(): Result;
+  /** In place of `nextTuple`: emits up to `count` rows. */
+  nextColumns?(count: number): Result;
+  ack?(id: any): Result;
+  /** In place of `ack`. */
+  ackMany?(ids: any[]): Result;
+  fail?(id: any, reason?: string): Result;
+  activate?(): Result;
+  deactivate?(): Result;
+}
+
+/** Thrown by a bolt whose input can never succeed. */
+export class NeverRetry extends Error {}
+
+/** Thrown by a bolt when something that it needs is down. */
+export class Unavailable extends Error {}
+
+/** A custom type that has no codec here. */
+export class ExtType {
+  constructor(code: number, data: Uint8Array);
+  code: number;
+  data: Uint8Array;
+}
+
+export interface Codec<T> {
+  type: abstract new (...parameters: any[]) => T;
+  encode(value: T): Uint8Array;
+  decode(data: Uint8Array): T;
+}
+
+/** Gives a name in `topology.serializations` its class. */
+export function registerCodec<T>(name: string, codec: Codec<T>): void;

@@ -1,0 +1,134 @@
+"use strict";
+
+const { endianness } = require("node:os");
+const { ProtocolError } = require("./errors.js");
+const { packr } = require("./msgpackr.js");
+
+/** @import { Dialect, Format, Message, Sealed, StateChanges } from "./wire" */
+
+const BIG_ENDIAN = endianness() === "BE";
+
+/**
+ * @param {number[]} numbers
+ * @param {number} [base] Taken from each.
+ */
+function u32s(numbers, base = 0) {
+  const array = new Uint32Array(numbers.length);
+  for (let i = 0; i < numbers.length; i++) array[i] = numbers[i] - base;
+  const bytes = Buffer.from(array.buffer);
+  return BIG_ENDIAN ? bytes.swap32() : bytes;
+}
+
+/** @param {number[]} counts */
+function unlessAllOne(counts) {
+  return counts.every((count) => count === 1) ? undefined : u32s(counts);
+}
+
+/**
+ * The keys of an emit that give its anchors, without those that the defaults cover.
+ * @param {import("./outbox.js").Run} run
+ */
+function anchorKeys({ parents, sizes, repeats }) {
+  if (parents.length === 0) return {};
+  const base = parents.reduce((least, serial) => Math.min(least, serial));
+  const consecutive = parents.every((serial, i) => serial === base + i);
+  return {
+    base,
+    parents: consecutive ? undefined : u32s(parents, base),
+    sizes: unlessAllOne(sizes),
+    repeats: unlessAllOne(repeats),
+  };
+}
+
+/** @implements {Dialect} */
+class BatchDialect {
+  tracksBoltEmits = true;
+  /** @type {Buffer[]} */
+  #written = [];
+
+  /** @param {Format} format msgpack */
+  constructor(format) {
+    this.format = format;
+  }
+
+  /** @param {import("./unread.js").Unread} unread */
+  read(unread) {
+    const frames = [];
+    while (unread.length >= 4) {
+      const bytes = unread.peek();
+      const size = bytes.readUInt32BE(0);
+      unread.checkSize(size);
+      if (bytes.length < 4 + size) break;
+      frames.push(this.format.open(packr.unpack(bytes.subarray(4, 4 + size))));
+      unread.skip(4 + size);
+    }
+    return frames;
+  }
+
+  /** @param {Buffer} column */
+  column(column) {
+    const values = packr.unpack(column);
+    if (!Array.isArray(values)) throw new ProtocolError("a column is not a list");
+    for (let i = 0; i < values.length; i++) {
+      const value = values[i];
+      if (typeof value === "object" || typeof value === "bigint") {
+        values[i] = this.format.open(value);
+      }
+    }
+    return values;
+  }
+
+  /** @param {import("./outbox.js").Run} run */
+  emit(run) {
+    const head = {
+      type: "emit",
+      task: run.task,
+      stream: run.stream.name,
+      count: run.count,
+      ...anchorKeys(run),
+      first: run.first || undefined,
+      reject: run.reject,
+      direct: run.direct.length > 0 ? u32s(run.direct) : undefined,
+      need_task_ids: run.needTaskIds || undefined,
+    };
+    this.send(head, { columns: run.columns.map((column) => packr.pack(column)) });
+  }
+
+  /**
+   * @param {number} task
+   * @param {StateChanges} changes
+   */
+  state(task, { keys, values, expires, deleted }) {
+    /** @type {Message} */
+    const columns = { keys: packr.pack(keys), values: packr.pack(values) };
+    if (expires.some((time) => time !== null)) columns.expires = packr.pack(expires);
+    if (deleted.length > 0) columns.deleted = packr.pack(deleted);
+    this.send({ type: "state", task }, columns);
+  }
+
+  /**
+   * @param {number} task
+   * @param {string} name
+   * @param {Sealed} params
+   */
+  metric(task, name, params) {
+    this.send({ type: "metrics", task, name }, { params });
+  }
+
+  /**
+   * @param {Message} frame
+   * @param {Message} [sealed]
+   */
+  send(frame, sealed) {
+    const payload = /** @type {Buffer} */ (this.format.message(frame, sealed));
+    const length = Buffer.allocUnsafe(4);
+    length.writeUInt32BE(payload.length);
+    this.#written.push(length, payload);
+  }
+
+  drain() {
+    return Buffer.concat(this.#written.splice(0));
+  }
+}
+
+module.exports = { BatchDialect };

@@ -1,0 +1,332 @@
+"use strict";
+
+const { BadValue, ProtocolError, kindOf, reasonOf } = require("./errors.js");
+const { NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
+const { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows } = require("./tuples.js");
+
+/** @import * as api from "./api" */
+/** @import { Call } from "./calls.js" */
+/** @import { Parents } from "./outbox.js" */
+/** @import { Message } from "./wire" */
+
+const WARN = 3;
+const KINDS = ["retry", "never", "unavailable"];
+const UNDONE = "its changes to state were undone, because a call that shared them failed";
+const COORDINATION_HOOKS = new Map([
+  ["__finish", "finishRequest"],
+  ["__abort", "abortRequest"],
+]);
+
+/**
+ * The serials of the rows that have no verdict yet, which get this one.
+ * @param {Rows[]} inputs
+ */
+function takeOpen(inputs, verdict = OPEN) {
+  const serials = [];
+  for (const { arrival, start, stop } of inputs) {
+    if (arrival.first === 0) continue;
+    for (let row = start; row < stop; row++) {
+      if (arrival.verdicts[row] !== OPEN) continue;
+      arrival.verdicts[row] = verdict;
+      serials.push(arrival.first + row);
+    }
+  }
+  return serials;
+}
+
+/**
+ * @param {Rows} one
+ * @param {Rows} other
+ */
+function overlap(one, other) {
+  return one.arrival === other.arrival && one.start < other.stop && other.start < one.stop;
+}
+
+class BoltTask extends Task {
+  #warnedOfLateAnchor = false;
+
+  /** @param {Message} frame */
+  async handle(frame) {
+    if (frame.type === "tuples") await this.#receive(frame);
+    else if (frame.type === "tick") await this.#tick(frame.seconds);
+    else if (frame.type === "flush") {
+      await this.calls.fewerThan(1);
+      await this.callAlone("flush", false);
+    } else {
+      if (frame.type === "cleanup") await this.calls.fewerThan(1);
+      await super.handle(frame);
+    }
+  }
+
+  /** @param {Message} frame */
+  async #receive(frame) {
+    const { component, session, calls } = this;
+    const { comp, stream, count } = frame;
+    const fields = this.context["source->stream->fields"]?.[comp]?.[stream];
+    const arrival = new Arrival(this, frame, Array.isArray(fields) ? fields : []);
+    const batch = new Batch(arrival, 0, count);
+    try {
+      arrival.columns = frame.columns.map(session.dialect.column, session.dialect);
+      if (arrival.columns.some((column) => column.length !== count)) {
+        throw new ProtocolError(`a column does not hold ${count} values`);
+      }
+    } catch (error) {
+      this.report(error);
+      this.fail(batch, error);
+      return;
+    }
+    const coordination = COORDINATION_HOOKS.get(stream);
+    if (coordination === undefined && component.processColumns) {
+      calls.run(this, component.processColumns, batch, batch);
+      return;
+    }
+    const hook = coordination
+      ? (/** @type {Tuple} */ tuple) => component[coordination]?.(tuple.get(0), tuple)
+      : component.process;
+    for (let row = 0; (row = this.#processFrom(row, arrival, hook)) < count;) {
+      await session.pause();
+    }
+  }
+
+  /**
+   * Hands over rows until it is time to pause, and returns the next one.
+   * @param {number} row
+   * @param {Arrival} arrival
+   * @param {(tuple: Tuple) => unknown} hook
+   */
+  #processFrom(row, arrival, hook) {
+    const { calls, session } = this;
+    while (row < arrival.verdicts.length) {
+      const tuple = new Tuple(arrival, row, ++row);
+      calls.run(this, hook, tuple, tuple);
+      if (session.mustPause()) break;
+    }
+    return row;
+  }
+
+  /** @param {number} seconds */
+  async #tick(seconds) {
+    if (!this.component.processTick) return;
+    const frame = { comp: "__system", stream: "__tick", source: -1, first: 0, count: 1 };
+    const arrival = new Arrival(this, frame, ["rate_secs"]);
+    arrival.columns = [[seconds]];
+    this.calls.run(this, this.component.processTick, new Tuple(arrival, 0, 1), null);
+  }
+
+  /**
+   * @param {Message} frame
+   * @param {unknown[]} ids
+   */
+  async hear({ type, reason }, ids) {
+    await this.callForEach(type === "ack" ? "emitAcked" : "emitFailed", ids, reason);
+  }
+
+  /** What an emit through the bolt itself is anchored to. */
+  get defaultAnchor() {
+    return this.component.autoAnchor ? (this.calls.current?.input ?? null) : null;
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {api.BoltEmitOptions | undefined} options
+   * @param {Rows | null} through
+   */
+  emit(values, options = NO_OPTIONS, through) {
+    const { id, anchors } = options;
+    const inputs = anchors === undefined || anchors === null ? through : listRows(anchors);
+    const tracked = id !== undefined && id !== null;
+    if (tracked && anchors) throw new TypeError("an emit has either an id or anchors");
+    if (tracked && !this.session.dialect.tracksBoltEmits) {
+      throw new Error("a bolt can emit with an id only in the batch dialect");
+    }
+    try {
+      return this.send(values, tracked ? 0 : this.#parents(inputs), id, options);
+    } catch (error) {
+      return this.#refuse(error, inputs);
+    }
+  }
+
+  /**
+   * @param {readonly ArrayLike<unknown>[]} columns
+   * @param {api.BoltColumnOptions | undefined} options
+   * @param {Rows | null} through
+   */
+  emitColumns(columns, options = NO_OPTIONS, through) {
+    const { parents, anchors, directTask } = options;
+    const inputs = anchors ? listRows(anchors) : through;
+    try {
+      const count = countRows(columns, parents, directTask);
+      const cursor = rowCursor(columns, options);
+      if (inputs instanceof Batch) {
+        this.#emitRowByParent(count, cursor, inputs, parents);
+        return;
+      }
+      if (parents) throw new BadValue("parents index a batch, and cannot go with anchors");
+      const group = this.#parents(inputs);
+      for (let row = 0; row < count; row++) {
+        cursor.moveTo(row);
+        this.send(cursor.values, group, null, cursor.routing);
+      }
+    } catch (error) {
+      this.#refuse(error, inputs);
+    }
+  }
+
+  /**
+   * @param {number} count
+   * @param {ReturnType<typeof rowCursor>} cursor
+   * @param {Batch} batch
+   * @param {ArrayLike<number> | undefined} parents
+   */
+  #emitRowByParent(count, { values, routing, moveTo }, batch, parents) {
+    const { arrival, start, length } = batch;
+    if (!parents && count !== length && count > 0) {
+      throw new BadValue(`${count} rows came from ${length} inputs, so they need parents`);
+    }
+    for (let row = 0; row < count; row++) {
+      const index = parents ? parents[row] : row;
+      if (index >>> 0 !== index || index >= length) {
+        throw new BadValue(`parent ${index} is not a row of a batch of ${length}`);
+      }
+      moveTo(row);
+      try {
+        this.send(values, this.#serialOf(arrival, start + index), null, routing);
+      } catch (error) {
+        this.fail(batch.at(index), error);
+        // Changes to state cannot be undone for one row, so then the others are retried.
+        if (this.calls.current?.transaction) throw new Error(reasonOf(error), { cause: error });
+        this.report(error);
+      }
+    }
+  }
+
+  /**
+   * Fails what a bad emit came from, whether or not user code catches the error.
+   * @param {unknown} error
+   * @param {Rows | Rows[] | null} inputs
+   * @returns {undefined}
+   */
+  #refuse(error, inputs) {
+    const call = this.calls.current;
+    const culprits = inputs ?? call?.input;
+    if (culprits) this.fail(culprits, error);
+    if (call?.input) call.fail(error);
+    // In a timer or another callback, nothing would catch it.
+    if (call || !culprits) throw error;
+    this.report(error);
+  }
+
+  /**
+   * @param {Rows | Rows[] | null} inputs
+   * @returns {Parents}
+   */
+  #parents(inputs) {
+    if (inputs instanceof Tuple) return this.#serialOf(inputs.arrival, inputs.start);
+    if (inputs === null) return 0;
+    const serials = [];
+    for (const { arrival, start, stop } of inputs instanceof Rows ? [inputs] : inputs) {
+      for (let row = start; row < stop; row++) {
+        const serial = this.#serialOf(arrival, row);
+        if (serial !== 0) serials.push(serial);
+      }
+    }
+    return serials;
+  }
+
+  /**
+   * A row's serial, or 0 if it cannot be an anchor.
+   * @param {Arrival} arrival
+   * @param {number} row
+   */
+  #serialOf(arrival, row) {
+    if (arrival.verdicts[row] === OPEN) return arrival.first + row;
+    if (arrival.verdicts[row] === ACKED && !this.#warnedOfLateAnchor) {
+      this.#warnedOfLateAnchor = true;
+      this.log(
+        "an emit lost its anchor, which was already acked: " +
+          "await the work in process(), or set autoAck = false and ack after the emit",
+        WARN,
+      );
+    }
+    return 0;
+  }
+
+  /** @param {unknown} inputs */
+  ack(inputs) {
+    const list = listRows(inputs);
+    const serials = takeOpen(list, ACKED);
+    if (!this.store.used) {
+      for (const serial of serials) this.outbox.ack(serial);
+      return;
+    }
+    // The acks wait for this call's changes, and for those of the calls that got these tuples.
+    const call = this.calls.currentFor(this);
+    for (const other of this.calls.lingering) {
+      const { input } = other;
+      if (other !== call && other.task === this && input && list.some((x) => overlap(x, input))) {
+        other.begin().absorb(call.begin());
+      }
+    }
+    call.acks ??= [];
+    for (const serial of serials) call.acks.push(serial);
+  }
+
+  /**
+   * @param {unknown} inputs
+   * @param {unknown} [reason] Text, or an error.
+   * @param {api.FailOptions} [options]
+   */
+  fail(inputs, reason = "the bolt failed it", options = NO_OPTIONS) {
+    const { kind = kindOf(reason) } = options;
+    if (!KINDS.includes(kind)) throw new TypeError(`kind must be one of ${KINDS.join(", ")}`);
+    const list = listRows(inputs);
+    const alone = options.alone ?? (list.length === 1 && list[0].stop - list[0].start === 1);
+    this.#sendFail(takeOpen(list, FAILED), reasonOf(reason), kind, Boolean(alone));
+  }
+
+  /**
+   * @param {number[]} serials
+   * @param {string} reason
+   * @param {api.FailKind} kind
+   * @param {boolean} alone
+   */
+  #sendFail(serials, reason, kind, alone) {
+    this.outbox.verdict({ type: "fail", reason: this.outbox.clip(reason), kind, alone }, serials);
+  }
+
+  /** @param {unknown} inputs */
+  extend(inputs) {
+    this.outbox.verdict({ type: "extend" }, takeOpen(listRows(inputs)));
+  }
+
+  /**
+   * @param {Call} call
+   * @param {boolean} undone
+   */
+  conclude(call, undone) {
+    const { input, failure, acks } = call;
+    if (acks !== null && undone) {
+      this.#sendFail(acks, failure ? reasonOf(failure.error) : UNDONE, "retry", acks.length === 1);
+    } else if (acks !== null) {
+      for (const serial of acks) this.outbox.ack(serial);
+    }
+    if (failure !== null) {
+      if (!this.component.autoFail) call.vital = true;
+      else if (input) this.fail(input, failure.error ?? `${failure.error} was thrown`);
+      super.conclude(call, undone);
+    } else if (input === null) {
+      return;
+    } else if (undone) {
+      this.fail(input, UNDONE, { alone: false });
+    } else if (this.component.autoAck || COORDINATION_HOOKS.has(input.stream)) {
+      const { arrival, start, stop } = input;
+      for (let row = start; row < stop; row++) {
+        if (arrival.verdicts[row] !== OPEN) continue;
+        arrival.verdicts[row] = ACKED;
+        this.outbox.ack(arrival.first + row);
+      }
+    }
+  }
+}
+
+module.exports = { BoltTask };

@@ -1,0 +1,158 @@
+"use strict";
+// Storm's messages, in JSON or msgpack, as the batch dialect's frames.
+
+/** @import { Dialect, Format, Message, Sealed, StateChanges, Terms } from "./wire" */
+
+/** @implements {Dialect} */
+class ClassicDialect {
+  tracksBoltEmits = false;
+  #task;
+  #extended;
+  #nextSerial = 1;
+  /** @type {Map<number, unknown>} The host's id for each unsettled serial. */
+  #ids = new Map();
+  /** @type {(string | Buffer)[]} */
+  #written = [];
+
+  /**
+   * @param {Format} format
+   * @param {Terms} terms
+   */
+  constructor(format, terms) {
+    this.format = format;
+    this.#task = terms.tasks[0];
+    this.#extended = terms.accepted;
+  }
+
+  /** @param {import("./unread.js").Unread} unread */
+  read(unread) {
+    /** @type {Message[]} */
+    const frames = [];
+    for (let message; (message = this.format.take(unread)) !== undefined;) {
+      if (Array.isArray(message)) frames.push({ type: "task_ids", tasks: message });
+      else if (message.tuple === undefined) frames.push(this.#command(message));
+      else this.#addTuple(message, frames);
+    }
+    return frames;
+  }
+
+  /** @param {Message} message */
+  #command({ command: type, id, reason, keys, values, expires, deleted }) {
+    const task = this.#task;
+    if (type === "state") return { type, task, keys, values, expires, deleted };
+    if (type !== "ack" && type !== "fail") return { type, task, count: 1 };
+    const serial = Number(id);
+    return { type, ranges: [serial, serial + 1], reason };
+  }
+
+  /**
+   * @param {Message} message
+   * @param {Message[]} frames
+   */
+  #addTuple({ id, comp, stream, task: source, tuple }, frames) {
+    if (stream === "__heartbeat") {
+      frames.push({ type: "heartbeat" });
+    } else if (stream === "__tick") {
+      // Storm keeps a tick in memory until it is acked.
+      this.#write({ command: "ack", id });
+      frames.push({ type: "tick", seconds: tuple[0], silent: true });
+    } else if (stream === "__flush" || stream === "__cleanup") {
+      frames.push({ type: stream.slice(2), silent: true });
+    } else {
+      let frame = frames.at(-1);
+      if (
+        frame?.type !== "tuples" ||
+        frame.source !== source ||
+        frame.comp !== comp ||
+        frame.stream !== stream ||
+        frame.columns.length !== tuple.length
+      ) {
+        frame = { type: "tuples", task: this.#task, comp, stream, source, silent: true };
+        Object.assign(frame, { first: this.#nextSerial, count: 0, columns: tuple.map(() => []) });
+        frames.push(frame);
+      }
+      for (let i = 0; i < tuple.length; i++) frame.columns[i].push(tuple[i]);
+      frame.count++;
+      this.#ids.set(this.#nextSerial++, id);
+    }
+  }
+
+  /** @param {unknown[]} column */
+  column(column) {
+    return this.format.revive(column);
+  }
+
+  /** @param {import("./outbox.js").Run} run */
+  emit(run) {
+    let row = 0;
+    let parent = 0;
+    run.sizes.forEach((size, set) => {
+      const anchors = run.parents.slice(parent, (parent += size)).map((at) => this.#ids.get(at));
+      for (const stop = row + run.repeats[set]; row < stop; row++) {
+        const head = {
+          command: "emit",
+          stream: run.stream.name,
+          anchors: size > 0 ? anchors : undefined,
+          id: run.first ? String(run.first + row) : undefined,
+          task: run.direct[row],
+          reject: run.reject,
+          need_task_ids: run.needTaskIds,
+        };
+        this.#write(head, { tuple: this.format.list(run.columns.map((column) => column[row])) });
+      }
+    });
+  }
+
+  /**
+   * @param {number} _task
+   * @param {StateChanges} changes
+   */
+  state(_task, { keys, values, expires, deleted }) {
+    const { list } = this.format;
+    this.#write(
+      { command: "state", expires: expires.some((time) => time !== null) ? expires : undefined },
+      { keys: list(keys), values: list(values), deleted: list(deleted) },
+    );
+  }
+
+  /**
+   * @param {number} _task
+   * @param {string} name
+   * @param {Sealed} params
+   */
+  metric(_task, name, params) {
+    this.#write({ command: "metrics", name }, { params });
+  }
+
+  /** @param {Message} frame */
+  send({ type: command, count, ranges, msg, level, reason, kind, alone }) {
+    if (!this.#extended && (command === "extend" || command === "done")) return;
+    if (command === "sync") {
+      for (let i = 0; i < count; i++) this.#write({ command });
+    } else if (ranges === undefined) {
+      this.#write({ command, msg, level });
+    } else {
+      const why = this.#extended && command === "fail" ? { reason, kind, alone } : undefined;
+      for (let i = 0; i < ranges.length; i += 2) {
+        for (let serial = ranges[i]; serial < ranges[i + 1]; serial++) {
+          this.#write({ command, id: this.#ids.get(serial), ...why });
+          if (command !== "extend") this.#ids.delete(serial);
+        }
+      }
+    }
+  }
+
+  drain() {
+    return this.format.join(this.#written.splice(0));
+  }
+
+  /**
+   * @param {Message} head
+   * @param {Message} [sealed]
+   */
+  #write(head, sealed) {
+    this.#written.push(this.format.message(head, sealed));
+  }
+}
+
+module.exports = { ClassicDialect };

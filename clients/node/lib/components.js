@@ -1,0 +1,201 @@
+"use strict";
+// The classes that users extend. api.d.ts documents them.
+
+const { format } = require("node:util");
+const { BoltTask } = require("./bolt-task.js");
+const { reasonOf } = require("./errors.js");
+const { run } = require("./run.js");
+const { SpoutTask } = require("./spout-task.js");
+
+/** @import * as api from "./api" */
+/** @import { Task } from "./task.js" */
+
+const ABORT_STATUS = 78;
+const LEVELS = ["trace", "debug", "info", "warn", "error"];
+
+/** @type {(component: Component, task: Task) => void} */
+let attach;
+/** @type {(component: Component) => any} */
+let taskOf;
+
+/** @implements {api.Component} */
+class Component {
+  /** @type {Task | undefined} */
+  #attached;
+
+  static {
+    attach = (component, task) => (component.#attached = task);
+    taskOf = (component) => component.#task;
+  }
+
+  logger = /** @type {api.Logger} */ (
+    Object.fromEntries(
+      LEVELS.map((name, level) => [
+        name,
+        (/** @type {unknown[]} */ ...parts) => this.#task.log(format(...parts), level),
+      ]),
+    )
+  );
+
+  get #task() {
+    if (this.#attached) return this.#attached;
+    const { name } = this.constructor;
+    throw new Error(`${name} is not running: call ${name}.run(), and set up in initialize()`);
+  }
+
+  get conf() {
+    return this.#task.session.terms.conf;
+  }
+
+  get context() {
+    return this.#task.context;
+  }
+
+  get taskId() {
+    return this.#task.id;
+  }
+
+  get componentName() {
+    return this.#task.context.componentid;
+  }
+
+  get state() {
+    return this.#task.state;
+  }
+
+  /**
+   * @param {unknown} message
+   * @param {api.LogLevel} [level]
+   */
+  log(message, level = "info") {
+    if (!LEVELS.includes(level)) throw new TypeError(`level must be one of ${LEVELS.join(", ")}`);
+    this.#task.log(format(message), LEVELS.indexOf(level));
+  }
+
+  /** @param {unknown} error */
+  reportError(error) {
+    this.#task.report(error);
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown} value
+   */
+  reportMetric(name, value) {
+    this.#task.outbox.metric(this.taskId, String(name), value);
+  }
+
+  /**
+   * @param {unknown} reason
+   * @returns {never}
+   */
+  abortRun(reason) {
+    return this.#task.session.exit(ABORT_STATUS, reasonOf(reason));
+  }
+}
+
+/** @implements {api.Bolt} */
+class Bolt extends Component {
+  autoAck = true;
+  autoAnchor = true;
+  autoFail = true;
+  concurrency = 1;
+
+  /** @param {any[]} parameters */
+  static run(...parameters) {
+    run(roleOf(this, parameters));
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {api.BoltEmitOptions} [options]
+   */
+  emit(values, options) {
+    const task = taskOf(this);
+    return task.emit(values, options, task.defaultAnchor);
+  }
+
+  /** @type {api.Bolt["emitColumns"]} */
+  emitColumns(columns, options) {
+    const task = taskOf(this);
+    const through = options?.parents ? (task.calls.current?.input ?? null) : task.defaultAnchor;
+    task.emitColumns(columns, options, through);
+  }
+
+  /** @type {api.Bolt["ack"]} */
+  ack(inputs) {
+    taskOf(this).ack(inputs);
+  }
+
+  /** @type {api.Bolt["fail"]} */
+  fail(inputs, reason, options) {
+    taskOf(this).fail(inputs, reason, options);
+  }
+
+  /** @type {api.Bolt["extend"]} */
+  extend(inputs) {
+    taskOf(this).extend(inputs);
+  }
+}
+
+/** @implements {api.Spout} */
+class Spout extends Component {
+  /** @param {any[]} parameters */
+  static run(...parameters) {
+    run(roleOf(this, parameters));
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {api.SpoutEmitOptions} [options]
+   */
+  emit(values, options) {
+    return taskOf(this).emit(values, options);
+  }
+
+  /** @type {api.Spout["emitColumns"]} */
+  emitColumns(columns, options) {
+    taskOf(this).emitColumns(columns, options);
+  }
+
+  /** @type {api.Spout["reject"]} */
+  reject(values, options) {
+    taskOf(this).reject(values, options);
+  }
+
+  done() {
+    taskOf(this).done = true;
+  }
+}
+
+/**
+ * Checks a component's class, on the instance that its first task will use.
+ * @param {new (...parameters: any[]) => any} Class
+ * @param {unknown[]} parameters
+ * @returns {import("./run.js").Role}
+ */
+function roleOf(Class, parameters) {
+  const unused = [new Class(...parameters)];
+  const [first] = unused;
+  const isSpout = first instanceof Spout;
+  const hooks = isSpout ? ["nextTuple", "nextColumns"] : ["process", "processColumns"];
+  if (!hooks.some((hook) => typeof Reflect.get(first, hook) === "function")) {
+    throw new TypeError(`${Class.name} needs a method ${hooks.join(" or ")}`);
+  }
+  const concurrency = isSpout ? 1 : first.concurrency;
+  if (!Number.isInteger(concurrency) || concurrency < 1) {
+    throw new RangeError(`concurrency must be a whole number from 1, not ${concurrency}`);
+  }
+  return {
+    isSpout,
+    concurrency,
+    createTask(session, id) {
+      const component = unused.pop() ?? new Class(...parameters);
+      const task = new (isSpout ? SpoutTask : BoltTask)(session, id, component);
+      attach(component, task);
+      return task;
+    },
+  };
+}
+
+module.exports = { Bolt, Spout, roleOf };

@@ -1,0 +1,65 @@
+"use strict";
+// Chooses a dialect. msgpackr is loaded only for those that need it.
+
+const { ClassicDialect } = require("./classic-dialect.js");
+const { ProtocolError } = require("./errors.js");
+const { JsonFormat } = require("./json.js");
+const { MAX_FRAME_BYTES } = require("./unread.js");
+
+/** @import { Dialect, Format, Message, Terms } from "./wire" */
+
+const VERSION = 1;
+
+/**
+ * @param {string} dialect
+ * @param {Record<string, number>} [serializations]
+ * @returns {Format}
+ */
+function formatOf(dialect, serializations) {
+  if (dialect === "json") return new JsonFormat();
+  const { MsgpackFormat } = require("./msgpack.js");
+  return new MsgpackFormat(serializations);
+}
+
+/** @param {string} dialect */
+function canSpeak(dialect) {
+  if (dialect !== "batch" && dialect !== "msgpack") return dialect === "json";
+  try {
+    require.resolve("msgpackr");
+    return true;
+  } catch {
+    console.error(`anybolt-client: the ${dialect} dialect needs \`npm install msgpackr\``);
+    return false;
+  }
+}
+
+/**
+ * @param {Message} handshake
+ * @param {string} spoken The dialect that it came in.
+ * @returns {{acceptance: Message | undefined, terms: Terms, dialect: Dialect}}
+ */
+function negotiate({ conf, context, anybolt: offer }, spoken) {
+  if (!conf || !context) throw new ProtocolError("the first message is not a handshake");
+  const chosen = offer?.version >= VERSION ? offer.dialects.find(canSpeak) : undefined;
+  const accepted = chosen !== undefined;
+  const terms = {
+    conf,
+    context,
+    accepted,
+    tasks: chosen === "batch" ? offer.tasks : [context.taskid],
+    state: accepted && offer.state === true,
+    maxFrameBytes: offer?.max_frame_bytes ?? MAX_FRAME_BYTES,
+  };
+  const format = formatOf(chosen ?? spoken, conf["topology.serializations"]);
+  const dialect =
+    chosen === "batch"
+      ? new (require("./batch-dialect.js").BatchDialect)(format)
+      : new ClassicDialect(format, terms);
+  return {
+    acceptance: accepted ? { version: VERSION, dialect: chosen } : undefined,
+    terms,
+    dialect,
+  };
+}
+
+module.exports = { formatOf, negotiate };

@@ -1,0 +1,335 @@
+"use strict";
+// Gathers what user code sends, and hands it to the dialect in a safe order. No I/O.
+
+const { BadValue, badValueAt } = require("./errors.js");
+
+/** @import { Dialect, Message, Sealed, Terms } from "./wire" */
+/** @import { Store } from "./store.js" */
+
+/**
+ * @typedef {object} Stream
+ * @property {string} name
+ * @property {string[]} fields
+ * @property {Stream[]} rivals The streams that may reach the same task as this one.
+ * @property {Run | null} run The run that may still grow.
+ *
+ * @typedef {number | number[]} Parents One serial, several, or 0 for none.
+ *
+ * @typedef {object} Routing
+ * @property {string} [stream]
+ * @property {number} [directTask]
+ * @property {boolean} [needTaskIds]
+ * @property {string} [reject]
+ */
+
+/** What a frame needs beside its rows. */
+const ENVELOPE_BYTES = 256;
+/** What a row needs beside its values: a parent, a size, a repeat and a direct task. */
+const ROW_BYTES = 16;
+const RANGE_BYTES = 18;
+const FULL_BYTES = 1 << 20;
+const LONGEST_TEXT = 1 << 16;
+
+/** Rows that leave as one emit frame. */
+class Run {
+  count = 0;
+  bytes = 0;
+  /** @type {number[]} */
+  parents = [];
+  /** @type {number[]} */
+  sizes = [];
+  /** @type {number[]} */
+  repeats = [];
+  /** @type {number[]} */
+  direct = [];
+  /** @type {Parents} */
+  #lastParents = -1;
+
+  /**
+   * @param {number} task
+   * @param {Stream} stream
+   * @param {number} width
+   * @param {number} first The first row's serial, or 0 if the rows are not tracked.
+   * @param {Routing} routing
+   */
+  constructor(task, stream, width, first, routing) {
+    this.task = task;
+    this.stream = stream;
+    /** @type {Sealed[][]} */
+    this.columns = Array.from({ length: width }, () => []);
+    this.first = first;
+    this.reject = routing.reject;
+    this.needTaskIds = Boolean(routing.needTaskIds) && routing.directTask === undefined;
+  }
+
+  /** @param {Parents} parents */
+  repeatsLast(parents) {
+    const last = this.#lastParents;
+    if (parents === last) return true;
+    if (typeof parents === "number" || typeof last === "number") return false;
+    return parents.length === last.length && parents.every((serial, i) => serial === last[i]);
+  }
+
+  /** @param {Parents} parents Those of the next row. */
+  anchor(parents) {
+    if (this.repeatsLast(parents)) {
+      this.repeats[this.repeats.length - 1]++;
+      return;
+    }
+    const before = this.parents.length;
+    if (typeof parents !== "number") for (const serial of parents) this.parents.push(serial);
+    else if (parents !== 0) this.parents.push(parents);
+    this.sizes.push(this.parents.length - before);
+    this.repeats.push(1);
+    this.#lastParents = parents;
+  }
+}
+
+/**
+ * @param {number[]} ranges
+ * @param {number} serial
+ */
+function addToRanges(ranges, serial) {
+  const last = ranges.length - 1;
+  if (last > 0 && ranges[last] === serial) ranges[last]++;
+  else ranges.push(serial, serial + 1);
+}
+
+/** @param {import("./api").Context} context */
+function declaredStreams(context) {
+  /** @type {Map<string, Stream>} */
+  const streams = new Map();
+  for (const [name, fields] of Object.entries(context["stream->outputfields"] ?? {})) {
+    streams.set(name, { name, fields, rivals: [], run: null });
+  }
+  const targets = new Map(Object.entries(context["stream->target->grouping"] ?? {}));
+  const targetsOf = (/** @type {Stream} */ { name }) => Object.keys(targets.get(name) ?? {});
+  for (const stream of streams.values()) {
+    const own = new Set(targetsOf(stream));
+    stream.rivals = [...streams.values()].filter(
+      (other) => own.size === 0 || targetsOf(other).some((target) => own.has(target)),
+    );
+  }
+  return streams;
+}
+
+class Outbox {
+  #dialect;
+  #format;
+  #streams;
+  #default;
+  #onFirst;
+  #onFull;
+  #waiting = false;
+  #bytes = 0;
+  /** @type {Sealed[]} */
+  #row = [];
+  /** @type {Run[]} */
+  #runs = [];
+  /** @type {Store[]} */
+  #stores = [];
+  /** @type {Message[]} */
+  #verdicts = [];
+  /** @type {number[]} */
+  #acks = [];
+  #syncs = 0;
+
+  /**
+   * @param {Dialect} dialect
+   * @param {Terms} terms
+   * @param {() => void} onFirst Called when something starts to wait for `drain`.
+   * @param {() => void} onFull Called when much is waiting.
+   */
+  constructor(dialect, terms, onFirst, onFull) {
+    this.#dialect = dialect;
+    this.#format = dialect.format;
+    this.#streams = declaredStreams(terms.context);
+    this.#default = this.#streams.get("default");
+    this.#onFirst = onFirst;
+    this.#onFull = onFull;
+    /** The most that one frame's content may measure. */
+    this.room = terms.maxFrameBytes - ENVELOPE_BYTES;
+  }
+
+  /**
+   * Adds one row, or throws a BadValue and adds nothing.
+   * @param {number} task
+   * @param {readonly unknown[]} values
+   * @param {Parents} parents
+   * @param {number} serial 0 if the row is not tracked.
+   * @param {Routing} routing
+   */
+  emit(task, values, parents, serial, routing) {
+    const { directTask } = routing;
+    const stream = this.#streamFor(values, routing);
+    const valueBytes = this.#seal(values, stream);
+    const plain = !routing.needTaskIds && routing.reject === undefined;
+    let { run } = stream;
+    let bytes = ROW_BYTES + valueBytes;
+    const setBytes = typeof parents === "number" ? 0 : 4 * parents.length;
+    if (setBytes > 0 && !run?.repeatsLast(parents)) bytes += setBytes;
+    if (
+      run === null ||
+      !plain ||
+      run.task !== task ||
+      run.bytes + bytes > this.room ||
+      serial !== (run.first && run.first + run.count) ||
+      (directTask === undefined) !== (run.direct.length === 0)
+    ) {
+      run = new Run(task, stream, values.length, serial, routing);
+      run.bytes = setBytes + 3 * (stream.name.length + (routing.reject?.length ?? 0));
+      for (const rival of stream.rivals) rival.run = null;
+      stream.run = plain ? run : null;
+      this.#runs.push(run);
+    }
+    for (let i = 0; i < values.length; i++) run.columns[i].push(this.#row[i]);
+    if (directTask !== undefined) run.direct.push(directTask);
+    run.anchor(parents);
+    run.count++;
+    run.bytes += bytes;
+    this.#wake();
+    if ((this.#bytes += ROW_BYTES + valueBytes) > FULL_BYTES + 8 * setBytes) this.#onFull();
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {Routing} routing
+   */
+  #streamFor(values, { stream: name, directTask, reject }) {
+    const stream = name === undefined ? this.#default : this.#streams.get(name);
+    if (stream === undefined) {
+      const known = JSON.stringify([...this.#streams.keys()]);
+      throw new BadValue(`stream "${name ?? "default"}" is not declared; the streams are ${known}`);
+    }
+    const isList = Array.isArray(values);
+    if (!isList || (values.length !== stream.fields.length && reject === undefined)) {
+      const came = isList ? `${values.length} values` : "no array of values";
+      const fields = JSON.stringify(stream.fields);
+      throw new BadValue(`stream "${stream.name}" has the fields ${fields}, but got ${came}`);
+    }
+    if (directTask !== undefined && (directTask >>> 0 !== directTask || directTask === 0)) {
+      throw new BadValue(`directTask must be a task id, not ${String(directTask)}`);
+    }
+    return stream;
+  }
+
+  /**
+   * Seals the values into `#row`, and returns at least their size.
+   * @param {readonly unknown[]} values
+   * @param {Stream} stream
+   */
+  #seal(values, stream) {
+    const format = this.#format;
+    format.bytes = 0;
+    let field = 0;
+    try {
+      for (; field < values.length; field++) this.#row[field] = format.seal(values[field]);
+      if (format.bytes <= this.room) return format.bytes;
+      const sizes = values.map((_, i) => format.sizeOf(this.#row[i]));
+      field = sizes.indexOf(Math.max(...sizes));
+      return this.checkSize(sizes.reduce((sum, size) => sum + size + 6, 0));
+    } catch (error) {
+      const name = stream.fields[field] ?? field;
+      throw badValueAt(`field "${name}" of stream "${stream.name}"`, error);
+    }
+  }
+
+  /** @param {number} size */
+  checkSize(size) {
+    if (size <= this.room) return size;
+    const limit = this.room + ENVELOPE_BYTES;
+    throw new BadValue(`${size} bytes do not fit in a frame, whose limit is ${limit} bytes`);
+  }
+
+  /**
+   * Text that any frame can carry.
+   * @param {string} text
+   */
+  clip(text) {
+    return text.slice(0, Math.min(LONGEST_TEXT, this.room / 12)).toWellFormed();
+  }
+
+  /** @param {number} serial */
+  ack(serial) {
+    addToRanges(this.#acks, serial);
+    this.#wake();
+  }
+
+  /**
+   * @param {{type: "fail" | "extend"} & Message} frame
+   * @param {number[]} serials
+   */
+  verdict(frame, serials) {
+    /** @type {number[]} */
+    const ranges = [];
+    for (const serial of serials) addToRanges(ranges, serial);
+    this.#verdicts.push({ ...frame, ranges });
+    this.#wake();
+  }
+
+  /** @param {Store} store One that has its first unsent change. */
+  changed(store) {
+    this.#stores.push(store);
+    this.#wake();
+  }
+
+  sync() {
+    this.#syncs++;
+    this.#wake();
+  }
+
+  /** @param {Message} frame One that may overtake what is gathered. */
+  send(frame) {
+    this.#dialect.send(frame);
+    this.#wake();
+  }
+
+  /**
+   * @param {number} task
+   * @param {string} name
+   * @param {unknown} value
+   */
+  metric(task, name, value) {
+    const params = this.#format.seal(value);
+    this.checkSize(this.#format.sizeOf(params) + 3 * name.length);
+    this.#dialect.metric(task, name, params);
+    this.#wake();
+  }
+
+  /** Puts all that is gathered ahead of whatever comes next: emits, state, verdicts, syncs. */
+  cut() {
+    const dialect = this.#dialect;
+    for (const run of this.#runs.splice(0)) {
+      run.stream.run = null;
+      dialect.emit(run);
+    }
+    for (const store of this.#stores.splice(0)) {
+      for (const changes of store.takeChanges()) dialect.state(store.task, changes);
+    }
+    this.#verdicts.push({ type: "ack", ranges: this.#acks.splice(0) });
+    const most = 2 * Math.max(1, Math.floor(this.room / 2 / RANGE_BYTES));
+    for (const frame of this.#verdicts.splice(0)) {
+      for (let at = 0; at < frame.ranges.length; at += most) {
+        dialect.send({ ...frame, ranges: frame.ranges.slice(at, at + most) });
+      }
+    }
+    if (this.#syncs > 0) dialect.send({ type: "sync", count: this.#syncs });
+    this.#syncs = 0;
+  }
+
+  /** The bytes of all that waits. */
+  drain() {
+    this.cut();
+    this.#waiting = false;
+    this.#bytes = 0;
+    return this.#dialect.drain();
+  }
+
+  #wake() {
+    if (this.#waiting) return;
+    this.#waiting = true;
+    this.#onFirst();
+  }
+}
+
+module.exports = { Outbox, Run };

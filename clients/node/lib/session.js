@@ -1,0 +1,161 @@
+"use strict";
+// Serves the host's requests in order, after the handshake.
+
+const { setImmediate: nextTurn } = require("node:timers/promises");
+const { Calls } = require("./calls.js");
+const { Outbox } = require("./outbox.js");
+const { Roots } = require("./roots.js");
+
+/** @import { Task } from "./task.js" */
+/** @import { Dialect, Link, Message, Terms } from "./wire" */
+
+/** How long user code may run before its results are sent and the event loop gets a turn. */
+const SLICE_MS = 10;
+/** Quick calls share one look at the clock. */
+const MOST_CALLS_PER_LOOK = 16;
+const QUICK_MS = 0.1;
+/** A little is read while the component is busy, so that the end of input is seen. */
+const READ_AHEAD_BYTES = 64 << 10;
+
+class Session {
+  roots = new Roots();
+  /** @type {Map<number, Task>} */
+  tasks = new Map();
+  #link;
+  #isSpout;
+  /** @type {Message[]} */
+  #requests = [];
+  #queuedBytes = 0;
+  /** @type {Promise<void> | null} */
+  #serving = null;
+  /** @type {((tasks: number[]) => void)[]} */
+  #awaitingTaskIds = [];
+  #sliceEnd = 0;
+  #lastLook = 0;
+  #callsToLook = 0;
+
+  /**
+   * @param {Link} link
+   * @param {Dialect} dialect
+   * @param {Terms} terms
+   * @param {{isSpout: boolean, concurrency: number}} role
+   * @param {(status: number, reason?: string) => never} exit
+   */
+  constructor(link, dialect, terms, role, exit) {
+    this.#link = link;
+    this.#isSpout = role.isSpout;
+    this.dialect = dialect;
+    this.terms = terms;
+    this.exit = exit;
+    this.calls = new Calls(role.concurrency);
+    const flush = () => this.flush();
+    this.outbox = new Outbox(dialect, terms, () => setImmediate(flush), flush);
+  }
+
+  /**
+   * @param {Message[]} frames
+   * @param {number} bytes How much was read to get them.
+   */
+  receive(frames, bytes) {
+    for (const frame of frames) {
+      if (frame.type === "task_ids") this.#awaitingTaskIds.shift()?.(frame.tasks);
+      else this.#requests.push(frame);
+    }
+    if (this.#requests.length === 0) return;
+    if (this.#serving === null) {
+      this.#serving = this.#serve();
+    } else if ((this.#queuedBytes += bytes) > READ_AHEAD_BYTES) {
+      if (this.#awaitingTaskIds.length === 0) this.#link.pause();
+    }
+  }
+
+  /** @returns {Promise<number[]>} The answer to the emit just made. */
+  nextTaskIds() {
+    this.#link.resume();
+    return new Promise((resolve) => this.#awaitingTaskIds.push(resolve));
+  }
+
+  /** Waits until all that was received is served and sent. */
+  async finish() {
+    await this.#serving;
+    await this.calls.fewerThan(1);
+    this.flush();
+    await this.#link.backlog;
+  }
+
+  flush() {
+    const bytes = this.outbox.drain();
+    if (bytes.length > 0) this.#link.write(bytes);
+  }
+
+  /** Whether `pause` must be awaited before the next call. */
+  mustPause() {
+    if (this.calls.busy >= this.calls.limit) return true;
+    if (--this.#callsToLook > 0) return false;
+    const now = performance.now();
+    this.#callsToLook = now - this.#lastLook < QUICK_MS ? MOST_CALLS_PER_LOOK : 1;
+    this.#lastLook = now;
+    return now > this.#sliceEnd;
+  }
+
+  /** Waits until there is room for another call, and for its output. */
+  async pause() {
+    if (performance.now() > this.#sliceEnd) {
+      this.flush();
+      await this.#link.backlog;
+      await nextTurn();
+      this.#startSlice();
+    }
+    await this.calls.fewerThan(this.calls.limit);
+  }
+
+  #startSlice() {
+    this.#sliceEnd = performance.now() + SLICE_MS;
+    this.#callsToLook = 1;
+  }
+
+  async #serve() {
+    await this.#link.backlog;
+    this.#startSlice();
+    while (this.#requests.length > 0) {
+      this.#queuedBytes = 0;
+      this.#link.resume();
+      for (const frame of this.#requests.splice(0)) {
+        await this.#dispatch(frame);
+        if (frame.type !== "state" && !frame.silent) this.outbox.sync();
+        // The host tells which command an emit answers by its place among the syncs.
+        if (this.#isSpout) this.outbox.cut();
+      }
+    }
+    this.#serving = null;
+    this.flush();
+  }
+
+  /** @param {Message} frame */
+  async #dispatch(frame) {
+    const { type } = frame;
+    if (this.calls.busy >= this.calls.limit) await this.pause();
+    if (type === "state") {
+      const [keys, values, expires, deleted] = ["keys", "values", "expires", "deleted"].map(
+        (key) => (frame[key] ? this.dialect.column(frame[key]) : []),
+      );
+      this.#task(frame.task).store.restore(keys, values, expires, deleted);
+    } else if (type === "ack" || type === "fail") {
+      for (const [task, ids] of this.roots.take(frame.ranges)) await task.hear(frame, ids);
+    } else if (type !== "heartbeat") {
+      const addressed = type === "tuples" || type === "next";
+      for (const task of addressed ? [this.#task(frame.task)] : this.tasks.values()) {
+        await task.handle(frame);
+        if (this.mustPause()) await this.pause();
+      }
+    }
+  }
+
+  /** @param {number} id */
+  #task(id) {
+    const task = this.tasks.get(id);
+    return task ?? this.exit(1, `the host named task ${id}, which this process does not host`);
+  }
+}
+
+module.exports = { Session };

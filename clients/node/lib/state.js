@@ -1,0 +1,85 @@
+"use strict";
+
+const { inspect } = require("node:util");
+const { badValueAt } = require("./errors.js");
+const { idOf, keyOf } = require("./state-keys.js");
+const { notAValue } = require("./values.js");
+
+/** @import * as api from "./api" */
+
+/**
+ * A task's state as user code sees it: like a Map, with keys compared by value.
+ * @implements {api.State}
+ */
+class State {
+  #store;
+
+  /** @param {import("./store.js").Store} store */
+  constructor(store) {
+    this.#store = store;
+  }
+
+  get size() {
+    return this.#store.ids().length;
+  }
+
+  /** @param {unknown} key */
+  has(key) {
+    return this.#store.find(idOf(key)) !== undefined;
+  }
+
+  /**
+   * @param {unknown} key
+   * @returns {any}
+   */
+  get(key) {
+    const entry = this.#store.find(idOf(key));
+    return entry && this.#store.read(entry);
+  }
+
+  /**
+   * @param {unknown} key
+   * @param {unknown} value
+   * @param {{ttl?: number}} [options]
+   */
+  set(key, value, options) {
+    const ttl = options?.ttl;
+    if (ttl !== undefined && !(Number.isFinite(ttl) && ttl > 0)) {
+      throw new RangeError(`ttl must be a positive number of seconds, not ${inspect(ttl)}`);
+    }
+    if (value === undefined) throw badValueAt(`state key ${inspect(key)}`, notAValue(value));
+    this.#store.write(idOf(key), value, ttl);
+    return this;
+  }
+
+  /** @param {unknown} key */
+  delete(key) {
+    const entry = this.#store.find(idOf(key));
+    if (entry) this.#store.write(entry.id, undefined);
+    return entry !== undefined;
+  }
+
+  clear() {
+    for (const id of this.#store.ids()) this.#store.write(id, undefined);
+  }
+
+  /** @returns {Generator<any, void>} */
+  *keys() {
+    for (const id of this.#store.ids()) if (this.#store.find(id)) yield keyOf(id);
+  }
+
+  /** @returns {Generator<[any, any], void>} */
+  *entries() {
+    for (const key of this.keys()) yield [key, this.get(key)];
+  }
+
+  *values() {
+    for (const key of this.keys()) yield this.get(key);
+  }
+
+  [Symbol.iterator]() {
+    return this.entries();
+  }
+}
+
+module.exports = { State };

@@ -1,0 +1,267 @@
+"use strict";
+// A task's state: what is committed, what calls in flight have drafted, and what is unsent.
+
+const { isDeepStrictEqual, inspect } = require("node:util");
+const { badValueAt } = require("./errors.js");
+const { idOf, keyOf } = require("./state-keys.js");
+const { entriesOf } = require("./values.js");
+
+/** @import { Transaction } from "./calls.js" */
+/** @import { KeyId } from "./state-keys.js" */
+/** @import { Format, Sealed, StateChanges } from "./wire" */
+
+const ENTRY_BYTES = 32;
+const FIRST_SWEEP = 1024;
+
+const now = () => Date.now() / 1000;
+
+/** @param {unknown} value */
+const isMutable = (value) => typeof value === "object" && value !== null;
+
+function refuseChange() {
+  throw new TypeError(
+    "this value was saved in state by an earlier call; get it again to change it",
+  );
+}
+
+/**
+ * Makes a later change in place an error, since nothing would save it.
+ * @param {unknown} value
+ */
+function freeze(value) {
+  if (typeof value !== "object" || value === null) return;
+  const entries = Array.isArray(value) ? value.entries() : entriesOf(value);
+  if (entries === undefined) return;
+  for (const [, item] of entries) freeze(item);
+  if (value instanceof Map && Object.isExtensible(value)) {
+    const refused = { value: refuseChange };
+    Object.defineProperties(value, { set: refused, delete: refused, clear: refused });
+  }
+  Object.freeze(value);
+}
+
+/** One key. `undefined` stands for no value. */
+class Entry {
+  /** @type {Sealed} */
+  saved = undefined;
+  /** @type {number | null} */
+  expires = null;
+  /** At least the encoded size of the key and the saved value. */
+  bytes = 0;
+  unsent = false;
+  /** @type {Transaction | null} The transaction that the draft belongs to. */
+  owner = null;
+  /** @type {unknown} The very value that user code holds. */
+  draft = undefined;
+  /** @type {number | null} */
+  draftExpires = null;
+
+  /** @param {KeyId} id */
+  constructor(id) {
+    this.id = id;
+  }
+
+  get present() {
+    const drafted = this.owner !== null;
+    if ((drafted ? this.draft : this.saved) === undefined) return false;
+    const expires = drafted ? this.draftExpires : this.expires;
+    return expires === null || expires > now();
+  }
+}
+
+class Store {
+  /** Whether user code has asked for the state. */
+  used = false;
+  /** @type {Map<KeyId, Entry>} */
+  #entries = new Map();
+  /** @type {Entry[]} */
+  #unsent = [];
+  #sweepAt = FIRST_SWEEP;
+  #format;
+  #outbox;
+  #transaction;
+
+  /**
+   * @param {number} task
+   * @param {Format} format
+   * @param {import("./outbox.js").Outbox} outbox
+   * @param {() => Transaction} transaction Gives that of the current call.
+   */
+  constructor(task, format, outbox, transaction) {
+    this.task = task;
+    this.#format = format;
+    this.#outbox = outbox;
+    this.#transaction = transaction;
+  }
+
+  /**
+   * @param {unknown[]} keys
+   * @param {unknown[]} values
+   * @param {(number | null)[]} expires
+   * @param {unknown[]} deleted
+   */
+  restore(keys, values, expires, deleted) {
+    keys.forEach((key, i) => {
+      const entry = new Entry(idOf(key));
+      entry.saved = this.#format.seal(values[i]);
+      entry.expires = expires[i] ?? null;
+      this.#entries.set(entry.id, entry);
+    });
+    for (const key of deleted) this.#entries.delete(idOf(key));
+  }
+
+  /**
+   * The key's entry, if it has a value.
+   * @param {KeyId} id
+   */
+  find(id) {
+    const entry = this.#entries.get(id);
+    if (entry === undefined) return undefined;
+    if (entry.owner !== null) this.#claim(entry);
+    return entry.present ? entry : undefined;
+  }
+
+  /** @param {Entry} entry One that `find` returned. */
+  read(entry) {
+    if (entry.owner !== null) return entry.draft;
+    const value = this.#format.open(entry.saved);
+    if (isMutable(value)) {
+      this.#claim(entry);
+      entry.draft = value;
+      entry.draftExpires = entry.expires;
+    }
+    return value;
+  }
+
+  /**
+   * @param {KeyId} id
+   * @param {unknown} value `undefined` deletes the key.
+   * @param {number} [ttl]
+   */
+  write(id, value, ttl) {
+    let entry = this.#entries.get(id);
+    if (entry === undefined) {
+      if (this.#entries.size >= this.#sweepAt) this.#sweep();
+      this.#entries.set(id, (entry = new Entry(id)));
+    }
+    this.#claim(entry);
+    // What was frozen by an earlier call may be changed again under this key.
+    const frozen = isMutable(value) && Object.isFrozen(value);
+    entry.draft = frozen ? this.#format.open(this.#format.seal(value)) : value;
+    entry.draftExpires = ttl === undefined ? null : now() + ttl;
+  }
+
+  /** The ids that have a value now. */
+  ids() {
+    return [...this.#entries.keys()].filter((id) => this.find(id) !== undefined);
+  }
+
+  /**
+   * Keeps or undoes a transaction's drafts.
+   * @param {Transaction} transaction
+   * @param {boolean} failed
+   * @returns {boolean} False if any were undone.
+   */
+  settle({ entries, calls }, failed) {
+    /** @type {Sealed[]} */
+    const sealed = [];
+    try {
+      if (!failed) for (const entry of entries) sealed.push(this.#sealDraft(entry));
+    } catch (error) {
+      failed = true;
+      // Among several calls the culprit is unknown, so none may become a dead letter for it.
+      const shared = new Error("a call that shared state could not save it", { cause: error });
+      for (const call of calls) call.fail(calls.length === 1 ? error : shared);
+    }
+    for (let i = 0; i < entries.length; i++) {
+      const entry = entries[i];
+      if (!failed) this.#save(entry, sealed[i]);
+      entry.owner = null;
+      entry.draft = undefined;
+      if (entry.saved === undefined && !entry.unsent) this.#entries.delete(entry.id);
+    }
+    return !failed || entries.length === 0;
+  }
+
+  /** The changes since the last call, in parts that each fit in a frame. */
+  takeChanges() {
+    /** @type {StateChanges[]} */
+    const parts = [];
+    let bytes = Infinity;
+    for (const entry of this.#unsent.splice(0)) {
+      if ((bytes += entry.bytes) > this.#outbox.room) {
+        parts.push({ keys: [], values: [], expires: [], deleted: [] });
+        bytes = entry.bytes;
+      }
+      const part = parts[parts.length - 1];
+      const key = this.#format.seal(keyOf(entry.id));
+      entry.unsent = false;
+      if (entry.saved === undefined) {
+        part.deleted.push(key);
+        if (entry.owner === null) this.#entries.delete(entry.id);
+      } else {
+        part.keys.push(key);
+        part.values.push(entry.saved);
+        part.expires.push(entry.expires);
+      }
+    }
+    return parts;
+  }
+
+  /** @param {Entry} entry */
+  #claim(entry) {
+    const transaction = this.#transaction();
+    if (entry.owner !== null) {
+      entry.owner.absorb(transaction);
+    } else {
+      entry.owner = transaction;
+      transaction.entries.push(entry);
+    }
+  }
+
+  /** @param {Entry} entry */
+  #sealDraft(entry) {
+    const format = this.#format;
+    try {
+      format.bytes = ENTRY_BYTES;
+      const key = format.seal(keyOf(entry.id));
+      const value = entry.draft === undefined ? undefined : format.seal(entry.draft);
+      if (format.bytes > this.#outbox.room) {
+        this.#outbox.checkSize(ENTRY_BYTES + format.sizeOf(format.list([key, value ?? null])));
+      }
+      // The draft may yet be undone, so the size must go on covering the saved value.
+      entry.bytes = entry.unsent ? Math.max(entry.bytes, format.bytes) : format.bytes;
+      return value;
+    } catch (error) {
+      throw badValueAt(`state key ${inspect(keyOf(entry.id), { maxStringLength: 80 })}`, error);
+    }
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {Sealed} sealed
+   */
+  #save(entry, sealed) {
+    freeze(entry.draft);
+    const same = isMutable(sealed)
+      ? isDeepStrictEqual(sealed, entry.saved)
+      : sealed === entry.saved;
+    if (same && entry.expires === entry.draftExpires) return;
+    entry.saved = sealed;
+    entry.expires = entry.draftExpires;
+    if (!entry.unsent) {
+      entry.unsent = true;
+      if (this.#unsent.push(entry) === 1) this.#outbox.changed(this);
+    }
+  }
+
+  /** Frees expired keys each time that the state has doubled. The host forgets them by itself. */
+  #sweep() {
+    for (const [id, entry] of this.#entries) {
+      if (entry.owner === null && !entry.unsent && !entry.present) this.#entries.delete(id);
+    }
+    this.#sweepAt = Math.max(FIRST_SWEEP, 2 * this.#entries.size);
+  }
+}
+
+module.exports = { Entry, Store };

@@ -1,0 +1,190 @@
+"use strict";
+// What a spout's task and a bolt's task have in common.
+
+const { inspect } = require("node:util");
+const { BadValue } = require("./errors.js");
+const { State } = require("./state.js");
+const { Store } = require("./store.js");
+const { FAILED } = require("./tuples.js");
+
+/** @import { Call } from "./calls.js" */
+/** @import { Parents, Routing } from "./outbox.js" */
+/** @import { Session } from "./session.js" */
+/** @import { Message } from "./wire" */
+
+const CRASH_STATUS = 1;
+
+/** @type {any} */
+const NO_OPTIONS = Object.freeze({});
+
+class Task {
+  /** Rows emitted so far. */
+  emitted = 0;
+  #state;
+
+  /**
+   * @param {Session} session
+   * @param {number} id
+   * @param {any} component The user's instance.
+   */
+  constructor(session, id, component) {
+    this.session = session;
+    this.outbox = session.outbox;
+    this.calls = session.calls;
+    this.id = id;
+    this.component = component;
+    this.context = { ...session.terms.context, taskid: id };
+    const transaction = () => this.calls.currentFor(this).begin();
+    this.store = new Store(id, session.dialect.format, this.outbox, transaction);
+    this.#state = new State(this.store);
+  }
+
+  get state() {
+    if (!this.session.terms.state) {
+      throw new Error(
+        "this component may not keep state: run it under anybolt, " +
+          "with a top-level `state: DIR` in the topology file",
+      );
+    }
+    this.store.used = true;
+    return this.#state;
+  }
+
+  /**
+   * Serves one request.
+   * @param {Message} frame
+   */
+  async handle(frame) {
+    if (frame.type === "start") {
+      await this.callAlone("initialize", true, this.session.terms.conf, this.context);
+    } else if (frame.type === "cleanup") {
+      await this.callAlone("cleanup", true);
+    }
+  }
+
+  /**
+   * Hands user code the host's verdict on tracked emits.
+   * @param {Message} _frame
+   * @param {unknown[]} _ids
+   */
+  async hear(_frame, _ids) {}
+
+  /**
+   * Calls a hook, if the component has it, with nothing else in flight.
+   * @param {string} name
+   * @param {boolean} vital
+   * @param {unknown[]} parameters
+   */
+  async callAlone(name, vital, ...parameters) {
+    if (this.component[name] === undefined) return;
+    await this.calls.fewerThan(1);
+    this.calls.run(this, () => this.component[name](...parameters), undefined, null, vital);
+    await this.calls.fewerThan(1);
+  }
+
+  /**
+   * Calls a hook once for each id, if the component has it.
+   * @param {string} name
+   * @param {unknown[]} ids
+   * @param {string} [reason]
+   */
+  async callForEach(name, ids, reason) {
+    if (this.component[name] === undefined) return;
+    const hook = (/** @type {unknown} */ id) => this.component[name](id, reason);
+    for (const id of ids) {
+      this.calls.run(this, hook, id, null, true);
+      if (this.session.mustPause()) await this.session.pause();
+    }
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {Parents} parents
+   * @param {unknown} id What user code calls the row, if it is tracked.
+   * @param {Routing} routing
+   * @returns {Promise<number[]> | undefined}
+   */
+  send(values, parents, id, routing) {
+    const { session } = this;
+    const tracked = id !== undefined && id !== null;
+    this.outbox.emit(this.id, values, parents, tracked ? session.roots.nextSerial : 0, routing);
+    if (tracked) session.roots.add(this, id);
+    this.emitted++;
+    if (!routing.needTaskIds) return undefined;
+    const { directTask } = routing;
+    return directTask === undefined ? session.nextTaskIds() : Promise.resolve([directTask]);
+  }
+
+  /** @param {unknown} error */
+  report(error) {
+    const msg = this.outbox.clip(typeof error === "string" ? error : inspect(error));
+    this.outbox.send({ type: "error", task: this.id, msg });
+  }
+
+  /**
+   * @param {string} text
+   * @param {number} level
+   */
+  log(text, level) {
+    this.outbox.send({ type: "log", task: this.id, msg: this.outbox.clip(text), level });
+  }
+
+  /**
+   * Whether a call's changes to state must be undone.
+   * @param {Call} call
+   */
+  hasFailed({ failure, input }) {
+    if (failure !== null || input === null) return failure !== null;
+    for (let row = input.start; row < input.stop; row++) {
+      if (input.arrival.verdicts[row] !== FAILED) return false;
+    }
+    return true;
+  }
+
+  /**
+   * Acts on a call that is final.
+   * @param {Call} call
+   * @param {boolean} _undone Whether its changes to state were undone.
+   */
+  conclude({ failure, vital }, _undone) {
+    if (failure === null) return;
+    this.report(failure.error);
+    if (vital) this.session.exit(CRASH_STATUS, inspect(failure.error));
+  }
+}
+
+/**
+ * The number of rows in columns, and in the lists that go with them.
+ * @param {readonly ArrayLike<unknown>[]} columns
+ * @param {unknown[]} perRow Each counts only if it is a list.
+ */
+function countRows(columns, ...perRow) {
+  const isList = (/** @type {unknown} */ list) => Array.isArray(list) || ArrayBuffer.isView(list);
+  if (!Array.isArray(columns) || !columns.every(isList)) {
+    throw new BadValue("emitColumns takes an array that holds one array for each field");
+  }
+  const lengths = [...columns, ...perRow.filter(isList)].map((list) => list.length);
+  if (lengths.some((length) => length !== lengths[0])) {
+    throw new BadValue(`the columns and lists of an emit differ in length: ${lengths.join(", ")}`);
+  }
+  return lengths[0] ?? 0;
+}
+
+/**
+ * Gives the rows of columns one at a time, with their routing. Both are reused.
+ * @param {readonly ArrayLike<unknown>[]} columns
+ * @param {import("./api").ColumnOptions} options
+ */
+function rowCursor(columns, { stream, directTask }) {
+  const values = columns.map(() => /** @type {unknown} */ (null));
+  /** @type {Routing} */
+  const routing = { stream, directTask: undefined };
+  /** @param {number} row */
+  const moveTo = (row) => {
+    for (let field = 0; field < values.length; field++) values[field] = columns[field][row];
+    routing.directTask = typeof directTask === "object" ? directTask[row] : directTask;
+  };
+  return { values, routing, moveTo };
+}
+
+module.exports = { CRASH_STATUS, NO_OPTIONS, Task, countRows, rowCursor };

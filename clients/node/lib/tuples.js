@@ -1,0 +1,187 @@
+"use strict";
+// A bolt's input: tuples and batches are views of the rows that came in one frame.
+
+const { inspect } = require("node:util");
+
+/** @import * as api from "./api" */
+/** @import { BoltTask } from "./bolt-task.js" */
+
+const OPEN = 0;
+const ACKED = 1;
+const FAILED = 2;
+
+class Arrival {
+  /**
+   * @param {BoltTask} receiver
+   * @param {import("./wire").Message} frame
+   * @param {string[]} fields
+   */
+  constructor(receiver, frame, fields) {
+    this.receiver = receiver;
+    /** @type {string} */
+    this.component = frame.comp;
+    /** @type {string} */
+    this.stream = frame.stream;
+    /** @type {number} */
+    this.source = frame.source;
+    /** @type {number} The first row's serial, or 0 for a tick, which has none. */
+    this.first = frame.first;
+    this.fields = fields;
+    /** @type {any[][]} */
+    this.columns = [];
+    this.verdicts = new Uint8Array(frame.count);
+  }
+
+  /** @param {string | number} field */
+  column(field) {
+    const column = this.columns[typeof field === "number" ? field : this.fields.indexOf(field)];
+    if (column !== undefined) return column;
+    const source = `stream "${this.stream}" of "${this.component}"`;
+    const fields = JSON.stringify(this.fields);
+    throw new RangeError(`${source} has no field ${JSON.stringify(field)}; it has ${fields}`);
+  }
+}
+
+/** The rows of an arrival from `start` up to `stop`. */
+class Rows {
+  /**
+   * @param {Arrival} arrival
+   * @param {number} start
+   * @param {number} stop
+   */
+  constructor(arrival, start, stop) {
+    this.arrival = arrival;
+    this.start = start;
+    this.stop = stop;
+  }
+
+  get component() {
+    return this.arrival.component;
+  }
+
+  get stream() {
+    return this.arrival.stream;
+  }
+
+  get task() {
+    return this.arrival.source;
+  }
+
+  get fields() {
+    return this.arrival.fields;
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {api.BoltEmitOptions} [options]
+   * @returns {any}
+   */
+  emit(values, options) {
+    return this.arrival.receiver.emit(values, options, this);
+  }
+
+  /**
+   * @param {readonly ArrayLike<unknown>[]} columns
+   * @param {api.BoltColumnOptions} [options]
+   */
+  emitColumns(columns, options) {
+    this.arrival.receiver.emitColumns(columns, options, this);
+  }
+
+  ack() {
+    this.arrival.receiver.ack(this);
+  }
+
+  /**
+   * @param {unknown} [reason]
+   * @param {api.FailOptions} [options]
+   */
+  fail(reason, options) {
+    this.arrival.receiver.fail(this, reason, options);
+  }
+
+  extend() {
+    this.arrival.receiver.extend(this);
+  }
+}
+
+/** @implements {api.Tuple} */
+class Tuple extends Rows {
+  /** @type {any[] | undefined} */
+  #values;
+
+  get id() {
+    return this.arrival.first + this.start;
+  }
+
+  get values() {
+    return (this.#values ??= this.arrival.columns.map((column) => column[this.start]));
+  }
+
+  /** @param {string | number} field */
+  get(field) {
+    return this.arrival.column(field)[this.start];
+  }
+
+  toObject() {
+    return Object.fromEntries(this.fields.map((field, i) => [field, this.values[i]]));
+  }
+
+  [inspect.custom]() {
+    return { component: this.component, stream: this.stream, values: this.values };
+  }
+}
+
+/** @implements {api.Batch} */
+class Batch extends Rows {
+  get length() {
+    return this.stop - this.start;
+  }
+
+  get columns() {
+    return this.arrival.columns.map((_, field) => this.column(field));
+  }
+
+  /** @param {string | number} field */
+  column(field) {
+    return this.arrival.column(field).slice(this.start, this.stop);
+  }
+
+  /** @param {number} index */
+  at(index) {
+    const row = index < 0 ? this.stop + index : this.start + index;
+    if (!(Number.isInteger(row) && row >= this.start && row < this.stop)) {
+      throw new RangeError(`a batch of ${this.length} has no row ${index}`);
+    }
+    return new Tuple(this.arrival, row, row + 1);
+  }
+
+  slice(start = 0, stop = this.length) {
+    const [from, to] = [start, stop].map((index) =>
+      index < 0 ? Math.max(this.start, this.stop + index) : Math.min(this.stop, this.start + index),
+    );
+    return new Batch(this.arrival, from, Math.max(from, to));
+  }
+
+  *[Symbol.iterator]() {
+    for (let row = this.start; row < this.stop; row++) yield new Tuple(this.arrival, row, row + 1);
+  }
+
+  [inspect.custom]() {
+    return { component: this.component, stream: this.stream, columns: this.columns };
+  }
+}
+
+/**
+ * @param {unknown} inputs A tuple, a batch, or an iterable of them.
+ * @returns {Rows[]}
+ */
+function listRows(inputs) {
+  const list = inputs instanceof Rows ? [inputs] : Array.from(Object(inputs));
+  if (Symbol.iterator in Object(inputs) || inputs instanceof Rows) {
+    if (list.every((rows) => rows instanceof Rows)) return list;
+  }
+  throw new TypeError(`expected a tuple, a batch or an iterable of them, not ${inspect(inputs)}`);
+}
+
+module.exports = { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows };

@@ -1,0 +1,83 @@
+"use strict";
+// What counts as a tuple value, whatever the format.
+
+const { types } = require("node:util");
+const { BadValue } = require("./errors.js");
+
+const MAX_DEPTH = 200;
+
+/** A custom type that has no codec here. Emitting it passes it on unchanged. */
+class ExtType {
+  /**
+   * @param {number} code
+   * @param {Uint8Array} data
+   */
+  constructor(code, data) {
+    if (!Number.isInteger(code) || code < -128 || code > 127 || !types.isUint8Array(data)) {
+      throw new TypeError("an ExtType takes a code from -128 to 127, and bytes");
+    }
+    this.code = code;
+    this.data = data;
+  }
+}
+
+/** @type {Map<string, import("./api").Codec<any>>} */
+const codecs = new Map();
+
+/** @type {typeof import("./api").registerCodec} */
+function registerCodec(name, codec) {
+  if (![codec?.type, codec?.encode, codec?.decode].every((part) => typeof part === "function")) {
+    throw new TypeError(`the codec "${name}" needs a class as type, and encode and decode`);
+  }
+  codecs.set(name, codec);
+}
+
+/** @param {object} value */
+function codecNameOf(value) {
+  for (const [name, codec] of codecs) if (value instanceof codec.type) return name;
+  return undefined;
+}
+
+/**
+ * @param {object} value
+ * @returns {Iterable<[unknown, unknown]> | undefined} Nothing, unless the value is a map.
+ */
+function entriesOf(value) {
+  if (value instanceof Map) return value;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || prototype === Object.prototype ? Object.entries(value) : undefined;
+}
+
+/** @param {number} depth How many lists and maps are around a list or a map. */
+function checkDepth(depth) {
+  if (depth >= MAX_DEPTH) {
+    throw new BadValue(`it holds a cycle, or nests more than ${MAX_DEPTH} levels deep`);
+  }
+}
+
+/** @param {unknown} value */
+function notAValue(value) {
+  if (value === undefined) return new BadValue("undefined is not a tuple value; use null");
+  const type = typeof value === "object" ? value?.constructor?.name || "object" : typeof value;
+  return new BadValue(`a value of type ${type} is not a tuple value`);
+}
+
+/**
+ * An integer as a number, if that is exact.
+ * @param {bigint} value
+ */
+function narrow(value) {
+  const number = Number(value);
+  return Number.isSafeInteger(number) ? number : value;
+}
+
+module.exports = {
+  ExtType,
+  checkDepth,
+  codecNameOf,
+  codecs,
+  entriesOf,
+  narrow,
+  notAValue,
+  registerCodec,
+};
