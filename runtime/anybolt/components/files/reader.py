@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from anybolt.components.files.cursor import Cursor
@@ -24,11 +23,9 @@ class ReadError(Exception):
     """Reading cannot go on. The message is for the user."""
 
 
-@dataclass
-class Rows:
+class Rows(NamedTuple):
     columns: Columns
     ids: Sequence[int]
-    describe: Callable[[int], str]  # an id's file and line
 
 
 class Rejected(NamedTuple):
@@ -113,7 +110,7 @@ class Reader:
         if self._taken >= len(piece.ids):
             self._ready.popleft()
             self._taken = 0
-        return Rows([column[part] for column in piece.columns], piece.ids[part], piece.describe)
+        return Rows([column[part] for column in piece.columns], piece.ids[part])
 
     def _read(self) -> bool:
         """Read once from the files and from each pipe. False if none had anything."""
@@ -162,9 +159,7 @@ class Reader:
         parsed = self._parser.parse(block, file)
         if parsed.rows:
             row_ids = ids if len(parsed.rows) == len(ids) else [ids[row] for row in parsed.rows]
-            self._ready.append(
-                Rows(parsed.columns, row_ids, lambda i: f"{file}, {block.describe(i - ids.start)}")
-            )
+            self._ready.append(Rows(parsed.columns, row_ids))
         self._ready.extend(Rejected(values, ids[i], why) for i, values, why in parsed.rejected)
         self.ack([ids[index] for index in parsed.skipped])
 

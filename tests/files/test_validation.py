@@ -1,0 +1,72 @@
+import json
+import os
+
+import pytest
+
+from anybolt.topology.builtins.files import READ_FILE, ReadOptions
+from anybolt.topology.loader import load_topology
+from anybolt.topology.problems import TopologyError
+
+
+@pytest.fixture
+def load(tmp_path):
+    (tmp_path / "in.txt").write_text("a\n")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "link").symlink_to("in.txt")
+
+    def load(read, write=None, **spout):
+        sink = {"use": "write_file", "with": write or {"path": "out"}, "inputs": [{"from": "s"}]}
+        source = {"use": "read_file", "with": {"path": "in.txt"} | read, **spout}
+        topology = {"name": "t", "spouts": {"s": source}, "bolts": {"sink": sink}}
+        (tmp_path / "t.yaml").write_text(json.dumps(topology))
+        return load_topology(tmp_path / "t.yaml")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("read", "write", "message"),
+    [
+        ({"path": "gone.txt"}, None, "no file matches gone.txt"),
+        ({"path": ["in.txt", "*.csv"]}, None, "no file matches *.csv"),
+        ({"path": "folder"}, None, "use a glob such as folder/*"),
+        ({"format": "jsonl"}, None, "needs `fields"),
+        ({"start": "end"}, None, "add `follow: true`"),
+        ({"format": "dead_letters", "follow": True}, None, "for ever"),
+        ({}, {"path": "folder"}, "is a directory"),
+        ({}, {"path": "out", "fields": ["word"]}, "s has no field 'word'"),
+        ({}, {"path": "./in.txt"}, "s would read what is written"),
+        ({}, {"path": "link"}, "s would read what is written"),
+        ({"path": "*.txt"}, {"path": "new.txt"}, "s would read what is written"),
+        ({"path": "**/*.txt"}, {"path": "a/b/new.txt"}, "s would read what is written"),
+    ],
+)
+def test_mistakes_are_found_before_anything_starts(load, read, write, message):
+    with pytest.raises(TopologyError) as error:
+        load(read, write)
+    assert message in str(error.value)
+
+
+def test_lines_have_only_their_three_fields(load):
+    with pytest.raises(TopologyError, match="no field 'word'"):
+        load({}, fields=["word"])
+
+
+@pytest.mark.parametrize("output", ["folder/new.txt", ".new.txt", "new.jsonl"])
+def test_an_output_that_the_glob_misses_and_a_file_yet_to_come_are_fine(load, output):
+    topology = load({"path": ["*.txt", "later.log"], "follow": True}, {"path": output})
+    assert topology.components["s"].streams == {"default": ("line",)}
+
+
+def test_dead_letters_bring_their_fields(load, tmp_path):
+    letters = [{"fields": ["x"], "rejected": True}, {"fields": ["a", "b"]}]
+    (tmp_path / "dead").write_text("".join(json.dumps({"spout": "s"} | x) + "\n" for x in letters))
+    topology = load({"path": "dead", "format": "dead_letters"})
+    assert topology.components["s"].streams == {"default": ("a", "b")}
+
+
+def test_only_pipes_are_irreplaceable(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "file").touch()
+    why = [READ_FILE.irreplaceable(ReadOptions(p), str(tmp_path)) for p in ("-", "fifo", "file")]
+    assert list(map(bool, why)) == [True, True, False]
