@@ -213,7 +213,9 @@ def _pull(ties: dict[str, float], homes: dict[str, list[int]], room: Counts) -> 
             np.add.at(pull, homes[other], weight / len(homes[other]))
         else:
             to_come = max(to_come, weight)
-    return pull + to_come * (room > 1)  # a neighbour still to come needs a place too
+    if to_come > max((ties[other] for other in ties if homes[other]), default=0):
+        pull += to_come * (room > 1)  # the heaviest neighbour will need a place too
+    return pull
 
 
 def _deal(

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from anybolt.topology.builtins import NAMES, builtin
-from anybolt.topology.builtins.spec import Surroundings
+from anybolt.topology.builtins.spec import Builtin, Surroundings
 from anybolt.topology.definition import BoltEntry
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
@@ -66,21 +66,14 @@ def apply_builtin(
     options = conform(given, spec.options, with_keys, report) if isinstance(given, dict) else {}
     component = replace(component, options=options)
     around = _surroundings(component, topology, report)
-    if around is None or report.troubled(*with_keys) or report.troubled(*keys, "use"):
+    inputs_known = all((i.source, i.stream) in around.input_fields for i in component.inputs)
+    inputs_known &= bool(component.inputs) or component.role == "spout"
+    sound = not any(report.troubled(*keys, key) for key in ("with", "use", "fields", "streams"))
+    # A script's options can be judged without its inputs; a join's, for one, cannot.
+    if sound and (inputs_known or name == "script"):
+        component = _check_options(spec, around, natural(written.get("stateless")), report)
+    if not sound or not inputs_known:
         report.excuse((*keys, "streams"))
-    else:
-        try:
-            typed = msgspec.convert(options, spec.options)
-        except msgspec.ValidationError as error:
-            report.add(with_keys, f"{error}.")
-            report.excuse((*keys, "streams"))
-        else:
-            for key, message in spec.check(typed, around):
-                is_option = key.partition(".")[0] in written_keys(spec.options)
-                report.add((*with_keys, key) if is_option else (*keys, key), message)
-            component = replace(component, streams=spec.streams(typed, around))
-            if natural(written.get("stateless")) is None:
-                component = replace(component, stateless=spec.stateless(typed))
     if spec.has_secrets:
         report.problems[known:] = [
             problem._replace(message=variables.conceal(problem.message, with_keys))
@@ -89,17 +82,42 @@ def apply_builtin(
     return component, spec.has_secrets
 
 
-def _surroundings(component: Component, topology: Topology, report: Report) -> Surroundings | None:
-    """None if what the built-in would be checked against is itself wrong."""
+def _check_options(
+    spec: Builtin, around: Surroundings, stateless: Any, report: Report
+) -> Component:
+    component, keys = around.component, keys_of(around.component)
+    try:
+        options = msgspec.convert(component.options, spec.options)
+    except msgspec.ValidationError as error:
+        report.add((*keys, "with"), f"{error}.")
+        report.excuse((*keys, "streams"))
+        return component
+    for key, message in spec.check(options, around):
+        is_option = key.partition(".")[0] in written_keys(spec.options)
+        report.add((*keys, "with", key) if is_option else (*keys, key), message)
+    return replace(
+        component,
+        streams=spec.streams(options, around),
+        stateless=spec.stateless(options) if stateless is None else component.stateless,
+    )
+
+
+def _surroundings(component: Component, topology: Topology, report: Report) -> Surroundings:
+    """Inputs that are themselves wrong are left out."""
     input_fields = {}
-    for subscription in component.inputs:
-        source = topology.components.get(subscription.source)
-        if not source or streams_in_doubt(source, report):
-            return None
-        if subscription.stream not in source.streams:
-            return None
-        input_fields[source.name, subscription.stream] = source.streams[subscription.stream]
-    if streams_in_doubt(component, report) or (component.role == "bolt" and not input_fields):
-        return None
-    directory = str(Path(topology.directory, component.cwd))
-    return Surroundings(component, input_fields, directory, topology.state is not None)
+    for each in component.inputs:
+        source = topology.components.get(each.source)
+        if source and each.stream in source.streams and not streams_in_doubt(source, report):
+            input_fields[source.name, each.stream] = source.streams[each.stream]
+
+    def directory(owner: Component) -> str:
+        return str(Path(topology.directory, owner.cwd))
+
+    feeders, upstream = {each.source for each in component.inputs}, []
+    for other in reversed(topology.components.values()):
+        if other.name in feeders:
+            feeders.update(each.source for each in other.inputs)
+            if not report.troubled(*keys_of(other)):
+                upstream.append((other, directory(other)))
+    has_state = topology.state is not None
+    return Surroundings(component, input_fields, directory(component), has_state, upstream[::-1])

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from anybolt.topology.problems import Keys, Place, Problem, Report, TopologyError
+from anybolt.topology.problems import Keys, Place, Report, TopologyError, refusal
 
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 64
@@ -30,9 +30,10 @@ class Scalar:
     text: str  # what it means where text is wanted
     value: Any  # what it means where any type will do
     template: str | None = None  # as written, if variables were put into it
+    quoted: bool = False
 
 
-def _plain_value(text: str) -> Any:
+def plain_value(text: str) -> Any:
     """YAML 1.2's types, but `007` is text: as a number it would lose its zeros."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
@@ -50,9 +51,9 @@ def read_document(path: Path) -> tuple[Any, Report]:
         with path.open("rb") as stream:
             source = stream.read(MAX_BYTES + 1)
     except OSError as error:
-        raise _refusal(Place(file), f"cannot be read: {error.strerror}.") from None
+        raise refusal(Place(file), f"cannot be read: {error.strerror}.") from None
     if len(source) > MAX_BYTES:
-        raise _refusal(Place(file), f"is over {MAX_BYTES >> 20} MiB, too large for a topology.")
+        raise refusal(Place(file), f"is over {MAX_BYTES >> 20} MiB, too large for a topology.")
     reader = _Reader(file, yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     try:
         return reader.document(), reader.report
@@ -60,11 +61,7 @@ def read_document(path: Path) -> tuple[Any, Report]:
         raise _syntax_error(file, source, error) from None
     except yaml.reader.ReaderError as error:
         place = Place(file, source.count(b"\n", 0, error.position) + 1)
-        raise _refusal(place, f"is not text ({error.reason}). Save it as UTF-8.") from None
-
-
-def _refusal(place: Place, message: str) -> TopologyError:
-    return TopologyError([Problem(place, message)])
+        raise refusal(place, f"is not text ({error.reason}). Save it as UTF-8.") from None
 
 
 def _syntax_error(file: str, source: bytes, error: yaml.MarkedYAMLError) -> TopologyError:
@@ -79,7 +76,7 @@ def _syntax_error(file: str, source: bytes, error: yaml.MarkedYAMLError) -> Topo
         message += '. Inside {…} or […], put a variable in quotes: "${NAME}"'
     elif "mapping values" in message:
         message += ". Check the indentation, and put a value that holds `: ` in quotes"
-    return _refusal(Place(file, number + 1), message + ".")
+    return refusal(Place(file, number + 1), message + ".")
 
 
 class _Reader:
@@ -98,10 +95,10 @@ class _Reader:
                 if value == Scalar("", None):
                     continue
                 if documents:
-                    raise _refusal(self.place(event), "starts a second document. Keep one a file.")
+                    raise refusal(self.place(event), "starts a second document. Keep one a file.")
                 documents.append(value)
         if not documents:
-            raise _refusal(Place(self.file), "is empty. A topology has `spouts` and `bolts`.")
+            raise refusal(Place(self.file), "is empty. A topology has `spouts` and `bolts`.")
         return documents[0]
 
     def place(self, event: Any) -> Place:
@@ -110,17 +107,17 @@ class _Reader:
     def count(self, keys: Keys) -> None:
         self.values += 1
         if len(keys) > MAX_DEPTH:
-            raise _refusal(self.report.place(keys), f"nests more than {MAX_DEPTH} deep.")
+            raise refusal(self.report.place(keys), f"nests more than {MAX_DEPTH} deep.")
         if self.values > MAX_VALUES:
             message = f"holds over {MAX_VALUES:,} values, with its aliases expanded."
-            raise _refusal(self.report.place(keys), message)
+            raise refusal(self.report.place(keys), message)
 
     def read(self, event: Any, keys: Keys) -> Any:
         self.report.places.setdefault(keys, self.place(event))
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 message = f"no whole value &{event.anchor} comes before *{event.anchor}."
-                raise _refusal(self.place(event), message + " If it is text, put it in quotes.")
+                raise refusal(self.place(event), message + " If it is text, put it in quotes.")
             return self.copy(*self.anchors[event.anchor], keys)
         self.count(keys)
         tag = (event.tag or "").removeprefix(_TAG)
@@ -128,8 +125,8 @@ class _Reader:
             self.report.add(keys, f"the tag `{tag}` means nothing here. Put text in quotes.")
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            is_text = tag == "str" if tag else event.style
-            value = Scalar(event.value, event.value if is_text else _plain_value(event.value))
+            text, quoted = event.value, tag == "str" if tag else bool(event.style)
+            value = Scalar(text, text if quoted else plain_value(text), quoted=quoted)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.read(item, (*keys, index)) for index, item in enumerate(self.items())]
         else:
@@ -148,7 +145,7 @@ class _Reader:
         for event in self.items():
             if not isinstance(event, yaml.ScalarEvent):
                 message = "a key must be text. Put a value that starts with `{` in quotes."
-                raise _refusal(self.place(event), message)
+                raise refusal(self.place(event), message)
             key, inner = event.value, (*keys, event.value)
             if key in result:
                 first = self.report.place(inner).line

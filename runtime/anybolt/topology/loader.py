@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from anybolt.topology.document import read_document
+from anybolt.topology.flux import is_flux, translate_flux
 from anybolt.topology.model import Topology
 from anybolt.topology.validation import validate
 from anybolt.topology.variables import Variables
@@ -13,6 +14,9 @@ def load_topology(path: str | os.PathLike[str]) -> Topology:
     """Read anybolt's YAML or Storm's Flux. Raises TopologyError with all that is wrong."""
     path = Path(path)
     written, report = read_document(path)
+    directory = path.parent.resolve()
+    if is_flux(written):
+        written, report = translate_flux(written, report, directory, os.environ)
+        return validate(written, report, directory, Variables({}, report), path.stem)
     variables = Variables(os.environ, report)
-    written = variables.substitute(written)
-    return validate(written, report, path.parent.resolve(), variables, path.stem)
+    return validate(variables.substitute(written), report, directory, variables, path.stem)

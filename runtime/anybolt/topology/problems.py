@@ -38,6 +38,11 @@ class TopologyError(ValueError):
         return "\n".join(map(str, self.problems))
 
 
+def refusal(place: Place, message: str) -> TopologyError:
+    """For a problem that leaves nothing else to check."""
+    return TopologyError([Problem(place, message)])
+
+
 @dataclass
 class Report:
     """Knows where each value was written, and gathers the problems."""

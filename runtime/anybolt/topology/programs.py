@@ -20,14 +20,19 @@ def program_problems(component: Component, directory: Path) -> Iterator[tuple[st
         yield "cwd", f"there is no directory {cwd}."
         return
     search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
-    if component.command:
-        program, *arguments = component.command
-        if problem := _missing_program(program, cwd, search_path):
-            yield "command", problem
-        if _INTERPRETER.fullmatch(Path(program).name) and (problem := _no_script(arguments, cwd)):
-            yield "command", problem
-    if component.python and not component.python[0].startswith("-"):
-        yield from (("python", text) for text in [missing_file(component.python[0], cwd)] if text)
+    script = component.options.get("script") if component.use == "script" else None
+    for key, words in [("command", component.command), ("script", script)]:
+        if words and not isinstance(words, str):  # what a shell would run is not known
+            program, *arguments = words
+            if problem := _missing_program(program, cwd, search_path):
+                yield key, problem
+            elif _INTERPRETER.fullmatch(Path(program).name) and (
+                text := _no_script(arguments, cwd)
+            ):
+                yield key, text
+    file = component.python[0] if component.python else "-"
+    if not file.startswith("-") and (problem := missing_file(file, cwd)):
+        yield "python", problem
     interpreter = component.interpreter
     if interpreter and (problem := _missing_program(interpreter, cwd, search_path)):
         yield "interpreter", problem
@@ -39,14 +44,17 @@ def missing_file(name: str, directory: Path) -> str | None:
     path = directory / name
     if os.path.exists(path):
         return None
-    neighbours = os.listdir(path.parent) if os.access(f"{path.parent}/.", os.R_OK) else []
+    try:
+        neighbours = os.listdir(path.parent)
+    except (OSError, ValueError):
+        neighbours = []
     fix = suggest(path.name, neighbours)
     return f"there is no file `{name}` in {directory}. {fix if fix.endswith('?') else ''}".strip()
 
 
 def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
     if "/" in program:
-        if shutil.which(cwd / program):
+        if os.path.isfile(cwd / program) and os.access(cwd / program, os.X_OK):
             return None
         return missing_file(program, cwd) or f"`{program}` is not executable. Run chmod +x on it."
     folders = [str(cwd / folder) for folder in search_path.split(os.pathsep)]
@@ -65,7 +73,8 @@ def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
 def _no_script(arguments: list[str], cwd: Path) -> str | None:
     """Any other option may take a value, so what follows it cannot be judged."""
     script = next((word for word in arguments if word != "-u"), "-")
-    return missing_file(script, cwd) if Path(script).suffix and script[0] != "-" else None
+    is_file_name = Path(script).suffix and not script.startswith("-") and "{" not in script
+    return missing_file(script, cwd) if is_file_name else None
 
 
 def _attach_problem(attach: Attach, directory: Path) -> str | None:

@@ -19,9 +19,7 @@ from anybolt.topology.problems import Keys, Report, listing, suggest
 
 INVALID: Any = object()  # stands for a value whose problem has been reported
 
-_BOOLEANS = dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(
-    ["false", "no", "off"], False
-)
+BOOLEANS = dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(["false", "no", "off"], False)
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _MAPS = (types.DictType, types.StructType)
 _NAMES: dict[type[types.Type], str] = {
@@ -43,6 +41,10 @@ _SYNONYMS = {
     "run": "command",
 }
 _type_info = cache(types.type_info)
+
+
+class Unread:
+    """The annotation for a value that `conform` passes on as it was written."""
 
 
 def conform(value: Any, annotation: Any, keys: Keys, report: Report) -> Any:
@@ -76,6 +78,8 @@ def _conform(value: Any, wanted: types.Type, keys: Keys, report: Report) -> Any:
         value = os.fspath(value)
     choices = _choices(wanted)
     for choice in choices:
+        if isinstance(choice, types.CustomType) and choice.cls is Unread:
+            return value
         if isinstance(choice, types.AnyType):
             return _json(value, keys, report)
         if isinstance(value, Mapping) and isinstance(choice, _MAPS):
@@ -96,7 +100,7 @@ def _readings(value: Any) -> list[Any]:
         return [value]
     readings = [value.value]
     if value.text:
-        readings += [value.text, _BOOLEANS.get(value.text.strip().lower(), INVALID)]
+        readings += [value.text, BOOLEANS.get(value.text.strip().lower(), INVALID)]
         parsers: list[Callable[[str], Any]] = [int, float]
         for parse in parsers:
             with suppress(ValueError):
@@ -145,7 +149,6 @@ def _list(items: Any, wanted: types.CollectionType, keys: Keys, report: Report) 
 def _map(
     given: Mapping[Any, Any], wanted: types.DictType | types.StructType, keys: Keys, report: Report
 ) -> dict[str, Any]:
-    is_struct = isinstance(wanted, types.StructType)
     fields = {field.encode_name: field for field in getattr(wanted, "fields", ())}
     result, meant = {}, set()
     for key, item in given.items():
@@ -160,7 +163,7 @@ def _map(
                 result[key] = _conform(item, fields[key].type, inner, report)
         else:
             meant.add(_unknown_key(key, list(fields), keys, report))
-    for key, field in fields.items() if is_struct else ():
+    for key, field in fields.items():
         if field.required and key not in given and key not in meant:
             wants = " or ".join(_expectations(_choices(field.type)))
             report.add((*keys, key), f"is missing. Add it, as {wants}.")

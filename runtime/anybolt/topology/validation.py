@@ -64,6 +64,9 @@ def validate(
             )
             topology.components[name] = component
             secret_places += [(*keys_of(component), "with")] * has_secrets
+        if not report.troubled(*keys_of(component), "cwd"):
+            for key, message in program_problems(component, directory):
+                report.add((*keys_of(component), key), message)
     check_wiring(topology, report)
     _check_whole(topology, report)
     report.raise_if_any()
@@ -134,7 +137,7 @@ class _ComponentReader:
         if attach := self.attach():
             copied["transport"] = "zmq"
         config_keys = (*self.keys, "config")
-        component = Component(
+        return Component(
             name=self.name,
             role=self.role,
             streams=self.streams(),
@@ -149,10 +152,6 @@ class _ComponentReader:
             ),
             **copied,
         )
-        if not self.report.troubled(*self.keys, "cwd"):
-            for key, message in program_problems(component, directory):
-                self.problem(message, key)
-        return component
 
     def check_name(self, name: str, kind: str, *keys: str) -> None:
         if name.startswith("__"):
@@ -228,7 +227,7 @@ class _ComponentReader:
         if words is not None and (not words or not words[0] or "\0" in "".join(words)):
             self.problem("must name a program, and hold no NUL character.", key)
             return None
-        return words and tuple(words)
+        return tuple(words) if words else None
 
 
 def _input(entry: Mapping[str, Any]) -> Input:

@@ -38,23 +38,23 @@ class Variables:
         if not isinstance(value, Scalar) or not self._reference.search(value.text):
             return value
         text = self._reference.sub(lambda match: self._use(match, keys), value.text)
-        return Scalar(text, text, template=value.text)
+        return Scalar(text, text, template=value.text, quoted=value.quoted)
 
     def _use(self, match: re.Match[str], keys: Keys) -> str:
-        name = match["name"]
-        if not match["escaped"]:
+        name, groups = match["name"], match.groupdict()
+        if not groups.get("escaped"):
             self._uses[name].append(keys)
-            if name not in self._environ and match["default"] is None:
-                fix = f"Set it, give a default as ${{{name}:-value}}, or write ${match[0]}"
-                self._report.add(
-                    keys, f"the variable {name} is not set. {fix} for the text itself."
-                )
+            if name not in self._environ and groups.get("default") is None:
+                fix = f", give a default as ${{{name}:-value}}, or write ${match[0]} for the text"
+                message = f"the variable {name} is not set. Set it"
+                self._report.add(keys, message + (f"{fix}." if "default" in groups else "."))
         return self._value(match)
 
     def _value(self, match: re.Match[str]) -> str:
-        if match["escaped"]:
+        groups = match.groupdict()
+        if groups.get("escaped"):
             return match[0][1:]
-        if match["default"] is None:
+        if groups.get("default") is None:
             return self._environ.get(match["name"], match[0])
         return self._environ.get(match["name"]) or match["default"]
 

@@ -1,0 +1,79 @@
+"""`anybolt import` and `anybolt export`: to and from Storm's ways of writing a topology."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anybolt.cli._shared import TopologyArgument, load_or_exit, refuse
+
+Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
+
+
+def register(app: typer.Typer) -> None:
+    importers = typer.Typer(
+        help="Write the topology file for another tool's project.", no_args_is_help=True
+    )
+    importers.command()(streamparse)
+    app.add_typer(importers, name="import")
+    app.command()(export)
+
+
+def streamparse(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="topologies/NAME.py")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, NAME.yaml in the project.")
+    ] = None,
+    env: Annotated[str | None, typer.Option(help="An environment in config.json.")] = None,
+    python: Annotated[str | None, typer.Option(help="A Python that has streamparse.")] = None,
+    force: Force = False,
+) -> None:
+    """Write the topology file for a streamparse project. This runs FILE."""
+    from anybolt.topology.problems import TopologyError
+    from anybolt.topology.streamparse_import import import_streamparse, project_of
+
+    output = output or Path(os.path.relpath(project_of(file) / f"{file.stem}.yaml"))
+    try:
+        text = import_streamparse(file, output.parent.resolve(), env, python)
+    except TopologyError as error:
+        refuse(error)
+    _write(output, text, force)
+    typer.echo(f"Wrote {output}. Run it with: anybolt run {shlex.quote(str(output))}")
+
+
+def export(
+    file: TopologyArgument,
+    flux: Annotated[bool, typer.Option("--flux", help="Write Flux, for Apache Storm.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, standard output.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Write a topology out for Apache Storm, and name what Storm cannot do."""
+    from anybolt.topology.flux_export import export_flux
+
+    if not flux:
+        refuse("Name the format: anybolt export --flux FILE")
+    result = export_flux(load_or_exit(file))
+    for difference in result.differences:
+        typer.echo(f"differs on Storm: {difference}", err=True)
+    for obstacle in result.obstacles:
+        typer.echo(f"cannot run on Storm: {obstacle}", err=True)
+    if result.obstacles:
+        raise typer.Exit(1)
+    if output:
+        _write(output, result.text, force)
+    else:
+        typer.echo(result.text, nl=False)
+
+
+def _write(path: Path, text: str, force: bool) -> None:
+    try:
+        with path.open("w" if force else "x") as stream:
+            stream.write(text)
+    except FileExistsError:
+        refuse(f"{path} exists. Pass --force to replace it, or --output to write elsewhere.")
+    except OSError as error:
+        refuse(f"{path} cannot be written: {error.strerror}.")

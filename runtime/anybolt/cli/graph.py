@@ -1,0 +1,30 @@
+"""`anybolt graph`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from anybolt.cli._shared import TopologyArgument, load_or_exit
+
+
+class Format(StrEnum):
+    MERMAID = "mermaid"
+    DOT = "dot"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(graph)
+
+
+def graph(
+    file: TopologyArgument,
+    language: Annotated[
+        Format, typer.Option("--format", help="DOT is for Graphviz.")
+    ] = Format.MERMAID,
+) -> None:
+    """Draw a topology in Mermaid or DOT."""
+    from anybolt.topology.drawing import dot, mermaid
+
+    draw = dot if language is Format.DOT else mermaid
+    typer.echo(draw(load_or_exit(file)))

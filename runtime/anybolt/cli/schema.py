@@ -1,0 +1,16 @@
+"""`anybolt schema`."""
+
+import json
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(schema)
+
+
+def schema() -> None:
+    """Print the JSON Schema of topology files, for completion in editors."""
+    from anybolt.topology.schema import topology_schema
+
+    typer.echo(json.dumps(topology_schema(), indent=2))

@@ -1,0 +1,337 @@
+"""Reads Apache Storm's Flux, and gives the same topology in the shape of `TopologyFile`."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from anybolt.topology.definition import TOPOLOGY_WIDE, Count, Text
+from anybolt.topology.document import Scalar, plain_value, read_document
+from anybolt.topology.problems import Keys, Place, Report, suggest
+from anybolt.topology.shapes import BOOLEANS, Unread, conform, natural
+from anybolt.topology.variables import Variables
+
+SHELL_CLASSES = {
+    "spouts": "org.apache.storm.flux.wrappers.spouts.FluxShellSpout",
+    "bolts": "org.apache.storm.flux.wrappers.bolts.FluxShellBolt",
+}
+PARTIAL_KEY_CLASS = "org.apache.storm.grouping.PartialKeyGrouping"
+FIELDS_CLASS = "org.apache.storm.tuple.Fields"
+
+_ENVIRONMENT = re.compile(r"\$\{ENV-(?P<name>[^{}]+)\}")
+_PROPERTY = re.compile(r"\$\{\w+(\.[\w-]+)+(\[[0-9]+\])?\}")
+_METHOD_ARITIES = {
+    "setDefaultStream": 1,
+    "setNamedStream": 2,
+    "addComponentConfig": 2,
+    "setEnv": 1,
+    "changeChildCWD": 1,
+}
+_RESOURCES = ("resources", "multilang/resources")  # what Storm makes the working directory
+
+
+class _Call(Struct, kw_only=True):
+    name: Text
+    args: list[Unread] = []
+
+
+class _Object(Struct, kw_only=True, rename="camel"):
+    class_name: Text
+    constructor_args: list[Unread] = []
+    config_methods: list[_Call] = []
+    properties: list[Unread] = []
+    factory: Unread = field(default_factory=Unread)
+    factory_args: Unread = field(default_factory=Unread)
+
+
+class _Bean(_Object, kw_only=True, rename="camel"):
+    id: Text
+
+
+class _Vertex(_Bean, kw_only=True, rename="camel"):
+    parallelism: Count = 1
+    num_tasks: int = -1
+    config: dict[str, Unread] = {}
+    on_heap_memory_load: float = -1
+    off_heap_memory_load: float = -1
+    cpu_load: float = -1
+
+
+class _Grouping(Struct, kw_only=True, rename="camel"):
+    type: Literal[
+        "SHUFFLE", "FIELDS", "ALL", "GLOBAL", "NONE", "DIRECT", "LOCAL_OR_SHUFFLE", "CUSTOM"
+    ]
+    stream_id: Text = "default"
+    args: list[Text] = []
+    custom_class: _Object | None = None
+
+
+class _Stream(Struct, kw_only=True):
+    source: Text = field(name="from")
+    to: Text
+    grouping: _Grouping
+    name: str = ""
+
+
+class _Include(Struct, kw_only=True):
+    file: Text
+    resource: bool = False
+    override: bool = False
+
+
+class _FluxFile(Struct, kw_only=True, rename="camel"):
+    name: Text | None = None
+    config: dict[str, Unread] = {}
+    includes: list[_Include] = []
+    components: list[_Bean] = []
+    spouts: list[_Vertex] = []
+    bolts: list[_Vertex] = []
+    streams: list[_Stream] = []
+    topology_source: Unread = field(default_factory=Unread)
+    worker_hooks: list[Unread] = []
+
+
+def is_flux(written: Any) -> bool:
+    """Flux lists its components, with Java's class names, where anybolt maps names to them."""
+    if not isinstance(written, dict):
+        return False
+    sections = [written.get(key) for key in SHELL_CLASSES]
+    entries = [entry for section in sections if isinstance(section, list) for entry in section]
+    return bool(written.keys() & {"includes", "topologySource"}) or any(
+        isinstance(entry, dict) and entry.keys() & {"id", "className"} for entry in entries
+    )
+
+
+@dataclass(frozen=True)
+class _Item:
+    """An entry of one of Flux's lists, which may come from an included file."""
+
+    data: dict[str, Any]
+    keys: Keys
+    report: Report
+
+    def problem(self, message: str, *keys: str | int) -> None:
+        self.report.add((*self.keys, *keys), message)
+
+    def place(self, *keys: str | int) -> Place:
+        return self.report.place((*self.keys, *keys))
+
+
+def translate_flux(
+    written: Any, report: Report, directory: Path, environ: Mapping[str, str] | None
+) -> tuple[dict[str, Any], Report]:
+    """The new report has the problems so far, and knows the Flux line behind each new key."""
+    translator = _Translator(report, directory, environ)
+    main = translator.absorb(written, report, override=True)
+    for include in _items(main, "includes", report):
+        if "file" in include.data:
+            name = include.data["file"]
+            path = Path(report.place(()).file).parent / (
+                name.lstrip("/") if include.data.get("resource") else name
+            )
+            if os.path.isfile(path):
+                translator.absorb(*read_document(path), include.data.get("override", False))
+            else:
+                include.problem(f"there is no file {path}.", "file")
+    return translator.finish()
+
+
+def _items(data: dict[str, Any], section: str, report: Report) -> Iterator[_Item]:
+    for index, entry in enumerate(data.get(section, ())):
+        yield _Item(entry, (section, index), report)
+
+
+def _stream_id(stream: _Item) -> Any:
+    return stream.data.get("grouping", {}).get("streamId", "default")
+
+
+def _with_flux_types(value: Any, keys: Keys, report: Report) -> Any:
+    """Flux is YAML 1.1, where `no` is false, and it puts variables in before it parses."""
+    if isinstance(value, dict):
+        return {key: _with_flux_types(item, (*keys, key), report) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_flux_types(item, (*keys, i), report) for i, item in enumerate(value)]
+    if not isinstance(value, Scalar):
+        return value
+    if found := _PROPERTY.search(value.template or value.text):
+        report.add(keys, f"{found[0]} needs Flux's --filter. Write its value, or ${{ENV-NAME}}.")
+    if value.quoted:
+        return value
+    return replace(value, value=BOOLEANS.get(value.text.lower(), plain_value(value.text)))
+
+
+class _Translator:
+    def __init__(self, report: Report, directory: Path, environ: Mapping[str, str] | None) -> None:
+        self.directory, self.environ = directory, environ
+        self.result: dict[str, Any] = {"name": None, "config": {}, "spouts": {}, "bolts": {}}
+        self.report = Report({(): report.place(())})
+        self.parts: list[Report] = []
+        self.by_id: dict[str, dict[str, _Item]] = {"components": {}, "spouts": {}, "bolts": {}}
+        self.streams: list[_Item] = []
+
+    def absorb(self, written: Any, report: Report, override: bool) -> dict[str, Any]:
+        self.parts.append(report)
+        if self.environ is not None:
+            written = Variables(self.environ, report, _ENVIRONMENT).substitute(written)
+            written = _with_flux_types(written, (), report)
+        data = conform(written, _FluxFile, (), report)
+        if not isinstance(data, dict):
+            return {}
+        for key in ("topologySource", "workerHooks"):
+            if data.get(key):
+                name = natural(data[key].get("className")) if isinstance(data[key], dict) else "it"
+                report.add(
+                    (key,), f"{name} is Java, which anybolt cannot run. Use shell components."
+                )
+                self.report.excuse(("spouts",))
+        if data.get("name") and (override or not self.result["name"]):
+            self.result["name"] = data["name"]
+            self.report.places["name",] = report.place(("name",))
+        for key, value in data.get("config", {}).items():
+            if override or key not in self.result["config"]:
+                self.result["config"][key] = value
+                self.report.places["config", key] = report.place(("config", key))
+        for section, known in self.by_id.items():
+            for item in _items(data, section, report):
+                if "id" not in item.data:
+                    self.report.excuse((section,))
+                    continue
+                other = known.get(item.data["id"])
+                if other and other.report is report:
+                    item.problem(f"is already used on line {other.place().line}.", "id")
+                elif override or not other:
+                    known[item.data["id"]] = item
+        self.streams += _items(data, "streams", report)
+        return data
+
+    def finish(self) -> tuple[dict[str, Any], Report]:
+        joined = {stream.data.get(end) for stream in self.streams for end in ("from", "to")}
+        for section in SHELL_CLASSES:
+            for name, item in self.by_id[section].items():
+                if section == "spouts" or name in joined:  # Storm leaves out any other bolt
+                    self.component(section, name, item)
+        # As in Storm, a later subscription to a stream replaces an earlier one.
+        latest = {(s.data.get("from"), s.data.get("to"), _stream_id(s)): s for s in self.streams}
+        for stream in latest.values():
+            self.subscribe(stream)
+        self.report.problems += [problem for part in self.parts for problem in part.problems]
+        return self.result, self.report
+
+    def component(self, section: str, name: str, item: _Item) -> None:
+        keys, data = (section, name), item.data
+        class_name, arguments = data.get("className"), data.get("constructorArgs", [])
+        if class_name != SHELL_CLASSES[section]:
+            if class_name:
+                fix = f"Use {SHELL_CLASSES[section]}, or a built-in in anybolt's own format."
+                message = f"`{name}` is the Java class {class_name}, which anybolt cannot run."
+                item.problem(f"{message} {fix}", "className")
+        elif len(arguments) not in (1, 2):
+            item.problem("must be the command and, if it emits, its fields.", "constructorArgs")
+        if item.report.troubled(*item.keys, "className") or len(arguments) not in (1, 2):
+            self.report.excuse(keys)
+            return
+        entry: dict[str, Any] = {"command": arguments[0], "streams": {}}
+        entry["config"] = dict(data.get("config", {}))
+        entry["cwd"] = self.working_directory(arguments[0])
+        entry["env"] = self.result["config"].get("topology.environment")
+        if len(arguments) == 2:
+            entry["streams"]["default"] = arguments[1]
+        self.report.places[keys] = item.place()
+        self.report.places[*keys, "command"] = item.place("constructorArgs", 0)
+        for index, call in enumerate(data.get("configMethods", ())):
+            if "name" in call:
+                _call(entry, _Item(call, (*item.keys, "configMethods", index), item.report))
+        if data.get("properties"):
+            item.problem("sets Java properties. Use `configMethods`.", "properties")
+        self.apply_config(entry, data)
+        self.result[section][name] = entry
+
+    def working_directory(self, command: Any) -> str:
+        words = [str(natural(word)) for word in command] if isinstance(command, list) else []
+        for folder in _RESOURCES:
+            for word in words:
+                if not os.path.isabs(word) and os.path.isfile(self.directory / folder / word):
+                    return folder
+        return "."
+
+    def apply_config(self, entry: dict[str, Any], data: dict[str, Any]) -> None:
+        """Storm takes a component's tasks and wire format from its configuration."""
+        own, shared = entry["config"], self.result["config"]
+        config = {key: natural(value) for key, value in (shared | own).items()}
+        tasks = parallelism = data.get("parallelism", 1)
+        for given in (config.get("topology.tasks"), data.get("numTasks")):
+            if isinstance(given, int) and given > 0:
+                tasks = given
+        if isinstance(most := config.get("topology.max.task.parallelism"), int) and most > 0:
+            tasks = min(tasks, most)
+        entry["parallelism"], entry["tasks"] = min(parallelism, tasks), tasks
+        if re.search("(?i)m(essage|sg)pack", str(config.get("topology.multilang.serializer"))):
+            entry["dialect"] = "msgpack"
+        for key in ("topology.tasks", *TOPOLOGY_WIDE):  # Storm ignores these on a component too
+            own.pop(key, None)
+
+    def subscribe(self, stream: _Item) -> None:
+        target, grouping = stream.data.get("to", ""), stream.data.get("grouping", {})
+        if target and target not in self.by_id["bolts"]:
+            fix = suggest(target, self.by_id["bolts"])
+            stream.problem(f"there is no bolt `{target}`. {fix}", "to")
+        entry = {"from": stream.data.get("from"), "stream": _stream_id(stream)}
+        kind = grouping.get("type", "").lower()
+        if kind == "custom":
+            entry |= {"grouping": "partial_key", "by": self.partial_key(stream, entry)}
+        else:
+            entry |= {"grouping": kind, "by": grouping.get("args") if kind == "fields" else None}
+        if target not in self.result["bolts"]:
+            return
+        if stream.report.troubled(*stream.keys):
+            self.report.excuse(("bolts", target, "inputs"))
+            return
+        inputs = self.result["bolts"][target].setdefault("inputs", [])
+        keys = ("bolts", target, "inputs", len(inputs))
+        self.report.places[keys] = stream.place()
+        self.report.places[*keys, "from"] = stream.place("from")
+        self.report.places[*keys, "stream"] = stream.place("grouping", "streamId")
+        self.report.places[*keys, "by"] = stream.place("grouping", "args")
+        inputs.append(entry)
+
+    def partial_key(self, stream: _Item, subscription: dict[str, Any]) -> Any:
+        """The key's fields. It is the one custom grouping that needs no Java."""
+        custom = stream.data["grouping"].get("customClass") or {}
+        if (name := custom.get("className")) != PARTIAL_KEY_CLASS:
+            message = f"the Java grouping {name} cannot run here. Write it as a Python class."
+            stream.problem(message, "grouping", "customClass")
+            return None
+        match custom.get("constructorArgs", []):
+            case []:  # Storm then takes the first field
+                sources = self.result["spouts"] | self.result["bolts"]
+                streams = sources.get(subscription["from"], {}).get("streams", {})
+                fields = streams.get(subscription["stream"])
+                return fields[:1] if isinstance(fields, list) else None
+            case [{"ref": Scalar(text=name)}] if name in self.by_id["components"]:
+                match self.by_id["components"][name].data:
+                    case {"className": found, "constructorArgs": [by]} if found == FIELDS_CLASS:
+                        return by
+        message = f"must be one `ref` to an {FIELDS_CLASS} under `components`."
+        stream.problem(message, "grouping", "customClass", "constructorArgs")
+        return None
+
+
+def _call(entry: dict[str, Any], call: _Item) -> None:
+    name, arguments = call.data["name"], call.data.get("args", [])
+    if name not in _METHOD_ARITIES:
+        call.problem(f"shell components have no such method. {suggest(name, _METHOD_ARITIES)}")
+    elif len(arguments) != _METHOD_ARITIES[name]:
+        call.problem(f"`{name}` takes {_METHOD_ARITIES[name]}, not {len(arguments)}.", "args")
+    elif name == "setDefaultStream":
+        entry["streams"]["default"] = arguments[0]
+    elif name == "setEnv":
+        maps = [env for env in (entry["env"], arguments[0]) if isinstance(env, dict)]
+        entry["env"] = maps[0] | maps[1] if len(maps) == 2 else arguments[0]
+    elif name == "changeChildCWD":
+        entry["cwd"] = entry["cwd"] if natural(arguments[0]) else "."
+    elif isinstance(key := conform(arguments[0], str, (*call.keys, "args"), call.report), str):
+        entry["streams" if name == "setNamedStream" else "config"][key] = arguments[1]

@@ -1,0 +1,139 @@
+"""Writes a topology as Flux, for Apache Storm, and names what Storm cannot do."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from anybolt.topology.builtins.script import wrap_arguments
+from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES
+from anybolt.topology.model import Component, Input, Topology
+from anybolt.topology.yaml_output import to_yaml
+
+_WHOLE_SECONDS = (
+    "topology.message.timeout.secs",
+    "topology.subprocess.timeout.secs",
+    "topology.tick.tuple.freq.secs",
+)
+_NOT_IN_STORM = {
+    "topology.max.retries": "Storm neither retries nor keeps dead letters. Spouts must replay.",
+    "topology.max.outage.secs": "Storm does not pause for an outage.",
+    "topology.subprocess.start.timeout.secs": "Storm does not time a start.",
+    "topology.max.frame.bytes": "Storm has no such limit.",
+    "topology.max.unsettled.bytes": "Storm has no such limit.",
+    "topology.serializations": "Storm's JSON cannot carry custom types.",
+}
+
+
+@dataclass
+class FluxExport:
+    text: str = ""  # empty if there are obstacles
+    obstacles: list[str] = field(default_factory=list)  # what cannot run on Storm at all
+    differences: list[str] = field(default_factory=list)  # what runs, but not the same
+
+
+def export_flux(topology: Topology) -> FluxExport:
+    export = FluxExport()
+    flux: dict[str, Any] = {"name": topology.name, "config": _config(topology.config, "", export)}
+    flux |= {"components": [], "spouts": [], "bolts": [], "streams": []}
+    if topology.state:
+        export.differences.append("state: Storm keeps none for shell components.")
+    if topology.packages:
+        export.differences.append("packages: install them on each of Storm's supervisors.")
+    for component in topology.components.values():
+        _judge(component, export)
+        flux[f"{component.role}s"].append(_vertex(component, export))
+        for subscription in component.inputs:
+            grouping = _grouping(subscription, flux["components"])
+            stream = {"from": subscription.source, "to": component.name, "grouping": grouping}
+            flux["streams"].append(stream)
+    if not export.obstacles:
+        # Flux reads ${…} as its own wherever it stands. Such text is in double quotes.
+        text = to_yaml({key: value for key, value in flux.items() if value})
+        export.text = text.replace("${", r"\x24{")
+    return export
+
+
+def _judge(component: Component, export: FluxExport) -> None:
+    groupings = {subscription.grouping for subscription in component.inputs}
+    obstacles = {
+        f"the built-in `{component.use}` needs anybolt's worker. Put a component of your own, or"
+        " one of Storm's, in its place.": component.use not in (None, "script"),
+        "Storm starts every component itself. Replace `attach` with `command`.": component.attach,
+        "Storm's custom groupings are Java classes.": "custom" in groupings,
+        "Storm cannot coordinate a shell bolt.": component.coordinated,
+        "Storm speaks only JSON without a Java serializer.": component.dialect == "msgpack",
+        "Flux cannot declare a stream with no fields.": () in component.streams.values(),
+    }
+    differences = {
+        "Storm uses standard input and output, not ZeroMQ.": component.transport == "zmq",
+        "Storm always sends activate and deactivate.": not component.send_activate,
+        "Storm sends no task ids after a direct emit.": component.direct_task_ids,
+        "Storm 2.6 to 2.8 crash on a shell component's direct emit.": "direct" in groupings,
+        "Storm keeps no dead letters for a script's lines, and the topology goes on after the"
+        " last.": component.use == "script" and component.role == "spout",
+    }
+    export.obstacles += [f"{component.name}: {text}" for text, holds in obstacles.items() if holds]
+    export.differences += [
+        f"{component.name}: {text}" for text, holds in differences.items() if holds
+    ]
+
+
+def _config(config: dict[str, Any], owner: str, export: FluxExport) -> dict[str, Any]:
+    result = {}
+    for key, value in config.items():
+        if value is None:
+            continue
+        if key in _NOT_IN_STORM:
+            export.differences.append(f"{owner}{key} is left out. {_NOT_IN_STORM[key]}")
+            continue
+        result[key] = math.ceil(value) if key in _WHOLE_SECONDS else value
+        if result[key] != value:
+            export.differences.append(f"{owner}{key} is {result[key]}: Storm takes whole seconds.")
+    return result
+
+
+def _command(component: Component) -> list[str]:
+    if component.python:
+        command = [component.interpreter or "python3", *component.python]
+    elif component.use == "script":
+        command = ["anybolt", "wrap", *wrap_arguments(component.options, component.streams)]
+    else:
+        command = list(component.command or ())
+    if component.cwd != ".":  # Storm starts every component in resources/
+        return ["sh", "-c", 'cd -- "$0" && exec "$@"', component.cwd, *command]
+    return command
+
+
+def _vertex(component: Component, export: FluxExport) -> dict[str, Any]:
+    streams = {name: list(fields) for name, fields in component.streams.items()}
+    default = [streams.pop("default")] if "default" in streams else []
+    config = _config(component.config, f"{component.name}: ", export)
+    calls: list[tuple[str, Any]] = [("setNamedStream", item) for item in streams.items()]
+    calls += [("addComponentConfig", item) for item in config.items()]
+    if component.env:
+        calls.append(("setEnv", [component.env]))
+    vertex = {
+        "id": component.name,
+        "className": SHELL_CLASSES[f"{component.role}s"],
+        "constructorArgs": [_command(component), *default],
+        "parallelism": component.parallelism,
+    }
+    if component.tasks != component.parallelism:
+        vertex["numTasks"] = component.tasks
+    if calls:
+        vertex["configMethods"] = [{"name": name, "args": list(args)} for name, args in calls]
+    return vertex
+
+
+def _grouping(subscription: Input, beans: list[dict[str, Any]]) -> dict[str, Any]:
+    grouping: dict[str, Any] = {"type": subscription.grouping.upper()}
+    if subscription.stream != "default":
+        grouping["streamId"] = subscription.stream
+    if subscription.grouping == "fields":
+        grouping["args"] = list(subscription.by)
+    elif subscription.grouping == "partial_key":
+        name, fields = f"key{len(beans) + 1}", list(subscription.by)
+        beans.append({"id": name, "className": FIELDS_CLASS, "constructorArgs": [fields]})
+        custom = {"className": PARTIAL_KEY_CLASS, "constructorArgs": [{"ref": name}]}
+        grouping |= {"type": "CUSTOM", "customClass": custom}
+    return grouping
