@@ -1,0 +1,143 @@
+"""The test program of protocol_spec/TEST_PROGRAM.md, for anybolt's Python client."""
+
+import os
+import time
+from collections import deque
+
+from anybolt_client import Bolt, Spout
+
+
+class ObedientBolt(Bolt):
+    def initialize(self, conf, context):
+        self.count = 0
+        self.boot = self.state.get("boot") if conf["test.boot"] else None
+
+    def process(self, tup):
+        match list(tup.values):
+            case ["echo", value]:
+                self.emit([value])
+            case ["describe", _]:
+                self.emit([[tup.component, tup.stream, tup.task]])
+            case ["stream", name]:
+                self.emit([name], stream=name)
+            case ["direct", task]:
+                self.emit([task], stream="direct", direct_task=task)
+            case ["ack", _]:
+                self.ack(tup)
+            case ["fail", reason]:
+                self.fail(tup, reason)
+            case ["raise", message]:
+                raise RuntimeError(message)
+            case ["print", text]:
+                print(text)
+            case ["log", text]:
+                self.log(text, "warn")
+            case ["task-ids", value]:
+                self.emit([self.emit([value], need_task_ids=True)], stream="other")
+            case ["metric", value]:
+                self.report_metric("seen", value)
+            case ["unencodable", _]:
+                self.emit([{1, 2}])
+            case ["nan", _]:
+                self.emit([float("nan")])
+            case ["bytes", _]:
+                self.emit([b"\x00\xff"])
+            case ["fail-as", kind]:
+                self.fail(tup, "as asked", kind)
+            case ["pad", size]:
+                self.emit(["x" * size])
+            case ["twice", value]:
+                self.emit([value])
+                self.emit([value])
+            case ["count", _]:
+                self.count += 1
+                self.emit([[self.task_id, self.count]])
+            case ["slow", path]:
+                time.sleep(0 if os.path.exists(path) else 0.1)
+            case ["get", key]:
+                self.emit([self.state.get(key)])
+            case ["delete", key]:
+                del self.state[key]
+            case ["put", [key, item]]:
+                self.state[key] = item
+            case ["put-and-raise", [key, item]]:
+                self.state[key] = item
+                raise RuntimeError("after the change")
+            case ["append", [key, item]]:
+                self.state[key].append(item)
+            case ["boot", _]:
+                self.emit([self.boot])
+            case ["put-for-an-hour", [key, item]]:
+                self.state.set(key, item, ttl=3600)
+            case _:
+                self.emit([tup.stream])
+
+    def cleanup(self):
+        self.emit(["cleanup"])
+
+    def finish_request(self, request_id):
+        self.emit([["finish", request_id]])
+
+
+class ManualBolt(Bolt):
+    auto_ack = False
+
+    def initialize(self, conf, context):
+        self.held = []
+
+    def process(self, tup):
+        self.held.append(tup)
+        match list(tup.values):
+            case ["join", value]:
+                self.join(value)
+            case ["drop", _]:
+                self.fail(self.held)
+                self.held = []
+            case ["extend", _]:
+                self.extend(tup)
+
+    def flush(self):
+        self.join("flush")
+
+    def join(self, value):
+        self.emit([value], anchors=self.held)
+        self.ack(self.held)
+        self.held = []
+
+
+class BareSpout(Spout):
+    def initialize(self, conf, context):
+        self.steps = deque(conf["test.steps"])
+        self.is_finite = conf["test.finite"]
+
+    def next_tuple(self):
+        match self.steps.popleft() if self.steps else None:
+            case ["emit", value, id]:
+                self.emit([value], tup_id=id)
+            case ["direct", task, _]:
+                self.emit([task], stream="direct", direct_task=task)
+            case ["print", text, _]:
+                print(text)
+            case ["task-ids", value, _]:
+                self.emit([self.emit([value], need_task_ids=True)], stream="other")
+            case ["reject", value, id]:
+                self.reject([value], id, "rejected")
+            case None if self.is_finite:
+                self.done()
+
+
+class ReportingSpout(BareSpout):
+    def ack(self, tup_id):
+        self.steps.append(["emit", ["ack", tup_id], None])
+
+    def fail(self, tup_id):
+        self.steps.append(["emit", ["fail", tup_id], tup_id])
+
+
+ROLES = {
+    "bolt": ObedientBolt,
+    "manual-bolt": ManualBolt,
+    "spout": ReportingSpout,
+    "bare-spout": BareSpout,
+}
+ROLES[os.environ["ANYBOLT_TEST_ROLE"]]().run()

@@ -1,0 +1,54 @@
+import os
+from contextlib import suppress
+
+from anybolt_spec.cases.registry import bolt_case, both_cases
+from anybolt_spec.handshake import SOURCE_TASK
+from anybolt_spec.roles import BoltHost, Role
+
+_ODD_NAMES = ["from", "user-id", "a b", "1st", "_x", "constructor", "名前", 'q"$x', "a/b"]
+
+
+@both_cases("handshake/reply", "H1", "Answers the handshake first", gate=True)
+def reply(host: Role) -> None:
+    host.start()
+
+
+@both_cases("handshake/own-pid", "H1", "Gives its own process id")
+def own_pid(host: Role) -> None:
+    host.start()
+    session = None
+    with suppress(OSError, OverflowError):
+        session = os.getsid(host.pid)
+    started = host.link.process.pid
+    host.expect(session == started, f"{started}, or the id of a process it started", host.pid)
+
+
+@both_cases("handshake/pid-file", "H2", "Creates its pid file")
+def pid_file(host: Role) -> None:
+    host.start()
+    host.work()
+    files = {path.name: path.stat().st_size for path in (host.folder / "pids").iterdir()}
+    host.expect(files.get(str(host.pid)) == 0, f"an empty file {host.pid} in pidDir", files)
+
+
+@bolt_case("handshake/field-names", "H3", "Takes input fields named `from` or `user-id`")
+def field_names(host: BoltHost) -> None:
+    host.setting.inputs["another"] = {"default": _ODD_NAMES}
+    with host.blaming("H3"):
+        host.start()
+        host.work()
+
+
+@bolt_case("handshake/other-names", "H3", "Takes any text as a component or stream name", "program")
+def other_names(host: BoltHost) -> None:
+    host.setting.name = "the 1st-bolt"
+    host.setting.inputs = {name: {name: ["do", "value"]} for name in _ODD_NAMES}
+    host.setting.outputs = {name: ["value"] for name in ["default", *_ODD_NAMES]}
+    with host.blaming("H3"):
+        host.start()
+    host.ping()
+    for name in _ODD_NAMES:
+        host.setting.inputs = {name: {name: ["do", "value"]}}
+        host.expect_values(host.do("describe").emits, [[name, name, SOURCE_TASK]])
+        streams = [emit.stream for emit in host.do("stream", name).emits]
+        host.expect(streams == [name], f"an emit on {name!r}", streams)

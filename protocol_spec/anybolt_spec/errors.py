@@ -1,0 +1,28 @@
+"""How a case ends when it does not pass."""
+
+
+class Violation(Exception):
+    """The client broke a rule."""
+
+    def __init__(self, rule: str, expected: str, came: str, cause: str | None = None) -> None:
+        super().__init__(f"{rule}: expected {expected}; came {came}")
+        self.rule = rule
+        self.expected = expected
+        self.came = came
+        self.cause = cause
+
+
+class Gone(Violation):
+    """The client exited, or closed its output, while it owed something."""
+
+
+class Silent(Violation):
+    """The client owed something for the whole of the time-out."""
+
+
+class CannotRun(Exception):
+    """The case could not be judged. That is never a pass."""
+
+
+class UsageError(Exception):
+    """The kit was given a bad manifest, selection or file."""

@@ -1,0 +1,93 @@
+"""What passes between host and client, in one form for every dialect."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(slots=True)
+class Emit:
+    """One row. `id` is a spout's id or, in the batch dialect, a serial."""
+
+    stream: str
+    values: list[Any]
+    anchors: list[Any]
+    id: Any = None
+    direct: int | None = None
+    wants_task_ids: bool = False
+    reject: str | None = None
+    task: int | None = None
+    answered_with: list[int] | None = None
+
+
+@dataclass(slots=True)
+class Verdict:
+    verb: Literal["ack", "fail", "extend"]
+    id: Any
+    reason: str | None = None
+    kind: str | None = None
+    alone: bool | None = None
+
+
+@dataclass(slots=True)
+class Sync:
+    count: int = 1
+
+
+@dataclass(slots=True)
+class Log:
+    text: str
+    level: int
+    task: int | None = None
+
+
+@dataclass(slots=True)
+class Error:
+    text: str
+    task: int | None = None
+
+
+@dataclass(slots=True)
+class Metric:
+    name: str
+    params: Any
+    task: int | None = None
+
+
+@dataclass(slots=True)
+class State:
+    keys: list[Any] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+    expires: list[float | None] | None = None
+    deleted: list[Any] = field(default_factory=list)
+    task: int | None = None
+
+
+@dataclass(slots=True)
+class Done:
+    task: int | None = None
+
+
+Event = Emit | Verdict | Sync | Log | Error | Metric | State | Done
+
+
+@dataclass(slots=True)
+class Input:
+    """A tuple that the bolt was sent. `id` is its id or its serial."""
+
+    id: str | int
+    stream: str
+    values: list[Any]
+    verdict: Verdict | None = None
+
+    @property
+    def is_acked(self) -> bool:
+        return self.verdict is not None and self.verdict.verb == "ack"
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A message from the host, the tuples in it, and its name if it asks for a sync."""
+
+    message: Any
+    inputs: list[Input] = field(default_factory=list)
+    request: str | None = None

@@ -1,0 +1,219 @@
+"""A client's process, and the bytes to and from it. Nothing here blocks for long."""
+
+import fcntl
+import json
+import os
+import select
+import subprocess
+import termios
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Literal
+
+import zmq
+
+from anybolt_bridge.guardian import Guardian, end_group
+from anybolt_spec.errors import CannotRun, Violation
+from anybolt_spec.text import raw
+from anybolt_spec.transcript import Transcript
+
+Endpoint = Literal["ipc", "curve", "plain-tcp"]
+
+_POLL_MS = 20
+_READ_BYTES = 1 << 18
+_STDERR_LINES_PER_READ = 30
+
+
+class Link(ABC):
+    """`cleanup` closes all that the link opens, and ends the client's process group."""
+
+    def __init__(self, transcript: Transcript, cleanup: ExitStack) -> None:
+        self._transcript = transcript
+        self._cleanup = cleanup
+        self._stderr, self._client_stderr = self._pipe()
+        self._stderr_is_open = True
+        self._outbox: deque[bytes] = deque()
+        self.environment: dict[str, str] = {}
+        self.is_closed = False
+
+    def launch(self, command: Sequence[str], environment: Mapping[str, str], by: Guardian) -> None:
+        stdin, stdout = self._client_streams()
+        try:
+            self.process = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=self._client_stderr,
+                env={**environment, **self.environment},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CannotRun(f"cannot start {command[0]}: {error.strerror}") from None
+        by.watch(self.process.pid)
+        self._cleanup.callback(by.release, self.process.pid)
+        self._cleanup.callback(end_group, self.process, grace=0)
+        self._client_stderr.close()
+
+    def send(self, pieces: Sequence[bytes]) -> None:
+        """Queue pieces, each of which the client gets from a read of its own."""
+        self._outbox.extend(piece for piece in pieces if piece)
+
+    @abstractmethod
+    def exchange(self) -> bytes:
+        """Write what can be written, and return what comes within a moment."""
+
+    @abstractmethod
+    def end_input(self) -> None: ...
+
+    @abstractmethod
+    def _client_streams(self) -> tuple[int, int]: ...
+
+    def _pipe(self) -> tuple["_End", "_End"]:
+        read, write = map(_End, os.pipe())
+        self._cleanup.callback(read.close)
+        self._cleanup.callback(write.close)
+        return read, write
+
+    def read_stderr(self) -> None:
+        if self._stderr_is_open and _ready(0, [self._stderr]):
+            data = os.read(self._stderr, _READ_BYTES)
+            self._stderr_is_open = bool(data)
+            for line in data.splitlines()[-_STDERR_LINES_PER_READ:]:
+                self._transcript.add("stderr", raw(line))
+
+
+class _End(int):
+    """A descriptor that may be closed twice."""
+
+    is_open = True
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            os.close(self)
+
+
+def _ready(milliseconds: int, readers: Sequence[int], writers: Sequence[int] = ()) -> set[int]:
+    poller = select.poll()
+    for descriptors, event in [(readers, select.POLLIN), (writers, select.POLLOUT)]:
+        for descriptor in descriptors:
+            poller.register(descriptor, event)
+    return {descriptor for descriptor, _ in poller.poll(milliseconds)}
+
+
+class StdioLink(Link):
+    def __init__(self, transcript: Transcript, cleanup: ExitStack) -> None:
+        super().__init__(transcript, cleanup)
+        # The kit keeps the client's end of its input open too, to see how much is unread.
+        self._client_stdin, self._stdin = self._pipe()
+        self._stdout, self._client_stdout = self._pipe()
+        os.set_blocking(self._stdin, False)
+        self._writing = memoryview(b"")
+
+    def _client_streams(self) -> tuple[int, int]:
+        return self._client_stdin, self._client_stdout
+
+    def launch(self, command: Sequence[str], environment: Mapping[str, str], by: Guardian) -> None:
+        super().launch(command, environment, by)
+        self._client_stdout.close()
+
+    def end_input(self) -> None:
+        self._outbox.clear()
+        self._writing = memoryview(b"")
+        self._stdin.close()
+
+    def exchange(self) -> bytes:
+        has_exited = self.process.poll() is not None
+        if not self._writing and self._outbox and self._stdin.is_open and self._all_was_read():
+            self._writing = memoryview(self._outbox.popleft())
+        readers = [] if self.is_closed else [self._stdout]
+        readers += [self._stderr] if self._stderr_is_open else []
+        writers = [self._stdin] if self._writing else []
+        ready = _ready(1 if self._outbox or self.is_closed else _POLL_MS, readers, writers)
+        if self._writing and self._stdin in ready:
+            self._writing = self._writing[os.write(self._stdin, self._writing) :]
+        self.read_stderr()
+        data = os.read(self._stdout, _READ_BYTES) if self._stdout in ready else b""
+        # A child of the client may hold the pipe open after the client has gone.
+        self.is_closed |= not data and (has_exited or self._stdout in ready)
+        return data
+
+    def _all_was_read(self) -> bool:
+        return not any(fcntl.ioctl(self._client_stdin, termios.FIONREAD, bytes(4)))
+
+
+class ZmqLink(Link):
+    _LAST_WORDS_MS = 200
+
+    def __init__(
+        self, transcript: Transcript, cleanup: ExitStack, folder: Path, kind: Endpoint
+    ) -> None:
+        super().__init__(transcript, cleanup)
+        context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        cleanup.callback(context.destroy, linger=0)
+        self._socket = context.socket(zmq.ROUTER)
+        self._socket.sndhwm = 0
+        self._socket.rcvhwm = 4  # so that a client feels back-pressure soon
+        self._socket.maxmsgsize = 1 << 28
+        if kind == "curve":
+            self._require_curve(folder / "keys.json")
+        self._socket.bind(f"ipc://{folder}/s" if kind == "ipc" else "tcp://127.0.0.1:*")
+        self.environment["ANYBOLT_ENDPOINT"] = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self.peer: bytes | None = None
+
+    def _require_curve(self, key_file: Path) -> None:
+        server, self._socket.curve_secretkey = zmq.curve_keypair()
+        self._socket.curve_server = True
+        public, secret = zmq.curve_keypair()
+        keys = {"public": public.decode(), "secret": secret.decode(), "server": server.decode()}
+        key_file.touch(0o600)
+        key_file.write_text(json.dumps(keys))
+        self.environment["ANYBOLT_KEY_FILE"] = str(key_file)
+
+    def _client_streams(self) -> tuple[int, int]:
+        return subprocess.DEVNULL, self._client_stderr
+
+    def end_input(self) -> None:
+        self._outbox.append(b"")
+
+    def disconnect(self) -> None:
+        self._socket.close(linger=0)
+        self.is_closed = True
+
+    def stall(self, seconds: float) -> None:
+        """Send what is queued, and then read nothing for a while."""
+        self._flush()
+        time.sleep(seconds)
+
+    def _flush(self) -> None:
+        while self._outbox and self.peer:
+            self._socket.send_multipart([self.peer, self._outbox.popleft()])
+
+    def exchange(self) -> bytes:
+        self.read_stderr()
+        if self._socket.closed:
+            time.sleep(_POLL_MS / 1000)
+            return b""
+        self._flush()
+        has_exited = self.process.poll() is not None
+        # What a client sent just before it exited may still be on its way through ZeroMQ.
+        if not self._socket.poll(self._LAST_WORDS_MS if has_exited else _POLL_MS):
+            self.is_closed |= has_exited
+            return b""
+        peer, *parts = self._socket.recv_multipart()
+        if self.peer not in (None, peer):
+            raise Violation("Z3", "one connection", f"a second, with {raw(parts[0])}")
+        if (self.peer is None) != (parts == [b"hello"]):
+            raise Violation("Z1", "`hello` first, and only once", " + ".join(map(raw, parts)))
+        if len(parts) > 1:
+            raise Violation("F1", "single-part messages", f"one of {len(parts)} parts")
+        if self.peer is None:
+            self.peer = peer
+            self._transcript.add("client", "hello")
+            return b""
+        self.is_closed |= not parts[0]
+        return parts[0]

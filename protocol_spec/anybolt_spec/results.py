@@ -1,0 +1,94 @@
+"""What a run found. This is also the shape of the JSON report."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from anybolt_spec.errors import UsageError
+from anybolt_spec.subject import read_text
+from anybolt_spec.transcript import Line
+
+Status = Literal["pass", "warn", "fail", "not run"]
+
+
+class Finding(Struct):
+    """`rule` is the one that was broken. Some are checked in every case, so it may be another's."""
+
+    rule: str
+    text: str
+    expected: str
+    came: str
+    likely_cause: str
+
+
+class Result(Struct):
+    case: str
+    rule: str
+    title: str
+    dialect: str
+    transport: str
+    status: Status
+    seconds: float = 0.0
+    finding: Finding | None = None
+    why_not_run: str | None = None
+    known: bool = False
+    rerun: str = ""
+    transcript: list[Line] = []
+
+    @property
+    def variant(self) -> str:
+        return f"{self.dialect} {self.transport}"
+
+    @property
+    def label(self) -> str:
+        if self.known:
+            return "fixed" if self.status == "pass" else "known"
+        return self.status
+
+    @property
+    def is_ok(self) -> bool:
+        return self.label in ("pass", "warn", "known")
+
+    def explanation(self) -> list[tuple[str, str]]:
+        """Headed paragraphs that say what is wrong, for every kind of report."""
+        if self.finding:
+            parts = [
+                ("Rule", f"{self.finding.rule}: {self.finding.text}"),
+                ("Expected", self.finding.expected),
+                ("Came", self.finding.came),
+                ("Likely cause", self.finding.likely_cause),
+            ]
+        elif self.why_not_run:
+            parts = [("Not run", self.why_not_run)]
+        else:
+            parts = [("Fixed", "It passes. Take it off the known failures.")] if self.known else []
+        return [*parts, ("Rerun", self.rerun)]
+
+
+class Report(Struct):
+    client: str
+    case_set: int
+    profile: str
+    results: list[Result]
+
+    @property
+    def is_ok(self) -> bool:
+        return all(result.is_ok for result in self.results)
+
+    def tally(self) -> str:
+        counts = Counter(result.label for result in self.results)
+        labels = ("pass", "warn", "fail", "not run", "known", "fixed")
+        return ", ".join(f"{counts[label]} {label}" for label in labels if counts[label])
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+def read_report(path: Path) -> Report:
+    try:
+        return msgspec.json.decode(read_text(path), type=Report)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is not a report written with --json: {error}") from None

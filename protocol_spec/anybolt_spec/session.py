@@ -1,0 +1,72 @@
+"""A whole run, as the command line asks for it."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import Progress
+
+from anybolt_spec import runner
+from anybolt_spec.errors import UsageError
+from anybolt_spec.orphans import ending_orphans
+from anybolt_spec.plan import Selection, read_known_failures, select
+from anybolt_spec.reports import terminal
+from anybolt_spec.reports.junit import to_junit
+from anybolt_spec.reports.matrix import to_html
+from anybolt_spec.results import Report
+from anybolt_spec.subject import Subject
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """`invocation` is the command line up to `--`, less all that selects cases or names reports."""
+
+    invocation: Sequence[str]
+    selection: Selection
+    timeout: float
+    jobs: int
+    known_failures: Path | None
+    json: Path | None
+    junit: Path | None
+    html: Path | None
+    verbose: bool
+
+
+def conform(subject: Subject, options: Options) -> bool:
+    """Run the cases and write the reports. Return whether the client passed."""
+    jobs = select(subject, options.selection)
+    listed = options.known_failures
+    known = read_known_failures(listed, subject) if listed else set()
+    stderr = Console(stderr=True)
+    bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
+    with ending_orphans(), bar:
+        task = bar.add_task("Running cases", total=len(jobs))
+        results = runner.run(
+            subject, jobs, options.timeout, options.jobs, lambda: bar.advance(task)
+        )
+    for job, result in results.items():
+        one = ["--dialect", result.dialect, "--transport", result.transport, "--case", result.case]
+        result.rerun = shlex.join([*options.invocation, *one, "--", *subject.command])
+        result.known = job in known
+    selection = options.selection
+    report = Report(
+        subject.manifest.name, selection.case_set, selection.profile, [*results.values()]
+    )
+    terminal.show(report, Console(), options.verbose)
+    if options.json:
+        write(options.json, report.to_json())
+    if options.junit:
+        write(options.junit, to_junit(report))
+    if options.html:
+        write(options.html, to_html([report]))
+    return report.is_ok
+
+
+def write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""The three dialects as a strict host speaks them. No I/O."""
