@@ -72,6 +72,12 @@ def _syntax_error(file: str, source: bytes, error: yaml.MarkedYAMLError) -> Topo
         message += f", {error.context} from line {error.context_mark.line + 1}"
     if re.match(rb" *\t", lines[number]):
         message += ". Indent with spaces, not tabs"
+    elif any(
+        "\N{NO-BREAK SPACE}".encode() in line for line in lines[max(number - 1, 0) : number + 1]
+    ):
+        message += ". Replace the no-break space here, or on the line before, with a plain one"
+    elif lines[number].startswith(b"```"):
+        message += ". Remove the Markdown fence"
     elif b"${" in lines[number] and "flow" in message:
         message += '. Inside {…} or […], put a variable in quotes: "${NAME}"'
     elif "mapping values" in message:

@@ -24,6 +24,8 @@ _COPIED = (
     *("dialect", "transport", "send_activate", "direct_task_ids"),
 )
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>&1")
+_CONTROLS = r"\x00-\x1f\x7f-\x9f\ud800-\udfff"
+_TOPOLOGY_NAME = re.compile(rf"(?!-)[^/\\.:{_CONTROLS}]{{1,100}}")
 _ROLES: tuple[Role, ...] = ("spout", "bolt")
 
 
@@ -74,11 +76,8 @@ def validate(
 
 
 def _check_whole(topology: Topology, report: Report) -> None:
-    name = topology.name
-    if not report.troubled("name") and (
-        not re.fullmatch(r"(?!-)[^/\\.:]{1,100}", name) or not name.isprintable()
-    ):
-        message = "must be 1 to 100 characters, with no / \\ . or : and no - at the start."
+    if not report.troubled("name") and not _TOPOLOGY_NAME.fullmatch(topology.name):
+        message = "must be one line of 1 to 100 characters, with no / \\ . or : and no - first."
         report.add(("name",), message)
     if topology.state and os.path.isfile(Path(topology.directory, topology.state)):
         report.add(("state",), f"`{topology.state}` is a file. Name a directory.")
@@ -156,7 +155,7 @@ class _ComponentReader:
     def check_name(self, name: str, kind: str, *keys: str) -> None:
         if name.startswith("__"):
             self.problem(f"{kind} names that start with `__` are the system's. Rename it.", *keys)
-        elif not name.strip() or not name.isprintable():
+        elif not name.strip() or re.search(f"[{_CONTROLS}]", name):
             self.problem(f"a {kind} needs a name of printable characters.", *keys)
 
     def check_runner(self) -> None:
