@@ -69,7 +69,7 @@ export interface FailOptions {
 }
 
 export interface RejectOptions {
-  id: unknown;
+  id?: unknown;
   reason: unknown;
   stream?: string;
 }
@@ -192,7 +192,7 @@ export class Spout extends Component {
   emitColumns(columns: readonly ArrayLike<unknown>[], options?: SpoutColumnOptions): void;
   /** Sends a tuple to the dead letters. It is then acked. */
   reject(values: readonly unknown[], options: RejectOptions): void;
-  /** Says that nothing is left to emit. A fail withdraws it. */
+  /** Says that the source has ended. The host is told whenever a call then emits nothing. */
   done(): void;
 
   nextTuple?(): Result;

@@ -57,7 +57,6 @@ class BatchDialect {
     while (unread.length >= 4) {
       const bytes = unread.peek();
       const size = bytes.readUInt32BE(0);
-      unread.checkSize(size);
       if (bytes.length < 4 + size) break;
       frames.push(this.format.open(packr.unpack(bytes.subarray(4, 4 + size))));
       unread.skip(4 + size);
@@ -69,12 +68,6 @@ class BatchDialect {
   column(column) {
     const values = packr.unpack(column);
     if (!Array.isArray(values)) throw new ProtocolError("a column is not a list");
-    for (let i = 0; i < values.length; i++) {
-      const value = values[i];
-      if (typeof value === "object" || typeof value === "bigint") {
-        values[i] = this.format.open(value);
-      }
-    }
     return values;
   }
 

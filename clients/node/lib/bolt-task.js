@@ -1,7 +1,8 @@
 "use strict";
 
-const { BadValue, ProtocolError, kindOf, reasonOf } = require("./errors.js");
-const { NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
+const { inspect } = require("node:util");
+const { BadValue, kindOf, reasonOf } = require("./errors.js");
+const { ABORT_STATUS, NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
 const { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows } = require("./tuples.js");
 
 /** @import * as api from "./api" */
@@ -10,6 +11,7 @@ const { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows } = require("
 /** @import { Message } from "./wire" */
 
 const WARN = 3;
+const TRACE_MS = 1000;
 const KINDS = ["retry", "never", "unavailable"];
 const UNDONE = "its changes to state were undone, because a call that shared them failed";
 const COORDINATION_HOOKS = new Map([
@@ -44,59 +46,73 @@ function overlap(one, other) {
 
 class BoltTask extends Task {
   #warnedOfLateAnchor = false;
+  #nextTrace = 0;
+  /** @type {Error | undefined} */
+  #lastError;
 
   /** @param {Message} frame */
   async handle(frame) {
-    if (frame.type === "tuples") await this.#receive(frame);
-    else if (frame.type === "tick") await this.#tick(frame.seconds);
-    else if (frame.type === "flush") {
-      await this.calls.fewerThan(1);
-      await this.callAlone("flush", false);
-    } else {
-      if (frame.type === "cleanup") await this.calls.fewerThan(1);
-      await super.handle(frame);
+    if (frame.type === "tuples") return this.#receive(frame);
+    if (frame.type === "tick") return this.#tick(frame.seconds);
+    if (frame.type === "flush" || frame.type === "cleanup") await this.calls.fewerThan(1);
+    if (frame.type === "flush") return this.callAlone("flush", false);
+    await super.handle(frame);
+    if (frame.type !== "start") return;
+    const { concurrency } = this.component;
+    if (!Number.isInteger(concurrency) || concurrency < 1) {
+      const problem = `concurrency must be a whole number from 1, not ${inspect(concurrency)}`;
+      this.session.exit(ABORT_STATUS, problem);
     }
+    this.calls.limit = concurrency;
   }
 
   /** @param {Message} frame */
   async #receive(frame) {
-    const { component, session, calls } = this;
     const { comp, stream, count } = frame;
     const fields = this.context["source->stream->fields"]?.[comp]?.[stream];
     const arrival = new Arrival(this, frame, Array.isArray(fields) ? fields : []);
-    const batch = new Batch(arrival, 0, count);
+    let unreadable;
     try {
-      arrival.columns = frame.columns.map(session.dialect.column, session.dialect);
-      if (arrival.columns.some((column) => column.length !== count)) {
-        throw new ProtocolError(`a column does not hold ${count} values`);
-      }
+      unreadable = arrival.open(this.session.dialect, frame.columns);
     } catch (error) {
-      this.report(error);
-      this.fail(batch, error);
+      this.#failFor(new Batch(arrival, 0, count), error);
       return;
     }
-    const coordination = COORDINATION_HOOKS.get(stream);
+    let start = 0;
+    for (const row of [...unreadable.keys()].sort((a, b) => a - b)) {
+      await this.#process(new Batch(arrival, start, row));
+      await this.session.pause();
+      start = row + 1;
+      this.#failFor(new Tuple(arrival, row, start), unreadable.get(row));
+    }
+    await this.#process(new Batch(arrival, start, count));
+  }
+
+  /** @param {Batch} batch */
+  async #process(batch) {
+    const { component } = this;
+    const coordination = COORDINATION_HOOKS.get(batch.stream);
     if (coordination === undefined && component.processColumns) {
-      calls.run(this, component.processColumns, batch, batch);
+      if (batch.length > 0) this.calls.run(this, component.processColumns, batch, batch);
       return;
     }
     const hook = coordination
       ? (/** @type {Tuple} */ tuple) => component[coordination]?.(tuple.get(0), tuple)
       : component.process;
-    for (let row = 0; (row = this.#processFrom(row, arrival, hook)) < count;) {
-      await session.pause();
+    for (let row = batch.start; (row = this.#processFrom(row, batch, hook)) < batch.stop;) {
+      await this.session.pause();
     }
   }
 
   /**
    * Hands over rows until it is time to pause, and returns the next one.
    * @param {number} row
-   * @param {Arrival} arrival
+   * @param {Batch} batch
    * @param {(tuple: Tuple) => unknown} hook
    */
-  #processFrom(row, arrival, hook) {
+  #processFrom(row, { arrival, stop }, hook) {
     const { calls, session } = this;
-    while (row < arrival.verdicts.length) {
+    while (row < stop) {
       const tuple = new Tuple(arrival, row, ++row);
       calls.run(this, hook, tuple, tuple);
       if (session.mustPause()) break;
@@ -123,7 +139,10 @@ class BoltTask extends Task {
 
   /** What an emit through the bolt itself is anchored to. */
   get defaultAnchor() {
-    return this.component.autoAnchor ? (this.calls.current?.input ?? null) : null;
+    const input = this.calls.current?.input ?? null;
+    return this.component.autoAnchor || (input && COORDINATION_HOOKS.has(input.stream))
+      ? input
+      : null;
   }
 
   /**
@@ -192,10 +211,10 @@ class BoltTask extends Task {
       try {
         this.send(values, this.#serialOf(arrival, start + index), null, routing);
       } catch (error) {
-        this.fail(batch.at(index), error);
+        this.#failFor(batch.at(index), error);
         // Changes to state cannot be undone for one row, so then the others are retried.
-        if (this.calls.current?.transaction) throw new Error(reasonOf(error), { cause: error });
-        this.report(error);
+        if (this.store.used && this.calls.current)
+          throw new Error(reasonOf(error), { cause: error });
       }
     }
   }
@@ -209,11 +228,25 @@ class BoltTask extends Task {
   #refuse(error, inputs) {
     const call = this.calls.current;
     const culprits = inputs ?? call?.input;
-    if (culprits) this.fail(culprits, error);
+    if (culprits) this.#failFor(culprits, error);
     if (call?.input) call.fail(error);
     // In a timer or another callback, nothing would catch it.
     if (call || !culprits) throw error;
-    this.report(error);
+  }
+
+  /**
+   * Fails inputs for an error. Where fails give reasons, stack traces are sent only now and then.
+   * @param {Rows | Rows[]} inputs
+   * @param {unknown} error
+   */
+  #failFor(inputs, error) {
+    const told = this.fail(inputs, error ?? `${error} was thrown`) && this.session.terms.accepted;
+    const now = performance.now();
+    if (error !== this.#lastError && (!told || now >= this.#nextTrace)) {
+      this.#nextTrace = now + TRACE_MS;
+      this.report(error);
+    }
+    this.#lastError = error instanceof Error ? error : undefined;
   }
 
   /**
@@ -275,13 +308,16 @@ class BoltTask extends Task {
    * @param {unknown} inputs
    * @param {unknown} [reason] Text, or an error.
    * @param {api.FailOptions} [options]
+   * @returns {boolean} False if all had a verdict already.
    */
   fail(inputs, reason = "the bolt failed it", options = NO_OPTIONS) {
     const { kind = kindOf(reason) } = options;
     if (!KINDS.includes(kind)) throw new TypeError(`kind must be one of ${KINDS.join(", ")}`);
     const list = listRows(inputs);
     const alone = options.alone ?? (list.length === 1 && list[0].stop - list[0].start === 1);
-    this.#sendFail(takeOpen(list, FAILED), reasonOf(reason), kind, Boolean(alone));
+    const serials = takeOpen(list, FAILED);
+    this.#sendFail(serials, reasonOf(reason), kind, Boolean(alone));
+    return serials.length > 0;
   }
 
   /**
@@ -311,9 +347,9 @@ class BoltTask extends Task {
       for (const serial of acks) this.outbox.ack(serial);
     }
     if (failure !== null) {
-      if (!this.component.autoFail) call.vital = true;
-      else if (input) this.fail(input, failure.error ?? `${failure.error} was thrown`);
-      super.conclude(call, undone);
+      call.vital ||= !this.component.autoFail;
+      if (input !== null && !call.vital) this.#failFor(input, failure.error);
+      else super.conclude(call, undone);
     } else if (input === null) {
       return;
     } else if (undone) {

@@ -69,9 +69,9 @@ class Transaction {
 class Calls {
   /** How many calls are not final. */
   busy = 0;
+  limit = 1;
   /** @type {Set<Call>} Those of them that returned a promise or wait for others. */
   lingering = new Set();
-  #concurrent;
   /** @type {Call | null} The call on the stack, or the only one in flight. */
   #active = null;
   /** @type {Call | null} */
@@ -80,12 +80,6 @@ class Calls {
   #storage = new AsyncLocalStorage();
   /** @type {(() => void) | null} */
   #onFinal = null;
-
-  /** @param {number} limit */
-  constructor(limit) {
-    this.limit = limit;
-    this.#concurrent = limit > 1;
-  }
 
   /** The call that the running code belongs to, if that has not returned. */
   get current() {
@@ -119,7 +113,8 @@ class Calls {
    */
   run(task, hook, argument, input, vital = false) {
     const call = new Call(task, input, vital);
-    const traced = this.#concurrent || /** @type {any} */ (hook)[Symbol.toStringTag] !== undefined;
+    // Tracing follows a call across `await`. A lone call of a plain function is spared its cost.
+    const traced = this.limit > 1 || /** @type {any} */ (hook)[Symbol.toStringTag] !== undefined;
     /** @type {any} */
     let result;
     this.busy++;

@@ -79,7 +79,7 @@ class ClassicDialect {
 
   /** @param {unknown[]} column */
   column(column) {
-    return this.format.revive(column);
+    return column;
   }
 
   /** @param {import("./outbox.js").Run} run */

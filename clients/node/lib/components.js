@@ -1,16 +1,16 @@
 "use strict";
 // The classes that users extend. api.d.ts documents them.
 
-const { format } = require("node:util");
+const { format, types } = require("node:util");
 const { BoltTask } = require("./bolt-task.js");
 const { reasonOf } = require("./errors.js");
 const { run } = require("./run.js");
 const { SpoutTask } = require("./spout-task.js");
+const { ABORT_STATUS } = require("./task.js");
 
 /** @import * as api from "./api" */
 /** @import { Task } from "./task.js" */
 
-const ABORT_STATUS = 78;
 const LEVELS = ["trace", "debug", "info", "warn", "error"];
 
 /** @type {(component: Component, task: Task) => void} */
@@ -22,9 +22,16 @@ let taskOf;
 class Component {
   /** @type {Task | undefined} */
   #attached;
+  /** @type {Record<string, any>} */
+  conf = {};
+  context = /** @type {api.Context} */ ({});
 
   static {
-    attach = (component, task) => (component.#attached = task);
+    attach = (component, task) => {
+      component.#attached = task;
+      component.conf = task.session.terms.conf;
+      component.context = task.context;
+    };
     taskOf = (component) => component.#task;
   }
 
@@ -37,18 +44,15 @@ class Component {
     )
   );
 
+  /** @param {any[]} parameters */
+  static run(...parameters) {
+    run(roleOf(this, parameters));
+  }
+
   get #task() {
     if (this.#attached) return this.#attached;
     const { name } = this.constructor;
     throw new Error(`${name} is not running: call ${name}.run(), and set up in initialize()`);
-  }
-
-  get conf() {
-    return this.#task.session.terms.conf;
-  }
-
-  get context() {
-    return this.#task.context;
   }
 
   get taskId() {
@@ -101,11 +105,6 @@ class Bolt extends Component {
   autoFail = true;
   concurrency = 1;
 
-  /** @param {any[]} parameters */
-  static run(...parameters) {
-    run(roleOf(this, parameters));
-  }
-
   /**
    * @param {readonly unknown[]} values
    * @param {api.BoltEmitOptions} [options]
@@ -140,11 +139,6 @@ class Bolt extends Component {
 
 /** @implements {api.Spout} */
 class Spout extends Component {
-  /** @param {any[]} parameters */
-  static run(...parameters) {
-    run(roleOf(this, parameters));
-  }
-
   /**
    * @param {readonly unknown[]} values
    * @param {api.SpoutEmitOptions} [options]
@@ -182,13 +176,11 @@ function roleOf(Class, parameters) {
   if (!hooks.some((hook) => typeof Reflect.get(first, hook) === "function")) {
     throw new TypeError(`${Class.name} needs a method ${hooks.join(" or ")}`);
   }
-  const concurrency = isSpout ? 1 : first.concurrency;
-  if (!Number.isInteger(concurrency) || concurrency < 1) {
-    throw new RangeError(`concurrency must be a whole number from 1, not ${concurrency}`);
+  if (hooks.some((hook) => types.isGeneratorFunction(Reflect.get(first, hook)))) {
+    throw new TypeError(`${Class.name} must call emit: a generator would never be run`);
   }
   return {
     isSpout,
-    concurrency,
     createTask(session, id) {
       const component = unused.pop() ?? new Class(...parameters);
       const task = new (isSpout ? SpoutTask : BoltTask)(session, id, component);

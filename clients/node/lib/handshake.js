@@ -4,11 +4,11 @@
 const { ClassicDialect } = require("./classic-dialect.js");
 const { ProtocolError } = require("./errors.js");
 const { JsonFormat } = require("./json.js");
-const { MAX_FRAME_BYTES } = require("./unread.js");
 
 /** @import { Dialect, Format, Message, Terms } from "./wire" */
 
 const VERSION = 1;
+const MAX_FRAME_BYTES = 64 << 20;
 
 /**
  * @param {string} dialect

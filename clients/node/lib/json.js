@@ -114,7 +114,6 @@ class JsonFormat {
     const end = bytes.indexOf(END_BYTES, unread.searched);
     if (end < 0) {
       unread.searched = Math.max(0, bytes.length - END.length);
-      unread.checkSize(unread.searched);
       return undefined;
     }
     unread.skip(end + END.length);

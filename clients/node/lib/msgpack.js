@@ -73,7 +73,7 @@ class MsgpackFormat {
     }
     this.bytes += LONGEST_HEADER;
     if (typeof value !== "number") return this.#sealOther(value, depth);
-    if (value >>> 0 === value || (value | 0) === value) {
+    if ((value | 0) === value || value >>> 0 === value) {
       return Object.is(value, -0) ? NEGATIVE_ZERO : value;
     }
     // msgpackr would write a number past 32 bits as a float.
@@ -201,14 +201,13 @@ class MsgpackFormat {
       });
     } catch (error) {
       if (!(/** @type {{incomplete?: boolean}} */ (error).incomplete)) throw error;
-      unread.checkSize(unread.length);
     }
     return taken;
   }
 
   /** @param {unknown} taken */
   revive(taken) {
-    return this.open(taken);
+    return typeof taken === "object" || typeof taken === "bigint" ? this.open(taken) : taken;
   }
 }
 

@@ -1,6 +1,7 @@
 "use strict";
 // Gathers what user code sends, and hands it to the dialect in a safe order. No I/O.
 
+const { inspect } = require("node:util");
 const { BadValue, badValueAt } = require("./errors.js");
 
 /** @import { Dialect, Message, Sealed, Terms } from "./wire" */
@@ -28,7 +29,6 @@ const ENVELOPE_BYTES = 256;
 const ROW_BYTES = 16;
 const RANGE_BYTES = 18;
 const FULL_BYTES = 1 << 20;
-const LONGEST_TEXT = 1 << 16;
 
 /** Rows that leave as one emit frame. */
 class Run {
@@ -242,11 +242,30 @@ class Outbox {
   }
 
   /**
-   * Text that any frame can carry.
+   * Text that fills at most half a frame, even if JSON escapes all of it.
    * @param {string} text
    */
   clip(text) {
-    return text.slice(0, Math.min(LONGEST_TEXT, this.room / 12)).toWellFormed();
+    return text.slice(0, this.room / 12).toWellFormed();
+  }
+
+  /**
+   * A description in place of each value that cannot be sent, for a dead letter.
+   * @param {unknown} values
+   */
+  printable(values) {
+    const row = Array.isArray(values) ? Array.from(values) : [values];
+    const share = this.room / 2 / row.length;
+    return row.map((value) => {
+      try {
+        if (this.#format.sizeOf(this.#format.seal(value)) <= share) return value;
+      } catch {
+        // It is described below.
+      }
+      return inspect(value)
+        .slice(0, share / 12)
+        .toWellFormed();
+    });
   }
 
   /** @param {number} serial */
@@ -260,10 +279,11 @@ class Outbox {
    * @param {number[]} serials
    */
   verdict(frame, serials) {
-    /** @type {number[]} */
-    const ranges = [];
-    for (const serial of serials) addToRanges(ranges, serial);
-    this.#verdicts.push({ ...frame, ranges });
+    let last = this.#verdicts.at(-1);
+    if (!last || Object.keys(frame).some((key) => frame[key] !== last?.[key])) {
+      this.#verdicts.push((last = { ...frame, ranges: [] }));
+    }
+    for (const serial of serials) addToRanges(last.ranges, serial);
     this.#wake();
   }
 

@@ -16,7 +16,6 @@ const { ZmqLink } = require("./zmq.js");
 /**
  * @typedef {object} Role
  * @property {boolean} isSpout
- * @property {number} concurrency
  * @property {(session: Session, id: number) => import("./task.js").Task} createTask
  */
 
@@ -50,8 +49,7 @@ function serve(role, link, spoken, exit) {
       fs.writeFileSync(path.join(handshake.pidDir, String(process.pid)), "");
     }
     link.write(format.join([format.message({ pid: process.pid, anybolt: acceptance })]));
-    unread.limit = terms.maxFrameBytes;
-    const begun = new Session(link, dialect, terms, role, exit);
+    const begun = new Session(link, dialect, terms, role.isSpout, exit);
     for (const id of terms.tasks) begun.tasks.set(id, role.createTask(begun, id));
     if (!terms.accepted) begun.receive([{ type: "start", silent: true }], 0);
     return begun;

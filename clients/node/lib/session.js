@@ -18,6 +18,7 @@ const QUICK_MS = 0.1;
 const READ_AHEAD_BYTES = 64 << 10;
 
 class Session {
+  calls = new Calls();
   roots = new Roots();
   /** @type {Map<number, Task>} */
   tasks = new Map();
@@ -38,16 +39,15 @@ class Session {
    * @param {Link} link
    * @param {Dialect} dialect
    * @param {Terms} terms
-   * @param {{isSpout: boolean, concurrency: number}} role
+   * @param {boolean} isSpout
    * @param {(status: number, reason?: string) => never} exit
    */
-  constructor(link, dialect, terms, role, exit) {
+  constructor(link, dialect, terms, isSpout, exit) {
     this.#link = link;
-    this.#isSpout = role.isSpout;
+    this.#isSpout = isSpout;
     this.dialect = dialect;
     this.terms = terms;
     this.exit = exit;
-    this.calls = new Calls(role.concurrency);
     const flush = () => this.flush();
     this.outbox = new Outbox(dialect, terms, () => setImmediate(flush), flush);
   }
@@ -136,8 +136,10 @@ class Session {
     const { type } = frame;
     if (this.calls.busy >= this.calls.limit) await this.pause();
     if (type === "state") {
+      const { format } = this.dialect;
       const [keys, values, expires, deleted] = ["keys", "values", "expires", "deleted"].map(
-        (key) => (frame[key] ? this.dialect.column(frame[key]) : []),
+        (key) =>
+          frame[key] ? this.dialect.column(frame[key]).map((value) => format.revive(value)) : [],
       );
       this.#task(frame.task).store.restore(keys, values, expires, deleted);
     } else if (type === "ack" || type === "fail") {
@@ -146,6 +148,7 @@ class Session {
       const addressed = type === "tuples" || type === "next";
       for (const task of addressed ? [this.#task(frame.task)] : this.tasks.values()) {
         await task.handle(frame);
+        task.auditState(type === "cleanup");
         if (this.mustPause()) await this.pause();
       }
     }

@@ -9,18 +9,25 @@ const { NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
 
 /** A slow spout ends its turn early, so that it hears verdicts in good time. */
 const LONGEST_TURN_MS = 100;
+/** The id of a dead letter that user code gave none. */
+const UNTRACKED = Symbol("untracked");
 
 class SpoutTask extends Task {
   done = false;
+  #active = true;
   /** @type {unknown[]} Ids that no host will ack. */
   #rejectedLocally = [];
 
   /** @param {Message} frame */
   async handle(frame) {
-    if (frame.type === "next") await this.#next(frame.count);
-    else if (frame.type === "activate" || frame.type === "deactivate") {
+    if (frame.type === "next") {
+      if (this.#active) await this.#next(frame.count);
+    } else if (frame.type === "activate" || frame.type === "deactivate") {
+      this.#active = frame.type === "activate";
       await this.callAlone(frame.type, true);
-    } else await super.handle(frame);
+    } else {
+      await super.handle(frame);
+    }
     if (this.#rejectedLocally.length > 0) {
       await this.hear({ type: "ack" }, this.#rejectedLocally.splice(0));
     }
@@ -32,16 +39,17 @@ class SpoutTask extends Task {
     const hook = component.nextColumns ?? component.nextTuple;
     const goal = this.emitted + count;
     const deadline = performance.now() + LONGEST_TURN_MS;
-    for (let before = -1; !this.done && before < this.emitted && this.emitted < goal;) {
-      before = this.emitted;
+    let ranDry;
+    do {
+      const before = this.emitted;
       this.calls.run(this, hook, goal - before, null, true);
-      if (session.mustPause()) {
-        await session.pause();
-        if (performance.now() > deadline) break;
-      }
-      if (hook === component.nextColumns) break;
-    }
-    if (this.done) {
+      const pauses = session.mustPause();
+      if (pauses) await session.pause();
+      ranDry = this.emitted === before;
+      if (pauses && performance.now() > deadline) break;
+    } while (!ranDry && this.emitted < goal && hook !== component.nextColumns);
+    // Only a call that emits nothing shows that no replay is waiting.
+    if (ranDry && this.done) {
       this.outbox.cut();
       this.outbox.send({ type: "done", task: this.id });
     }
@@ -52,10 +60,10 @@ class SpoutTask extends Task {
    * @param {unknown[]} ids
    */
   async hear({ type, reason }, ids) {
-    if (type === "fail") {
-      this.done = false;
-      await this.callForEach("fail", ids, reason ?? undefined);
-    } else if (this.component.ackMany) await this.callAlone("ackMany", true, ids);
+    if (ids.includes(UNTRACKED)) ids = ids.filter((id) => id !== UNTRACKED);
+    if (ids.length === 0) return;
+    if (type === "fail") await this.callForEach("fail", ids, reason ?? undefined);
+    else if (this.component.ackMany) await this.callAlone("ackMany", true, ids);
     else await this.callForEach("ack", ids);
   }
 
@@ -64,7 +72,23 @@ class SpoutTask extends Task {
    * @param {api.SpoutEmitOptions} [options]
    */
   emit(values, options = NO_OPTIONS) {
-    return this.send(values, 0, options.id, options);
+    return this.#sendOrReject(values, options.id, options);
+  }
+
+  /**
+   * A row that cannot be sent becomes a dead letter, where the host keeps those.
+   * @param {readonly unknown[]} values
+   * @param {unknown} id
+   * @param {api.EmitOptions} routing
+   */
+  #sendOrReject(values, id, routing) {
+    try {
+      return this.send(values, 0, id, routing);
+    } catch (reason) {
+      if (!this.session.terms.accepted) throw reason;
+      this.reject(values, { id, reason, stream: routing.stream });
+      return routing.needTaskIds ? Promise.resolve([]) : undefined;
+    }
   }
 
   /**
@@ -77,7 +101,7 @@ class SpoutTask extends Task {
     const { values, routing, moveTo } = rowCursor(columns, options);
     for (let row = 0; row < count; row++) {
       moveTo(row);
-      this.send(values, 0, ids?.[row], routing);
+      this.#sendOrReject(values, ids?.[row], routing);
     }
   }
 
@@ -86,13 +110,15 @@ class SpoutTask extends Task {
    * @param {api.RejectOptions} options
    */
   reject(values, { id, reason, stream }) {
-    if (id === undefined || id === null) throw new TypeError("reject needs an id");
+    const { outbox } = this;
+    id ??= UNTRACKED;
     if (this.session.terms.accepted) {
-      this.send(values, 0, id, { stream, reject: this.outbox.clip(reasonOf(reason)) });
+      this.send(outbox.printable(values), 0, id, { stream, reject: outbox.clip(reasonOf(reason)) });
     } else {
       // Storm has no dead letters, so its error log is the record.
       this.report(`rejected ${inspect(values)}: ${reasonOf(reason)}`);
       this.#rejectedLocally.push(id);
+      this.emitted++;
     }
   }
 }

@@ -1,6 +1,7 @@
 "use strict";
 // A Map compares lists and bytes by identity, so such keys are held as text.
 
+const { inspect } = require("node:util");
 const { BadValue } = require("./errors.js");
 const { checkDepth, narrow } = require("./values.js");
 
@@ -58,4 +59,9 @@ function keyOf(id) {
   return typeof id === "string" && id[0] === MARK ? untag(JSON.parse(id.slice(1))) : id;
 }
 
-module.exports = { idOf, keyOf };
+/** @param {KeyId} id */
+function nameOf(id) {
+  return `state key ${inspect(keyOf(id), { maxStringLength: 80 })}`;
+}
+
+module.exports = { idOf, keyOf, nameOf };

@@ -2,7 +2,7 @@
 
 const { inspect } = require("node:util");
 const { badValueAt } = require("./errors.js");
-const { idOf, keyOf } = require("./state-keys.js");
+const { idOf, keyOf, nameOf } = require("./state-keys.js");
 const { notAValue } = require("./values.js");
 
 /** @import * as api from "./api" */
@@ -47,7 +47,7 @@ class State {
     if (ttl !== undefined && !(Number.isFinite(ttl) && ttl > 0)) {
       throw new RangeError(`ttl must be a positive number of seconds, not ${inspect(ttl)}`);
     }
-    if (value === undefined) throw badValueAt(`state key ${inspect(key)}`, notAValue(value));
+    if (value === undefined) throw badValueAt(nameOf(idOf(key)), notAValue(value));
     this.#store.write(idOf(key), value, ttl);
     return this;
   }

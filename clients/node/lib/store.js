@@ -1,10 +1,10 @@
 "use strict";
 // A task's state: what is committed, what calls in flight have drafted, and what is unsent.
 
-const { isDeepStrictEqual, inspect } = require("node:util");
+const { isDeepStrictEqual } = require("node:util");
 const { badValueAt } = require("./errors.js");
-const { idOf, keyOf } = require("./state-keys.js");
-const { entriesOf } = require("./values.js");
+const { Loans } = require("./loans.js");
+const { idOf, keyOf, nameOf } = require("./state-keys.js");
 
 /** @import { Transaction } from "./calls.js" */
 /** @import { KeyId } from "./state-keys.js" */
@@ -17,28 +17,6 @@ const now = () => Date.now() / 1000;
 
 /** @param {unknown} value */
 const isMutable = (value) => typeof value === "object" && value !== null;
-
-function refuseChange() {
-  throw new TypeError(
-    "this value was saved in state by an earlier call; get it again to change it",
-  );
-}
-
-/**
- * Makes a later change in place an error, since nothing would save it.
- * @param {unknown} value
- */
-function freeze(value) {
-  if (typeof value !== "object" || value === null) return;
-  const entries = Array.isArray(value) ? value.entries() : entriesOf(value);
-  if (entries === undefined) return;
-  for (const [, item] of entries) freeze(item);
-  if (value instanceof Map && Object.isExtensible(value)) {
-    const refused = { value: refuseChange };
-    Object.defineProperties(value, { set: refused, delete: refused, clear: refused });
-  }
-  Object.freeze(value);
-}
 
 /** One key. `undefined` stands for no value. */
 class Entry {
@@ -92,6 +70,7 @@ class Store {
     this.#format = format;
     this.#outbox = outbox;
     this.#transaction = transaction;
+    this.loans = new Loans(format);
   }
 
   /**
@@ -139,15 +118,21 @@ class Store {
    * @param {number} [ttl]
    */
   write(id, value, ttl) {
+    // What an earlier call froze may be changed again under this key.
+    if (isMutable(value) && Object.isFrozen(value)) {
+      try {
+        value = this.#format.open(this.#format.seal(value));
+      } catch (error) {
+        throw badValueAt(nameOf(id), error);
+      }
+    }
     let entry = this.#entries.get(id);
     if (entry === undefined) {
       if (this.#entries.size >= this.#sweepAt) this.#sweep();
       this.#entries.set(id, (entry = new Entry(id)));
     }
     this.#claim(entry);
-    // What was frozen by an earlier call may be changed again under this key.
-    const frozen = isMutable(value) && Object.isFrozen(value);
-    entry.draft = frozen ? this.#format.open(this.#format.seal(value)) : value;
+    entry.draft = value;
     entry.draftExpires = ttl === undefined ? null : now() + ttl;
   }
 
@@ -233,7 +218,7 @@ class Store {
       entry.bytes = entry.unsent ? Math.max(entry.bytes, format.bytes) : format.bytes;
       return value;
     } catch (error) {
-      throw badValueAt(`state key ${inspect(keyOf(entry.id), { maxStringLength: 80 })}`, error);
+      throw badValueAt(nameOf(entry.id), error);
     }
   }
 
@@ -242,7 +227,7 @@ class Store {
    * @param {Sealed} sealed
    */
   #save(entry, sealed) {
-    freeze(entry.draft);
+    this.loans.close(entry.id, entry.draft, sealed);
     const same = isMutable(sealed)
       ? isDeepStrictEqual(sealed, entry.saved)
       : sealed === entry.saved;

@@ -1,7 +1,7 @@
 "use strict";
 // What a spout's task and a bolt's task have in common.
 
-const { inspect } = require("node:util");
+const { inspect, types } = require("node:util");
 const { BadValue } = require("./errors.js");
 const { State } = require("./state.js");
 const { Store } = require("./store.js");
@@ -13,6 +13,7 @@ const { FAILED } = require("./tuples.js");
 /** @import { Message } from "./wire" */
 
 const CRASH_STATUS = 1;
+const ABORT_STATUS = 78;
 
 /** @type {any} */
 const NO_OPTIONS = Object.freeze({});
@@ -60,6 +61,15 @@ class Task {
     } else if (frame.type === "cleanup") {
       await this.callAlone("cleanup", true);
     }
+  }
+
+  /**
+   * Ends the run if user code has changed a saved value behind the state's back.
+   * @param {boolean} atEnd
+   */
+  auditState(atEnd) {
+    const problem = this.calls.busy === 0 ? this.store.loans.audit(atEnd) : undefined;
+    if (problem !== undefined) this.session.exit(ABORT_STATUS, problem);
   }
 
   /**
@@ -154,12 +164,19 @@ class Task {
 }
 
 /**
+ * @param {unknown} list
+ * @returns {list is ArrayLike<unknown>}
+ */
+function isList(list) {
+  return Array.isArray(list) || types.isTypedArray(list);
+}
+
+/**
  * The number of rows in columns, and in the lists that go with them.
  * @param {readonly ArrayLike<unknown>[]} columns
  * @param {unknown[]} perRow Each counts only if it is a list.
  */
 function countRows(columns, ...perRow) {
-  const isList = (/** @type {unknown} */ list) => Array.isArray(list) || ArrayBuffer.isView(list);
   if (!Array.isArray(columns) || !columns.every(isList)) {
     throw new BadValue("emitColumns takes an array that holds one array for each field");
   }
@@ -187,4 +204,4 @@ function rowCursor(columns, { stream, directTask }) {
   return { values, routing, moveTo };
 }
 
-module.exports = { CRASH_STATUS, NO_OPTIONS, Task, countRows, rowCursor };
+module.exports = { ABORT_STATUS, CRASH_STATUS, NO_OPTIONS, Task, countRows, rowCursor };

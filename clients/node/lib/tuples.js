@@ -2,6 +2,7 @@
 // A bolt's input: tuples and batches are views of the rows that came in one frame.
 
 const { inspect } = require("node:util");
+const { ProtocolError, badValueAt } = require("./errors.js");
 
 /** @import * as api from "./api" */
 /** @import { BoltTask } from "./bolt-task.js" */
@@ -30,6 +31,32 @@ class Arrival {
     /** @type {any[][]} */
     this.columns = [];
     this.verdicts = new Uint8Array(frame.count);
+  }
+
+  /**
+   * Decodes the frame's columns.
+   * @param {import("./wire").Dialect} dialect
+   * @param {unknown[]} columns
+   * @returns {Map<number, Error>} The rows that cannot be read, and why.
+   */
+  open(dialect, columns) {
+    const unreadable = new Map();
+    const count = this.verdicts.length;
+    this.columns = columns.map((packed, field) => {
+      const column = dialect.column(packed);
+      if (column.length !== count)
+        throw new ProtocolError(`a column does not hold ${count} values`);
+      for (let row = 0; row < count; row++) {
+        try {
+          column[row] = dialect.format.revive(column[row]);
+        } catch (error) {
+          const place = `field "${this.fields[field] ?? field}" from "${this.component}"`;
+          unreadable.set(row, badValueAt(`cannot read ${place}`, error));
+        }
+      }
+      return column;
+    });
+    return unreadable;
   }
 
   /** @param {string | number} field */
@@ -177,8 +204,9 @@ class Batch extends Rows {
  * @returns {Rows[]}
  */
 function listRows(inputs) {
-  const list = inputs instanceof Rows ? [inputs] : Array.from(Object(inputs));
-  if (Symbol.iterator in Object(inputs) || inputs instanceof Rows) {
+  if (inputs instanceof Rows) return [inputs];
+  if (Symbol.iterator in Object(inputs)) {
+    const list = [...Object(inputs)];
     if (list.every((rows) => rows instanceof Rows)) return list;
   }
   throw new TypeError(`expected a tuple, a batch or an iterable of them, not ${inspect(inputs)}`);

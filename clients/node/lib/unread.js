@@ -1,9 +1,5 @@
 "use strict";
 
-const { ProtocolError } = require("./errors.js");
-
-const MAX_FRAME_BYTES = 64 << 20;
-
 /** Bytes that have come and are not yet a whole message. Those taken are never overwritten. */
 class Unread {
   /** @type {Buffer} */
@@ -12,7 +8,6 @@ class Unread {
   #end = 0;
   /** How many bytes are known to hold no end of a message. */
   searched = 0;
-  limit = MAX_FRAME_BYTES;
 
   get length() {
     return this.#end - this.#start;
@@ -46,14 +41,6 @@ class Unread {
     this.#start += count;
     this.searched = 0;
   }
-
-  /** @param {number} size The least that the next message can measure. */
-  checkSize(size) {
-    // The host's limit is on what it takes in. It adds an envelope when it passes a row on.
-    if (size > 2 * Math.max(this.limit, MAX_FRAME_BYTES)) {
-      throw new ProtocolError(`a message is longer than the limit of ${this.limit} bytes`);
-    }
-  }
 }
 
-module.exports = { MAX_FRAME_BYTES, Unread };
+module.exports = { Unread };

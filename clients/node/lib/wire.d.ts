@@ -42,7 +42,7 @@ export interface Dialect {
   tracksBoltEmits: boolean;
   /** Takes all whole frames. One that is `silent` is owed no sync. */
   read(unread: Unread): Message[];
-  /** Decodes a column of a frame that `read` returned. */
+  /** Lists a column of a frame that `read` returned. Each value still needs `revive`. */
   column(column: any): any[];
   emit(run: Run): void;
   state(task: number, changes: StateChanges): void;
