@@ -100,7 +100,7 @@ def test_a_mistake_in_a_component(problems, bolt, expected):
         ("config: {topology: {workers: 5}}", "one dotted key"),
         ("config: {topology.tick.tuple.freq.secs: 60}", "Tick more often"),
         ("config: {topology.serializations: {point: 15}}", "at least 16"),
-        ("config: {topology.serializations: {point: 128}}", "at most 127"),
+        ("config: {topology.serializations: {point: 112}}", "at most 111"),
         ("config: {topology.serializations: {a: 16, b: 16}}", "shares the code 16"),
     ],
 )

@@ -5,6 +5,7 @@ from typing import Annotated, Any, get_type_hints
 from msgspec import Meta, Struct, field
 
 from anybolt.topology.model import Dialect, Grouping, Settings, Transport, config_key
+from anybolt_bridge.values import USER_CODES
 
 MAX_TASKS = 100_000
 MAX_WORKERS = 10_000
@@ -83,7 +84,7 @@ _RANGES: dict[str, Any] = {
     "max_retries": Annotated[int, Meta(ge=0)],
     "max_frame_bytes": Annotated[int, Meta(ge=1024, le=2**31 - 1)],
     "max_unsettled_bytes": Annotated[int, Meta(ge=1)],
-    "serializations": dict[str, Annotated[int, Meta(ge=16, le=127)]],
+    "serializations": dict[str, Annotated[int, Meta(ge=USER_CODES[0], le=USER_CODES[-1])]],
 }
 SETTING_TYPES: dict[str, Any] = {
     config_key(name): _RANGES.get(name, Seconds if name.endswith("_secs") else annotation)

@@ -84,7 +84,9 @@ def _attach_problem(attach: Attach, directory: Path) -> str | None:
     if attach.endpoint.startswith("ipc://@"):
         return "an abstract socket is open to every user. Write ipc://PATH."
     if tcp and not attach.keys:
-        return "TCP needs keys. Run `anybolt keygen`, and write {endpoint: …, keys: …}."
+        return (
+            "TCP needs keys. Run `anybolt keygen DIR`, and write {endpoint: …, keys: DIR/host.key}."
+        )
     return missing_file(attach.keys, directory) if attach.keys else None
 
 
