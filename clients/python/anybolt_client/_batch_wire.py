@@ -1,5 +1,6 @@
 """The batch dialect."""
 
+import sys
 from typing import Any
 
 import msgpack
@@ -13,13 +14,13 @@ from anybolt_client.tuples import ACKED, FAILED, OPEN, SENT, Spans, having
 from anybolt_client.values import Codec
 
 _STATE_COLUMNS = ("keys", "values", "expires", "deleted")
+_MOST_ROWS = 16_000_000
 
 
 class BatchWire(Wire):
     def __init__(self, codec: Codec, limit: int) -> None:
         super().__init__(codec, limit, extended=True)
-        # The host's own keys may take a frame that it forwards a little past its limit.
-        self._frames = BatchFrames(2 * limit + (1 << 20))
+        self._frames = BatchFrames(sys.maxsize)
         self._pack_frame = msgpack.Packer().pack
 
     def feed(self, data: bytes) -> list[Event]:
@@ -124,7 +125,8 @@ class BatchWire(Wire):
         if emit.reply is not None:
             frame["need_task_ids"] = True
         try:
-            return self._frame(frame)
+            if emit.count <= _MOST_ROWS:
+                return self._frame(frame)
         except TooLongError:
             if emit.count == 1:
                 raise

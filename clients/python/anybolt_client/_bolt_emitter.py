@@ -8,7 +8,7 @@ from typing import Any
 from anybolt_client._batch_wire import BatchWire
 from anybolt_client._calls import Calls
 from anybolt_client._emits import Emit, Lineage, Route, Row, pack_u32s
-from anybolt_client._runner import Task, check_targets
+from anybolt_client._runner import CLOSED, Task, check_targets
 from anybolt_client._session import Session
 from anybolt_client.errors import EmitError, abort_run
 from anybolt_client.tuples import ACKED, FAILED, OPEN, Batch, Inputs, Spans, move, spans_of
@@ -22,10 +22,9 @@ class BoltEmitter(Calls):
     def _own_inputs(self, task: Task) -> Spans:
         if not self.in_call():
             return ()
-        tup = task.current
-        return (
-            ((tup._arrival, tup._index, tup._index + 1),) if tup and tup._arrival else self.inputs
-        )
+        if (tup := task.current) and tup._arrival:
+            return ((tup._arrival, tup._index, tup._index + 1),)
+        return self.inputs
 
     def _cause(self, task: Task, anchors: Inputs | None) -> tuple[Spans, bool]:
         """The inputs that fail if the emit is bad, and whether it is anchored to them."""
@@ -80,23 +79,27 @@ class BoltEmitter(Calls):
         need_task_ids: bool,
         tup_id: Any,
     ) -> list[int] | None:
-        cause, anchored = self._cause(task, anchors)
         tracked = tup_id is not None
         if tracked and not isinstance(self.wire, BatchWire):
             abort_run("a bolt's emit with a `tup_id` needs anybolt's batch dialect")
         try:
-            if tracked and anchored and anchors is not None:
-                raise EmitError("an emit with a `tup_id` is a new root, and takes no anchors")
             fields = self.streams.check(stream, values)
+            frozen = self.freeze(stream, values)
             if target is not None:
                 (target,) = check_targets(target, 1)
-            row = (self.freeze(stream, values), cause, target, tup_id)
+            if tracked and anchors:
+                raise EmitError("an emit with a `tup_id` is a new root, and takes no anchors")
         except EmitError as error:
-            self._refuse(task, error, cause)
+            self._refuse(task, error, self._cause(task, anchors)[0])
             return [] if need_task_ids else None
-        route = Route(
-            task.id, stream, fields, anchored and not tracked, tracked, target is not None
-        )
+        direct = target is not None
+        plain = stream == "default" and anchors is None and not (direct or tracked or need_task_ids)
+        if plain and self.in_call() and task.width != CLOSED:
+            task.cells += frozen
+            return None
+        cause, anchored = self._cause(task, anchors)
+        route = Route(task.id, stream, fields, anchored and not tracked, tracked, direct)
+        row = (frozen, cause, target, tup_id)
         if need_task_ids and target is None:
             return self.emit_and_wait(route, row)
         self._queue(stream, (route, row))
@@ -113,16 +116,16 @@ class BoltEmitter(Calls):
     ) -> None:
         cause, anchored = self._cause(task, anchors)
         batch = self.batch if self.in_call() and anchors is None else None
+        if parents is not None and isinstance(anchors, Batch):
+            batch = anchors
         try:
             columns, count = self.check_columns(stream, columns)
             if not count:
                 return
             by_row = parents is not None or (batch is not None and anchored)
             fields = self.streams.fields[stream]
-            route = Route(
-                task.id, stream, fields, anchored or by_row, False, direct_task is not None
-            )
-            emit = Emit(route)
+            direct = direct_task is not None
+            emit = Emit(Route(task.id, stream, fields, anchored or by_row, False, direct))
             emit.count = count
             if by_row:
                 emit.lineage = _lineage(batch, parents, count)
@@ -156,11 +159,11 @@ class BoltEmitter(Calls):
 
 def _lineage(batch: Batch | None, parents: Sequence[int] | None, count: int) -> Lineage:
     if batch is None:
-        raise EmitError("`parents` works only in `process_columns`, and not along with `anchors`")
+        raise EmitError("`parents` needs a batch: that of `process_columns`, or one as `anchors`")
     if parents is None:
         if count != len(batch):
             raise EmitError(
-                f"{count} rows cannot pair off with {len(batch)} inputs: give `parents` or `anchors`"
+                f"{count} rows do not match {len(batch)} inputs: give `parents` or `anchors`"
             )
         return Lineage(batch._span)
     if len(parents) != count:

@@ -1,7 +1,6 @@
 """Serving a bolt: turning the host's events into calls of user code."""
 
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -10,12 +9,11 @@ from typing import Any
 from anybolt_client._bolt_emitter import BoltEmitter
 from anybolt_client._runner import Task
 from anybolt_client._session import Session
-from anybolt_client._wire import Event
-from anybolt_client.errors import Unavailable, reason_of
+from anybolt_client._wire import REQUEST_HOOKS, Event
+from anybolt_client.errors import Unavailable, reason_of, traceback_of
 from anybolt_client.tuples import FAILED, OPEN, SYSTEM, Arrival, Batch, Source, Spans, Tuple, move
 from anybolt_client.values import printable
 
-_REQUEST_HOOKS = {"__finish": "finish_request", "__abort": "abort_request"}
 _SECS_BETWEEN_TRACEBACKS = 1.0
 
 
@@ -61,8 +59,8 @@ class BoltRunner(BoltEmitter):
         bolt = task.component
         if not len(batch):
             return
-        if batch.stream in _REQUEST_HOOKS:
-            hook = getattr(bolt, _REQUEST_HOOKS[batch.stream])
+        if batch.stream in REQUEST_HOOKS:
+            hook = getattr(bolt, REQUEST_HOOKS[batch.stream])
             for at, request in enumerate(batch.columns[0]):
                 # The hook is not given the tuple, so it could not anchor to it or settle it.
                 inputs = (batch[at : at + 1]._span,)
@@ -118,6 +116,5 @@ class BoltRunner(BoltEmitter):
         now = time.monotonic()
         if now >= self._reported.get(type(error), now):
             self._reported[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
-            expected = isinstance(error, Unavailable)
-            text = reason_of(error) if expected else "".join(traceback.format_exception(error))
-            self.note("error", task, msg=printable(text.rstrip()))
+            text = reason_of(error) if isinstance(error, Unavailable) else traceback_of(error)
+            self.note("error", task, msg=printable(text))

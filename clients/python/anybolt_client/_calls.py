@@ -118,13 +118,17 @@ class Calls(Runner):
             task.current = None
             self._empty_lane()
             self._collect()
+            self._marks.clear()
             self.task, self._arrival = None, _NO_ARRIVAL
+            self.attention = self._due > 0
 
     def _open_lane(self, task: Task) -> None:
         if self.lane_width == CLOSED:
             self._start += len(self._marks)
             self._marks.clear()
-            self.lane_width = len(task.route.fields) or CLOSED
+            # The lane does not check what only JSON refuses, and state must be undone in time.
+            if self.wire.is_msgpack or not self.session.has_state:
+                self.lane_width = len(task.route.fields) or CLOSED
             task.width = self.lane_width if self.anchoring else CLOSED
 
     def close_lane(self) -> None:
@@ -233,16 +237,6 @@ class Calls(Runner):
         self._due = 0
         super().send(between_calls)
 
-    def encode_state(self, tasks: list[Task]) -> None:
-        if self.outbox.spoiled and any(task.state._journal for task in tasks):
-            # Later calls may have built on the changes of the input that failed.
-            for task in tasks:
-                task.state._undo(0)
-            if acks := self.outbox.take_acks(FAILED):
-                reason = "its state changes were undone along with those of a bad tuple"
-                self.outbox.fail(acks, reason, "retry", alone=False)
-        super().encode_state(tasks)
-
     def in_call(self) -> bool:
         return self.task is not None and get_ident() == self.thread
 
@@ -280,4 +274,6 @@ class Calls(Runner):
 
 
 def _causes(item: Emit | tuple[Route, Row]) -> list[Spans]:
-    return item.causes if isinstance(item, Emit) else [item[1][1]]
+    if not isinstance(item, Emit):
+        return [item[1][1]]
+    return [(item.lineage.span,)] if item.lineage else item.causes

@@ -9,7 +9,7 @@ from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames
 from anybolt_bridge.values import check_json, pack
 from anybolt_client._emits import Emit
-from anybolt_client._wire import Changes, Event, Wire
+from anybolt_client._wire import REQUEST_HOOKS, Changes, Event, Wire
 from anybolt_client.tuples import ACKED, FAILED, OPEN, Spans, having
 from anybolt_client.values import Codec
 
@@ -21,6 +21,10 @@ _SIGNALS = {
 }
 # A classic host cannot say how many tuples it has room for.
 _TUPLES_PER_NEXT = 1
+
+
+def _is_from_the_system(message: dict[str, Any]) -> bool:
+    return bool(message["task"] == -1 and message["stream"].startswith("__"))
 
 
 def _ids(spans: Spans) -> list[str]:
@@ -52,7 +56,7 @@ class ClassicWire(Wire):
                 events.append(self._command_event(message))
             elif message["stream"] in _SIGNALS:
                 events.append(self._signal_event(message))
-            else:
+            elif message["stream"] in REQUEST_HOOKS or not _is_from_the_system(message):
                 self._gather(message, events)
         return events
 

@@ -26,6 +26,10 @@ def canonical_key(key: Any) -> Any:
     )
 
 
+def _is_immutable(value: Any) -> bool:
+    return value is None or isinstance(value, (str, int, float, bytes, ExtType, type))
+
+
 def _references(parent: Any, key: Any) -> int:
     return getrefcount(parent[key])
 
@@ -35,7 +39,7 @@ _ONLY_ITS_PARENT = _references([[]], 0)
 
 def is_held_elsewhere(parent: Any, key: Any) -> bool:
     """Whether `parent[key]`, or a part of it, could be changed without going through `parent`."""
-    if type(parent[key]) in SCALARS:
+    if _is_immutable(parent[key]):
         return False
     shared = _references(parent, key) > _ONLY_ITS_PARENT
     value = parent[key]
@@ -50,20 +54,36 @@ def is_held_elsewhere(parent: Any, key: Any) -> bool:
     return shared or any(is_held_elsewhere(value, part) for part in parts)
 
 
-def restore_in_place(live: Any, old: Any) -> Any:
-    """Return the old value, as the live objects where it can, so that references to them hold."""
-    if isinstance(live, list) and isinstance(old, list):
-        live[:] = [*map(restore_in_place, live, old), *old[len(live) :]]
-    elif isinstance(live, tuple) and isinstance(old, list):
-        for part, old_part in zip(live, old):
-            restore_in_place(part, old_part)
-    elif isinstance(live, dict) and isinstance(old, dict):
-        parts = {key: restore_in_place(live.get(key), part) for key, part in old.items()}
-        live.clear()
-        for key, part in parts.items():
-            live[key] = part
-    elif type(live) is type(old) and hasattr(live, "__dict__") and live is not old:
-        restore_in_place(vars(live), vars(old))
-    else:
-        return old
-    return live
+class Snapshot:
+    """A value's bytes, and what each list and dict in it holds, so that references survive."""
+
+    __slots__ = ("_contents", "packed")
+
+    def __init__(self, value: Any, packed: bytes) -> None:
+        self.packed = packed
+        self._contents: dict[int, tuple[Any, Any]] = {}
+        self._note(value)
+
+    def _note(self, value: Any) -> None:
+        if _is_immutable(value):
+            return
+        if not isinstance(value, (list, tuple, dict)):
+            value = getattr(value, "__dict__", ())
+        if id(value) in self._contents:
+            return
+        is_dict = isinstance(value, dict)
+        if not isinstance(value, tuple):
+            self._contents[id(value)] = (value, dict(value) if is_dict else list(value))
+        parts = value.values() if is_dict else value
+        if not SCALARS.issuperset(map(type, parts)):
+            for part in parts:
+                self._note(part)
+
+    def restore(self) -> None:
+        for container, contents in self._contents.values():
+            container.clear()
+            if isinstance(container, list):
+                container += contents
+            else:
+                for key, part in contents.items():  # A Counter's `update` would add.
+                    container[key] = part

@@ -10,7 +10,18 @@ from anybolt_bridge.errors import BadValueError
 from anybolt_client._emits import Emit, Route, Row
 from anybolt_client._wire import Wire
 from anybolt_client.errors import EmitError
-from anybolt_client.tuples import ACKED, FAILED, OPEN, SENT, Arrival, Spans, having, move, size_of
+from anybolt_client.tuples import (
+    ACKED,
+    FAILED,
+    OPEN,
+    SENT,
+    Arrival,
+    Span,
+    Spans,
+    having,
+    move,
+    size_of,
+)
 from anybolt_client.values import printable
 
 _LONGEST_REASON = 2000
@@ -18,10 +29,6 @@ _LONGEST_REASON = 2000
 
 def bad_field(stream: str, field: str, error: object) -> str:
     return f"cannot emit field {field!r} on stream {stream!r}: {error}"
-
-
-def reason_text(reason: object) -> str:
-    return printable(reason)[:_LONGEST_REASON]
 
 
 class Streams:
@@ -32,13 +39,9 @@ class Streams:
         targets = context.get("stream->target->grouping") or {}
         self.fields = {stream: tuple(fields) for stream, fields in declared.items()}
         # Order matters only between streams that can reach the same component.
+        readers = {stream: set(targets.get(stream, ())) for stream in declared}
         self.rivals = {
-            stream: {stream}
-            | {
-                other
-                for other in declared
-                if {*targets.get(stream, ())} & {*targets.get(other, ())}
-            }
+            stream: {stream, *(other for other in declared if readers[stream] & readers[other])}
             for stream in declared
         }
 
@@ -97,15 +100,15 @@ class Outbox:
         self.wire = wire
         self.tracked = Tracked()
         self.encoded: list[bytes] = []
+        # Arrivals in which some tuple may have the status ACKED.
         self.acked: dict[Arrival, None] = {}
-        self.extended: Spans = ()
-        # Whether an input failed for a bad emit after the call that made it had gone on.
-        self.spoiled = False
+        self.extended: list[Span] = []
+        self._longest_reason = min(_LONGEST_REASON, wire.limit // 16)
         self._rivals = streams.rivals
         self._awaited = awaited
         self._emits: list[Emit] = []
         self._growing: dict[tuple[int, str], Emit] = {}
-        self._fails: list[tuple[dict[str, Any], Spans]] = []
+        self._fails: list[tuple[dict[str, Any], list[Span]]] = []
 
     def add_row(self, route: Route, row: Row) -> None:
         emit = self._growing.get(route[:2])
@@ -126,8 +129,10 @@ class Outbox:
         """Queue the fail of tuples that already have the status FAILED."""
         keys = {"kind": kind, "alone": alone}
         if reason is not None:
-            keys["reason"] = reason_text(reason)
-        self._fails.append((keys, spans))
+            keys["reason"] = printable(reason)[: self._longest_reason]
+        if not self._fails or self._fails[-1][0] != keys:
+            self._fails.append((keys, []))
+        self._fails[-1][1].extend(spans)
 
     def refuse(self, route: Route, row: Row, reason: str) -> tuple[Route, Row] | None:
         """Deal with a row that cannot be sent. A root is returned as a dead letter to send."""
@@ -135,8 +140,8 @@ class Outbox:
         if cause and not route.tracked:
             if failed := move(cause, FAILED, OPEN, ACKED):
                 self.fail(failed, reason, "never", size_of(cause) == 1)
-                self.spoiled = True
-                self.note("error", route.task, msg=printable(reason))
+                if not self.wire.extended:  # The fail cannot carry the reason.
+                    self.note("error", route.task, msg=printable(reason))
             return None
         if not self.wire.extended:
             raise EmitError(reason)
@@ -147,7 +152,7 @@ class Outbox:
     ) -> tuple[Route, Row]:
         """A rejected row, in which a value that cannot be sent is described instead."""
         kept = []
-        room = self.wire.limit - 2 * _LONGEST_REASON
+        room = self.wire.limit - 8 * self._longest_reason
         for value in values:
             try:
                 frozen = self.wire.codec.freeze(value)
@@ -160,7 +165,9 @@ class Outbox:
             else:
                 kept.append(printable(reprlib.repr(value)))
         fields = tuple(map(str, range(len(kept))))
-        route = Route(task, stream, fields, tracked=True, reject=reason_text(reason))
+        route = Route(
+            task, stream, fields, tracked=True, reject=printable(reason)[: self._longest_reason]
+        )
         return route, (kept, (), None, tup_id)
 
     def note(self, name: str, task: int, **keys: Any) -> None:
@@ -193,7 +200,7 @@ class Outbox:
                 self._awaited.append(emit.reply)
 
     def _without_bad_rows(self, emits: list[Emit]) -> list[Emit]:
-        """Leave out each row that cannot be sent, and the other rows of the inputs that it fails."""
+        """Leave out each row that cannot be sent, and the others from the same inputs."""
         rows = [emit.rows() for emit in emits]
         bad_rows: set[int] = set()
         bad_causes: set[Spans] = set()
@@ -227,20 +234,17 @@ class Outbox:
                 yield from self._bad_rows(route, rows[: len(rows) // 2])
                 yield from self._bad_rows(route, rows[len(rows) // 2 :])
 
-    def take_acks(self, status: int) -> Spans:
-        """Give a new status to every tuple whose ack is not sent yet."""
-        spans = [(arrival, 0, len(arrival.status)) for arrival in self.acked]
-        self.acked.clear()
-        return move(spans, status, ACKED)
-
     def encode_verdicts(self, with_acks: bool) -> None:
         if self.extended:
             if held := having(self.extended, OPEN):
                 self.encoded.append(self.wire.verdict("extend", held))
-            self.extended = ()
+            self.extended.clear()
         for keys, spans in self._fails:
             move(spans, SENT, FAILED)
-            self.encoded.append(self.wire.verdict("fail", spans, **keys))
+            self.encoded.append(self.wire.verdict("fail", tuple(spans), **keys))
         self._fails.clear()
-        if with_acks and self.acked and (acks := self.take_acks(SENT)):
-            self.encoded.append(self.wire.verdict("ack", acks))
+        if with_acks and self.acked:
+            whole = [(arrival, 0, len(arrival.status)) for arrival in self.acked]
+            self.acked.clear()
+            if acks := move(whole, SENT, ACKED):
+                self.encoded.append(self.wire.verdict("ack", acks))

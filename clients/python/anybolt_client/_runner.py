@@ -3,9 +3,9 @@
 import copy
 import gc
 import struct
+import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -18,13 +18,14 @@ from anybolt_client._emits import Emit, Route, Row, pack_u32s, unpack_u32s
 from anybolt_client._outbox import Outbox, Streams, bad_field
 from anybolt_client._session import HostGone, Session
 from anybolt_client._wire import Event
-from anybolt_client.errors import EmitError, abort_run, exit_now
+from anybolt_client.errors import EmitError, abort_run, exit_now, traceback_of
 from anybolt_client.state import NoState, State
 from anybolt_client.tuples import Tuple
 
 CLOSED = -1
 # Batches make many short-lived containers and few cycles, so collections can be rare.
 _GC_THRESHOLDS = (50_000, 20, 20)
+_ABORT_SECS = 2
 
 
 class Task:
@@ -78,8 +79,11 @@ class Runner:
         self.lock = threading.RLock()
         self.thread = threading.get_ident()
         self.busy = False
+        self.ended = False
         self.syncs = 0
         self.alarms: dict[Task, tuple[float, Callable[[], object]]] = {}
+        # Other bad values show when rows are packed. That is too late to undo a change of state.
+        self._checks_early = self.role == "bolt" and (session.has_state or not self.wire.is_msgpack)
         self._round = 0
         self._parked = False
         self._rung = False
@@ -101,12 +105,15 @@ class Runner:
                     self.session.wait(self._time_to_alarm() if self.alarms else None)
                 self._serve_round()
         except HostGone:
+            self.ended = True
             if not self.wire.extended:
                 self.on_cleanup({})  # Storm has no other way to say that the end has come.
         except BaseException:
-            self._last_words()
+            with self.lock:
+                self.last_words()
             raise
         finally:
+            self.ended = True
             self.lock.acquire()  # No other thread may write from here on.
 
     def _serve_round(self) -> None:
@@ -178,13 +185,15 @@ class Runner:
     def freeze(self, stream: str, values: Sequence[Any]) -> Sequence[Any]:
         """Copy a row whose shape has been checked."""
         row = list(values)
-        for at, value in enumerate(row):
-            if type(value) not in SCALARS:
-                try:
-                    row[at] = self.wire.codec.freeze(value)
-                except BadValueError as error:
-                    field = self.streams.fields[stream][at]
-                    raise EmitError(bad_field(stream, field, error)) from None
+        at = 0
+        try:
+            for at, value in enumerate(row):
+                if type(value) not in SCALARS:
+                    value = row[at] = self.wire.codec.freeze(value)
+                if self._checks_early and type(value) is not int:
+                    self.wire.encode_value(value)
+        except BadValueError as error:
+            raise EmitError(bad_field(stream, self.streams.fields[stream][at], error)) from None
         return row
 
     def check_columns(self, stream: str, columns: Sequence[Any]) -> tuple[list[Any], int]:
@@ -244,19 +253,14 @@ class Runner:
         outbox.encode_emits()
         stateful = self.session.has_state and [t for t in self.tasks.values() if t.state._in_use]
         if stateful and between_calls:
-            self.encode_state(stateful)
+            for task in stateful:
+                if changes := task.state._take_changes():
+                    outbox.encoded.append(self.wire.state(task.id, changes))
         complete = between_calls or not stateful
         outbox.encode_verdicts(with_acks=complete)
-        if complete:
-            outbox.spoiled = False
-            if self.syncs:
-                outbox.encoded.append(self.wire.sync(self.syncs))
-                self.syncs = 0
-
-    def encode_state(self, tasks: list[Task]) -> None:
-        for task in tasks:
-            if changes := task.state._take_changes():
-                self.outbox.encoded.append(self.wire.state(task.id, changes))
+        if complete and self.syncs:
+            outbox.encoded.append(self.wire.sync(self.syncs))
+            self.syncs = 0
 
     def send(self, between_calls: bool) -> None:
         self.encode(between_calls)
@@ -268,12 +272,17 @@ class Runner:
             encoded.clear()
             self.session.transport.write(data)
 
-    def _last_words(self) -> None:
-        """Send the emits and logs that are ready, though the process is going down."""
-        with self.lock, suppress(EmitError):
-            self.hand_over()
-            self.outbox.encode_emits()
-            self._write()
+    def last_words(self) -> None:
+        """Send what is ready, though the process is going down."""
+        self._write()
+
+    def send_before_abort(self) -> None:
+        if self.lock.acquire(timeout=_ABORT_SECS):
+            try:
+                with suppress(EmitError):
+                    self.send(between_calls=not self.busy)
+            finally:
+                self.lock.release()
 
     def nudge(self) -> None:
         """Have what was just queued sent soon. A busy process does that anyway."""
@@ -304,8 +313,8 @@ class Runner:
                         else:
                             self._parked = True
                     seen = self._round
-        except BaseException:
-            traceback.print_exc()
+        except BaseException as error:
+            print(traceback_of(error), file=sys.stderr)
             exit_now(1)
 
 

@@ -19,7 +19,7 @@ from anybolt_client.values import Codec
 VERSION = 1
 
 
-class HostGone(BaseException):
+class HostGone(SystemExit):
     """The input has ended. User code that waits for task ids must not catch this."""
 
 
@@ -30,7 +30,7 @@ class Session:
         self.awaited: deque[list[list[int]]] = deque()
         self._reading = threading.Lock()
 
-        json_frames, msgpack_frames = JsonFrames(), MsgpackFrames(sys.maxsize)
+        json_frames, msgpack_frames = JsonFrames(sys.maxsize), MsgpackFrames(sys.maxsize)
         messages: list[Any] = []
         while not messages:
             if not (data := transport.read()):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -98,6 +99,12 @@ class SpoutRunner(Runner):
         task.width = width
         self._turn_is_over = time.monotonic() >= self._turn_ends
 
+    def last_words(self) -> None:
+        with suppress(EmitError):
+            self.hand_over()
+            self.outbox.encode_emits()
+        super().last_words()
+
     def hand_over(self) -> None:
         for task in self.tasks.values():
             if task.cells:
@@ -138,14 +145,19 @@ class SpoutRunner(Runner):
         fields = self.streams.check(stream, values)
         if target is not None:
             (target,) = check_targets(target, 1)
-        route = Route(task.id, stream, fields, False, tup_id is not None, target is not None)
         try:
-            row = (self.freeze(stream, values), (), target, tup_id)
+            frozen = self.freeze(stream, values)
         except EmitError as error:
             if not self.wire.extended:
                 raise
             self.reject(task, values, tup_id, str(error), stream)
             return [] if need_task_ids else None
+        if stream == "default" and target is None and not need_task_ids and task.width != CLOSED:
+            task.cells += [*frozen, tup_id]
+            task.emitted += 1
+            return None
+        route = Route(task.id, stream, fields, False, tup_id is not None, target is not None)
+        row = (frozen, (), target, tup_id)
         if need_task_ids and target is None:
             task.emitted += 1
             return self.emit_and_wait(route, row)
@@ -181,6 +193,8 @@ class SpoutRunner(Runner):
     def reject(
         self, task: Task, values: Sequence[Any], tup_id: Any, reason: object, stream: str
     ) -> None:
+        if stream not in self.streams.fields:
+            stream = next(iter(self.streams.fields), stream)
         if self.wire.extended:
             route, row = self.outbox.dead_letter(task.id, stream, values, tup_id, reason)
             with self.lock:

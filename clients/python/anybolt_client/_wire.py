@@ -12,6 +12,8 @@ from anybolt_client.values import Codec
 # A `tuples` event has `ids`, decoded `columns`, and `unreadable`: a row's index -> (field, why).
 Event: TypeAlias = dict[str, Any]
 
+REQUEST_HOOKS = {"__finish": "finish_request", "__abort": "abort_request"}
+
 
 class Changes(NamedTuple):
     """What has changed in a task's state."""

@@ -43,6 +43,10 @@ def _curve_options(endpoint: str, key_file: str | None) -> dict[int, bytes]:
         abort_run(f"cannot read the keys `public`, `secret` and `server` from {key_file}: {why}")
 
 
+def _readable(socket: "zmq.Socket[bytes]") -> bool:
+    return bool(int(socket.get(zmq.EVENTS)) & int(zmq.POLLIN))
+
+
 class ZeroMq:
     """A socket serves one thread at a time, so a reader waits on its descriptor, unlocked."""
 
@@ -86,20 +90,16 @@ class ZeroMq:
             abort_run(f"the host at {endpoint} refused the connection; check ANYBOLT_KEY_FILE")
         return False
 
-    def _lost(self) -> bool:
-        return bool(self._monitor.get(zmq.EVENTS) == zmq.POLLIN)
-
-    def _readable(self) -> bool:
-        return bool(int(self._socket.get(zmq.EVENTS)) & int(zmq.POLLIN))
-
     def read(self, timeout: float | None = None) -> bytes | None:
         while True:
             with self._lock:
+                # Asked first, since messages may come just before the loss.
+                lost = _readable(self._monitor)
                 parts = []
-                while not self._ended and self._readable():
+                while not self._ended and _readable(self._socket):
                     parts.append(self._socket.recv())
                     self._ended = not parts[-1]
-                if parts or self._ended or self._lost():
+                if parts or self._ended or lost:
                     self._reader_waits = False
                     return b"".join(parts)
                 self._reader_waits = True
@@ -117,7 +117,7 @@ class ZeroMq:
                     self._socket.send(data[at : at + _MESSAGE_BYTES])
                     at += _MESSAGE_BYTES
                 except zmq.Again:
-                    if self._lost():
+                    if _readable(self._monitor):
                         break
             # Using a socket swallows the signal on its descriptor that the reader waits for.
             if self._reader_waits:

@@ -56,15 +56,22 @@ class Bolt(Component):
     ) -> list[int] | None:
         """Emit a tuple, by default anchored to the input of the present call."""
         task = self._anybolt
+        # The usual emit is checked inline, since one more call would double its cost.
         if (
             stream is None
             and direct_task is None
             and tup_id is None
             and not need_task_ids
-            and (type(values) is list or type(values) is tuple)
+            and (type(values) is list or isinstance(values, tuple))
         ):
             for value in values:
-                if type(value) not in SCALARS:
+                if type(value) is str:
+                    if not value.isascii():
+                        try:
+                            value.encode()
+                        except UnicodeEncodeError:
+                            break
+                elif type(value) not in SCALARS:
                     break
             else:
                 if anchors is None:
@@ -96,7 +103,7 @@ class Bolt(Component):
         """Emit a list of values for each field.
 
         Row i is anchored to input i of the present batch, or to input `parents[i]`. With
-        `anchors`, every row is anchored to all of those.
+        `anchors`, every row is anchored to all of those, unless `parents` picks from one Batch.
         """
         task = self._anybolt
         task.runner.emit_columns(task, columns, parents, stream or "default", anchors, direct_task)

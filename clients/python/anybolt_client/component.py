@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from anybolt_client._runner import Runner, Task
 from anybolt_client._session import HostGone, Session
 from anybolt_client._transport import connect
-from anybolt_client.errors import abort_run, exit_now
+from anybolt_client.errors import abort_run, exit_now, traceback_of
 from anybolt_client.state import State
 from anybolt_client.values import printable
 
@@ -53,7 +53,8 @@ class Component:
             number = level if level <= 4 else min(4, level // 10)
         else:
             number = _LEVELS.get((level or "info").lower(), _LEVELS["info"])
-        if task := getattr(self, "_anybolt", None):
+        task = getattr(self, "_anybolt", None)
+        if task and not task.runner.ended:
             task.runner.note("log", task, msg=printable(message), level=number)
         else:
             print(message, file=sys.stderr)
@@ -65,14 +66,14 @@ class Component:
 
     def raise_exception(self, exception: BaseException, tup: object = None) -> None:
         """Report an error to the host, and go on."""
-        import traceback
-
-        text = "".join(traceback.format_exception(exception)).rstrip()
         about = "" if tup is None else f"while processing {tup!r}:\n"
-        self._anybolt.runner.note("error", self._anybolt, msg=printable(about + text))
+        text = printable(about + traceback_of(exception))
+        self._anybolt.runner.note("error", self._anybolt, msg=text)
 
     def abort_run(self, reason: str) -> NoReturn:
-        """End the whole run with status 1."""
+        """End the whole run with status 1. Any thread may call this."""
+        if task := getattr(self, "_anybolt", None):
+            task.runner.send_before_abort()
         abort_run(reason)
 
     def run(self) -> NoReturn:
@@ -97,7 +98,7 @@ class Component:
         raise NotImplementedError("subclass Spout or Bolt")
 
     def _overrides(self, method: Callable[..., object]) -> bool:
-        return getattr(type(self), method.__name__) is not method
+        return getattr(getattr(self, method.__name__), "__func__", None) is not method
 
     def _attach(
         self, task: Task, conf: dict[str, Any], context: dict[str, Any], state: Any

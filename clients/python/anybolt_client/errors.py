@@ -36,6 +36,12 @@ def reason_of(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
+def traceback_of(error: BaseException) -> str:
+    import traceback  # It is slow to import, and most processes never need it.
+
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
 def exit_now(status: int) -> NoReturn:
     """End the process from any thread."""
     try:

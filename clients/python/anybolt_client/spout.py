@@ -54,7 +54,7 @@ class Spout(Component):
             stream is None
             and direct_task is None
             and not need_task_ids
-            and (type(values) is list or type(values) is tuple)
+            and (type(values) is list or isinstance(values, tuple))
         ):
             for value in values:
                 if type(value) not in SCALARS:

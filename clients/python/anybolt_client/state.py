@@ -3,12 +3,13 @@
 import heapq
 import time
 from collections.abc import Iterator, MutableMapping
+from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.values import SCALARS, pack
-from anybolt_client._mutables import canonical_key, is_held_elsewhere, restore_in_place
+from anybolt_client._mutables import Snapshot, canonical_key, is_held_elsewhere
 from anybolt_client._wire import Changes, Event, Wire
 from anybolt_client.errors import StateError, abort_run
 
@@ -16,27 +17,29 @@ _MISSING: Any = object()
 _CANONICAL = frozenset({str, bytes, int, type(None)})
 _FRAME_OVERHEAD = 256
 # Up to this many values that user code keeps a reference to are compared after every call.
-_CLOSELY_WATCHED = 32
+_CLOSELY_WATCHED = 8
 
 
 class _Was(NamedTuple):
     """What a key held, if that was mutable or had a time to live."""
 
     value: Any
-    packed: bytes | None
+    snapshot: Snapshot | None
     expires: float | None
 
 
 class State(MutableMapping[Any, Any]):
     """Scalars with no time to live are in `_plain`, the quick path. All else is in `_rich`.
 
-    A mutable value is packed when a call gets hold of it (`_lent`), and compared when the call
+    A mutable value is snapshotted when a call gets hold of it (`_lent`), and compared when the call
     ends. If user code still refers to it then, it stays under watch (`_held`).
     """
 
     __slots__ = (
+        "_altered",
         "_deadlines",
         "_expires",
+        "_final",
         "_held",
         "_journal",
         "_lent",
@@ -55,7 +58,9 @@ class State(MutableMapping[Any, Any]):
         self._deadlines: list[tuple[float, int, Any]] = []
         self._order = count()
         self._journal: list[Any] = []  # A key and what it held before, for each change.
-        self._lent: dict[Any, bytes] = {}
+        self._final = 0  # The journal up to here can no longer be undone.
+        self._altered: dict[Any, None] = {}  # Keys whose values were changed in place.
+        self._lent: dict[Any, Snapshot] = {}
         self._held: dict[Any, bytes] = {}
         self._touched = False
 
@@ -108,7 +113,7 @@ class State(MutableMapping[Any, Any]):
         self._record(key)
         self._put(key, value, expires)
         if packed and type(value) not in SCALARS:
-            self._lent[key] = packed
+            self._lent[key] = Snapshot(value, packed)
 
     def __delitem__(self, key: Any) -> None:
         if key not in self:
@@ -151,9 +156,10 @@ class State(MutableMapping[Any, Any]):
         return packed
 
     def _lend(self, key: Any, value: Any) -> None:
-        if key in self._held:
-            self._compare(key, self._held)
-        self._lent[key] = self._held.pop(key, None) or self._pack(key, value)
+        packed = self._pack(key, value)
+        if self._held.pop(key, packed) != packed:
+            self._altered[key] = None
+        self._lent[key] = Snapshot(value, packed)
         self._touched = True
 
     def _record(self, key: Any) -> None:
@@ -191,6 +197,9 @@ class State(MutableMapping[Any, Any]):
         return key in self._expires and self._expires[key] <= time.time()
 
     def _drop_expired(self) -> None:
+        if len(self._deadlines) > 2 * len(self._expires) + 1000:  # Most are of deleted keys.
+            self._deadlines = [(at, next(self._order), key) for key, at in self._expires.items()]
+            heapq.heapify(self._deadlines)
         now = time.time()
         while self._deadlines and self._deadlines[0][0] <= now:
             key = heapq.heappop(self._deadlines)[2]
@@ -201,65 +210,76 @@ class State(MutableMapping[Any, Any]):
             else:
                 heapq.heappush(self._deadlines, (expires, next(self._order), key))
 
-    def _compare(self, key: Any, snapshots: dict[Any, bytes]) -> None:
-        """Journal a change that was made in place."""
-        packed = self._pack(key, self._rich[key])
-        if packed != snapshots[key]:
-            self._journal += key, _Was(self._rich[key], snapshots[key], self._expires.get(key))
-            snapshots[key] = packed
+    def _repack(self, before: dict[Any, bytes]) -> dict[Any, bytes]:
+        """Note which values changed in place, and return those that user code still refers to."""
+        now = {key: self._pack(key, self._rich[key]) for key in before}
+        self._altered.update((key, None) for key in now if now[key] != before[key])
+        # The client's own references must go before the others can be counted.
+        self._lent.clear()
+        journal = self._journal
+        journal[self._final + 1 :: 2] = [None] * ((len(journal) - self._final) // 2)
+        self._final = len(journal)
+        return {key: now[key] for key in now if is_held_elsewhere(self._rich, key)}
+
+    def _watch(self, held: dict[Any, bytes]) -> None:
+        if len(held) > _CLOSELY_WATCHED:
+            self._held.update(held)
+            return
+        for key, packed in held.items():
+            self._lent[key] = Snapshot(self._rich[key], packed)
 
     @property
     def _in_use(self) -> bool:
         return self._touched or bool(self._plain or self._rich)
 
-    def _end_call(self) -> None:
-        lent = self._lent
-        if not lent:
-            return
-        for key in lent:
-            self._compare(key, lent)
-        kept = {key: lent[key] for key in lent if self._is_held(key)}
-        lent.clear()
-        (lent if len(kept) <= _CLOSELY_WATCHED else self._held).update(kept)
+    def _lent_packed(self) -> dict[Any, bytes]:
+        return {key: snapshot.packed for key, snapshot in self._lent.items()}
 
-    def _is_held(self, key: Any) -> bool:
-        return is_held_elsewhere(self._rich, key)
+    def _end_call(self) -> None:
+        if self._lent:
+            self._watch(self._repack(self._lent_packed()))
 
     def _undo(self, position: int) -> None:
-        """Take back the changes from this position in the journal on."""
+        """Take back the present call's changes, which start at this position in the journal."""
         journal, lent = self._journal, self._lent
         for key, packed in self._held.items():
             if self._pack(key, self._rich[key]) != packed:
                 # Which call changed it is unknown. A restart goes back to what was committed.
                 raise SystemExit(f"cannot undo a failed call's change to state key {key!r:.80}")
-        for key, packed in lent.items():
-            journal += key, _Was(self._rich[key], packed, self._expires.get(key))
+        for key, snapshot in lent.items():
+            journal += key, _Was(self._rich[key], snapshot, self._expires.get(key))
         while len(journal) > position:
             was, key = journal.pop(), journal.pop()
             lent.pop(key, None)
-            self._held.pop(key, None)
             if type(was) is not _Was:
                 self._put(key, was, None)
-                continue
-            value = was.value
-            if was.packed is not None:
-                value = restore_in_place(value, self._wire.codec.unpack(was.packed))
-                lent[key] = self._pack(key, value)
-            self._put(key, value, was.expires)
+            elif was.snapshot is None:
+                self._put(key, was.value, was.expires)
+            else:
+                value = self._revert(key, was.value, was.snapshot)
+                self._put(key, value, was.expires)
+                lent[key] = Snapshot(value, was.snapshot.packed)
+
+    def _revert(self, key: Any, value: Any, snapshot: Snapshot) -> Any:
+        snapshot.restore()
+        with suppress(StateError):
+            if self._pack(key, value) == snapshot.packed:
+                return value
+        return self._wire.codec.unpack(snapshot.packed)  # A custom type hid its insides.
 
     def _take_changes(self) -> Changes | None:
-        self._end_call()
-        for key in list(self._held):
-            self._compare(key, self._held)
-            if not self._is_held(key):
-                del self._held[key]
         if self._deadlines:
             self._drop_expired()
-        if not self._journal:
+        if self._lent or self._held:
+            watched, self._held = self._held | self._lent_packed(), {}
+            self._watch(self._repack(watched))
+        if not self._journal and not self._altered:
             return None
         self._touched = True
-        keys = list(dict.fromkeys(self._journal[::2]))
+        keys = list(dict.fromkeys(self._journal[::2]) | self._altered)
         self._journal.clear()
+        self._altered.clear()
+        self._final = 0
         plain, rich = self._plain, self._rich
         try:
             values, deleted, expires = list(map(plain.__getitem__, keys)), [], None
@@ -269,12 +289,9 @@ class State(MutableMapping[Any, Any]):
             freeze = self._wire.codec.freeze
             values = [plain[key] if key in plain else freeze(rich[key]) for key in keys]
             expires = list(map(self._expires.get, keys))
-        return Changes(
-            _canonical(keys),
-            values,
-            expires if expires and any(expires) else None,
-            _canonical(deleted),
-        )
+        if expires and not any(expires):
+            expires = None
+        return Changes(_canonical(keys), values, expires, _canonical(deleted))
 
     def _restore(self, event: Event) -> None:
         keys, values = _canonical(event.get("keys") or []), event.get("values") or []
