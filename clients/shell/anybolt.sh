@@ -1,9 +1,10 @@
-# shellcheck shell=bash source-path=SCRIPTDIR
+# shellcheck shell=bash
 # anybolt's client for bash: source this first, define handlers, and end with anybolt_run_bolt or
 # anybolt_run_spout. It needs the folder `lib` beside it. See docs/shell-client.md.
 #
 # Handlers share one namespace with the library, so all of its own names, locals too, start with
-# an underscore. Results come back in globals, because capturing output costs a subshell.
+# an underscore. Results come back in globals, because capturing output costs a subshell. Bash copies
+# a function's body at each call, so what most tuples don't need is in functions of its own.
 
 # Any shell must be able to read this far.
 case ${BASH_VERSION-0.} in
@@ -23,24 +24,10 @@ case ${BASH_SOURCE[0]} in
   *) _anybolt_lib=./lib ;;
 esac
 
-# shellcheck source=lib/text.sh
-source "$_anybolt_lib/text.sh"
-# shellcheck source=lib/json.sh
-source "$_anybolt_lib/json.sh"
-# shellcheck source=lib/wire.sh
-source "$_anybolt_lib/wire.sh"
-# shellcheck source=lib/calls.sh
-source "$_anybolt_lib/calls.sh"
-# shellcheck source=lib/emit.sh
-source "$_anybolt_lib/emit.sh"
-# shellcheck source=lib/state.sh
-source "$_anybolt_lib/state.sh"
-# shellcheck source=lib/verdicts.sh
-source "$_anybolt_lib/verdicts.sh"
-# shellcheck source=lib/bolt.sh
-source "$_anybolt_lib/bolt.sh"
-# shellcheck source=lib/spout.sh
-source "$_anybolt_lib/spout.sh"
+for _anybolt_part in text json wire calls emit state verdicts bolt spout; do
+  # shellcheck source=/dev/null
+  source "$_anybolt_lib/$_anybolt_part.sh"
+done
 
 _anybolt_take_streams
 _anybolt_open_journal

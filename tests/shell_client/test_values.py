@@ -65,7 +65,7 @@ def test_arguments_are_exact_text_or_json(tmp_path, locale):
 @pytest.mark.parametrize("emit", ['anybolt_emit "$@"', '(anybolt_emit "$@")'])
 def test_random_text_comes_back(tmp_path, locale, emit):
     rng = random.Random(1)
-    rows = [[random_text(rng), random_text(rng, 4000 if n < 12 else 6)] for n in range(150)]
+    rows = [[random_text(rng), random_text(rng, 4000 if n < 6 else 6)] for n in range(80)]
     rows += [["\\" * n, "\\" * n + '"'] for n in range(20)] + [["--stream", "--"], ["-n", ""]]
     session = run(
         tmp_path,

@@ -25,15 +25,13 @@ def anchors_of(emit):
     """Each row's parents, straight from the specification's words."""
     if "base" not in emit:
         return [[]] * emit["count"]
-    if "sizes" in emit:
-        sizes = emit["sizes"]
-    else:
-        sizes = [1] * len(emit.get("repeats", emit.get("parents", range(emit["count"]))))
+    repeats = emit.get("repeats", [1] * emit["count"])
+    sizes = emit.get("sizes", [1] * len(repeats))
     if "parents" in emit and len(emit["parents"]) != sum(sizes):
         raise ValueError("the sets do not use up the parents")
     offsets = iter(emit.get("parents", count()))
     rows = []
-    for size, repeat in zip(sizes, emit.get("repeats", [1] * len(sizes)), strict=True):
+    for size, repeat in zip(sizes, repeats, strict=True):
         rows += [[emit["base"] + offset for offset in islice(offsets, size)]] * repeat
     return rows
 

@@ -76,7 +76,8 @@ _anybolt_receive_tuple() {
     [[ $_header != "$_rest" && $_anybolt_id != *\\* ]] || _header=''
   fi
   _number=${_anybolt_headers[.$_header]-}
-  if [[ $_number ]] && _anybolt_split_values "${_anybolt_message:${#_anybolt_id}+${#_header}+17}"; then
+  if [[ $_number ]] &&
+    _anybolt_split_values "${_anybolt_message:7+${#_anybolt_id}+${#_header}+10}"; then
     ANYBOLT_INPUT_COMPONENT=${_anybolt_comps[_number]} ANYBOLT_INPUT_TASK=${_anybolt_tasks[_number]}
     ANYBOLT_INPUT_STREAM=${_anybolt_streams[_number]} _anybolt_source=${_anybolt_sources[_number]}
   else
@@ -88,8 +89,8 @@ _anybolt_receive_tuple() {
     return 0
   fi
   for _value in "${_anybolt_values[@]}"; do
-    _anybolt_unquote "$_value" ||
-      _anybolt_not_text="value $((${#_anybolt_arguments[@]} + 1)) of the input cannot be read as text: it has $_anybolt_problem"
+    _anybolt_unquote "$_value" || _anybolt_not_text="value $((${#_anybolt_arguments[@]} + 1)) \
+of the input cannot be read as text: it has $_anybolt_problem"
     _anybolt_arguments+=("$_anybolt_text")
   done
 }
@@ -122,15 +123,18 @@ _anybolt_split_values() {
 # Parses a tuple in any layout, and learns its header $1, if it has one.
 _anybolt_parse_tuple() {
   local -A _fields
-  _anybolt_members _fields "$_anybolt_message" && [[ ${_fields[.id]-} == \"* ]] || _anybolt_unreadable
+  local _plain
+  _anybolt_members _fields "$_anybolt_message" && [[ ${_fields[.id]-} == \"* ]] ||
+    _anybolt_unreadable
   _anybolt_id=${_fields[.id]:1:-1} ANYBOLT_INPUT_TASK=${_fields[.task]-}
   _anybolt_unquote "${_fields[.comp]-}" || :
   ANYBOLT_INPUT_COMPONENT=$_anybolt_text
   _anybolt_unquote "${_fields[.stream]-}" || :
   ANYBOLT_INPUT_STREAM=$_anybolt_text
   _anybolt_name_source "$ANYBOLT_INPUT_COMPONENT" "$ANYBOLT_INPUT_STREAM"
-  if [[ $1 && $1 == "\",\"comp\":${_fields[.comp]-},\"stream\":${_fields[.stream]-},\"task\":$ANYBOLT_INPUT_TASK" &&
-    ! ${_anybolt_headers[.$1]-} ]]; then
+  printf -v _plain '","comp":%s,"stream":%s,"task":%s' \
+    "${_fields[.comp]-}" "${_fields[.stream]-}" "$ANYBOLT_INPUT_TASK"
+  if [[ $1 == "$_plain" && ! ${_anybolt_headers[.$1]-} ]]; then
     _anybolt_headers[.$1]=${#_anybolt_comps[@]}
     _anybolt_comps+=("$ANYBOLT_INPUT_COMPONENT") _anybolt_streams+=("$ANYBOLT_INPUT_STREAM")
     _anybolt_tasks+=("$ANYBOLT_INPUT_TASK") _anybolt_sources+=("$_anybolt_source")

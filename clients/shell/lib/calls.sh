@@ -8,9 +8,8 @@
 _anybolt_calls=0    # numbers the calls
 _anybolt_calling='' # set while a handler runs
 _anybolt_failure='' # why this call failed
-declare -ga _anybolt_late=()        # actions of background jobs that outlived their call
-declare -gA _anybolt_unfinished=()  # by process id, the start of an action in the journal
-declare -ga _anybolt_at_stake=()    # the held tuples that the emit being built is anchored to
+declare -ga _anybolt_late=()     # actions of background jobs that outlived their call
+declare -ga _anybolt_at_stake=() # the held tuples that the emit being built is anchored to
 _anybolt_torn_line=''
 
 _anybolt_call() {
@@ -119,10 +118,11 @@ _anybolt_replay_line() {
   local _process=${_anybolt_torn_line%% *} _rest=${_anybolt_torn_line#* } _call _action
   _call=${_rest%% *} _rest=${_rest#* } _anybolt_torn_line=''
   _anybolt_journal_bytes=$((_anybolt_journal_bytes + ${#_rest}))
-  _anybolt_unfinished[$_process]+=${_rest%?}
+  local -n _unfinished=_anybolt_chunks_of_$_process # an array, as adding to a string copies it
+  _unfinished+=("${_rest::-1}")
   [[ $_rest == *\; ]] || return 0
-  _action=${_anybolt_unfinished[$_process]}
-  unset "_anybolt_unfinished[$_process]"
+  printf -v _action %s "${_unfinished[@]}"
+  unset "_anybolt_chunks_of_$_process"
   if ((_call == _anybolt_calls)); then
     eval "$_action" # every word of it was quoted by %q
   else

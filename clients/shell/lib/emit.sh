@@ -22,10 +22,12 @@ anybolt_emit() {
   local _value _tuple='' _count=0
   for _value; do
     _count=$((_count + 1))
-    _anybolt_quote "$_value" || _anybolt_refuse "value $_count of an emit is not valid UTF-8" || return 1
+    _anybolt_quote "$_value" || _anybolt_encode text "$_value" "value $_count of an emit" ||
+      return 1
     _tuple+=${_tuple:+,}$_anybolt_json
   done
-  _anybolt_emit default "$#" "$_tuple" ',"need_task_ids":false' ${ANYBOLT_INPUT_ID:+"$ANYBOLT_INPUT_ID"}
+  _anybolt_emit default "$#" "$_tuple" ',"need_task_ids":false' \
+    ${ANYBOLT_INPUT_ID:+"$ANYBOLT_INPUT_ID"}
 }
 
 # anybolt_emit_with OPTION... [-- TEXT...]
@@ -61,7 +63,7 @@ anybolt_emit_with() {
 # Fills the locals of anybolt_emit_with. Nothing is encoded yet, so that a bad value fails the
 # anchors even if they are named after it.
 _anybolt_read_emit_options() {
-  local _array _value
+  local _value
   while (($#)); do
     case $_anybolt_role/$1/$(($# > 1)) in
       */--/?)
@@ -77,12 +79,12 @@ _anybolt_read_emit_options() {
       */--stream/1) _stream=$2 ;;
       */--task/1) _task=${2:-none} ;;
       bolt/--anchor/1) _anchored=1 _anybolt_at_stake+=("$2") ;;
-      bolt/--anchors/1) _anchored=1 _array="$2[@]" && _anybolt_at_stake+=("${!_array}") ;;
+      bolt/--anchors/1) _anchored=1 && _anybolt_add_anchors "$2" ;;
       spout/--id/1) _id=(text "$2") ;;
       spout/--id-json/1) _id=(json "$2") ;;
       spout/--reject/1) _reject=("$2") ;;
       *)
-        _anybolt_refuse "anybolt_emit_with: '${1::60}' lacks its argument, or is no option in a $_anybolt_role"
+        _anybolt_refuse "'${1::60}' lacks its argument, or is no emit option in a $_anybolt_role"
         return 1
         ;;
     esac
@@ -90,13 +92,19 @@ _anybolt_read_emit_options() {
   done
 }
 
+_anybolt_add_anchors() {
+  local -n _ids=$1
+  _anybolt_at_stake+=("${_ids[@]}")
+}
+
 _anybolt_encode_emit() {
-  local _index
+  local _index _place
   for _index in "${!_types[@]}"; do
+    _place=$((${#_tuple[@]} + 1))
     case ${_types[_index]} in
       all-fields) _tuple+=("${_anybolt_values[@]}") && continue ;;
       field) _anybolt_find_field "${_values[_index]}" ;;
-      *) _anybolt_encode "${_types[_index]}" "${_values[_index]}" "value $((${#_tuple[@]} + 1)) of an emit" ;;
+      *) _anybolt_encode "${_types[_index]}" "${_values[_index]}" "value $_place of an emit" ;;
     esac || return 1
     _tuple+=("$_anybolt_json")
   done
@@ -140,7 +148,7 @@ _anybolt_send_anchored() {
   _anybolt_sent=1
   for _anchor in "${@:2}"; do
     if [[ ! ${_anybolt_held[.$_anchor]-} ]]; then
-      _anybolt_note_failure "an emit is anchored to '$_anchor', which is settled or unknown" "${@:2}"
+      _anybolt_note_failure "the anchor '$_anchor' is settled or unknown" "${@:2}"
       _anybolt_sent=''
       return 0
     fi

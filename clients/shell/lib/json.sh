@@ -153,12 +153,14 @@ _anybolt_is_scalar() {
 
 _anybolt_is_number() {
   [[ $1 == [123456789]* && $1 != *[!0123456789]* ]] && return 0
+  [[ $1 != *[!-+.eE0123456789]* ]] || return 1 # the pattern below is slow to refuse long text
   local LC_ALL=C
   [[ $1 == ?(-)@(0|[1-9]*([0-9]))?(.+([0-9]))?([eE]?([-+])+([0-9])) ]]
 }
 
 _anybolt_has_good_escapes() {
-  local - IFS=$'\\' _piece _plain=1 _x='[[:xdigit:]]'
+  # shellcheck disable=SC2141 # it does split at backslashes
+  local - IFS=\\ _piece _plain=1 _x='[[:xdigit:]]'
   set -f
   for _piece in $1; do
     if [[ $_plain ]]; then

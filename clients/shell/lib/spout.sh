@@ -61,7 +61,8 @@ _anybolt_receive_command() {
     _anybolt_command=next
     return 0
   fi
-  if [[ $_anybolt_message == '{"command":"ack","id":'*\} && ${_anybolt_message:22} != *[,\ ]* ]]; then
+  if [[ $_anybolt_message == '{"command":"ack","id":'*\} &&
+    ${_anybolt_message:22} != *[,\ ]* ]]; then
     _anybolt_command=ack _anybolt_id=${_anybolt_message:22:-1}
     return 0
   fi

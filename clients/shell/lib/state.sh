@@ -10,7 +10,8 @@ _anybolt_sweep_at=1024
 _anybolt_need_state() {
   [[ $_anybolt_state_offered == true ]] && return 0
   _anybolt_need_start
-  anybolt_abort_run "$ANYBOLT_COMPONENT keeps state, which needs anybolt and a top-level \`state:\` directory in the topology"
+  anybolt_abort_run "$ANYBOLT_COMPONENT keeps state, so anybolt must run it with a top-level \
+\`state:\` directory in the topology"
 }
 
 # Sets _anybolt_json to the value of the key $1, or to nothing.
@@ -39,7 +40,8 @@ anybolt_state_get() {
 # anybolt_state_get_json VARIABLE KEY [DEFAULT]
 anybolt_state_get_json() {
   _anybolt_look_up "$2"
-  [[ $_anybolt_json ]] || (($# > 2)) && printf -v "$1" %s "${_anybolt_json:-$3}"
+  [[ $_anybolt_json ]] || (($# > 2)) || return 1
+  printf -v "$1" %s "${_anybolt_json:-$3}"
 }
 
 # anybolt_state_keys ARRAY
@@ -71,12 +73,13 @@ _anybolt_set_as() {
   (($# == 3 || $# == 4)) || _anybolt_refuse 'setting state takes a key and a value' || return 1
   if (($# == 4)); then
     _whole=${4%.*}
-    [[ $4 == +([0123456789])?(.+([0123456789])) && ${#_whole} -le 10 ]] ||
+    [[ ${#_whole} -le 10 && $4 == +([0123456789])?(.+([0123456789])) ]] ||
       _anybolt_refuse "a key's life must be 0 to 9999999999 seconds, not '${4::60}'" || return 1
     _fraction=${4:${#_whole}+1}000000
     _expiry=$((${EPOCHREALTIME//[!0-9]/} + 10#$_whole${_fraction::6}))
   fi
-  _anybolt_encode text "$2" 'a state key' && _anybolt_encode "$1" "$3" "the state of '$2'" || return 1
+  _anybolt_encode text "$2" 'a state key' && _anybolt_encode "$1" "$3" "the state of '$2'" ||
+    return 1
   _anybolt_change "$2" "$_anybolt_json" "$_expiry"
 }
 
@@ -132,7 +135,7 @@ _anybolt_commit() {
   _message="{\"command\":\"state\",\"keys\":[${_keys[*]}],\"values\":[${_values[*]}]"
   _message+=",\"expires\":[${_expires[*]}],\"deleted\":[${_deleted[*]}]}"
   if ! _anybolt_fits "$_message"; then
-    _anybolt_failure="one call's state changes are longer than the limit of $_anybolt_max_bytes bytes"
+    _anybolt_failure="a call's state changes are past the limit of $_anybolt_max_bytes bytes"
     return 1
   fi
   _anybolt_send "$_message"
@@ -152,7 +155,7 @@ _anybolt_sweep() {
 
 # Applies `state` messages until `start`. Keys that are not text stay with the host, out of reach.
 _anybolt_restore_state() {
-  local LC_ALL=C _keys _values _expires _index _expiry
+  local LC_ALL=C _keys _values _expires _index _expiry _spoke=$EPOCHSECONDS
   local -A _fields
   while :; do
     _anybolt_read 1
@@ -177,6 +180,10 @@ _anybolt_restore_state() {
     for _index in "${_anybolt_items[@]}"; do
       _anybolt_restore_key "$_index" '' ''
     done
+    if ((EPOCHSECONDS > _spoke + 1)); then # the host kills a client that stays silent
+      _spoke=$EPOCHSECONDS
+      anybolt_log "restored ${#_anybolt_state[@]} keys so far" debug
+    fi
   done
 }
 

@@ -32,10 +32,14 @@ _anybolt_is_utf8() {
 
 # Sets _anybolt_json to the text $1 as a JSON string. Fails unless the text is UTF-8.
 _anybolt_quote() {
-  if [[ $1 != *[![:ascii:]]* && $1 != *[\"\\[:cntrl:]]* ]]; then
+  if [[ $1 == *[![:ascii:]]* || $1 == *[\"\\[:cntrl:]]* ]]; then
+    _anybolt_escape "$1"
+  else
     _anybolt_json=\"$1\"
-    return 0
   fi
+}
+
+_anybolt_escape() {
   local LC_ALL=C IFS='' _chunks=() _parts=() _chunk _control _escape
   _anybolt_is_utf8 "$1" || return 1
   _anybolt_cut "$1" 2048

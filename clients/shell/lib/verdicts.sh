@@ -8,7 +8,7 @@ declare -gA _anybolt_fails=() # by a dot and the id, the further keys of this ca
 # The forms for the input take no ids, so that an empty array of ids can never mean the input.
 _anybolt_need_input() {
   [[ $ANYBOLT_INPUT_ID ]] && (($1 == 0)) && return 0
-  _anybolt_refuse "${FUNCNAME[1]} is for the input being processed: name others with ${FUNCNAME[1]}_ids"
+  _anybolt_refuse "${FUNCNAME[1]} is for the current input: name others with ${FUNCNAME[1]}_ids"
 }
 
 anybolt_ack() {
@@ -68,8 +68,20 @@ _anybolt_extend() {
   done
 }
 
-# Ends a call. If it failed, or its state changes are undone, what it acked is failed instead.
+# Ends a call.
 _anybolt_conclude() {
+  local _id
+  if [[ $_anybolt_failure ]] || ((${#_anybolt_undo[@]} + ${#_anybolt_fails[@]})); then
+    _anybolt_send_changes_and_fails
+  fi
+  for _id in "${_anybolt_acks[@]}"; do
+    _anybolt_settle ack "$_id" ''
+  done
+  _anybolt_acks=()
+}
+
+# If the call failed, or its state changes are undone, what it acked is failed instead.
+_anybolt_send_changes_and_fails() {
   local _id
   if ((${#_anybolt_undo[@]})); then
     if [[ $_anybolt_failure || ${_anybolt_fails[.$ANYBOLT_INPUT_ID]-} ]] || ! _anybolt_commit; then
@@ -94,10 +106,6 @@ _anybolt_conclude() {
     done
     _anybolt_fails=()
   fi
-  for _id in "${_anybolt_acks[@]}"; do
-    _anybolt_settle ack "$_id" ''
-  done
-  _anybolt_acks=()
 }
 
 _anybolt_settle() {

@@ -19,7 +19,7 @@ _anybolt_die() {
 # Moves the protocol out of the way of `echo` and of children that read their input.
 _anybolt_take_streams() {
   [[ ! ${ANYBOLT_ENDPOINT-} ]] || _anybolt_die 78 'bash cannot speak ZeroMQ: use transport stdio'
-  [[ ${ANYBOLT_DIALECT-} != msgpack ]] || _anybolt_die 78 'bash cannot speak msgpack: remove dialect'
+  [[ ${ANYBOLT_DIALECT-} != msgpack ]] || _anybolt_die 78 'bash cannot speak msgpack: use json'
   exec {_anybolt_in}<&0 {_anybolt_out}>&1 </dev/null >&2
   # A locale that is not installed acts as C, and bash would warn at each return to it.
   # shellcheck disable=SC2269 # assigning it makes bash try it
@@ -97,7 +97,8 @@ _anybolt_start() {
 _anybolt_find_handlers() {
   local _name
   for _name; do
-    declare -F "$_name" >/dev/null && _anybolt_handlers[$_name]=$_name || _anybolt_handlers[$_name]=:
+    _anybolt_handlers[$_name]=$_name
+    declare -F "$_name" >/dev/null || _anybolt_handlers[$_name]=:
   done
 }
 
@@ -109,9 +110,10 @@ _anybolt_handshake() {
   _anybolt_members _anybolt_conf "${_handshake[.conf]-}" || _anybolt_unreadable
   ANYBOLT_CONTEXT=${_handshake[.context]-}
   _anybolt_read_context
-  if _anybolt_members _offer "${_handshake[.anybolt]-}" && [[ ${_offer[.dialects]-} == *'"json"'* ]]; then
+  if _anybolt_members _offer "${_handshake[.anybolt]-}" &&
+    [[ ${_offer[.dialects]-} == *'"json"'* ]]; then
     [[ ${_offer[.role]} == "\"$_anybolt_role\"" ]] ||
-      _anybolt_die 78 "this script is a $_anybolt_role, but the topology runs it as a ${_offer[.role]}"
+      _anybolt_die 78 "this is a $_anybolt_role, but the topology runs it as a ${_offer[.role]}"
     _anybolt_accepted=1 _acceptance=',"anybolt":{"version":1,"dialect":"json"}'
     _anybolt_max_bytes=${_offer[.max_frame_bytes]-$_anybolt_max_bytes}
     _anybolt_state_offered=${_offer[.state]-false}
@@ -183,7 +185,8 @@ anybolt_tasks_of() {
 # the default $4, or else fails.
 _anybolt_assign_text() {
   if [[ ! $3 ]]; then
-    (($# > 3)) && printf -v "$1" %s "$4"
+    (($# > 3)) || return 1
+    printf -v "$1" %s "$4"
   elif _anybolt_unquote "$3"; then
     printf -v "$1" %s "$_anybolt_text"
   else
