@@ -111,7 +111,8 @@ class BatchDialect:
     def _check_columns(self, emit: Emit) -> None:
         for index, column in enumerate(emit.columns):
             try:
-                column.check(emit.count)
+                if (length := column.checked_length()) != emit.count:
+                    raise BadValueError(f"it holds {length} values for {emit.count} rows")
             except BadValueError as error:
                 field = self._terms.output_fields(emit.stream, len(emit.columns))[index]
                 raise ProtocolError(f"the column for field {field!r} is wrong: {error}") from error

@@ -67,7 +67,7 @@ class JsonWire:
 
     @staticmethod
     def write(messages: list[Any]) -> bytes:
-        """Write ASCII only, since one client corrupts raw UTF-8. Values must have passed `check`."""
+        """ASCII only, since one client corrupts raw UTF-8. Values must have passed `check`."""
         try:
             lines = _encode_lines(messages)
             if lines.isascii():

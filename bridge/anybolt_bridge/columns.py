@@ -60,21 +60,18 @@ class Column:
         except (OverflowError, ValueError, msgspec.DecodeError):
             return None
 
-    def check(self, count: int) -> None:
-        """Raise BadValueError unless this is one whole array of `count` values."""
+    def checked_length(self) -> int:
+        """Raise BadValueError unless this is one whole array."""
         packed = self.packed()
         try:
             _skim(packed)
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadValueError(f"it is not readable msgpack: {error}") from error
         if packed[0] >> 4 == 0x9:
-            length = packed[0] & 0xF
-        elif packed[0] in _LENGTH_BYTES:
-            length = int.from_bytes(packed[1 : 1 + _LENGTH_BYTES[packed[0]]])
-        else:
-            raise BadValueError("it is not a msgpack array")
-        if length != count:
-            raise BadValueError(f"it holds {length} values for {count} rows")
+            return packed[0] & 0xF
+        if packed[0] in _LENGTH_BYTES:
+            return int.from_bytes(packed[1 : 1 + _LENGTH_BYTES[packed[0]]])
+        raise BadValueError("it is not a msgpack array")
 
     def take(self, rows: Selection) -> "Column":
         items = self._values if self._values is not None else self._split()

@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 BIG_INTEGER = 1
-USER_CODES = range(16, 128)
+USER_CODES = range(16, 112)
 MAX_DEPTH = 200
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 

@@ -1,1 +1,44 @@
-"""Apache Storm's model with no JVM."""
+"""Apache Storm's model with no JVM.
+
+The public names load on first use, since every built-in component imports this package too.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anybolt.cluster.local import LocalCluster, RunningTopology
+    from anybolt.cluster.result import Result
+    from anybolt.topology.builder import TopologyBuilder
+    from anybolt.topology.loader import load_topology
+    from anybolt.topology.model import Topology
+    from anybolt.topology.problems import TopologyError
+    from anybolt.worker.errors import StartError
+
+_MODULES = {
+    "LocalCluster": "cluster.local",
+    "Result": "cluster.result",
+    "RunningTopology": "cluster.local",
+    "StartError": "worker.errors",
+    "Topology": "topology.model",
+    "TopologyBuilder": "topology.builder",
+    "TopologyError": "topology.problems",
+    "load_topology": "topology.loader",
+}
+
+__all__ = [
+    "LocalCluster",
+    "Result",
+    "RunningTopology",
+    "StartError",
+    "Topology",
+    "TopologyBuilder",
+    "TopologyError",
+    "load_topology",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'anybolt' has no attribute {name!r}")
+    return getattr(import_module(f"anybolt.{_MODULES[name]}"), name)

@@ -1,0 +1,71 @@
+"""A run's counts, live on a terminal and once more at its end."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from anybolt.cluster.result import COUNTS, Result, Totals, totals
+from anybolt.core.conductor import Stage
+from anybolt.core.effects import Level
+from anybolt.topology.model import Topology
+from anybolt.worker.log import Log, printable
+from anybolt.worker.report import WorkerReport
+
+_ALWAYS_SHOWN = ("received", "emitted", "acked", "failed")
+
+
+def table(components: dict[str, Totals]) -> str:
+    shown = [
+        count
+        for count in COUNTS
+        if count in _ALWAYS_SHOWN or any(getattr(total, count) for total in components.values())
+    ]
+    rows = [["component", *(count.replace("_", " ") for count in shown)]]
+    for name, total in components.items():
+        rows.append([printable(name), *(f"{getattr(total, count):,}" for count in shown)])
+    name_width, *widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join(
+        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows
+    )
+
+
+@contextmanager
+def progress_display(
+    topology: Topology, enabled: bool
+) -> Iterator[Callable[[Stage, list[WorkerReport]], None] | None]:
+    if not enabled or _shares_terminal(topology):
+        yield None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    def show(stage: Stage, reports: list[WorkerReport]) -> None:
+        heading = f"{printable(topology.name)}: {stage}"
+        live.update(Text(f"{heading}\n{table(totals(topology, reports))}"), refresh=True)
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield show
+
+
+def _shares_terminal(topology: Topology) -> bool:
+    """Redrawing would wipe out what a built-in reads from or writes to the same screen."""
+    return any(
+        component.options.get("path") == "-"
+        and (sys.stdin if component.role == "spout" else sys.stdout).isatty()
+        for component in topology.components.values()
+    )
+
+
+def show_summary(topology: Topology, result: Result, json_log: Log | None) -> None:
+    if json_log:
+        level: Level = "error" if result.status else "info"
+        json_log.write(level, "summary", topology=topology.name, **msgspec.to_builtins(result))
+        return
+    ending = f"ended with status {result.status}" if result.status else "finished"
+    lines = [f"{topology.name} {ending} in {result.seconds:.1f} s", table(result.components)]
+    lines += [f"error: {problem}".replace("\n", "\n    ") for problem in result.problems]
+    print(printable("\n".join(lines)), file=sys.stderr)

@@ -1,0 +1,77 @@
+"""`anybolt run`."""
+
+import gc
+import signal
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from anybolt.cli._shared import TopologyArgument, load_or_exit
+
+if TYPE_CHECKING:
+    from anybolt.cluster.run import Run
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def run(
+    file: TopologyArgument,
+    until_idle: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECS",
+            min=0,
+            help="End once no spout has emitted, and nothing has been pending, for this long.",
+        ),
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored state first.")] = False,
+    log_format: Annotated[Format, typer.Option(help="For logs and the summary.")] = Format.TEXT,
+    debug: Annotated[bool, typer.Option("--debug", help="Show debug logs too.")] = False,
+) -> None:
+    """Run a topology until its spouts are done, or until a signal.
+
+    The first Ctrl-C drains it and cleans up. The second stops it at once.
+    """
+    topology = load_or_exit(file)
+    from anybolt.cli._summary import progress_display, show_summary
+    from anybolt.cluster.run import Run
+    from anybolt.worker.errors import StartError
+    from anybolt.worker.log import Log
+
+    is_json = log_format is Format.JSON
+    log = Log("json" if is_json else "text", "debug" if debug else "info")
+    try:
+        started = Run(topology, log, until_idle=until_idle, fresh=fresh)
+    except StartError as error:
+        log.write("error", str(error))
+        raise typer.Exit(1) from None
+    _handle_signals(started)
+    # The loop makes many short-lived lists and few cycles.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
+        result = started.complete(on_progress)
+    show_summary(topology, result, log if is_json else None)
+    raise typer.Exit(result.status)
+
+
+def _handle_signals(started: "Run") -> None:
+    def drain(number: int, frame: object) -> None:
+        for each in stopping:
+            signal.signal(each, lambda *_: started.abort("stopped at once by a second signal"))
+        started.stop()
+
+    stopping = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        stopping.append(signal.SIGHUP)
+    for each in stopping:
+        signal.signal(each, drain)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)

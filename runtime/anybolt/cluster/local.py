@@ -1,0 +1,93 @@
+"""Running topologies from a Python program."""
+
+import threading
+from concurrent.futures import Future
+from types import TracebackType
+
+from anybolt.cluster.result import Result
+from anybolt.cluster.run import Run
+from anybolt.core.conductor import Stage
+from anybolt.topology.model import Topology
+from anybolt.worker.errors import StartError
+from anybolt.worker.log import Log, LogFormat
+
+
+class RunningTopology:
+    def __init__(self, run: Run) -> None:
+        self.name = run.topology.name
+        self._run = run
+        self._result: Future[Result] = Future()
+        self._started = threading.Event()
+        self._was_running = False
+        threading.Thread(target=self._complete, name=f"anybolt {self.name}", daemon=True).start()
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._result.done()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Wait for it to end. Raises TimeoutError, and leaves it running, if it takes longer."""
+        return self._result.result(timeout)
+
+    def kill(self, wait: float | None = None) -> Result:
+        """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""
+        self._run.stop(wait)
+        return self.wait()
+
+    def _await_start(self) -> None:
+        self._started.wait()
+        if not self._was_running:
+            raise StartError("\n".join(self.wait().problems))
+
+    def _complete(self) -> None:
+        try:
+            self._result.set_result(self._run.complete(self._observe))
+        except BaseException as error:
+            self._result.set_exception(error)
+        self._started.set()
+
+    def _observe(self, stage: Stage, _: object) -> None:
+        if stage is not Stage.STARTING:
+            self._was_running = True
+            self._started.set()
+
+
+class LocalCluster:
+    """Topologies that end with this program, or with the `with` block."""
+
+    def __init__(self, log_format: LogFormat = "text") -> None:
+        self._log_format = log_format
+        self._topologies: dict[str, RunningTopology] = {}
+
+    def submit(
+        self, topology: Topology, *, until_idle: float | None = None, fresh: bool = False
+    ) -> RunningTopology:
+        """Return once every component has started. Raises StartError if one cannot."""
+        if topology.name in self._topologies and self._topologies[topology.name].is_alive:
+            raise StartError(f"a topology named {topology.name!r} is running already")
+        run = Run(topology, Log(self._log_format), until_idle=until_idle, fresh=fresh)
+        running = self._topologies[topology.name] = RunningTopology(run)
+        running._await_start()
+        return running
+
+    def kill(self, name: str, wait: float | None = None) -> Result:
+        if name not in self._topologies:
+            raise KeyError(f"no topology named {name!r} was submitted")
+        return self._topologies[name].kill(wait)
+
+    def shutdown(self) -> None:
+        for running in self._topologies.values():
+            running._run.stop()
+        for running in self._topologies.values():
+            running.wait()
+
+    def __enter__(self) -> "LocalCluster":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.shutdown()

@@ -1,0 +1,69 @@
+"""Ties emitted tuples into their parents' trees."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from anybolt.core.acker import Acker
+from anybolt.core.arrays import Edges, Indexes, Refs, xor_runs
+from anybolt.core.held import Held, Places
+from anybolt_bridge.messages import Emit
+
+
+def u32s(packed: bytes) -> Indexes:
+    return np.frombuffer(packed, "<u4").astype(np.intp)
+
+
+def anchor(
+    emit: Emit,
+    sent: Edges,
+    held: Held,
+    acker: Acker[Any],
+    draw_edges: Callable[[int], Edges],
+    now: float,
+) -> tuple[Refs, bool]:
+    """Return each row's tree, and whether all parents were still held.
+
+    `sent` is, for each row, the XOR of the edges to its recipients.
+    """
+    repeats = None if emit.repeats is None else u32s(emit.repeats)
+    set_edges = sent if repeats is None else xor_runs(sent, repeats)
+    if emit.sizes is None:
+        places = _parents(emit, len(set_edges), held)
+        set_refs = _charge(held, places, set_edges)
+    else:
+        sizes = u32s(emit.sizes)
+        places = _parents(emit, int(sizes.sum()), held)
+        # Rows that went nowhere leave no trace in their parents' trees.
+        joined = (sizes > 1) & (set_edges != 0)
+        of_joint = joined.repeat(sizes)
+        parent_edges = set_edges.repeat(sizes)
+        parent_edges[of_joint] = joint_edges = draw_edges(int(np.count_nonzero(of_joint)))
+        parent_refs = _charge(held, places, parent_edges)
+        set_refs = np.zeros(len(sizes), np.uint64)
+        set_refs[sizes == 1] = parent_refs[(sizes == 1).repeat(sizes)]
+        if parent_refs[of_joint].any():
+            set_refs[joined] = acker.join(
+                parent_refs[of_joint], joint_edges, sizes[joined], set_edges[joined], now
+            )
+    all_held = isinstance(places, slice) or np.count_nonzero(places) == len(places)
+    return set_refs if repeats is None else set_refs.repeat(repeats), bool(all_held)
+
+
+def _parents(emit: Emit, count: int, held: Held) -> Places:
+    assert emit.base is not None
+    if emit.parents is not None:
+        return held.of_serials(u32s(emit.parents) + emit.base)
+    places = held.in_range(emit.base, emit.base + count)
+    if isinstance(places, slice) and places.stop - places.start == count:
+        return places
+    return held.of_serials(np.arange(emit.base, emit.base + count))
+
+
+def _charge(held: Held, places: Places, edges: Edges) -> Refs:
+    if isinstance(places, slice):
+        held.edges[places] ^= edges
+        return held.refs[places].copy()
+    np.bitwise_xor.at(held.edges, places, edges)
+    return held.refs[places]

@@ -1,0 +1,120 @@
+"""A run's life cycle: start together, run, drain, clean up in order, finish.
+
+The conductor sees every worker's Status and gives all of them the same Orders. Both describe a
+state and not a change, so either may be sent again, or lost, without harm.
+"""
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from anybolt.topology.model import Topology
+
+
+class Status(Struct, frozen=True):
+    ready: bool  # every executor has finished its set-up
+    done: bool  # every spout has said so
+    starved: bool  # no spout will emit until something is settled
+    settled: bool  # nothing is pending, queued or held
+    idle_secs: float  # for how long no spout has emitted and no root has been pending
+    activity: int  # changes whenever a tuple moves
+    cleaned: str | None  # the component that the orders name, once it has cleaned up
+    abandoned: int  # the `abandon` of the orders that it has
+
+
+class Orders(Struct, frozen=True):
+    active: bool = False  # spouts are asked for tuples
+    flushing: bool = False  # bolts that hold tuples get `flush`
+    ending: bool = False  # no new input will come
+    bounded: bool = False  # the run is meant to end by itself
+    abandon: int = 0  # each increase drops all that is pending, queued or held
+    clean: str | None = None
+    finished: bool = False
+
+
+class Stage(StrEnum):
+    STARTING = "starting"
+    RUNNING = "running"
+    DRAINING = "draining"
+    CLEANING = "cleaning up"
+    FINISHED = "finished"
+
+
+class Conductor:
+    def __init__(self, topology: Topology, until_idle: float | None = None) -> None:
+        self._settings = topology.settings()
+        self._until_idle = until_idle
+        self._to_clean = list(topology.components)
+        self._activity: list[int] | None = None
+        self._deadline = math.inf
+        self._stopping = False
+        self._abandon = 0
+        self._active_since = 0.0
+        self.stage = Stage.STARTING
+        self.paused = False  # set this to deactivate the spouts
+        self.settled = False
+
+    def stop(self, now: float, wait: float | None = None) -> None:
+        """Drain for at most `wait`, by default one message time-out, and then clean up."""
+        self._stopping = True
+        if self.stage is Stage.STARTING:
+            self.stage = Stage.FINISHED
+        elif self.stage in (Stage.RUNNING, Stage.DRAINING):
+            self.stage = Stage.DRAINING
+            wait = self._settings.message_timeout_secs if wait is None else wait
+            self._deadline = min(self._deadline, now + wait)
+
+    def review(self, statuses: Sequence[Status], now: float) -> Orders:
+        """Take one fresh status from each worker."""
+        self._judge_settled(statuses)
+        done = all(status.done for status in statuses)
+        if self.paused or self.stage is Stage.STARTING:
+            self._active_since = now
+        if self.stage is Stage.STARTING:
+            if all(status.ready for status in statuses):
+                self.stage = Stage.RUNNING
+        elif self.stage is Stage.RUNNING:
+            idle_secs = min(now - self._active_since, *(status.idle_secs for status in statuses))
+            if (done and self.settled) or (
+                self._until_idle is not None and idle_secs > self._until_idle
+            ):
+                self.stage = Stage.DRAINING
+        elif self.stage is Stage.DRAINING:
+            self._advance_if(self.settled, now)
+        elif self.stage is Stage.CLEANING:
+            cleaned = all(status.cleaned == self._to_clean[0] for status in statuses)
+            self._advance_if(cleaned and self.settled, now)
+        running = self.stage is Stage.RUNNING
+        over = self.stage not in (Stage.STARTING, Stage.RUNNING)
+        return Orders(
+            active=running and not self.paused,
+            flushing=over or self.paused or all(status.starved for status in statuses),
+            ending=over or done,
+            bounded=over or self._until_idle is not None,
+            abandon=self._abandon,
+            clean=self._to_clean[0] if self.stage is Stage.CLEANING else None,
+            finished=self.stage is Stage.FINISHED,
+        )
+
+    def _judge_settled(self, statuses: Sequence[Status]) -> None:
+        # Workers report at different moments, so a tuple could slip between two reports. It
+        # cannot also leave all of them unchanged in the next round.
+        quiet = all(status.settled and status.abandoned == self._abandon for status in statuses)
+        activity = [status.activity for status in statuses] if quiet else None
+        self.settled = quiet and (len(statuses) == 1 or activity == self._activity)
+        self._activity = activity
+
+    def _advance_if(self, complete: bool, now: float) -> None:
+        if not complete:
+            if now < self._deadline:
+                return
+            self._abandon += 1
+        if self.stage is Stage.CLEANING:
+            del self._to_clean[0]
+        self.stage = Stage.CLEANING if self._to_clean else Stage.FINISHED
+        if self._stopping:
+            settings = self._settings
+            patience = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
+            self._deadline = now + patience

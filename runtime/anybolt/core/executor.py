@@ -1,0 +1,152 @@
+"""What the engine knows of one component process: what it was asked, and what it holds."""
+
+from collections import deque
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from anybolt.core.arrays import Edges, Refs
+from anybolt.core.held import Held
+from anybolt.core.inbox import Inbox
+from anybolt.core.stats import Stats
+from anybolt.topology.model import Component, Settings
+from anybolt_bridge.messages import (
+    Ack,
+    Activate,
+    Cleanup,
+    Command,
+    Deactivate,
+    Fail,
+    Flush,
+    Heartbeat,
+    Next,
+    Request,
+    Start,
+    Tick,
+    Tuples,
+)
+
+_CALLS: dict[type, str] = {
+    Start: "its set-up",
+    Tuples: "processing a tuple",
+    Tick: "processing a tick",
+    Flush: "flush",
+    Cleanup: "cleanup",
+    Heartbeat: "answering a heartbeat",
+    Next: "next",
+    Ack: "ack",
+    Fail: "fail",
+    Activate: "activate",
+    Deactivate: "deactivate",
+}
+
+
+class Phase(Enum):
+    DOWN = auto()  # there is no process, or it has not answered the handshake
+    STARTING = auto()  # user code is being set up
+    RUNNING = auto()
+    GONE = auto()  # and will not be started again
+
+
+@dataclass(slots=True)
+class Owed:
+    """A request that has not been answered."""
+
+    kind: type
+    sent_at: float
+    task: int = 0
+    first: int = 0
+    count: int = 0
+
+
+@dataclass(slots=True)
+class Tally:
+    """Shared by a bolt's executors in one worker. See `Failure`."""
+
+    delivered: int = 0
+    newest_ack: int = -1
+
+
+class Executor:
+    """It outlives its processes. `incarnation` counts them."""
+
+    def __init__(
+        self,
+        component: Component,
+        tasks: tuple[int, ...],
+        settings: Settings,
+        worker: int,
+        tally: Tally,
+    ) -> None:
+        self.component = component
+        self.name = component.name
+        self.tasks = tasks
+        self.settings = settings
+        self.tally = tally
+        self.stats = Stats()
+        self.inbox = Inbox(component.name, worker)
+        self.outbox: list[Command] = []
+        # For each state message not yet committed, the acks that came after it.
+        self.uncommitted: deque[list[tuple[Refs, Edges]]] = deque()
+        self.incarnation = 0
+        self.forgetful = False  # it has let tuples expire, and has never settled one
+        self.cleaned = False
+        self._forget_process()
+
+    def _forget_process(self) -> None:
+        self.phase = Phase.DOWN
+        self.held = Held()
+        self.owed: deque[Owed] = deque()
+        self.outbox.clear()
+        self.paused = False  # the worker is not reading from it
+        self.heard_at = self.answered_at = 0.0
+        self.progressed = False  # since the engine last looked
+        self.has_acked = False
+        self.cohort = 0
+
+    def lose(self, now: float) -> None:
+        self._forget_process()
+        self.incarnation += 1
+        self.inbox.reset(now)
+
+    def ask(
+        self, request: Request, now: float, task: int = 0, first: int = 0, count: int = 0
+    ) -> None:
+        if not self.owed:
+            self.heard_at = self.answered_at = now  # only an outstanding request is timed
+        self.owed.append(Owed(type(request), now, task, first, count))
+        self.outbox.append(request)
+
+    def owes(self, *kinds: type) -> bool:
+        return any(owed.kind in kinds for owed in self.owed)
+
+    @property
+    def is_cleaning(self) -> bool:
+        return self.owes(Cleanup)
+
+    @property
+    def at_rest(self) -> bool:
+        """It has no work, though it may hold tuples."""
+        return (
+            not self.inbox.queued
+            and not self.uncommitted
+            and all(owed.kind is Heartbeat or owed.kind is Tick for owed in self.owed)
+        )
+
+    def hang(self, now: float) -> str | None:
+        if self.paused:
+            self.heard_at = now
+        # An attached process may be standing at a breakpoint. Its connection shows if it lives.
+        if not self.owed or self.component.attach:
+            return None
+        # A classic spout shows that its set-up is over only by answering its first command.
+        starting = self.phase is Phase.STARTING or self.owed[0].kind is Activate
+        key, limit = "topology.subprocess.timeout.secs", self.settings.subprocess_timeout_secs
+        if starting:
+            key = "topology.subprocess.start.timeout.secs"
+            limit = self.settings.subprocess_start_timeout_secs
+        if now - self.heard_at <= limit:
+            return None
+        return f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"
+
+    def current_call(self) -> str:
+        return _CALLS[self.owed[0].kind]

@@ -1,0 +1,104 @@
+"""Deciding what to send to a bolt, and when."""
+
+import math
+
+from anybolt.core.batch import Batch
+from anybolt.core.executor import Executor
+from anybolt_bridge.messages import Flush, Heartbeat, Tick, Tuples
+
+_HEARTBEAT_SECS = 1.0
+_FIRST_FLUSH_GAP_SECS = 0.025
+_LONGEST_FLUSH_GAP_SECS = 1.0
+# How long a change of cohort waits for a bolt to settle what it holds. A join may never do so.
+_FENCE_SECS = 0.5
+
+
+class Feeder:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._next_tick: float | None = None
+        self._fence_until: float | None = None
+        self._next_flush = 0.0
+        self._flush_gap = _FIRST_FLUSH_GAP_SECS
+        self.unflushed = False  # it has had input since its last flush
+        self.wake_at = math.inf
+
+    def feed(self, now: float, jammed: bool, ending: bool) -> list[Batch]:
+        """Send what is due. Return the batches that went."""
+        executor, inbox = self._executor, self._executor.inbox
+        self.wake_at = math.inf
+        if (seconds := executor.settings.tick_tuple_freq_secs) and not executor.cleaned:
+            self._tick(seconds, now)
+        sent = []
+        while not jammed and inbox.can_send:
+            # At the end no more is coming, so the queue bounds what the bolt can be left holding.
+            if not (ending or self._has_room()) or not self._may_follow(inbox.queue[0], now):
+                if not inbox.unread:
+                    self.flush(now)
+                break
+            sent.append(batch := inbox.take())
+            self._deliver(batch, now)
+        if not executor.owed and now - executor.answered_at >= _HEARTBEAT_SECS:
+            executor.ask(Heartbeat(), now)
+        return sent
+
+    def flush(self, now: float) -> None:
+        """Ask the bolt to settle what it holds: at once after new input, then ever less often."""
+        if now >= self._next_flush and not self._executor.owes(Flush):
+            self._executor.ask(Flush(), now)
+            self.unflushed = False
+            self._next_flush = now + self._flush_gap
+            self._flush_gap = min(2 * self._flush_gap, _LONGEST_FLUSH_GAP_SECS)
+        if self._next_flush > now:
+            self.wake_at = min(self.wake_at, self._next_flush)
+
+    def _tick(self, seconds: float, now: float) -> None:
+        if self._next_tick is None:
+            self._next_tick = now + seconds
+        elif now >= self._next_tick:
+            self._next_tick += seconds * (1 + (now - self._next_tick) // seconds)
+            if not self._executor.owes(Tick):
+                self._executor.ask(Tick(seconds), now)
+        self.wake_at = self._next_tick
+
+    def _has_room(self) -> bool:
+        held, cap = self._executor.held, self._executor.settings.max_unsettled_bytes
+        if held.size >= cap and not self._executor.inbox.unread and not self._executor.has_acked:
+            # Storm lets a bolt ignore tuples that nobody tracks, so those must not stall it.
+            places = held.everything()
+            held.remove(places[held.refs[places] == 0])
+        return held.size < cap
+
+    def _may_follow(self, batch: Batch, now: float) -> bool:
+        """A cohort of suspects has the executor to itself."""
+        executor = self._executor
+        if batch.cohort == executor.cohort:
+            return True
+        if executor.inbox.unread:
+            return False
+        if executor.held.count:
+            self._fence_until = self._fence_until or now + _FENCE_SECS
+            if now < self._fence_until:
+                self.wake_at = min(self.wake_at, self._fence_until)
+                return False
+        self._fence_until, executor.cohort = None, batch.cohort
+        return True
+
+    def _deliver(self, batch: Batch, now: float) -> None:
+        executor, rows = self._executor, batch.rows
+        position = executor.tally.delivered
+        first = executor.held.add(batch.refs, batch.edges, rows.row_bytes, position, now)
+        executor.tally.delivered += rows.count
+        executor.stats.received += rows.count
+        tuples = Tuples(
+            batch.task,
+            batch.component,
+            batch.stream,
+            batch.source_task,
+            first,
+            rows.count,
+            rows.columns,
+        )
+        executor.ask(tuples, now, batch.task, first, rows.count)
+        self.unflushed = True
+        self._next_flush, self._flush_gap = 0.0, _FIRST_FLUSH_GAP_SECS

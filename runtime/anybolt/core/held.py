@@ -1,0 +1,125 @@
+"""The tuples that an executor has been sent and has not settled."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt.core.arrays import Edges, Indexes, Refs, grown
+
+Places = slice | Indexes
+
+# What a held tuple counts for on top of its values, so that tiny tuples reach the cap too.
+OVERHEAD_BYTES = 200
+_COLUMNS = ("_serials", "refs", "edges", "since", "positions", "_bytes", "_live")
+
+
+class Held:
+    """A table sorted by serial. Settled entries stay as gaps until the table is full or empty.
+
+    An entry's edge gathers those of the tuples anchored to it, so that one update both retires it
+    and announces them. Place 0 is an untracked dummy that stands for any serial that is not held.
+    """
+
+    def __init__(self) -> None:
+        self._serials = np.zeros(1, np.int64)
+        self.refs: Refs = np.zeros(1, np.uint64)
+        self.edges: Edges = np.zeros(1, np.uint64)
+        self.since = np.zeros(1)  # when it was sent, or last given more time
+        self.positions = np.zeros(1, np.int64)  # plus its serial: its number within the component
+        self._bytes = np.zeros(1, np.float32)
+        self._live = np.zeros(1, np.bool_)
+        self._end = 1
+        self._unbroken_from = 1  # from this serial on, there is an entry for each
+        self.next_serial = 1
+        self.count = 0
+        self.size = 0.0
+
+    def add(self, refs: Refs, edges: Edges, row_bytes: float, position: int, now: float) -> int:
+        """Return the first of the new serials."""
+        count, first = len(refs), self.next_serial
+        if self._end + count > len(self._live):
+            self._make_room(count)
+        new = slice(self._end, self._end + count)
+        self._serials[new] = np.arange(first, first + count)
+        self.refs[new] = refs
+        self.edges[new] = edges
+        self.since[new] = now
+        self.positions[new] = position - first
+        self._bytes[new] = weight = int(row_bytes) + OVERHEAD_BYTES
+        self._live[new] = True
+        self._end += count
+        self.next_serial += count
+        self.count += count
+        self.size += count * weight
+        return first
+
+    def in_range(self, start: int, stop: int) -> Places:
+        """The places of those serials in the range that are held."""
+        if start >= self._unbroken_from and start <= stop <= self.next_serial:
+            shift = self._end - self.next_serial
+            low, high = start + shift, stop + shift
+        else:
+            low, high = self._serials[: self._end].searchsorted((start, stop)).tolist()
+        live = self._live[low:high]
+        if np.count_nonzero(live) == high - low:
+            return slice(low, high)
+        return live.nonzero()[0] + low
+
+    def in_ranges(self, ranges: list[int]) -> Places:
+        if len(ranges) == 2:
+            return self.in_range(*ranges)
+        bounds = self._serials[: self._end].searchsorted(ranges)
+        if not len(bounds):
+            return slice(0)
+        low, span = bounds.min(), int(np.ptp(bounds)) + 1
+        starts, stops = bounds[::2] - low, np.maximum(bounds[1::2], bounds[::2]) - low
+        depth = (np.bincount(starts, minlength=span) - np.bincount(stops, minlength=span)).cumsum()
+        places: Indexes = ((depth[:-1] > 0) & self._live[low : low + span - 1]).nonzero()[0] + low
+        return places
+
+    def of_serials(self, serials: NDArray[np.int64]) -> Indexes:
+        """The place of each serial, or 0."""
+        if not len(serials):
+            return serials
+        if serials.min() >= self._unbroken_from and serials.max() < self.next_serial:
+            places = serials + (self._end - self.next_serial)
+        else:
+            places = self._serials[: self._end].searchsorted(serials).clip(max=self._end - 1)
+            places *= self._serials[places] == serials
+        places *= self._live[places]
+        return places
+
+    def everything(self) -> Indexes:
+        return self._live[: self._end].nonzero()[0]
+
+    def position(self, places: Places, which: int) -> int:
+        """The component's number for the first (0) or last (-1) of these."""
+        if isinstance(places, slice):
+            place = places.stop - 1 if which else places.start
+        else:
+            place = places[which]
+        return int(self.positions[place] + self._serials[place])
+
+    def remove(self, places: Places) -> tuple[Refs, Edges]:
+        """The arrays are good only until the next `add`."""
+        refs, edges = self.refs[places], self.edges[places]
+        self._live[places] = False
+        self.count -= len(refs)
+        if self.count:
+            self.size -= float(np.add.reduce(self._bytes[places], dtype=np.float64))
+        else:
+            self._end, self._unbroken_from, self.size = 1, self.next_serial, 0.0
+        return refs, edges
+
+    def _make_room(self, needed: int) -> None:
+        kept = self.everything()
+        size = max(len(self._live), 2 * (len(kept) + needed), 1024)
+        self._end = 1 + len(kept)
+        for name in _COLUMNS:
+            column = getattr(self, name)
+            column[1 : self._end] = column[kept]
+            if size > len(column):
+                setattr(self, name, grown(column[: self._end], size))
+        unbroken = self._serials[1 : self._end] == np.arange(
+            self.next_serial - len(kept), self.next_serial
+        )
+        self._unbroken_from = self.next_serial - int(np.count_nonzero(unbroken))

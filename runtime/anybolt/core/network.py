@@ -1,0 +1,134 @@
+"""One worker's share of a topology: its executors, and the way from each to every task."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from anybolt.core.executor import Executor, Tally
+from anybolt.core.feeder import Feeder
+from anybolt.core.inbox import Inbox
+from anybolt.core.retries import Retrier
+from anybolt.core.router import CustomFactory, Router
+from anybolt.core.scheduler import Assignment
+from anybolt.core.source import Source
+from anybolt.topology.builtins import builtin
+from anybolt.topology.model import Component, Topology, config_key
+
+_BOLT_MAX_RETRIES = 10
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """An executor with the two halves that drive it."""
+
+    executor: Executor
+    feeder: Feeder
+    source: Source
+
+
+@dataclass(slots=True)
+class Station:
+    """A component, as this worker sees it."""
+
+    component: Component
+    router: Router
+    nodes: list[Node] = field(default_factory=list)
+    inboxes: list[Inbox] = field(default_factory=list)  # of all its executors, on any worker
+    downstream: list[Inbox] = field(default_factory=list)
+
+
+class Network:
+    def __init__(
+        self,
+        topology: Topology,
+        worker: int,
+        make_custom: CustomFactory,
+        new_cohort: Callable[[], int],
+    ) -> None:
+        self._topology = topology
+        self._worker = worker
+        self._make_custom = make_custom
+        self._new_cohort = new_cohort
+        self._task_ids = topology.task_ids()
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._alone: set[str] = set()  # components whose client hosts one task to a process
+        self._assignment = Assignment(0, ())
+        self.stations: dict[str, Station] = {}  # in topological order
+        self.nodes: dict[Executor, Node] = {}
+        self.inboxes: dict[int, Inbox] = {}  # by task
+        self.links: list[Inbox] = []
+
+    def assign(self, assignment: Assignment) -> list[Inbox]:
+        """Keep the executors whose tasks stay. Return the inboxes that are no longer in use."""
+        self._assignment = assignment
+        kept = {executor.tasks: node for executor, node in self.nodes.items()}
+        before = self.inboxes
+        local = {
+            task for it in assignment.executors if it.worker == self._worker for task in it.tasks
+        }
+        self.nodes, self.inboxes, self.links = {}, {}, []
+        self.stations = {
+            name: Station(
+                component, Router(self._topology, component, local, self._credit, self._make_custom)
+            )
+            for name, component in self._topology.components.items()
+        }
+        for placed in assignment.executors:
+            station = self.stations[placed.component]
+            if placed.worker != self._worker:
+                inbox = before.get(placed.tasks[0])
+                if not inbox or inbox.worker != placed.worker or inbox in self.links:
+                    inbox = Inbox(placed.component, placed.worker)
+                self.links.append(inbox)
+                self._connect(station, inbox, placed.tasks)
+                continue
+            alone = placed.component in self._alone
+            for tasks in [(task,) for task in placed.tasks] if alone else [placed.tasks]:
+                node = kept.get(tasks) or self._new_node(station.component, tasks)
+                self.nodes[node.executor] = node
+                station.nodes.append(node)
+                self._connect(station, node.executor.inbox, tasks)
+        for name, station in self.stations.items():
+            for bolt in {bolt.name: None for bolt, _ in self._topology.subscribers(name)}:
+                station.downstream += self.stations[bolt].inboxes
+        in_use = set(self.inboxes.values())
+        return [inbox for inbox in dict.fromkeys(before.values()) if inbox not in in_use]
+
+    def one_task_each(self, name: str) -> None:
+        """Give each of a component's tasks an executor. Those there are keep their first task."""
+        self._alone.add(name)
+        for node in self.stations[name].nodes:
+            node.executor.tasks = node.executor.tasks[:1]
+            node.source.forget_process()
+        self.assign(self._assignment)
+
+    def _credit(self, task: int) -> int:
+        return self.inboxes[task].pace.credit
+
+    def _connect(self, station: Station, inbox: Inbox, tasks: tuple[int, ...]) -> None:
+        station.inboxes.append(inbox)
+        self.inboxes.update(dict.fromkeys(tasks, inbox))
+
+    def _new_node(self, component: Component, tasks: tuple[int, ...]) -> Node:
+        topology, settings = self._topology, self._topology.settings(component)
+        executor = Executor(component, tasks, settings, self._worker, self._tallies[component.name])
+        max_retries, stages = settings.max_retries, []
+        finite = config_key("max_outage_secs") in topology.config_for(component)
+        if component.role == "bolt":
+            max_retries = _BOLT_MAX_RETRIES if max_retries is None else max_retries
+        else:
+            stages = [
+                self._task_ids[name]
+                for name in topology.downstream(component.name)
+                if topology.components[name].coordinated
+            ]
+            if component.use:
+                spec = builtin(component.use)
+                max_retries = spec.max_retries if max_retries is None else max_retries
+                finite |= spec.finite(
+                    msgspec.convert(component.options, spec.options, strict=False)
+                )
+        retrier = None if max_retries is None else Retrier(max_retries, self._new_cohort)
+        return Node(executor, Feeder(executor), Source(executor, retrier, stages, finite))

@@ -1,0 +1,73 @@
+"""Tracked tuples, as their source emitted them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt.core.arrays import Indexes
+from anybolt.core.failure import Failure
+from anybolt_bridge.columns import Rows, Selection
+
+if TYPE_CHECKING:
+    from anybolt.core.source import Source
+
+
+@dataclass(slots=True)
+class Roots:
+    """Some roots with one history."""
+
+    source: "Source"
+    incarnation: int  # of the process that emitted them
+    task: int
+    stream: str
+    serials: NDArray[np.int64]
+    rows: Rows  # without columns, once nothing will need them
+    direct: Indexes | None
+    emitted_at: float
+    stage: int = 0  # how many coordinated bolts have been told to finish
+    strikes: int = 0  # retries that failed alone
+    first_failure: Failure | None = None
+    in_streak: bool = False  # counted towards an outage already
+    # How they were last sent:
+    cohort: int = 0
+    sent_alone: bool = False
+    probe: bool = False
+
+    @property
+    def count(self) -> int:
+        return len(self.serials)
+
+    def take(self, rows: Selection) -> "Roots":
+        if not isinstance(rows, slice):
+            if len(rows) == self.count:
+                return self
+            rows = np.sort(rows)
+        direct = None if self.direct is None else self.direct[rows]
+        return replace(self, serials=self.serials[rows], rows=self.rows.take(rows), direct=direct)
+
+    def kinship(self) -> tuple[object, ...]:
+        """Roots with equal kinship can be joined."""
+        return (
+            self.incarnation,
+            self.task,
+            self.stream,
+            self.strikes,
+            self.in_streak,
+            len(self.rows.columns),
+            self.direct is None,
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Roots"]) -> "Roots":
+        if len(parts) == 1:
+            return parts[0]
+        targets = [part.direct for part in parts if part.direct is not None]
+        return replace(
+            parts[0],
+            serials=np.concatenate([part.serials for part in parts]),
+            rows=Rows.join([part.rows for part in parts]),
+            direct=np.concatenate(targets) if targets else None,
+        )

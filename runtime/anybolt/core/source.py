@@ -1,0 +1,143 @@
+"""An executor as the source of roots: asking a spout for tuples, and giving it its verdicts."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt.core.arrays import as_ranges
+from anybolt.core.executor import Executor
+from anybolt.core.inbox import Pace
+from anybolt.core.retries import Retrier
+from anybolt.core.roots import Roots
+from anybolt_bridge.messages import Ack, Activate, Deactivate, Fail, Next
+
+_SHORTEST_POLL_SECS = 0.001
+_LONGEST_POLL_SECS = 0.05
+
+
+@dataclass(slots=True)
+class _Task:
+    pace: Pace = field(default_factory=Pace)
+    pending: int = 0
+    asked: bool = False
+    emitted: int = 0  # since it last answered a `next`
+    row_bytes: float = 0.0
+    dry_since: float | None = 0.0
+    ask_at: float = 0.0
+    done: bool = False
+
+
+class Source:
+    """A bolt has one too, for its tracked emits, but is never asked for any."""
+
+    def __init__(
+        self, executor: Executor, retrier: Retrier | None, stages: list[range], finite: bool
+    ) -> None:
+        self.executor = executor
+        self.retrier = retrier
+        self.stages = stages  # the tasks of each coordinated bolt downstream, in order
+        self.finite = finite
+        self.pending = 0  # roots with no final verdict, those of lost processes too
+        self.active_at = 0.0  # when it last emitted or had a root pending
+        self.wake_at = math.inf
+        self.forget_process()
+
+    def forget_process(self) -> None:
+        self._tasks = {task: _Task() for task in self.executor.tasks}
+        self._acks: list[NDArray[np.int64]] = []
+        self._fails: dict[str, list[NDArray[np.int64]]] = {}
+        self._active = False
+        self.next_serial = 1
+
+    @property
+    def done(self) -> bool:
+        return all(task.done for task in self._tasks.values())
+
+    @property
+    def starved(self) -> bool:
+        """It will emit nothing new until some of its roots are settled."""
+        return all(task.done or not self._room(task) for task in self._tasks.values())
+
+    @property
+    def has_verdicts(self) -> bool:
+        return bool(self._acks or self._fails)
+
+    def emitted(self, task_id: int, count: int, tracked: bool, size: int, now: float) -> None:
+        task = self._tasks[task_id]
+        task.emitted += count
+        task.row_bytes = size / count
+        self.active_at = now
+        if tracked:
+            task.pending += count
+            self.pending += count
+        if self.retrier and self.retrier.outage:
+            self.retrier.outage.fresh = max(self.retrier.outage.fresh - count, 0)
+
+    def said_done(self, task_id: int) -> None:
+        # If a fail is on its way to the spout, it spoke too soon.
+        if not self._fails and not self.executor.owes(Fail):
+            self._tasks[task_id].done = True
+
+    def answered_next(self, task_id: int, now: float) -> None:
+        task = self._tasks[task_id]
+        if task.emitted:
+            task.pace.finished(task.emitted, task.row_bytes, now)
+            task.dry_since = None
+        else:  # the longer it has been dry, the less often it is asked
+            task.dry_since = task.dry_since or now
+            pause = max((now - task.dry_since) / 20, _SHORTEST_POLL_SECS)
+            task.ask_at = now + min(pause, _LONGEST_POLL_SECS)
+        task.asked, task.emitted = False, 0
+
+    def conclude(
+        self, roots: Roots, serials: NDArray[np.int64], reason: str | None, now: float
+    ) -> None:
+        """Give these roots their one verdict: a fail if there is a reason, else an ack."""
+        if self.drop(roots, len(serials), now):
+            verdicts = self._acks if reason is None else self._fails.setdefault(reason, [])
+            verdicts.append(serials)
+            task = self._tasks[roots.task]
+            task.ask_at = 0.0
+            task.done = task.done and reason is None
+
+    def drop(self, roots: Roots, count: int, now: float) -> bool:
+        """Stop counting these roots. Return whether the process that emitted them still runs."""
+        self.pending -= count
+        self.active_at = now
+        if roots.incarnation != self.executor.incarnation:
+            return False
+        self._tasks[roots.task].pending -= count
+        return True
+
+    def send_verdicts(self, now: float) -> None:
+        if self._acks:
+            self.executor.ask(Ack(as_ranges(np.concatenate(self._acks))), now)
+        for reason, serials in self._fails.items():
+            self.executor.ask(Fail(as_ranges(np.concatenate(serials)), reason), now)
+        self._acks, self._fails = [], {}
+
+    def ask_for_tuples(self, now: float, active: bool, jammed: bool) -> None:
+        self.wake_at = math.inf
+        if active != self._active:
+            self._active = active
+            self.executor.ask(Activate() if active else Deactivate(), now)
+        if not active or jammed:
+            return
+        for task_id, task in self._tasks.items():
+            if task.asked or task.done:
+                continue
+            if now < task.ask_at:
+                self.wake_at = min(self.wake_at, task.ask_at)
+            elif count := self._room(task):
+                if task.dry_since is not None:
+                    task.pace.start(now)
+                task.asked = True
+                self.executor.ask(Next(task_id, count), now, task_id)
+
+    def _room(self, task: _Task) -> int:
+        count = task.pace.credit
+        if cap := self.executor.settings.max_spout_pending:
+            count = max(min(count, cap - task.pending), 0)
+        return self.retrier.allowance(count) if self.retrier else count

@@ -1,0 +1,48 @@
+"""What an executor has done so far. Each figure is updated once for a batch."""
+
+import math
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+LATENCY_BUCKETS = 64
+_SHORTEST_LATENCY_SECS = 1e-5
+_MOST_METRICS = 1000
+
+
+def latency_bound(bucket: int) -> float:
+    """The longest time in a bucket. There are two for each doubling."""
+    return float(_SHORTEST_LATENCY_SECS * 2 ** (bucket / 2))
+
+
+class Stats(Struct):
+    received: int = 0
+    emitted: int = 0
+    # For a spout these count roots, and for a bolt its inputs.
+    acked: int = 0
+    failed: int = 0
+    timed_out: int = 0
+    retried: int = 0
+    dead: int = 0
+    restarts: int = 0
+    busy_secs: float = 0.0
+    latencies: list[int] = field(default_factory=lambda: [0] * LATENCY_BUCKETS)
+    last_error: str | None = None
+    metrics: dict[str, Any] = {}
+
+    def snapshot(self) -> "Stats":
+        return replace(self, latencies=list(self.latencies), metrics=dict(self.metrics))
+
+    def add_acked(self, count: int, seconds: float) -> None:
+        self.acked += count
+        bucket = math.ceil(2 * math.log2(max(seconds / _SHORTEST_LATENCY_SECS, 1)))
+        self.latencies[min(bucket, LATENCY_BUCKETS - 1)] += count
+
+    def add_metric(self, name: str, value: Any) -> None:
+        """Numbers add up, as in Storm's CountShellMetric. Anything else replaces."""
+        before = self.metrics.get(name)
+        if type(value) in (int, float) and type(before) in (int, float):
+            value += before
+        if name in self.metrics or len(self.metrics) < _MOST_METRICS:
+            self.metrics[name] = value

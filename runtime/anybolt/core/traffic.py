@@ -1,0 +1,274 @@
+"""The way of a tuple: from an emit into inboxes and trees, and from an ack to a verdict."""
+
+import numpy as np
+from msgspec import Struct
+
+from anybolt.core.acker import Acker
+from anybolt.core.anchors import anchor, u32s
+from anybolt.core.arrays import Edges, Indexes, Refs
+from anybolt.core.batch import Batch
+from anybolt.core.effects import Bury, Effect, Notice
+from anybolt.core.executor import Executor
+from anybolt.core.failure import Failure
+from anybolt.core.groupings import Choice
+from anybolt.core.held import Places
+from anybolt.core.network import Network, Node
+from anybolt.core.roots import Roots
+from anybolt_bridge.columns import EVERY_ROW, Rows
+from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.messages import Ack, Emit, Extend, Fail, TaskIds
+from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK
+
+_SETTLED = "a tuple that it had already settled, or that had timed out"
+
+
+class Losses(Struct):
+    """What the run's exit status has to own up to."""
+
+    tuples: int = 0  # undeliverable, and nobody can replay them
+    unfinished: int = 0  # still queued, or being retried, when the time to drain ran out
+    dead_letters: int = 0
+
+
+class Traffic:
+    def __init__(
+        self,
+        network: Network,
+        acker: Acker[Roots],
+        worker: int,
+        tracking: bool,
+        randomness: np.random.BitGenerator,
+        effects: list[Effect],
+    ) -> None:
+        self._network = network
+        self._acker = acker
+        self._worker = worker
+        self._tracking = tracking
+        self._draw_edges = randomness.random_raw
+        self._effects = effects
+        self.losses = Losses()
+        self.activity = 0
+        self.cleaning = False
+
+    def emit(self, node: Node, emit: Emit, now: float) -> None:
+        executor, source = node.executor, node.source
+        rows = Rows(emit.count, emit.columns, emit.size / emit.count)
+        direct = None if emit.direct is None else u32s(emit.direct)
+        executor.stats.emitted += emit.count
+        if emit.first is not None:
+            if emit.first < source.next_serial:
+                raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
+            source.next_serial = emit.first + emit.count
+        if emit.first is not None or executor.component.role == "spout":
+            source.emitted(emit.task, emit.count, emit.first is not None, emit.size, now)
+        choice = Choice([])
+        if emit.reject is None:
+            router = self._network.stations[executor.name].router
+            choice = router.route(emit.stream, rows, emit.task, direct, emit.refused)
+        if emit.need_task_ids:
+            executor.outbox += _task_ids(choice, emit.count)
+        if emit.first is None:
+            self._send_anchored(executor, emit, rows, choice, now)
+            return
+        serials = np.arange(emit.first, emit.first + emit.count)
+        roots = Roots(
+            source, executor.incarnation, emit.task, emit.stream, serials, rows, direct, now
+        )
+        if emit.reject is None:
+            self._send_roots(roots, choice, now)
+        else:
+            self._effects.append(Bury(roots, emit.reject, rejected=True))
+
+    def resend(self, roots: Roots, now: float) -> None:
+        executor = roots.source.executor
+        executor.stats.retried += roots.count
+        router = self._network.stations[executor.name].router
+        self._send_roots(
+            roots, router.route(roots.stream, roots.rows, roots.task, roots.direct), now
+        )
+
+    def ack(self, executor: Executor, ack: Ack, now: float) -> None:
+        held = executor.held
+        places = held.in_ranges(ack.ranges)
+        since = held.since[places]
+        self._check_held(executor, "acked", ack.ranges, len(since))
+        if not len(since):
+            return
+        executor.has_acked, executor.forgetful = True, False
+        executor.stats.add_acked(len(since), now - since[0])
+        executor.tally.newest_ack = max(executor.tally.newest_ack, held.position(places, -1))
+        refs, edges = held.remove(places)
+        if executor.uncommitted:
+            executor.uncommitted[-1].append((refs.copy(), edges.copy()))
+        else:
+            self._acker.ack(refs, edges)
+
+    def fail(self, executor: Executor, fail: Fail) -> None:
+        places = executor.held.in_ranges(fail.ranges)
+        count = len(executor.held.refs[places])
+        self._check_held(executor, "failed", fail.ranges, count)
+        if not count:
+            return
+        reason = fail.reason or "no reason given"
+        executor.stats.last_error, executor.forgetful = reason, False
+        failure = self.blame(executor, places, Failure(reason, fail.kind, fail.alone))
+        text = f"failed {_tuples(count)}: {reason}"
+        self._effects.append(Notice("warning", text, executor, "fail"))
+        self.fail_held(executor, places, failure)
+
+    def extend(self, executor: Executor, extend: Extend, now: float) -> None:
+        places = executor.held.in_ranges(extend.ranges)
+        executor.held.since[places] = now
+        self._acker.extend(executor.held.refs[places], now)
+
+    def blame(self, executor: Executor, places: Places, failure: Failure) -> Failure:
+        return Failure(
+            f"bolt {executor.name!r}: {failure.reason}",
+            failure.kind,
+            failure.alone,
+            failure.timed_out,
+            executor.name,
+            self._worker,
+            executor.held.position(places, 0),
+            executor.tally.newest_ack,
+        )
+
+    def fail_held(self, executor: Executor, places: Places, failure: Failure) -> None:
+        refs, _ = executor.held.remove(places)
+        executor.stats.failed += len(refs)
+        self._fail(refs, failure)
+
+    def conclude(self, now: float) -> None:
+        """Act on the acker's verdicts."""
+        verdicts = self._acker.verdicts
+        for roots, rows, failure in verdicts:  # finishing a request adds to the list
+            source = roots.source
+            if failure:
+                self._failed(roots.take(rows), failure, now)
+            elif roots.stage < len(source.stages):
+                self._finish_requests(roots.take(rows), now)
+            else:
+                if source.retrier:
+                    source.retrier.acked(roots, len(rows), now)
+                if source.executor.component.role == "spout":
+                    source.executor.stats.add_acked(len(rows), now - roots.emitted_at)
+                source.conclude(roots, roots.serials[rows], None, now)
+        verdicts.clear()
+
+    def _send_anchored(
+        self, executor: Executor, emit: Emit, rows: Rows, choice: Choice, now: float
+    ) -> None:
+        edges, sent = self._draw(choice, emit.count)
+        if emit.base is None:
+            refs = np.zeros(emit.count, np.uint64)
+        else:
+            refs, all_held = anchor(emit, sent, executor.held, self._acker, self._draw_edges, now)
+            if not all_held:
+                text = f"anchored to {_SETTLED}. The new tuple is not tracked through it"
+                self._effects.append(Notice("warning", text, executor, "anchor"))
+        sender = (executor.name, emit.stream, emit.task)
+        self._enqueue(sender, rows, choice, refs, edges, executor.cohort, now)
+        if choice.refused:
+            self._refuse(executor, emit.stream, choice, refs)
+
+    def _send_roots(self, roots: Roots, choice: Choice, now: float) -> None:
+        source, rows = roots.source, roots.rows
+        edges, sent = self._draw(choice, roots.count)
+        if not (source.retrier or source.stages):
+            roots.rows = Rows(rows.count, [], 0)
+        if self._tracking:
+            refs = self._acker.open(roots, sent, now)
+        else:
+            refs = np.zeros(roots.count, np.uint64)
+            self._acker.verdicts.append((roots, np.arange(roots.count), None))
+        sender = (source.executor.name, roots.stream, roots.task)
+        self._enqueue(sender, rows, choice, refs, edges, roots.cohort, now)
+        if choice.refused:
+            self._refuse(source.executor, roots.stream, choice, refs)
+
+    def _draw(self, choice: Choice, count: int) -> tuple[list[Edges], Edges]:
+        """Return an edge for each row of each share, and for each row the XOR of its edges."""
+        shares = choice.shares
+        if len(shares) == 1 and isinstance(shares[0][1], slice):
+            return [only := self._draw_edges(count)], only
+        sent = np.zeros(count, np.uint64)
+        edges = []
+        for _, at in shares:
+            before = sent[at]
+            edges.append(self._draw_edges(len(before)))
+            sent[at] = before ^ edges[-1]
+        if choice.refused:  # an edge that nobody will ack keeps the tree open for its fail
+            sent[list(choice.refused)] = self._draw_edges(len(choice.refused))
+        return edges, sent
+
+    def _enqueue(
+        self,
+        sender: tuple[str, str, int],
+        rows: Rows,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        cohort: int,
+        now: float,
+    ) -> None:
+        self.activity += 1
+        for (task, at), share in zip(choice.shares, edges):
+            batch = Batch(task, *sender, rows.take(at), refs[at], share, cohort, self._worker, now)
+            self._network.inboxes[task].put(batch, now)
+
+    def _refuse(self, executor: Executor, stream: str, choice: Choice, refs: Refs) -> None:
+        by_reason: dict[str, list[int]] = {}
+        for row, reason in choice.refused.items():
+            by_reason.setdefault(reason, []).append(row)
+        for reason, rows in by_reason.items():
+            text = executor.stats.last_error = f"a bad emit on stream {stream!r}: {reason}"
+            self._effects.append(Notice("error", text, executor, "emit"))
+            who = f"{executor.component.role} {executor.name!r}"
+            self._fail(refs[rows], Failure(f"{who}: {text}", "never", alone=True))
+
+    def _fail(self, refs: Refs, failure: Failure) -> None:
+        if failure.kind == "never" or self.cleaning:
+            self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
+        self._acker.fail(refs, failure)
+
+    def _failed(self, roots: Roots, failure: Failure, now: float) -> None:
+        source, executor = roots.source, roots.source.executor
+        if executor.component.role == "spout":
+            executor.stats.failed += roots.count
+            executor.stats.timed_out += roots.count * failure.timed_out
+        if source.stages:
+            self._tell_coordinated(roots, "__abort", source.stages, now)
+        if not source.retrier:
+            source.conclude(roots, roots.serials, failure.reason, now)
+        elif source.retrier.failed(roots, failure, source.pending, now):
+            self._effects.append(Bury(roots, failure.reason))
+
+    def _finish_requests(self, roots: Roots, now: float) -> None:
+        """A request's tree is empty, so the next coordinated bolt has had all that it will get."""
+        roots.stage += 1
+        self._tell_coordinated(roots, "__finish", [roots.source.stages[roots.stage - 1]], now)
+
+    def _tell_coordinated(self, roots: Roots, stream: str, bolts: list[range], now: float) -> None:
+        choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
+        edges, sent = self._draw(choice, roots.count)
+        refs = self._acker.open(roots, sent, now) if stream == "__finish" else np.zeros_like(sent)
+        ids = Rows(roots.count, roots.rows.columns[:1], 0)
+        self._enqueue((SYSTEM, stream, SYSTEM_TASK), ids, choice, refs, edges, roots.cohort, now)
+
+    def _check_held(self, executor: Executor, verb: str, ranges: list[int], found: int) -> None:
+        if found != sum(ranges[1::2]) - sum(ranges[::2]):
+            text = f"{verb} {_SETTLED}. The first verdict stands"
+            self._effects.append(Notice("warning", text, executor, "verdict"))
+
+
+def _task_ids(choice: Choice, count: int) -> list[TaskIds]:
+    replies = [TaskIds([]) for _ in range(count)]
+    for task, at in choice.shares:
+        rows: range | Indexes = range(count)[at] if isinstance(at, slice) else at
+        for row in rows:
+            replies[row].tasks.append(task)
+    return replies
+
+
+def _tuples(count: int) -> str:
+    return "a tuple" if count == 1 else f"{count:,} tuples"

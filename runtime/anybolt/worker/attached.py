@@ -1,0 +1,35 @@
+"""An executor whose process the user starts. It may come late, leave and come back."""
+
+import math
+
+from anybolt.core.executor import Phase
+from anybolt.worker.seat import Seat
+from anybolt_bridge.channel import Channel
+
+_CHECK_SECS = 0.25
+
+
+class Attached(Seat):
+    @property
+    def is_vacant(self) -> bool:
+        return self.conversation is None and self.executor.phase is not Phase.GONE
+
+    def admit(self, channel: Channel) -> None:
+        self._site.tell(self.executor, "info", "a process has attached")
+        self._expect(self._site.poller.now)
+        self._converse(channel)
+        self.wake_at = 0.0
+
+    def tend(self, now: float) -> None:
+        self.wake_at = math.inf
+        if self.conversation and not self._greeted:
+            self.wake_at = now + _CHECK_SECS
+            self._check_start(now)
+
+    def lose(self, fault: str | None) -> None:
+        if self.conversation:
+            self._hang_up()
+            reason = fault or "the attached process left"
+            self._vacate(reason)
+            self.executor.stats.restarts += 1
+            self._site.tell(self.executor, "warning", f"{reason}; waiting for another", "crash")

@@ -1,0 +1,69 @@
+"""What a component is told about its place in the topology, in Storm's terms."""
+
+from typing import Any
+
+from anybolt.core.executor import Executor
+from anybolt.topology.builtins.spec import OPTIONS_KEY
+from anybolt.topology.model import Input, Topology, config_key
+from anybolt_bridge.terms import Terms
+
+_STORM_SETTINGS = ("workers", "message_timeout_secs", "max_spout_pending", "tick_tuple_freq_secs")
+
+
+def terms_for(topology: Topology, executor: Executor, pid_directory: str) -> Terms:
+    component, settings = executor.component, executor.settings
+    conf: dict[str, Any] = {
+        "topology.name": topology.name,
+        "topology.debug": False,
+        **{config_key(name): getattr(settings, name) for name in _STORM_SETTINGS},
+        **topology.config_for(component),
+    }
+    ackers = settings.acker_executors
+    conf[config_key("acker_executors")] = settings.workers if ackers is None else ackers
+    if component.use:
+        conf[OPTIONS_KEY] = component.options
+    return Terms(
+        role=component.role,
+        tasks=executor.tasks,
+        conf=conf,
+        context=context_for(topology, component.name, executor.tasks[0]),
+        pid_directory=pid_directory,
+        dialects=(component.dialect,) if component.dialect else ("batch", "json"),
+        state=component.role == "spout" or topology.state is not None,
+        max_frame_bytes=settings.max_frame_bytes,
+        tick_seconds=settings.tick_tuple_freq_secs,
+        send_activate=component.send_activate,
+        direct_task_ids=component.direct_task_ids,
+    )
+
+
+def context_for(topology: Topology, name: str, task: int) -> dict[str, Any]:
+    component = topology.components[name]
+    targets: dict[str, dict[str, Any]] = {}
+    for bolt, subscription in topology.subscribers(name):
+        targets.setdefault(subscription.stream, {})[bolt.name] = _grouping(subscription)
+    sources: dict[str, dict[str, Any]] = {}
+    for subscription in component.inputs:
+        sources.setdefault(subscription.source, {})[subscription.stream] = _grouping(subscription)
+    return {
+        "taskid": task,
+        "componentid": name,
+        "task->component": {
+            str(each): owner for owner, tasks in topology.task_ids().items() for each in tasks
+        },
+        "streams": list(component.streams),
+        "stream->outputfields": component.streams,
+        "stream->target->grouping": targets,
+        "source->stream->grouping": sources,
+        "source->stream->fields": {
+            source: topology.components[source].streams for source in sources
+        },
+    }
+
+
+def _grouping(subscription: Input) -> dict[str, Any]:
+    if subscription.grouping in ("fields", "global"):
+        return {"type": "FIELDS", "fields": subscription.by}
+    if subscription.grouping in ("custom", "partial_key"):
+        return {"type": "CUSTOM_SERIALIZED"}
+    return {"type": subscription.grouping.upper()}

@@ -1,0 +1,62 @@
+"""The command line and environment of a component's process."""
+
+import os
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from anybolt.bundled import client_directory
+from anybolt.topology.builtins import builtin
+from anybolt.topology.model import Component, Topology
+
+_CLIENT_PACKAGES = ("anybolt_client", "anybolt_bridge")
+# If anybolt itself runs as a component, these are about its own wire.
+_WIRE_VARIABLES = ("ANYBOLT_ENDPOINT", "ANYBOLT_KEY_FILE", "ANYBOLT_DIALECT", "ANYBOLT_STDIO")
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: tuple[str, ...]
+    cwd: str
+    env: dict[str, str]
+    uses_stdio: bool = False
+    irreplaceable: str | None = None
+
+
+def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
+    cwd = str(Path(topology.directory, component.cwd))
+    hidden = (*topology.private_env, *_WIRE_VARIABLES)
+    env = {name: value for name, value in os.environ.items() if name not in hidden} | component.env
+    _append_path(env, "PATH", client_directory("shell"))
+    if component.dialect == "msgpack":
+        env["ANYBOLT_DIALECT"] = "msgpack"
+    if component.use:
+        spec = builtin(component.use)
+        options = msgspec.convert(component.options, spec.options, strict=False)
+        # -P keeps the user's files from shadowing the modules that a built-in imports.
+        command = (sys.executable, "-P", "-m", spec.module)
+        return Launch(command, cwd, env, spec.uses_stdio(options), spec.irreplaceable(options, cwd))
+    if component.python:
+        if component.interpreter:
+            _append_path(env, "PYTHONPATH", _client_alone(scratch))
+        return Launch((component.interpreter or sys.executable, *component.python), cwd, env)
+    return Launch(component.command or (), cwd, env)
+
+
+def _append_path(env: dict[str, str], name: str, directory: Path) -> None:
+    env[name] = os.pathsep.join(filter(None, [env.get(name), str(directory)]))
+
+
+def _client_alone(scratch: Path) -> Path:
+    """A folder with our client and none of the other packages of this environment."""
+    folder = scratch / "python"
+    if not folder.exists():
+        folder.mkdir()
+        for package in _CLIENT_PACKAGES:
+            spec = find_spec(package)
+            assert spec and spec.origin
+            (folder / package).symlink_to(Path(spec.origin).parent)
+    return folder

@@ -1,0 +1,44 @@
+"""Waiting for descriptors, and the worker's clock."""
+
+import selectors
+import time
+from collections.abc import Callable
+
+# A longer gap means that this process was stopped, or blocked on its own log.
+_LONGEST_TURN_SECS = 1.0
+
+
+class Poller:
+    """`now` stands still while the worker does, so nobody else is blamed for that time."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._looked_at = time.monotonic()
+        self.now = 1.0
+
+    def on_readable(self, fd: int, callback: Callable[[], object]) -> None:
+        self._selector.register(fd, selectors.EVENT_READ, callback)
+
+    def on_writable(self, fd: int, callback: Callable[[], object]) -> None:
+        self._selector.register(fd, selectors.EVENT_WRITE, callback)
+
+    def forget(self, fd: int | None) -> None:
+        if fd is not None and fd in self._selector.get_map():
+            self._selector.unregister(fd)
+
+    def wait(self, until: float) -> None:
+        ready = self._selector.select(min(until - self.now, _LONGEST_TURN_SECS / 2))
+        self.read_clock()
+        watched = self._selector.get_map()
+        for key, _ in ready:
+            # An earlier callback may have closed it.
+            if len(ready) == 1 or watched.get(key.fd) is key:
+                key.data()
+
+    def read_clock(self) -> float:
+        looked_at, self._looked_at = self._looked_at, time.monotonic()
+        self.now += min(self._looked_at - looked_at, _LONGEST_TURN_SECS)
+        return self.now
+
+    def close(self) -> None:
+        self._selector.close()

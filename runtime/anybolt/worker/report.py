@@ -1,0 +1,28 @@
+"""A worker's account of itself, as plain data."""
+
+from msgspec import Struct
+
+from anybolt.core.stats import Stats
+from anybolt.core.traffic import Losses
+
+
+class ExecutorReport(Struct):
+    component: str
+    tasks: tuple[int, ...]
+    worker: int
+    pid: int | None
+    dialect: str | None
+    phase: str
+    queued: int  # waiting in the worker
+    held: int  # sent to it and not settled
+    pending: int  # roots with no verdict yet
+    outage: str | None
+    stats: Stats
+
+
+class WorkerReport(Struct):
+    executors: list[ExecutorReport]
+    losses: Losses
+    amnesiacs: list[str]
+    aborted: bool
+    failure: str | None

@@ -1,0 +1,178 @@
+"""An executor whose process the worker starts, watches and restarts."""
+
+import math
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from anybolt.core.executor import Executor, Phase
+from anybolt.core.restarts import Restarts
+from anybolt.worker.launch import launch_for
+from anybolt.worker.seat import Seat
+from anybolt.worker.site import Site
+from anybolt_bridge.child import Child, describe_status
+from anybolt_bridge.guardian import GRACE_SECS, ask_to_end
+from anybolt_bridge.stdio import StdioChannel
+
+if TYPE_CHECKING:
+    from anybolt.worker.endpoints import Endpoint, Endpoints
+
+_ENDS_THE_RUN = os.EX_CONFIG
+_READER_WENT_AWAY = 128 + signal.SIGPIPE
+_CHECK_SECS = 0.25  # a grandchild may hold the pipes open, so their end is no sure sign of an exit
+_REAP_SECS = 0.003
+
+
+class Spawned(Seat):
+    def __init__(self, executor: Executor, site: Site, endpoints: "Endpoints") -> None:
+        super().__init__(executor, site)
+        self._endpoints = endpoints
+        self._endpoint: Endpoint | None = None
+        self._launch = launch_for(site.topology, executor.component, site.scratch)
+        self._restarts = Restarts(executor.settings.max_outage_secs)
+        self._child: Child | None = None
+        self._kill_at: float | None = None  # set while the process is on its way out
+        self._fault: str | None = None
+        self._call: str | None = None
+        self._hint = ""
+        self._was_up = False
+        self._work_done = 0
+
+    def tend(self, now: float) -> None:
+        if self._child is None:
+            self._spawn(now)
+            return
+        exited = self._child.status() is not None
+        if self._kill_at is None and exited:
+            if self.conversation:
+                self.conversation.read_remains()
+            self.lose(None)
+        if self._kill_at is None:
+            self.wake_at = now + _CHECK_SECS
+            self._check_start(now)
+        elif exited or now >= self._kill_at:
+            self._bury(exited, now)
+        else:
+            self.wake_at = now + _REAP_SECS
+
+    def lose(self, fault: str | None) -> None:
+        if self._kill_at is not None or self._child is None:
+            return
+        executor = self.executor
+        if not self._greeted and fault is None:
+            self._hint = self._start_hint()
+        self._fault, self._kill_at = fault, self._site.poller.now + GRACE_SECS
+        self._call = executor.current_call() if executor.owed else None
+        self._was_up = executor.phase is Phase.RUNNING
+        executor.phase, self.wake_at = Phase.DOWN, 0.0
+        if fault:
+            ask_to_end(self._child.pid)
+        self._hang_up()
+
+    def has_left(self) -> bool:
+        return self._child is None or self._child.status() is not None
+
+    def terminate(self) -> None:
+        if self._child:
+            ask_to_end(self._child.pid)
+
+    def close(self) -> None:
+        super().close()
+        if self._child:
+            self._destroy(self._child)
+
+    def _spawn(self, now: float) -> None:
+        site, launch = self._site, self._launch
+        env, stdio, lent = dict(launch.env), None, []
+        try:
+            if self.executor.component.transport == "zmq":
+                self._endpoint = self._endpoints.private(self, self._converse)
+                env["ANYBOLT_ENDPOINT"] = self._endpoint.address
+            else:
+                stdio = StdioChannel()
+                env["ANYBOLT_STDIO"] = "1"
+            if launch.uses_stdio:
+                sys.stdout.flush()
+                lent = [os.dup(0), os.dup(1)]
+                env["ANYBOLT_STDIN_FD"], env["ANYBOLT_STDOUT_FD"] = map(str, lent)
+            self._child = Child(
+                launch.command,
+                cwd=launch.cwd,
+                env=env,
+                stdio=stdio,
+                guardian=site.guardian,
+                pass_fds=lent,
+            )
+        except (OSError, ValueError) as error:
+            if stdio:
+                stdio.close()
+            self.wake_at = math.inf
+            site.abort(f"{self._who()} cannot be started: {error}")
+            return
+        finally:
+            for fd in lent:
+                os.close(fd)
+        self.pid, self.wake_at, self._hint = self._child.pid, now + _CHECK_SECS, ""
+        site.poller.on_readable(self._child.log_fd, self._read_log)
+        self._expect(now)
+        if stdio:
+            self._converse(stdio)
+
+    def _read_log(self, last: bool = False) -> bool:
+        assert self._child
+        lines = self._child.read_log(last)
+        if lines is None:
+            self._site.poller.forget(self._child.log_fd)
+            self.wake_at = min(self.wake_at, self._site.poller.now + _REAP_SECS)
+        for line in filter(None, lines or ()):
+            self._site.tell(self.executor, "info", line)
+        return bool(lines)
+
+    def _destroy(self, child: Child) -> int:
+        self._read_log()
+        self._read_log(last=True)
+        self._site.poller.forget(child.log_fd)
+        if self._endpoint:
+            self._endpoints.close(self._endpoint)
+        self._child = self._endpoint = self._kill_at = self.pid = None
+        ask_to_end(child.pid)
+        return child.destroy()
+
+    def _bury(self, exited: bool, now: float) -> None:
+        site, executor, child = self._site, self.executor, self._child
+        assert child
+        status = self._destroy(child)
+        tail = [line for line in child.tail if line]
+        what = self._fault or (describe_status(status) if exited else "closed its output")
+        if not self._fault and (not self._greeted or self._call):
+            what += f" in {self._call}" if self._greeted else " before it answered the handshake"
+        held, cleaning = bool(executor.held.count), executor.is_cleaning
+        work_done = executor.stats.acked + executor.stats.emitted
+        worked, self._work_done = work_done > self._work_done, work_done
+        self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what)
+        self.wake_at = math.inf
+        if status == _READER_WENT_AWAY and self._launch.uses_stdio:
+            site.abort(None)
+            return
+        report = "\n".join([". Its stderr ends with:", *tail]) if tail else ""
+        if status == _ENDS_THE_RUN:
+            site.abort(f"{self._who()} ended the run{report}")
+        elif cleaning and not (status < 0 and not self._fault and executor.component.stateless):
+            site.abort(f"{self._who()} {what}{report}")
+        elif executor.phase is Phase.GONE:
+            site.tell(executor, "debug" if status == 0 else "warning", what + report)
+        elif self._launch.irreplaceable and self._was_up:
+            site.abort(f"{self._who()} {what}, and {self._launch.irreplaceable}{report}")
+        else:
+            delay = self._restarts.delay(now, self._was_up, worked, held, now - self._came_at)
+            if delay is None:
+                hint = f"\n{self._hint}" if self._hint else ""
+                site.abort(f"{self._who()} cannot start: it {what}{report}{hint}")
+                return
+            executor.stats.restarts += 1
+            site.tell(executor, "error", f"{what}; restarting it{report}", "crash")
+            self.wake_at = now + delay
+
+    def _who(self) -> str:
+        return f"{self.executor.component.role} {self.executor.name!r}"

@@ -1,0 +1,237 @@
+"""Tasks' state on disk.
+
+Format 1 is one SQLite file. `changes` is a log of `state` messages for each task, with their
+msgpack columns as they came, so a commit opens nothing. A grown log is replaced by its net effect.
+"""
+
+import fcntl
+import json
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from anybolt.topology.model import Component, Topology
+from anybolt_bridge.columns import Column
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.messages import State
+
+FORMAT = 1
+FILE_NAME = "state.sqlite"
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS components (
+    name TEXT PRIMARY KEY, tasks INTEGER NOT NULL, inputs TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS changes (
+    id INTEGER PRIMARY KEY, component TEXT NOT NULL, task_index INTEGER NOT NULL,
+    keys BLOB NOT NULL, vals BLOB NOT NULL, expires BLOB, deleted BLOB);
+CREATE INDEX IF NOT EXISTS changes_by_task ON changes (component, task_index, id);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_CHANGE_OVERHEAD_BYTES = 2048  # so that a log of many tiny changes is compacted too
+_SMALLEST_COMPACTION_BYTES = 8 << 20
+_KEYS_PER_CHANGE = 50_000
+
+_split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+_read_times = msgspec.msgpack.Decoder(list[float | None]).decode
+_pack = msgspec.msgpack.Encoder().encode
+
+TaskKey = tuple[str, int]  # the component, and the task's index within it
+
+
+class StateError(Exception):
+    """The stored state cannot be used. The message says what to do."""
+
+
+class Change(NamedTuple):
+    keys: bytes
+    values: bytes
+    expires: bytes | None = None
+    deleted: bytes | None = None
+
+    @staticmethod
+    def of(state: State) -> "Change":
+        """Raises BadValueError unless it could be read back."""
+        count = state.keys.checked_length()
+        if state.values.checked_length() != count:
+            raise BadValueError("`keys` and `values` differ in length")
+        if state.deleted:
+            state.deleted.checked_length()
+        try:
+            if state.expires and len(_read_times(state.expires.packed())) != count:
+                raise BadValueError("`keys` and `expires` differ in length")
+        except msgspec.DecodeError as error:
+            raise BadValueError(f"`expires` is not a list of times: {error}") from error
+        rest = [column.packed() if column else None for column in (state.expires, state.deleted)]
+        return Change(state.keys.packed(), state.values.packed(), *rest)
+
+    def as_message(self, task: int) -> State:
+        rest = [Column(packed) if packed else None for packed in (self.expires, self.deleted)]
+        return State(task, Column(self.keys), Column(self.values), *rest)
+
+    @property
+    def size(self) -> int:
+        return sum(len(packed) for packed in self if packed) + _CHANGE_OVERHEAD_BYTES
+
+
+def net_effect(changes: Iterable[Change], now: float) -> list[Change]:
+    """The same state, with each key that has not expired set once."""
+    values: dict[bytes, msgspec.Raw] = {}
+    expiries: dict[bytes, float | None] = {}
+    for change in changes:
+        keys = list(map(bytes, _split(change.keys)))
+        values.update(zip(keys, _split(change.values)))
+        if change.expires:
+            expiries.update(zip(keys, _read_times(change.expires)))
+        elif expiries:
+            expiries.update(dict.fromkeys(expiries.keys() & keys))
+        for key in map(bytes, _split(change.deleted) if change.deleted else ()):
+            values.pop(key, None)
+    for key, expiry in expiries.items():
+        if expiry is not None and expiry <= now:
+            values.pop(key, None)
+    kept, merged = list(values), []
+    for start in range(0, len(kept), _KEYS_PER_CHANGE):
+        keys = kept[start : start + _KEYS_PER_CHANGE]
+        merged.append(
+            Change(
+                _pack(list(map(msgspec.Raw, keys))),
+                _pack(list(map(values.__getitem__, keys))),
+                _pack(list(map(expiries.get, keys))) if expiries else None,
+            )
+        )
+    return merged
+
+
+class StateStore:
+    """Use it from one thread. Several workers may share the file, each with its own tasks."""
+
+    def __init__(self, directory: Path, durable: bool = True) -> None:
+        self._db = sqlite3.connect(directory / FILE_NAME, timeout=60)
+        try:
+            (found,) = self._db.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT:
+                raise StateError(f"{directory} has state format {found}: it needs a newer anybolt")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+            if not found:
+                self._db.executescript(_SCHEMA)
+        except BaseException:
+            self._db.close()
+            raise
+        self._sizes: Counter[TaskKey] = Counter()
+        self._compacted_sizes: Counter[TaskKey] = Counter()
+
+    def load(self, task: TaskKey) -> list[Change]:
+        query = "SELECT keys, vals, expires, deleted FROM changes"
+        rows = self._db.execute(f"{query} WHERE component = ? AND task_index = ? ORDER BY id", task)
+        changes = [Change(*row) for row in rows]
+        self._sizes[task] = sum(change.size for change in changes)
+        return changes
+
+    def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
+        with self._db:
+            self._insert(changes)
+
+    def compact_grown(self) -> None:
+        for task, size in list(self._sizes.items()):
+            if size > max(3 * self._compacted_sizes[task], _SMALLEST_COMPACTION_BYTES):
+                self.replace({task: net_effect(self.load(task), time.time())})
+                self._compacted_sizes[task] = self._sizes[task]
+
+    def replace(self, states: dict[TaskKey, list[Change]]) -> None:
+        with self._db:
+            for task, changes in states.items():
+                self._db.execute("DELETE FROM changes WHERE component = ? AND task_index = ?", task)
+                self._sizes[task] = 0
+                self._insert([(task, change) for change in changes])
+
+    def tasks(self) -> list[TaskKey]:
+        query = "SELECT DISTINCT component, task_index FROM changes ORDER BY 1, 2"
+        return self._db.execute(query).fetchall()
+
+    def layouts(self) -> dict[str, tuple[int, str]]:
+        """For each component, its number of tasks and how tuples were shared among them."""
+        rows = self._db.execute("SELECT name, tasks, inputs FROM components")
+        return {name: (tasks, inputs) for name, tasks, inputs in rows}
+
+    def adopt(self, topology: Topology) -> None:
+        """Record the topology's layout, unless stored state would end up with the wrong tasks."""
+        stored, layouts = {name for name, _ in self.tasks()}, self.layouts()
+        for name, component in topology.components.items():
+            if name in stored and name in layouts:
+                _check_layout(component, *layouts[name])
+        rows = [(it.name, it.tasks, _inputs(it)) for it in topology.components.values()]
+        with self._db:
+            self._db.executemany("INSERT OR REPLACE INTO components VALUES (?, ?, ?)", rows)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _insert(self, changes: list[tuple[TaskKey, Change]]) -> None:
+        rows = [(*task, *change) for task, change in changes]
+        self._db.executemany("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+        for task, change in changes:
+            self._sizes[task] += change.size
+
+
+def _inputs(component: Component) -> str:
+    """How tuples are shared among its tasks. Where they come from moves no key."""
+    ways = {(it.grouping, it.by, it.custom or "") for it in component.inputs}
+    return json.dumps(
+        [[grouping, *by, *filter(None, [custom])] for grouping, by, custom in sorted(ways)]
+    )
+
+
+def _check_layout(component: Component, tasks: int, inputs: str) -> None:
+    if tasks != component.tasks:
+        change = f"{tasks} tasks, and it now has {component.tasks}"
+        fix = f"Set `tasks: {tasks}` on it (`parallelism` may change freely)"
+    elif inputs != _inputs(component):
+        change, fix = (
+            f"the groupings {inputs}, and it now has {_inputs(component)}",
+            "Change it back",
+        )
+    else:
+        return
+    raise StateError(
+        f"the state of {component.name!r} was stored with {change}, so keys would reach tasks that "
+        f"don't hold them. {fix}, or rename the component, or discard all state with --fresh"
+    )
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Keep other runs out. The kernel frees the lock however this process ends."""
+    directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with open(directory / "lock", "wb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StateError(f"another run is using the state in {directory}") from None
+        yield
+
+
+@contextmanager
+def claimed(topology: Topology, fresh: bool = False) -> Iterator[Path | None]:
+    """Lock and check a topology's state directory, if it has one, for the length of a run."""
+    if topology.state is None:
+        yield None
+        return
+    directory = Path(topology.directory, topology.state)
+    with locked(directory):
+        if fresh:
+            for suffix in ("-wal", "-shm", ""):
+                (directory / (FILE_NAME + suffix)).unlink(missing_ok=True)
+        try:
+            with closing(StateStore(directory)) as store:
+                store.adopt(topology)
+        except sqlite3.Error as error:
+            raise StateError(f"cannot read {directory / FILE_NAME}: {error}") from error
+        yield directory

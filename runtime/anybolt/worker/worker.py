@@ -1,0 +1,219 @@
+"""One worker: the engine, with the processes, disk and clock that it needs."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from anybolt.core.effects import Abort, Bury, Commit, Effect, Kill, Notice
+from anybolt.core.engine import Engine
+from anybolt.core.executor import Executor
+from anybolt.core.scheduler import Assignment
+from anybolt.topology.model import Topology
+from anybolt.worker.attached import Attached
+from anybolt.worker.custom_grouping import make_custom
+from anybolt.worker.dead_letters import dead_letter_path
+from anybolt.worker.disk import Disk
+from anybolt.worker.endpoints import Endpoints
+from anybolt.worker.errors import StartError
+from anybolt.worker.log import Log
+from anybolt.worker.mailbox import Mailbox
+from anybolt.worker.poller import Poller
+from anybolt.worker.report import ExecutorReport, WorkerReport
+from anybolt.worker.seat import Seat
+from anybolt.worker.site import Site
+from anybolt.worker.spawned import Spawned
+from anybolt.worker.state_store import Change
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.guardian import GRACE_SECS, Guardian
+
+_GOODBYE_SECS = 3.0  # a classic client can only clean up once its input has ended
+_LEAVING_POLL_SECS = 0.002
+
+
+class Worker:
+    """Call `turn` in a loop, and `close` at the end. Other threads go through `mailbox`."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        assignment: Assignment,
+        log: Log,
+        state_directory: Path | None,
+        *,
+        index: int = 0,
+        incarnation: int = 0,
+    ) -> None:
+        self._index = index
+        self.aborted = False
+        self._failure: str | None = None
+        self.engine = Engine(
+            topology,
+            assignment,
+            worker=index,
+            incarnation=incarnation,
+            randomness=np.random.SFC64(),
+            make_custom=partial(make_custom, topology),
+        )
+        # Called between the engine's step and the wait. It returns the latest time to wake up.
+        self.before_waiting: Callable[[], float] | None = None
+        self._seats: dict[Executor, Seat] = {}
+        with ExitStack() as resources:
+            scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
+            (scratch / "pids").mkdir()
+            guardian = Guardian(str(scratch))
+            resources.callback(guardian.close)
+            self.poller = Poller()
+            resources.callback(self.poller.close)
+            self.mailbox = Mailbox(self.poller)
+            resources.callback(self.mailbox.close)
+            disk = Disk(
+                state_directory or scratch,
+                topology.state is not None,
+                dead_letter_path(topology),
+                self.mailbox,
+                self.abort,
+            )
+            resources.callback(disk.close)
+            self._site = Site(
+                topology, self.engine, self.poller, log, disk, guardian, scratch, self.abort
+            )
+            self._endpoints = Endpoints(self._site)
+            resources.callback(self._close_endpoints)
+            try:
+                self._fill_seats()
+            except OSError as error:
+                raise StartError(str(error)) from error
+            self._resources = resources.pop_all()
+
+    def turn(self, until: float) -> None:
+        """Do what is due, then wait for input, at most until then on the poller's clock."""
+        engine, now = self.engine, self.poller.read_clock()
+        until = min(until, engine.step(now))
+        if len(self._seats) != len(engine.network.nodes):
+            self._fill_seats()
+        for seat in self._seats.values():
+            if seat.conversation and seat.conversation.send():
+                until = now
+            if now >= seat.wake_at:
+                seat.tend(now)
+                until = now
+            elif seat.wake_at < until:
+                until = seat.wake_at
+        if engine.effects:
+            for effect in engine.effects:
+                self._perform(effect)
+            engine.effects.clear()
+            until = now
+        if self.before_waiting:
+            until = min(until, self.before_waiting())
+        if self._endpoints.open:
+            self.poller.wait(now if self._endpoints.have_input() else until)
+            self._endpoints.pump()
+        else:
+            self.poller.wait(until)
+
+    def assign(self, assignment: Assignment) -> None:
+        """End the executors that have no place here any more, and start the new ones."""
+        self.engine.assign(assignment, self.poller.now)
+        leaving = [it for it in self._seats if it not in self.engine.network.nodes]
+        self._dismiss([self._seats.pop(executor) for executor in leaving], _GOODBYE_SECS)
+        self._fill_seats()
+
+    def abort(self, failure: str | None) -> None:
+        self.aborted = True
+        self._failure = self._failure or failure
+
+    def report(self) -> WorkerReport:
+        executors = []
+        for executor, seat in self._seats.items():
+            source = self.engine.network.nodes[executor].source
+            outage = source.retrier.outage if source.retrier else None
+            executors.append(
+                ExecutorReport(
+                    executor.name,
+                    executor.tasks,
+                    self._index,
+                    seat.pid,
+                    seat.dialect,
+                    executor.phase.name.lower(),
+                    executor.inbox.queued,
+                    executor.held.count,
+                    source.pending,
+                    outage.failure.reason if outage else None,
+                    executor.stats.snapshot(),
+                )
+            )
+        losses, amnesiacs = copy.copy(self.engine.traffic.losses), sorted(self._site.amnesiacs)
+        return WorkerReport(executors, losses, amnesiacs, self.aborted, self._failure)
+
+    def close(self) -> None:
+        with self._resources:
+            for effect in self.engine.effects:
+                self._perform(effect)
+            self._dismiss(list(self._seats.values()), 0 if self.aborted else _GOODBYE_SECS)
+
+    def _fill_seats(self) -> None:
+        for executor in self.engine.network.nodes:
+            if executor not in self._seats:
+                self._seats[executor] = (
+                    Attached(executor, self._site)
+                    if executor.component.attach
+                    else Spawned(executor, self._site, self._endpoints)
+                )
+        self._endpoints.set_attached(
+            [it for it in self._seats.values() if isinstance(it, Attached)]
+        )
+
+    def _perform(self, effect: Effect) -> None:
+        site = self._site
+        match effect:
+            case Notice(level, text, executor, topic, task):
+                site.tell(executor, level, text, topic, task)
+            case Commit():
+                self._commit(effect)
+            case Bury(roots, reason):
+                text = f"giving up on {roots.count:,} of its tuples, as dead letters: {reason}"
+                site.tell(roots.source.executor, "error", text, "dead", roots.task)
+                site.disk.bury(effect, lambda: self.engine.buried(effect, self.poller.now))
+            case Kill(executor, reason):
+                self._seats[executor].lose(reason)
+            case Abort(reason):
+                self.abort(reason)
+
+    def _commit(self, commit: Commit) -> None:
+        executor, site = commit.executor, self._site
+        try:
+            if executor.component.role == "bolt" and site.topology.state is None:
+                raise BadValueError("the topology has no `state:` directory")
+            change = Change.of(commit.state)
+        except BadValueError as error:
+            self.abort(f"the state of {executor.name!r} cannot be stored: {error}")
+            return
+        task = site.task_key(executor, commit.state.task)
+        site.disk.commit(task, change, partial(self.engine.committed, executor))
+
+    def _dismiss(self, seats: list[Seat], patience: float) -> None:
+        """End of input, then TERM, then KILL, without waiting for anyone to close a pipe."""
+        if patience:  # a client cleans up at the end of its input, which an abort must not cause
+            for seat in seats:
+                seat.say_goodbye()
+            self._wait_for_exits(seats, patience)
+        for seat in seats:
+            seat.terminate()
+        self._wait_for_exits(seats, GRACE_SECS)
+        for seat in seats:
+            seat.close()
+
+    def _wait_for_exits(self, seats: list[Seat], patience: float) -> None:
+        deadline = self.poller.read_clock() + patience
+        while self.poller.now < deadline and not all(seat.has_left() for seat in seats):
+            self.poller.wait(self.poller.now + _LEAVING_POLL_SECS)
+
+    def _close_endpoints(self) -> None:
+        for endpoint in list(self._endpoints.open):
+            self._endpoints.close(endpoint)
