@@ -288,7 +288,7 @@ class BoltTask extends Task {
   ack(inputs) {
     const list = listRows(inputs);
     const serials = takeOpen(list, ACKED);
-    if (!this.store.used) {
+    if (!this.session.terms.state) {
       for (const serial of serials) this.outbox.ack(serial);
       return;
     }

@@ -146,10 +146,11 @@ class MsgpackFormat {
     if (typeof sealed !== "object" || sealed === null) return sealed;
     if (Array.isArray(sealed)) return sealed.map((item) => this.open(item));
     if (sealed instanceof Uint8Array) return Buffer.from(sealed);
-    if (sealed instanceof Map) {
+    const map = entriesOf(sealed);
+    if (map) {
       /** @type {[unknown, unknown][]} */
       const entries = [];
-      for (const [key, item] of sealed) entries.push([this.open(key), this.open(item)]);
+      for (const [key, item] of map) entries.push([this.open(key), this.open(item)]);
       const keyedByText = entries.every(([key]) => typeof key === "string");
       return keyedByText ? Object.fromEntries(entries) : new Map(entries);
     }
