@@ -75,7 +75,7 @@ class BatchWire(Wire):
     def encode_value(self, value: Any) -> bytes:
         return pack(value)
 
-    def command(self, name: str, task: int, **keys: Any) -> bytes:
+    def command(self, name: str, task: int, /, **keys: Any) -> bytes:
         return length_prefixed(self.within_limit(pack({"type": name, "task": task, **keys})))
 
     def sync(self, count: int) -> bytes:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
-from anybolt_client._batch_wire import BatchWire
 from anybolt_client._calls import Calls
 from anybolt_client._emits import Emit, Lineage, Route, Row, pack_u32s
 from anybolt_client._runner import CLOSED, Task, check_targets
@@ -80,7 +79,7 @@ class BoltEmitter(Calls):
         tup_id: Any,
     ) -> list[int] | None:
         tracked = tup_id is not None
-        if tracked and not isinstance(self.wire, BatchWire):
+        if tracked and not self.by_batches:
             abort_run("a bolt's emit with a `tup_id` needs anybolt's batch dialect")
         try:
             fields = self.streams.check(stream, values)

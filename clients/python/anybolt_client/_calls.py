@@ -30,6 +30,7 @@ from anybolt_client.tuples import (
 )
 
 _KINDS = ("retry", "never", "unavailable")
+_LOOKS_AT_A_SLOW_CALL = 4
 _NO_ARRIVAL = Arrival(())
 
 
@@ -230,7 +231,7 @@ class Calls(Runner):
         # The end of the call will send. If that does not come soon, this thread does.
         self.attention = True
         self._due += 1
-        if self._due > 2:
+        if self._due > _LOOKS_AT_A_SLOW_CALL:
             super().send(between_calls=False)
 
     def send(self, between_calls: bool) -> None:

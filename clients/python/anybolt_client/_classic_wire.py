@@ -105,7 +105,7 @@ class ClassicWire(Wire):
                 event["unreadable"][len(event["ids"])] = (at, str(error))
         event["ids"].append(message["id"])
 
-    def command(self, name: str, task: int, **keys: Any) -> bytes:
+    def command(self, name: str, task: int, /, **keys: Any) -> bytes:
         if name == "done" and not self.extended:
             return b""
         return self._message({"command": name, **keys})

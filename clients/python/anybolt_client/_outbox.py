@@ -170,7 +170,7 @@ class Outbox:
         )
         return route, (kept, (), None, tup_id)
 
-    def note(self, name: str, task: int, **keys: Any) -> None:
+    def note(self, name: str, task: int, /, **keys: Any) -> None:
         if "msg" in keys:
             keys["msg"] = keys["msg"][: self.wire.limit // 16]
         self.encoded.append(self.wire.command(name, task, **keys))

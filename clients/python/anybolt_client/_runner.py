@@ -74,6 +74,7 @@ class Runner:
             abort_run(f"{name} is a {self.role}, but the topology runs it as a {session.role}")
         self.session = session
         self.wire = session.wire
+        self.by_batches = isinstance(self.wire, BatchWire)
         self.streams = Streams(session.context)
         self.outbox = Outbox(self.wire, self.streams, session.awaited)
         self.lock = threading.RLock()
@@ -83,7 +84,7 @@ class Runner:
         self.syncs = 0
         self.alarms: dict[Task, tuple[float, Callable[[], object]]] = {}
         # Other bad values show when rows are packed. That is too late to undo a change of state.
-        self._checks_early = self.role == "bolt" and (session.has_state or not self.wire.is_msgpack)
+        self._checks_early = self.role == "bolt" and (session.has_state or not self.by_batches)
         self._round = 0
         self._parked = False
         self._rung = False
@@ -215,7 +216,7 @@ class Runner:
     def pack_columns(self, emit: Emit, columns: list[Any]) -> bool:
         """Pack whole columns into the emit, or say that it must go row by row."""
         codec = self.wire.codec
-        if not isinstance(self.wire, BatchWire):
+        if not self.by_batches:
             return False
         try:
             emit.packed = [
@@ -237,7 +238,7 @@ class Runner:
             self._write()
         return self.session.task_ids(reply)
 
-    def note(self, name: str, task: Task, **keys: Any) -> None:
+    def note(self, name: str, task: Task, /, **keys: Any) -> None:
         with self.lock:
             self.outbox.note(name, task.id, **keys)
             self.nudge()

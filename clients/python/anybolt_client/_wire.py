@@ -55,7 +55,7 @@ class Wire(ABC):
         """Encode one frozen value, or raise BadValueError."""
 
     @abstractmethod
-    def command(self, name: str, task: int, **keys: Any) -> bytes:
+    def command(self, name: str, task: int, /, **keys: Any) -> bytes:
         """Encode `log`, `error`, `metrics` or `done`."""
 
     @abstractmethod

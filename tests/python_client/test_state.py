@@ -1,0 +1,168 @@
+import copy
+import random
+import time
+
+import pytest
+
+from anybolt_client import State, StateError
+from anybolt_client._batch_wire import BatchWire
+from anybolt_client.values import Codec
+from python_client.host import EXTENDED
+
+EXEC = """
+    class It(Bolt):
+        def process(self, tup):
+            exec(tup[0], {**globals(), "self": self, "tup": tup, "state": self.state})
+"""
+
+
+@pytest.fixture
+def state():
+    return State(BatchWire(Codec({}), 1 << 20))
+
+
+@pytest.mark.parametrize("dialect", EXTENDED)
+def test_state_is_restored_and_only_changes_are_sent_before_acks(start, dialect):
+    stored = [
+        {"keys": ["a", "b", "gone", ["k", 1]], "values": [1, 2, 3, [4]]},
+        {"keys": ["old"], "values": [5], "expires": [1.0], "deleted": ["gone"]},
+    ]
+    host = start(EXEC, dialect, state=stored)
+    host.send("self.emit([list(state.items())]); state['a'] += 1; state[1.0] = 'one'")
+    assert host.values == [[["a", 1], ["b", 2], [["k", 1], [4]]]]
+    assert [(key, type(key)) for key in host.state] == [("a", str), (1, int)]
+    assert [message["name_"] for message in host.messages[-3:]] == ["state", "ack", "sync"]
+
+
+@pytest.mark.parametrize("dialect", EXTENDED)
+def test_a_failed_call_is_undone(start, dialect):
+    host = start(EXEC, dialect, state=[])
+    change = "state['n'] += 1; state['list'].append(1); "
+    uncarried = "b''" if dialect == "json" else r"'\ud800'"
+    host.send(
+        "state['n'] = 0; state['list'] = []",
+        change + "del state['n']; state['new'] = 1; 1 / 0",
+        change + f"self.emit([{uncarried}])",
+        change + "state['list'].append({1})",
+        change + "state[{}] = 1",
+        change,
+    )
+    assert host.state == {"n": 1, "list": [1]}
+    assert host.acked == [1, 6]
+
+
+def test_a_change_through_a_kept_reference_is_saved_or_undone(start):
+    host = start(EXEC, state=[])
+    host.send("self.inner = []; state['k'] = {'inner': self.inner}")
+    host.send("self.inner.append(1)", "self.inner.append(2); 1 / 0", "self.inner.append(3)")
+    assert host.state == {"k": {"inner": [1, 3]}}
+
+
+def test_a_slow_call_holds_back_its_state_and_ack(start):
+    host = start(EXEC, state=[])
+    host.send("state['a'] = 1; self.ack(tup); self.emit([1]); gate(); 1 / 0", wait=False)
+    host.until(lambda: host.rows)
+    host.open_gate()
+    host.settle()
+    assert (host.state, host.acked, list(host.failed)) == ({}, [], [1])
+
+
+def test_large_changes_are_split_into_frames(start):
+    host = start(EXEC, state=[], limit=4096)
+    host.send("for n in range(200): state.set(n, 'x' * 100, ttl=1000)", "state[0] = 'x' * 5000")
+    assert host.state == dict.fromkeys(range(200), "x" * 100)
+    assert list(host.failed) == [2]
+
+
+def test_a_spouts_changes_go_with_its_answer(start):
+    host = start("class It(Spout):\n def next_tuple(self): self.state['at'] = [7]", state=[])
+    host.next()
+    assert host.state == {"at": [7]}
+
+
+@pytest.mark.parametrize("dialect", ["batch", "storm"])
+def test_state_that_the_host_does_not_keep_ends_the_run(start, dialect):
+    host = start(EXEC, dialect)
+    host.send("state.get('a')", wait=False)
+    assert host.status() == 78
+    assert "state:" in host.stderr
+
+
+def test_keys_expire(state, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 100)
+    for key in ("short", "renewed", "kept"):
+        state.set(key, 1, ttl=10)
+    state.set("renewed", 2, ttl=50)
+    state["kept"] = 3
+    assert state._take_changes().expires == [110, 150, None]
+    monkeypatch.setattr(time, "time", lambda: 120)
+    assert ("short" in state, state.get("short")) == (False, None)
+    assert state._take_changes().deleted == ["short"]
+    monkeypatch.setattr(time, "time", lambda: 160)
+    assert dict(state) == {"kept": 3}
+
+
+@pytest.mark.parametrize(
+    "key", [float("nan"), {"a": 1}, frozenset(), ("a", {}), "\ud800"], ids=ascii
+)
+def test_a_bad_key_is_refused(state, key):
+    with pytest.raises(StateError):
+        state[key] = 1
+
+
+def test_a_value_that_nobody_refers_to_is_not_watched(state):
+    for _ in range(2):
+        state["k"] = state.get("k", [{"a": []}])
+        state["k"][0]["a"].append(1)
+        state._end_call()
+        assert not state._lent
+
+
+def test_many_kept_references_are_all_watched(state):
+    kept = [state.setdefault(n, []) for n in range(100)]
+    state._take_changes()
+    kept[42].append(1)
+    assert state._take_changes()[:2] == ([42], [[1]])
+    kept[7].append(1)
+    with pytest.raises(SystemExit, match="cannot undo"):
+        state._undo(0)
+
+
+def change(mapping, action, key, number):
+    value = mapping.get(key)
+    if action == "pop":
+        mapping.pop(key, None)
+    elif action == "number":
+        mapping[key] = number
+    elif action == "list" or not isinstance(value, list):
+        mapping[key] = [[number]]
+    elif action == "grow":
+        value.insert(0, [number])
+    else:
+        value[-1].append(number)
+        if action == "put back":
+            mapping[key] = value
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_state_and_its_stored_copy_agree_with_a_dict(state, seed):
+    rng = random.Random(seed)
+    model, stored = {}, {}
+    for number in range(1000):
+        begun, trial = len(state._journal), copy.deepcopy(model)
+        for _ in range(rng.randrange(4)):
+            action = rng.choice(["pop", "number", "list", "grow", "deepen", "put back"])
+            key = rng.choice(["a", "b", 1, ("c", 2)])
+            change(state, action, key, number)
+            change(trial, action, key, number)
+        if rng.random() < 0.3:
+            state._undo(begun)
+        else:
+            state._end_call()
+            model = trial
+        if rng.random() < 0.2:
+            if changes := state._take_changes():
+                stored.update(zip(changes.keys, changes.values))
+                stored = {key: stored[key] for key in stored if key not in changes.deleted}
+            assert stored == model
+    assert dict(state) == model
