@@ -242,4 +242,5 @@ SCRIPT = Builtin(
     streams=_streams,
     check=_check,
     stateless=lambda options: options.mode != "stream",
+    finite=lambda options: True,
 )

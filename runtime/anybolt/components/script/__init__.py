@@ -1,0 +1,1 @@
+"""Runs a program that reads and writes lines as a spout or a bolt."""
