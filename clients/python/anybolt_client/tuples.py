@@ -1,10 +1,10 @@
 """A bolt's input: one tuple, a batch of them, and the record of which are settled."""
 
 import re
+from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import repeat
-from operator import itemgetter
 from typing import Any, TypeAlias, overload
 
 # An input's verdict is ACKED or FAILED from when it is given until it is SENT.
@@ -65,9 +65,6 @@ class Values(tuple[Any, ...]):
     __slots__ = ()
     _fields: tuple[str, ...] = ()
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(_no_field(name, self._fields))
-
     def __reduce__(self) -> tuple[Any, ...]:
         return _named_values, (self._fields, tuple(self))
 
@@ -77,8 +74,10 @@ class Values(tuple[Any, ...]):
 
 @cache
 def _values_class(fields: tuple[str, ...]) -> type[Values]:
+    # A named tuple's getters are quick and work on any tuple, but it refuses many field names.
+    numbered = vars(namedtuple("Numbered", [f"at{at}" for at in range(len(fields))]))
     getters = {
-        name: property(itemgetter(at))
+        name: numbered[f"at{at}"]
         for at, name in enumerate(fields)
         if not name.startswith("__") and name not in vars(Values)
     }
@@ -89,17 +88,13 @@ def _named_values(fields: tuple[str, ...], values: Iterable[Any]) -> Values:
     return _values_class(fields)(values)
 
 
-def _no_field(name: str, fields: Sequence[str]) -> str:
-    return f"there is no field {name!r}; the fields are {list(fields)}"
-
-
 def _position(field: str | int, fields: Sequence[str]) -> int:
     if not isinstance(field, str):
         return field
     try:
         return fields.index(field)
     except ValueError:
-        raise KeyError(_no_field(field, fields)) from None
+        raise KeyError(f"there is no field {field!r}; the fields are {list(fields)}") from None
 
 
 class TupleId(str):
