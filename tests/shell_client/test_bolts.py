@@ -32,7 +32,7 @@ def vector(name):
 @pytest.mark.parametrize("offer", [True, False])
 def test_a_bolt_anchors_acks_and_answers_heartbeats(tmp_path, offer):
     session = run(tmp_path, ECHO, [vector("tuple").json, vector("heartbeat").json], offer=offer)
-    emit = {**vector("anchored emit").message, "tuple": ["a b"], "stream": "default"}
+    emit = {**vector("anchored emit").message, "tuple": ["a b"]}
     assert session.sent == [emit, vector("ack").message, SYNC]
     assert (tmp_path / str(session.pid["pid"])).read_bytes() == b""
 
@@ -289,6 +289,12 @@ def test_subshells_emit_in_order_with_the_main_shell(tmp_path):
     assert session.tuples == [["first"], ["a"], ["b"], ["middle"], ["captured"]]
     assert all(emit["anchors"] == ["1"] for emit in session.all("emit"))
     assert session.sent[-1] == {"command": "ack", "id": "1"}
+
+
+def test_a_subshells_fail_does_not_disturb_the_next_emit(tmp_path):
+    body = 'process() { (anybolt_fail why); anybolt_emit "$1"; }; anybolt_run_bolt'
+    session = run(tmp_path, body, [data(1, "a")])
+    assert (session.tuples, session.verdicts) == ([["a"]], {"1": "why"})
 
 
 def test_parallel_jobs_do_not_interleave(tmp_path):

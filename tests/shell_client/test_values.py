@@ -66,6 +66,7 @@ def test_arguments_are_exact_text_or_json(tmp_path, locale):
 def test_random_text_comes_back(tmp_path, locale, emit):
     rng = random.Random(1)
     rows = [[random_text(rng), random_text(rng, 4000 if n < 6 else 6)] for n in range(80)]
+    rows += [["a", "b c"], ["", ""], ["%s", "*"]]
     rows += [["\\" * n, "\\" * n + '"'] for n in range(20)] + [["--stream", "--"], ["-n", ""]]
     session = run(
         tmp_path,
@@ -173,8 +174,10 @@ def test_what_bash_cannot_hold_fails_only_when_read_as_text(tmp_path, text):
 
 
 def test_an_emit_past_the_hosts_limit_fails_its_input(tmp_path):
-    session = run(tmp_path, ECHO, [data(1, "é" * 600), data(2, "é" * 300)], max_frame_bytes=1000)
+    inputs = [data(1, "é" * 600), data(2, "é" * 300), data(3, "e" * 1000)]
+    session = run(tmp_path, ECHO, inputs, max_frame_bytes=1000)
     assert "longer than the limit of 1000" in session.verdicts["1"]
+    assert session.verdicts["3"] == session.verdicts["1"]
     assert session.tuples == [["é" * 300]]
 
 
@@ -189,7 +192,7 @@ def test_an_emit_past_the_hosts_limit_fails_its_input(tmp_path):
     ],
 )
 def test_the_scripts_own_settings_change_nothing(tmp_path, settings):
-    texts = ["a b", "*", '1,e\\n"é"\n', "[a-z]*\t?"]
+    texts = ["a b", " a ", "", "*", '1,e\\n"é"\n', "[a-z]*\t?"]
     session = run(tmp_path, f"{settings}; {ECHO}", [data(n, text) for n, text in enumerate(texts)])
     assert session.tuples == [[text] for text in texts]
 
@@ -211,3 +214,10 @@ def test_a_missing_locale_is_not_warned_of_for_each_tuple(tmp_path):
     session = run(tmp_path, ECHO, [data(n, "é") for n in range(9)], env=environment("xx_XX.UTF-8"))
     assert session.tuples == [["é"]] * 9
     assert session.stderr.count("setlocale") <= 1
+
+
+@pytest.mark.parametrize("text", ["a", "é"])
+def test_an_odd_field_separator_does_not_hide_what_needs_escaping(tmp_path, text):
+    body = """process() { local IFS=; anybolt_emit "$1" '"'; }; anybolt_run_bolt"""
+    session = run(tmp_path, body, [data(1, text)], streams={"default": ["a", "b"]})
+    assert session.tuples == [[text, '"']]

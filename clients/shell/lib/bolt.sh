@@ -66,7 +66,7 @@ _anybolt_handle_system_tuple() {
 # Sets the ANYBOLT_INPUT_ variables but for the id, and _anybolt_id, _anybolt_values and
 # _anybolt_arguments. If a value cannot be an argument, _anybolt_not_text says why.
 _anybolt_receive_tuple() {
-  local LC_ALL=C _header='' _rest _number _value
+  local LC_ALL=C _header='' _rest _number
   _anybolt_receive 50 # no tuple's five keys take less
   if [[ $_anybolt_message == '{"id":"'* ]]; then
     _rest=${_anybolt_message:7:400}
@@ -75,15 +75,25 @@ _anybolt_receive_tuple() {
     _header=${_rest%%,\"tuple\":\[*}
     [[ $_header != "$_rest" && $_anybolt_id != *\\* ]] || _header=''
   fi
-  _number=${_anybolt_headers[.$_header]-}
-  if [[ $_number ]] &&
-    _anybolt_split_values "${_anybolt_message:7+${#_anybolt_id}+${#_header}+10}"; then
+  _number=${_anybolt_headers[.$_header]-} _anybolt_not_text=''
+  if [[ $_number ]]; then
     ANYBOLT_INPUT_COMPONENT=${_anybolt_comps[_number]} ANYBOLT_INPUT_TASK=${_anybolt_tasks[_number]}
     ANYBOLT_INPUT_STREAM=${_anybolt_streams[_number]} _anybolt_source=${_anybolt_sources[_number]}
-  else
+    _rest=${_anybolt_message:7+${#_anybolt_id}+${#_header}+10}
+    if [[ ! $_anybolt_raw && $_rest == \"*\"\]\} && ${_rest:1:-3} != *[\"\\]* ]]; then
+      _anybolt_values=("${_rest::-2}") _anybolt_arguments=("${_rest:1:-3}") # one plain text
+      return 0
+    fi
+  fi
+  if [[ ! $_number ]] || ! _anybolt_split_values "$_rest"; then
     _anybolt_parse_tuple "$_header"
   fi
-  _anybolt_values=("${_anybolt_items[@]}") _anybolt_arguments=() _anybolt_not_text=''
+  _anybolt_make_arguments
+}
+
+_anybolt_make_arguments() {
+  local _value
+  _anybolt_values=("${_anybolt_items[@]}") _anybolt_arguments=()
   if [[ $_anybolt_raw ]]; then
     _anybolt_arguments=("${_anybolt_values[@]}")
     return 0

@@ -19,6 +19,21 @@ _anybolt_encode() {
 
 # anybolt_emit TEXT...
 anybolt_emit() {
+  # The commonest emit of all, with nothing to escape and nothing that could go wrong.
+  if [[ $* != *[![:ascii:]]* && $* != *[\"\\[:cntrl:]]* && $ANYBOLT_INPUT_ID ]] &&
+    (($# && $# == ${_anybolt_stream_width[.default]-0} && BASHPID == _anybolt_pid)); then
+    _anybolt_collect
+    printf -v _anybolt_json '"%s",' "$@"
+    if ((${#_anybolt_json} + 512 < _anybolt_max_bytes)); then
+      printf '{"command":"emit","tuple":[%s],"anchors":["%s"],"need_task_ids":false}\nend\n' \
+        "${_anybolt_json::-1}" "$ANYBOLT_INPUT_ID" >&"$_anybolt_out" || exit 1
+      return 0
+    fi
+  fi
+  _anybolt_emit_texts "$@"
+}
+
+_anybolt_emit_texts() {
   local _value _tuple='' _count=0
   for _value; do
     _count=$((_count + 1))

@@ -44,9 +44,9 @@ _anybolt_fits() {
 # The caller sets the C locale.
 _anybolt_read() {
   local _start _end
-  IFS='' read -r -u "$_anybolt_in" -N "$1" _start &&
+  read -r -u "$_anybolt_in" -N "$1" _start &&
     IFS='' read -r -u "$_anybolt_in" _anybolt_message &&
-    IFS='' read -r -u "$_anybolt_in" -N 4 _end || exit 0
+    read -r -u "$_anybolt_in" -N 4 _end || exit 0
   _anybolt_message=$_start$_anybolt_message
   [[ $_end == $'end\n' ]] || _anybolt_unreadable
 }
