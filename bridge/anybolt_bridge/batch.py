@@ -1,6 +1,7 @@
 """The host's side of the batch dialect. No I/O."""
 
 from collections import deque
+from operator import gt
 from typing import Any
 
 import msgspec
@@ -67,8 +68,10 @@ class BatchDialect:
                 _check_emit(message)
                 self._check_columns(message)
                 message.size, message.refused = len(frame), None
-            elif isinstance(message, Ack | Fail | Extend) and len(message.ranges) % 2:
-                raise ProtocolError("`ranges` must hold a stop for each start")
+            elif isinstance(message, Ack | Fail | Extend):
+                starts, stops = message.ranges[::2], message.ranges[1::2]
+                if len(starts) != len(stops) or any(map(gt, starts, stops)):
+                    raise ProtocolError("`ranges` must hold a later stop for each start")
             events.append(message)
 
     def send(self, command: Command, events: list[Event]) -> None:

@@ -91,7 +91,7 @@ class Engine:
         elif type(event) is messages.Sync:
             self._answered(node, event.count, now)
         elif type(event) is messages.Fail:
-            self.traffic.fail(executor, event)
+            self.traffic.fail(executor, event, now)
         elif type(event) is messages.Extend:
             self.traffic.extend(executor, event, now)
         elif type(event) is State:
@@ -108,7 +108,7 @@ class Engine:
         if held.count:
             places = held.everything()
             failure = self.traffic.blame(executor, places, Failure(reason, alone=held.count == 1))
-            self.traffic.fail_held(executor, places, failure)
+            self.traffic.fail_held(executor, places, failure, now)
         if executor.component.coordinated:
             failure = Failure(f"bolt {executor.name!r}: {reason}")
             self._fail_all(failure)
@@ -221,8 +221,10 @@ class Engine:
             source.ask_for_tuples(now, orders.active, jammed)
             wake_at = min(wake_at, source.wake_at)
         else:
-            for batch in node.feeder.feed(now, jammed, orders.ending):
+            for batch, first_serial in node.feeder.feed(now, jammed, orders.ending):
                 self._return_credit(batch)
+                if self.traffic.watcher:
+                    self.traffic.watcher.delivered(executor, batch, first_serial, now)
             wake_at = min(wake_at, node.feeder.wake_at)
         if orders.clean == executor.name and not executor.cleaned:
             executor.cleaned = True

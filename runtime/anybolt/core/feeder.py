@@ -23,8 +23,8 @@ class Feeder:
         self.unflushed = False  # it has had input since its last flush
         self.wake_at = math.inf
 
-    def feed(self, now: float, jammed: bool, ending: bool) -> list[Batch]:
-        """Send what is due. Return the batches that went."""
+    def feed(self, now: float, jammed: bool, ending: bool) -> list[tuple[Batch, int]]:
+        """Send what is due. Return the batches that went, each with its first serial."""
         executor, inbox = self._executor, self._executor.inbox
         self.wake_at = math.inf
         if (seconds := executor.settings.tick_tuple_freq_secs) and not executor.cleaned:
@@ -36,7 +36,7 @@ class Feeder:
                 if not inbox.unread:
                     self.flush(now)
                 break
-            sent.append(batch := inbox.take())
+            sent.append((batch := inbox.take(), executor.held.next_serial))
             self._deliver(batch, now)
         if not executor.owed and now - executor.answered_at >= _HEARTBEAT_SECS:
             executor.ask(Heartbeat(), now)

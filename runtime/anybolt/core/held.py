@@ -91,6 +91,9 @@ class Held:
     def everything(self) -> Indexes:
         return self._live[: self._end].nonzero()[0]
 
+    def serials(self, places: Places) -> NDArray[np.int64]:
+        return self._serials[places]
+
     def position(self, places: Places, which: int) -> int:
         """The component's number for the first (0) or last (-1) of these."""
         if isinstance(places, slice):

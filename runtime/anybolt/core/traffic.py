@@ -14,6 +14,7 @@ from anybolt.core.groupings import Choice
 from anybolt.core.held import Places
 from anybolt.core.network import Network, Node
 from anybolt.core.roots import Roots
+from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import EVERY_ROW, Rows
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Ack, Emit, Extend, Fail, TaskIds
@@ -49,6 +50,7 @@ class Traffic:
         self.losses = Losses()
         self.activity = 0
         self.cleaning = False
+        self.watcher: Watcher | None = None
 
     def emit(self, node: Node, emit: Emit, now: float) -> None:
         executor, source = node.executor, node.source
@@ -97,13 +99,15 @@ class Traffic:
         executor.has_acked, executor.forgetful = True, False
         executor.stats.add_acked(len(since), now - since[0])
         executor.tally.newest_ack = max(executor.tally.newest_ack, held.position(places, -1))
+        if self.watcher:
+            self.watcher.settled(executor, held.serials(places), None, now)
         refs, edges = held.remove(places)
         if executor.uncommitted:
             executor.uncommitted[-1].append((refs.copy(), edges.copy()))
         else:
             self._acker.ack(refs, edges)
 
-    def fail(self, executor: Executor, fail: Fail) -> None:
+    def fail(self, executor: Executor, fail: Fail, now: float) -> None:
         places = executor.held.in_ranges(fail.ranges)
         count = len(executor.held.refs[places])
         self._check_held(executor, "failed", fail.ranges, count)
@@ -114,7 +118,7 @@ class Traffic:
         failure = self.blame(executor, places, Failure(reason, fail.kind, fail.alone))
         text = f"failed {_tuples(count)}: {reason}"
         self._effects.append(Notice("warning", text, executor, "fail"))
-        self.fail_held(executor, places, failure)
+        self.fail_held(executor, places, failure, now)
 
     def extend(self, executor: Executor, extend: Extend, now: float) -> None:
         places = executor.held.in_ranges(extend.ranges)
@@ -133,7 +137,9 @@ class Traffic:
             executor.tally.newest_ack,
         )
 
-    def fail_held(self, executor: Executor, places: Places, failure: Failure) -> None:
+    def fail_held(self, executor: Executor, places: Places, failure: Failure, now: float) -> None:
+        if self.watcher:
+            self.watcher.settled(executor, executor.held.serials(places), failure, now)
         refs, _ = executor.held.remove(places)
         executor.stats.failed += len(refs)
         self._fail(refs, failure)
@@ -143,6 +149,8 @@ class Traffic:
         verdicts = self._acker.verdicts
         for roots, rows, failure in verdicts:  # finishing a request adds to the list
             source = roots.source
+            if self.watcher:
+                self.watcher.concluded(roots, rows, failure, now)
             if failure:
                 self._failed(roots.take(rows), failure, now)
             elif roots.stage < len(source.stages):
@@ -166,6 +174,8 @@ class Traffic:
             if not all_held:
                 text = f"anchored to {_SETTLED}. The new tuple is not tracked through it"
                 self._effects.append(Notice("warning", text, executor, "anchor"))
+        if self.watcher:
+            self.watcher.emitted(executor, emit, rows, choice, refs, edges, now)
         sender = (executor.name, emit.stream, emit.task)
         self._enqueue(sender, rows, choice, refs, edges, executor.cohort, now)
         if choice.refused:
@@ -181,6 +191,8 @@ class Traffic:
         else:
             refs = np.zeros(roots.count, np.uint64)
             self._acker.verdicts.append((roots, np.arange(roots.count), None))
+        if self.watcher:
+            self.watcher.launched(roots, rows, choice, refs, edges, now)
         sender = (source.executor.name, roots.stream, roots.task)
         self._enqueue(sender, rows, choice, refs, edges, roots.cohort, now)
         if choice.refused:

@@ -1,6 +1,7 @@
 """Moves bytes between one client's channel and the engine."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from anybolt.core.engine import Engine
 from anybolt.core.executor import Executor
@@ -12,6 +13,8 @@ from anybolt_bridge.session import Session
 from anybolt_bridge.terms import Terms
 
 _LAST_READS = 8
+
+Wiretap = Callable[[Literal["host", "client"], bytes], None]  # who wrote, and what
 
 
 class Conversation:
@@ -26,6 +29,7 @@ class Conversation:
         poller: Poller,
         on_greeted: Callable[[Greeted], None],
         on_end: Callable[[str | None], None],
+        wiretap: Wiretap | None,
     ) -> None:
         self._executor = executor
         self._channel = channel
@@ -33,6 +37,7 @@ class Conversation:
         self._poller = poller
         self._on_greeted = on_greeted
         self._on_end = on_end
+        self._wiretap = wiretap
         self.session = Session(terms)
         self._open = True
         self._reading = self._writing = False
@@ -46,6 +51,8 @@ class Conversation:
             self._end(None)
         elif data:
             self._executor.heard_at = self._poller.now
+            if self._wiretap:
+                self._wiretap("client", data)
             try:
                 try:
                     self.session.feed(data)
@@ -103,6 +110,8 @@ class Conversation:
         return bool(events)
 
     def _write(self, data: bytes = b"") -> None:
+        if self._wiretap and data:
+            self._wiretap("host", data)
         blocked, fd = not self._channel.write(data), self._channel.write_fd
         if blocked != self._writing and fd is not None:
             self._writing = blocked

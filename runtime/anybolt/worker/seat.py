@@ -52,8 +52,9 @@ class Seat:
         site = self._site
         terms = terms_for(site.topology, self.executor, str(site.scratch / "pids"))
         self._has_state = terms.state
+        wiretap = site.inspector.wiretap(self.executor)
         self.conversation = Conversation(
-            self.executor, terms, channel, site.engine, site.poller, self._greet, self.lose
+            self.executor, terms, channel, site.engine, site.poller, self._greet, self.lose, wiretap
         )
 
     def _hang_up(self) -> None:

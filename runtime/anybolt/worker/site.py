@@ -9,6 +9,7 @@ from anybolt.core.engine import Engine
 from anybolt.core.executor import Executor
 from anybolt.topology.model import Topology
 from anybolt.worker.disk import Disk
+from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt.worker.state_store import TaskKey
@@ -22,6 +23,7 @@ class Site:
     poller: Poller
     log: Log
     disk: Disk
+    inspector: Inspector
     guardian: Guardian
     scratch: Path
     abort: Callable[[str | None], None]  # end the run now; with no reason, that is no failure

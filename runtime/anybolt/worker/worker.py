@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from anybolt.worker.dead_letters import dead_letter_path
 from anybolt.worker.disk import Disk
 from anybolt.worker.endpoints import Endpoints
 from anybolt.worker.errors import StartError
+from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.mailbox import Mailbox
 from anybolt.worker.poller import Poller
@@ -79,8 +81,17 @@ class Worker:
                 self.abort,
             )
             resources.callback(disk.close)
+            inspector = Inspector(topology, self.engine, self.poller, log)
             self._site = Site(
-                topology, self.engine, self.poller, log, disk, guardian, scratch, self.abort
+                topology,
+                self.engine,
+                self.poller,
+                log,
+                disk,
+                inspector,
+                guardian,
+                scratch,
+                self.abort,
             )
             self._endpoints = Endpoints(self._site)
             resources.callback(self._close_endpoints)
@@ -127,6 +138,9 @@ class Worker:
     def abort(self, failure: str | None) -> None:
         self.aborted = True
         self._failure = self._failure or failure
+
+    def inspect(self, verb: str, arguments: dict[str, Any]) -> Any:
+        return self._site.inspector.inspect(verb, arguments)
 
     def report(self) -> WorkerReport:
         executors = []
