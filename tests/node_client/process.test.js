@@ -74,11 +74,12 @@ for (const dialect of DIALECTS) {
 test("an ES module works, on sockets too", async (t) => {
   const source = `
     import { Bolt } from "anybolt-client";
+    console.log("early");
     (class extends Bolt { process(tuple) { console.log("hi"); tuple.emit(tuple.values); } }).run();`;
-  const options = { pipes: false, flags: ["--input-type=module"] };
+  const options = { pipes: false, flags: ["--input-type=module"], env: { ANYBOLT_STDIO: "1" } };
   const { host, stop } = await overStdio(t, source, options);
   await host.send(["x".repeat(3 << 20)]);
-  assert.deepEqual([host.acked, await stop()], [[1], { status: 0, stderr: "hi\n" }]);
+  assert.deepEqual([host.acked, await stop()], [[1], { status: 0, stderr: "early\nhi\n" }]);
 });
 
 test("with no offer, it needs no other package", async (t) => {

@@ -121,12 +121,14 @@ test("a key expires, unless it is set again", async (t) => {
 });
 
 test("a value that is kept past its call cannot be changed", async () => {
-  const { step } = await stepper();
+  const { host, step } = await stepper();
   const kept = { list: [], map: new Map() };
   await step((state) => state.set("kept", kept));
-  assert.throws(() => kept.list.push(1), TypeError);
-  assert.throws(() => (kept.n = 1), TypeError);
-  assert.throws(() => kept.map.set(1, 2), /get it from state in each call/);
+  for (const change of [() => kept.list.push(1), () => (kept.n = 1), () => kept.map.set(1, 2)]) {
+    await step(change);
+    assert.match(host.of("fail").at(-1).reason, /get it from state in each call/);
+  }
+  assert.deepEqual(host.failed, [2, 3, 4]);
 });
 
 test("a late change to bytes, which cannot be frozen, ends the run", async () => {
@@ -148,11 +150,11 @@ test("a timer's changes go ahead of its acks", async () => {
 });
 
 for (const options of [{ state: false }, { dialect: "storm" }]) {
-  test(`state that is not offered is a clear error: ${JSON.stringify(options)}`, async () => {
+  test(`state that is not offered ends the run: ${JSON.stringify(options)}`, async () => {
     const { host, step } = await stepper(options);
     await step(() => {});
-    assert.deepEqual(host.failed, [1]);
-    assert.match(host.of("error")[0].msg, /`state: DIR`/);
+    assert.equal(host.of("exit")[0].status, 78);
+    assert.match(host.of("exit")[0].reason, /`state: DIR`/);
   });
 }
 

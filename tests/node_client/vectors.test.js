@@ -93,10 +93,6 @@ describe("values", () => {
     }
     assert.deepEqual(unpack(packr.pack(msgpack.seal(values))), values);
   });
-
-  test("the extension code that msgpackr cannot read is refused by name", () => {
-    assert.throws(() => new MsgpackFormat({ point: 114 }), /code 114; give "point" another/);
-  });
 });
 
 describe("the host's messages", () => {

@@ -156,7 +156,7 @@ class BoltTask extends Task {
     const tracked = id !== undefined && id !== null;
     if (tracked && anchors) throw new TypeError("an emit has either an id or anchors");
     if (tracked && !this.session.dialect.tracksBoltEmits) {
-      throw new Error("a bolt can emit with an id only in the batch dialect");
+      this.session.exit(ABORT_STATUS, "a bolt's emit with an id needs the batch dialect");
     }
     try {
       return this.send(values, tracked ? 0 : this.#parents(inputs), id, options);

@@ -2,6 +2,7 @@
 // Calls of user code: which one is running, how many are in flight, and when each is final.
 
 const { AsyncLocalStorage } = require("node:async_hooks");
+const { explainFrozen } = require("./loans.js");
 
 /** @import { Entry } from "./store.js" */
 /** @import { Task } from "./task.js" */
@@ -29,7 +30,7 @@ class Call {
 
   /** @param {unknown} error */
   fail(error) {
-    this.failure ??= { error };
+    this.failure ??= { error: this.task.store.used ? explainFrozen(error) : error };
   }
 
   begin() {

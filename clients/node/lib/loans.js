@@ -9,10 +9,21 @@ const { codecNameOf, entriesOf } = require("./values.js");
 /** @import { Format, Sealed } from "./wire" */
 
 const AUDIT_MS = 1000;
+const FROZEN = /not extensible|read only property|Cannot delete property/;
 const REMEDY = "get it from state in each call that changes it";
 
 function refuseChange() {
   throw new TypeError(`an earlier call saved this Map in state; ${REMEDY}`);
+}
+
+/**
+ * Adds the likely cause to the engine's complaint about a frozen value.
+ * @param {unknown} error
+ */
+function explainFrozen(error) {
+  if (!(error instanceof TypeError && FROZEN.test(error.message))) return error;
+  const hint = `if an earlier call saved this value in state, ${REMEDY}`;
+  return new TypeError(`${error.message}; ${hint}`, { cause: error });
 }
 
 /**
@@ -75,4 +86,4 @@ class Loans {
   }
 }
 
-module.exports = { Loans };
+module.exports = { Loans, explainFrozen };

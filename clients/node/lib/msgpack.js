@@ -2,7 +2,7 @@
 // The msgpack format. A sealed value is a tree that msgpackr encodes exactly.
 
 const { BadValue } = require("./errors.js");
-const { Encoded, RECORD_CODE, packr } = require("./msgpackr.js");
+const { Encoded, packr } = require("./msgpackr.js");
 const values = require("./values.js");
 
 /** @import { Format, Message, Sealed } from "./wire" */
@@ -49,11 +49,6 @@ class MsgpackFormat {
   /** @param {Record<string, number>} [serializations] `topology.serializations` */
   constructor(serializations) {
     for (const [name, code] of Object.entries(serializations ?? {})) {
-      if (code === RECORD_CODE) {
-        throw new RangeError(
-          `topology.serializations: Node cannot read code ${code}; give "${name}" another`,
-        );
-      }
       this.#codes.set(name, code);
       this.#names.set(code, name);
     }

@@ -3,9 +3,6 @@
 
 const { ExtType } = require("./values.js");
 
-/** msgpackr reads this code as its own, when the data is one or two bytes long. */
-const RECORD_CODE = 114;
-
 /**
  * This entry point has a table of extensions apart from the one that user code gets, and loads no
  * native add-on. It makes a TextDecoder as it loads, which must not drop a leading U+FEFF.
@@ -62,4 +59,4 @@ const packr = new msgpackr.Packr({
   variableMapSize: true,
 });
 
-module.exports = { Encoded, RECORD_CODE, packr };
+module.exports = { Encoded, packr };

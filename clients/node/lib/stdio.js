@@ -55,7 +55,10 @@ function guardStdio() {
 /** Covers what is printed before `run`. A terminal or a test runner keeps its output. */
 function guardStdioIfHosted() {
   if (!isMainThread || process.env.ANYBOLT_ENDPOINT) return;
-  if (fs.fstatSync(0).isFIFO() && fs.fstatSync(1).isFIFO()) guardStdio();
+  const announced = Boolean(process.env.ANYBOLT_STDIO);
+  delete process.env.ANYBOLT_STDIO; // It is not true of this process's children.
+  // Storm sets no such variable.
+  if (announced || (fs.fstatSync(0).isFIFO() && fs.fstatSync(1).isFIFO())) guardStdio();
 }
 
 /** @implements {Link} */

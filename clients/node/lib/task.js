@@ -42,8 +42,9 @@ class Task {
 
   get state() {
     if (!this.session.terms.state) {
-      throw new Error(
-        "this component may not keep state: run it under anybolt, " +
+      this.session.exit(
+        ABORT_STATUS,
+        "this component uses `this.state`, but its host keeps none for it: run it under anybolt, " +
           "with a top-level `state: DIR` in the topology file",
       );
     }
