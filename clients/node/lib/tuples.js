@@ -161,6 +161,9 @@ class Tuple extends Rows {
 
 /** @implements {api.Batch} */
 class Batch extends Rows {
+  /** @type {Map<any[], any[]> | undefined} So that asking for a column in a loop is cheap. */
+  #copies;
+
   get length() {
     return this.stop - this.start;
   }
@@ -171,7 +174,10 @@ class Batch extends Rows {
 
   /** @param {string | number} field */
   column(field) {
-    return this.arrival.column(field).slice(this.start, this.stop);
+    const whole = this.arrival.column(field);
+    const copy = this.#copies?.get(whole) ?? whole.slice(this.start, this.stop);
+    (this.#copies ??= new Map()).set(whole, copy);
+    return copy;
   }
 
   /** @param {number} index */
