@@ -393,3 +393,18 @@ def test_a_mistake_that_a_restart_cannot_mend_ends_the_run(tmp_path, body, varia
     )
     assert (result.returncode, result.stdout) == (78, b"")
     assert message in result.stderr.decode()
+
+
+def test_a_full_journal_is_replaced_and_subshells_still_emit(tmp_path):
+    body = """
+        process() {
+          (anybolt_emit "$1")
+          anybolt_log "$_anybolt_journal_bytes"
+          anybolt_log "$_anybolt_journal_bytes"
+          _anybolt_journal_bytes=$((16 << 20))
+        }
+        anybolt_run_bolt"""
+    session = run(tmp_path, body, [data(1, "a"), HEARTBEAT, data(2, "b")])
+    assert session.tuples == [["a"], ["b"]]
+    sizes = [log["msg"] for log in session.all("log")]
+    assert sizes[:2] == sizes[2:]

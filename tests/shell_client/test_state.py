@@ -114,3 +114,14 @@ def test_state_that_is_not_offered_ends_the_run(tmp_path, options, code):
     session = run(tmp_path, body, [data(1, "a")], status=78, **options)
     assert "`state:`" in session.stderr
     assert not session.verdicts
+
+
+def test_expired_keys_are_freed(tmp_path):
+    body = """
+        process() {
+          anybolt_emit_with --number "${#_anybolt_state[@]}"
+          anybolt_state_set kept 1 3600
+          for ((n = 0; n < $1; n++)); do anybolt_state_set "$n" 1 0; done
+        }
+        anybolt_run_bolt"""
+    assert run(tmp_path, body, [data(1, 1024), data(2, 0)]).tuples == [[0], [1]]
