@@ -67,6 +67,22 @@ def test_a_file_that_is_not_utf8_text_gets_one_message(start, data, cause):
     assert task.rejected == []
 
 
+def test_a_file_with_only_carriage_returns_is_not_taken_for_one_line(start):
+    Path("in").write_bytes(b"a\rb\r")
+    task = start("in")
+    assert task.lines() == []
+    [(values, reason)] = task.rejected
+    assert values == ["a\rb\r"]
+    assert "carriage returns but no line feed" in reason
+
+
+@pytest.mark.parametrize("document", [[{"a": 1}], {"a": 1}])
+def test_indented_json_gets_one_message(start, document):
+    Path("in").write_text(json.dumps(document, indent=2))
+    with pytest.raises(ReadError, match="not JSON Lines"):
+        start("in", fields=["a"], format="jsonl").lines()
+
+
 def test_jsonl_picks_keys_and_skips_blank_lines(start):
     Path("in").write_bytes(b'\xef\xbb\xbf{"a": 1, "b": 2}\r\n \r\n\n{"b": 3, "file": "own"}')
     task = start("in", fields=["b", "a", "file", "offset"], format="jsonl")

@@ -35,6 +35,13 @@ def test_a_stop_hands_over_what_was_read_and_leaves_the_pipe_at_a_line_start(sta
     assert reader.read(100) == b"unread\n"
 
 
+def test_a_slow_topology_leaves_its_backlog_in_the_pipe(start, stdin):
+    reader, writer = stdin
+    writer.write(b"line\n" * 1000)
+    assert start("-").lines(1) == ["line"]
+    assert len(reader.read(5000)) > 4900
+
+
 def test_one_task_alone_reads_standard_input(start, stdin):
     tasks = [start("-", share=(index, 3)) for index in range(3)]
     stdin[1].write(b"a\n")

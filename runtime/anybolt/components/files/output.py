@@ -45,7 +45,8 @@ class Output:
                 os.close(self._descriptor)
             self._descriptor = None
         directory = os.path.dirname(self._path) or "."
-        os.makedirs(directory, exist_ok=True)
+        with suppress(FileExistsError):
+            os.makedirs(directory)
         is_new = not os.path.exists(self._path)
         # Holding a FIFO open for reading would hide that its reader has gone.
         access = os.O_RDWR if is_new or os.path.isfile(self._path) else os.O_WRONLY

@@ -11,14 +11,16 @@ from typing import Any
 
 from msgspec import DecodeError, Struct, json
 
-from anybolt.components.files.lines import Block
-from anybolt.topology.builtins.files import FILE, LINE, OFFSET, ReadOptions
+from anybolt.components.files.lines import Block, UnreadableError
+from anybolt.topology.builtins.files import FILE, LINE, OFFSET, STDIO, ReadOptions
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
 Columns = list[list[Any]]
+Rejection = tuple[int, list[Any], str]
 
 _TAG = re.compile(r'"\$(?:bytes|float|ext|map)"')
+_ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
 
 
 @dataclass
@@ -27,7 +29,7 @@ class Parsed:
 
     columns: Columns
     rows: Sequence[int]
-    rejected: list[tuple[int, list[Any], str]] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
 
 
@@ -55,15 +57,23 @@ class Parser:
     def parse(self, block: Block, file: str) -> Parsed:
         if block.too_long:
             reason = (
-                f"{file}, {block.describe(0)}: longer than the limit of {self._max_line} bytes,"
+                f"longer than the limit of {self._max_line} bytes,"
                 " which follows topology.max.frame.bytes; only its beginning is kept here"
             )
-            return Parsed([], [], [(0, [block.data], reason)])
+            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
         data = block.data.removeprefix(BOM_UTF8) if block.start.offset == 0 else block.data
         if not data:
             return Parsed([], [], skipped=[0])
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n")
+        if block.start.offset == 0:
+            if b"\n" not in data and b"\r" in data[:-1]:
+                reason = "it has carriage returns but no line feed; convert with tr '\\r' '\\n'"
+                return Parsed([], [], [_rejection(block, 0, file, data, reason)])
+            if self._options.format == "jsonl" and _ONE_DOCUMENT.match(data):
+                raise UnreadableError(
+                    "is JSON spread over several lines, not JSON Lines; convert it with `jq -c`"
+                )
         if self._options.format != "dead_letters":
             with suppress(ValueError, RecursionError):
                 text = data.decode()
@@ -82,9 +92,7 @@ class Parser:
             except _StillRejectedError as error:
                 parsed.rejected.append((index, error.values, error.reason))
             except (ValueError, RecursionError) as error:
-                value = line if isinstance(error, UnicodeDecodeError) else line.decode()
-                reason = f"{file}, {block.describe(index)}: {_explain(error)}"
-                parsed.rejected.append((index, [value], reason))
+                parsed.rejected.append(_rejection(block, index, file, line, _explain(error)))
             else:
                 if values is None:
                     parsed.skipped.append(index)
@@ -140,6 +148,17 @@ class Parser:
                 f" {', '.join(missing)}; choose one spout's with the option `spout`"
             )
         return [row[name] for name in self._fields]
+
+
+def label(file: str) -> str:
+    return "standard input" if file == STDIO else file
+
+
+def _rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejection:
+    value: bytes | str = line
+    with suppress(UnicodeDecodeError):
+        value = line.decode()
+    return index, [value], f"{label(file)}, {block.describe(index)}: {why}"
 
 
 def _may_nest_too_deep(lines: list[str]) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from anybolt.components.files.cursor import Cursor
 from anybolt.components.files.fileset import FileSet, Share
 from anybolt.components.files.lines import Block, UnreadableError
-from anybolt.components.files.parsing import Columns, Parser
+from anybolt.components.files.parsing import Columns, Parser, label
 from anybolt.components.files.pipes import Pipe
 from anybolt.components.files.progress import Progress
 from anybolt.topology.builtins.files import STDIO, ReadOptions, is_pipe, matches
@@ -69,11 +69,11 @@ class Reader:
 
     def take(self, count: int) -> Iterator[Rows | Rejected]:
         """Up to `count` lines, without waiting for any."""
-        deadline = time.monotonic() + _TURN_SECS
-        while count > 0 and (self._ready or (time.monotonic() < deadline and self._read())):
+        left, deadline = count, time.monotonic() + _TURN_SECS
+        while left > 0 and (self._ready or (time.monotonic() < deadline and self._read(count))):
             if self._ready:
-                piece = self._pop(count)
-                count -= len(piece.ids) if isinstance(piece, Rows) else 1
+                piece = self._pop(left)
+                left -= len(piece.ids) if isinstance(piece, Rows) else 1
                 yield piece
 
     def take_unrepeatable(self) -> Iterator[Rows | Rejected]:
@@ -112,12 +112,12 @@ class Reader:
             self._taken = 0
         return Rows([column[part] for column in piece.columns], piece.ids[part])
 
-    def _read(self) -> bool:
+    def _read(self, lines_wanted: int) -> bool:
         """Read once from the files and from each pipe. False if none had anything."""
         busy = next(self._file_steps, False)
         for pipe in self._pipes.values():
             with _blame(pipe.name):
-                if (blocks := pipe.read()) is not None:
+                if (blocks := pipe.read(lines_wanted)) is not None:
                     self._queue(pipe, blocks)
                     busy = True
         return busy
@@ -169,7 +169,7 @@ def _printable(path: str) -> str:
 
 
 def _label(path: str) -> str:
-    return "standard input" if path == STDIO else _printable(path)
+    return label(_printable(path))
 
 
 @contextmanager
