@@ -14,6 +14,7 @@ from anybolt_bridge.errors import BadValueError
 
 # Shuffle sends a batch whole, and so unopened, once that tilts the shares by less than 1 in this.
 _SHUFFLE_TOLERANCE = 200
+_LEVELLING_PASSES = 3
 
 
 @dataclass(slots=True)
@@ -96,22 +97,29 @@ class PartialKey(Fields):
         self._sent = [0] * len(tasks)
 
     def _indexes(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
-        count, sent = len(self._tasks), self._sent
+        count = len(self._tasks)
         first = _scaled(hashes, count)
         second = (first + 1 + _scaled(hashes << np.uint64(32), count - 1)) % count
         pairs = (first * count + second).astype(self._index_type)
         order = pairs.argsort(kind="stable")
         present, starts, sizes = np.unique(pairs[order], return_index=True, return_counts=True)
-        quotas = np.empty_like(sizes)
-        pair_list, size_list = present.tolist(), sizes.tolist()
-        for at in sizes.argsort().tolist():  # the largest last, as it can level the most
-            (one, other), size = divmod(pair_list[at], count), size_list[at]
-            quotas[at] = quota = min(max((sent[other] - sent[one] + size + 1) // 2, 0), size)
-            sent[one] += quota
-            sent[other] += size - quota
+        quotas = self._level([divmod(pair, count) for pair in present.tolist()], sizes.tolist())
         overflow = order[np.arange(len(order)) >= (starts + quotas).repeat(sizes)]
         first[overflow] = second[overflow]
         return first
+
+    def _level(self, pairs: list[tuple[int, int]], sizes: list[int]) -> list[int]:
+        """How many of each pair's rows go to its first task."""
+        sent, quotas = self._sent, list(sizes)
+        for (one, _), size in zip(pairs, sizes):
+            sent[one] += size
+        for _ in range(_LEVELLING_PASSES if sum(sizes) > 10 * len(pairs) else 1):
+            for at, (one, other) in enumerate(pairs):
+                moved = min(max((sent[one] - sent[other]) // 2, quotas[at] - sizes[at]), quotas[at])
+                quotas[at] -= moved
+                sent[one] -= moved
+                sent[other] += moved
+        return quotas
 
 
 class Direct:
