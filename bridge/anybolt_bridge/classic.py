@@ -116,8 +116,11 @@ class ClassicDialect:
         if type(command) is Tuples:
             return self._tuples(command, events)
         seconds = self._terms.tick_seconds
-        if self.extended and isinstance(command, Flush | Cleanup):
-            stream, values = f"__{type(command).__name__.lower()}", []
+        values: list[Any]
+        if self.extended and type(command) is Flush:
+            stream, values = "__flush", []
+        elif self.extended and type(command) is Cleanup:
+            stream, values = "__cleanup", [command.finished]
         elif seconds and isinstance(command, Flush | Tick):
             stream, values = "__tick", [int(seconds) if seconds == int(seconds) else seconds]
         else:

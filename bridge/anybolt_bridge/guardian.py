@@ -59,27 +59,36 @@ class Guardian:
         )
 
     def watch(self, pgid: int) -> None:
-        self._tell(pgid)
+        self._tell(b"+%d" % pgid)
 
     def release(self, pgid: int) -> None:
-        self._tell(-pgid)
+        self._tell(b"-%d" % pgid)
+
+    def remove_at_end(self, path: str) -> None:
+        self._tell(b"f" + os.fsencode(path).hex().encode())
 
     def close(self) -> None:
         self._process.communicate()
 
-    def _tell(self, number: int) -> None:
+    def _tell(self, line: bytes) -> None:
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):  # losing the guardian must not end the run
-            self._process.stdin.write(b"%d\n" % number)
+            self._process.stdin.write(line + b"\n")
 
 
 def _guard(scratch: str) -> None:
     groups: set[int] = set()
-    for number in map(int, sys.stdin.buffer):
-        if number > 0:
-            groups.add(number)
+    files = []
+    for line in sys.stdin:
+        if line[0] == "+":
+            groups.add(int(line[1:]))
+        elif line[0] == "-":
+            groups.discard(int(line[1:]))
         else:
-            groups.discard(-number)
+            files.append(bytes.fromhex(line[1:]))
+    for path in files:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
     for pgid in groups:
         ask_to_end(pgid)
     deadline = time.monotonic() + GRACE_SECS

@@ -69,7 +69,7 @@ class Flush(Message):
 
 
 class Cleanup(Message):
-    pass
+    finished: bool = False
 
 
 class Activate(Message):

@@ -139,7 +139,7 @@ def test_one_process_hosts_several_tasks_and_a_custom_class_picks_among_them(pro
         "class Modulo:\n"
         "    def __init__(self, shift): self.shift = shift\n"
         "    def prepare(self, context, stream, tasks): self.tasks = tasks\n"
-        "    def choose_tasks(self, task, values): return [self.tasks[(values[0] + self.shift) % 3]]"
+        "    def choose_tasks(self, _, values): return [self.tasks[(values[0] + self.shift) % 3]]"
     )
     project.numbers(9)
     who = """

@@ -131,7 +131,7 @@ def test_an_outage_makes_no_dead_letter(project, kind):
     project.bolt("store", OUTAGES[kind], fields=["n"], stateless=True)
     project.sink()
     with project.started() as run:
-        wait_until(lambda: "outage" in project.log)
+        wait_until(lambda: "outage: pausing" in project.log)
         tries = len(project.records("tries"))
         wait_until(lambda: len(project.records("tries")) > tries + 2)
         (project.folder / "up").touch()

@@ -31,6 +31,7 @@ class Orders(Struct, frozen=True):
     bounded: bool = False  # the run is meant to end by itself
     abandon: int = 0  # each increase drops all that is pending, queued or held
     clean: str | None = None
+    exhausted: bool = False  # the run is ending because its input has, not because of a stop
     finished: bool = False
 
 
@@ -49,7 +50,7 @@ class Conductor:
         self._to_clean = list(topology.components)
         self._activity: list[int] | None = None
         self._deadline = math.inf
-        self._stopping = False
+        self._stopping = self._exhausted = False
         self._abandon = 0
         self._active_since = 0.0
         self.stage = Stage.STARTING
@@ -80,7 +81,7 @@ class Conductor:
             if (done and self.settled) or (
                 self._until_idle is not None and idle_secs > self._until_idle
             ):
-                self.stage = Stage.DRAINING
+                self.stage, self._exhausted = Stage.DRAINING, True
         elif self.stage is Stage.DRAINING:
             self._advance_if(self.settled, now)
         elif self.stage is Stage.CLEANING:
@@ -95,6 +96,7 @@ class Conductor:
             bounded=over or self._until_idle is not None,
             abandon=self._abandon,
             clean=self._to_clean[0] if self.stage is Stage.CLEANING else None,
+            exhausted=self._exhausted,
             finished=self.stage is Stage.FINISHED,
         )
 

@@ -66,10 +66,10 @@ class Engine:
 
     # What processes do
 
-    def greeted(self, executor: Executor, dialect: str, now: float) -> None:
+    def greeted(self, executor: Executor, greeting: messages.Greeted, now: float) -> None:
         """A process has answered the handshake. This may add executors."""
-        if dialect != "batch" and len(executor.tasks) > 1:
-            self.network.one_task_each(executor.name)
+        executor.extended = greeting.extended
+        if greeting.dialect != "batch" and self.network.one_task_each(executor.name):
             self._requeue(self.network.stations[executor.name].inboxes, now)
 
     def start(self, executor: Executor, stored: Iterable[State], now: float) -> None:
@@ -140,7 +140,11 @@ class Engine:
         match message:
             case Batch():
                 message.queued_at = now
-                self.network.inboxes[message.task].put(message, now)
+                inbox = self.network.inboxes[message.task]
+                expected = inbox.queued + message.rows.count
+                inbox.put(message, now)
+                if dropped := expected - inbox.queued:
+                    self.outgoing.append((message.origin, Taken(message.task, dropped)))
             case Taken(task, count):
                 if (inbox := self.network.inboxes[task]).worker != self._worker:
                     inbox.was_read(count, now)
@@ -228,7 +232,7 @@ class Engine:
             wake_at = min(wake_at, node.feeder.wake_at)
         if orders.clean == executor.name and not executor.cleaned:
             executor.cleaned = True
-            executor.ask(Cleanup(), now)
+            executor.ask(Cleanup(orders.exhausted), now)
         return wake_at
 
     def _may_emit(self, orders: Orders) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from anybolt.core.arrays import Edges, Refs
+from anybolt.core.coordination import CoordinatedInbox
 from anybolt.core.held import Held
 from anybolt.core.inbox import Inbox
 from anybolt.core.stats import Stats
@@ -83,7 +84,7 @@ class Executor:
         self.settings = settings
         self.tally = tally
         self.stats = Stats()
-        self.inbox = Inbox(component.name, worker)
+        self.inbox = (CoordinatedInbox if component.coordinated else Inbox)(component.name, worker)
         self.outbox: list[Command] = []
         # For each state message not yet committed, the acks that came after it.
         self.uncommitted: deque[list[tuple[Refs, Edges]]] = deque()
@@ -101,6 +102,7 @@ class Executor:
         self.heard_at = self.answered_at = 0.0
         self.progressed = False  # since the engine last looked
         self.has_acked = False
+        self.extended = self.emitted_direct = False
         self.cohort = 0
 
     def lose(self, now: float) -> None:
@@ -139,14 +141,31 @@ class Executor:
         if not self.owed or self.component.attach:
             return None
         # A classic spout shows that its set-up is over only by answering its first command.
-        starting = self.phase is Phase.STARTING or self.owed[0].kind is Activate
+        starting = self.phase is Phase.STARTING or (
+            self.owed[0].kind is Activate and not self.extended
+        )
         key, limit = "topology.subprocess.timeout.secs", self.settings.subprocess_timeout_secs
         if starting:
             key = "topology.subprocess.start.timeout.secs"
             limit = self.settings.subprocess_start_timeout_secs
         if now - self.heard_at <= limit:
             return None
-        return f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"
+        hung = f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"
+        return f"{hung}. {hint}" if (hint := self.quirk_hint()) else hung
+
+    def quirk_hint(self) -> str | None:
+        """Existing clients disagree on two points, and stall or crash on the other way."""
+        if self.extended:
+            return None
+        if self.owes(Activate, Deactivate):
+            return "If it does not know `activate`, set `send_activate: false` on it"
+        if self.emitted_direct:
+            return (
+                "If it expects no task ids after a direct emit, remove `direct_task_ids`"
+                if self.component.direct_task_ids
+                else "If it waits for task ids after a direct emit, set `direct_task_ids: true`"
+            )
+        return None
 
     def current_call(self) -> str:
         return _CALLS[self.owed[0].kind]

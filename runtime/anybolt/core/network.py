@@ -96,13 +96,16 @@ class Network:
         in_use = set(self.inboxes.values())
         return [inbox for inbox in dict.fromkeys(before.values()) if inbox not in in_use]
 
-    def one_task_each(self, name: str) -> None:
-        """Give each of a component's tasks an executor. Those there are keep their first task."""
+    def one_task_each(self, name: str) -> bool:
+        """Give each of a component's tasks an executor, and return whether that added any."""
         self._alone.add(name)
-        for node in self.stations[name].nodes:
+        crowded = [node for node in self.stations[name].nodes if len(node.executor.tasks) > 1]
+        for node in crowded:
             node.executor.tasks = node.executor.tasks[:1]
             node.source.forget_process()
-        self.assign(self._assignment)
+        if crowded:
+            self.assign(self._assignment)
+        return bool(crowded)
 
     def _credit(self, task: int) -> int:
         return self.inboxes[task].pace.credit

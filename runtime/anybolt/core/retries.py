@@ -83,7 +83,7 @@ class Retrier:
         if roots.probe and self.outage:
             self._end_outage(now)
 
-    def failed(self, roots: Roots, failure: Failure, pending: int, now: float) -> bool:
+    def failed(self, roots: Roots, failure: Failure, may_show_outage: bool, now: float) -> bool:
         """Return whether the roots are dead letters. Otherwise `release` gives them back."""
         self._came_back(roots, roots.count)
         if self.outage and self.outage.is_disproved_by(roots, failure):
@@ -103,7 +103,7 @@ class Retrier:
             self._begin_outage(failure, now)
         if counts and not self.outage:
             roots.strikes += 1
-            doubt = _BENEFIT_OF_DOUBT if unproven and pending >= OUTAGE_STREAK else 0
+            doubt = _BENEFIT_OF_DOUBT if unproven and may_show_outage else 0
             if roots.strikes >= self._max_retries + doubt:
                 return True
         self._count_waiting(roots, 1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Indexes
+from anybolt.core.arrays import Indexes, Refs
 from anybolt.core.failure import Failure
 from anybolt_bridge.columns import Rows, Selection
 
@@ -28,6 +28,8 @@ class Roots:
     direct: Indexes | None
     emitted_at: float
     stage: int = 0  # how many coordinated bolts have been told to finish
+    trees: Refs | None = None  # kept only for coordinated bolts
+    aborted_by: Failure | None = None  # set while they are being told of a failure
     strikes: int = 0  # retries that failed alone
     first_failure: Failure | None = None
     in_streak: bool = False  # counted towards an outage already
@@ -46,7 +48,10 @@ class Roots:
                 return self
             rows = np.sort(rows)
         direct = None if self.direct is None else self.direct[rows]
-        return replace(self, serials=self.serials[rows], rows=self.rows.take(rows), direct=direct)
+        trees = None if self.trees is None else self.trees[rows]
+        return replace(
+            self, serials=self.serials[rows], rows=self.rows.take(rows), direct=direct, trees=trees
+        )
 
     def kinship(self) -> tuple[object, ...]:
         """Roots with equal kinship can be joined."""

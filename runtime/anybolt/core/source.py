@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from anybolt.core.arrays import as_ranges
 from anybolt.core.executor import Executor
 from anybolt.core.inbox import Pace
-from anybolt.core.retries import Retrier
+from anybolt.core.retries import OUTAGE_STREAK, Retrier
 from anybolt.core.roots import Roots
 from anybolt_bridge.messages import Ack, Activate, Deactivate, Fail, Next
 
@@ -59,6 +59,14 @@ class Source:
     def starved(self) -> bool:
         """It will emit nothing new until some of its roots are settled."""
         return all(task.done or not self._room(task) for task in self._tasks.values())
+
+    @property
+    def may_show_outage(self) -> bool:
+        """It has, or may soon have, enough different roots out to tell an outage from poison."""
+        return self.pending >= OUTAGE_STREAK or any(
+            task.dry_since is None and not task.done and self._room(task)
+            for task in self._tasks.values()
+        )
 
     @property
     def has_verdicts(self) -> bool:

@@ -7,6 +7,7 @@ from anybolt.core.acker import Acker
 from anybolt.core.anchors import anchor, u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.batch import Batch
+from anybolt.core.coordination import ABORT, FINISH, abort_rows
 from anybolt.core.effects import Bury, Effect, Notice
 from anybolt.core.executor import Executor
 from anybolt.core.failure import Failure
@@ -56,6 +57,7 @@ class Traffic:
         executor, source = node.executor, node.source
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
         direct = None if emit.direct is None else u32s(emit.direct)
+        executor.emitted_direct = direct is not None
         executor.stats.emitted += emit.count
         if emit.first is not None:
             if emit.first < source.next_serial:
@@ -151,7 +153,7 @@ class Traffic:
             source = roots.source
             if self.watcher:
                 self.watcher.concluded(roots, rows, failure, now)
-            if failure:
+            if failure := failure or roots.aborted_by:
                 self._failed(roots.take(rows), failure, now)
             elif roots.stage < len(source.stages):
                 self._finish_requests(roots.take(rows), now)
@@ -188,6 +190,7 @@ class Traffic:
             roots.rows = Rows(rows.count, [], 0)
         if self._tracking:
             refs = self._acker.open(roots, sent, now)
+            roots.trees = refs if source.stages else None
         else:
             refs = np.zeros(roots.count, np.uint64)
             self._acker.verdicts.append((roots, np.arange(roots.count), None))
@@ -245,27 +248,37 @@ class Traffic:
 
     def _failed(self, roots: Roots, failure: Failure, now: float) -> None:
         source, executor = roots.source, roots.source.executor
+        if roots.trees is not None and not roots.aborted_by:
+            # A retry has to wait until every coordinated bolt has forgotten this attempt.
+            roots.aborted_by = failure if source.retrier else None
+            rows = abort_rows(roots.rows, roots.trees)
+            self._tell_coordinated(roots, ABORT, rows, source.stages, now)
+            if roots.aborted_by:
+                return
+        failure, roots.aborted_by = roots.aborted_by or failure, None
         if executor.component.role == "spout":
             executor.stats.failed += roots.count
             executor.stats.timed_out += roots.count * failure.timed_out
-        if source.stages:
-            self._tell_coordinated(roots, "__abort", source.stages, now)
         if not source.retrier:
             source.conclude(roots, roots.serials, failure.reason, now)
-        elif source.retrier.failed(roots, failure, source.pending, now):
+        elif source.retrier.failed(roots, failure, source.may_show_outage, now):
             self._effects.append(Bury(roots, failure.reason))
 
     def _finish_requests(self, roots: Roots, now: float) -> None:
         """A request's tree is empty, so the next coordinated bolt has had all that it will get."""
+        ids = Rows(roots.count, roots.rows.columns[:1], 0)
         roots.stage += 1
-        self._tell_coordinated(roots, "__finish", [roots.source.stages[roots.stage - 1]], now)
+        self._tell_coordinated(roots, FINISH, ids, [roots.source.stages[roots.stage - 1]], now)
 
-    def _tell_coordinated(self, roots: Roots, stream: str, bolts: list[range], now: float) -> None:
+    def _tell_coordinated(
+        self, roots: Roots, stream: str, rows: Rows, bolts: list[range], now: float
+    ) -> None:
         choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
         edges, sent = self._draw(choice, roots.count)
-        refs = self._acker.open(roots, sent, now) if stream == "__finish" else np.zeros_like(sent)
-        ids = Rows(roots.count, roots.rows.columns[:1], 0)
-        self._enqueue((SYSTEM, stream, SYSTEM_TASK), ids, choice, refs, edges, roots.cohort, now)
+        refs = np.zeros_like(sent)
+        if stream == FINISH or roots.aborted_by:
+            refs = roots.trees = self._acker.open(roots, sent, now)
+        self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
 
     def _check_held(self, executor: Executor, verb: str, ranges: list[int], found: int) -> None:
         if found != sum(ranges[1::2]) - sum(ranges[::2]):

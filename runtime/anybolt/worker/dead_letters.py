@@ -19,15 +19,18 @@ def dead_letter_path(topology: Topology) -> Path:
     return Path(topology.directory, f"{topology.name}.dead.jsonl")
 
 
-def append(path: Path, burials: Iterable[Bury]) -> None:
+def as_lines(burials: Iterable[Bury]) -> bytes:
+    return "".join(json.dumps(letter) + "\n" for it in burials for letter in _letters(it)).encode()
+
+
+def append(path: Path, lines: bytes) -> None:
     """Return only once the letters are on disk."""
-    lines = "".join(json.dumps(letter) + "\n" for it in burials for letter in _letters(it))
     with open(path, "a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)  # other workers append too
         size = os.fstat(file.fileno()).st_size
         if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-            lines = "\n" + lines
-        file.write(lines.encode())
+            lines = b"\n" + lines
+        file.write(lines)
         file.flush()
         os.fsync(file.fileno())
     if not size:

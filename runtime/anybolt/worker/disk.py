@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from queue import SimpleQueue
 
 from anybolt.core.effects import Bury
 from anybolt.worker import dead_letters
 from anybolt.worker.mailbox import Mailbox
-from anybolt.worker.state_store import Change, StateStore, TaskKey
+from anybolt.worker.state_store import Change, TaskKey
+from anybolt.worker.storage import Storage
 
 
 @dataclass(slots=True)
@@ -25,20 +25,11 @@ _Write = tuple[tuple[TaskKey, Change] | Bury, Callable[[], None]]
 class Disk:
     """Callbacks run on the worker's loop, in the order of the requests."""
 
-    def __init__(
-        self,
-        state_directory: Path,
-        durable: bool,
-        dead_letter_path: Path,
-        mailbox: Mailbox,
-        on_error: Callable[[str], None],
-    ) -> None:
-        self._open_store = partial(StateStore, state_directory, durable)
-        self._dead_letter_path = dead_letter_path
+    def __init__(self, storage: Storage, mailbox: Mailbox, on_error: Callable[[str], None]) -> None:
+        self._storage = storage
         self._mailbox = mailbox
         self._on_error = on_error
         self._jobs: SimpleQueue[_Load | _Write | None] = SimpleQueue()
-        self._store: StateStore | None = None
         self._thread = threading.Thread(target=self._work, name="anybolt disk", daemon=True)
         self._thread.start()
 
@@ -66,25 +57,20 @@ class Disk:
             reason = f"cannot write state or dead letters: {error}"
             self._mailbox.post(partial(self._on_error, reason))
         finally:
-            if self._store:
-                self._store.close()
+            self._storage.close()
 
     def _do(self, jobs: list[_Load | _Write | None]) -> bool:
         """All that gathered during the last sync shares the next one."""
         writes = [job for job in jobs if isinstance(job, tuple)]
         if changes := [what for what, _ in writes if not isinstance(what, Bury)]:
-            self._opened().commit(changes)
+            self._storage.commit(changes)
         if burials := [what for what, _ in writes if isinstance(what, Bury)]:
-            dead_letters.append(self._dead_letter_path, burials)
+            self._storage.append_letters(dead_letters.as_lines(burials))
         for _, then in writes:
             self._mailbox.post(then)
         for job in jobs:
             if isinstance(job, _Load):
-                self._mailbox.post(partial(job.then, list(map(self._opened().load, job.tasks))))
+                self._mailbox.post(partial(job.then, list(map(self._storage.load, job.tasks))))
         if changes:
-            self._opened().compact_grown()
+            self._storage.compact_grown()
         return None not in jobs
-
-    def _opened(self) -> StateStore:
-        self._store = self._store or self._open_store()
-        return self._store

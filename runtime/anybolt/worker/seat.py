@@ -92,7 +92,7 @@ class Seat:
     def _greet(self, greeted: Greeted) -> None:
         site, executor = self._site, self.executor
         self._greeted, self.dialect = True, greeted.dialect
-        site.engine.greeted(executor, greeted.dialect, site.poller.now)
+        site.engine.greeted(executor, greeted, site.poller.now)
         if greeted.extended and self._has_state:
             keys = [site.task_key(executor, task) for task in executor.tasks]
             site.disk.load(keys, partial(self._restore, self.conversation))

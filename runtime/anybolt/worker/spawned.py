@@ -60,8 +60,8 @@ class Spawned(Seat):
         if self._kill_at is not None or self._child is None:
             return
         executor = self.executor
-        if not self._greeted and fault is None:
-            self._hint = self._start_hint()
+        if fault is None:
+            self._hint = (executor.quirk_hint() or "") if self._greeted else self._start_hint()
         self._fault, self._kill_at = fault, self._site.poller.now + GRACE_SECS
         self._call = executor.current_call() if executor.owed else None
         self._was_up = executor.phase is Phase.RUNNING
@@ -156,8 +156,9 @@ class Spawned(Seat):
             site.abort(None)
             return
         report = "\n".join([". Its stderr ends with:", *tail]) if tail else ""
+        report += f"\n{self._hint}" if self._hint else ""
         if status == _ENDS_THE_RUN:
-            site.abort(f"{self._who()} ended the run{report}")
+            site.abort("\n".join([f"{self._who()} ended the run:", *tail]))
         elif cleaning and not (status < 0 and not self._fault and executor.component.stateless):
             site.abort(f"{self._who()} {what}{report}")
         elif executor.phase is Phase.GONE:
@@ -167,8 +168,7 @@ class Spawned(Seat):
         else:
             delay = self._restarts.delay(now, self._was_up, worked, held, now - self._came_at)
             if delay is None:
-                hint = f"\n{self._hint}" if self._hint else ""
-                site.abort(f"{self._who()} cannot start: it {what}{report}{hint}")
+                site.abort(f"{self._who()} cannot start: it {what}{report}")
                 return
             executor.stats.restarts += 1
             site.tell(executor, "error", f"{what}; restarting it{report}", "crash")

@@ -30,6 +30,7 @@ from anybolt.worker.seat import Seat
 from anybolt.worker.site import Site
 from anybolt.worker.spawned import Spawned
 from anybolt.worker.state_store import Change
+from anybolt.worker.storage import LocalStorage, Storage
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.guardian import GRACE_SECS, Guardian
 
@@ -49,6 +50,7 @@ class Worker:
         *,
         index: int = 0,
         incarnation: int = 0,
+        storage: Storage | None = None,
     ) -> None:
         self._index = index
         self.aborted = False
@@ -65,21 +67,18 @@ class Worker:
         self.before_waiting: Callable[[], float] | None = None
         self._seats: dict[Executor, Seat] = {}
         with ExitStack() as resources:
-            scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
+            self.scratch = scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
             (scratch / "pids").mkdir()
-            guardian = Guardian(str(scratch))
+            self.guardian = guardian = Guardian(str(scratch))
             resources.callback(guardian.close)
             self.poller = Poller()
             resources.callback(self.poller.close)
             self.mailbox = Mailbox(self.poller)
             resources.callback(self.mailbox.close)
-            disk = Disk(
-                state_directory or scratch,
-                topology.state is not None,
-                dead_letter_path(topology),
-                self.mailbox,
-                self.abort,
+            storage = storage or LocalStorage(
+                state_directory or scratch, topology.state is not None, dead_letter_path(topology)
             )
+            disk = Disk(storage, self.mailbox, self.abort)
             resources.callback(disk.close)
             inspector = Inspector(topology, self.engine, self.poller, log)
             self._site = Site(

@@ -1,0 +1,43 @@
+"""Keeps what is left of an aborted request from a coordinated bolt.
+
+Such tuples would bring the request's state back, to leak or to be counted with its retry.
+"""
+
+import numpy as np
+
+from anybolt.core.arrays import Refs
+from anybolt.core.batch import Batch
+from anybolt.core.inbox import Inbox
+from anybolt_bridge.columns import Column, Rows
+
+FINISH = "__finish"
+ABORT = "__abort"
+
+_REMEMBERED_REQUESTS = 100_000
+
+
+def abort_rows(requests: Rows, trees: Refs) -> Rows:
+    """Each request's id, and its failed tree. The inbox takes the second off."""
+    return Rows(requests.count, [*requests.columns[:1], Column(values=trees.tolist())], 0)
+
+
+class CoordinatedInbox(Inbox):
+    def __init__(self, component: str, worker: int) -> None:
+        super().__init__(component, worker)
+        self._aborted: set[int] = set()
+        self._older: set[int] = set()
+
+    def put(self, batch: Batch, now: float) -> None:
+        rows = batch.rows
+        if batch.stream == ABORT and len(rows.columns) > 1:
+            if len(self._aborted) > _REMEMBERED_REQUESTS:
+                self._older, self._aborted = self._aborted, set()
+            self._aborted.update(rows.columns[1].values())
+            batch.rows = Rows(rows.count, rows.columns[:1], 0)
+        elif self._aborted:
+            live = [it not in self._aborted and it not in self._older for it in batch.refs.tolist()]
+            if not any(live):
+                return
+            if not all(live):
+                batch = batch.take(np.flatnonzero(live))
+        super().put(batch, now)
