@@ -31,6 +31,7 @@ from anybolt.components.script.setup import Wrapper, setting
 from anybolt.components.script.stream_mode import StreamMode
 from anybolt.components.script.windows import Pace, Piece, Window, to_pieces
 from anybolt_client import Batch, Bolt
+from anybolt_client._batch_wire import BatchWire
 from anybolt_client.errors import exit_now
 
 _MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
@@ -49,7 +50,8 @@ class ScriptBolt(Wrapper, Bolt):
             self._mode: Mode = (
                 _MODES[mode](script) if mode in _MODES else StreamMode(script, self._emit_loose)
             )
-        self._under_storm = not self._anybolt.runner.wire.extended
+        wire = self._anybolt.runner.wire
+        self._under_storm, self._can_emit_roots = not wire.extended, isinstance(wire, BatchWire)
         self._failures = FailureWatch(self._try_without_input)
         self._pace = Pace(script.options.batch_size, script.timeout, mode in ("batch", "filter"))
         self._backlog = Backlog(self._pace, _ROOM_UNDER_STORM if self._under_storm else 0)
@@ -109,7 +111,7 @@ class ScriptBolt(Wrapper, Bolt):
         self._mode.finish()
         self._failures.finish()
 
-    def _settle(self, window: Window) -> None:
+    def _settle(self, window: Window, is_half: bool = False) -> None:
         """Run the script, halving a window that fails until the guilty lines stand alone."""
         try:
             result = self._mode.run(window)
@@ -122,9 +124,10 @@ class ScriptBolt(Wrapper, Bolt):
         if len(window) == 1:
             self._blame(window.batches[0], failure)
             return
-        self.log(f"{failure}; trying its {len(window)} lines again in halves", "debug")
+        if not is_half:
+            self.log(f"{failure}; trying those {len(window)} lines again in halves", "warn")
         for half in window.split(len(window) // 2):
-            self._settle(half)
+            self._settle(half, is_half=True)
 
     def _release(self, window: Window, result: Result) -> None:
         if len(result.refused) < len(window):
@@ -152,7 +155,11 @@ class ScriptBolt(Wrapper, Bolt):
             start = stop
 
     def _emit_loose(self, columns: Columns) -> None:
-        if columns:
+        """Output whose inputs are acked already. As roots, the host retries it if it fails."""
+        if self._can_emit_roots:
+            for row in zip(*columns):
+                self.emit(row, tup_id=True)
+        elif columns:
             self.emit_columns(columns, anchors=[])
 
     def _blame(self, single: Batch, error: ScriptFailedError) -> None:

@@ -1,5 +1,6 @@
 """What to run for a script: its arguments and environment, with buffering turned off if need be."""
 
+import codecs
 import os
 import re
 import shlex
@@ -116,7 +117,9 @@ class Command:
 def _environment(options: ScriptOptions, long_lived: bool) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LC_")}
     # LANG, unlike LC_ALL, leaves the script free to set one category for one command.
-    environment["LANG"] = options.locale or _LOCALE
+    # In a UTF-8 locale, grep would take lines in another encoding for binary and drop them.
+    is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
+    environment["LANG"] = options.locale or (_LOCALE if is_utf8 else "C")
     environment["PYTHONIOENCODING"] = options.encoding
     if long_lived:  # stdbuf reaches only programs that print through C's stdio
         environment["PYTHONUNBUFFERED"] = "1"

@@ -33,7 +33,7 @@ class FailureWatch:
             self._give_up_at(_HOPELESS)
         first_trial = self._in_a_row == _FIRST_TRIAL and not self._has_worked
         due = first_trial or self._in_a_row % _TRIAL_EVERY == 0
-        by_itself = error.status is not None and not error.by_signal
+        by_itself = error.retry and not error.by_signal
         if due and by_itself and str(self._try_without_input()) == self._last:
             raise UnusableScriptError(f"whatever its input is, even none, {error}")
 

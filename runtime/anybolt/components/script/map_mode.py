@@ -132,7 +132,7 @@ class MapMode(Mode):
         in_time = self._collect(process, replies, max(timeout - waited, _PROMPT_SECS))
         prompt = time.monotonic() - closed < _PROMPT_SECS
         if not in_time:
-            raise process.timed_out(f"gave no reply for {timeout:g} s")
+            raise process.timed_out(f"timed out after {timeout:g} s")
         self._collect(process, replies, _PROMPT_SECS, to_end=True)
         replies.finish()
         if replies.owed > 0:

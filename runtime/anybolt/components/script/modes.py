@@ -53,7 +53,7 @@ def run_to_end(script: Script, process: Process, data: bytes) -> bytes:
         if len(output) > script.max_output_bytes:
             raise flooded(script, process)
         if (left := deadline - time.monotonic()) < 0:
-            raise process.timed_out(f"did not finish in {script.timeout:g} s")
+            raise process.timed_out(f"timed out after {script.timeout:g} s")
         output += process.read(left)
     return bytes(output)
 

@@ -17,6 +17,7 @@ from anybolt_bridge.guardian import Guardian, end_group
 
 _READ_BYTES = 1 << 18
 _POLL_SECS = 0.1  # how soon an exit is seen when a child of the script keeps its pipes open
+_LAST_OUTPUT_SECS = 2.0
 _LOG_LINE_BYTES = 4096
 _LOG_LINES_PER_SECOND = 1000
 _TAIL_LINES = 5
@@ -140,6 +141,16 @@ class Process:
             self._write()
         outputs = [self._read(descriptor) for descriptor in readable if descriptor != wake]
         return b"".join(outputs)
+
+    def last_output(self, most_bytes: int) -> bytes:
+        """After a failure, what was printed already or is on its way through later stages."""
+        deadline = time.monotonic() + _LAST_OUTPUT_SECS
+        output = bytearray()
+        while self._stdout in self._open and len(output) < most_bytes:
+            if (left := deadline - time.monotonic()) < 0:
+                break
+            output += self.read(left)
+        return bytes(output)
 
     def succeeded(self) -> bool:
         """Whether it has ended well and all its output is read. Raises if any of it has failed."""

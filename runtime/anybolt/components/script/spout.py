@@ -67,14 +67,14 @@ class ScriptSpout(Wrapper, Spout):
         try:
             output = self._read(process)
         except ScriptFailedError as error:
-            process.close()
-            self._process = None
             if error.by_signal and self._runs < _MOST_RUNS:
                 self.log(f"{error}; running it again, so its lines may repeat", "warn")
+                process.close()
                 self._start()
-            else:
-                self._failure = str(error)
-            return
+                return
+            output = self._lines.feed(process.last_output(self._script.max_line_bytes))
+            process.close()
+            self._process, self._failure = None, str(error)
         if output:
             self._parse(output)
 

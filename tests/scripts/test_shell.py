@@ -1,0 +1,81 @@
+"""Each stage of a pipeline is judged, and the shell text means what it did."""
+
+import subprocess
+
+import pytest
+
+from anybolt.components.script.errors import ScriptFailedError, UnusableScriptError
+from anybolt.components.script.modes import BatchMode
+
+LINES = ["b|1", "a 2", "b|3"]
+
+SUCCEEDING = [
+    "grep nothing",
+    "grep nothing | wc -l",
+    "cat | LC_ALL=C /bin/grep nothing",
+    "cd / && grep -q nothing && echo found",
+    "if true; then grep nothing; fi",
+    "yes | head -n 2",
+    "false | cat || echo handled",
+    "if false | true; then echo yes; else echo no; fi",
+    "! echo a | grep -q b && echo absent",
+    "grep -q nothing; echo $?",
+    "cut -d'|' -f1 | sort # | false",
+    'cut -d "|" -f1 |\n  # comment\n  cut -d\\| -f1 \\\n | sort -r\n',
+    'echo "$(echo "a|b)" | tr a c)" `echo d | cat` ${unset:-e|f} $((1 | (2))) | cat',
+    "while read -r l; do case $l in a*|c) echo A | cat;; (*) echo if done;; esac; done | sort",
+    "for w in do1 fi; do echo $w | cat; done 2>&1 | { read -r x; echo $x; cat; } | (cat | cat)",
+    "up() { tr a-z A-Z | cat; }; x=1; up | sed s/$/$x/; echo $0 $#",
+    "cat <<'E' | tr a b\na | it's\nE\ncat <<-F | cat\n\tx | y\n\tF\necho end | cat",
+    "set -eu; exec cat | cat >|/dev/stdout",
+    "(echo later | cat) & wait",
+    "echo a#b | cat; echo {} | cat",
+]
+FAILING = [
+    ("sh -c 'exit 3' | cat", "`sh -c 'exit 3'` exited with status 3"),
+    ("cat | sh -c 'kill -9 $$' | cat", "was killed by SIGKILL"),
+    ("grep '[' | cat", "exited with status 2: grep"),
+    ("grep nothing | false", "`false` exited with status 1"),
+    ("false | grep nothing", "`false` exited with status 1"),
+    ("grep nothing; false", "the script exited with status 1"),
+    ("grep nothing || false", "the script exited with status 1"),
+    ("grep -q b && false", "the script exited with status 1"),
+    ("cd / && false | cat && echo on", "`false`"),
+    ("cat | false; echo on", "`false`"),
+    ("set -e; { false; echo on; } | cat", "exited with status 1"),
+    ("exec false | cat", "exited with status 1"),
+    ("f() { false | cat; }; for x in 1; do f; done; true", "`false`"),
+    ("no-such-program | cat", "command not found"),
+    ("sh -c 'kill -9 $PPID; exit 3' | cat", "was killed"),
+]
+
+
+@pytest.mark.parametrize("script", SUCCEEDING)
+def test_the_output_is_the_plain_shells(start_mode, script):
+    text = "".join(line + "\n" for line in LINES)
+    plain = subprocess.run(["sh", "-c", script], input=text, capture_output=True, text=True)
+    mode = start_mode(BatchMode, script, start_ahead=False)
+    assert mode.ask(LINES).columns == [plain.stdout.splitlines()]
+
+
+@pytest.mark.parametrize(("script", "reason"), FAILING)
+def test_a_failing_stage_fails_the_script(start_mode, script, reason):
+    with pytest.raises(ScriptFailedError) as failure:
+        start_mode(BatchMode, script, start_ahead=False).ask(LINES)
+    assert reason in str(failure.value)
+
+
+def test_success_codes_replace_the_defaults_of_every_stage(start_mode):
+    mode = start_mode(BatchMode, "(cat; exit 3) | (cat; exit 4)", success_codes=(3, 4))
+    assert mode.ask(LINES).columns == [LINES]
+    with pytest.raises(ScriptFailedError, match="status 1"):
+        start_mode(BatchMode, "grep nothing | cat", success_codes=(0,)).ask(LINES)
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [("cat | 'open", "not valid for /bin/sh"), (["no-such-program"], "command not found")],
+)
+def test_what_cannot_run_is_refused_before_any_input(start_mode, script, reason):
+    with pytest.raises(UnusableScriptError, match=reason):
+        start_mode(BatchMode, script)
