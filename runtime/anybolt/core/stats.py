@@ -28,14 +28,27 @@ class Stats(Struct):
     restarts: int = 0
     busy_secs: float = 0.0
     latencies: list[int] = field(default_factory=lambda: [0] * LATENCY_BUCKETS)
+    latency_secs: float = 0.0  # their sum
+    inputs: dict[str, dict[str, int]] = {}  # `received`, by sender and stream
     last_error: str | None = None
     metrics: dict[str, Any] = {}
 
     def snapshot(self) -> "Stats":
-        return replace(self, latencies=list(self.latencies), metrics=dict(self.metrics))
+        return replace(
+            self,
+            latencies=list(self.latencies),
+            inputs={sender: dict(streams) for sender, streams in self.inputs.items()},
+            metrics=dict(self.metrics),
+        )
+
+    def add_received(self, sender: str, stream: str, count: int) -> None:
+        self.received += count
+        streams = self.inputs.setdefault(sender, {})
+        streams[stream] = streams.get(stream, 0) + count
 
     def add_acked(self, count: int, seconds: float) -> None:
         self.acked += count
+        self.latency_secs += count * float(seconds)
         bucket = math.ceil(2 * math.log2(max(seconds / _SHORTEST_LATENCY_SECS, 1)))
         self.latencies[min(bucket, LATENCY_BUCKETS - 1)] += count
 
