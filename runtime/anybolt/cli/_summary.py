@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 import msgspec
 
-from anybolt.cluster.result import COUNTS, Result, Totals, totals
+from anybolt.cluster.result import COUNTS, Result, Totals
 from anybolt.core.conductor import Stage
 from anybolt.core.effects import Level
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log, printable
-from anybolt.worker.report import WorkerReport
 
 _ALWAYS_SHOWN = ("received", "emitted", "acked", "failed")
 
@@ -34,7 +33,7 @@ def table(components: dict[str, Totals]) -> str:
 @contextmanager
 def progress_display(
     topology: Topology, enabled: bool
-) -> Iterator[Callable[[Stage, list[WorkerReport]], None] | None]:
+) -> Iterator[Callable[[Stage, dict[str, Totals]], None] | None]:
     if not enabled or _shares_terminal(topology):
         yield None
         return
@@ -42,9 +41,9 @@ def progress_display(
     from rich.live import Live
     from rich.text import Text
 
-    def show(stage: Stage, reports: list[WorkerReport]) -> None:
+    def show(stage: Stage, totals: dict[str, Totals]) -> None:
         heading = f"{printable(topology.name)}: {stage}"
-        live.update(Text(f"{heading}\n{table(totals(topology, reports))}"), refresh=True)
+        live.update(Text(f"{heading}\n{table(totals)}"), refresh=True)
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:

@@ -1,6 +1,5 @@
 """`anybolt run`."""
 
-import gc
 import signal
 import sys
 from enum import StrEnum
@@ -39,6 +38,7 @@ def run(
     """
     topology = load_or_exit(file)
     from anybolt.cli._summary import progress_display, show_summary
+    from anybolt.cluster.agent import tune_collector
     from anybolt.cluster.run import Run
     from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
@@ -51,9 +51,7 @@ def run(
         log.write("error", str(error))
         raise typer.Exit(1) from None
     _handle_signals(started)
-    # The loop makes many short-lived lists and few cycles.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    tune_collector()
     with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
         result = started.complete(on_progress)
     show_summary(topology, result, log if is_json else None)

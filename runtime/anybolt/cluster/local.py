@@ -1,9 +1,11 @@
 """Running topologies from a Python program."""
 
 import threading
+from collections.abc import Mapping
 from concurrent.futures import Future
-from types import TracebackType
+from contextlib import suppress
 
+from anybolt.cluster.control import Control, NotRunningError, Overview
 from anybolt.cluster.result import Result
 from anybolt.cluster.run import Run
 from anybolt.core.conductor import Stage
@@ -12,9 +14,9 @@ from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log, LogFormat
 
 
-class RunningTopology:
+class RunningTopology(Control):
     def __init__(self, run: Run) -> None:
-        self.name = run.topology.name
+        super().__init__(run.name, run.call)
         self._run = run
         self._result: Future[Result] = Future()
         self._started = threading.Event()
@@ -70,10 +72,32 @@ class LocalCluster:
         running._await_start()
         return running
 
+    def list_topologies(self) -> list[Overview]:
+        found = []
+        for running in self._topologies.values():
+            with suppress(NotRunningError):
+                found.append(running.overview())
+        return found
+
+    def deactivate(self, name: str) -> None:
+        self._find(name).deactivate()
+
+    def activate(self, name: str) -> None:
+        self._find(name).activate()
+
+    def rebalance(
+        self,
+        name: str,
+        workers: int | None = None,
+        executors: Mapping[str, int] | None = None,
+        *,
+        drop_state: bool = False,
+        wait: float | None = None,
+    ) -> dict[str, int]:
+        return self._find(name).rebalance(workers, executors, drop_state=drop_state, wait=wait)
+
     def kill(self, name: str, wait: float | None = None) -> Result:
-        if name not in self._topologies:
-            raise KeyError(f"no topology named {name!r} was submitted")
-        return self._topologies[name].kill(wait)
+        return self._find(name).kill(wait)
 
     def shutdown(self) -> None:
         for running in self._topologies.values():
@@ -84,10 +108,10 @@ class LocalCluster:
     def __enter__(self) -> "LocalCluster":
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.shutdown()
+
+    def _find(self, name: str) -> RunningTopology:
+        if name not in self._topologies:
+            raise KeyError(f"no topology named {name!r} was submitted")
+        return self._topologies[name]

@@ -1,0 +1,36 @@
+"""What the commands that reach a running topology share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from anybolt.cluster.control import Control
+
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="As `anybolt list` shows it.")]
+RayOption = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS", help="On this Ray cluster, not on this machine."),
+]
+
+
+@contextmanager
+def exit_on_control_error() -> Iterator[None]:
+    from anybolt.cluster.errors import ControlError, RefusedError
+    from anybolt.worker.log import printable
+
+    try:
+        yield
+    except ControlError as error:
+        typer.echo(printable(f"error: {error}"), err=True)
+        raise typer.Exit(2 if isinstance(error, RefusedError) else 1) from None
+
+
+@contextmanager
+def connect_or_exit(name: str, ray: str | None) -> Iterator["Control"]:
+    from anybolt.cluster.control import connect
+
+    with exit_on_control_error(), connect(name, ray) as control:
+        yield control

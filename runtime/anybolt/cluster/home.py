@@ -1,0 +1,114 @@
+"""Finding this machine's topologies by name.
+
+A running topology holds a lock on running/NAME.lock, which names its socket. No two sockets ever
+share a path, so tidying up after a dead topology cannot harm its successor.
+"""
+
+import fcntl
+import itertools
+import os
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from anybolt.cluster.errors import RefusedError
+
+_LONGEST_SOCKET_PATH = 100  # the kernel takes 103 bytes on macOS and 107 on Linux
+
+
+def home() -> Path:
+    return Path(os.environ.get("ANYBOLT_HOME") or os.path.expanduser("~/.anybolt")).absolute()
+
+
+def private_folder(name: str) -> Path:
+    home().mkdir(parents=True, exist_ok=True, mode=0o700)
+    (folder := home() / name).mkdir(exist_ok=True, mode=0o700)
+    if folder.stat().st_uid != os.geteuid():
+        raise PermissionError(f"{folder} belongs to another user; set ANYBOLT_HOME")
+    return folder
+
+
+def log_path(name: str) -> Path:
+    return home() / "logs" / f"{quote(name, safe='')}.log"
+
+
+def known_names() -> list[str]:
+    """Some may have been killed outright."""
+    return sorted(unquote(lock.stem) for lock in (home() / "running").glob("*.lock"))
+
+
+def dial(name: str) -> socket.socket:
+    """Raises OSError."""
+    lock = _lock_path(name)
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with _shortened(_socket_path(lock, lock.read_text())) as path:
+            connection.connect(path)
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+class Listing:
+    """A name, and the listening socket behind it. Raises OSError or RefusedError."""
+
+    def __init__(self, name: str, exact: bool) -> None:
+        private_folder("running")
+        for number in itertools.count(1):
+            self.name = name if number == 1 else f"{name}-{number}"
+            if (held := _take(lock := _lock_path(self.name))) is not None:
+                break
+            if exact:
+                raise RefusedError(f"a topology named {name!r} is running already")
+        with ExitStack() as resources:
+            resources.callback(os.close, held)
+            resources.callback(lock.unlink, missing_ok=True)
+            _socket_path(lock, os.read(held, 64).decode()).unlink(missing_ok=True)
+            self.path = _socket_path(lock, token := os.urandom(6).hex())
+            os.pwrite(held, token.encode(), 0)
+            self.listener = resources.enter_context(socket.socket(socket.AF_UNIX))
+            with _shortened(self.path) as path:
+                self.listener.bind(path)
+            resources.callback(self.path.unlink, missing_ok=True)
+            self.path.chmod(0o600)
+            self.listener.listen()
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def _lock_path(name: str) -> Path:
+    return home() / "running" / f"{quote(name, safe='')}.lock"
+
+
+def _socket_path(lock: Path, token: str) -> Path:
+    return lock.with_name(f"{token}.sock")
+
+
+def _take(lock: Path) -> int | None:
+    while True:
+        held = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(held)
+            return None
+        with suppress(FileNotFoundError):  # its last holder may have just removed it
+            if os.path.samestat(os.fstat(held), lock.stat()):
+                return held
+        os.close(held)
+
+
+@contextmanager
+def _shortened(path: Path) -> Iterator[str]:
+    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+        yield str(path)
+        return
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        (shortcut := Path(folder, "to")).symlink_to(path.parent)
+        yield str(shortcut / path.name)

@@ -1,0 +1,35 @@
+"""The latest lines of a run's log, kept for whoever asks."""
+
+import time
+from collections import deque
+
+from msgspec import Struct
+
+from anybolt.core.effects import Level
+from anybolt.worker.log import Log
+
+KEPT_LINES = 10_000
+_KEPT_CHARACTERS = 4_000  # of one line
+
+
+class LogLine(Struct):
+    number: int  # from 1
+    time: float
+    level: Level
+    text: str
+    tags: dict[str, object]  # `component` and `task`, for what is about one
+
+
+class Journal(Log):
+    def __init__(self, log: Log) -> None:
+        super().__init__()
+        self._log = log
+        self._count = 0
+        self.lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
+
+    def write(self, level: Level, text: str, **tags: object) -> None:
+        self._log.write(level, text, **tags)
+        if level != "debug":
+            self._count += 1
+            kept = text if len(text) <= _KEPT_CHARACTERS else text[:_KEPT_CHARACTERS] + "…"
+            self.lines.append(LogLine(self._count, time.time(), level, kept, tags))
