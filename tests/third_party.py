@@ -64,6 +64,11 @@ def pyleus_python():
     )
 
 
+def bytewax_python():
+    """An interpreter that has Bytewax, for the benchmarks."""
+    return _environment("bytewax", "bytewax==0.21.1")
+
+
 def storm_multilang():
     """The folder that holds Apache Storm's own storm.py, storm.js and storm.rb."""
 

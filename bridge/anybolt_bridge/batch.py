@@ -45,14 +45,14 @@ _encode = msgspec.msgpack.Encoder(enc_hook=Column.packed).encode
 class BatchDialect:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
-        self._frames = BatchFrames(terms.max_frame_bytes)
+        self.frames = BatchFrames(terms.max_frame_bytes)
         self._output: list[bytes] = []
         # For each unanswered request on the wire, whether it ends one of the host's. A batch that
         # has to leave out some rows goes as several.
         self._owed: deque[bool] = deque()
 
     def feed(self, data: bytes, events: list[Event]) -> None:
-        for frame in self._frames.feed(data):
+        for frame in self.frames.feed(data):
             try:
                 message: ClientMessage = _decode(frame)
             except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:

@@ -52,6 +52,12 @@ class Session:
         handshake, self._handshake = self._handshake, b""
         return handshake + self._dialect.take_output()
 
+    def position(self) -> tuple[str, bytes]:
+        """The dialect in use, and what has come of a message that is not whole yet."""
+        if isinstance(self._dialect, BatchDialect):
+            return "batch", bytes(self._dialect.frames.unread)
+        return self._first_dialect, bytes(self._wire.frames.unread)
+
     @property
     def unfinished(self) -> bytes:
         """The start of what came in place of an answer to the handshake."""

@@ -212,6 +212,7 @@ class Engine:
         executor, source, orders = node.executor, node.source, self._orders
         is_spout = executor.component.role == "spout"
         running = executor.phase is Phase.RUNNING
+        executor.count_busy(now)
         executor.paused = running and (flooded or (is_spout and not self._may_emit(orders)))
         wake_at = math.inf
         if source.retrier and (source.retrier.waiting or executor in self._outages):
@@ -302,6 +303,7 @@ class Engine:
 
     def _answered(self, node: Node, count: int, now: float) -> None:
         executor = node.executor
+        executor.count_busy(now)
         for _ in range(min(count, len(executor.owed))):
             owed = executor.owed.popleft()
             if owed.kind is Tuples:
@@ -310,9 +312,7 @@ class Engine:
                 node.source.answered_next(owed.task, now)
             elif owed.kind is Start:
                 executor.phase = Phase.RUNNING
-                executor.answered_at = now
                 executor.inbox.pace.start(now)
-            executor.stats.busy_secs += now - executor.answered_at
             executor.answered_at = now
 
     def _report(self, executor: Executor, event: Event) -> None:

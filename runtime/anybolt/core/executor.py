@@ -91,6 +91,7 @@ class Executor:
         self.incarnation = 0
         self.forgetful = False  # it has let tuples expire, and has never settled one
         self.cleaned = False
+        self._counted_at = 0.0
         self._forget_process()
 
     def _forget_process(self) -> None:
@@ -117,6 +118,12 @@ class Executor:
             self.heard_at = self.answered_at = now  # only an outstanding request is timed
         self.owed.append(Owed(type(request), now, task, first, count))
         self.outbox.append(request)
+
+    def count_busy(self, now: float) -> None:
+        """Call this before `owed` or `paused` changes. Waiting to be read from is no work."""
+        if self.owed and not self.paused and self.phase is Phase.RUNNING:
+            self.stats.busy_secs += now - self._counted_at
+        self._counted_at = now
 
     def owes(self, *kinds: type) -> bool:
         return any(owed.kind in kinds for owed in self.owed)

@@ -1,7 +1,7 @@
 """The XOR ledger: one slot for each tree that is still open, all in arrays.
 
-A reference is 64 bits: worker, the worker's incarnation, the slot's generation, and the slot. Only
-the current reference to a slot has any effect, so nothing late can touch a newer tree.
+A reference is 64 bits: worker, MARK, the worker's incarnation, the slot's generation, and the slot.
+Only the current reference to a slot has any effect, so nothing late can touch a newer tree.
 """
 
 from typing import Generic, TypeVar
@@ -13,8 +13,9 @@ from anybolt.core.arrays import Edges, Indexes, Refs, grown, split_by
 
 MAX_WORKERS = 1 << 10
 WORKER_SHIFT = np.uint64(54)
+MARK = np.uint64(1 << 53)  # a trace follows this tree
 _INCARNATION_SHIFT = 46
-_INCARNATIONS = 1 << 8
+_INCARNATIONS = 1 << 7
 _SLOT_BITS = 26
 _SLOT_MASK = np.uint64((1 << _SLOT_BITS) - 1)
 _GENERATION_STEP = np.uint64(1 << _SLOT_BITS)
@@ -59,6 +60,11 @@ class Ledger(Generic[Owner]):
         self._blocks[slots] = block
         self._rows[slots] = np.arange(count)
         return self._refs[slots]
+
+    def mark(self, refs: Refs) -> Refs:
+        """New references for trees that were just opened. No tuple may have the old ones."""
+        self._refs[self._open_slots(refs)] |= MARK
+        return refs | MARK
 
     def xor(self, refs: Refs, edges: Edges) -> list[tuple[Owner, Indexes]]:
         """Close and return the trees that this completes."""

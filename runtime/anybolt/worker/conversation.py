@@ -14,7 +14,8 @@ from anybolt_bridge.terms import Terms
 
 _LAST_READS = 8
 
-Wiretap = Callable[[Literal["host", "client"], bytes], None]  # who wrote, and what
+# Who wrote, and what. The session has not been fed the client's bytes yet.
+Wiretap = Callable[[Literal["host", "client"], bytes, Session], None]
 
 
 class Conversation:
@@ -52,7 +53,7 @@ class Conversation:
         elif data:
             self._executor.heard_at = self._poller.now
             if self._wiretap:
-                self._wiretap("client", data)
+                self._wiretap("client", data, self.session)
             try:
                 try:
                     self.session.feed(data)
@@ -111,7 +112,7 @@ class Conversation:
 
     def _write(self, data: bytes = b"") -> None:
         if self._wiretap and data:
-            self._wiretap("host", data)
+            self._wiretap("host", data, self.session)
         blocked, fd = not self._channel.write(data), self._channel.write_fd
         if blocked != self._writing and fd is not None:
             self._writing = blocked

@@ -1,0 +1,26 @@
+"""Runs the named sections, or all of them, and prints Markdown."""
+
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+SECTIONS = (
+    "wordcount",
+    "clients",
+    "groupings",
+    "shapes",
+    "scripts",
+    "latency",
+    "footprint",
+    "workers",
+    "watching",
+    "against_storm",
+    "against_quix",
+)
+
+if unknown := set(sys.argv[1:]) - set(SECTIONS):
+    sys.exit(f"no section named {', '.join(sorted(unknown))}; there are: {', '.join(SECTIONS)}")
+for section in sys.argv[1:] or SECTIONS:
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        import_module(f"benchmarks.{section}").report(Path(scratch))

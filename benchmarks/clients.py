@@ -1,0 +1,26 @@
+"""One bolt that passes each tuple on, in every client, dialect and transport."""
+
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import PARTS, compare
+from benchmarks.pipeline import bolt, rate, topology_of
+
+CLIENTS = {
+    "Python columns": bolt("Columns"),
+    "Python": bolt("Relay"),
+    "Node": {"command": ["node", str(PARTS / "relay.js")]},
+}
+
+
+def report(scratch: Path) -> None:
+    contenders = {}
+    for client, keys in CLIENTS.items():
+        for dialect in ("batch",) if client == "Python columns" else ("batch", "json", "msgpack"):
+            for transport in ("stdio", "zmq"):
+                count = 3_000_000 if dialect == "batch" else 200_000
+                topology = topology_of(count, [keys | {"dialect": dialect, "transport": transport}])
+                contenders[f"{client}, {dialect}, {transport}"] = partial(rate, topology, scratch)
+    shell = topology_of(10_000, [{"command": ["bash", str(PARTS / "relay.sh")]}])
+    contenders["Shell, json, stdio"] = partial(rate, shell, scratch)
+    compare("Clients", contenders, "tuples/s", ["Python, batch, stdio"])
