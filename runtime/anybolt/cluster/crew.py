@@ -129,7 +129,7 @@ class Crew:
             self._incarnations[post.index] = post.incarnation
             self.hosting.release(post.index)
 
-    def ask_all(self, verb: str, **arguments: object) -> list[Call]:
+    def ask_all(self, verb: str, /, **arguments: object) -> list[Call]:
         return [self.ask(post, verb, arguments) for post in self.posts if not post.dismissed]
 
     def ask(
