@@ -67,7 +67,7 @@ def test_map_says_what_to_do_about_a_script_that_buffers(start_mode, impatient):
 
 
 def test_map_takes_a_slow_script_for_neither(start_mode, impatient):
-    mode = start_mode(MapMode, 'while read -r l; do sleep 1.2; echo "$l"; done')
+    mode = start_mode(MapMode, 'while read -r l; do sleep 3; echo "$l"; done')
     assert mode.ask(["a"]).columns == [["a"]]
     assert "only slow" in mode.logs[0]
 
@@ -193,9 +193,12 @@ def test_mawk_keeps_its_record_separator(start_mode):
     assert emitted == ["2"]
 
 
-def test_a_crash_in_stream_mode_is_never_hidden(start_mode):
-    mode = start_mode(StreamMode, "perl -ne 'exit 3' | sort", lambda columns: None)
-    with pytest.raises(ScriptLostError, match="status 3"):
+@pytest.mark.parametrize(
+    ("code", "error"), [("exit 3", UnusableScriptError), ("kill 9, $$", ScriptLostError)]
+)
+def test_a_crash_in_stream_mode_is_never_hidden(start_mode, code, error):
+    mode = start_mode(StreamMode, f"perl -ne '{code}' | sort", lambda columns: None)
+    with pytest.raises(error, match="`perl"):
         mode.ask(["a"])
         wait_until(lambda: mode.idle(None))
 

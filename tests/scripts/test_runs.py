@@ -112,6 +112,12 @@ def test_a_line_that_always_fails_is_a_dead_letter_with_the_scripts_own_words(ru
     assert "stderr: unlucky" in result.stderr
 
 
+def test_a_script_that_starts_slowly_gets_large_batches(run_scripts):
+    bolt = {"script": "sleep 0.3; wc -l", "mode": "batch", "timeout": 600}
+    sizes = list(map(int, run_scripts("x\n" * 5000, {"bolt": bolt}).lines["bolt"]))
+    assert sum(sizes) == 5000 and len(sizes) < 250
+
+
 def test_a_slow_script_outlasts_the_hosts_timeouts(run_scripts, tmp_path):
     slow = 'while read -r l; do [ "$l" = b ] && sleep 6; echo "$l"; done'
     bolts = {mode: {"script": slow, "mode": mode, "timeout": 90} for mode in ("map", "batch")}

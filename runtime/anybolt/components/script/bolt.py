@@ -4,6 +4,7 @@ The client's thread only queues input, so it stays free to answer the host. A se
 script and settles tuples, and a third keeps the tuples that are held from timing out.
 """
 
+import math
 import sys
 import threading
 import time
@@ -35,6 +36,9 @@ from anybolt_client._batch_wire import BatchWire
 from anybolt_client.errors import exit_now
 
 _MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
+# A batch may last long, to outweigh a slow start. Other windows gain little by it.
+_WINDOWS_PER_TIMEOUT = 6
+_WINDOW_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
 # Storm's heartbeats queue behind tuples, so it must not be kept waiting as anybolt is.
 _ROOM_UNDER_STORM = 50_000
 _LAST_SECS_UNDER_STORM = 2.0  # where cleanup means that the host has gone
@@ -53,7 +57,8 @@ class ScriptBolt(Wrapper, Bolt):
         wire = self._anybolt.runner.wire
         self._under_storm, self._can_emit_roots = not wire.extended, isinstance(wire, BatchWire)
         self._failures = FailureWatch(self._try_without_input)
-        self._pace = Pace(script.options.batch_size, script.timeout, mode in ("batch", "filter"))
+        target = min(_WINDOW_SECS.get(mode, math.inf), script.timeout / _WINDOWS_PER_TIMEOUT)
+        self._pace = Pace(script.options.batch_size, target)
         self._backlog = Backlog(self._pace, _ROOM_UNDER_STORM if self._under_storm else 0)
         self._worker = threading.Thread(target=self._work_or_exit, daemon=True)
         self._worker.start()

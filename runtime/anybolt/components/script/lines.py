@@ -29,9 +29,9 @@ _ENCODER = msgspec.json.Encoder()
 _DECODER = msgspec.json.Decoder()
 
 
-def quote(line: str | bytes) -> str:
+def quote(line: bytes) -> str:
     """Enough of a line to recognise it in a message."""
-    return repr(line[:120]) + ("..." if len(line) > 120 else "")
+    return repr(line[:120].decode(errors="replace")) + ("..." if len(line) > 120 else "")
 
 
 def as_text(value: Any) -> str:

@@ -63,7 +63,8 @@ class StreamMode(Mode):
         try:
             self._ended = not chunk and self._process.succeeded()
         except ScriptFailedError as error:
-            fatal = UnusableScriptError if error.cannot_run else ScriptLostError
+            # One that fails of its own accord would do so again, and lose more input each time.
+            fatal = ScriptLostError if error.by_signal else UnusableScriptError
             raise fatal(str(error)) from None
         columns, unreadable = self.script.reader.read(
             self._lines.finish() if self._ended else output

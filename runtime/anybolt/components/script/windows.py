@@ -15,7 +15,6 @@ from anybolt_bridge.errors import BadValueError
 if TYPE_CHECKING:
     from anybolt_client import Batch
 
-_TARGET_SECS = 0.2
 _GROWTH = 16
 
 
@@ -82,20 +81,15 @@ class Window:
 
 
 class Pace:
-    """Sizes windows so that each is a short piece of work, well inside the time-out."""
+    """Sizes windows so that each takes at most about `target` seconds."""
 
-    def __init__(self, most: int, timeout: float, starts_processes: bool) -> None:
+    def __init__(self, most: int, target: float) -> None:
         self.size = 1
         self._most = most
-        self._longest = timeout / 4
-        # The quickest run stands for the cost of starting, which should be a small part of each.
-        self._start_costs = 4 if starts_processes else 0
-        self._quickest = timeout
+        self._target = target
 
     def record(self, lines: int, seconds: float) -> None:
-        self._quickest = min(self._quickest, seconds)
-        target = min(max(_TARGET_SECS, self._start_costs * self._quickest), self._longest)
-        fitting = int(lines * target / max(seconds, 1e-6))
-        if seconds <= target:  # a window that was small for lack of input says little
+        fitting = int(lines * self._target / max(seconds, 1e-6))
+        if seconds <= self._target:  # a window that was small for lack of input says little
             fitting = max(fitting, self.size)
         self.size = max(1, min(fitting, self.size * _GROWTH, self._most))
