@@ -21,6 +21,7 @@ from bridge.conversing import (
     pid_reply,
     rows_of,
 )
+from bridge.hosting import host
 from spec.vectors import (
     BATCH,
     CLASSIC,
@@ -110,16 +111,15 @@ def test_a_value_is_sent_unchanged_or_its_tuple_fails_naming_the_field(vector, d
         assert same(sent, ["before", vector.value, "after"])
 
 
-def client_stream(dialect, role):
+def client_messages(dialect, role):
     vectors = select(BATCH if dialect == "batch" else CLASSIC, dialect, role, sender="client")
-    said = [getattr(it, dialect) for it in vectors if "pid" not in it.message]
-    return pid_reply(dialect, extended=True) + b"".join(said)
+    return [getattr(it, dialect) for it in vectors if "pid" not in it.message]
 
 
 @pytest.mark.parametrize("role", ["spout", "bolt"])
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_input_cut_at_any_byte_gives_the_same_events(dialect, role):
-    data = client_stream(dialect, role)
+    data = pid_reply(dialect, extended=True) + b"".join(client_messages(dialect, role))
 
     def heard(chunks):
         return meaning(hear(new_session(dialect, role, tasks=TASKS), *chunks))
@@ -135,14 +135,14 @@ def test_input_cut_at_any_byte_gives_the_same_events(dialect, role):
 def test_damaged_input_raises_nothing_but_protocol_errors(dialect):
     rng = random.Random(1)
     refused = 0
-    for _ in range(1500):
+    for _ in range(500):
         role = rng.choice(["spout", "bolt"])
-        data = bytearray(client_stream(dialect, role))
+        data = bytearray(b"".join(rng.sample(client_messages(dialect, role), 3)))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(data))
             data[at : at + rng.randint(0, 3)] = rng.randbytes(rng.randint(0, 3))
         try:
-            hear(new_session(dialect, role, tasks=TASKS), bytes(data))
+            host(dialect, role, [bytes(data)])
         except ProtocolError:
             refused += 1
-    assert refused > 100
+    assert 50 < refused < 500

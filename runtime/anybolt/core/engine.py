@@ -29,6 +29,7 @@ from anybolt_bridge import messages
 from anybolt_bridge.messages import Cleanup, Event, Next, Start, State, Tuples
 
 _LOG_LEVELS: dict[int, Level] = {0: "debug", 1: "debug", 3: "warning", 4: "error"}
+_PROGRESS = (messages.Emit, messages.Ack, messages.Sync, messages.Fail, messages.Extend)
 
 
 class Engine:
@@ -80,7 +81,7 @@ class Engine:
     def received(self, executor: Executor, event: Event, now: float) -> None:
         """Raises ProtocolError if the process has to go."""
         node = self.network.nodes[executor]
-        executor.progressed = True
+        executor.progressed |= isinstance(event, _PROGRESS)
         if type(event) is messages.Emit:
             if not (self._orders.abandon and executor.component.role == "spout"):
                 self.traffic.emit(node, event, now)
@@ -214,6 +215,8 @@ class Engine:
         running = executor.phase is Phase.RUNNING
         executor.count_busy(now)
         executor.paused = running and (flooded or (is_spout and not self._may_emit(orders)))
+        if is_spout and (jammed or not (running or _is_excused(node))):
+            source.active_at = now  # it has had no chance to emit, so it is not idle
         wake_at = math.inf
         if source.retrier and (source.retrier.waiting or executor in self._outages):
             wake_at = self._retry(node, now, jammed)
@@ -226,7 +229,8 @@ class Engine:
             source.ask_for_tuples(now, orders.active, jammed)
             wake_at = min(wake_at, source.wake_at)
         else:
-            for batch, first_serial in node.feeder.feed(now, jammed, orders.ending):
+            stopping = orders.ending and not orders.active
+            for batch, first_serial in node.feeder.feed(now, jammed, stopping):
                 self._return_credit(batch)
                 if self.traffic.watcher:
                     self.traffic.watcher.delivered(executor, batch, first_serial, now)

@@ -23,7 +23,7 @@ class Feeder:
         self.unflushed = False  # it has had input since its last flush
         self.wake_at = math.inf
 
-    def feed(self, now: float, jammed: bool, ending: bool) -> list[tuple[Batch, int]]:
+    def feed(self, now: float, jammed: bool, stopping: bool) -> list[tuple[Batch, int]]:
         """Send what is due. Return the batches that went, each with its first serial."""
         executor, inbox = self._executor, self._executor.inbox
         self.wake_at = math.inf
@@ -31,8 +31,8 @@ class Feeder:
             self._tick(seconds, now)
         sent = []
         while not jammed and inbox.can_send:
-            # At the end no more is coming, so the queue bounds what the bolt can be left holding.
-            if not (ending or self._has_room()) or not self._may_follow(inbox.queue[0], now):
+            # After a stop no more is coming, so the queue bounds what the bolt can be left holding.
+            if not (stopping or self._has_room()) or not self._may_follow(inbox.queue[0], now):
                 if not inbox.unread:
                     self.flush(now)
                 break

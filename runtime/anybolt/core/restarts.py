@@ -8,7 +8,8 @@ _FRUITLESS_LIVES = 8  # in a row, for one that comes up but has never done anyth
 
 
 class Restarts:
-    def __init__(self, max_outage_secs: float) -> None:
+    def __init__(self, is_spout: bool, max_outage_secs: float) -> None:
+        self._is_spout = is_spout
         self._max_outage_secs = max_outage_secs
         self._losses = 0  # since it last did useful work
         self._ever_up = self._ever_worked = False
@@ -22,8 +23,10 @@ class Restarts:
         A process that died holding tuples may have been poisoned, so that is never a reason to.
         """
         self._ever_up |= was_up
-        self._ever_worked |= worked or held or (was_up and lived > _STEADY_SECS)
-        self._losses = 1 if worked or (was_up and lived > _STEADY_SECS) else self._losses + 1
+        steady = was_up and lived > _STEADY_SECS
+        self._ever_worked |= worked or held or steady
+        # A spout that starts over can do the same work in each of its lives.
+        self._losses = 1 if steady or (worked and not self._is_spout) else self._losses + 1
         if was_up or self._down_since is None:
             self._down_since = now
         if (

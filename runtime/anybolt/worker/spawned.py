@@ -30,7 +30,9 @@ class Spawned(Seat):
         self._endpoints = endpoints
         self._endpoint: Endpoint | None = None
         self._launch = launch_for(site.topology, executor.component, site.scratch)
-        self._restarts = Restarts(executor.settings.max_outage_secs)
+        self._restarts = Restarts(
+            executor.component.role == "spout", executor.settings.max_outage_secs
+        )
         self._child: Child | None = None
         self._kill_at: float | None = None  # set while the process is on its way out
         self._fault: str | None = None
