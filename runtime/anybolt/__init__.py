@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from anybolt.cluster.control import Control, connect, list_topologies
+    from anybolt.cluster.errors import ControlError
     from anybolt.cluster.local import LocalCluster, RunningTopology
     from anybolt.cluster.result import Result
+    from anybolt.cluster.submission import submit
     from anybolt.topology.builder import TopologyBuilder
     from anybolt.topology.loader import load_topology
     from anybolt.topology.model import Topology
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from anybolt.worker.errors import StartError
 
 _MODULES = {
+    "Control": "cluster.control",
+    "ControlError": "cluster.errors",
     "LocalCluster": "cluster.local",
     "Result": "cluster.result",
     "RunningTopology": "cluster.local",
@@ -23,10 +28,15 @@ _MODULES = {
     "Topology": "topology.model",
     "TopologyBuilder": "topology.builder",
     "TopologyError": "topology.problems",
+    "connect": "cluster.control",
+    "list_topologies": "cluster.control",
     "load_topology": "topology.loader",
+    "submit": "cluster.submission",
 }
 
 __all__ = [
+    "Control",
+    "ControlError",
     "LocalCluster",
     "Result",
     "RunningTopology",
@@ -34,7 +44,10 @@ __all__ = [
     "Topology",
     "TopologyBuilder",
     "TopologyError",
+    "connect",
+    "list_topologies",
     "load_topology",
+    "submit",
 ]
 
 

@@ -6,28 +6,12 @@ from contextlib import contextmanager
 
 import msgspec
 
-from anybolt.cluster.result import COUNTS, Result, Totals
+from anybolt.cluster.result import Result, Totals
+from anybolt.cluster.summary import summary, table
 from anybolt.core.conductor import Stage
 from anybolt.core.effects import Level
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log, printable
-
-_ALWAYS_SHOWN = ("received", "emitted", "acked", "failed")
-
-
-def table(components: dict[str, Totals]) -> str:
-    shown = [
-        count
-        for count in COUNTS
-        if count in _ALWAYS_SHOWN or any(getattr(total, count) for total in components.values())
-    ]
-    rows = [["component", *(count.replace("_", " ") for count in shown)]]
-    for name, total in components.items():
-        rows.append([printable(name), *(f"{getattr(total, count):,}" for count in shown)])
-    name_width, *widths = [max(map(len, column)) for column in zip(*rows)]
-    return "\n".join(
-        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows
-    )
 
 
 @contextmanager
@@ -64,7 +48,4 @@ def show_summary(topology: Topology, result: Result, json_log: Log | None) -> No
         level: Level = "error" if result.status else "info"
         json_log.write(level, "summary", topology=topology.name, **msgspec.to_builtins(result))
         return
-    ending = f"ended with status {result.status}" if result.status else "finished"
-    lines = [f"{topology.name} {ending} in {result.seconds:.1f} s", table(result.components)]
-    lines += [f"error: {problem}".replace("\n", "\n    ") for problem in result.problems]
-    print(printable("\n".join(lines)), file=sys.stderr)
+    print(summary(topology.name, result), file=sys.stderr)

@@ -1,16 +1,12 @@
 """`anybolt run`."""
 
-import signal
 import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from anybolt.cli._shared import TopologyArgument, load_or_exit
-
-if TYPE_CHECKING:
-    from anybolt.cluster.run import Run
 
 
 class Format(StrEnum):
@@ -40,6 +36,7 @@ def run(
     from anybolt.cli._summary import progress_display, show_summary
     from anybolt.cluster.agent import tune_collector
     from anybolt.cluster.run import Run
+    from anybolt.cluster.signals import stop_on_signals
     from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
 
@@ -50,25 +47,12 @@ def run(
     except StartError as error:
         log.write("error", str(error))
         raise typer.Exit(1) from None
-    _handle_signals(started)
+    stop_on_signals(started)
     tune_collector()
     with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
         result = started.complete(on_progress)
     show_summary(topology, result, log if is_json else None)
     raise typer.Exit(result.status)
-
-
-def _handle_signals(started: "Run") -> None:
-    def drain(number: int, frame: object) -> None:
-        for each in stopping:
-            signal.signal(each, lambda *_: started.abort("stopped at once by a second signal"))
-        started.stop()
-
-    stopping = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        stopping.append(signal.SIGHUP)
-    for each in stopping:
-        signal.signal(each, drain)
 
 
 def register(app: typer.Typer) -> None:

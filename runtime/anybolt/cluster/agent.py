@@ -67,7 +67,7 @@ class Agent:
                 self._links.close()
             self.worker.close()
 
-    def _on_review(self, orders: object, roster: object, with_report: bool) -> Standing:
+    def _on_review(self, orders: object, with_report: bool, roster: object = None) -> Standing:
         if roster and self._links:
             for peer in convert(roster, list[Peer]):
                 self._links.meet(peer)

@@ -165,7 +165,7 @@ class Crew:
                 self._start(post)
             if post.member and (post.review is None or post.review.over):
                 with_report = with_reports or post.report is None
-                arguments = {"orders": orders, "roster": None, "with_report": with_report}
+                arguments: dict[str, Any] = {"orders": orders, "with_report": with_report}
                 if post.roster_sent != self._roster_version:
                     post.roster_sent = self._roster_version
                     arguments["roster"] = roster = roster or self._roster()

@@ -40,9 +40,9 @@ def known_names() -> list[str]:
     return sorted(unquote(lock.stem) for lock in (home() / "running").glob("*.lock"))
 
 
-def dial(name: str) -> socket.socket:
+def dial(name: str, folder: str = "running") -> socket.socket:
     """Raises OSError."""
-    lock = _lock_path(name)
+    lock = _lock_path(name, folder)
     connection = socket.socket(socket.AF_UNIX)
     try:
         with _shortened(_socket_path(lock, lock.read_text())) as path:
@@ -56,14 +56,15 @@ def dial(name: str) -> socket.socket:
 class Listing:
     """A name, and the listening socket behind it. Raises OSError or RefusedError."""
 
-    def __init__(self, name: str, exact: bool) -> None:
-        private_folder("running")
+    def __init__(self, name: str, exact: bool, folder: str = "running") -> None:
+        private_folder(folder)
         for number in itertools.count(1):
             self.name = name if number == 1 else f"{name}-{number}"
-            if (held := _take(lock := _lock_path(self.name))) is not None:
+            if (held := _take(lock := _lock_path(self.name, folder))) is not None:
                 break
             if exact:
                 raise RefusedError(f"a topology named {name!r} is running already")
+        assert held is not None
         with ExitStack() as resources:
             resources.callback(os.close, held)
             resources.callback(lock.unlink, missing_ok=True)
@@ -82,8 +83,8 @@ class Listing:
         self._resources.close()
 
 
-def _lock_path(name: str) -> Path:
-    return home() / "running" / f"{quote(name, safe='')}.lock"
+def _lock_path(name: str, folder: str) -> Path:
+    return home() / folder / f"{quote(name, safe='')}.lock"
 
 
 def _socket_path(lock: Path, token: str) -> Path:

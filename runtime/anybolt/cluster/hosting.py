@@ -37,6 +37,8 @@ class Hosting(Protocol):
     def release(self, index: int) -> None:
         """This worker will not be started again."""
 
+    def close(self) -> None: ...
+
 
 def patience_secs(topology: Topology) -> float:
     return max(topology.settings().subprocess_timeout_secs, _LEAST_PATIENCE_SECS)
@@ -113,4 +115,7 @@ class ThisMachine:
         return _Neighbour(self._poller, self._guardian, on_loss)
 
     def release(self, index: int) -> None:
+        pass
+
+    def close(self) -> None:
         pass

@@ -69,7 +69,7 @@ class Run:
         self._requests: deque[tuple[object, object, wire.Reply]] = deque()
         self._jobs: dict[verbs.Job, wire.Reply] = {}
         self._killers: list[wire.Reply] = []
-        self._ended, self._ending = False, threading.Lock()
+        self.ended, self._ending = False, threading.Lock()
         self._agent: Agent | None = None
         self._server: Server | None = None
         with ExitStack() as resources:
@@ -90,7 +90,7 @@ class Run:
         """Answer a `Control` in this process."""
         answer: Future[bytes] = Future()
         with self._ending:
-            if self._ended:
+            if self.ended:
                 return wire.encode_reply(self._has_ended())
             verb, arguments = wire.decode(request)
             self._ask(verb, arguments, lambda value: answer.set_result(wire.encode_reply(value)))
@@ -102,7 +102,10 @@ class Run:
         self._hurried = True
         return self.rounds
 
-    def complete(self, on_progress: Progress | None = None) -> Result:
+    def complete(
+        self, on_progress: Progress | None = None, on_end: Callable[[Result], None] | None = None
+    ) -> Result:
+        """`on_end` comes before anyone who is waiting hears of the end."""
         crew, poller, conductor = self.crew, self.poller, self.conductor
         wait = self._agent.turn if self._agent else poller.wait
         progress_at, stage = 0.0, None
@@ -119,6 +122,8 @@ class Run:
                     wait(wake_at)
                 self._finish()
             result = outcome = crew.history.judge(self.topology, time.monotonic() - self._began)
+            if on_end:
+                on_end(result)
         finally:
             self._see_off(outcome)
         return result
@@ -147,6 +152,7 @@ class Run:
             if elsewhere
             else ThisMachine(topology, self.poller, guardian)
         )
+        resources.callback(hosting.close)
         self.crew = Crew(
             topology,
             placement.assign(topology, hosting.pinned),
@@ -269,7 +275,7 @@ class Run:
     def _see_off(self, outcome: Result | ControlError) -> None:
         """By now the name and the state are free for another run."""
         with self._ending:
-            self._ended = True
+            self.ended = True
         for verb, _, reply in self._requests:
             reply(outcome if verb == "kill" else self._has_ended())
         for reply in self._jobs.values():

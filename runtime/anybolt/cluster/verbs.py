@@ -175,7 +175,7 @@ _VERBS: dict[str, type[_Verb]] = {
 
 
 def parse(verb: object, arguments: object) -> _Verb | Kill:
-    kind = Kill if verb == "kill" else _VERBS.get(str(verb))
+    kind: Any = Kill if verb == "kill" else _VERBS.get(str(verb))
     if kind is None:
         raise RefusedError(f"there is no request {verb!r}")
     try:

@@ -13,6 +13,7 @@ from anybolt.cluster import wire
 from anybolt.cluster.agent import Agent, tune_collector
 from anybolt.cluster.briefing import Briefing, Standing
 from anybolt.cluster.errors import ControlError
+from anybolt.cluster.remote_storage import RemoteStorage
 from anybolt.core.effects import Level
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
@@ -68,8 +69,12 @@ def main() -> None:
     with socket.socket(fileno=int(sys.argv[1])) as connection, suppress(ConnectionError):
         _, arguments = wire.decode(wire.receive_frame(connection))
         log = _ForwardedLog()
+        briefing, storage = convert(arguments["briefing"], Briefing), None
+        if briefing.storage_fd is not None:
+            to_head = socket.socket(fileno=briefing.storage_fd)
+            storage = RemoteStorage(to_head, briefing.index, briefing.incarnation)
         try:
-            agent = Agent(convert(arguments["briefing"], Briefing), log)
+            agent = Agent(briefing, log, storage)
         except StartError as error:
             wire.send_frame(connection, wire.encode_reply(ControlError(str(error))))
             return

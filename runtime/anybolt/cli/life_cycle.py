@@ -1,0 +1,95 @@
+"""`anybolt submit`, and the verbs for a topology that is running."""
+
+from typing import Annotated
+
+import typer
+
+from anybolt.cli._cluster_options import (
+    NameArgument,
+    RayOption,
+    connect_or_exit,
+    exit_on_control_error,
+)
+from anybolt.cli._shared import TopologyArgument, counted, load_or_exit, refuse
+
+WaitOption = Annotated[
+    float | None,
+    typer.Option(
+        "--wait", "-w", metavar="SECS", min=0, help="Drain for at most this long, not one time-out."
+    ),
+]
+
+
+def submit(
+    file: TopologyArgument,
+    ray: RayOption = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored state first.")] = False,
+) -> None:
+    """Start a topology in the background, and return once it is running."""
+    topology = load_or_exit(file)
+    from anybolt.cluster.submission import start
+
+    with exit_on_control_error():
+        start(topology, ray, fresh)
+    typer.echo(f"{topology.name} is running")
+
+
+def deactivate(name: NameArgument, ray: RayOption = None) -> None:
+    """Pause a topology's spouts. Tuples on their way go on."""
+    with connect_or_exit(name, ray) as control:
+        control.deactivate()
+    typer.echo(f"{name} is inactive")
+
+
+def activate(name: NameArgument, ray: RayOption = None) -> None:
+    """Resume a topology's spouts."""
+    with connect_or_exit(name, ray) as control:
+        control.activate()
+    typer.echo(f"{name} is active")
+
+
+def rebalance(
+    name: NameArgument,
+    workers: Annotated[
+        int | None, typer.Option("--workers", "-n", metavar="N", min=1, help="How many workers.")
+    ] = None,
+    executors: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--executors", "-e", metavar="COMPONENT=N", help="One's parallelism. May be repeated."
+        ),
+    ] = None,
+    drop_state: Annotated[
+        bool, typer.Option("--drop-state", help="Let bolts that are not stateless restart.")
+    ] = False,
+    wait: WaitOption = None,
+    ray: RayOption = None,
+) -> None:
+    """Drain a topology, change its workers or executors, and resume it."""
+    counts = {}
+    for setting in executors or ():
+        component, _, count = setting.rpartition("=")
+        if not (component and count.isdecimal() and len(count) < 10):
+            refuse(f"error: write --executors COMPONENT=N, not {setting!r}")
+        counts[component] = int(count)
+    if workers is None and not counts:
+        refuse("error: say what to change, with --workers N or --executors COMPONENT=N")
+    with connect_or_exit(name, ray) as control:
+        ended = control.rebalance(workers, counts, drop_state=drop_state, wait=wait)
+    which = ", ".join(f"{counted(count, 'executor')} of {it}" for it, count in ended.items())
+    typer.echo(f"{name} is rebalanced; that ended {which or 'no executor'}")
+
+
+def kill(name: NameArgument, wait: WaitOption = None, ray: RayOption = None) -> None:
+    """Drain a topology, clean it up and end it. The exit status is the run's."""
+    from anybolt.cluster.summary import summary
+
+    with connect_or_exit(name, ray) as control:
+        result = control.kill(wait)
+    typer.echo(summary(name, result), err=True)
+    raise typer.Exit(result.status)
+
+
+def register(app: typer.Typer) -> None:
+    for command in (submit, deactivate, activate, rebalance, kill):
+        app.command()(command)

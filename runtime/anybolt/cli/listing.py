@@ -1,0 +1,61 @@
+"""`anybolt list`."""
+
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from anybolt.cli._cluster_options import RayOption, exit_on_control_error
+
+if TYPE_CHECKING:
+    from anybolt.cluster.control import Overview
+
+
+def show_list(
+    ray: RayOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List the topologies that are running."""
+    import msgspec
+
+    from anybolt.cluster.control import list_topologies
+    from anybolt.worker.log import printable
+
+    with exit_on_control_error():
+        entries = list(map(_entry, list_topologies(ray)))
+    if as_json:
+        typer.echo(msgspec.json.encode(entries))
+    elif not entries:
+        typer.echo("No topology is running.", err=True)
+    else:
+        rows = [["name", "status", "workers", "executors", "tasks", "uptime"]]
+        for entry in entries:
+            shown = entry | {"uptime": timedelta(seconds=int(time.time() - entry["started_at"]))}
+            rows.append([printable(str(shown[heading])) for heading in rows[0]])
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        typer.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def _entry(overview: "Overview") -> dict[str, Any]:
+    status = str(overview.stage)
+    if status == "running":
+        status = (
+            "rebalancing" if overview.rebalancing else status if overview.active else "inactive"
+        )
+    executors = overview.assignment.executors
+    return {
+        "name": overview.name,
+        "status": status,
+        "workers": overview.assignment.workers,
+        "executors": len(executors),
+        "tasks": sum(len(executor.tasks) for executor in executors),
+        "started_at": overview.started_at,
+        "pid": overview.pid,
+        "places": overview.workers,
+        "counts": overview.totals,
+    }
+
+
+def register(app: typer.Typer) -> None:
+    app.command("list")(show_list)

@@ -1,0 +1,70 @@
+"""The actor that supervises one topology. It is on the head node, and outlives the submitter."""
+
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+from urllib.parse import quote
+
+import ray
+from msgspec import convert
+from msgspec.structs import replace
+
+from anybolt.cluster import unattended, wire
+from anybolt.cluster.errors import ControlError
+from anybolt.cluster.home import private_folder
+from anybolt.cluster.on_ray import rules
+from anybolt.cluster.on_ray.nodes import Nodes
+from anybolt.cluster.remote_storage import Keeper
+from anybolt.cluster.run import Run
+from anybolt.topology.model import Topology
+from anybolt.worker.dead_letters import dead_letter_path
+from anybolt.worker.errors import StartError
+from anybolt.worker.mailbox import Mailbox
+from anybolt.worker.storage import LocalStorage
+
+_LAST_REPLIES_SECS = 5.0
+
+
+class Supervisor:
+    _keeper: Keeper
+
+    def __init__(self) -> None:
+        self._run: Future[Run] = Future()
+        self._itself = ray.get_runtime_context().current_actor
+
+    def start(self, packed: bytes, fresh: bool) -> str | None:
+        """Return once it is running, or with the reason why it is not."""
+
+        def make_hosting(mailbox: Mailbox, state_directory: str) -> Nodes:
+            durable, letters = topology.state is not None, dead_letter_path(topology)
+            self._keeper = Keeper(LocalStorage(Path(state_directory), durable, letters))
+            return Nodes(self._itself, self._keeper, mailbox, rules.pinned(topology))
+
+        def supervise() -> None:
+            try:
+                unattended.complete(run, log, started.set_result)
+            finally:
+                threading.Timer(_LAST_REPLIES_SECS, ray.kill, [self._itself]).start()
+
+        topology = convert(wire.decode(packed), Topology)
+        log = unattended.FileLog(topology.name)
+        try:
+            # Dead letters and a relative `state:` go here: Ray deletes its copy of the folder.
+            (folder := private_folder("ray") / quote(topology.name, safe="")).mkdir(exist_ok=True)
+            topology = replace(topology, directory=str(folder))
+            run = Run(topology, log, fresh=fresh, submitted=True, elsewhere=make_hosting)
+        except (StartError, OSError) as error:
+            return str(error)
+        self._run.set_result(run)
+        started: Future[ControlError | None] = Future()
+        threading.Thread(target=supervise, daemon=True).start()
+        return None if (problem := started.result()) is None else str(problem)
+
+    def has_ended(self) -> bool:
+        return self._run.done() and self._run.result().ended
+
+    def control(self, request: bytes) -> bytes:
+        return self._run.result().call(request)
+
+    def store(self, request: bytes) -> bytes:
+        return self._keeper.answer(request)

@@ -1,0 +1,50 @@
+"""Starting a topology that outlives its submitter."""
+
+import socket
+import subprocess
+import sys
+
+from anybolt.cluster import wire
+from anybolt.cluster.control import Control, connect
+from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
+from anybolt.cluster.needs import stdio_users
+from anybolt.topology.model import Topology
+
+
+def submit(topology: Topology, ray: str | None = None, *, fresh: bool = False) -> Control:
+    """Return once every component has started. Raises ControlError."""
+    start(topology, ray, fresh)
+    try:
+        return connect(topology.name, ray)
+    except NotRunningError:  # its spouts were soon done
+        ended = wire.encode_reply(NotRunningError(f"the topology {topology.name!r} has ended"))
+        return Control(topology.name, lambda _: ended)
+
+
+def start(topology: Topology, ray: str | None, fresh: bool) -> None:
+    if names := stdio_users(topology):
+        raise RefusedError(
+            f"{names[0]!r} uses standard input or output, and a submitted topology has neither. "
+            "Give it a file, or use `anybolt run`"
+        )
+    if ray:
+        from anybolt.cluster.on_ray.rules import check
+
+        check(topology)
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "anybolt.cluster.submitted", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        with process:
+            try:
+                error = wire.decode_reply(wire.exchange(ours, wire.encode([topology, ray, fresh])))
+            except ConnectionError:
+                error = ControlError("the supervisor ended before the topology had started")
+    if error:
+        raise error
