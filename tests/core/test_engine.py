@@ -27,7 +27,7 @@ class Rig:
         self.engine = Engine(
             topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
         )
-        self.spout, self.bolt = self.engine.network.nodes
+        self.bolt, self.spout = self.engine.network.nodes
         self.now, self.supply, self.tracked, self.emitted = 1.0, supply, tracked, 0
         self.verdicts, self.unread = [], []
         for executor in (self.spout, self.bolt):

@@ -112,7 +112,7 @@ class Engine:
             self.traffic.fail_held(executor, places, failure, now)
         if executor.component.coordinated:
             failure = Failure(f"bolt {executor.name!r}: {reason}")
-            self._fail_all(failure)
+            self._fail_requests(failure, now)
             peers = [worker for worker in range(self._workers) if worker != self._worker]
             self.outgoing += [(worker, Forgotten(failure)) for worker in peers]
         finished = executor.component.role == "spout" and node.source.done
@@ -156,14 +156,14 @@ class Engine:
             case Renewals(refs):
                 self.acker.extend(refs, now)
             case Forgotten(failure):
-                self._fail_all(failure)
+                self._fail_requests(failure, now)
 
     def peer_lost(self, worker: int, now: float) -> None:
         """A worker or the link to it has gone, and any tree may have had a tuple there."""
         for inbox in self.network.links:
             if inbox.worker == worker:
                 inbox.reset(now)
-        self._fail_all(Failure(f"worker {worker}, or the link to it, was lost"))
+        self._fail_requests(Failure(f"worker {worker}, or the link to it, was lost"), now)
 
     # The life cycle
 
@@ -226,6 +226,8 @@ class Engine:
         if source.has_verdicts:
             source.send_verdicts(now)
         if is_spout:
+            if executor.inbox.queued:
+                self._hand_back(executor, now)
             source.ask_for_tuples(now, orders.active, jammed)
             wake_at = min(wake_at, source.wake_at)
         else:
@@ -239,6 +241,15 @@ class Engine:
             executor.cleaned = True
             executor.ask(Cleanup(orders.exhausted), now)
         return wake_at
+
+    def _hand_back(self, spout: Executor, now: float) -> None:
+        """An answer keeps its tree open until here, so it reaches the spout before the ack."""
+        for batch in spout.inbox.drain():
+            self._return_credit(batch)
+            self.acker.ack(batch.refs, batch.edges)
+            if (rows := batch.rows.take(np.flatnonzero(batch.refs))).count:
+                sender = (batch.component, batch.stream, batch.source_task)
+                spout.ask(Tuples(batch.task, *sender, 1, rows.count, rows.columns), now)
 
     def _may_emit(self, orders: Orders) -> bool:
         """Until all have started, even a spout that emits unprompted moves no tuple."""
@@ -332,6 +343,10 @@ class Engine:
                 executor.stats.add_metric(name, value)
             case messages.Oddity(what, detail):
                 self.effects.append(Notice("warning", f"{what}: {detail}", executor, what))
+
+    def _fail_requests(self, failure: Failure, now: float) -> None:
+        self.traffic.conclude(now)  # a request that is between two stages has no tree to fail
+        self._fail_all(failure)
 
     def _fail_all(self, failure: Failure) -> None:
         self.acker.fail(self.acker.ledger.due_by(math.inf), failure)

@@ -14,6 +14,7 @@ from anybolt.core.router import CustomFactory, Router
 from anybolt.core.scheduler import Assignment
 from anybolt.core.source import Source
 from anybolt.topology.builtins import builtin
+from anybolt.topology.builtins.rpc import callers
 from anybolt.topology.model import Component, Topology, config_key
 
 _BOLT_MAX_RETRIES = 10
@@ -37,6 +38,7 @@ class Station:
     nodes: list[Node] = field(default_factory=list)
     inboxes: list[Inbox] = field(default_factory=list)  # of all its executors, on any worker
     downstream: list[Inbox] = field(default_factory=list)
+    callers: list[int] = field(default_factory=list)  # the spout tasks that its tuples answer
 
 
 class Network:
@@ -93,6 +95,8 @@ class Network:
         for name, station in self.stations.items():
             for bolt in {bolt.name: None for bolt, _ in self._topology.subscribers(name)}:
                 station.downstream += self.stations[bolt].inboxes
+            for spout in callers(self._topology, station.component):
+                station.callers += self._task_ids[spout]
         in_use = set(self.inboxes.values())
         return [inbox for inbox in dict.fromkeys(before.values()) if inbox not in in_use]
 
@@ -117,19 +121,23 @@ class Network:
     def _new_node(self, component: Component, tasks: tuple[int, ...]) -> Node:
         topology, settings = self._topology, self._topology.settings(component)
         executor = Executor(component, tasks, settings, self._worker, self._tallies[component.name])
-        max_retries, stages = settings.max_retries, []
+        max_retries, stages = settings.max_retries, {}
         finite = config_key("max_outage_secs") in topology.config_for(component)
         if component.role == "bolt":
             max_retries = _BOLT_MAX_RETRIES if max_retries is None else max_retries
         else:
-            stages = [
-                self._task_ids[name]
-                for name in topology.downstream(component.name)
-                if topology.components[name].coordinated
-            ]
+            stages = {
+                stream: [
+                    self._task_ids[name]
+                    for name in topology.downstream(component.name, stream)
+                    if topology.components[name].coordinated
+                ]
+                for stream in component.streams
+            }
             if component.use:
                 spec = builtin(component.use)
-                max_retries = spec.max_retries if max_retries is None else max_retries
+                if max_retries is None or spec.max_retries is None:
+                    max_retries = spec.max_retries
                 finite |= spec.finite(
                     msgspec.convert(component.options, spec.options, strict=False)
                 )

@@ -42,6 +42,10 @@ class Roots:
     def count(self) -> int:
         return len(self.serials)
 
+    @property
+    def stages(self) -> list[range]:
+        return self.source.stages.get(self.stream, [])
+
     def take(self, rows: Selection) -> "Roots":
         if not isinstance(rows, slice):
             if len(rows) == self.count:

@@ -33,11 +33,15 @@ class Source:
     """A bolt has one too, for its tracked emits, but is never asked for any."""
 
     def __init__(
-        self, executor: Executor, retrier: Retrier | None, stages: list[range], finite: bool
+        self,
+        executor: Executor,
+        retrier: Retrier | None,
+        stages: dict[str, list[range]],
+        finite: bool,
     ) -> None:
         self.executor = executor
         self.retrier = retrier
-        self.stages = stages  # the tasks of each coordinated bolt downstream, in order
+        self.stages = stages  # by stream: the tasks of each coordinated bolt downstream, in order
         self.finite = finite
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.active_at = 0.0  # when it last emitted or had a root pending

@@ -65,10 +65,10 @@ class Traffic:
             source.next_serial = emit.first + emit.count
         if emit.first is not None or executor.component.role == "spout":
             source.emitted(emit.task, emit.count, emit.first is not None, emit.size, now)
-        choice = Choice([])
-        if emit.reject is None:
-            router = self._network.stations[executor.name].router
-            choice = router.route(emit.stream, rows, emit.task, direct, emit.refused)
+        station = self._network.stations[executor.name]
+        choice = Choice([(task, EVERY_ROW) for task in station.callers])
+        if emit.reject is None and not station.callers:
+            choice = station.router.route(emit.stream, rows, emit.task, direct, emit.refused)
         if emit.need_task_ids:
             executor.outbox += _task_ids(choice, emit.count)
         if emit.first is None:
@@ -155,7 +155,7 @@ class Traffic:
                 self.watcher.concluded(roots, rows, failure, now)
             if failure := failure or roots.aborted_by:
                 self._failed(roots.take(rows), failure, now)
-            elif roots.stage < len(source.stages):
+            elif roots.stage < len(roots.stages):
                 self._finish_requests(roots.take(rows), now)
             else:
                 if source.retrier:
@@ -186,11 +186,11 @@ class Traffic:
     def _send_roots(self, roots: Roots, choice: Choice, now: float) -> None:
         source, rows = roots.source, roots.rows
         edges, sent = self._draw(choice, roots.count)
-        if not (source.retrier or source.stages):
+        if not (source.retrier or roots.stages):
             roots.rows = Rows(rows.count, [], 0)
         if self._tracking:
             refs = self._acker.open(roots, sent, now)
-            roots.trees = refs if source.stages else None
+            roots.trees = refs if roots.stages else None
         else:
             refs = np.zeros(roots.count, np.uint64)
             self._acker.verdicts.append((roots, np.arange(roots.count), None))
@@ -252,7 +252,7 @@ class Traffic:
             # A retry has to wait until every coordinated bolt has forgotten this attempt.
             roots.aborted_by = failure if source.retrier else None
             rows = abort_rows(roots.rows, roots.trees)
-            self._tell_coordinated(roots, ABORT, rows, source.stages, now)
+            self._tell_coordinated(roots, ABORT, rows, roots.stages, now)
             if roots.aborted_by:
                 return
         failure, roots.aborted_by = roots.aborted_by or failure, None
@@ -268,7 +268,7 @@ class Traffic:
         """A request's tree is empty, so the next coordinated bolt has had all that it will get."""
         ids = Rows(roots.count, roots.rows.columns[:1], 0)
         roots.stage += 1
-        self._tell_coordinated(roots, FINISH, ids, [roots.source.stages[roots.stage - 1]], now)
+        self._tell_coordinated(roots, FINISH, ids, [roots.stages[roots.stage - 1]], now)
 
     def _tell_coordinated(
         self, roots: Roots, stream: str, rows: Rows, bolts: list[range], now: float

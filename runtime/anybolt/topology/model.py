@@ -121,10 +121,11 @@ class Topology(Struct, frozen=True, kw_only=True):
             if subscription.source == source and stream in (None, subscription.stream)
         ]
 
-    def downstream(self, source: str) -> list[str]:
+    def downstream(self, source: str, stream: str | None = None) -> list[str]:
         """Every component that tuples from `source` can reach, in topological order."""
-        reached = [source]
+        first = {bolt.name for bolt, _ in self.subscribers(source, stream)}
+        reached: list[str] = []
         for bolt in self.components.values():
-            if any(subscription.source in reached for subscription in bolt.inputs):
+            if bolt.name in first or any(each.source in reached for each in bolt.inputs):
                 reached.append(bolt.name)
-        return reached[1:]
+        return reached
