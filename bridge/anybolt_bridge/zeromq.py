@@ -1,9 +1,7 @@
 """Clients that connect over ZeroMQ, each as a stream of bytes."""
 
 import contextlib
-import os
 import socket
-from collections import deque
 from pathlib import Path
 
 import zmq
@@ -14,6 +12,7 @@ from anybolt_bridge.curve import Doorman, HostKeys, Socket, is_readable
 _HELLO = b"hello"
 _MESSAGES_PER_TURN = 256
 _BYTES_PER_TURN = 1 << 20
+_QUEUED_MESSAGES = 64  # from each peer
 
 
 class ZmqChannel:
@@ -24,6 +23,7 @@ class ZmqChannel:
         self.identity = identity
         self.connection = connection
         self.received: list[bytes] = []
+        self.disconnected = False  # though what it sent last may still be queued
         self.ended = False
 
     def read(self) -> bytes | None:
@@ -32,7 +32,7 @@ class ZmqChannel:
 
     def write(self, data: bytes) -> bool:
         if data and not self._hub.send(self.identity, data):
-            self.ended = True
+            self.disconnected = True
         return True
 
     def end_output(self) -> None:
@@ -53,26 +53,18 @@ class Hub:
     def __init__(self, endpoint: str, keys: HostKeys | None, max_frame_bytes: int) -> None:
         if endpoint.startswith("tcp://") and keys is None:
             raise OSError(f"{endpoint} needs CURVE keys")
-        self._path = (
-            Path(endpoint.removeprefix("ipc://")) if endpoint.startswith("ipc://") else None
-        )
-        if self._path:
-            _check_vacant(self._path)
+        self._path: Path | None = None
         self._context: zmq.Context[Socket] = zmq.Context()
         self._doorman = Doorman(self._context, keys.clients) if keys else None
         self._router = router = self._context.socket(zmq.ROUTER)
         self._monitor = router.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._channels: dict[bytes, ZmqChannel] = {}
-        self.arrivals: deque[ZmqChannel] = deque()
+        self.arrivals: list[ZmqChannel] = []
         self.refused: list[str] = []
         try:
             self._configure(keys, max_frame_bytes)
-            mask = os.umask(0o177)  # the socket file is its owner's alone from the first moment
-            try:
-                router.bind(endpoint)
-            finally:
-                os.umask(mask)
-        except (zmq.ZMQError, ValueError) as error:
+            self._bind(endpoint)
+        except (zmq.ZMQError, OSError, ValueError) as error:
             self._context.destroy(linger=0)
             raise OSError(f"cannot listen on {endpoint}: {error}") from error
         self._sockets = [self._monitor, *([self._doorman.socket] if self._doorman else [])]
@@ -82,9 +74,8 @@ class Hub:
         router = self._router
         router.router_mandatory = True  # a lost peer is an error, not a silent drop
         router.sndhwm = 0  # credit bounds what is sent
-        router.rcvhwm = 64  # at the mark, senders wait
+        router.rcvhwm = _QUEUED_MESSAGES  # at the mark, senders wait
         router.maxmsgsize = 4 * max_frame_bytes + (16 << 20)  # a message may hold several frames
-        router.ipv6 = True
         # ZeroMQ's own heartbeats would queue behind tuples while a client is not being read from.
         router.tcp_keepalive, router.tcp_keepalive_idle = 1, 5
         router.tcp_keepalive_intvl, router.tcp_keepalive_cnt = 3, 5
@@ -92,6 +83,18 @@ class Hub:
         if keys:
             router.curve_server = True
             router.curve_secretkey = keys.secret.encode()
+
+    def _bind(self, endpoint: str) -> None:
+        if endpoint.startswith("ipc://"):
+            path = Path(endpoint.removeprefix("ipc://"))
+            self._router.set(zmq.USE_FD, _listen_privately(path))
+            self._path = path
+        else:
+            host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
+            self._router.ipv6 = host == "*" or host.startswith("[")
+            if not self._router.ipv6:  # ZeroMQ looks up no names when it binds
+                endpoint = f"tcp://{socket.gethostbyname(host)}:{port}"
+        self._router.bind(endpoint)
 
     def has_input(self, reading: bool) -> bool:
         return (is_readable(self._router) and reading) or any(map(is_readable, self._sockets))
@@ -105,6 +108,7 @@ class Hub:
                 break
             size += self._receive()
         self._notice_departures()
+        self._end_departed()
 
     def send(self, identity: bytes, data: bytes) -> bool:
         try:
@@ -144,17 +148,36 @@ class Hub:
         while is_readable(self._monitor):
             connection = parse_monitor_message(self._monitor.recv_multipart())["value"]
             for channel in self._channels.values():
-                channel.ended |= channel.connection == connection
+                channel.disconnected |= channel.connection == connection
+
+    def _end_departed(self) -> None:
+        """A client's last words still count. Peers are read in turn, so this many cover them."""
+        if departed := [it for it in self._channels.values() if it.disconnected and not it.ended]:
+            for _ in range(2 * _QUEUED_MESSAGES * len(self._channels)):
+                if not is_readable(self._router):
+                    break
+                self._receive()
+            for channel in departed:
+                channel.ended = True
 
 
-def _check_vacant(path: Path) -> None:
-    """ZeroMQ would delete whatever is at the path."""
-    if path.name.startswith("@") and path.parent == Path():
-        raise OSError(f"ipc://{path} is an abstract socket, which any user can open: use a path")
+def _listen_privately(path: Path) -> int:
+    """Nobody can connect before `listen`, so the socket is its owner's alone from the start."""
+    _remove_stale(path)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        path.chmod(0o600)
+        listener.listen()
+        listener.setblocking(False)
+        return listener.detach()
+
+
+def _remove_stale(path: Path) -> None:
     if not path.exists():
         return
     if not path.is_socket():
-        raise OSError(f"{path} exists and is not a socket")
+        raise OSError("that file exists and is not a socket")
     with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(ConnectionRefusedError):
         probe.connect(str(path))
-        raise OSError(f"another process is listening on {path}")
+        raise OSError("another process is listening there")
+    path.unlink()

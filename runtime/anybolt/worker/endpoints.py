@@ -1,7 +1,9 @@
 """The worker's ZeroMQ endpoints: private ones for its own children, and those for `attach`."""
 
 import itertools
-from collections.abc import Callable
+import re
+import socket
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +17,8 @@ from anybolt_bridge.channel import Channel
 if TYPE_CHECKING:
     from anybolt_bridge.zeromq import Hub
 
+_EVERY_INTERFACE = re.compile(r"^tcp://(\*|0\.0\.0\.0|\[::\]):")
+
 
 @dataclass(eq=False)
 class Endpoint:
@@ -22,6 +26,7 @@ class Endpoint:
     hub: "Hub"
     seats: list[Seat]
     admit: Callable[[Channel], bool]  # False leaves the client waiting for a seat
+    spares: Sequence[Channel] = ()  # the arrivals that have been reported as waiting
 
     @property
     def reading(self) -> bool:
@@ -69,9 +74,8 @@ class Endpoints:
             for seat in endpoint.seats:
                 while seat.conversation and seat.conversation.read():
                     pass
-            while hub.arrivals and (hub.arrivals[0].ended or endpoint.admit(hub.arrivals[0])):
-                if (channel := hub.arrivals.popleft()).ended:
-                    channel.close()
+            if hub.arrivals:
+                self._seat_arrivals(endpoint)
 
     def have_input(self) -> bool:
         return any(endpoint.hub.has_input(endpoint.reading) for endpoint in self.open)
@@ -81,6 +85,18 @@ class Endpoints:
         for fd in endpoint.hub.fds:
             self._site.poller.forget(fd)
         endpoint.hub.close()
+
+    def _seat_arrivals(self, endpoint: Endpoint) -> None:
+        arrivals, spares = endpoint.hub.arrivals, []
+        for channel in arrivals:
+            if channel.ended:
+                channel.close()
+            elif not endpoint.admit(channel):
+                if channel not in endpoint.spares:
+                    text = "a process is waiting as a spare, since all of its seats are taken"
+                    self._site.tell(endpoint.seats[0].executor, "info", text)
+                spares.append(channel)
+        arrivals[:] = endpoint.spares = spares
 
     def _listen_for_attach(self, component: Component) -> Endpoint:
         def admit(channel: Channel) -> bool:
@@ -93,10 +109,11 @@ class Endpoints:
         assert component.attach
         seats: list[Seat] = []
         directory, address = Path(self._site.topology.directory), component.attach.endpoint
-        if address.startswith("ipc://") and not address.startswith("ipc://@"):
+        if address.startswith("ipc://"):
             address = f"ipc://{directory / address.removeprefix('ipc://')}"
         keys = directory / component.attach.keys if component.attach.keys else None
         endpoint = self._listen(address, keys, component, seats, admit)
+        address = _EVERY_INTERFACE.sub(f"tcp://{socket.gethostname()}:", address)
         key_file = " and ANYBOLT_KEY_FILE" if keys else ""
         text = f"waiting for {component.name!r}: start it with ANYBOLT_ENDPOINT={address}{key_file}"
         self._site.log.write("info", text)
