@@ -110,7 +110,7 @@ class Crew:
     def enlarge(self) -> None:
         """Add the posts that the assignment needs."""
         for index in range(len(self.posts), self.assignment.workers):
-            restarts = Restarts(self.topology.settings().max_outage_secs)
+            restarts = Restarts(False, self.topology.settings().max_outage_secs)
             self.posts.append(Post(index, self._incarnations.get(index, -1) + 1, restarts))
         self._roster_version += 1
 
