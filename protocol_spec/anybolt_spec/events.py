@@ -4,6 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
+def _listed(**details: Any) -> str:
+    given = [f"{name} {value!r}" for name, value in details.items() if value is not None]
+    return f" ({', '.join(given)})" if given else ""
+
+
 @dataclass(slots=True)
 class Emit:
     """One row. `id` is a spout's id or, in the batch dialect, a serial."""
@@ -18,6 +23,15 @@ class Emit:
     task: int | None = None
     answered_with: list[int] | None = None
 
+    @property
+    def value(self) -> Any:
+        """The test program's streams have one field. A rejected row may have any number."""
+        return self.values[0] if len(self.values) == 1 else self.values
+
+    def __repr__(self) -> str:
+        details = _listed(id=self.id, task=self.direct, reject=self.reject, by=self.task)
+        return f"an emit of {self.values!r} on {self.stream!r}{details}"
+
 
 @dataclass(slots=True)
 class Verdict:
@@ -26,6 +40,9 @@ class Verdict:
     reason: str | None = None
     kind: str | None = None
     alone: bool | None = None
+
+    def __repr__(self) -> str:
+        return f"`{self.verb}` for {self.id!r}{_listed(reason=self.reason, kind=self.kind)}"
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from anybolt_bridge.guardian import Guardian
 from anybolt_spec.errors import CannotRun, Gone, Silent, Violation
-from anybolt_spec.events import Emit, Event, Log, Outgoing, State
+from anybolt_spec.events import Emit, Error, Event, Log, Outgoing, State
 from anybolt_spec.handshake import OWN_TASK, TARGET_TASKS, Offer, Setting, read_reply
 from anybolt_spec.ledger import Ledger
 from anybolt_spec.links import Endpoint, Link, StdioLink, ZmqLink
@@ -30,7 +30,13 @@ MOST_EVENTS = 100_000
 MOST_BYTES = 128 << 20
 START_UP_TIMEOUTS = 3
 # The first would hide faults of buffering. The others would choose for the client.
-_NOT_INHERITED = ("PYTHONUNBUFFERED", "ANYBOLT_DIALECT", "ANYBOLT_ENDPOINT", "ANYBOLT_KEY_FILE")
+_NOT_INHERITED = (
+    "PYTHONUNBUFFERED",
+    "ANYBOLT_DIALECT",
+    "ANYBOLT_ENDPOINT",
+    "ANYBOLT_KEY_FILE",
+    "ANYBOLT_STDIO",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +72,10 @@ class Host:
         self.ledger = Ledger(setting, None)
         self.cleanup = ExitStack()
         self.folder = Path(tempfile.mkdtemp(dir=bench.scratch, prefix=""))
-        self._has_replied = False
+        self.has_replied = False
         self._unread = bytearray()
         self._bytes_read = 0
+        self._heard = 0.0
         self._task_ids = cycle([TARGET_TASKS[:1], TARGET_TASKS[1:], [], TARGET_TASKS[2:]])
 
     def offer(self) -> Offer:
@@ -107,7 +114,7 @@ class Host:
 
     def _await_reply(self) -> None:
         def has_replied() -> bool:
-            return self._has_replied
+            return self.has_replied
 
         try:
             self.wait(has_replied, "an answer to the handshake", timeouts=START_UP_TIMEOUTS)
@@ -117,7 +124,7 @@ class Host:
                 raise Violation(rule, "a connection, and `hello`", failure.came) from None
             self.end_input()
             if isinstance(failure, Silent) and self.idle(self.bench.timeout, has_replied):
-                raise Violation("F4", failure.expected, "it, once the input ended") from None
+                raise Violation("F4", failure.expected, "none, until the input ended") from None
             raise
 
     def send(self, *messages: Outgoing) -> None:
@@ -161,21 +168,28 @@ class Host:
             if self.idle(seconds, holds):
                 return
         rule = rule or self.rule
-        if self._unread:
+        # Half a message is no fault in a client that is still writing.
+        if self._unread and (self.link.is_closed or time.monotonic() - self._heard > seconds / 2):
             raise Violation("F1", expected, f"an unfinished message: {raw(self._unread)}")
         if self.link.is_closed:
             raise Gone(rule, expected, self._how_it_ended())
-        if rule != "M4" and self._waits_for_task_ids(holds):
-            raise Violation("M4", expected, "it, but only after task ids that were not due")
-        raise Silent(rule, expected, f"nothing of the kind in {seconds:g} s")
+        if self._waits_for_task_ids(holds):
+            raise Violation("M4", expected, "no such answer, until the kit sent task ids")
+        raise Silent(rule, expected, f"no such answer in {seconds:g} s")
 
     def idle(self, seconds: float, holds: Callable[[], Any]) -> bool:
-        """Carry on the conversation until `holds`, or for that long, or until it ends."""
+        """Carry on the conversation until `holds`, or for that long, or until it ends.
+
+        It goes one message at a time, so what a case sees does not depend on how reads fall.
+        """
         deadline = time.monotonic() + seconds
         while not holds():
-            if self.link.is_closed or time.monotonic() > deadline:
+            if (message := self._take()) is not None:
+                self._read(message)
+            elif self.link.is_closed or time.monotonic() > deadline:
                 return False
-            self._read(self._exchange())
+            else:
+                self._gather()
         return True
 
     def exits(self) -> bool:
@@ -187,9 +201,11 @@ class Host:
 
     def expect_no_more_syncs(self) -> None:
         """A sync too many looks like the answer to a ping, so this ends the input instead."""
+        mark = len(self.events)
         self.end_input()
         try:
-            self.idle(self.bench.timeout, lambda: False)
+            # Some clients report the end of their input as an error, and then sync.
+            self.idle(self.bench.timeout, lambda: self.since(mark, Error))
         except Violation as violation:
             if violation.rule in ("S1", "D1"):
                 raise
@@ -199,17 +215,21 @@ class Host:
             raise CannotRun("the run was interrupted")
         return self.link.exchange()
 
-    def _read(self, data: bytes) -> None:
+    def _gather(self) -> None:
+        data = self._exchange()
         self._unread += data
+        if data:
+            self._heard = time.monotonic()
         self._bytes_read += len(data)
         if self._bytes_read > MOST_BYTES:
             raise CannotRun(f"the client flooded the kit with over {MOST_BYTES >> 20} MiB")
-        while data and (message := self._take()) is not None:
-            if not self._has_replied:
-                self._read_reply(message)
-                continue
-            for event in self.wire.decode(message):
-                self._handle(event)
+
+    def _read(self, message: dict[str, Any]) -> None:
+        if not self.has_replied:
+            self._read_reply(message)
+            return
+        for event in self.wire.decode(message):
+            self._handle(event)
 
     def _take(self) -> dict[str, Any] | None:
         try:
@@ -225,7 +245,7 @@ class Host:
     def _read_reply(self, message: dict[str, Any]) -> None:
         self.pid, self.accepted = read_reply(message, self.setting.offer)
         self.ledger = Ledger(self.setting, self.accepted)
-        self._has_replied = True
+        self.has_replied = True
         if self.accepted == "batch":
             self.wire = BatchWire(self.offer().max_frame_bytes)
 

@@ -66,8 +66,9 @@ class Link(ABC):
     def exchange(self) -> bytes:
         """Write what can be written, and return what comes within a moment."""
 
-    @abstractmethod
-    def end_input(self) -> None: ...
+    def end_input(self) -> None:
+        """End the stream after all that is queued."""
+        self._outbox.append(b"")
 
     @abstractmethod
     def _client_streams(self) -> tuple[int, int]: ...
@@ -112,6 +113,7 @@ class StdioLink(Link):
         self._client_stdin, self._stdin = self._pipe()
         self._stdout, self._client_stdout = self._pipe()
         os.set_blocking(self._stdin, False)
+        self.environment["ANYBOLT_STDIO"] = "1"
         self._writing = memoryview(b"")
 
     def _client_streams(self) -> tuple[int, int]:
@@ -121,15 +123,12 @@ class StdioLink(Link):
         super().launch(command, environment, by)
         self._client_stdout.close()
 
-    def end_input(self) -> None:
-        self._outbox.clear()
-        self._writing = memoryview(b"")
-        self._stdin.close()
-
     def exchange(self) -> bytes:
         has_exited = self.process.poll() is not None
         if not self._writing and self._outbox and self._stdin.is_open and self._all_was_read():
             self._writing = memoryview(self._outbox.popleft())
+            if not self._writing:
+                self._stdin.close()
         readers = [] if self.is_closed else [self._stdout]
         readers += [self._stderr] if self._stderr_is_open else []
         writers = [self._stdin] if self._writing else []
@@ -176,9 +175,6 @@ class ZmqLink(Link):
 
     def _client_streams(self) -> tuple[int, int]:
         return subprocess.DEVNULL, self._client_stderr
-
-    def end_input(self) -> None:
-        self._outbox.append(b"")
 
     def disconnect(self) -> None:
         self._socket.close(linger=0)

@@ -34,6 +34,7 @@ class Result(Struct):
     seconds: float = 0.0
     finding: Finding | None = None
     why_not_run: str | None = None
+    blocked_by: str | None = None
     known: bool = False
     rerun: str = ""
     transcript: list[Line] = []

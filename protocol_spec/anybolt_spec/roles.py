@@ -51,12 +51,18 @@ class Role(Host):
             raise Violation(rule or self.rule, expected, shown(came))
 
     def expect_values(self, emits: list[Emit], values: list[Any], rule: str | None = None) -> None:
-        """The test program's streams have one field."""
-        came = [emit.values[0] for emit in emits]
+        came = [emit.value for emit in emits]
         if len(came) == len(values) > 1:
             for number, pair in enumerate(zip(values, came), 1):
                 self.expect(same(*pair), f"{shown(pair[0])} as emit {number}", pair[1], rule)
         self.expect(same(values, came), f"emits of {shown(values)}", came, rule)
+
+    def advice(self) -> str:
+        """For a component that may only lack what its topology would tell it."""
+        options = (
+            "--output or --conf" if self.setting.role == "spout" else "--fields, --output or --conf"
+        )
+        return f" It may need {options}." if self.component else ""
 
     def work(self) -> None:
         """Check that an ordinary exchange goes through."""
@@ -144,11 +150,13 @@ class BoltHost(Role):
 
     def require_accepted(self, sample: Input, what: str) -> None:
         if not sample.is_acked:
-            raise CannotRun(f"the bolt does not accept {what}: {shown(sample.values)}")
+            raise CannotRun(
+                f"the bolt does not accept {what}: {shown(sample.values)}.{self.advice()}"
+            )
 
 
 class SpoutHost(Role):
-    _SPARE_TURNS = 10
+    _SPARE_TURNS = 3
 
     def begin(self, *steps: list[Any], finite: bool = False) -> None:
         """Start and activate the spout. The test program gets these steps."""
@@ -157,9 +165,9 @@ class SpoutHost(Role):
         self.start()
         self.turn(self.wire.command("activate"))
 
-    def turn(self, *commands: Outgoing) -> list[Emit]:
+    def turn(self, *commands: Outgoing, rule: str | None = None) -> list[Emit]:
         mark = len(self.events)
-        self.request(*commands)
+        self.request(*commands, rule=rule)
         return self.since(mark, Emit)
 
     def next(self, count: int = 1, task: int = OWN_TASK) -> list[Emit]:
@@ -180,8 +188,15 @@ class SpoutHost(Role):
 
     def settle(self, verb: str, emits: list[Emit]) -> list[Emit]:
         tracked = [self.verdict(verb, emit) for emit in emits if emit.id is not None]
-        return self.turn(*tracked)
+        return self.turn(*tracked, rule="S1")
 
     def work(self) -> None:
         self.turn(self.wire.command("activate"))
         self.next()
+
+
+def make_host(bench: Bench, variant: Variant, rule: str, role: str) -> Role:
+    host = (BoltHost if role == "bolt" else SpoutHost)(bench, variant, rule, role)
+    if variant.dialect == "batch":
+        host.offer()
+    return host

@@ -11,11 +11,12 @@ from threading import Event
 
 from anybolt_bridge.guardian import Guardian
 from anybolt_spec.cases import Case
-from anybolt_spec.errors import CannotRun, Violation
+from anybolt_spec.discovery import with_outputs
+from anybolt_spec.errors import CannotRun, Gone, Violation
 from anybolt_spec.host import Bench
 from anybolt_spec.plan import Job, applicable
 from anybolt_spec.results import Finding, Result
-from anybolt_spec.roles import BoltHost, SpoutHost
+from anybolt_spec.roles import make_host
 from anybolt_spec.rules import LIKELY_CAUSES, RULES
 from anybolt_spec.subject import Subject, Variant
 from anybolt_spec.text import printable
@@ -34,6 +35,7 @@ def run(
         with closing(Guardian(scratch)) as guardian, ThreadPoolExecutor(parallel) as pool:
             bench = Bench(subject, timeout, guardian, Path(scratch), Event())
             try:
+                bench = with_outputs(bench, jobs[0][0].role, jobs[0][1])
                 results = _run_all(bench, jobs, pool, on_progress)
             finally:
                 bench.interrupted.set()
@@ -62,8 +64,9 @@ def _run_all(
             if case in tried:
                 results[case, variant] = tried[case]
             elif blocker:
-                results[case, variant] = _result(case, variant)
-                results[case, variant].why_not_run = f"{blocker.name} has to pass first"
+                result = results[case, variant] = _result(case, variant)
+                result.blocked_by = blocker.name
+                result.why_not_run = f"{blocker.name} has to pass first"
             else:
                 pending[pool.submit(_run_case, bench, case, variant)] = case, variant
                 continue
@@ -90,8 +93,8 @@ def _result(case: Case, variant: Variant) -> Result:
 
 def _run_case(bench: Bench, case: Case, variant: Variant) -> Result:
     result, started = _result(case, variant), time.monotonic()
-    host = (BoltHost if case.role == "bolt" else SpoutHost)(bench, variant, case.rule, case.role)
-    if variant.dialect == "batch" or "offer" in case.needs:
+    host = make_host(bench, variant, case.rule, case.role)
+    if "offer" in case.needs:
         host.offer()
     with host.cleanup:
         try:
@@ -100,6 +103,8 @@ def _run_case(bench: Bench, case: Case, variant: Variant) -> Result:
         except Violation as violation:
             rule = RULES[violation.rule]
             cause = violation.cause or LIKELY_CAUSES[rule.name]
+            if isinstance(violation, Gone):
+                cause = f"{cause} Its last words are in the transcript.{host.advice()}"
             expected, came = printable(violation.expected), printable(violation.came)
             result.status = "fail" if rule.is_must else "warn"
             result.finding = Finding(rule.name, rule.text, expected, came, cause)

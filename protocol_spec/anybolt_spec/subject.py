@@ -23,6 +23,7 @@ Feature = Literal[
     "nan",
     "offer",
     "state",
+    "state-keys",
     "surrogates",
     "task-ids",
     "unencodable",
@@ -43,7 +44,7 @@ def make_manifest(settings: Mapping[str, Any], origin: str) -> Manifest:
         manifest = msgspec.convert(settings, Manifest)
     except msgspec.ValidationError as error:
         raise UsageError(f"{origin}: {error}") from None
-    for feature, foundation in [("state", "offer"), ("expiry", "state")]:
+    for feature, foundation in [("state", "offer"), ("expiry", "state"), ("state-keys", "state")]:
         if feature in manifest.features and foundation not in manifest.features:
             raise UsageError(f"{origin}: the feature `{feature}` needs `{foundation}` too")
     return manifest

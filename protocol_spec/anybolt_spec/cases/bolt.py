@@ -25,7 +25,7 @@ def settles(host: BoltHost) -> None:
     except Silent as silence:
         host.ping()
         if sample.verdict:
-            raise Violation("F4", silence.expected, "it, but only after more input") from None
+            raise Violation("F4", silence.expected, "none, until more input came") from None
         raise
     host.ping()
     host.require_accepted(sample, "the tuple" if host.component else "the action `echo`")
@@ -65,12 +65,22 @@ def anchors(host: BoltHost) -> None:
         host.expect(id in emit.anchors or is_root, f"an anchor to {id!r}", emit.anchors)
 
 
-@bolt_case("bolt/heartbeat-is-not-data", "B2", "Keeps heartbeats from user code", "program")
+@bolt_case(
+    "bolt/heartbeat-is-not-data", "B2", "Keeps heartbeats from user code", "program", gate=True
+)
 def heartbeat_is_not_data(host: BoltHost) -> None:
     host.start()
     host.ping()
-    host.do("echo", "after")
-    host.expect_values(host.since(0, Emit), ["after"])
+    _expect_not_data(host, "__heartbeat")
+
+
+def _expect_not_data(host: BoltHost, stream: str) -> None:
+    # An echo comes after whatever user code did before it, even in a client that syncs early.
+    (echo,) = host.tuples(["echo", "after"])
+    host.send(echo)
+    host.await_verdicts(echo.inputs)
+    seen = [emit for emit in host.since(0, Emit) if emit.values != ["after"]]
+    host.expect(not seen, f"no sign that user code saw `{stream}`", seen)
 
 
 @bolt_case("bolt/tick", "B6", "Goes on after a tick")
@@ -85,8 +95,7 @@ def tick(host: BoltHost) -> None:
 def tick_is_not_data(host: BoltHost) -> None:
     host.start()
     host.ping(host.wire.signal("tick"), rule="B6")
-    host.do("echo", "after")
-    host.expect_values(host.since(0, Emit), ["after"])
+    _expect_not_data(host, "__tick")
 
 
 @bolt_case("bolt/exception", "B9", "Does not ack when user code raises", "program")

@@ -1,6 +1,6 @@
 from anybolt_spec.cases.registry import bolt_case, both_cases, spout_case
 from anybolt_spec.errors import Violation
-from anybolt_spec.events import Outgoing
+from anybolt_spec.events import Emit, Outgoing
 from anybolt_spec.handshake import OWN_TASK
 from anybolt_spec.roles import BoltHost, Role, SpoutHost
 from anybolt_spec.wire.classic import JsonWire
@@ -8,8 +8,8 @@ from anybolt_spec.wire.classic import JsonWire
 MEBIBYTE = 1 << 20
 _WIDE = "é€😀"
 _UNKNOWN = {"x-unknown": {"command": "sync", "id": [1]}}
-# The second is more than any library buffers, so it cannot hide until the process ends.
-_PRINTED = ["hello", "x" * 70_000]
+# More than a language's usual buffer holds, so it cannot hide until the process ends.
+_PRINTED = ["hello", *["a long line. " * 260] * 6]
 
 
 def _single_bytes(data: bytes) -> list[bytes]:
@@ -43,11 +43,8 @@ def many_for_bolt(host: BoltHost) -> None:
 @spout_case("framing/many-in-one-read-spout", "F2", "Reads many messages at once", gate=True)
 def many_for_spout(host: SpoutHost) -> None:
     host.start()
-    names = ["activate", "deactivate"]
-    for name in names:
-        host.request(host.wire.command(name), rule="S1")
     with host.blaming("F2"):
-        host.turn(*[host.wire.command(name) for name in names * 5])
+        host.turn(*[host.wire.command(name) for name in ["activate", "deactivate"] * 5])
 
 
 def _wide_tuple(host: BoltHost, number: int) -> None:
@@ -158,4 +155,6 @@ def print_in_bolt(host: BoltHost) -> None:
 @spout_case("framing/print-spout", "F1", "Survives a `print` in user code", "program")
 def print_in_spout(host: SpoutHost) -> None:
     host.begin(*[["print", text, None] for text in _PRINTED], ["emit", "after", None])
-    host.expect_values(host.pull(1), ["after"])
+    for _ in range(len(_PRINTED) + 1):
+        host.next()
+    host.expect_values(host.since(0, Emit), ["after"], "M5")

@@ -42,11 +42,13 @@ def field_names(host: BoltHost) -> None:
 @bolt_case("handshake/other-names", "H3", "Takes any text as a component or stream name", "program")
 def other_names(host: BoltHost) -> None:
     host.setting.name = "the 1st-bolt"
-    host.setting.inputs = {name: {name: ["do", "value"]} for name in _ODD_NAMES}
-    host.setting.outputs = {name: ["value"] for name in ["default", *_ODD_NAMES]}
+    host.setting.inputs |= {name: {name: ["do", "value"]} for name in _ODD_NAMES}
+    host.setting.outputs = {name: ["value"] for name in ["default", "other", *_ODD_NAMES]}
     with host.blaming("H3"):
         host.start()
     host.ping()
+    plain = host.do("stream", "other").emits
+    host.expect([emit.stream for emit in plain] == ["other"], "an emit on 'other'", plain, "M5")
     for name in _ODD_NAMES:
         host.setting.inputs = {name: {name: ["do", "value"]}}
         host.expect_values(host.do("describe").emits, [[name, name, SOURCE_TASK]])

@@ -58,15 +58,16 @@ def interleaved(host: BoltHost) -> None:
     # All five are written before the first emit is read, so they come before its task ids.
     outcome = host.feed(host.tuples(*rows))
     if host.component is None:
-        host.expect_values(outcome.emits, list(range(5)))
+        came = [emit.value for emit in outcome.emits if type(emit.value) is int]
+        host.expect(came == sorted(came), "the tuples to be processed in order", came)
 
 
 def _expect_task_ids(host: Role, emits: list[Emit], count: int) -> None:
-    questions = [emit for emit in emits if emit.stream == "default"]
+    questions = [emit for emit in emits if not isinstance(emit.value, list)]
     host.expect_values(questions, list(range(count)))
     answers = [emit.answered_with for emit in questions]
     host.expect(None not in answers, "emits that ask for task ids", questions, "M5")
-    host.expect_values([emit for emit in emits if emit.stream == "other"], answers)
+    host.expect_values([emit for emit in emits if isinstance(emit.value, list)], answers)
 
 
 @bolt_case("messages/task-ids-bolt", "M3", "Gives each emit its own task ids", "program task-ids")

@@ -17,7 +17,7 @@ class Case:
     """`needs` are traits that the client must have. With `offer` among them, an offer is made.
 
     A `gate` is so basic that nothing after it can be judged, for its role, unless it passes.
-    `since` is the first case set that has the case.
+    `since` is the first case set that has the case. Gates run with every set, so add none.
     """
 
     name: str

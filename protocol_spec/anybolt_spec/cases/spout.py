@@ -23,7 +23,7 @@ def answers(host: SpoutHost) -> None:
     host.next()
 
 
-@spout_case("spout/every-command", "S1", "Answers each kind of command with one sync")
+@spout_case("spout/every-command", "S1", "Answers each kind of command with one sync", gate=True)
 def every_command(host: SpoutHost) -> None:
     host.begin(*steps(2))
     emits = host.pull(2)
@@ -38,8 +38,10 @@ def every_command(host: SpoutHost) -> None:
 @spout_case("spout/emits-then-sync", "S1", "Sends the sync after the emits", "program")
 def emits_then_sync(host: SpoutHost) -> None:
     host.begin(*steps(3))
-    for number in range(3):
-        host.expect_values(host.next()[:1], [number])
+    for turn in range(1, 4):
+        host.next()
+        emits = host.since(0, Emit)
+        host.expect(len(emits) >= turn, f"the emit of step {turn} before its sync", emits)
 
 
 @spout_case("spout/long-run", "S1", "Answers commands that are sent without waiting")
@@ -76,9 +78,9 @@ def default_ack(host: SpoutHost) -> None:
 
 @spout_case("spout/tracking", "M5", "Tracks the tuples that have an id, and no others", "program")
 def tracking(host: SpoutHost) -> None:
-    host.begin(*[["emit", id, id] for id in [None, *_IDS]])
+    host.begin(*[["emit", "value", id] for id in [None, *_IDS]])
     emits = host.pull(1 + len(_IDS))
-    host.expect_values(emits, [None, *_IDS])
+    host.expect_values(emits, ["value"] * (1 + len(_IDS)))
     for emit, id in zip(emits, [None, *_IDS]):
         if id is None:
             host.expect(emit.id is None, "an emit with no id", emit)
@@ -107,7 +109,7 @@ def ack(host: SpoutHost) -> None:
 def replay(host: SpoutHost) -> None:
     replayed = _hear(host, "fail")[0]
     host.settle("ack", [replayed])
-    came = [emit.values[0] for emit in host.pull(1)]
+    came = [emit.value for emit in host.pull(1)]
     host.expect(same([["ack", _IDS[-1]]], came), "the ack of the replayed tuple", came)
 
 

@@ -6,6 +6,7 @@ from anybolt_spec.events import Event, State
 from anybolt_spec.roles import BoltHost, Outcome, same
 
 _NEEDS = "program offer state"
+_ANY_KEYS = f"{_NEEDS} state-keys"
 _HOUR = 3600
 
 
@@ -48,17 +49,26 @@ def in_order(host: BoltHost) -> None:
     _expect_store(host, outcome, [("a", 3)])
 
 
-@bolt_case("state/keys", "X5", "Keeps keys of different types apart", _NEEDS)
-def keys(host: BoltHost) -> None:
-    host.start()
-    keys = ["1", 1, 1.5, None, "null", "", "é\n", "__proto__", ["a", 1], ["a", ["b"]]]
-    pairs = [(key, number) for number, key in enumerate(keys)]
-    outcome = host.acked(host.feed(host.tuples(*[["put", list(pair)] for pair in pairs])))
-    _expect_store(host, outcome, pairs)
-    _expect_reads(host, pairs)
+def _keep_apart(host: BoltHost, keys: list[Any]) -> None:
+    """Restore a value for each key, read them all, and then set them all."""
+    host.start([State(keys, list(range(len(keys))))])
+    _expect_reads(host, [(key, number) for number, key in enumerate(keys)])
+    pairs = [(key, f"new {number}") for number, key in enumerate(keys)]
+    host.acked(host.feed(host.tuples(*[["put", list(pair)] for pair in pairs])))
+    _expect_store(host, host.do("echo"), pairs)
 
 
-@bolt_case("state/equal-keys", "X5", "Sends equal keys as equal bytes", _NEEDS)
+@bolt_case("state/text-keys", "X5", "Takes any text as a key", _NEEDS)
+def text_keys(host: BoltHost) -> None:
+    _keep_apart(host, ["", "1", "null", "é\t", "__proto__", '"]$(x)', "*"])
+
+
+@bolt_case("state/other-keys", "X5", "Keeps keys of different types apart", _ANY_KEYS)
+def other_keys(host: BoltHost) -> None:
+    _keep_apart(host, ["1", 1, 1.5, None, "null", ["a", 1], ["a", ["b"]]])
+
+
+@bolt_case("state/equal-keys", "X5", "Sends equal keys as equal bytes", _ANY_KEYS)
 def equal_keys(host: BoltHost) -> None:
     host.start()
     host.do("put", [1, "first"])
@@ -91,10 +101,9 @@ def failed_call(host: BoltHost) -> None:
 
 @bolt_case("state/restore", "X5", "Applies restored state in order", _NEEDS)
 def restore(host: BoltHost) -> None:
-    first = State(["a", "b", "c", ["k", 1], 7], [1, 2, 3, {"x": [4]}, "seven"])
+    first = State(["a", "b", "c"], [1, 2, {"x": [3]}])
     host.start([first, State(["a", "d", "d"], [5, 6, 7], deleted=["b"])])
-    _expect_reads(host, [("a", 5), ("b", None), ("c", 3), ("d", 7)])
-    _expect_reads(host, [(["k", 1], {"x": [4]}), (7, "seven"), ("7", None)])
+    _expect_reads(host, [("a", 5), ("b", None), ("c", {"x": [3]}), ("d", 7)])
 
 
 @bolt_case("state/before-set-up", "X5", "Restores state before user code is set up", _NEEDS)

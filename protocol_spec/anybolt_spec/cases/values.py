@@ -46,7 +46,7 @@ bolt_case(
     "V3",
     "Passes on an extension that it does not know",
     "program extension-types binary",
-)(partial(_round_trip, [ExtType(99, b""), ExtType(16, b"\x01\x02\x03"), [ExtType(127, bytes(16))]]))
+)(partial(_round_trip, [ExtType(99, b""), ExtType(16, b"\x01\x02\x03"), [ExtType(111, bytes(16))]]))
 
 
 @bolt_case("values/raw-utf8", "V1", "Reads text that is not escaped, as Storm's", "program json")

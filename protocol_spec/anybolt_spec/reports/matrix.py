@@ -37,11 +37,13 @@ def _page(reports: Sequence[Report]) -> Iterator[str]:
     yield '<meta name="viewport" content="width=device-width"><title>anybolt conformance</title>'
     yield f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>"
     yield f"<h1>anybolt conformance</h1><p>Case set {case_sets}. {_KEY}</p>"
+    yield '<p><label><input type="checkbox"> Hide the cases that every client passes</label></p>'
     yield '<table><thead><tr><th rowspan="2" colspan="2">Case and rule</th>'
     for report in reports:
         span = sum(owner is report for owner, _ in columns)
-        about = escape(f"profile {report.profile}: {report.tally()}")
-        yield f'<th colspan="{span}">{escape(report.client)}<small>{about}</small></th>'
+        about = (f"profile {report.profile}", report.tally())
+        lines = "".join(f"<small>{escape(line)}</small>" for line in about)
+        yield f'<th colspan="{span}">{escape(report.client)}{lines}</th>'
     yield "</tr><tr>"
     for _, results in columns:
         yield f'<th scope="col"><small>{escape(next(iter(results.values())).variant)}</small></th>'

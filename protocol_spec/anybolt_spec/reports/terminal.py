@@ -23,16 +23,18 @@ def show(report: Report, console: Console, verbose: bool = False) -> None:
     width = max(len(result.case) for result in report.results)
     for variant, results in groupby(report.results, lambda result: result.variant):
         say((f"{report.client}: {variant}", "bold"))
+        blocked: Counter[str] = Counter()
         for result in results:
-            say("  ", label(result), f"{result.case:{width}}  {result.rule}  {result.title}")
+            if result.blocked_by:
+                blocked[result.blocked_by] += 1
+            else:
+                say("  ", label(result), f"{result.case:{width}}  {result.rule}  {result.title}")
+        for gate, count in blocked.items():
+            say("  ", ("not run ", "bold red"), f"{count} more, until {gate} passes")
         say()
 
-    blocked: Counter[str] = Counter()
     for result in report.results:
-        if result.label in ("pass", "known") and not verbose:
-            continue
-        if result.why_not_run and not result.transcript:
-            blocked[f"{result.variant}: {result.why_not_run}"] += 1
+        if result.blocked_by or (result.label in ("pass", "known") and not verbose):
             continue
         say(label(result), (f"{result.case} ({result.variant})", "bold"))
         for heading, text in result.explanation():
@@ -43,8 +45,6 @@ def show(report: Report, console: Console, verbose: bool = False) -> None:
         for line in lines:
             say("  ", (transcript_line(line), "" if line.speaker == "client" else "dim"))
         say()
-    for reason, count in blocked.items():
-        say((f"{count} not run", "bold red"), f" on {reason}")
     summary = f"{report.client}: {report.tally()}"
     about = f" (case set {report.case_set}, profile {report.profile})"
     say((summary, "bold green" if report.is_ok else "bold red"), about)

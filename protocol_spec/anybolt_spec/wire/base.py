@@ -1,12 +1,13 @@
 """What every dialect can do, and the checks that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from anybolt_bridge.values import ExtType
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.values import MAX_DEPTH, ExtType, check_depth
 from anybolt_spec.errors import Violation
 from anybolt_spec.events import Emit, Event, Outgoing, State
 from anybolt_spec.text import shown
@@ -74,7 +75,17 @@ def given(value: Any) -> Any:
 def as_map(message: Any) -> dict[str, Any]:
     if not isinstance(message, dict):
         raise Violation("F1", "a message, which is a map", shown(message))
+    check_nesting(message.values(), -1)
     return message
+
+
+def check_nesting(values: Iterable[Any], depth: int = 0) -> None:
+    try:
+        check_depth(values, depth)
+    except BadValueError:
+        raise Violation(
+            "F1", f"values that nest at most {MAX_DEPTH} deep", "a deeper one"
+        ) from None
 
 
 def checked_state(state: State) -> State:

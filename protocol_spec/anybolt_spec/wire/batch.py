@@ -15,7 +15,17 @@ from anybolt_spec import events
 from anybolt_spec.errors import Violation
 from anybolt_spec.events import Event, Input, Outgoing
 from anybolt_spec.text import raw, shown
-from anybolt_spec.wire.base import Kind, Level, Positive, Wire, as_map, checked_state, given, shaped
+from anybolt_spec.wire.base import (
+    Kind,
+    Level,
+    Positive,
+    Wire,
+    as_map,
+    check_nesting,
+    checked_state,
+    given,
+    shaped,
+)
 
 
 class _Frame(Struct, tag_field="type", tag=lambda name: name[1:].lower()):
@@ -104,7 +114,7 @@ class BatchWire(Wire):
             return None
         size = int.from_bytes(unread[:4])
         if size > MAX_FRAME_BYTES:
-            raise Violation("F1", "the 4-byte length of a frame", raw(unread[:300]))
+            raise Violation("F1", "the 4-byte length of a frame", raw(unread[:120]))
         if size > self._limit:
             raise Violation("D9", f"frames of at most {self._limit:,} bytes", f"one of {size:,}")
         if len(unread) < 4 + size:
@@ -163,7 +173,8 @@ class BatchWire(Wire):
         return [frame]
 
     def signal(self, name: str) -> Outgoing:
-        return _request(name, seconds=1) if name == "tick" else _request(name)
+        keys: dict[str, Any] = {"tick": {"seconds": 1}, "cleanup": {"finished": True}}
+        return _request(name, **keys.get(name, {}))
 
     def command(self, name: str) -> Outgoing:
         return _request(name)
@@ -194,8 +205,9 @@ def _request(name: str, **keys: Any) -> Outgoing:
 def _column(data: bytes) -> list[Any]:
     with suppress(BadValueError):
         if isinstance(column := unpack(data), list):
+            check_nesting(column)
             return column
-    raise Violation("M1", "a column that holds one msgpack array", shown(data))
+    raise Violation("D2", "a column that holds one msgpack array", shown(data))
 
 
 def _u32s(data: bytes | UnsetType) -> list[int] | None:

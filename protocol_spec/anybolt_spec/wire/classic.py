@@ -134,7 +134,8 @@ class ClassicWire(Wire):
 
     def signal(self, name: str) -> Outgoing:
         if name != "heartbeat":
-            return self._tuple([1] if name == "tick" else [], "__system", f"__{name}", SYSTEM_TASK)
+            values: dict[str, list[Any]] = {"tick": [1], "flush": [], "cleanup": [True]}
+            return self._tuple(values[name], "__system", f"__{name}", SYSTEM_TASK)
         heartbeat = self._tuple([], None, "__heartbeat", SYSTEM_TASK)
         heartbeat.request = name
         return heartbeat
@@ -160,7 +161,7 @@ class ClassicWire(Wire):
 
 def _check_length(unread: bytearray) -> None:
     if len(unread) > MAX_FRAME_BYTES:
-        raise Violation("F1", "a message of at most 64 MiB", raw(unread[:300]))
+        raise Violation("F1", "a message of at most 64 MiB", raw(unread[:120]))
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -183,7 +184,7 @@ class JsonWire(ClassicWire):
     def take(self, unread: bytearray) -> tuple[dict[str, Any], str] | None:
         expected = "a JSON object, a line feed and the line `end`"
         if bytes(unread[:64]).lstrip()[:1] not in (b"", b"{"):
-            raise Violation("F1", expected, raw(unread[:300]))
+            raise Violation("F1", expected, raw(unread[:120]))
         end = unread.find(JSON_END, self._searched)
         if end < 0:
             if unread.find(b"\nend\r", self._searched) >= 0:
@@ -218,7 +219,7 @@ class MsgpackWire(ClassicWire):
 
     def take(self, unread: bytearray) -> tuple[dict[str, Any], str] | None:
         if unread and unread[0] >> 4 != 0x8 and unread[0] not in (0xDE, 0xDF):
-            raise Violation("F1", "a msgpack map", raw(unread[:300]))
+            raise Violation("F1", "a msgpack map", raw(unread[:120]))
         self._scanner.feed(unread[self._fed :])
         self._fed = len(unread)
         try:
@@ -229,7 +230,7 @@ class MsgpackWire(ClassicWire):
             _check_length(unread)
             return None
         except (BadValueError, ValueError) as error:
-            raise Violation("F1", "a msgpack map", f"{raw(unread[:300])} ({error})") from None
+            raise Violation("F1", "a msgpack map", f"{raw(unread[:120])} ({error})") from None
         del unread[:size]
         self._taken += size
         self._fed -= size
