@@ -1,0 +1,393 @@
+"""A whole client and test program that shares no code with ours. Its argument is a fault to have.
+
+A fault's name starts with the one rule that it breaks. With `none`, it passes every case.
+"""
+
+import copy
+import json
+import os
+import struct
+import sys
+import time
+from collections import deque, namedtuple
+
+FAULT = sys.argv[1]
+ROLE = os.environ.get("ANYBOLT_TEST_ROLE", "bolt")
+SIGNALS = {"__heartbeat", "__tick", "__flush", "__cleanup"}
+
+
+class Stdio:
+    def __init__(self):
+        self.output = os.fdopen(os.dup(1), "wb")
+        if FAULT != "F1":
+            sys.stdout = sys.stderr
+
+    def read(self):
+        return os.read(0, 1 << 20)
+
+    def write(self, data, urgent):
+        self.output.write(data)
+        if FAULT != "F4-always" and (urgent or FAULT != "F4"):
+            self.output.flush()
+
+
+class ZeroMq:
+    def __init__(self, endpoint):
+        import zmq
+
+        self.zmq = zmq
+        self.socket = zmq.Context().socket(zmq.DEALER)
+        self.socket.linger = 0
+        self.socket.sndhwm = 2
+        if key_file := os.environ.get("ANYBOLT_KEY_FILE"):
+            with open(key_file) as file:
+                keys = {name: key.encode() for name, key in json.load(file).items()}
+            self.socket.curve_publickey = keys["public"]
+            self.socket.curve_secretkey = keys["secret"]
+            self.socket.curve_serverkey = keys["server"]
+        elif endpoint.startswith("tcp") and FAULT != "Z4":
+            sys.exit("no keys")
+        self.monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        self.socket.connect(endpoint)
+        for _ in range({"Z1": 2, "Z1-never": 0}.get(FAULT, 1)):
+            self.socket.send(b"hello")
+
+    def read(self):
+        watched = [self.socket] if FAULT == "Z3" else [self.socket, self.monitor]
+        ready = self.zmq.select(watched, [], [])[0]
+        return self.socket.recv() if self.socket in ready else b""
+
+    def write(self, data, urgent):
+        if FAULT != "Z2" or len(data) < 1000 or self.socket.poll(0, self.zmq.POLLOUT):
+            self.socket.send(data)
+
+
+class Wire:
+    def __init__(self):
+        endpoint = os.environ.get("ANYBOLT_ENDPOINT")
+        self.link = ZeroMq(endpoint) if endpoint else Stdio()
+        self.dialect = os.environ.get("ANYBOLT_DIALECT", "json")
+        self.limit = 1 << 26
+        self.unread = b""
+        self.waiting = deque()
+
+    def pack(self, value):
+        import msgpack
+
+        return msgpack.packb(value)
+
+    def unpack(self, data):
+        import msgpack
+
+        hook = (lambda code, data: None) if FAULT == "V3" else msgpack.ExtType
+        return msgpack.unpackb(data, ext_hook=hook)
+
+    def send(self, name, **keys):
+        if self.dialect == "batch":
+            data = self.pack({"type": name, **keys})
+            if len(data) > self.limit and FAULT != "D9":
+                raise ValueError("too long")
+            data = len(data).to_bytes(4) + data
+        else:
+            keys |= {"command": name} if name else {}
+            data = json.dumps(keys, allow_nan=FAULT == "F1-nan").encode() + b"\nend\n"
+        self.link.write(data, name in (None, "sync"))
+
+    def cut(self):
+        if self.dialect == "json":
+            text, end, rest = self.unread.partition(b"\nend\n")
+            if end:
+                self.unread = b"" if FAULT == "F2-many" else rest
+                return json.loads(text)
+        elif len(self.unread) >= (end := 4 + int.from_bytes(self.unread[:4])):
+            data, self.unread = self.unread[4:end], self.unread[end:]
+            return self.unpack(data)
+        return None
+
+    def receive(self):
+        while (message := self.cut()) is None:
+            data = self.link.read()
+            while not data and FAULT == "F5":
+                time.sleep(1)
+            if not data or (FAULT == "F3" and len(self.unread) > 1 << 19):
+                sys.exit()
+            if FAULT == "F2-character":
+                data = data.decode(errors="replace").encode()
+            if FAULT == "V1-latin":
+                data = data.decode("latin-1").encode()
+            self.unread += data
+            if FAULT == "F2" and not data.endswith(b"\nend\n"):
+                sys.exit("half a message")
+        if FAULT == "F6" and "x-unknown" in message:
+            sys.exit("an unknown key")
+        return message
+
+    def task_ids(self):
+        while True:
+            message = self.receive()
+            if isinstance(message, list) or message.get("type") == "task_ids":
+                return message if isinstance(message, list) else message["tasks"]
+            if FAULT != "M3":
+                self.waiting.append(message)
+
+
+class Task:
+    def __init__(self, id):
+        self.id = id
+        self.count = 0
+        self.held = []
+        self.steps = deque(conf.get("test.steps", []))
+        self.state = {}
+        self.said_done = False
+
+    def emit(self, value, stream="default", anchors=(), id=None, to=None, ask=False, **extra):
+        ask = ask or (FAULT == "M3" and to is None)
+        stream = {"M2": "undeclared", "M5": "default"}.get(FAULT, stream)
+        value = value.strip() if FAULT == "V1" and isinstance(value, str) else value
+        anchors = () if FAULT == "B8" else anchors
+        extra |= {"stream": None if FAULT == "M1" else stream, "need_task_ids": ask}
+        if not is_batch:
+            extra |= {} if id is None else {"id": id}
+            extra |= {} if to is None else {"task": to}
+            wire.send("emit", tuple=[value], anchors=list(anchors), **extra)
+        else:
+            if anchors:
+                parents = struct.pack(f"<{len(anchors)}I", *[each - 1 for each in anchors])
+                extra |= {"base": 1, "parents": parents, "sizes": struct.pack("<I", len(anchors))}
+            if id is not None:
+                tracked.append((self, id))
+                extra["first"] = 1 if FAULT == "D6" else len(tracked)
+            extra |= {} if to is None else {"direct": struct.pack("<I", to)}
+            column = wire.pack([value] * (2 if FAULT == "D2" else 1))
+            if FAULT == "D4" and stream == "other":
+                del extra["base"], extra["parents"], extra["sizes"]
+                later.append(lambda: wire.send("emit", task=3, count=1, columns=[column], **extra))
+            else:
+                wire.send("emit", task=self.id, count=1, columns=[column], **extra)
+        return wire.task_ids() if ask or (FAULT == "M4" and to) else None
+
+    def note(self, name, **keys):
+        wire.send(name, **keys, **({"task": self.id} if is_batch else {}))
+
+    def settle(self, verb, id, **why):
+        why = why if FAULT == "N1" or (accepted and FAULT != "X7") else {}
+        if FAULT == "D8":
+            later.append(lambda: wire.send(verb, ranges=[id, id + 1], **why))
+        elif is_batch:
+            wire.send(verb, ranges=[id, id + 1], **why)
+        else:
+            wire.send(verb, id=int(id) if FAULT == "B5" else id, **why)
+
+    def save(self, before):
+        keys = [key for key in self.state if before.get(key, ()) != self.state[key]]
+        changes = {"keys": keys, "values": [self.state[key] for key in keys]}
+        changes["deleted"] = [key for key in before if key not in self.state]
+        if any(changes.values()):
+            self.note("state", **{k: wire.pack(v) if is_batch else v for k, v in changes.items()})
+
+    def restore(self, message):
+        keys, values, deleted = (
+            wire.unpack(message.get(part, b"\x90")) if is_batch else message[part]
+            for part in ("keys", "values", "deleted")
+        )
+        self.state |= dict(zip(keys, values))
+        for key in [] if FAULT == "X5" else deleted:
+            del self.state[key]
+
+    def process(self, id, origin, values):
+        if ROLE == "manual-bolt":
+            return self.hold(id, *values)
+        before, verdict, why = copy.deepcopy(self.state), "ack", {}
+        if FAULT in ("D3", "B5-early"):
+            self.settle("ack", id)
+        try:
+            if why := self.act(id, origin, *[*values, None, None][:2]):
+                verdict = "fail"
+        except Exception as error:
+            swallowed = (FAULT, isinstance(error, TypeError)) in (("V2", True), ("B9", False))
+            verdict, why = ("ack", {}) if swallowed else ("fail", {"reason": str(error)})
+            self.state = self.state if FAULT == "X4" else before
+        if FAULT != "X3":
+            self.save(before)
+        if FAULT != "B3":
+            self.settle(verdict, id, **why or {})
+        if FAULT == "B4" and verdict == "fail":
+            self.settle("ack", id)
+        if FAULT == "X3":
+            self.save(before)
+        return None
+
+    def act(self, id, origin, action, value):
+        """Do what the tuple says, and return the keys of a fail if it is to fail."""
+
+        def emit(item, stream="default", **options):
+            return self.emit(item, stream, [id], **options)
+
+        if action in ("put", "put-and-raise", "append") and not may_keep_state:
+            raise RuntimeError("no state")
+        match action:
+            case "echo" | "twice":
+                for _ in range(1 + (action == "twice")):
+                    emit(value)
+            case "describe":
+                emit(origin)
+            case "stream":
+                emit(value, value)
+            case "direct":
+                emit(value, "direct", to=value)
+            case "fail":
+                return {"reason": value}
+            case "fail-as":
+                return {"kind": value}
+            case "raise":
+                raise RuntimeError(value)
+            case "print":
+                print(value, flush=True)
+            case "log":
+                self.note("log", msg=value, level=3)
+            case "task-ids":
+                emit(emit(value, ask=True), "other")
+            case "unencodable" | "nan":
+                emit(float("nan") if action == "nan" else {1})
+            case "pad":
+                emit("x" * value)
+            case "count":
+                counter = tasks[3] if FAULT == "N3" else self
+                counter.count += 1
+                emit([self.id, counter.count])
+            case "slow":
+                time.sleep(0 if os.path.exists(value) else 0.1)
+            case "get" | "boot":
+                emit(self.state.get(value if action == "get" else "boot"))
+            case "delete":
+                del self.state[value]
+            case "append":
+                self.state[value[0]].append(value[1])
+            case "put" | "put-and-raise":
+                self.state[value[0]] = value[1]
+                if action != "put":
+                    raise RuntimeError("after the change")
+            case _ if action != "ack":
+                emit(origin[1])
+        return None
+
+    def hold(self, id, action, value):
+        self.held += [id] if id else []
+        if action == "extend":
+            self.settle("extend", id)
+        if action == "join":
+            self.emit(value, anchors=self.held)
+        while self.held and action in ("join", "drop"):
+            self.settle("ack" if action == "join" else "fail", self.held.pop())
+
+    def signal(self, name):
+        if name == "tick" and FAULT == "B6":
+            sys.exit("a tick")
+        if (FAULT, name) in (("B7", "tick"), ("B2-data", "heartbeat")):
+            self.emit(f"__{name}")
+        if name == "flush" and ROLE == "manual-bolt":
+            self.hold(None, "join", "flush")
+        if name == "cleanup" and ROLE == "bolt":
+            later.append(lambda: self.emit("cleanup")) if FAULT == "X2" else self.emit("cleanup")
+
+    def next(self):
+        match self.steps.popleft() if self.steps else None:
+            case ["emit", value, id] if FAULT == "S1-early":
+                later.append(lambda: self.emit(value, id=id))
+            case ["emit", value, id]:
+                self.emit(value, id=id)
+            case ["direct", task, _]:
+                self.emit(task, "direct", to=task)
+            case ["print", text, _]:
+                print(text, flush=True)
+            case ["task-ids", value, _]:
+                self.emit(self.emit(value, ask=True), "other")
+            case ["reject", value, id]:
+                self.emit(value, id=id, reject="rejected")
+            case None if accepted and conf["test.finite"]:
+                if not (self.said_done and FAULT == "X1"):
+                    self.note("done")
+                self.said_done = True
+            case None if FAULT == "S3":
+                time.sleep(1.05)
+
+    def hear(self, verb, id):
+        id = str(id) if FAULT == "S2" else id
+        if ROLE == "spout":
+            self.steps.append(["emit", [verb, id], id if verb == "fail" else None])
+
+
+def sync():
+    wire.send("sync", **({"count": 1} if is_batch else {}))
+    while later:
+        later.pop(0)()
+
+
+def take_tuple(message, task):
+    stream = message["stream"]
+    if stream not in SIGNALS:
+        task.process(message["id"], [message["comp"], stream, message["task"]], message["tuple"])
+        return
+    task.signal(stream[2:])
+    if stream == "__heartbeat" and FAULT == "B2":
+        task.settle("ack", message["id"])
+    if stream == "__heartbeat" and FAULT != "B1":
+        sync()
+
+
+def take_rows(frame, task):
+    columns = [wire.unpack(column) for column in frame["columns"]]
+    if FAULT != "D5" and any(len(column) != frame["count"] for column in columns):
+        sys.exit("a short column")
+    origin = [frame["comp"], frame["stream"], frame["source"]]
+    for row in range(frame["count"]):
+        task.process(frame["first"] + row, origin, [c[row] for c in columns if row < len(c)])
+
+
+def take_request(name, message, task):
+    if name == "tuples":
+        take_rows(message, task)
+    elif name == "next" or (name == "deactivate" and FAULT == "S4"):
+        for _ in range(message.get("count", 1) + (FAULT == "D7")):
+            task.next()
+    elif name in ("ack", "fail"):
+        owner, id = tracked[message["ranges"][0] - 1] if is_batch else (task, message["id"])
+        owner.hear(name, id)
+    else:
+        for each in tasks.values():
+            each.signal(name)
+    unanswered = {"S1": "ack", "N2": "start", "D1": "tick"}.get(FAULT)
+    for _ in range((name != unanswered) + (FAULT == "S1-twice" and name == "fail")):
+        sync()
+
+
+wire = Wire()
+handshake = wire.receive()
+conf, offer = handshake["conf"], handshake.get("anybolt")
+accepted = offer and next(name for name in offer["dialects"] if name in ("batch", "json"))
+is_batch = accepted == "batch"
+may_keep_state = bool(offer) and (offer["state"] or FAULT == "X6")
+if FAULT != "H2":
+    os.close(os.open(f"{handshake['pidDir']}/{os.getpid()}", os.O_CREAT))
+if FAULT == "H1":
+    wire.send("log", msg="starting")
+acceptance = {"anybolt": {"version": 1, "dialect": accepted}} if offer else {}
+wire.send(None, pid=os.getppid() if FAULT == "H1-parent" else os.getpid(), **acceptance)
+if FAULT == "H3":
+    for streams in handshake["context"]["source->stream->fields"].values():
+        for fields in streams.values():
+            namedtuple("Values", fields)
+if is_batch:
+    wire.dialect, wire.limit = "batch", offer["max_frame_bytes"]
+tasks = {id: Task(id) for id in (offer["tasks"] if is_batch else [3])}
+tracked, later = [], []
+
+while True:
+    message = wire.waiting.popleft() if wire.waiting else wire.receive()
+    task = tasks[message.get("task", 3) if is_batch else 3]
+    if "tuple" in message:
+        take_tuple(message, task)
+    elif (name := message.get("type") or message["command"]) == "state":
+        task.restore(message)
+    else:
+        take_request(name, message, task)

@@ -1,0 +1,132 @@
+"""Every rule has a case, and a client that breaks only that rule is caught on that rule."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from anybolt_spec.cases import CASE_SET, CASES
+from anybolt_spec.rules import LIKELY_CAUSES, RULES
+from conformance.kit import run_faulty
+
+# Each fault of faulty_client.py, the case that is to find it, and the dialect if it is not json.
+SEEN_AT_ONCE = """
+    F1 framing/print-bolt
+    F1-nan values/refuses-nan
+    F2 framing/byte-by-byte-spout
+    F2-character framing/split-character
+    F3 framing/large-tuple
+    F6 framing/unknown-keys-bolt
+    V1 values/text
+    V1-latin values/raw-utf8
+    V2 values/refuses-unencodable
+    V3 values/extension-types batch
+    H1 handshake/reply-bolt
+    H1-parent handshake/own-pid-spout
+    H2 handshake/pid-file-spout
+    H3 handshake/field-names
+    M1 messages/shapes-bolt
+    M2 messages/declared-streams
+    M5 messages/streams
+    B2 bolt/heartbeat
+    B2-data bolt/heartbeat-is-not-data
+    B4 bolt/fail
+    B5 bolt/ids
+    B5-early bolt/anchors
+    B6 bolt/tick
+    B7 bolt/tick-is-not-data
+    B8 bolt/anchors
+    B9 bolt/exception
+    S1-twice spout/every-command
+    S1-early spout/emits-then-sync
+    S2 spout/ack
+    S4 spout/deactivate
+    N1 extensions/no-offer-bolt
+    N3 batch/tasks-bolt batch
+    X1 extensions/done
+    X2 extensions/cleanup-bolt
+    X3 state/before-ack
+    X4 state/failed-call
+    X5 state/restore
+    X6 state/not-allowed
+    X7 extensions/fail-reason
+    D2 batch/anchor-sets batch
+    D3 batch/emit-then-ack batch
+    D4 batch/order batch
+    D5 batch/short-column batch
+    D6 batch/serials batch
+    D7 batch/count batch
+    D9 batch/row-too-large batch
+    Z1 zeromq/hello-spout
+    Z4 zeromq/no-keys-spout
+"""
+SEEN_BY_WAITING = """
+    F2-many framing/many-in-one-read-bolt
+    F4 framing/flush
+    F4-always handshake/reply-spout
+    F5 framing/end-of-input-spout
+    M3 messages/interleaved
+    M4 messages/direct-bolt
+    B1 bolt/heartbeat
+    B3 bolt/settles
+    S1 spout/every-command
+    S3 spout/idle
+    N2 extensions/start-spout
+    D1 batch/requests-bolt batch
+    D8 batch/slow batch
+    Z1-never zeromq/hello-spout
+    Z2 zeromq/high-water-mark
+    Z3 zeromq/disconnect-spout
+"""
+
+
+def rows(table):
+    return [line.split() for line in table.strip().splitlines()]
+
+
+def check_caught(fault, case, dialect="json", **options):
+    rule = RULES[fault[:2]]
+    transport = "zmq" if case.startswith("zeromq/") else "stdio"
+    results = run_faulty(fault, [case], dialect, transport, **options)
+    found = [(each.status, each.finding.rule) for each in results if each.finding]
+    assert found == [("fail" if rule.is_must else "warn", rule.name)], (fault, results)
+
+
+def test_every_rule_has_a_case_a_likely_cause_and_a_client_that_breaks_it():
+    faults = rows(SEEN_AT_ONCE) + rows(SEEN_BY_WAITING)
+    assert {case.rule for case in CASES.values()} == set(RULES)
+    assert set(LIKELY_CAUSES) == set(RULES)
+    assert {fault[:2] for fault, *_ in faults} == set(RULES)
+
+
+def test_every_must_in_the_spec_is_in_a_numbered_rule():
+    spec = (Path(__file__).parents[2] / "protocol_spec" / "SPEC.md").read_text()
+    for word in ("MUST", "SHOULD"):
+        assert spec.count(word) == sum(rule.text.count(word) for rule in RULES.values())
+
+
+@pytest.mark.parametrize("row", rows(SEEN_AT_ONCE), ids=lambda row: row[0])
+def test_a_fault_is_reported_under_its_own_rule(row):
+    check_caught(*row)
+
+
+def test_a_fault_that_shows_as_silence_is_reported_under_its_own_rule():
+    faults = rows(SEEN_BY_WAITING)
+    with ThreadPoolExecutor(len(faults)) as pool:
+        list(pool.map(lambda row: check_caught(*row, timeout=6), faults))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "transport", "cases"),
+    [("json", "stdio", []), ("batch", "stdio", []), ("json", "zmq", ["zeromq"])],
+)
+def test_with_no_fault_the_same_client_passes(dialect, transport, cases):
+    results = run_faulty("none", cases, dialect, transport)
+    assert [each for each in results if each.status != "pass"] == []
+
+
+def test_a_published_case_set_keeps_its_cases():
+    """CI jobs pin a set, and known-failures files hold its names. New cases go in a new set."""
+    for number in range(1, CASE_SET + 1):
+        listed = Path(__file__).with_name(f"case-set-{number}.txt").read_text().split()
+        assert sorted(name for name, case in CASES.items() if case.since <= number) == listed
