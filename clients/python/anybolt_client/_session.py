@@ -63,6 +63,7 @@ class Session:
             self.wire = MsgpackWire(codec, limit, bool(offer), task, msgpack_frames)
             self._accept(self.wire.translate(messages))
         else:
+            codec.decoders.clear()  # JSON brings no extensions
             self.wire = JsonWire(codec, limit, bool(offer), task)
 
         reply: dict[str, Any] = {"pid": os.getpid()}

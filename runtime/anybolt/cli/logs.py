@@ -48,12 +48,12 @@ def logs(
 
 
 def _show(lines: list["LogLine"]) -> None:
-    from anybolt.worker.log import _readable
+    from anybolt.worker.log import readable
 
     for line in lines:
         timestamp = time.strftime("%H:%M:%S", time.localtime(line.time))
         event = line.tags | {"event": line.text, "timestamp": timestamp}
-        typer.echo(_readable(None, line.level, event))
+        typer.echo(readable(None, line.level, event))
 
 
 def register(app: typer.Typer) -> None:

@@ -4,6 +4,7 @@ Every tuple belongs to one tree. A tuple with several anchors hangs from a joint
 that holds an edge in each parent's tree, and passes its verdict, or more time, up to them.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -77,6 +78,9 @@ class Acker(Generic[Roots]):
                     updates.append((owner.refs[owner.parents(rows)], failure.shared()))
                 else:
                     self.verdicts.append((owner, rows, failure))
+
+    def fail_all(self, failure: Failure) -> None:
+        self.fail(self.ledger.due_by(math.inf), failure)
 
     def extend(self, refs: Refs, now: float) -> None:
         updates = [refs]

@@ -129,6 +129,13 @@ class Executor:
         return any(owed.kind in kinds for owed in self.owed)
 
     @property
+    def is_excused(self) -> bool:
+        """The run does not wait for a process that has ended for good, or that the user starts."""
+        return self.phase is Phase.GONE or (
+            self.phase is Phase.DOWN and self.component.attach is not None
+        )
+
+    @property
     def is_cleaning(self) -> bool:
         return self.owes(Cleanup)
 

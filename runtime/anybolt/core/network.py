@@ -40,6 +40,12 @@ class Station:
     downstream: list[Inbox] = field(default_factory=list)
     callers: list[int] = field(default_factory=list)  # the spout tasks that its tuples answer
 
+    @property
+    def at_rest(self) -> bool:
+        return all(node.executor.at_rest for node in self.nodes) and not any(
+            inbox.queued or inbox.unread for inbox in self.inboxes
+        )
+
 
 class Network:
     def __init__(
@@ -50,7 +56,7 @@ class Network:
         new_cohort: Callable[[], int],
     ) -> None:
         self._topology = topology
-        self._worker = worker
+        self.worker = worker
         self._make_custom = make_custom
         self._new_cohort = new_cohort
         self._task_ids = topology.task_ids()
@@ -68,7 +74,7 @@ class Network:
         kept = {executor.tasks: node for executor, node in self.nodes.items()}
         before = self.inboxes
         local = {
-            task for it in assignment.executors if it.worker == self._worker for task in it.tasks
+            task for it in assignment.executors if it.worker == self.worker for task in it.tasks
         }
         self.nodes, self.inboxes, self.links = {}, {}, []
         self.stations = {
@@ -79,7 +85,7 @@ class Network:
         }
         for placed in assignment.executors:
             station = self.stations[placed.component]
-            if placed.worker != self._worker:
+            if placed.worker != self.worker:
                 inbox = before.get(placed.tasks[0])
                 if not inbox or inbox.worker != placed.worker or inbox in self.links:
                     inbox = Inbox(placed.component, placed.worker)
@@ -120,7 +126,7 @@ class Network:
 
     def _new_node(self, component: Component, tasks: tuple[int, ...]) -> Node:
         topology, settings = self._topology, self._topology.settings(component)
-        executor = Executor(component, tasks, settings, self._worker, self._tallies[component.name])
+        executor = Executor(component, tasks, settings, self.worker, self._tallies[component.name])
         max_retries, stages = settings.max_retries, {}
         finite = config_key("max_outage_secs") in topology.config_for(component)
         if component.role == "bolt":

@@ -14,6 +14,7 @@ from anybolt.core.failure import Failure
 from anybolt.core.groupings import Choice
 from anybolt.core.held import Places
 from anybolt.core.network import Network, Node
+from anybolt.core.peers import Taken
 from anybolt.core.roots import Roots
 from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import EVERY_ROW, Rows
@@ -145,6 +146,11 @@ class Traffic:
         refs, _ = executor.held.remove(places)
         executor.stats.failed += len(refs)
         self._fail(refs, failure)
+
+    def return_credit(self, batch: Batch) -> None:
+        """The batch has left this worker's queue."""
+        if batch.origin != self._worker:
+            self._acker.outgoing.append((batch.origin, Taken(batch.task, batch.rows.count)))
 
     def conclude(self, now: float) -> None:
         """Act on the acker's verdicts."""

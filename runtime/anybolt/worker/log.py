@@ -24,7 +24,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def _readable(_: object, level: str, line: MutableMapping[str, Any]) -> str:
+def readable(_: object, level: str, line: MutableMapping[str, Any]) -> str:
     who = f"{printable(line['component'])}[{line['task']}]" if "component" in line else "anybolt"
     text = printable(line["event"]).replace("\n", "\n    ")
     return f"{line['timestamp']} {level:<7} {who}: {text}"
@@ -81,7 +81,7 @@ class Log:
         import structlog  # many runs log nothing, and start sooner without it
         from structlog.processors import JSONRenderer, TimeStamper, add_log_level
 
-        steps: list[Any] = [TimeStamper("%H:%M:%S", utc=False), _readable]
+        steps: list[Any] = [TimeStamper("%H:%M:%S", utc=False), readable]
         if self._format == "json":
             steps = [add_log_level, TimeStamper("iso"), JSONRenderer()]
         logger: BindableLogger = structlog.wrap_logger(
