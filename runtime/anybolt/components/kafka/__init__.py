@@ -1,0 +1,1 @@
+"""The built-ins `read_kafka` and `write_kafka`."""

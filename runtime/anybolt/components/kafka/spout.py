@@ -1,0 +1,63 @@
+"""The built-in spout `read_kafka`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from confluent_kafka import Message
+
+from anybolt.components.kafka.connection import Connection
+from anybolt.components.kafka.fetcher import Fetcher
+from anybolt.components.kafka.schemes import Rejected, Rows, Scheme
+from anybolt.topology.builtins.kafka import ReadOptions
+from anybolt.topology.builtins.spec import OPTIONS_KEY
+from anybolt.topology.model import Settings, config_key
+from anybolt_client import Spout
+
+
+class ReadKafka(Spout):
+    def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        self._options = options = msgspec.convert(conf[OPTIONS_KEY], ReadOptions)
+        self._connection = Connection(self, options)
+        try:
+            self._scheme = Scheme(options.scheme, context["stream->outputfields"]["default"])
+        except Exception as error:
+            self._connection.abort(f"the scheme {options.scheme} cannot be loaded: {error!r}")
+        owners = context["task->component"]
+        tasks = sorted(int(task) for task, owner in owners.items() if owner == self.component_name)
+        outage_secs = conf.get(config_key("max_outage_secs")) or Settings().max_outage_secs
+        self._fetcher = Fetcher(
+            self._connection, options, tasks.index(self.task_id), len(tasks), outage_secs
+        )
+
+    def next_columns(self, count: int) -> None:
+        taken = self._fetcher.take(count)
+        if not taken.ids:
+            if self._fetcher.exhausted:
+                self.done()
+            return
+        keys = list(map(Message.key, taken.records))
+        values = list(map(Message.value, taken.records))
+        raw: list[list[Any]] = [taken.topics, taken.partitions, taken.offsets, keys, values]
+        for piece in self._scheme.read(raw, taken.ids):
+            if isinstance(piece, Rows):
+                self.emit_columns(piece.columns, ids=piece.ids)
+            elif isinstance(piece, Rejected):
+                self.reject(*piece)
+            else:
+                self.ack_many([piece.id])
+
+    def ack_many(self, ids: Sequence[int]) -> None:
+        self._fetcher.ack([ids] if isinstance(ids, range) else [range(at, at + 1) for at in ids])
+
+    def cleanup(self) -> None:
+        if why := self._fetcher.close():
+            group = self._options.group
+            text = f"the next run will repeat records: cannot commit to the group {group}: {why}"
+            if self._options.stop_at_end:
+                self.abort_run(text)
+            self.log(text, "warn")
+
+
+if __name__ == "__main__":
+    ReadKafka().run()
