@@ -167,6 +167,8 @@ export class Bolt extends Component {
   autoFail: boolean;
   /** The most calls in flight in this process. */
   concurrency: number;
+  /** In `cleanup`: the input has finished, and this is no mere stop. */
+  readonly inputEnded: boolean;
 
   emit: Emit<BoltEmitOptions>;
   emitColumns(columns: readonly ArrayLike<unknown>[], options?: BoltColumnOptions): void;
@@ -185,6 +187,43 @@ export class Bolt extends Component {
   abortRequest?(requestId: any, tuple: Tuple): Result;
   emitAcked?(id: any): Result;
   emitFailed?(id: any, reason: string): Result;
+}
+
+/** It covers `start` up to, but not including, `end`. */
+export interface Window<Value = any> {
+  key: any;
+  start: number;
+  end: number;
+  value: Value;
+  /** The run's end closed it early. */
+  partial: boolean;
+}
+
+/** Folds each tuple into its windows and acks it. Settings are read after `initialize`. */
+export class WindowBolt<Value = any> extends Bolt {
+  by: "clock" | "count" | "time";
+  /** In seconds, in tuples, or in the unit of the time field. */
+  size: number;
+  /** How far apart windows start. By default `size`, so that they do not overlap. */
+  slide: number | null;
+  timeField: string;
+  /** How far a tuple's time may lag behind the latest. */
+  lateness: number;
+  /** An upstream task that is silent for this long, while others send, is not waited for. */
+  idleSecs: number;
+
+  keyOf(tuple: Tuple): StateKey;
+  /** A number, or ISO 8601 text. */
+  timeOf(tuple: Tuple): number | bigint | string;
+  initial(): Value;
+  /** Returns the window's new value. It cannot be async. */
+  fold(value: Value, tuple: Tuple): Value;
+  /** What this emits is kept in state until it is acked. */
+  closeWindow(window: Window<Value>): Result;
+  /** By default, emits the tuple on the stream `late`. */
+  processLate(tuple: Tuple): Result;
+  process(tuple: Tuple): Result;
+  emitAcked(id: any): Result;
 }
 
 export class Spout extends Component {

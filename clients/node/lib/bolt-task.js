@@ -10,6 +10,8 @@ const { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows } = require("
 /** @import { Parents } from "./outbox.js" */
 /** @import { Message } from "./wire" */
 
+/** A method of the library's own bolts. It runs after each request, and before `cleanup`. */
+const UPKEEP = Symbol("upkeep");
 const WARN = 3;
 const TRACE_MS = 1000;
 const KINDS = ["retry", "never", "unavailable"];
@@ -52,6 +54,16 @@ class BoltTask extends Task {
 
   /** @param {Message} frame */
   async handle(frame) {
+    if (frame.type === "cleanup") {
+      this.component.inputEnded = Boolean(frame.finished);
+      await this.component[UPKEEP]?.(frame.type);
+    }
+    await this.#serve(frame);
+    if (frame.type !== "cleanup") await this.component[UPKEEP]?.(frame.type);
+  }
+
+  /** @param {Message} frame */
+  async #serve(frame) {
     if (frame.type === "tuples") return this.#receive(frame);
     if (frame.type === "tick") return this.#tick(frame.seconds);
     if (frame.type === "flush" || frame.type === "cleanup") await this.calls.fewerThan(1);
@@ -365,4 +377,4 @@ class BoltTask extends Task {
   }
 }
 
-module.exports = { BoltTask };
+module.exports = { BoltTask, UPKEEP };

@@ -131,6 +131,7 @@ class Calls {
     } else {
       this.#finish(call);
     }
+    return call;
   }
 
   /**

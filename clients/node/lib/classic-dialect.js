@@ -57,7 +57,7 @@ class ClassicDialect {
       this.#write({ command: "ack", id });
       frames.push({ type: "tick", seconds: tuple[0], silent: true });
     } else if (stream === "__flush" || stream === "__cleanup") {
-      frames.push({ type: stream.slice(2), silent: true });
+      frames.push({ type: stream.slice(2), finished: tuple[0], silent: true });
     } else {
       let frame = frames.at(-1);
       if (

@@ -104,6 +104,7 @@ class Bolt extends Component {
   autoAnchor = true;
   autoFail = true;
   concurrency = 1;
+  inputEnded = false;
 
   /**
    * @param {readonly unknown[]} values
@@ -190,4 +191,4 @@ function roleOf(Class, parameters) {
   };
 }
 
-module.exports = { Bolt, Spout, roleOf };
+module.exports = { Bolt, Spout, roleOf, taskOf };

@@ -120,6 +120,7 @@ class Outbox {
   #default;
   #onFirst;
   #onFull;
+  #sendsState;
   #waiting = false;
   #bytes = 0;
   /** @type {Sealed[]} */
@@ -147,6 +148,7 @@ class Outbox {
     this.#default = this.#streams.get("default");
     this.#onFirst = onFirst;
     this.#onFull = onFull;
+    this.#sendsState = terms.state;
     /** The most that one frame's content may measure. */
     this.room = terms.maxFrameBytes - ENVELOPE_BYTES;
   }
@@ -192,11 +194,22 @@ class Outbox {
   }
 
   /**
+   * Throws what `emit` would throw for this row.
+   * @param {readonly unknown[]} values
+   * @param {Routing} routing
+   */
+  check(values, routing) {
+    this.#seal(values, this.#streamFor(values, routing));
+  }
+
+  /**
    * @param {readonly unknown[]} values
    * @param {Routing} routing
    */
   #streamFor(values, { stream: name, directTask, reject }) {
-    const stream = name === undefined ? this.#default : this.#streams.get(name);
+    let stream = name === undefined ? this.#default : this.#streams.get(name);
+    // A bolt that declares no stream may still have a dead letter.
+    if (reject !== undefined) stream ??= { name: "default", fields: [], rivals: [], run: null };
     if (stream === undefined) {
       const known = JSON.stringify([...this.#streams.keys()]);
       throw new BadValue(`stream "${name ?? "default"}" is not declared; the streams are ${known}`);
@@ -324,7 +337,9 @@ class Outbox {
       dialect.emit(run);
     }
     for (const store of this.#stores.splice(0)) {
-      for (const changes of store.takeChanges()) dialect.state(store.task, changes);
+      // Where the host keeps no state, windows still use it in memory.
+      const parts = store.takeChanges();
+      if (this.#sendsState) for (const changes of parts) dialect.state(store.task, changes);
     }
     this.#verdicts.push({ type: "ack", ranges: this.#acks.splice(0) });
     const most = 2 * Math.max(1, Math.floor(this.room / 2 / RANGE_BYTES));

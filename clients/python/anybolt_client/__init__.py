@@ -4,17 +4,20 @@ from anybolt_client._transport import claim_stdio_if_hosted
 from anybolt_client.batching import BatchingBolt, TicklessBatchingBolt
 from anybolt_client.bolt import Bolt
 from anybolt_client.component import Component
+from anybolt_client.durable import DurableBolt
 from anybolt_client.errors import EmitError, NeverRetry, StateError, Unavailable
 from anybolt_client.spout import ReliableSpout, Spout
 from anybolt_client.state import State
 from anybolt_client.tuples import Batch, Tuple
 from anybolt_client.values import ExtType, register_type
+from anybolt_client.windows import Window, WindowBolt
 
 __all__ = [
     "Batch",
     "BatchingBolt",
     "Bolt",
     "Component",
+    "DurableBolt",
     "EmitError",
     "ExtType",
     "NeverRetry",
@@ -25,6 +28,8 @@ __all__ = [
     "TicklessBatchingBolt",
     "Tuple",
     "Unavailable",
+    "Window",
+    "WindowBolt",
     "register_type",
 ]
 

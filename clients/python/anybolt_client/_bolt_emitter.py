@@ -104,6 +104,12 @@ class BoltEmitter(Calls):
         self._queue(stream, (route, row))
         return [target] if need_task_ids and target is not None else None
 
+    def reject(self, task: Task, values: Sequence[Any], tup_id: Any, reason: str) -> None:
+        """Make a dead letter of what came from no input."""
+        stream = next(iter(self.streams.fields), "default")
+        route, row = self.outbox.dead_letter(task.id, stream, values, tup_id, reason)
+        self._queue(stream, Emit(route, [row]))
+
     def emit_columns(
         self,
         task: Task,

@@ -75,6 +75,8 @@ class ClassicWire(Wire):
         event = {"type": name, "syncs": int(name == "heartbeat")}
         if name == "tick":
             event.update(seconds=next(iter(message["tuple"]), None), ids=[message["id"]])
+        elif name == "cleanup":
+            event["finished"] = any(message["tuple"])
         return event
 
     def _gather(self, message: dict[str, Any], events: list[Event]) -> None:

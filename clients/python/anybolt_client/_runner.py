@@ -169,11 +169,15 @@ class Runner:
             state = task.state if self.session.has_state else NoState(self.wire.extended)
             task.component._attach(task, conf, context, state)
             Runner.call(self, task, task.component.initialize, conf, context)
+            self.call(task, task.component._after_initialize)
         with self.lock:
             self.encode(between_calls=True)
 
     def on_cleanup(self, event: Event) -> None:
         for task in self.tasks.values():
+            task.component.input_ended = bool(event.get("finished"))
+            self.call(task, task.component._before_cleanup)
+            self.alarms.pop(task, None)
             Runner.call(self, task, task.component.cleanup)
 
     def settled(self, event: Event) -> list[tuple[Task, Sequence[Any]]]:
@@ -252,10 +256,11 @@ class Runner:
         outbox = self.outbox
         self.hand_over()
         outbox.encode_emits()
-        stateful = self.session.has_state and [t for t in self.tasks.values() if t.state._in_use]
+        stateful = [task for task in self.tasks.values() if task.state._in_use]
         if stateful and between_calls:
             for task in stateful:
-                if changes := task.state._take_changes():
+                # Where the host keeps no state, windows still use it in memory.
+                if (changes := task.state._take_changes()) and self.session.has_state:
                     outbox.encoded.append(self.wire.state(task.id, changes))
         complete = between_calls or not stateful
         outbox.encode_verdicts(with_acks=complete)

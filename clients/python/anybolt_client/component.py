@@ -33,6 +33,7 @@ class Component:
     debug: bool
     pid: int
     state: State
+    input_ended = False  # In a bolt's `cleanup`: the input has finished, and this is no mere stop.
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         """Called once, after state is restored and before any tuple."""
@@ -93,6 +94,12 @@ class Component:
             transport.close()
             _outlive_no_host(status)
         sys.exit(0)
+
+    def _after_initialize(self) -> None:
+        """The library's own classes use these two, so users' hooks need not call `super`."""
+
+    def _before_cleanup(self) -> None:
+        pass
 
     def _runner_for(self, session: Session) -> Runner:
         raise NotImplementedError("subclass Spout or Bolt")

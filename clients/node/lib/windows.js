@@ -1,0 +1,266 @@
+"use strict";
+// Tumbling and sliding windows. Tuples are folded into state and acked. api.d.ts documents them.
+
+const { isDeepStrictEqual } = require("node:util");
+const { UPKEEP } = require("./bolt-task.js");
+const { Bolt, taskOf } = require("./components.js");
+const { BadValue, NeverRetry, reasonOf } = require("./errors.js");
+const { OpenWindows, PROGRESS, VALUE, isNamed, keysNamed } = require("./open-windows.js");
+const { State } = require("./state.js");
+const { asTime } = require("./watermark.js");
+const { Grid, mistakeIn } = require("./windowing.js");
+
+/** @import * as api from "./api" */
+/** @import { Slot } from "./open-windows.js" */
+
+const UNACKED = "anybolt.unacked";
+const LATE = "late";
+/** The clock may jump. */
+const LONGEST_SLEEP_SECS = 1;
+
+/** @implements {api.WindowBolt} */
+class WindowBolt extends Bolt {
+  /** @type {api.WindowBolt["by"]} */
+  by = "clock";
+  size = 0;
+  /** @type {number | null} */
+  slide = null;
+  timeField = "time";
+  lateness = 0;
+  idleSecs = 60;
+
+  #state = /** @type {State} */ (/** @type {unknown} */ (null));
+  #grid = new Grid(this.by, 0, 0);
+  #windows = /** @type {OpenWindows} */ (/** @type {unknown} */ (null));
+  #nextSerial = 0;
+  /** @type {Slot[] | null} While a window closes, the state keys of what it has emitted. */
+  #results = null;
+  /** @type {NodeJS.Timeout | undefined} */
+  #alarm;
+  #cleaned = false;
+
+  /** @type {api.WindowBolt["keyOf"]} */
+  keyOf() {
+    return null;
+  }
+
+  /** @param {api.Tuple} tuple */
+  timeOf(tuple) {
+    return tuple.get(this.timeField);
+  }
+
+  /** @returns {any} */
+  initial() {
+    return null;
+  }
+
+  /** @type {api.WindowBolt["fold"]} */
+  fold() {
+    return this.abortRun(`${this.constructor.name} needs a method fold`);
+  }
+
+  /** @type {api.WindowBolt["closeWindow"]} */
+  closeWindow() {
+    return this.abortRun(`${this.constructor.name} needs a method closeWindow`);
+  }
+
+  /** @param {api.Tuple} tuple */
+  processLate(tuple) {
+    return tuple.emit(tuple.values, { stream: LATE });
+  }
+
+  /** @param {api.Tuple} tuple */
+  process(tuple) {
+    const key = this.keyOf(tuple);
+    if (this.by === "count") return this.#foldInto(this.#windows.slotsByCount(key), tuple);
+    if (this.by === "clock") return this.#foldInto(this.#windows.slotsByClock(key), tuple);
+    const at = asTime(this.timeOf(tuple));
+    const slots = this.#windows.slotsByTime(at, key);
+    const result = slots === null ? this.processLate(tuple) : this.#foldInto(slots, tuple);
+    this.#windows.observe(tuple, at);
+    return result;
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {api.BoltEmitOptions} [options]
+   */
+  emit(values, options) {
+    if (this.#results === null) return super.emit(values, options);
+    const { stream = "default", directTask, ...others } = options ?? {};
+    if (Object.keys(others).length > 0) {
+      throw new BadValue("an emit in closeWindow takes only stream and directTask");
+    }
+    taskOf(this).outbox.check(values, { stream, directTask });
+    const key = /** @type {any} */ ([UNACKED, this.#nextSerial++]);
+    this.#state.set(key, [stream, [...values], directTask ?? null]);
+    this.#results.push(key);
+    return undefined;
+  }
+
+  /** @type {api.Bolt["emitColumns"]} */
+  emitColumns(columns, options) {
+    if (this.#results !== null) throw new BadValue("in closeWindow, use emit for each row");
+    super.emitColumns(columns, options);
+  }
+
+  /** @param {unknown} id */
+  emitAcked(id) {
+    if (isNamed(id, UNACKED) || isNamed(id, VALUE)) this.#state.delete(id);
+  }
+
+  /** @param {string} request */
+  async [UPKEEP](request) {
+    if (this.#cleaned) return;
+    if (request === "start") await this.#call(() => this.#start(), true);
+    const { session } = taskOf(this);
+    this.#cleaned = request === "cleanup";
+    await this.#closeAll(() => this.#windows.takeEnded(!this.#cleaned), false);
+    if (this.#cleaned && (this.inputEnded || !session.terms.state)) {
+      await this.#closeAll(() => this.#windows.takeTheRest(), true);
+    }
+    clearTimeout(this.#alarm);
+    const secs = this.#windows.secsToNextEnd;
+    if (secs === Infinity) return;
+    // As a request, it waits for its turn.
+    const ring = () => session.receive([{ type: "alarm", silent: true }], 0);
+    this.#alarm = setTimeout(ring, 1000 * Math.min(Math.max(secs, 0), LONGEST_SLEEP_SECS)).unref();
+  }
+
+  #start() {
+    const { store } = taskOf(this);
+    store.used = true;
+    this.#state = new State(store);
+    this.#grid = new Grid(this.by, this.size, this.slide ?? this.size);
+    const mistake = this.#mistake();
+    if (mistake !== undefined) this.abortRun(`${this.constructor.name}: ${mistake}`);
+    this.#windows = new OpenWindows(this.#state, this.#grid, this);
+    for (const key of keysNamed(this.#state, UNACKED)) {
+      this.#nextSerial = key[1] + 1;
+      this.#send(key);
+    }
+  }
+
+  #mistake() {
+    const { by, size, slide } = this.#grid;
+    if (!taskOf(this).session.dialect.tracksBoltEmits) return "it needs anybolt's batch dialect";
+    const mistake = mistakeIn(this.#grid, this.lateness, this.idleSecs);
+    if (mistake !== undefined) return mistake;
+    const stored = this.#state.get(PROGRESS)?.grid;
+    if (stored && !isDeepStrictEqual(stored, [by, size, slide])) {
+      return (
+        `its stored windows have \`by\`, \`size\` and \`slide\` ${JSON.stringify(stored)}. ` +
+        "Change them back, or rename the component, or discard all state with --fresh"
+      );
+    }
+    const { timeOf, processLate } = WindowBolt.prototype;
+    const late = this.context["stream->outputfields"][LATE] ?? [];
+    const sources = by === "time" ? this.context["source->stream->grouping"] : {};
+    for (const [source, streams] of Object.entries(sources)) {
+      for (const stream of Object.keys(streams)) {
+        const fields = this.context["source->stream->fields"][source][stream];
+        const listed = JSON.stringify(fields);
+        if (this.timeOf === timeOf && !fields.includes(this.timeField)) {
+          return `\`timeField\` is "${this.timeField}", but ${source} has ${listed}`;
+        }
+        if (this.processLate === processLate && late.length !== fields.length) {
+          return `late tuples need a stream: add \`${LATE}: ${listed}\` under \`streams\``;
+        }
+      }
+    }
+    return undefined;
+  }
+
+  /**
+   * @param {Slot[]} slots
+   * @param {api.Tuple} tuple
+   */
+  #foldInto(slots, tuple) {
+    for (const slot of slots) {
+      const stored = this.#state.get(slot);
+      const value = this.fold(stored === undefined ? this.initial() : stored, tuple);
+      if (value === undefined || value instanceof Promise) {
+        throw new NeverRetry("`fold` must return the window's value, and cannot be async");
+      }
+      this.#state.set(slot, value);
+      if (stored === undefined) this.#windows.opened(slot);
+    }
+  }
+
+  /**
+   * @param {() => Slot[]} take
+   * @param {boolean} partial
+   */
+  async #closeAll(take, partial) {
+    const { session } = taskOf(this);
+    let slots = /** @type {Slot[]} */ ([]);
+    await this.#call(() => (slots = take()), true);
+    for (const slot of slots) {
+      await this.#close(slot, partial);
+      if (session.mustPause()) await session.pause();
+    }
+  }
+
+  /**
+   * Each window closes in a call of its own, so that an error undoes no other.
+   * @param {Slot} slot
+   * @param {boolean} partial
+   */
+  async #close(slot, partial) {
+    const read = () => ({
+      key: slot[2],
+      ...this.#grid.bounds(slot[1]),
+      value: this.#state.get(slot),
+    });
+    const results = /** @type {Slot[]} */ ([]);
+    const failure = await this.#call(() => {
+      const window = { ...read(), partial };
+      if (!this.#state.delete(slot)) return undefined;
+      this.#results = results;
+      return this.closeWindow(window);
+    }, false);
+    this.#results = null;
+    await this.#call(() => {
+      if (failure === null) return results.forEach((key) => this.#send(key));
+      this.#reject(Object.values(read()), slot, `closeWindow failed: ${reasonOf(failure.error)}`);
+    }, true);
+  }
+
+  /** @param {Slot} key */
+  #send(key) {
+    const [stream, values, directTask] = this.#state.get(key);
+    try {
+      taskOf(this).send(values, 0, key, { stream, directTask: directTask ?? undefined });
+    } catch (error) {
+      this.#reject(values, key, reasonOf(error)); // The topology has changed since.
+    }
+  }
+
+  /**
+   * @param {unknown[]} values
+   * @param {Slot} key What to delete once the dead letter is written.
+   * @param {string} reason
+   */
+  #reject(values, key, reason) {
+    const task = taskOf(this);
+    const { outbox } = task;
+    const stream = Object.keys(this.context["stream->outputfields"])[0];
+    task.send(outbox.printable(values), 0, key, { stream, reject: outbox.clip(reason) });
+  }
+
+  /**
+   * Runs a call with nothing else in flight.
+   * @param {() => unknown} hook
+   * @param {boolean} vital
+   * @returns {Promise<{error: unknown} | null>}
+   */
+  async #call(hook, vital) {
+    const task = taskOf(this);
+    await task.calls.fewerThan(1);
+    const call = task.calls.run(task, hook, undefined, null, vital);
+    await task.calls.fewerThan(1);
+    return call.failure;
+  }
+}
+
+module.exports = { WindowBolt };
