@@ -49,6 +49,19 @@ class StateError(Exception):
     """The stored state cannot be used. The message says what to do."""
 
 
+class Layout(NamedTuple):
+    """How a component's tuples are shared among its tasks. Where they come from moves no key."""
+
+    tasks: int
+    inputs: str  # JSON: each different grouping, with its fields or its class
+
+    @staticmethod
+    def of(component: Component) -> "Layout":
+        ways = sorted({(it.grouping, it.by, it.custom or "") for it in component.inputs})
+        inputs = [[grouping, *by, *filter(None, [custom])] for grouping, by, custom in ways]
+        return Layout(component.tasks, json.dumps(inputs))
+
+
 class Change(NamedTuple):
     keys: bytes
     values: bytes
@@ -152,27 +165,40 @@ class StateStore:
                 self._sizes[task] = 0
                 self._insert([(task, change) for change in changes])
 
+    def overwrite(self, layouts: dict[str, Layout], changes: list[tuple[TaskKey, Change]]) -> None:
+        """Give these components these layouts, and no state but this."""
+        with self._db:
+            self._db.executemany("DELETE FROM changes WHERE component = ?", zip(layouts))
+            self._set_layouts(layouts)
+            self._insert(changes)
+
+    def freeze(self) -> None:
+        """From now on, read the file as it is at the next read, whatever a live run commits."""
+        self._db.execute("BEGIN")
+
     def tasks(self) -> list[TaskKey]:
         query = "SELECT DISTINCT component, task_index FROM changes ORDER BY 1, 2"
         return self._db.execute(query).fetchall()
 
-    def layouts(self) -> dict[str, tuple[int, str]]:
-        """For each component, its number of tasks and how tuples were shared among them."""
+    def layouts(self) -> dict[str, Layout]:
         rows = self._db.execute("SELECT name, tasks, inputs FROM components")
-        return {name: (tasks, inputs) for name, tasks, inputs in rows}
+        return {name: Layout(tasks, inputs) for name, tasks, inputs in rows}
 
     def adopt(self, topology: Topology) -> None:
         """Record the topology's layout, unless stored state would end up with the wrong tasks."""
         stored, layouts = {name for name, _ in self.tasks()}, self.layouts()
         for name, component in topology.components.items():
             if name in stored and name in layouts:
-                _check_layout(component, *layouts[name])
-        rows = [(it.name, it.tasks, _inputs(it)) for it in topology.components.values()]
+                check_layout(component, layouts[name])
         with self._db:
-            self._db.executemany("INSERT OR REPLACE INTO components VALUES (?, ?, ?)", rows)
+            self._set_layouts({name: Layout.of(it) for name, it in topology.components.items()})
 
     def close(self) -> None:
         self._db.close()
+
+    def _set_layouts(self, layouts: dict[str, Layout]) -> None:
+        rows = [(name, *layout) for name, layout in layouts.items()]
+        self._db.executemany("INSERT OR REPLACE INTO components VALUES (?, ?, ?)", rows)
 
     def _insert(self, changes: list[tuple[TaskKey, Change]]) -> None:
         rows = [(*task, *change) for task, change in changes]
@@ -181,29 +207,34 @@ class StateStore:
             self._sizes[task] += change.size
 
 
-def _inputs(component: Component) -> str:
-    """How tuples are shared among its tasks. Where they come from moves no key."""
-    ways = {(it.grouping, it.by, it.custom or "") for it in component.inputs}
-    return json.dumps(
-        [[grouping, *by, *filter(None, [custom])] for grouping, by, custom in sorted(ways)]
-    )
-
-
-def _check_layout(component: Component, tasks: int, inputs: str) -> None:
-    if tasks != component.tasks:
-        change = f"{tasks} tasks, and it now has {component.tasks}"
-        fix = f"Set `tasks: {tasks}` on it (`parallelism` may change freely)"
-    elif inputs != _inputs(component):
-        change, fix = (
-            f"the groupings {inputs}, and it now has {_inputs(component)}",
-            "Change it back",
-        )
+def check_layout(component: Component, stored: Layout) -> None:
+    wanted = Layout.of(component)
+    if stored.tasks != wanted.tasks:
+        change = f"{stored.tasks} tasks, and it now has {wanted.tasks}"
+        fix = f"Set `tasks: {stored.tasks}` on it (`parallelism` may change freely)"
+    elif stored != wanted:
+        change = f"the groupings {stored.inputs}, and it now has {wanted.inputs}"
+        fix = "Change it back"
     else:
         return
+    if {each.grouping for each in component.inputs} == {"fields"}:
+        fix += (
+            ", or, if its keys are the values that it is grouped by, move them with "
+            "`anybolt state dump FILE | anybolt state restore FILE - --repartition`"
+        )
     raise StateError(
         f"the state of {component.name!r} was stored with {change}, so keys would reach tasks that "
         f"don't hold them. {fix}, or rename the component, or discard all state with --fresh"
     )
+
+
+@contextmanager
+def opened(directory: Path) -> Iterator[StateStore]:
+    try:
+        with closing(StateStore(directory)) as store:
+            yield store
+    except sqlite3.Error as error:
+        raise StateError(f"cannot use {directory / FILE_NAME}: {error}") from error
 
 
 @contextmanager
@@ -229,9 +260,6 @@ def claimed(topology: Topology, fresh: bool = False) -> Iterator[Path | None]:
         if fresh:
             for suffix in ("-wal", "-shm", ""):
                 (directory / (FILE_NAME + suffix)).unlink(missing_ok=True)
-        try:
-            with closing(StateStore(directory)) as store:
-                store.adopt(topology)
-        except sqlite3.Error as error:
-            raise StateError(f"cannot read {directory / FILE_NAME}: {error}") from error
+        with opened(directory) as store:
+            store.adopt(topology)
         yield directory

@@ -1,0 +1,142 @@
+"""`anybolt state`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from anybolt.cli._shared import counted, load_or_exit, refuse
+
+if TYPE_CHECKING:
+    from anybolt.topology.model import Topology
+    from anybolt.worker.state_dump import Dumped
+    from anybolt.worker.state_store import StateStore
+
+Place = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A topology file, or its state directory.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="List, dump and restore stored state.", no_args_is_help=True)
+    group.command("list")(list_state)
+    group.command()(dump)
+    group.command()(restore)
+    app.add_typer(group, name="state")
+
+
+def list_state(place: Place) -> None:
+    """Show how many keys each task holds. A run may be using the state."""
+    from anybolt.worker.state_store import net_effect
+    from anybolt_bridge.columns import Column
+
+    rows = [("COMPONENT", "TASK", "KEYS", "BYTES")]
+    with _reading(place) as store:
+        for task in store.tasks():
+            parts = net_effect(store.load(task), time.time())
+            keys = sum(Column(part.keys).checked_length() for part in parts)
+            size = sum(len(part.keys) + len(part.values) for part in parts)
+            rows.append((task[0], str(task[1]), f"{keys:,}", f"{size:,}"))
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for name, *numbers in rows:
+        typer.echo("  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]))
+
+
+def dump(
+    place: Place,
+    component: Annotated[
+        list[str] | None, typer.Option("--component", "-c", help="Only this one. Repeatable.")
+    ] = None,
+) -> None:
+    """Write the state to standard output, as JSON Lines. A run may be using it."""
+    from anybolt.worker.state_dump import dump_lines
+
+    with _reading(place) as store:
+        known = sorted(store.layouts())
+        for name in component or ():
+            if name not in known:
+                refuse(f"no component {name!r} has run on this state; there are {', '.join(known)}")
+        for line in dump_lines(store, dict.fromkeys(component or known)):
+            sys.stdout.buffer.write(line.encode() + b"\n")
+
+
+def restore(
+    place: Place,
+    source: Annotated[
+        typer.FileBinaryRead, typer.Argument(metavar="DUMP", help="A dump, or - for stdin.")
+    ],
+    repartition: Annotated[
+        bool,
+        typer.Option(
+            "--repartition", help="Move a fields-grouped bolt's keys to suit its new `tasks`."
+        ),
+    ] = False,
+) -> None:
+    """Replace the state of each component that is in a dump."""
+    from anybolt.worker.state_dump import read_dump
+    from anybolt.worker.state_store import locked, opened
+
+    directory, topology = _locate(place)
+    if repartition and topology is None:
+        refuse("--repartition needs the topology file, for its `tasks`")
+    with _reporting():
+        parts = read_dump(source)
+        if topology:
+            parts = {name: _fit(name, it, topology, repartition) for name, it in parts.items()}
+        changes = [change for name, part in parts.items() for change in part.changes(name)]
+        with locked(directory), opened(directory) as store:
+            store.overwrite({name: part.layout for name, part in parts.items()}, changes)
+    keys = sum(len(part.entries) for part in parts.values())
+    typer.echo(f"Restored {counted(keys, 'key')} of {counted(len(parts), 'component')}.", err=True)
+
+
+def _fit(name: str, part: "Dumped", topology: "Topology", repartition: bool) -> "Dumped":
+    from anybolt.worker.state_dump import repartitioned
+    from anybolt.worker.state_store import Layout, check_layout
+
+    component = topology.components.get(name)
+    if component and part.entries and part.layout != Layout.of(component):
+        if repartition:
+            return repartitioned(part, component)
+        check_layout(component, part.layout)
+    return part
+
+
+def _locate(place: Path) -> "tuple[Path, Topology | None]":
+    if place.is_dir():
+        return place, None
+    topology = load_or_exit(place)
+    if topology.state is None:
+        refuse(f"{place} keeps no state: it has no top-level `state: DIR`")
+    return Path(topology.directory, topology.state), topology
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    from anybolt.worker.state_store import StateError
+
+    sys.set_int_max_str_digits(0)  # Integers may have any size.
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (StateError, OSError) as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(1) from None
+
+
+@contextmanager
+def _reading(place: Path) -> Iterator["StateStore"]:
+    from anybolt.worker.state_store import FILE_NAME, StateError, opened
+
+    directory, _ = _locate(place)
+    with _reporting():
+        if not (directory / FILE_NAME).is_file():
+            raise StateError(f"there is no state in {directory}")
+        with opened(directory) as store:
+            store.freeze()
+            yield store
