@@ -184,7 +184,7 @@ class Gatherer:
         self._settled.clear()
 
     def _seal_runs(self) -> None:
-        self._events += map(self._as_emit, self._runs.values())
+        self._events += [self._as_emit(run) for run in self._runs.values() if run.rows]
         self._runs.clear()
 
     def _as_emit(self, run: _Run) -> Emit:

@@ -50,6 +50,11 @@ def test_what_one_read_returns_becomes_one_batch():
     assert ack == m.Ack([1, 3])
 
 
+def test_an_emit_anchored_to_a_tuple_acked_in_the_same_read_comes_after_the_ack():
+    ack, batch = say(greeted("json"), {"command": "ack", "id": "1"}, emit("a", anchors=["1"]))
+    assert (ack, rows_of(batch)) == (m.Ack([1, 2]), [["a"]])
+
+
 def test_streams_keep_their_order_only_where_they_share_a_bolt():
     targets = {"a": {"both": {}}, "b": {"both": {}}, "c": {"other": {}}}
     session = greeted("json", context={"stream->target->grouping": targets})
