@@ -1,0 +1,138 @@
+import json
+import stat
+import subprocess
+
+import pytest
+
+from anybolt import LocalCluster, connect, list_topologies, load_topology, submit
+from anybolt.cluster import wire
+from anybolt.cluster.control import NotRunningError, RefusedError
+from anybolt.cluster.home import dial
+from cluster.workload import Load, is_running, pids
+from support import anybolt, wait_until, write_files
+
+IDLE = {
+    "idle.py": """
+        from anybolt_client import Spout
+
+        class Idle(Spout):
+            def initialize(self, conf, context):
+                self.logger.warning("hello from the spout")
+
+            def next_tuple(self):
+                pass
+
+        Idle().run()
+    """,
+    "idle.yaml": """
+        config: {token: "${SECRET:-}"}
+        spouts:
+          idle: {python: idle.py, fields: [n], env: {TOKEN: "${SECRET:-}"}}
+    """,
+}
+
+
+@pytest.fixture
+def idle(tmp_path):
+    write_files(tmp_path, IDLE)
+    return tmp_path / "idle.yaml"
+
+
+def test_every_verb_from_the_command_line(tmp_path, background):
+    load = Load(tmp_path, 1)
+    assert anybolt("submit", load.file).stdout == "load is running\n"
+    assert "running already" in anybolt("submit", load.file, status=1).stderr
+    load.write(80)
+    load.check()
+    anybolt("deactivate", "load")
+    load.write(40)
+    anybolt("rebalance", "load", "--workers", "2", "-e", "stamp=3")
+    assert anybolt("list").stdout.splitlines()[1].split()[:5] == [
+        "load",
+        "inactive",
+        "2",
+        "6",
+        "11",
+    ]
+    assert load.read() == 80
+    anybolt("activate", "load")
+    load.check()
+    assert anybolt("logs", "load", "-n", "1").stdout.endswith("anybolt: activated\n")
+    (overview,) = list_topologies()
+    assert "load finished" in anybolt("kill", "load").stderr
+    assert not any(map(is_running, pids(overview)))
+    assert json.loads(anybolt("list", "--json").stdout) == []
+    assert "load finished" in anybolt("logs", "load").stdout
+    assert "no topology named 'load'" in anybolt("kill", "load", status=1).stderr
+
+
+def test_a_name_is_free_once_it_is_killed_and_secrets_stay_private(idle, background, monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    for _ in range(2):
+        with submit(load_topology(idle)) as control:
+            overview = control.overview()
+            assert "hunter2" not in repr(overview)
+            processes = ",".join(map(str, [overview.pid, *pids(overview)]))
+            commands = subprocess.check_output(["ps", "-ww", "-o", "command=", "-p", processes])
+            assert b"worker_main" in commands
+            assert b"hunter2" not in commands
+            first = control.logs()[0]
+            assert (first.tags["component"], first.level) == ("idle", "warning")
+            assert first not in control.logs(after=first.number)
+            assert control.kill().status == 0
+            with pytest.raises(NotRunningError):
+                control.overview()
+
+
+@pytest.mark.parametrize(
+    ("spout", "status", "reason"),
+    [
+        ("{python: missing.py}", 2, "missing.py"),
+        ("{use: read_file, with: {path: '-'}}", 2, "standard input"),
+        ("{command: [sh, -c, 'echo no such licence >&2; exit 78']}", 1, "no such licence"),
+    ],
+)
+def test_submit_says_why_it_cannot_start(tmp_path, background, spout, status, reason):
+    write_files(tmp_path, {"t.yaml": f"spouts: {{source: {spout}}}"})
+    assert reason in anybolt("submit", tmp_path / "t.yaml", status=status).stderr
+    assert list_topologies() == []
+
+
+def test_a_second_run_of_one_name_gets_a_suffix(idle, cluster):
+    cluster.submit(load_topology(idle))
+    with LocalCluster() as other:
+        assert other.submit(load_topology(idle)).name == "idle-2"
+        assert [overview.name for overview in list_topologies()] == ["idle", "idle-2"]
+        assert [overview.name for overview in other.list_topologies()] == ["idle-2"]
+
+
+def test_the_socket_is_private_even_in_a_deep_home(idle, cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYBOLT_HOME", str(home := tmp_path / ("deep" * 40)))
+    cluster.submit(load_topology(idle))
+    (path,) = home.rglob("*.sock")
+    assert [stat.S_IMODE(it.stat().st_mode) for it in (path, path.parent)] == [0o600, 0o700]
+    with connect("idle") as control:
+        assert control.kill().status == 0
+    assert list(path.parent.iterdir()) == []
+
+
+def test_a_run_works_without_a_home(idle, cluster, monkeypatch):
+    monkeypatch.setenv("ANYBOLT_HOME", str(idle / "inside a file"))
+    running = cluster.submit(load_topology(idle))
+    assert "cannot reach this run" in running.logs()[0].text
+    assert running.kill().status == 0
+
+
+def test_stalled_and_confused_clients_hold_up_nobody(idle, cluster):
+    cluster.submit(load_topology(idle))
+    with dial("idle") as mute, dial("idle") as deaf, dial("idle") as confused:
+        mute.sendall(b"\0\0")
+        with pytest.raises(ConnectionError):
+            while True:
+                wire.send_frame(deaf, wire.encode(["overview", {}]))
+        for request in (b"\xc1", wire.encode(["dance", {}]), wire.encode(["kill", {"x": 1}])):
+            assert isinstance(wire.decode_reply(wire.exchange(confused, request)), RefusedError)
+        with connect("idle") as control:
+            with pytest.raises(RefusedError, match="dance"):
+                control.inspect("dance", {})
+            wait_until(lambda: control.overview().stage == "running")

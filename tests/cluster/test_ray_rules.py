@@ -1,0 +1,69 @@
+"""What a cluster changes, as far as it can be tested without one."""
+
+import socket
+import threading
+from contextlib import closing, suppress
+
+import pytest
+
+from anybolt import load_topology
+from anybolt.cluster import placement, wire
+from anybolt.cluster.control import ControlError, RefusedError
+from anybolt.cluster.on_ray import rules
+from anybolt.cluster.remote_storage import Keeper, RemoteStorage
+from anybolt.worker.state_store import Change
+from anybolt.worker.storage import LocalStorage
+from cluster.workload import Load
+from support import write_files
+
+
+@pytest.mark.parametrize(
+    ("source", "sink", "reason"),
+    [
+        ("with: {path: in.txt}", "with: {path: out.jsonl}", "'out' would write into Ray's copy"),
+        ("with: {path: in.txt, follow: true}", "with: {path: ~/out}", "'lines' would follow"),
+        ("with: {path: in.txt}", "with: {path: ~/out}, cwd: ..", "`cwd` outside"),
+    ],
+)
+def test_a_set_up_that_would_lose_data_is_refused(tmp_path, source, sink, reason):
+    topology = f"""
+        spouts:
+          lines: {{use: read_file, {source}}}
+        bolts:
+          out: {{use: write_file, {sink}, inputs: [{{from: lines}}]}}
+    """
+    write_files(tmp_path, {"t.yaml": topology, "in.txt": ""})
+    with pytest.raises(RefusedError, match=reason):
+        rules.check(load_topology(tmp_path / "t.yaml"))
+
+
+def test_files_stay_in_the_first_worker_through_rebalances(tmp_path):
+    topology, assignment = load_topology(Load(tmp_path, 3).file), None
+    for workers, stamps in [(3, 2), (5, 6), (1, 3), (4, 1)]:
+        topology = placement.resized(topology, workers, {"stamp": stamps})
+        assignment = placement.assign(topology, rules.pinned(topology), assignment)
+        assert {it.worker for it in assignment.executors if it.component in ("lines", "out")} == {0}
+        assert len({it.worker for it in assignment.executors}) >= min(workers, 3)
+
+
+def test_a_replaced_worker_cannot_change_stored_state(tmp_path):
+    def storage(incarnation):
+        def relay():
+            with near, suppress(OSError):
+                while True:
+                    wire.send_frame(near, keeper.answer(wire.receive_frame(near)))
+
+        near, far = socket.socketpair()
+        threading.Thread(target=relay).start()
+        return closing(RemoteStorage(far, 1, incarnation))
+
+    task, change = ("count", 0), Change(b"\x91\x01", b"\x91\x02")
+    keeper = Keeper(LocalStorage(tmp_path, False, tmp_path / "dead.jsonl"))
+    with closing(keeper), storage(0) as old, storage(1) as new:
+        old.commit([(task, change)])
+        old.append_letters(b"{}\n")
+        assert new.load(task) == [change]
+        with pytest.raises(ControlError, match="replaced"):
+            old.commit([(task, change)])
+        assert new.load(task) == [change]
+    assert (tmp_path / "dead.jsonl").read_text() == "{}\n"
