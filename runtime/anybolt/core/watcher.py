@@ -1,7 +1,5 @@
 """Where taps and traces listen in. While `Traffic.watcher` is None they cost nothing."""
 
-from typing import Protocol
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,9 +13,10 @@ from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
 
-class Watcher(Protocol):
+class Watcher:
     """Arrays are good only during the call. `edges` has an array for each of `choice.shares`, and
-    an edge names one copy of a tuple until it is delivered."""
+    an edge names one copy of a tuple until it is delivered. The tuples have not left yet, so an
+    entry of `refs` may still be replaced by what `Ledger.mark` gives for it."""
 
     def launched(
         self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
@@ -36,9 +35,8 @@ class Watcher(Protocol):
     ) -> None:
         """Tuples that are not roots were sent."""
 
-    def delivered(
-        self, executor: Executor, batch: Batch, first_serial: int, now: float
-    ) -> None: ...
+    def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
+        """A batch has left the queue for a bolt."""
 
     def settled(
         self, executor: Executor, serials: NDArray[np.int64], failure: Failure | None, now: float

@@ -1,0 +1,94 @@
+"""`anybolt trace`."""
+
+import math
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from anybolt.cli._cluster_options import NameArgument, RayOption
+from anybolt.cli._watching import SecondsOption, remark, rounds, show, show_json, watching
+
+if TYPE_CHECKING:
+    from anybolt.core.looking.holders import Holder
+    from anybolt.topology.model import Topology
+
+_ASK_HOLDERS_SECS = 1.0
+_REPEAT_HOLDER_SECS = 10.0
+_QUIET_SECS = 5.0
+
+
+def trace(
+    name: NameArgument,
+    rate: Annotated[
+        float,
+        typer.Option(metavar="N", min=0.01, max=100, help="Roots a second, from each spout."),
+    ] = 1,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Only trees that fail, are retried or stay open.")
+    ] = False,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", metavar="N", min=1, help="Stop after N trees.")
+    ] = None,
+    seconds: SecondsOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    ray: RayOption = None,
+) -> None:
+    """Follow sampled and retried tuples, and print each one's tree.
+
+    A tree shows who emitted what, how long each step took, and who failed it or still holds it.
+    """
+    from anybolt.ui.trees import Forest, describe_tree
+    from anybolt.ui.viewer import Viewer
+
+    with watching(name, ray) as (control, overview), Viewer(control) as viewer:
+        forest, holders = Forest(overview.topology), _Holders(overview.topology, as_json)
+        shown, hint_at = 0, None
+        for now in rounds(seconds):
+            steps = viewer.trace(rate)
+            if now >= holders.ask_at:
+                holders.show(viewer.holders(), now)
+            trees = [
+                tree
+                for tree in forest.grow(steps, now)
+                if not failed or tree.outcome != "acked" or tree.retry_of is not None
+            ]
+            for tree in trees[: count and count - shown]:
+                if as_json:
+                    show_json({"tree": tree})
+                else:
+                    show(*describe_tree(tree), "")
+                shown += 1
+            if shown == count:
+                break
+            hint_at = math.inf if steps else hint_at or now + _QUIET_SECS
+            if now >= hint_at:
+                remark("no tracked tuple has been emitted yet. Only those have trees; try `tap`")
+                hint_at = math.inf
+
+
+class _Holders:
+    """Names each bolt that sits on tuples at once, and then now and again."""
+
+    def __init__(self, topology: "Topology", as_json: bool) -> None:
+        self._topology = topology
+        self._as_json = as_json
+        self._told: dict[tuple[int, ...], tuple[float, Holder]] = {}
+        self.ask_at = -math.inf
+
+    def show(self, holders: list["Holder"], now: float) -> None:
+        from anybolt.ui.trees import describe_holder
+
+        self.ask_at = now + _ASK_HOLDERS_SECS
+        for holder in holders:
+            told_at, told = self._told.get(holder.tasks, (-math.inf, None))
+            if now - told_at >= _REPEAT_HOLDER_SECS and holder != told:
+                self._told[holder.tasks] = now, holder
+                text = describe_holder(holder, self._topology)
+                if self._as_json:
+                    show_json({"holder": holder, "text": text})
+                else:
+                    show(text, "")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(trace)

@@ -1,0 +1,1 @@
+"""Taps and traces: what a worker gathers for viewers, at a bounded cost."""

@@ -1,0 +1,129 @@
+// Tuple trees and errors, newest first.
+
+import { bar, clock, duration, exact, html, taskName } from "./dom.js";
+
+/** @import { Emitted, Hop, LogLine, NotedTree } from "./api.js" */
+/** @typedef {{depth: number, label: (Node | string)[], spans: [string, number, number][]}} Step */
+
+const KEPT = 40;
+
+/** @type {Record<string, string>} */
+const COLOURS = {
+  acked: "green",
+  failed: "red",
+  "timed out": "red",
+  error: "red",
+  open: "amber",
+  held: "amber",
+  warning: "amber",
+};
+
+/** @type {(emitted: Emitted, depth: number, start: number) => Step[]} */
+function stepsOfTuple(emitted, depth, start) {
+  const notes = [
+    emitted.stream !== "default" && `on ${emitted.stream}`,
+    emitted.anchors > 1 && `anchored to ${exact(emitted.anchors)} tuples`,
+    emitted.refused && `refused: ${emitted.refused}`,
+  ];
+  const label = [html("code", "", emitted.values), ` ${notes.filter(Boolean).join(", ")}`];
+  const hops = emitted.hops.flatMap((hop) => stepsOfHop(hop, depth + 1, start));
+  return [{ depth, label, spans: [] }, ...hops];
+}
+
+/** @type {(hop: Hop, depth: number, start: number) => Step[]} */
+function stepsOfHop(hop, depth, start) {
+  const [queued, held, colour] = [hop.queued_secs ?? 0, hop.held_secs ?? 0, COLOURS[hop.state]];
+  const times = hop.held_secs === null ? "" : ` ${duration(held)}, queued ${duration(queued)}`;
+  const label = [
+    html("b", "", taskName(hop.component, hop.task)),
+    html("span", colour ?? "muted", ` ${hop.state === "held" ? "still holds it" : hop.state}`),
+    html("span", "muted", times),
+    hop.reason ? `: ${hop.reason}` : "",
+  ];
+  /** @type {Step} */
+  const step = {
+    depth,
+    label,
+    spans: [
+      ["grey", start, queued],
+      [colour ?? "grey", start + queued, held],
+    ],
+  };
+  const below = hop.emitted.flatMap((it) =>
+    stepsOfTuple(it, depth + 1, start + queued + it.after_secs),
+  );
+  if (hop.omitted || hop.partial) {
+    const more = `and ${hop.partial ? "perhaps" : exact(hop.omitted)} more, not followed`;
+    below.push({ depth: depth + 1, label: [html("span", "muted", more)], spans: [] });
+  }
+  return [step, ...below];
+}
+
+/** @type {(time: number, badge: string, who: string, gist: string) => HTMLElement} */
+function summary(time, badge, who, gist) {
+  return html(
+    "summary",
+    "",
+    html("time", "muted", clock(time)),
+    html("span", `pill ${COLOURS[badge]}`, badge),
+    html("b", "", who),
+    html("code", "gist", gist),
+  );
+}
+
+/** @param {NotedTree} noted */
+function drawTree({ time, tree }) {
+  const { root } = tree;
+  const top = summary(time, tree.outcome, taskName(root.component, root.task), root.values);
+  if (tree.retry_of !== null) top.append(html("span", "pill", "retry"));
+  top.append(html("span", "took", duration(tree.seconds)));
+  const notes = [
+    tree.reason,
+    tree.retry_of !== null && `A retry, after: ${tree.retry_of}`,
+    !tree.followed && "It was not in the sample, so its way is unknown.",
+  ];
+  const steps = stepsOfTuple(root, 0, 0);
+  const ends = steps.flatMap((step) => step.spans.map(([, start, length]) => start + length));
+  const total = Math.max(1e-9, ...ends);
+  const rows = steps.map(({ depth, label, spans }) => {
+    const text = html("div", "", ...label);
+    text.style.paddingLeft = `${depth * 12}px`;
+    const bars = spans.map(([colour, start, length]) => bar(colour, length / total, start / total));
+    return html("div", "step", text, html("span", bars.length ? "track" : "", ...bars));
+  });
+  const paragraphs = notes.flatMap((note) => (note ? [html("p", "", note)] : []));
+  const calm = tree.outcome === "acked" && tree.retry_of === null ? "calm" : "";
+  return html("details", calm, top, html("div", "body", ...paragraphs, ...rows));
+}
+
+/** @param {LogLine} line */
+function drawError({ time, level, text, tags }) {
+  const who = tags.component ? taskName(tags.component, tags.task ?? 0) : "anybolt";
+  const lines = text.trim().split("\n");
+  const gist = lines[lines[0].startsWith("Traceback") ? lines.length - 1 : 0];
+  return html("details", "", summary(time, level, who, gist), html("pre", "body", text));
+}
+
+/**
+ * Put an entry on top, in place of one with its key. One that is being read is never dropped.
+ * @type {(feed: HTMLElement, key: string, entry: HTMLDetailsElement) => void}
+ */
+function post(feed, key, entry) {
+  entry.dataset.key = key;
+  const entries = [...feed.querySelectorAll("details")];
+  const earlier = entries.find((it) => it.dataset.key === key);
+  if (earlier) {
+    entry.open = earlier.open;
+    earlier.replaceWith(entry);
+    return;
+  }
+  feed.prepend(entry);
+  const alike = entries.filter((it) => !it.open && it.className === entry.className);
+  for (const old of alike.slice(KEPT)) old.remove();
+}
+
+/** @type {(feed: HTMLElement, noted: NotedTree) => void} */
+export const postTree = (feed, noted) => post(feed, noted.tree.id, drawTree(noted));
+
+/** @type {(feed: HTMLElement, line: LogLine) => void} */
+export const postError = (feed, line) => post(feed, `${line.number}`, drawError(line));

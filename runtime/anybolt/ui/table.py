@@ -1,0 +1,93 @@
+"""A snapshot as `top` shows it."""
+
+import time
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from anybolt.ui.meter import SATURATED, ComponentLoad, Load, Snapshot
+from anybolt.ui.viewer import duration, task_name
+from anybolt.worker.log import printable
+
+_RATES = ("in/s", "out/s", "ack/s", "fail/s")
+_HEADINGS = (*_RATES, "p50", "p95", "p99", "queue", "held", "busy", "restarts")
+_LEFT_OUT_IF_NARROW = ("p95", "ack/s")
+_WIDE_COLUMNS = 100
+_MARK = "▶ "
+
+
+def brief(number: float) -> str:
+    for limit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if number >= limit * 0.9995:
+            return f"{number / limit:.3g}{suffix}"
+    return f"{number:.2g}" if number < 10 else f"{number:.0f}"
+
+
+def render(snapshot: Snapshot, width: int, height: int | None = None) -> Group:
+    """With too little height, the lines for executors are left out."""
+    headings = [it for it in _HEADINGS if width >= _WIDE_COLUMNS or it not in _LEFT_OUT_IF_NARROW]
+    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 1 + (width >= _WIDE_COLUMNS)))
+    table.add_column("  component", overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True, min_width=4)
+    notes = _notes(snapshot)
+    lines = sum(1 + len(it.executors) * (len(it.executors) > 1) for it in snapshot.components)
+    detailed = height is None or lines + len(notes) + 4 <= height
+    for component in snapshot.components:
+        name = (_MARK if component.bottleneck else "  ") + component.name
+        if len(component.executors) == 1:
+            name = task_name(name, *component.executors[0].tasks)
+        cells = _cells(component, component)
+        style = "bold red" if component.bottleneck else ""
+        table.add_row(_line(name), *map(cells.get, headings), style=style)
+        for executor in component.executors if detailed and len(component.executors) > 1 else ():
+            where = f" worker {executor.worker}" if snapshot.workers > 1 else ""
+            name, cells = task_name("    ", *executor.tasks) + where, _cells(executor, component)
+            table.add_row(_line(name), *map(cells.get, headings), style="dim")
+    workers = f", {snapshot.workers} workers" if snapshot.workers > 1 else ""
+    minutes, seconds = divmod(max(int(time.time() - snapshot.started_at), 0), 60)
+    up = f"up {minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    title = _line(f"{snapshot.name}: {snapshot.state}, {up}{workers}", "bold")
+    return Group(title, "", table, *([""] if notes else []), *notes)
+
+
+def _cells(load: Load, component: ComponentLoad) -> dict[str, Text]:
+    rates, latency, is_bolt = load.rates, load.latency, component.role == "bolt"
+    times = map(duration, (latency.p50, latency.p95, latency.p99)) if latency else "---"
+    cells = [
+        Text(brief(rates.received) if is_bolt else "-"),
+        Text(brief(rates.emitted)),
+        Text(brief(rates.acked)),
+        Text(brief(rates.failed), "red" if rates.failed else ""),
+        *[Text(it.replace(" ", "")) for it in times],
+        Text(brief(load.queued) if is_bolt else "-"),
+        Text(brief(load.unsettled)),
+        Text(f"{load.busy:.0%}", "yellow" if load.busy >= SATURATED and is_bolt else ""),
+        Text(str(load.restarts), "red" if load.restarts else ""),
+    ]
+    return dict(zip(_HEADINGS, cells))
+
+
+def _notes(snapshot: Snapshot) -> list[Text]:
+    notes: list[Text] = []
+    for it in snapshot.components:
+        if it.bottleneck:
+            text = f"{it.name} is the bottleneck: {it.busy:.0%} busy, with {it.queued:,} queued"
+            notes.insert(0, _line(_MARK + text, "bold red"))
+        if it.outage:
+            notes.append(_line(f"{it.name} is paused by an outage: {it.outage}", "yellow"))
+        for executor in it.executors:
+            if executor.phase != "running":
+                name = task_name(it.name, *executor.tasks)
+                notes.append(_line(f"{name} is {executor.phase}", "yellow"))
+        if it.last_error:
+            first, *more = it.last_error.strip().splitlines() or [""]
+            # A traceback names its cause last.
+            gist = more[-1] if more and first.startswith("Traceback") else first
+            notes.append(_line(f"{it.name}'s last error: {gist[:300]}", "yellow"))
+    return notes
+
+
+def _line(text: str, style: str = "") -> Text:
+    return Text(printable(text).replace("\n", " "), style)

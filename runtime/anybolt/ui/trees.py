@@ -1,0 +1,241 @@
+"""Puts workers' steps together as tuple trees, and says in words who holds what. No I/O."""
+
+from collections.abc import Iterable, Iterator
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from anybolt.core.looking.holders import Holder
+from anybolt.core.looking.limits import LEASE_SECS
+from anybolt.core.looking.steps import Concluded, Delivered, Launched, Sent, Settled, Step
+from anybolt.topology.model import Topology
+from anybolt.ui.viewer import as_object, duration, task_name
+
+OPEN_SECS = 2.0  # a tree that is open for longer is shown as it stands, and again when it ends
+_MOST_STEPS = 50_000  # in each table
+_MOST_TUPLES = 300  # of one tree
+
+_Value = TypeVar("_Value")
+
+
+class Hop(Struct):
+    """One copy of a tuple, at the task that it was sent to."""
+
+    component: str
+    task: int
+    state: Literal["queued", "held", "acked", "failed", "timed out", "not seen"]
+    queued_secs: float | None = None
+    held_secs: float | None = None
+    reason: str | None = None
+    emitted: list["Emitted"] = []
+    omitted: int = 0  # more that it emitted
+    partial: bool = False  # and perhaps more than that
+
+
+class Emitted(Struct):
+    component: str
+    task: int
+    stream: str
+    values: str  # a JSON object, or nothing if they were not kept
+    after_secs: float  # since its parent was delivered
+    anchors: int
+    refused: str | None
+    hops: list[Hop]
+
+
+class Tree(Struct):
+    id: str
+    outcome: Literal["acked", "failed", "open"]
+    seconds: float
+    reason: str | None
+    retry_of: str | None
+    followed: bool
+    root: Emitted
+
+
+class _Recent(dict[int, _Value], Generic[_Value]):
+    def put(self, key: int, value: _Value) -> _Value:
+        self[key] = value
+        if len(self) > _MOST_STEPS:
+            del self[next(iter(self))]
+        return value
+
+
+class Forest:
+    def __init__(self, topology: Topology) -> None:
+        self._topology = topology
+        self._owners = {task: name for name, ids in topology.task_ids().items() for task in ids}
+        self._roots: _Recent[tuple[Launched, float]] = _Recent()
+        self._children: _Recent[list[Sent]] = _Recent()
+        self._delivered: _Recent[tuple[Delivered, float]] = _Recent()
+        self._settled: _Recent[Settled] = _Recent()
+        self._ended: list[Concluded] = []
+        self._young: dict[int, float] = {}
+        self._grown_at = 0.0
+        self._room = 0
+
+    def grow(self, steps: Iterable[Step], now: float) -> list[Tree]:
+        """Take one round of steps from all workers, and return the trees that are ready.
+
+        A tree waits for one more round, since the workers answer at different moments.
+        """
+        ended, self._ended = self._ended, []
+        if now - self._grown_at > LEASE_SECS:  # the workers have stopped following these
+            self._young.clear()
+        self._grown_at = now
+        for step in steps:
+            match step:
+                case Launched():
+                    self._roots.put(step.sent.parent, (step, now))
+                    self._young[step.sent.parent] = now
+                case Sent():
+                    siblings = self._children.get(step.parent)
+                    (siblings or self._children.put(step.parent, [])).append(step)
+                case Delivered():
+                    self._delivered.put(step.edge, (step, now))
+                case Settled():
+                    self._settled.put(step.edge, step)
+                case Concluded():
+                    self._ended.append(step)
+                    self._young.pop(step.root, None)
+        trees = [self._tree(it.root, it, now) for it in ended if it.root in self._roots]
+        for root in [root for root, since in self._young.items() if now - since >= OPEN_SECS]:
+            del self._young[root]
+            if root in self._roots:
+                trees.append(self._tree(root, None, now))
+        return trees
+
+    def _tree(self, root: int, end: Concluded | None, now: float) -> Tree:
+        launched, since = self._roots.pop(root) if end else self._roots[root]
+        outcome: Literal["acked", "failed", "open"] = "open"
+        if end:
+            outcome = "acked" if end.failure is None else "failed"
+        self._room = _MOST_TUPLES
+        emitted = self._emitted(launched.sent, outcome == "acked", now)
+        if not launched.followed and not launched.sent.sample.values:
+            emitted.values = ""
+        return Tree(
+            f"{root:x}",
+            outcome,
+            end.secs if end else now - since,
+            end.failure if end else None,
+            launched.retry_of,
+            launched.followed,
+            emitted,
+        )
+
+    def _emitted(self, sent: Sent, complete: bool, now: float) -> Emitted:
+        sample = sent.sample
+        self._room -= 1
+        return Emitted(
+            sample.component,
+            sample.task,
+            sample.stream,
+            as_object(sample, self._topology),
+            sent.after_secs,
+            sent.anchors,
+            sent.refused,
+            [self._hop(task, edge, complete, now) for task, edge in sent.copies],
+        )
+
+    def _hop(self, task: int, edge: int, complete: bool, now: float) -> Hop:
+        hop = Hop(self._owners[task], task, "not seen" if complete else "queued")
+        if edge not in self._delivered:
+            return hop
+        delivered, seen_at = self._delivered[edge]
+        hop.queued_secs = delivered.queued_secs
+        if settled := self._settled.get(edge):
+            hop.held_secs = settled.held_secs
+            hop.omitted, hop.partial = settled.omitted, settled.partial
+            hop.state = "timed out" if settled.timed_out else "acked"
+            if settled.failure is not None:
+                hop.state = "failed"
+                hop.reason = settled.failure.removeprefix(f"bolt {hop.component!r}: ")
+        elif not complete:
+            hop.state, hop.held_secs = "held", now - seen_at
+        for sent in self._children.get(edge, ()):
+            if self._room > 0:
+                hop.emitted.append(self._emitted(sent, complete, now))
+            else:
+                hop.omitted += 1
+        return hop
+
+
+def describe_tree(tree: Tree) -> Iterator[str]:
+    took = duration(tree.seconds)
+    yield {
+        "acked": f"acked in {took}",
+        "failed": f"failed after {took}: {_first_line(tree.reason)}",
+        "open": f"still open after {took}",
+    }[tree.outcome]
+    if tree.retry_of is not None:
+        yield f"a retry, after: {_first_line(tree.retry_of)}"
+    root = tree.root
+    unfollowed = "" if tree.followed else "  (it was not in the sample, so its way is unknown)"
+    yield f"{task_name(root.component, root.task)} {_tuple_text(root)}{unfollowed}"
+    yield from _branches(_hop_lines(hop) for hop in root.hops)
+
+
+def _first_line(reason: str | None) -> str:
+    first, _, more = (reason or "").strip().partition("\n")
+    return f"{first} …" if more else first
+
+
+def _tuple_text(emitted: Emitted) -> str:
+    text = f"emitted {emitted.values or 'a tuple'}"
+    if emitted.stream != "default":
+        text += f" on {emitted.stream}"
+    if emitted.anchors > 1:
+        text += f", anchored to {emitted.anchors:,} tuples"
+    return f"{text}; refused: {_first_line(emitted.refused)}" if emitted.refused else text
+
+
+def _hop_lines(hop: Hop) -> list[str]:
+    held = duration(hop.held_secs or 0)
+    verdict = {
+        "queued": "has not been sent it yet",
+        "not seen": "was not seen to settle it",
+        "held": f"still holds it, after {held}",
+        "acked": f"acked it in {held}",
+        "failed": f"failed it after {held}",
+        "timed out": f"held it until it timed out, for {held}",
+    }[hop.state]
+    queued = "" if hop.queued_secs is None else f" (queued {duration(hop.queued_secs)})"
+    reason = f": {_first_line(hop.reason)}" if hop.reason else ""
+    branches = [
+        [f"{_tuple_text(it)} at {duration(it.after_secs)}", *_branches(map(_hop_lines, it.hops))]
+        for it in hop.emitted
+    ]
+    if hop.omitted:
+        branches.append([f"and {'at least ' * hop.partial}{hop.omitted:,} more, not followed"])
+    elif hop.partial:
+        branches.append(["and perhaps more, not followed"])
+    return [f"{task_name(hop.component, hop.task)} {verdict}{queued}{reason}", *_branches(branches)]
+
+
+def _branches(branches: Iterable[list[str]]) -> Iterator[str]:
+    listed = list(branches)
+    for index, (first, *rest) in enumerate(listed, 1):
+        fork, trunk = ("└─ ", "   ") if index == len(listed) else ("├─ ", "│  ")
+        yield fork + first
+        yield from (trunk + line for line in rest)
+
+
+def describe_holder(holder: Holder, topology: Topology) -> str:
+    facts = []
+    if holder.held:
+        tuples = "a tuple" if holder.held == 1 else f"{holder.held:,} tuples, the oldest"
+        facts.append(f"still holds {tuples} for {duration(holder.oldest_secs)}")
+    if holder.timed_out:
+        facts.append(f"has held {holder.timed_out:,} until the time-out")
+    if holder.call:
+        facts.append(f"has been silent for {duration(holder.silent_secs)} in {holder.call}")
+    elif not holder.settled:
+        facts.append("has never acked or failed one")
+    text = f"{task_name(holder.component, *holder.tasks)} {', and '.join(facts)}."
+    if not holder.call and (holder.timed_out or not holder.settled):
+        text += " Does it forget to ack?"
+    if root := holder.root:
+        sender = task_name(root.component, root.task)
+        text += f" The oldest comes from {sender}'s {as_object(root, topology)}"
+    return text
