@@ -105,9 +105,9 @@ def test_killing_the_script_at_random_loses_nothing(run_scripts, tmp_path, mode)
 def test_a_line_that_always_fails_is_a_dead_letter_with_the_scripts_own_words(run_scripts):
     bolt = {"script": "perl -pe 'die qq(unlucky\\n) if /^13$/' | cat", "mode": "batch"}
     config = {"topology.max.retries": 1}
-    result = run_scripts("\n".join(NUMBERS), {"bolt": bolt}, config=config, status=None)
-    assert set(result.lines["bolt"]) == set(NUMBERS) - {"13"}
-    ((dead,),) = [result.dead]
+    result = run_scripts("\n".join(NUMBERS), {"bolt": bolt}, config=config, status=1)
+    assert set(result.lines["bolt"]) == set(NUMBERS) - {"13"}, result.stderr
+    (dead,) = result.dead
     assert dead["tuple"] == ["13"] and "unlucky" in dead["reason"]
     assert "stderr: unlucky" in result.stderr
 
@@ -163,7 +163,7 @@ def test_fields_pass_through_tsv_and_are_kept(run_scripts):
         "both": {"script": "cut -f2", "mode": "map", "keep": ["id"], "fields": ["note"]},
         "each": {"script": ["echo", "n{id}"], "mode": "each", "keep": ["note"]},
     }
-    result = run_scripts(text, bolts, spout=spout, status=None)
+    result = run_scripts(text, bolts, spout=spout, status=1)
     assert result.rows == {
         "both": [{"id": 1, "note": "a\tb\nc"}, {"id": 2, "note": "-x"}],
         "each": [{"note": "a\tb\nc", "line": "n1"}, {"note": "-x", "line": "n2"}],
