@@ -1,0 +1,70 @@
+"""`anybolt call`."""
+
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from anybolt.cli._shared import refuse
+
+
+def call(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A running topology, or http://HOST:PORT.")
+    ],
+    function: Annotated[str, typer.Argument(metavar="FUNCTION")],
+    args: Annotated[str, typer.Argument(metavar="ARGS", help="Text. - reads standard input.")] = "",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Read ARGS as JSON, and print the answer as JSON.")
+    ] = False,
+    timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECS", min=0.001, max=86_400, help="Give up after this long."),
+    ] = None,
+) -> None:
+    """Call a function of a topology that has `rpc_calls`, and print the answer.
+
+    A URL's token is read from ANYBOLT_RPC_TOKEN.
+    """
+    import msgspec
+
+    from anybolt import rpc
+    from anybolt_bridge.errors import BadValueError
+
+    given = sys.stdin.buffer.read() if args == "-" else os.fsencode(args)
+    try:
+        text = given.decode("utf-8-sig")
+        value = msgspec.json.decode(text) if as_json else text
+    except (ValueError, RecursionError) as error:
+        refuse(f"error: ARGS is not {'JSON' if as_json else 'UTF-8'}: {error}")
+    try:
+        token = os.environ.get("ANYBOLT_RPC_TOKEN")
+        _show(rpc.call(name, function, value, timeout=timeout, token=token), as_json)
+    except rpc.CallError as error:
+        typer.echo(_printable(f"{error.kind()}: {error}"), err=True)
+        wrong = isinstance(error, rpc.BadCallError | rpc.UnknownFunctionError)
+        raise typer.Exit(2 if wrong else 1) from None
+    except BadValueError as error:
+        typer.echo(f"error: the answer cannot be printed: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _show(answer: Any, as_json: bool) -> None:
+    from anybolt.components.rpc.bodies import as_json_body, encode_answer
+
+    body = as_json_body(answer) if as_json else encode_answer(answer, as_msgpack=False)[1]
+    if sys.stdout.isatty():
+        typer.echo(_printable(body.decode(errors="backslashreplace")))
+    else:
+        typer.echo(body, nl=not isinstance(answer, bytes))
+
+
+def _printable(text: str) -> str:
+    from anybolt.worker.log import printable  # slow to import, and most calls never need it
+
+    return printable(text)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(call)

@@ -1,0 +1,1 @@
+"""Distributed RPC: the spout that takes calls, and the bolt that answers them."""

@@ -1,0 +1,107 @@
+"""Calling a topology's functions."""
+
+import json
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from anybolt.cluster.home import dial
+from anybolt.components.rpc.bodies import FOLDER, MSGPACK
+from anybolt.components.rpc.errors import (
+    BY_KIND,
+    BadCallError,
+    CallError,
+    CallFailedError,
+    CallTimeoutError,
+    ForbiddenError,
+    NoAnswerError,
+    OverloadedError,
+    TooLargeError,
+    UnauthorizedError,
+    UnavailableError,
+    UnknownFunctionError,
+)
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.values import pack, unpack
+
+__all__ = [
+    "BadCallError",
+    "CallError",
+    "CallFailedError",
+    "CallTimeoutError",
+    "ForbiddenError",
+    "NoAnswerError",
+    "OverloadedError",
+    "TooLargeError",
+    "UnauthorizedError",
+    "UnavailableError",
+    "UnknownFunctionError",
+    "call",
+]
+
+
+def call(
+    topology: str,
+    function: str,
+    args: Any = "",
+    *,
+    timeout: float | None = None,
+    token: str | None = None,
+) -> Any:
+    """Return the answer, or raise a CallError. `args` and the answer are any tuple values.
+
+    `topology` is the name of one that runs on this machine, or a URL such as http://host:3774.
+    """
+    headers = {"Content-Type": MSGPACK, "Accept": MSGPACK, "Connection": "close"}
+    if token:
+        if not (token.isascii() and token.isprintable()):
+            raise BadCallError("a token is one line of ASCII")
+        headers["Authorization"] = f"Bearer {token}"
+    try:
+        body, path = pack(args), f"/drpc/{quote(function, safe='', errors='replace')}"
+    except BadValueError as error:
+        raise BadCallError(f"the arguments are not a tuple value: {error}") from None
+    try:
+        connection, prefix = _connect(topology, timeout)
+        with closing(connection):
+            with suppress(BrokenPipeError, ConnectionResetError):  # it may have refused already
+                connection.request("POST", prefix + path, body, headers)
+            with connection.getresponse() as response:
+                reply = response.read()
+    except TimeoutError:
+        within = f" in {timeout:g} s" if timeout else ""
+        raise CallTimeoutError(f"no answer from {topology!r}{within}") from None
+    except (OSError, HTTPException) as error:
+        raise UnavailableError(f"lost {topology!r} during the call: {error}") from None
+    with suppress(BadValueError, ValueError, LookupError, TypeError):
+        if response.status != 200:
+            refusal = json.loads(reply)
+            raise BY_KIND.get(refusal["error"], CallError)(refusal["errorMessage"])
+        if response.headers.get_content_type() == MSGPACK:
+            return unpack(reply)
+    raise CallError(f"{topology!r} gave a reply that is not anybolt's (HTTP {response.status})")
+
+
+def _connect(topology: str, timeout: float | None) -> tuple[HTTPConnection, str]:
+    """The connection, and what goes before /drpc in a path."""
+    by_name = "://" not in topology
+    try:
+        if by_name:
+            connection = HTTPConnection("localhost")
+            connection.sock = dial(topology, FOLDER)
+            connection.sock.settimeout(timeout)
+            return connection, ""
+        url = urlsplit(topology)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("write it as http://HOST:PORT")
+        opener = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connection = opener(url.hostname, url.port or opener.default_port, timeout=timeout)
+        connection.connect()
+    except (ValueError, HTTPException) as error:
+        raise BadCallError(f"{topology!r} is neither a name nor a URL: {error}") from None
+    except OSError as error:
+        if by_name and isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            raise UnavailableError(f"no topology named {topology!r} takes calls here") from None
+        raise UnavailableError(f"cannot reach {topology!r}: {error}") from None
+    return connection, url.path.rstrip("/")

@@ -1,0 +1,124 @@
+"""Coordinated bolts in each client, on one worker and on two."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from anybolt import LocalCluster, TopologyBuilder
+from anybolt.core.engine import Engine
+from anybolt.core.scheduler import schedule
+from anybolt.rpc import CallError, CallFailedError, CallTimeoutError, call
+from anybolt_bridge.columns import Column
+from anybolt_bridge.messages import Ack, Emit, Fail, Sync
+from rpc.running import COUNTERS, counters, running
+from support import read_jsonl, wait_until, write_files
+
+
+def census(client):
+    """How many requests the counter remembers, or None if a crash or a time-out was in the way."""
+    try:
+        return call("counters", client, ["census"])
+    except CallError:
+        return None
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_request_is_answered_exactly_or_fails_and_is_forgotten(tmp_path, workers):
+    topology = counters(tmp_path, {"topology.workers": workers})
+    with running(topology), ThreadPoolExecutor(8) as pool:
+        for client in COUNTERS:
+            sizes = [0, 1, 7, 0, 30, 2]
+            calls = [pool.submit(call, "counters", client, ["add"] * size) for size in sizes]
+            assert [it.result() for it in calls] == sizes, client
+
+            # The tuples that follow the failed one must not bring the request back.
+            with pytest.raises(CallFailedError, match=f"bolt '{client}'"):
+                call("counters", client, ["add", "fail", *["add"] * 30])
+            assert census(client) == 0, client
+
+        for client in COUNTERS:
+            unfinished = pool.submit(call, "counters", client, ["add", "add", "hold"])
+            wait_until(lambda client=client: census(client) == 1)
+            with pytest.raises(CallFailedError):
+                call("counters", client, ["crash"])
+            with pytest.raises(CallFailedError, match=f"bolt '{client}'"):
+                unfinished.result()
+            wait_until(lambda client=client: census(client) == 0)
+            assert call("counters", client, ["add"] * 3) == 3
+
+
+def test_a_request_that_times_out_is_forgotten(tmp_path):
+    config = {"topology.message.timeout.secs": 1}
+    with running(counters(tmp_path, config)) as run, ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(call, "counters", client, ["add", "hold"]) for client in COUNTERS]
+        for client, unfinished in zip(COUNTERS, calls):
+            with pytest.raises(CallTimeoutError):
+                unfinished.result()
+            wait_until(lambda client=client: census(client) == 0)
+        totals = run.kill().components
+    assert all(totals[client].received >= 4 for client in COUNTERS)  # add, abort, census, finish
+
+
+FLAKY = """
+    from anybolt_client import Bolt
+
+    class Flaky(Bolt):
+        tried = set()
+
+        def process(self, tup):
+            for _ in range(int(tup["line"])):
+                self.emit([tup["line"], "add"])
+            if tup["line"] not in self.tried and int(tup["line"]) % 3 == 0:
+                self.tried.add(tup["line"])
+                self.emit([tup["line"], "add"], need_task_ids=True)
+                raise ValueError("the first try fails")
+
+    Flaky().run()
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_retried_request_is_counted_once(tmp_path, workers):
+    write_files(tmp_path, {"flaky.py": FLAKY, "in.txt": "".join(f"{n}\n" for n in range(12))})
+    builder = TopologyBuilder("retry", config={"topology.workers": workers}, directory=tmp_path)
+    builder.set_spout("lines", use="read_file", options={"path": "in.txt"})
+    flaky = builder.set_bolt("flaky", python="flaky.py", fields=["request", "order"])
+    flaky.shuffle_grouping("lines")
+    report = builder.set_bolt("report", use="write_file", options={"path": "out.jsonl"})
+    for client, keys in COUNTERS.items():
+        counter = builder.set_bolt(client, coordinated=True, fields=["request", client], **keys)
+        counter.shuffle_grouping("flaky")
+        report.shuffle_grouping(client)
+    with LocalCluster() as cluster:
+        result = cluster.submit(builder.build()).wait()
+    assert result.status == 0
+    assert result.components["lines"].retried >= 4
+    rows = read_jsonl(tmp_path / "out.jsonl")
+    for client in COUNTERS:
+        counts = sorted((int(row["request"]), row[client]) for row in rows if client in row)
+        assert counts == [(n, n) for n in range(12)], client
+
+
+def test_a_bolt_that_acks_and_dies_in_one_turn_fails_the_request(tmp_path):
+    """The request is between two stages then, and its next process would answer from nothing."""
+    topology = counters(tmp_path, {})
+    engine = Engine(
+        topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
+    )
+    executors = {it.name: it for it in engine.network.nodes}
+    for executor in executors.values():
+        engine.start(executor, (), 1)
+        engine.received(executor, Sync(1), 1)
+    spout, fan, counter = (executors[name] for name in ("calls", "fan python", "python"))
+    row = [Column(values=["r"]), Column(values=["add"])]
+    engine.received(spout, Emit(spout.tasks[0], "python", 1, row, first=1), 1)
+    engine.step(1)
+    engine.received(fan, Emit(fan.tasks[0], "python", 1, row, base=1), 1)
+    engine.received(fan, Ack([1, 2]), 1)
+    engine.step(1)
+
+    engine.received(counter, Ack([1, 2]), 1)
+    engine.lost(counter, "killed", 1)
+    engine.step(1)
+    assert spout.outbox[-1] == Fail([1, 2], "bolt 'python': killed")

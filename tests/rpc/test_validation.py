@@ -1,0 +1,45 @@
+"""Mistakes with the RPC built-ins are reported before anything starts."""
+
+import pytest
+
+from anybolt import TopologyBuilder, TopologyError
+
+
+def build(options=None, spout=None, fields=("request", "answer"), results=None):
+    builder = TopologyBuilder("t")
+    options = {"functions": ["f"], **(options or {})}
+    builder.set_spout("calls", **{"use": "rpc_calls", "options": options, **(spout or {})})
+    builder.set_bolt("work", command="cat", fields=fields).shuffle_grouping("calls", "f")
+    builder.set_bolt("results", use="rpc_results", options=results).shuffle_grouping("work")
+    return builder.build()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"options": {"port": 1, "host": "0.0.0.0"}}, "set a `token`"),
+        ({"options": {"port": 1, "token": ""}}, "at least 16"),
+        ({"options": {"token": "x" * 16}}, "add a `port`"),
+        ({"options": {"functions": ["f", "a/b"]}}, "'a/b' cannot name a function"),
+        ({"options": {"functions": ["f", "__tick"]}}, "cannot name a function"),
+        ({"spout": {"parallelism": 2}}, "one task takes all calls"),
+        ({"spout": {"fields": ["x"]}}, "declares its own streams"),
+        ({"spout": {"dialect": "json"}}, "remove `dialect`"),
+        ({"spout": {"config": {"topology.max.retries": 3}}}, "caller's to retry"),
+        ({"fields": ["request", "a", "b"]}, "name the answer's `field`"),
+        ({"results": {"field": "request"}}, "the first is the request"),
+        (
+            {"spout": {"use": None, "options": None, "command": "cat", "streams": {"f": ["x"]}}},
+            "has no calls to answer",
+        ),
+    ],
+)
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(TopologyError, match=message):
+        build(**mistake)
+
+
+def test_each_function_is_a_stream():
+    options = {"functions": ["f", "g.v2"], "port": 1, "host": "0.0.0.0", "token": "x" * 16}
+    topology = build(options, fields=["request", "a", "b"], results={"field": "b"})
+    assert topology.components["calls"].streams == dict.fromkeys(["f", "g.v2"], ("request", "args"))
