@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+set -euo pipefail
+# shellcheck source=/dev/null
+source anybolt.sh # anybolt puts this on PATH
+
+declare -A totals=()
+
+process() {
+  # Inside $((...)) bash would run any $(...) in the word, so the word stays out of it.
+  local count=${totals[$1]:-0}
+  totals[$1]=$((count + 1))
+}
+
+# Called once, when the input has ended.
+cleanup() {
+  local word
+  for word in "${!totals[@]}"; do
+    anybolt_emit_with --text "$word" --number "${totals[$word]}"
+  done
+}
+
+anybolt_run_bolt

@@ -1,0 +1,94 @@
+"""Writes down what the engine does, as a Step."""
+
+from collections import deque
+
+import numpy as np
+
+from anybolt.core.arrays import Edges, Indexes, Refs
+from anybolt.core.effects import Level
+from anybolt.core.executor import Executor
+from anybolt.core.failure import Failure
+from anybolt.core.groupings import Choice
+from anybolt.core.roots import Roots
+from anybolt.core.watcher import Watcher
+from anybolt.testing._step import Row, Step
+from anybolt.topology.model import Topology
+from anybolt.worker.log import Log
+from anybolt_bridge.columns import Rows
+from anybolt_bridge.messages import Emit
+
+_RECENT_LINES = 30
+
+
+class Recorder(Watcher):
+    def __init__(self, topology: Topology, stand_ins: set[str]) -> None:
+        self._stand_ins = stand_ins
+        self._owners = {task: name for name, ids in topology.task_ids().items() for task in ids}
+        self.step = Step()
+        self.fed: dict[tuple[Executor, int], Row] = {}  # by serial, until there is a verdict
+        self.trees: dict[int, tuple[Row, int]] = {}  # of real sources' rows, by their `id()`
+
+    def launched(
+        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+    ) -> None:
+        if (executor := roots.source.executor).name not in self._stand_ins:
+            for row, ref in self._record(executor, roots.stream, rows, choice, refs):
+                self.trees[id(row)] = row, ref
+
+    def emitted(
+        self,
+        executor: Executor,
+        emit: Emit,
+        rows: Rows,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
+    ) -> None:
+        self._record(executor, emit.stream, rows, choice, refs)
+
+    def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
+        if not failure and roots.stage < len(roots.stages):
+            return
+        for serial in np.sort(roots.serials[rows]).tolist():
+            if (row := self.fed.pop((roots.source.executor, serial), None)) is not None:
+                (self.step.failed if failure else self.step.acked).append(row)
+                if failure:
+                    row.reason, row.kind = failure.reason, failure.kind
+
+    def _record(
+        self, executor: Executor, stream: str, rows: Rows, choice: Choice, refs: Refs
+    ) -> list[tuple[Row, int]]:
+        fields = executor.component.streams.get(stream, ())
+        made = [Row(values, executor.name, stream, fields) for values in rows.tuples()]
+        for task, share in choice.shares:
+            for at in np.arange(rows.count)[share].tolist():
+                made[at].targets.append((self._owners[task], task))
+        sent = [
+            pair for at, pair in enumerate(zip(made, refs.tolist())) if at not in choice.refused
+        ]
+        for row, ref in sent:
+            row.tracked = bool(ref)
+            self.step.emitted.append(row)
+        return sent
+
+
+class RecordedLog(Log):
+    """It writes to standard error too, where pytest shows it beside a failure."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+        self.recent: deque[str] = deque(maxlen=_RECENT_LINES)
+        self.crash: str | None = None
+
+    def write(self, level: Level, text: str, **tags: object) -> None:
+        self._recorder.step.logs.append(text)
+        self.recent.append(f"{tags.get('component', 'anybolt')}: {text}")
+        super().write(level, text, **tags)
+
+    def write_seldom(self, topic: str, now: float, level: Level, text: str, **tags: object) -> None:
+        if topic == "crash":
+            text = text.replace("; restarting it", "", 1)
+            self.crash = self.crash or f"{tags['component']!r} {text}"
+        self.write(level, text, **tags)

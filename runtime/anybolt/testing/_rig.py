@@ -1,0 +1,136 @@
+"""A real worker that moves only while a test waits, with stand-ins for some components."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from anybolt.core.conductor import Orders
+from anybolt.core.executor import Executor, Phase
+from anybolt.core.network import Node
+from anybolt.core.scheduler import schedule
+from anybolt.testing._recorder import RecordedLog, Recorder
+from anybolt.testing._step import Row
+from anybolt.topology.model import Topology
+from anybolt.worker.seat import Seat
+from anybolt.worker.storage import LocalStorage
+from anybolt.worker.worker import Worker
+from anybolt_bridge.columns import Column
+from anybolt_bridge.messages import Ack, Emit, Event, Heartbeat, Sync, Tuples
+from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK
+from anybolt_bridge.values import pack
+
+_LONGEST_TURN_SECS = 0.05
+
+
+class ComponentError(AssertionError):
+    """A component crashed, ended the run, or did not do in time what the test waited for."""
+
+
+class _StandIn(Seat):
+    def tend(self, now: float) -> None:
+        self.wake_at = math.inf
+        self._site.engine.start(self.executor, (), now)
+
+    def lose(self, fault: str | None) -> None:
+        raise AssertionError(f"a stand-in always answers, but {fault}")
+
+
+class Rig(Worker):
+    """Stand-in bolts ack all that they get, unless they are `holding`."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        stand_ins: set[str],
+        folder: Path,
+        timeout: Callable[[], float],
+        holding: bool,
+    ) -> None:
+        self._stand_ins = stand_ins
+        self._timeout = timeout
+        self._holding = holding
+        self.recorder = Recorder(topology, stand_ins)
+        self._log = RecordedLog(self.recorder)
+        storage = LocalStorage(folder, False, folder / "dead.jsonl")
+        super().__init__(topology, schedule(topology, 1), self._log, folder, storage=storage)
+        self.engine.traffic.watcher = self.recorder
+        self.before_waiting = self._play_stand_ins
+        # Spouts are never active, so only the test asks them. With `flushing`, they are heard.
+        self.engine.obey(Orders(flushing=holding), self.poller.now)
+
+    def nodes(self, name: str) -> list[Node]:
+        return self.engine.network.stations[name].nodes
+
+    def executors(self, stand_ins: bool) -> Iterator[Executor]:
+        return (it for it in self.engine.network.nodes if (it.name in self._stand_ins) == stand_ins)
+
+    def emit(self, source: str, stream: str, rows: Sequence[Row], direct: int | None) -> None:
+        """Emit tracked tuples from a stand-in."""
+        node = self.nodes(source)[0]
+        executor, first = node.executor, node.source.next_serial
+        packed = [pack(column) for column in zip(*rows)]
+        emit = Emit(executor.tasks[0], stream, len(rows), list(map(Column, packed)), first=first)
+        emit.size = sum(map(len, packed))
+        if direct is not None:
+            emit.direct = np.full(len(rows), direct, "<u4").tobytes()
+        self.recorder.fed |= {(executor, serial): row for serial, row in enumerate(rows, first)}
+        self.say(executor, emit)
+        if source == SYSTEM:
+            for inbox in self.engine.network.stations[source].downstream:
+                inbox.queue[-1].source_task = SYSTEM_TASK
+
+    def say(self, stand_in: Executor, event: Event) -> None:
+        self.engine.received(stand_in, event, self.poller.now)
+
+    def rest(self, until: Callable[[], bool] = lambda: True, hint: str = "") -> None:
+        """Work until every request is answered, every queue is empty, and `until` holds."""
+        __tracebackhide__ = True
+        deadline = time.monotonic() + self._timeout()
+        while True:
+            if problem := self._log.crash or self._failure:
+                raise ComponentError(problem)
+            busy = self._busy()
+            if not busy and until():
+                return
+            if time.monotonic() > deadline:
+                said = "".join(f"\n  {line}" for line in self._log.recent)
+                said = said and f"\nThe log ends with:{said}"
+                raise ComponentError(f"after {self._timeout():g} s, {busy or hint}{said}")
+            self.turn(self.poller.now + _LONGEST_TURN_SECS)
+
+    def _busy(self) -> str | None:
+        for executor, node in self.engine.network.nodes.items():
+            if executor.phase is Phase.GONE:
+                continue
+            if executor.phase is not Phase.RUNNING:
+                return f"{executor.name!r} has not started"
+            if any(owed.kind is not Heartbeat for owed in executor.owed):
+                return f"{executor.name!r} is still in {executor.current_call()}"
+            if not executor.at_rest or node.source.has_verdicts:
+                return f"{executor.name!r} still has work waiting"
+        unfinished = self.engine.acker.verdicts or self.engine.effects
+        return "the runtime is still busy" if unfinished else None
+
+    def _fill_seats(self) -> None:
+        for executor in self.executors(stand_ins=True):
+            self._seats.setdefault(executor, _StandIn(executor, self._site))
+        super()._fill_seats()
+
+    def _play_stand_ins(self) -> float:
+        for executor in self.executors(stand_ins=False):
+            # Its handshake has told it how often ticks come. From here on the test sends them.
+            if executor.phase is not Phase.DOWN and executor.settings.tick_tuple_freq_secs:
+                executor.settings = replace(executor.settings, tick_tuple_freq_secs=None)
+        wake_at = math.inf
+        for executor in self.executors(stand_ins=True):
+            for request in executor.outbox:
+                if isinstance(request, Tuples) and not self._holding:
+                    self.say(executor, Ack([request.first, request.first + request.count]))
+                self.say(executor, Sync(1))
+                wake_at = self.poller.now
+            executor.outbox.clear()
+        return wake_at
