@@ -12,7 +12,7 @@ from anybolt.worker.log import printable
 
 _RATES = ("in/s", "out/s", "ack/s", "fail/s")
 _HEADINGS = (*_RATES, "p50", "p95", "p99", "queue", "held", "busy", "restarts")
-_LEFT_OUT_IF_NARROW = ("p95", "ack/s")
+_LEFT_OUT_IF_NARROW = ("p95",)
 _WIDE_COLUMNS = 100
 _MARK = "▶ "
 

@@ -233,7 +233,8 @@ def describe_holder(holder: Holder, topology: Topology) -> str:
     elif not holder.settled:
         facts.append("has never acked or failed one")
     text = f"{task_name(holder.component, *holder.tasks)} {', and '.join(facts)}."
-    if not holder.call and (holder.timed_out or not holder.settled):
+    is_users = not topology.components[holder.component].use
+    if is_users and not holder.call and (holder.timed_out or not holder.settled):
         text += " Does it forget to ack?"
     if root := holder.root:
         sender = task_name(root.component, root.task)

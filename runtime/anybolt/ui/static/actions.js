@@ -64,7 +64,9 @@ async function rebalance({ name, workers, components }) {
   const labels = components.map((it, at) =>
     html("label", "", `${it.name}: executors, up to ${inputs[at].max}`, inputs[at]),
   );
-  byId("executors", HTMLElement).replaceChildren(...labels);
+  byId("executors", HTMLElement).replaceChildren(
+    ...labels.filter((_, at) => inputs[at].max !== "1"),
+  );
   if (!(await confirmed("rebalance-dialog"))) return;
   const changes = inputs.flatMap((input, at) =>
     input.value === input.defaultValue ? [] : [[components[at].name, input.valueAsNumber]],

@@ -9,6 +9,7 @@ import { brief, duration, html, svg } from "./dom.js";
 export const HISTORY_SECS = 300;
 const SHORTEST_SPAN_SECS = 20;
 const LONGEST_GAP_SECS = 5;
+const BOLTS_ONLY = ["in", "queued"];
 
 /** @type {{title: string, format: (value: number) => string, series: Series[]}[]} */
 const CHARTS = [
@@ -16,7 +17,7 @@ const CHARTS = [
     title: "Tuples a second",
     format: brief,
     series: [
-      ["in", "teal", (it) => (it.role === "bolt" ? it.rates.received : undefined)],
+      ["in", "teal", (it) => it.rates.received],
       ["out", "blue", (it) => it.rates.emitted],
     ],
   },
@@ -40,7 +41,7 @@ const CHARTS = [
     title: "Backlog",
     format: brief,
     series: [
-      ["queued", "amber", (it) => (it.role === "bolt" ? it.queued : undefined)],
+      ["queued", "amber", (it) => it.queued],
       ["held", "teal", (it) => it.unsettled],
     ],
   },
@@ -66,6 +67,7 @@ function runsOf(times, values) {
  * @param {number} index of the component
  */
 export function drawCharts(history, index) {
+  const component = history[0].components[index];
   const times = history.map((moment) => moment.time);
   const end = times[times.length - 1];
   const span = Math.max(end - times[0], SHORTEST_SPAN_SECS);
@@ -75,6 +77,7 @@ export function drawCharts(history, index) {
     const canvas = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" });
     const legend = html("div", "legend");
     series.forEach(([label, colour], at) => {
+      if (component.role === "spout" && BOLTS_ONLY.includes(label)) return;
       const latest = all[at].at(-1);
       const figure = html("b", "", latest === undefined ? "–" : format(latest));
       legend.append(html("span", colour, figure, ` ${label}`));
@@ -88,7 +91,7 @@ export function drawCharts(history, index) {
         );
       }
     });
-    const name = html("span", "muted", history[0].components[index].name);
+    const name = html("span", "muted", component.name);
     const axis = [`${Math.round(span)} s ago`, `peak ${format(peak)}`];
     return html(
       "div",
