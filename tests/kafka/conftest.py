@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import uuid
 from contextlib import contextmanager
@@ -6,6 +7,9 @@ from contextlib import contextmanager
 import pytest
 
 from support import ANYBOLT, anybolt, read_jsonl, write_files
+
+# A restart would hide it.
+_CRASH = re.compile(r'File ".*/components/kafka/')
 
 
 class Job:
@@ -56,7 +60,9 @@ class Job:
 
     def run(self, status=0, **options):
         """Return its standard error."""
-        return anybolt("run", self.save(), status=status, **options).stderr
+        log = anybolt("run", self.save(), status=status, **options).stderr
+        assert not _CRASH.search(log), log
+        return log
 
     @contextmanager
     def started(self, **options):
@@ -68,6 +74,7 @@ class Job:
             process.kill()
             process.wait()
             print(self.log)
+        assert not _CRASH.search(self.log)
 
     def stop(self, process):
         process.terminate()

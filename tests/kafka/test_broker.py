@@ -185,7 +185,6 @@ def test_an_ack_for_a_revoked_partition_is_ignored(broker, job, other_job):
             assert broker.committed(job.name, job.name)[moved] == 1
             (other_job.folder / "release").touch()
             wait_until(lambda: broker.committed(job.name, job.name) == [3, 3])
-    assert "Traceback" not in job.log
 
 
 def test_back_pressure_may_outlast_the_poll_interval(broker, job):
@@ -249,7 +248,7 @@ def test_a_cap_on_pending_records_does_not_block_their_retries(broker, job):
     job.read_kafka(broker.address, stop_at_end=True)
     job.python_bolt(flaky, ["offset"])
     job.write_file()
-    job.run(status=None)
+    job.run(status=1)
     assert job.offsets() == set(range(12)) - {7}
     assert [letter["tuple"] for letter in job.dead_letters()] == [[job.name, 0, 7, None, "7"]]
     assert broker.committed(job.name, job.name) == [12]
@@ -260,7 +259,7 @@ def test_an_unreadable_record_is_a_dead_letter_with_its_bytes_and_place(broker, 
     broker.fill(broker.create_topic(job.name), records)
     job.read_kafka(broker.address, {"fields": ["user", "value"]}, scheme="json", stop_at_end=True)
     job.write_file()
-    job.run(status=None)
+    job.run(status=1)
     first = {"user": "ann", "value": {"user": "ann", "n": 1}}
     assert job.rows() == [first, {"user": None, "value": None}]
     (letter,) = job.dead_letters()
@@ -285,7 +284,7 @@ def test_only_the_records_that_can_never_be_written_are_dead_letters(broker, job
     job.read_rows(rows)
     settings = {"queue.buffering.max.messages": "50", "topic.metadata.propagation.max.ms": "500"}
     job.write_kafka(broker.address, topic_field="to", settings=settings)
-    job.run(status=None)
+    job.run(status=1)
     reasons = {letter["tuple"][1]: letter["reason"] for letter in job.dead_letters()}
     assert reasons.keys() == {"k100", "k150", "k200", "k250"}
     assert "too large" in reasons["k100"] and "too large" in reasons["k150"]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from threading import Condition
 from typing import Any
 
@@ -132,6 +132,7 @@ class Fetcher:
                 self._give_up_if_long_silent()
                 continue
             self._consumer.assign(_topic_partitions(ends))
+            self._news_at = time.monotonic()
             with self._changed:
                 for partition, end in ends.items():
                     self._book.assign(partition, end)
@@ -174,16 +175,16 @@ class Fetcher:
         messages = self._consumer.consume(_FETCH_RECORDS, 0) or self._consumer.consume(
             1, _POLL_SECS
         )
-        if messages or not wanted:
-            self._news_at = time.monotonic()
-        elif self._options.stop_at_end:
-            self._give_up_if_long_silent()
         with self._changed:
             self._enter(messages)
             # Until `latest` is committed as an offset, a successor would skip to a later one.
             pin = messages and self._options.start == "latest" and self._book.has_new_position()
         if pin:
             self._commit()
+        if not wanted:
+            self._news_at = time.monotonic()
+        elif self._options.stop_at_end:
+            self._give_up_if_long_silent()
 
     def _pause_all_but(self, wanted: set[Partition]) -> None:
         if resumed := self._paused & wanted:
@@ -195,16 +196,18 @@ class Fetcher:
                 self._consumer.pause(_topic_partitions(paused))
                 self._paused |= paused
 
-    def _enter(self, messages: list[Message]) -> None:
-        for error, run in groupby(messages, Message.error):
-            if error is None:
-                self._enter_records(list(run))
-            elif error.code() == KafkaError._PARTITION_EOF:
-                events: list[Any] = list(run)
-                for event in events:
-                    self._book.caught_up((event.topic(), event.partition()), event.offset())
+    def _enter(self, messages: list[Any]) -> None:
+        """Records come mixed with events, which are the messages that have an error."""
+        start = 0
+        for at in compress(range(len(messages)), map(Message.error, messages)):
+            self._enter_records(messages[start:at])
+            event, start = messages[at], at + 1
+            if event.error().code() == KafkaError._PARTITION_EOF:
+                self._book.caught_up((event.topic(), event.partition()), event.offset())
+                self._news_at = time.monotonic()
             else:
-                self._connection.report(error)
+                self._connection.report(event.error())
+        self._enter_records(messages[start:])
 
     def _enter_records(self, messages: list[Any]) -> None:
         topics = self._options.topic_names
@@ -215,6 +218,7 @@ class Fetcher:
                 records = list(run)
                 offsets: list[Any] = list(map(Message.offset, records))
                 self._book.fetched((str(topic), number or 0), offsets, records)
+                self._news_at = time.monotonic()
 
     def _commit(self) -> bool:
         with self._changed:
