@@ -46,7 +46,7 @@ class Relay extends Bolt {
 }
 Relay.run();
 """
-# It goes on from the last ack, and gets no further than HOLD.
+# It emits one at a time, goes on from the last ack, and gets no further than HOLD.
 SPOUT_PY = """
 class Numbers(Spout):
     def initialize(self, conf, context):
@@ -54,7 +54,7 @@ class Numbers(Spout):
     def next_tuple(self):
         if self.next == 20:
             self.done()
-        elif str(self.next) != os.environ["HOLD"]:
+        elif self.next == self.state.get("next", 0) and str(self.next) != os.environ["HOLD"]:
             self.emit([self.next], tup_id=self.next)
             self.next += 1
     def ack(self, n):

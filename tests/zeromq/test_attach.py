@@ -65,15 +65,27 @@ def test_a_spare_gets_nothing_until_a_seat_is_free(project):
 
 
 def test_a_run_with_an_empty_seat_can_be_stopped_and_owns_up(project):
-    project.relay_lines(5, parallelism=2)
+    project.relay_lines(5)
+    project.sink(inputs=[{"from": "lines"}])
     project.configure(message_timeout_secs=1)
     host = project.host()
-    project.attach("python", "only")
     wait_until(project.output)
     host.send_signal(signal.SIGINT)
-    status = host.wait()
-    assert (status == 0) == ("unfinished" not in project.log)
-    assert status in (0, 1)
+    assert host.wait() == 1
+    assert "unfinished" in project.log
+
+
+def test_a_process_that_stands_still_keeps_its_seat(project):
+    project.relay_lines(1, config={"topology.subprocess.timeout.secs": 0.2})
+    project.configure(message_timeout_secs=3)
+    project.host()
+    client = project.attach("python", "stopped", hold="0")
+    project.wait_for_record("stopped", "0")
+    client.send_signal(signal.SIGSTOP)
+    project.wait_for_log("timed out")
+    client.send_signal(signal.SIGCONT)
+    wait_until(lambda: len(project.records("stopped")) > 1)
+    assert "waiting for another" not in project.log
 
 
 def test_a_spout_comes_back_to_its_own_position(project):
@@ -86,7 +98,7 @@ def test_a_spout_comes_back_to_its_own_position(project):
     second = project.attach("spout", "second")
     assert (host.wait(), second.wait()) == (0, 0)
     assert project.numbers_out() == set(range(20))
-    assert project.records("second")[0] > 0
+    assert project.records("second")[0] in (9, 10)
 
 
 @pytest.mark.parametrize("dialect", ["json", "msgpack"])

@@ -1,4 +1,4 @@
-# Each of our clients as a spout and as a bolt. Each client's bolt fails one word, once.
+# Each of our clients as a spout and as a bolt. Each client's bolt fails a word once.
 name: clients
 config: {out: "${OUT}"}
 spouts:
@@ -15,17 +15,21 @@ bolts:
     command: bash components.sh bolt
     fields: [word]
     inputs: [{from: split}]
+  guard: # above the scripts, since a fail below one would replay its whole window
+    python: components.py guard
+    fields: [word]
+    inputs: [{from: exclaim}]
   bracket:
     script: sed 's/.*/[&]/'
     mode: map
     fields: [word]
-    inputs: [{from: exclaim}]
+    inputs: [{from: guard}]
   keep:
     script: [grep, -v, "^.be"]
-    mode: filter
+    mode: batch
     fields: [word]
     inputs: [{from: bracket}]
   count:
-    python: components.py bolt
+    python: components.py count
     tasks: 2
     inputs: [{from: keep, grouping: fields, by: [word]}]

@@ -28,17 +28,25 @@ class Lines(Spout):
         self.todo.append(line)
 
 
+class Guard(Bolt):
+    def initialize(self, conf, context):
+        self.doomed = {"python!", "script!"}
+
+    def process(self, tup):
+        if tup["word"] in self.doomed:
+            self.doomed.remove(tup["word"])
+            raise ValueError("once")
+        self.emit(tup.values)
+
+
 class Count(Bolt):
     def initialize(self, conf, context):
-        self.out, self.totals, self.doomed = conf["out"], Counter(), {"[python!]", "[script!]"}
+        self.out, self.totals = conf["out"], Counter()
 
     def process(self, tup):
         word = tup["word"]
-        if word in self.doomed:
-            self.doomed.remove(word)
-            raise ValueError("once")
         self.totals[word] += 1
         record(self, "counts", [word, self.totals[word]])
 
 
-{"spout": Lines, "bolt": Count}[sys.argv[1]]().run()
+{"spout": Lines, "guard": Guard, "count": Count}[sys.argv[1]]().run()
