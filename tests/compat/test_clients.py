@@ -141,7 +141,7 @@ def test_a_client_that_crashes_on_task_ids_has_the_option_named(project):
 
 
 def test_a_spout_that_never_answers_activate_has_the_option_named(project):
-    config = {"topology.subprocess.start.timeout.secs": 2}
+    config = {"topology.subprocess.start.timeout.secs": 6}
     project.spout("lines", fields=["line"], config=config, **component("storm.js", "OldLines"))
     check_log_comes_to_hold(project, "set `send_activate: false`")
 
