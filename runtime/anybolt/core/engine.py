@@ -191,6 +191,7 @@ class Engine:
             owed = executor.owed.popleft()
             if owed.kind is Tuples:
                 executor.inbox.was_read(owed.count, now)
+                executor.read_until = owed.first + owed.count
             elif owed.kind is Next:
                 node.source.answered_next(owed.task, now)
             elif owed.kind is Start:

@@ -90,6 +90,7 @@ class Executor:
         self.uncommitted: deque[list[tuple[Refs, Edges]]] = deque()
         self.incarnation = 0
         self.forgetful = False  # it has let tuples expire, and has never settled one
+        self.settles_late = False  # it has settled a tuple after the call that got it
         self.cleaned = False
         self._counted_at = 0.0
         self._forget_process()
@@ -104,7 +105,8 @@ class Executor:
         self.progressed = False  # since the engine last looked
         self.has_acked = False
         self.extended = self.emitted_direct = False
-        self.cohort = 0
+        self.cohort = self.cohort_from = 0  # that of its last input, and from which serial
+        self.read_until = 0  # it has read the serials below this
 
     def lose(self, now: float) -> None:
         self._forget_process()

@@ -33,7 +33,7 @@ class Feeder:
         while not jammed and inbox.can_send:
             # After a stop no more is coming, so the queue bounds what the bolt can be left holding.
             if not (stopping or self._has_room()) or not self._may_follow(inbox.queue[0], now):
-                if not inbox.unread:
+                if not inbox.unread and executor.held.count:
                     self.flush(now)
                 break
             sent.append((batch := inbox.take(), executor.held.next_serial))
@@ -76,12 +76,17 @@ class Feeder:
             return True
         if executor.inbox.unread:
             return False
-        if executor.held.count:
+        held = executor.held
+        # What outlasted the last change of cohort is not waited for again.
+        if len(held.refs[held.in_range(executor.cohort_from, held.next_serial)]):
+            if self.unflushed or executor.owes(Flush):
+                return False
             self._fence_until = self._fence_until or now + _FENCE_SECS
-            if now < self._fence_until:
+            if executor.settles_late and now < self._fence_until:
                 self.wake_at = min(self.wake_at, self._fence_until)
                 return False
-        self._fence_until, executor.cohort = None, batch.cohort
+        self._fence_until = None
+        executor.cohort, executor.cohort_from = batch.cohort, held.next_serial
         return True
 
     def _deliver(self, batch: Batch, now: float) -> None:

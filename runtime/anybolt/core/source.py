@@ -135,7 +135,8 @@ class Source:
         if active != self._active:
             self._active = active
             self.executor.ask(Activate() if active else Deactivate(), now)
-        if not active or jammed:
+        # Syncs are only counted, so one for `next` would hide a spout that ignores `activate`.
+        if not active or jammed or self.executor.owes(Activate):
             return
         for task_id, task in self._tasks.items():
             if task.asked or task.done:

@@ -96,7 +96,7 @@ class Traffic:
         held = executor.held
         places = held.in_ranges(ack.ranges)
         since = held.since[places]
-        self._check_held(executor, "acked", ack.ranges, len(since))
+        self._note_verdict(executor, "acked", ack.ranges, len(since))
         if not len(since):
             return
         executor.has_acked, executor.forgetful = True, False
@@ -113,7 +113,7 @@ class Traffic:
     def fail(self, executor: Executor, fail: Fail, now: float) -> None:
         places = executor.held.in_ranges(fail.ranges)
         count = len(executor.held.refs[places])
-        self._check_held(executor, "failed", fail.ranges, count)
+        self._note_verdict(executor, "failed", fail.ranges, count)
         if not count:
             return
         reason = fail.reason or "no reason given"
@@ -286,7 +286,8 @@ class Traffic:
             refs = roots.trees = self._acker.open(roots, sent, now)
         self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
 
-    def _check_held(self, executor: Executor, verb: str, ranges: list[int], found: int) -> None:
+    def _note_verdict(self, executor: Executor, verb: str, ranges: list[int], found: int) -> None:
+        executor.settles_late |= found > 0 and ranges[0] < executor.read_until
         if found != sum(ranges[1::2]) - sum(ranges[::2]):
             text = f"{verb} {_SETTLED}. The first verdict stands"
             self._effects.append(Notice("warning", text, executor, "verdict"))
