@@ -59,10 +59,8 @@ class Role(Host):
 
     def advice(self) -> str:
         """For a component that may only lack what its topology would tell it."""
-        options = (
-            "--output or --conf" if self.setting.role == "spout" else "--fields, --output or --conf"
-        )
-        return f" It may need {options}." if self.component else ""
+        fields = "--fields, " if self.setting.role == "bolt" else ""
+        return f" It may need {fields}--output, --conf or --offer." if self.component else ""
 
     def work(self) -> None:
         """Check that an ordinary exchange goes through."""
@@ -197,6 +195,9 @@ class SpoutHost(Role):
 
 def make_host(bench: Bench, variant: Variant, rule: str, role: str) -> Role:
     host = (BoltHost if role == "bolt" else SpoutHost)(bench, variant, rule, role)
-    if variant.dialect == "batch":
+    # An existing component that takes an offer may not work without one.
+    if variant.dialect == "batch" or (
+        host.component and "offer" in bench.subject.manifest.features
+    ):
         host.offer()
     return host

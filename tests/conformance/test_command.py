@@ -38,6 +38,15 @@ COMPONENTS = {
 
         Holder().run()
     """,
+    "stateful.py": """
+        from anybolt_client import Bolt
+
+        class Remember(Bolt):
+            def process(self, tup):
+                self.state["last"] = tup.values[0]
+
+        Remember().run()
+    """,
     "counter.py": """
         from anybolt_client import Spout
 
@@ -79,6 +88,11 @@ def test_a_bolt_that_holds_tuples_gets_ticks_if_its_conf_asks(check):
     options = "--conf topology.tick.tuple.freq.secs=1 --case bolt --case framing/flush"
     results = check(f"bolt --tuple [1] {options}", "holder.py")
     assert {each["status"] for each in results} == {"pass"}
+
+
+def test_a_bolt_that_keeps_state_is_checked_with_an_offer(check):
+    results = check("bolt --tuple [1] --offer --case extensions", "stateful.py")
+    assert [each["status"] for each in results] == ["pass"] * 3
 
 
 def test_a_tuple_that_the_bolt_fails_gives_no_pass(check):

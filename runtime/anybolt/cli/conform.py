@@ -32,13 +32,20 @@ class Transport(StrEnum):
     zmq = "zmq"
 
 
-_Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)]
+_Command = Annotated[
+    list[str], typer.Argument(metavar="COMMAND", help="What to run. Put it after `--`.")
+]
 _Cases = Annotated[
     list[str] | None,
     Option("--case", metavar="NAME", help="Run only this case, section or rule. Repeatable."),
 ]
-_Dialects = Annotated[list[Dialect] | None, Option("--dialect", help="Repeatable.")]
-_Transports = Annotated[list[Transport] | None, Option("--transport", help="Repeatable.")]
+_Dialects = Annotated[
+    list[Dialect] | None,
+    Option("--dialect", metavar="NAME", help="json, msgpack or batch. Repeatable."),
+]
+_Transports = Annotated[
+    list[Transport] | None, Option("--transport", metavar="NAME", help="stdio or zmq. Repeatable.")
+]
 _Profile = Annotated[Profile, Option(help="`storm` checks only what Apache Storm needs.")]
 _CaseSet = Annotated[int | None, Option(metavar="N", help="Leave out cases newer than this set.")]
 _Known = Annotated[Path | None, Option(metavar="FILE", help="Cases that are expected to fail.")]
@@ -57,6 +64,9 @@ _Outputs = Annotated[
 _Conf = Annotated[
     list[str] | None,
     Option(metavar="KEY=VALUE", help="For the handshake's `conf`. VALUE is JSON. Repeatable."),
+]
+_Offer = Annotated[
+    bool, Option("--offer", help="Offer anybolt's extensions, such as state, in json and msgpack.")
 ]
 
 _TIMEOUT, _JOBS = 10.0, 8
@@ -94,6 +104,7 @@ def bolt(
     stream: Annotated[str | None, Option(metavar="NAME", help="The input's stream.")] = None,
     outputs: _Outputs = None,
     conf: _Conf = None,
+    offer: _Offer = False,
     cases: _Cases = None,
     dialects: _Dialects = None,
     transports: _Transports = None,
@@ -115,6 +126,7 @@ def spout(
     command: _Command,
     outputs: _Outputs = None,
     conf: _Conf = None,
+    offer: _Offer = False,
     cases: _Cases = None,
     dialects: _Dialects = None,
     transports: _Transports = None,
@@ -211,6 +223,8 @@ def _conform(kind: str, given: dict[str, Any]) -> None:
     with _usage_errors():
         if not shutil.which(command[0]):
             raise UsageError(f"{command[0]} is not a program that can be run")
+        if given.get("offer") and selection.profile == Profile.storm:
+            raise UsageError("Storm makes no offer, so --offer does not go with --profile storm")
         manifest = _manifest(kind, given, dialects, transports)
         component = None if kind == "client" else _component(given)
         passed = conform(Subject(command, manifest, component, {"PATH": path}), options)
@@ -223,6 +237,7 @@ def _invocation(kind: str, given: dict[str, Any]) -> list[str]:
         values = given.get(name)
         for value in values if isinstance(values, list) else [values]:
             words += [] if value is None else [flag, str(value)]
+    words += ["--offer"] if given.get("offer") else []
     return words + ([] if given["timeout"] == _TIMEOUT else ["--timeout", f"{given['timeout']:g}"])
 
 
@@ -239,6 +254,7 @@ def _manifest(
         "roles": ["bolt", "spout"] if kind == "client" else [kind],
         "dialects": dialects or ["json"],
         "transports": transports or ["stdio"],
+        "features": ["offer"] if given.get("offer") else [],
     }
     return make_manifest(settings, "the options")
 
