@@ -67,6 +67,15 @@ class Slow(Bolt):
         self.emit(tup.values)
 
 
+class Remember(Bolt):
+    def process(self, tup: Tuple) -> None:
+        self.state[tup.values[1]] = tup.values[0]
+        self.emit(tup.values)
+
+    def cleanup(self) -> None:
+        Path("keys.json").write_text(str(len(self.state)))
+
+
 class Sum(Bolt):
     total = 0
 
