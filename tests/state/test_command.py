@@ -1,0 +1,99 @@
+"""`anybolt state`."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from anybolt import load_topology
+from anybolt.worker.state_dump import read_dump, repartitioned
+from anybolt.worker.state_store import StateError
+from state.counting import BY_WORD, feed, follow, totals
+from support import anybolt, wait_until
+
+HEAD = {"component": "count", "tasks": 4, "groupings": [["fields", "word"]]}
+
+
+def lines(*records):
+    return [json.dumps(record).encode() + b"\n" for record in records]
+
+
+def entry(key, **more):
+    return {"component": "count", "task": 0, "key": key, "value": 1} | more
+
+
+def test_list_and_dump_work_during_a_run_and_restore_does_not(counter):
+    feed(counter, "abcab")
+    follow(counter)
+    with counter.started():
+        wait_until(lambda: len(counter.records("out")) == 5)
+        wait_until(lambda: totals(counter.folder / "t.yaml") == {"a": 2, "b": 2, "c": 1})
+        head, *rows = map(str.split, anybolt("state", "list", counter.save()).stdout.splitlines())
+        assert head == ["COMPONENT", "TASK", "KEYS", "BYTES"]
+        assert sum(int(keys) for name, _, keys, _ in rows if name == "count") == 3
+        refused = anybolt("state", "restore", counter.save(), "-", input=json.dumps(HEAD), status=1)
+        assert "another run is using the state" in refused.stderr
+
+
+def test_repartitioned_counts_go_on_with_other_tasks(counter):
+    words = [f"w{n % 97}" for n in range(300)]
+    feed(counter, words)
+    counter.run()
+    counter.topology["bolts"]["count"]["tasks"] = 3
+    assert "--repartition" in counter.run(status=1)
+    text = anybolt("state", "dump", counter.save()).stdout
+    restore = ["state", "restore", counter.save(), "-"]
+    assert "4 tasks" in anybolt(*restore, input=text, status=1).stderr
+    anybolt(*restore, "--repartition", input=text)
+    feed(counter, words)
+    counter.run()
+    assert totals(counter.folder / "state") == Counter(words * 2)
+
+
+@pytest.mark.parametrize(
+    ("head", "keys", "inputs", "why"),
+    [
+        (HEAD, [["seen", n] for n in range(20)], [BY_WORD], "not a value that it was grouped by"),
+        (HEAD | {"tasks": 1}, ["anybolt.windows"], [BY_WORD], "holds windows"),
+        (HEAD | {"tasks": 1}, ["a"], [BY_WORD | {"by": ["word", "file"]}], "list of 2 values"),
+        (HEAD, ["a"], [BY_WORD | {"by": ["file"]}], "belong to the groupings"),
+        (HEAD, ["a"], [{"from": "words"}], "needs `grouping: fields`"),
+    ],
+)
+def test_keys_that_would_end_up_astray_are_not_repartitioned(counter, head, keys, inputs, why):
+    counter.topology["bolts"]["count"].update(tasks=3, inputs=inputs)
+    dumped = read_dump(lines(head, *map(entry, keys)))["count"]
+    with pytest.raises(StateError, match=why):
+        repartitioned(dumped, load_topology(counter.save()).components["count"])
+
+
+@pytest.mark.parametrize(
+    ("dump", "why"),
+    [
+        ([], "empty"),
+        ([*lines(HEAD), b'{"component": "count", "ta'], "line 2"),
+        ([b"\xff\n"], "line 1"),
+        ([b"[" * 100_000], "line 1"),
+        (lines(entry("a")), "must come first"),
+        (lines(HEAD, HEAD), "a second line"),
+        (lines(HEAD, entry("a", task=4)), "from 0 to 3"),
+        (lines(HEAD, entry({"a": 1})), "a key cannot hold a map"),
+        (lines(HEAD, entry("\ud800")), "surrogate"),
+        (lines(HEAD, entry("a", value={"$bytes": "!"})), "malformed"),
+        (lines(HEAD, entry("a", ttl=5)), "ttl"),
+    ],
+)
+def test_a_bad_dump_is_refused_with_its_cause(dump, why):
+    with pytest.raises(StateError, match=why):
+        read_dump(dump)
+
+
+def test_a_dump_as_an_editor_saves_it_reads_the_same():
+    head, key = lines(HEAD, entry("a"))
+    edited = [b"\xef\xbb\xbf" + head.replace(b"\n", b"\r\n"), b"\r\n", key.rstrip()]
+    assert read_dump(edited) == read_dump([head, key])
+
+
+def test_looking_at_a_directory_with_no_state_makes_none(tmp_path):
+    assert "there is no state" in anybolt("state", "list", tmp_path, status=1).stderr
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,34 @@
+"use strict";
+// Lists each window's `n`. Two values of it throw.
+
+const { WindowBolt } = require("anybolt-client");
+
+class Gather extends WindowBolt {
+  initialize({ settings }) {
+    for (const [name, value] of Object.entries(settings[this.taskId] ?? settings)) {
+      this[name.replace(/_(.)/, (_, letter) => letter.toUpperCase())] = value;
+    }
+  }
+
+  keyOf(tuple) {
+    return tuple.get("key");
+  }
+
+  initial() {
+    return [];
+  }
+
+  fold(value, tuple) {
+    value.push(tuple.get("n"));
+    if (tuple.get("n") === "bad fold" && value.length > 1) throw new Error("cannot fold");
+    return value;
+  }
+
+  async closeWindow({ key, start, end, value, partial }) {
+    await null;
+    this.emit([key, start, end, value, partial]);
+    if (value.includes("bad close")) throw new Error("cannot close");
+  }
+}
+
+Gather.run();

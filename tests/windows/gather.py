@@ -1,0 +1,29 @@
+"""Lists each window's `n`. Two values of it raise errors."""
+
+from anybolt_client import WindowBolt
+
+
+class Gather(WindowBolt):
+    def initialize(self, conf, context):
+        settings = conf["settings"]
+        vars(self).update(settings.get(str(self.task_id), settings))
+
+    def key_of(self, tup):
+        return tup["key"]
+
+    def initial(self):
+        return []
+
+    def fold(self, value, tup):
+        value.append(tup["n"])
+        if tup["n"] == "bad fold" and len(value) > 1:
+            raise ValueError("cannot fold")
+        return value
+
+    def close_window(self, window):
+        self.emit(window)
+        if "bad close" in window.value:
+            raise ValueError("cannot close")
+
+
+Gather().run()
