@@ -44,6 +44,12 @@ def test_the_net_effect_of_a_log_is_the_same_state_with_each_live_key_once(seed)
     assert sum(len(unpack(part.keys)) for part in merged) == len(applied(log, 100))
 
 
+def test_a_key_is_one_key_however_msgpack_spells_it():
+    signed = b"\x91\xd3" + (2**40).to_bytes(8)  # as the Node client writes it
+    log = [change([2**40, 2**70], [1, 2]), Change(pack([]), pack([]), None, signed)]
+    assert applied(net_effect(log, now=0), 0) == {2**70: (2, None)}
+
+
 def test_a_grown_log_is_compacted_and_other_tasks_are_left_alone(tmp_path):
     later, other = time.time() + 1e6, [change(["other"], [1]), change(["other"], [2])]
     with opened(tmp_path) as store:

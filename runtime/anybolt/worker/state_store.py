@@ -93,18 +93,26 @@ class Change(NamedTuple):
         return sum(len(packed) for packed in self if packed) + _CHANGE_OVERHEAD_BYTES
 
 
+def _shortest(keys: bytes) -> list[bytes]:
+    """Each key in one spelling. Clients may differ from each other, and from a restore."""
+    try:
+        return list(map(_pack, msgspec.msgpack.decode(keys)))
+    except (msgspec.DecodeError, ValueError, RecursionError):  # such as text that is not UTF-8
+        return list(map(bytes, _split(keys)))
+
+
 def net_effect(changes: Iterable[Change], now: float) -> list[Change]:
     """The same state, with each key that has not expired set once."""
     values: dict[bytes, msgspec.Raw] = {}
     expiries: dict[bytes, float | None] = {}
     for change in changes:
-        keys = list(map(bytes, _split(change.keys)))
+        keys = _shortest(change.keys)
         values.update(zip(keys, _split(change.values)))
         if change.expires:
             expiries.update(zip(keys, _read_times(change.expires)))
         elif expiries:
             expiries.update(dict.fromkeys(expiries.keys() & keys))
-        for key in map(bytes, _split(change.deleted) if change.deleted else ()):
+        for key in _shortest(change.deleted) if change.deleted else ():
             values.pop(key, None)
     for key, expiry in expiries.items():
         if expiry is not None and expiry <= now:
