@@ -2,12 +2,13 @@
 
 import json
 import socket
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPResponse
 
 import pytest
 
 from anybolt import StartError, rpc
+from anybolt.components.rpc.server import Rules, Server
 from anybolt_bridge.values import pack
 from rpc.running import oracle, running, url_of
 from support import anybolt, wait_until
@@ -172,3 +173,17 @@ def test_a_port_in_use_ends_the_run_with_the_cause(tmp_path):
         topology = oracle(tmp_path, port=taken.getsockname()[1])
         with pytest.raises(StartError, match="cannot listen on 127"), running(topology):
             pass
+
+
+def test_connections_past_the_limit_are_refused_at_once():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        Server(listener, Rules(100, max_connections=1), lambda function, args: args).start()
+        host, port = listener.getsockname()
+        with socket.create_connection((host, port)), socket.create_connection((host, port)) as late:
+            assert late.recv(1000).startswith(b"HTTP/1.1 429 ")
+
+        def is_served():
+            with suppress(rpc.CallError):
+                return rpc.call(f"http://{host}:{port}", "f", True)
+
+        wait_until(is_served)

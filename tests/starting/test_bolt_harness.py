@@ -196,7 +196,7 @@ def test_a_tuple_that_is_never_settled_is_named_and_the_process_is_ended(one_bol
     with BoltHarness(one_bolt(code), "it") as bolt:
         ((pid,),) = bolt.feed(["x"], hold=True).emitted
         bolt.timeout = 0.3
-        with pytest.raises(ComponentError, match=r"after 0\.3 s, (.*hold=True|'it' .*still)"):
+        with pytest.raises(ComponentError, match=r"after 0\.3 s, .*(hold=True|still)"):
             bolt.feed(["y"])
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)

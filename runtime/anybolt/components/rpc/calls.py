@@ -30,6 +30,7 @@ _MOST_OPEN = 1000
 _IDLE_CONNECTIONS = 1000
 _HANDOVER_SECS = 3.0  # in a rebalance, the process that this one replaces may still be leaving
 _HANDOVER_POLL_SECS = 0.05
+_STARTING_SECS = 10.0  # a call that comes early waits this long for the other components
 _LAST_REPLIES_SECS = 2.0
 
 
@@ -54,15 +55,14 @@ class Calls(Spout):
         if options.port is not None:
             rules = Rules(size, connections, options.token, is_loopback(options.host))
             self._servers.append(Server(self._listen(options.port), rules, self._call))
-        self._started = False
+        self._activated = threading.Event()
+        threading.Thread(target=self._emit_calls, daemon=True).start()
+        for server in self._servers:
+            server.start()
 
     def activate(self) -> None:
         self.desk.active = True
-        if not self._started:  # until now, calls have waited in the listeners' queues
-            self._started = True
-            threading.Thread(target=self._emit_calls, daemon=True).start()
-            for server in self._servers:
-                server.start()
+        self._activated.set()
 
     def deactivate(self) -> None:
         self.desk.active = False
@@ -79,6 +79,7 @@ class Calls(Spout):
             server.replying.wait_for_none(_LAST_REPLIES_SECS)
 
     def _call(self, function: str, args: Any) -> Any:
+        self._activated.wait(_STARTING_SECS)
         call, timeout = self.desk.open(function), self._options.timeout
         self._waiting.put((function, call.request, args))
         try:

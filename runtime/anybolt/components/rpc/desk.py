@@ -50,7 +50,9 @@ class Desk:
             raise UnknownFunctionError(f"there is no function {function!r:.120}, only {known}")
         with self._lock:
             if not self.active:
-                raise UnavailableError("the topology is deactivated, rebalancing or stopping")
+                raise UnavailableError(
+                    "the topology is starting, stopping, deactivated or rebalancing"
+                )
             if len(self._calls) >= self._most_open:
                 raise OverloadedError(
                     f"{self._most_open:,} calls are open already (topology.max.spout.pending)"
