@@ -154,7 +154,7 @@ def test_a_holder_is_named_with_no_trace_running_but_not_for_tuples_it_has_yet_t
     chain.say("bolt", m.Sync(1))
     (holder,) = [it for it in holders(chain.engine, chain.now) if it.held]
     assert describe_holder(holder, chain.topology) == (
-        "bolt[1] still holds 3 tuples, the oldest for 2.0 s, and has never acked or failed one. "
+        "bolt[1] still holds 3 tuples, the oldest for 2.0 s. It has never acked or failed one. "
         'Does it forget to ack? The oldest comes from spout[3]\'s {"n": 0}'
     )
 
@@ -187,3 +187,14 @@ def test_odd_values_are_shown_as_they_are_and_a_broken_one_does_no_harm():
     taken = sample(("a", 1, "default"), Rows(1, columns, 0), 0, 200)
     assert taken.values[:4] == ['{"$float": "nan"}', '{"$bytes": "AA=="}', str(1 << 70), '"\ud800"']
     assert "unreadable msgpack" in taken.values[4]
+
+
+def test_a_bolt_that_is_only_slow_is_named_once_a_time_out_draws_near():
+    chain = Chain()
+    chain.launch(3)
+    chain.say("bolt", m.Ack([1, 2]))
+    chain.say("sink", m.Sync(1))
+    assert holders(chain.engine, chain.now + 2) == []
+    (holder,) = holders(chain.engine, chain.now + 11)
+    text = describe_holder(holder, chain.topology)
+    assert text == "bolt[1] has been silent for 11.0 s in processing a tuple."

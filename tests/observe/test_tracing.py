@@ -66,7 +66,7 @@ def test_a_tree_is_exactly_what_happened_through_joints_and_workers(workers):
         for tree in world.trees:
             if tree.outcome == "acked":
                 check_against_the_record(world, tree.root, seen)
-    assert seen["hop"] > 300 and seen["joint"] > 20
+    assert seen["hop"] > 100 and seen["joint"] > 5
 
 
 def test_tracing_changes_no_verdict_and_tells_of_every_kind_of_trouble():

@@ -193,7 +193,7 @@ def _tuple_text(emitted: Emitted) -> str:
 def _hop_lines(hop: Hop) -> list[str]:
     held = duration(hop.held_secs or 0)
     verdict = {
-        "queued": "has not been sent it yet",
+        "queued": "has it in its queue",
         "not seen": "was not seen to settle it",
         "held": f"still holds it, after {held}",
         "acked": f"acked it in {held}",
@@ -232,7 +232,7 @@ def describe_holder(holder: Holder, topology: Topology) -> str:
         facts.append(f"has been silent for {duration(holder.silent_secs)} in {holder.call}")
     elif not holder.settled:
         facts.append("has never acked or failed one")
-    text = f"{task_name(holder.component, *holder.tasks)} {', and '.join(facts)}."
+    text = f"{task_name(holder.component, *holder.tasks)} {'. It '.join(facts)}."
     is_users = not topology.components[holder.component].use
     if is_users and not holder.call and (holder.timed_out or not holder.settled):
         text += " Does it forget to ack?"

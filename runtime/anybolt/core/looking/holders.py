@@ -17,12 +17,12 @@ LONG_SECS = 1.0
 class Holder(Struct):
     component: str
     tasks: tuple[int, ...]
-    held: int  # tracked tuples that it has read, and has had for LONG_SECS
+    held: int  # tracked tuples that it has read, and has had for long
     oldest_secs: float
     root: Sample | None  # of the oldest, if this worker has its values
     settled: int
     timed_out: int
-    call: str | None  # what it is in the middle of, if it has been silent for LONG_SECS
+    call: str | None  # what it is in the middle of, if it has been silent for long
     silent_secs: float
 
 
@@ -34,10 +34,13 @@ def holders(engine: Engine, now: float) -> list[Holder]:
 
 def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
     held, stats = executor.held, executor.stats
+    long_secs = LONG_SECS
+    if executor.inbox.unread and stats.acked and not stats.timed_out:  # it may only be slow
+        long_secs = max(long_secs, executor.settings.message_timeout_secs / 3)
     unread = next((it.first for it in executor.owed if it.kind is Tuples), held.next_serial)
     places = held.everything()
     ages = now - held.since[places]
-    stale = (ages >= LONG_SECS) & (held.serials(places) < unread) & (held.refs[places] != 0)
+    stale = (ages >= long_secs) & (held.serials(places) < unread) & (held.refs[places] != 0)
     # The acks of an executor that is not being read from may be in its pipe.
     heard = executor.phase is Phase.RUNNING and not executor.paused
     places, ages = places[stale & heard], ages[stale & heard]
@@ -50,7 +53,7 @@ def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
         _root(engine, held.refs[places[[ages.argmax()]]]) if len(places) else None,
         stats.acked + stats.failed,
         stats.timed_out,
-        executor.current_call() if silent_secs >= LONG_SECS else None,
+        executor.current_call() if silent_secs >= long_secs else None,
         silent_secs,
     )
 
