@@ -5,8 +5,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from queue import SimpleQueue
 
 from msgspec.structs import replace
 
@@ -88,14 +88,14 @@ class Run:
 
     def call(self, request: bytes) -> bytes:
         """Answer a `Control` in this process."""
-        answer: Future[bytes] = Future()
+        answer: SimpleQueue[bytes] = SimpleQueue()
         with self._ending:
             if self.ended:
                 return wire.encode_reply(self._has_ended())
             verb, arguments = wire.decode(request)
-            self._ask(verb, arguments, lambda value: answer.set_result(wire.encode_reply(value)))
+            self._ask(verb, arguments, lambda value: answer.put(wire.encode_reply(value)))
             self._mailbox.post(lambda: None)
-        return answer.result()
+        return answer.get()
 
     def hurry(self) -> int:
         """Have the next round start at once, with reports. Return how many rounds are over."""

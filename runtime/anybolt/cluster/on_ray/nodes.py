@@ -25,6 +25,8 @@ from anybolt.worker.mailbox import Mailbox
 from anybolt_bridge.curve import new_pair
 from anybolt_bridge.guardian import Guardian
 
+_WORKER_BYTES = 64 << 20
+
 
 class WorkerActor:
     """It runs a worker as a child, away from Ray's threads, and passes requests on to it."""
@@ -128,6 +130,7 @@ class Nodes:
             self._places[index] = self._head if stays else self._place(index, workers)
             self._actors[index] = self._actor_class.options(
                 num_cpus=0,
+                memory=_WORKER_BYTES,  # Ray puts an actor that asks for nothing on a random node
                 max_restarts=-1,
                 max_task_retries=-1,
                 scheduling_strategy=NodeAffinitySchedulingStrategy(self._places[index], not stays),
