@@ -117,23 +117,43 @@ def list_topologies(ray: str | None = None) -> list[Overview]:
 
 
 def _connect_here(name: str, timeout: float | None) -> Control:
-    def call(request: bytes) -> bytes:
-        try:
-            with turn:
-                return exchange(connection, request)
-        except OSError:
-            raise NotRunningError(f"the topology {name!r} has ended") from None
+    line = _Line(name, timeout)
+    return Control(name, line.call, line.close)
 
-    def close() -> None:
+
+class _Line:
+    def __init__(self, name: str, timeout: float | None) -> None:
+        self._name = name
+        self._timeout = timeout
+        self._turn = threading.Lock()
+        self._interrupted = False
+        self._connection = self._dial()
+
+    def call(self, request: bytes) -> bytes:
+        with self._turn:
+            if self._interrupted:  # as by Ctrl-C, so the last reply is still to come
+                self._connection.close()
+                self._connection = self._dial()
+            self._interrupted = True
+            try:
+                reply = exchange(self._connection, request)
+            except OSError:
+                self._interrupted = False
+                raise NotRunningError(f"the topology {self._name!r} has ended") from None
+            self._interrupted = False
+            return reply
+
+    def close(self) -> None:
         with suppress(OSError):  # this wakes a thread that is waiting for a reply
-            connection.shutdown(socket.SHUT_RDWR)
-        connection.close()
+            self._connection.shutdown(socket.SHUT_RDWR)
+        self._connection.close()
 
-    try:
-        connection, turn = dial(name), threading.Lock()
-    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
-        raise NotRunningError(f"no topology named {name!r} is running") from None
-    except OSError as error:
-        raise ControlError(f"cannot reach the topology {name!r}: {error}") from None
-    connection.settimeout(timeout)
-    return Control(name, call, close)
+    def _dial(self) -> socket.socket:
+        try:
+            connection = dial(self._name)
+        except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
+            raise NotRunningError(f"no topology named {self._name!r} is running") from None
+        except OSError as error:
+            raise ControlError(f"cannot reach the topology {self._name!r}: {error}") from None
+        connection.settimeout(self._timeout)
+        return connection

@@ -1,4 +1,4 @@
-"""The supervisor's end of the control socket."""
+"""The supervisor's end of the control socket. A client has one request under way at a time."""
 
 import socket
 from collections.abc import Callable
@@ -22,6 +22,7 @@ class Server:
         self._handle = handle
         self._listening = True
         self._clients: set[Stream] = set()
+        self._waiting: set[Stream] = set()
         poller.on_readable(listener.fileno(), self._accept)
 
     def leave_poller(self) -> None:
@@ -48,7 +49,11 @@ class Server:
             self._clients.add(client)
 
     def _hear(self, client: Stream, frame: bytes) -> None:
-        if not client.is_flushed:  # it asks without reading, so its replies would pile up
+        def reply(value: object) -> None:
+            self._waiting.discard(client)
+            client.send(encode_reply(value))
+
+        if client in self._waiting or not client.is_flushed:  # work or replies would pile up
             client.close()
             self._clients.discard(client)
             return
@@ -57,4 +62,5 @@ class Server:
         except (TypeError, ValueError):
             client.send(encode_reply(RefusedError("that is not a request")))
         else:
-            self._handle(verb, arguments, lambda value: client.send(encode_reply(value)))
+            self._waiting.add(client)
+            self._handle(verb, arguments, reply)
