@@ -155,7 +155,7 @@ def test_commits_pass_the_gaps_of_a_compacted_topic(broker, job):
 
     def compacted():
         broker.fill(job.name, [("last", "x")])  # the newest segment is never compacted
-        return len(broker.read(job.name)) < 100
+        return broker.read(job.name)[1].offset() == 298
 
     wait_until(compacted)
     job.read_kafka(broker.address, stop_at_end=True)
@@ -174,6 +174,7 @@ def test_an_ack_for_a_revoked_partition_is_ignored(broker, job, other_job):
         each.write_file()
     with job.started() as first:
         wait_until(lambda: len(job.rows()) == 4)
+        wait_until(lambda: broker.committed(job.name, job.name) == [1, 1])
         with other_job.started():
             (taken_over,) = wait_until(other_job.rows)
             moved = taken_over["partition"]
@@ -271,6 +272,21 @@ def test_a_missing_topic_ends_a_finite_run_by_name(broker, job):
     job.read_kafka(broker.address, stop_at_end=True)
     job.write_file()
     assert f"cannot read the topic {job.name}" in job.run(status=1)
+
+
+def test_an_endless_run_waits_for_its_topics_under_the_newer_group_protocol(broker, job):
+    settings = {"topic.metadata.refresh.interval.ms": "200"}
+    job.read_kafka(broker.address, settings=settings | {"group.protocol": "consumer"})
+    quick = {"topic.metadata.propagation.max.ms": "200"}
+    job.write_kafka(broker.address, topic=job.name + "out", settings=settings | quick)
+    with job.started() as process:
+        wait_until(lambda: broker.members(job.name))
+        broker.fill(broker.create_topic(job.name), numbers(0, 3))
+        wait_until(lambda: f"cannot write to the topic {job.name}out" in job.log)
+        broker.create_topic(job.name + "out")
+        wait_until(lambda: broker.committed(job.name, job.name) == [3])
+        job.stop(process)
+    assert len(broker.read(job.name + "out")) == 3 and not job.dead_letters()
 
 
 def test_only_the_records_that_can_never_be_written_are_dead_letters(broker, job):

@@ -78,17 +78,21 @@ class Connection:
     def unreachable(self) -> str:
         return self.conceal(f"cannot reach Kafka at {self._options.servers}{self._trouble}")
 
+    def abort_if_not_allowed(self, error: KafkaError) -> None:
+        if error.code() in _NOT_ALLOWED:
+            self.abort(f"Kafka refuses access: {error.str()}")
+
     def report(self, error: KafkaError) -> None:
         """librdkafka recovers by itself from most errors."""
         code, text = error.code(), error.str()
-        if error.fatal():
+        self.abort_if_not_allowed(error)
+        # After the second, it would leave the partitions assigned and unread for ever.
+        if error.fatal() or text.startswith("Failed to fetch committed offset"):
             print(self.conceal(f"the Kafka client cannot go on: {text}"), file=sys.stderr)
             exit_now(1)
         # The same code stands for a connection that is lost in the middle of logging in.
         if code == KafkaError._AUTHENTICATION and "SASL authentication error" in text:
             self.abort(f"Kafka at {self._options.servers} refuses the credentials: {text}")
-        if code in _NOT_ALLOWED:
-            self.abort(f"Kafka refuses access: {text}")
         if code in (*_UNREACHABLE, KafkaError._AUTHENTICATION):
             self._trouble = f": {text}"
             self.warn(f"{self.unreachable()}. Still trying", "unreachable")

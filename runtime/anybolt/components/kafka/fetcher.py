@@ -7,6 +7,7 @@ from threading import Condition
 from typing import Any
 
 from confluent_kafka import (
+    OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
     KafkaError,
@@ -127,11 +128,13 @@ class Fetcher:
         while not self._closing:
             try:
                 ends = self._look_up_ends()
-            except KafkaException:
+                starts = self._look_up_starts(ends)
+            except KafkaException as error:
+                self._connection.abort_if_not_allowed(error.args[0])
                 self._consumer.consume(_FETCH_RECORDS, _POLL_SECS)  # hears why
                 self._give_up_if_long_silent()
                 continue
-            self._consumer.assign(_topic_partitions(ends))
+            self._consumer.assign(starts)
             self._news_at = time.monotonic()
             with self._changed:
                 for partition, end in ends.items():
@@ -141,8 +144,7 @@ class Fetcher:
 
     def _look_up_ends(self) -> dict[Partition, int]:
         partitions = []
-        # A slow network gets more time with each try.
-        timeout = min(_LOOKUP_SECS + (time.monotonic() - self._news_at) / 4, 10)
+        timeout = self._lookup_timeout()
         for name in self._options.topic_names:
             topic = self._consumer.list_topics(name, timeout).topics[name]
             if topic.error and topic.error.code() == KafkaError.LEADER_NOT_AVAILABLE:
@@ -154,6 +156,22 @@ class Fetcher:
         ends = self._consumer.offsets_for_times(mine, timeout) if mine else []
         _raise_any_error(ends)
         return {(end.topic, end.partition): end.offset for end in ends}
+
+    def _look_up_starts(self, ends: dict[Partition, int]) -> list[TopicPartition]:
+        """`assign` would do this itself, but does not try again while a coordinator starts."""
+        if not ends:
+            return []
+        starts = self._consumer.committed(_topic_partitions(ends), self._lookup_timeout())
+        _raise_any_error(starts)
+        latest = self._options.start == "latest"
+        for start in starts:
+            if start.offset < 0:
+                start.offset = ends[start.topic, start.partition] if latest else OFFSET_BEGINNING
+        return starts
+
+    def _lookup_timeout(self) -> float:
+        """A slow network gets more time with each try."""
+        return min(_LOOKUP_SECS + (time.monotonic() - self._news_at) / 4, 10)
 
     def _give_up_if_long_silent(self) -> None:
         if time.monotonic() - self._news_at > self._max_outage_secs:
@@ -238,6 +256,7 @@ class Fetcher:
         return True
 
     def _note_failed_commit(self, error: KafkaException) -> None:
+        self._connection.abort_if_not_allowed(error.args[0])
         code = error.args[0].code()
         self._commit_failure = self._connection.conceal(text_of(error))
         if code == KafkaError.UNKNOWN_MEMBER_ID and self._options.stop_at_end:
