@@ -14,6 +14,8 @@ from anybolt_bridge.messages import Ack, Emit, Fail, Sync
 from rpc.running import COUNTERS, counters, running
 from support import read_jsonl, wait_until, write_files
 
+ROW = [Column(values=["r"]), Column(values=["add"])]
+
 
 def census(client):
     """How many requests the counter remembers, or None if a crash or a time-out was in the way."""
@@ -100,9 +102,9 @@ def test_a_retried_request_is_counted_once(tmp_path, workers):
         assert counts == [(n, n) for n in range(12)], client
 
 
-def test_a_bolt_that_acks_and_dies_in_one_turn_fails_the_request(tmp_path):
-    """The request is between two stages then, and its next process would answer from nothing."""
-    topology = counters(tmp_path, {})
+def one_open_request(folder):
+    """An engine in which `fan` holds the only tuple of a request."""
+    topology = counters(folder, {})
     engine = Engine(
         topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
     )
@@ -111,14 +113,28 @@ def test_a_bolt_that_acks_and_dies_in_one_turn_fails_the_request(tmp_path):
         engine.start(executor, (), 1)
         engine.received(executor, Sync(1), 1)
     spout, fan, counter = (executors[name] for name in ("calls", "fan python", "python"))
-    row = [Column(values=["r"]), Column(values=["add"])]
-    engine.received(spout, Emit(spout.tasks[0], "python", 1, row, first=1), 1)
+    engine.received(spout, Emit(spout.tasks[0], "python", 1, ROW, first=1), 1)
     engine.step(1)
-    engine.received(fan, Emit(fan.tasks[0], "python", 1, row, base=1), 1)
+    return engine, spout, fan, counter
+
+
+def test_a_bolt_that_acks_and_dies_in_one_turn_fails_the_request(tmp_path):
+    """The request is between two stages then, and the next process would answer from nothing."""
+    engine, spout, fan, counter = one_open_request(tmp_path)
+    engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, base=1), 1)
     engine.received(fan, Ack([1, 2]), 1)
     engine.step(1)
-
     engine.received(counter, Ack([1, 2]), 1)
     engine.lost(counter, "killed", 1)
     engine.step(1)
     assert spout.outbox[-1] == Fail([1, 2], "bolt 'python': killed")
+
+
+@pytest.mark.parametrize("anchors", [1, 2])
+def test_no_tuple_of_a_request_follows_its_abort(tmp_path, anchors):
+    engine, _, fan, counter = one_open_request(tmp_path)
+    engine.lost(counter, "killed", 1)
+    engine.step(1)
+    parents, sizes = bytes(4 * anchors), anchors.to_bytes(4, "little")
+    engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, 1, parents, sizes), 1)
+    assert [batch.stream for batch in counter.inbox.queue] == ["__abort"]
