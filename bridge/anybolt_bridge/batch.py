@@ -29,6 +29,8 @@ from anybolt_bridge.messages import (
 from anybolt_bridge.terms import Terms, undeliverable
 from anybolt_bridge.values import decode_extension
 
+_MOST_EMPTY_ROWS = 1_000_000  # they take no bytes, so the frame limit does not bound them
+
 
 def _column(_: type, packed: Any) -> Column:
     if type(packed) is not bytes:
@@ -127,6 +129,8 @@ def _check_emit(emit: Emit) -> None:
             raise ProtocolError("an emit has a list of u32s whose length is not a multiple of 4")
     if emit.direct is not None and len(emit.direct) != 4 * emit.count:
         raise ProtocolError(f"an emit of {emit.count} rows names {len(emit.direct) // 4} tasks")
+    if not emit.columns and emit.count > _MOST_EMPTY_ROWS:
+        raise ProtocolError(f"an emit with no fields has over {_MOST_EMPTY_ROWS:,} rows")
     if emit.need_task_ids and emit.count != 1:
         raise ProtocolError("an emit with need_task_ids must have one row")
     if emit.reject is not None and emit.first is None:

@@ -12,6 +12,10 @@ class Channel(Protocol):
     def write_fd(self) -> int | None:
         """Poll this for writing while `write` returns False."""
 
+    @property
+    def backlog(self) -> int:
+        """How many bytes wait to be sent."""
+
     def read(self) -> bytes | None:
         """Return what has come, b"" if nothing has, or None once the stream has ended."""
 

@@ -1,8 +1,11 @@
 """The host's side of Storm's multilang, in JSON or msgpack. No I/O."""
 
 from collections import deque
-from itertools import count
+from collections.abc import Iterable
+from itertools import count, repeat
 from typing import Any
+
+import numpy as np
 
 from anybolt_bridge.classic_gather import HEARTBEAT_ID, Gatherer
 from anybolt_bridge.classic_wire import JsonWire, MsgpackWire, Said
@@ -79,7 +82,10 @@ class ClassicDialect:
             self._write([{"command": "start"}])
             self._owed.append([1, 1])
         elif self._terms.role == "bolt":
-            self._write(self._for_bolt(command, events))
+            if type(command) is Tuples:
+                self._write_tuples(command, events)
+            else:
+                self._write(self._for_bolt(command))
             self._unmarked += 1
         elif turns := self._for_spout(command):
             self._write(turns)
@@ -112,9 +118,7 @@ class ClassicDialect:
                 requests += self._owed.popleft()[1]
         return requests
 
-    def _for_bolt(self, command: Command, events: list[Event]) -> list[dict[str, Any]]:
-        if type(command) is Tuples:
-            return self._tuples(command, events)
+    def _for_bolt(self, command: Command) -> list[dict[str, Any]]:
         seconds = self._terms.tick_seconds
         values: list[Any]
         if self.extended and type(command) is Flush:
@@ -127,25 +131,28 @@ class ClassicDialect:
             return []
         return [_system_tuple(str(next(self._system_ids)), SYSTEM, stream, values)]
 
-    def _tuples(self, tuples: Tuples, events: list[Event]) -> list[dict[str, Any]]:
-        serials = range(tuples.first, tuples.first + tuples.count)
+    def _write_tuples(self, tuples: Tuples, events: list[Event]) -> None:
+        def write(rows: Iterable[int], columns: list[list[Any]]) -> None:
+            comp, stream, task = tuples.comp, tuples.stream, tuples.source
+            ids = map(str, map(tuples.first.__add__, rows))
+            self._write(
+                [
+                    {"id": tuple_id, "comp": comp, "stream": stream, "task": task, "tuple": values}
+                    for tuple_id, values in zip(ids, zip(*columns) if columns else repeat(()))
+                ]
+            )
+
         try:
-            columns = list(map(self._wire.check, tuples.columns))
-            numbered = zip(serials, zip(*columns) if columns else [()] * tuples.count)
+            write(range(tuples.count), list(map(self._wire.check, tuples.columns)))
         except BadValueError:
             rows = Rows(tuples.count, tuples.columns, 0)
-            refused = rows.refusals(self._terms.input_fields(tuples), self._wire.check)
-            events += undeliverable(tuples, refused)
-            kept = [row for row in range(rows.count) if row not in refused]
-            numbered = zip(
-                [serials[row] for row in kept],
-                [next(rows.take(slice(row, row + 1)).tuples()) for row in kept],
+            refused = rows.refusals(
+                self._terms.input_fields(tuples),
+                lambda column: self._wire.write([self._wire.check(column)]),
             )
-        comp, stream, source = tuples.comp, tuples.stream, tuples.source
-        return [
-            {"id": str(serial), "comp": comp, "stream": stream, "task": source, "tuple": values}
-            for serial, values in numbered
-        ]
+            events += undeliverable(tuples, refused)
+            kept = np.delete(np.arange(rows.count), list(refused))
+            write(kept.tolist(), [column.take(kept).values() for column in rows.columns])
 
     def _for_spout(self, command: Command) -> list[dict[str, Any]]:
         if type(command) is Next:

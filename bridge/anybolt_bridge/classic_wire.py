@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from anybolt_bridge.columns import Column
-from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames
 from anybolt_bridge.messages import FailKind
 from anybolt_bridge.values import check_json, pack
@@ -72,9 +72,12 @@ class JsonWire:
             lines = _encode_lines(messages)
             if lines.isascii():
                 return lines.replace(b"\n", JSON_END)
-        except UnicodeEncodeError:
+        except ValueError:  # a lone surrogate, or what the standard library refuses too
             pass
-        return b"".join([_encode_escaped(message).encode() + JSON_END for message in messages])
+        try:
+            return b"".join([_encode_escaped(message).encode() + JSON_END for message in messages])
+        except ValueError:
+            raise BadValueError("it has more digits than JSON readers take (4,300)") from None
 
     @staticmethod
     def check(column: Column) -> list[Any]:

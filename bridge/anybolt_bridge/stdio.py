@@ -28,6 +28,10 @@ class StdioChannel:
             with contextlib.suppress(AttributeError, OSError):
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unsent)
+
     def close_child_ends(self) -> None:
         self._close(self.child_stdin, self.child_stdout)
 

@@ -11,15 +11,18 @@ from typing import Any
 from msgpack import Timestamp
 
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.values import ExtType
+from anybolt_bridge.values import ExtType, decode_extension, encode_extension
 
 _TAGS = frozenset({"$bytes", "$float", "$ext", "$map"})
 _TIMESTAMP_CODE = -1
+_MOST_BITS_IN_DIGITS = 14_280  # Python converts at most 4,300 digits
 
 
 def to_tagged(value: Any) -> Any:
     if isinstance(value, float):
         return value if value - value == 0 else {"$float": repr(value)}
+    if isinstance(value, int) and value.bit_length() > _MOST_BITS_IN_DIGITS:
+        return to_tagged(encode_extension(value))
     if isinstance(value, bytes):
         return {"$bytes": b64encode(value).decode()}
     if isinstance(value, ExtType):
@@ -62,4 +65,4 @@ def _untag(tag: str, body: Any) -> Any:
         return {from_tagged(key): from_tagged(item) for key, item in body}
     code, text = body
     data = b64decode(text, validate=True)
-    return Timestamp.from_bytes(data) if code == _TIMESTAMP_CODE else ExtType(code, data)
+    return Timestamp.from_bytes(data) if code == _TIMESTAMP_CODE else decode_extension(code, data)

@@ -17,6 +17,7 @@ _QUEUED_MESSAGES = 64  # from each peer
 
 class ZmqChannel:
     read_fd = write_fd = None  # the hub is polled in their place
+    backlog = 0  # ZeroMQ keeps it
 
     def __init__(self, hub: "Hub", identity: bytes, connection: int) -> None:
         self._hub = hub

@@ -6,7 +6,8 @@ import pytest
 from anybolt.core.conductor import Conductor, Stage
 from anybolt.core.effects import Commit, Kill
 from anybolt.core.engine import Engine
-from anybolt.core.restarts import Restarts
+from anybolt.core.executor import Phase
+from anybolt.core.restarts import GiveUpError, Life, Restarts
 from anybolt.core.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology, config_key
 from anybolt_bridge import messages as m
@@ -153,13 +154,15 @@ def test_acks_count_only_once_the_state_before_them_is_committed():
     assert [verdict for verdict, _ in rig.verdicts] == [m.Ack]
 
 
-def test_a_client_that_only_logs_lives_but_its_tuple_times_out():
+def test_a_client_that_only_logs_lives_until_well_after_its_tuple_times_out():
     rig = Rig(supply=1, message_timeout_secs=2, subprocess_timeout_secs=2)
-    for _ in range(8):
+    for _ in range(7):
         rig.wait(0.5, reading=False)
         rig.say(rig.bolt, m.Log(1, "still here"))
     assert not rig.effects(Kill) and dict(rig.verdicts).keys() == {m.Fail}
-    rig.wait(2.5, reading=False)
+    for _ in range(3):
+        rig.wait(0.5, reading=False)
+        rig.say(rig.bolt, m.Log(1, "still here"))
     assert rig.effects(Kill)[0].executor is rig.bolt
 
 
@@ -174,6 +177,38 @@ def test_a_stop_ends_in_time_and_each_pending_tuple_gets_its_verdict():
 
 def test_restarts_back_off_and_start_afresh_after_useful_work():
     restarts = Restarts(is_spout=False, max_outage_secs=120)
-    delays = [restarts.delay(now, True, now == 10, held=True, lived=0.1) for now in range(11)]
+    delays = [restarts.delay(Life(0.1, True, work=now // 10, held=True), now) for now in range(11)]
     assert delays[:10] == sorted(delays[:10]) and delays[9] == 2
     assert delays[10] == delays[0] < 0.1
+
+
+def test_a_spout_that_always_dies_at_the_same_tuple_is_given_up_on():
+    def live(times, **how):
+        restarts = Restarts(is_spout=True, max_outage_secs=120)
+        return [restarts.delay(Life(0.1, True, work=2, **how), now) for now in range(times)]
+
+    assert len(live(7)) + len(live(50, was_killed=True)) + len(live(50, saved_state=True)) == 107
+    with pytest.raises(GiveUpError, match="same point"):
+        live(8)
+
+
+def test_a_bolt_that_queues_work_itself_is_not_flooded_and_nothing_times_out():
+    rig = Rig(supply=10**9, message_timeout_secs=3)
+    for serial in range(1, 401):  # it reads everything at once, and acks twenty a second
+        rig.wait(0.05)
+        if serial < rig.bolt.held.next_serial:
+            rig.say(rig.bolt, m.Ack([rig.bolt.stats.acked + 1, rig.bolt.stats.acked + 2]))
+    assert dict(rig.verdicts).keys() == {m.Ack}
+    assert rig.bolt.held.count < 1000
+
+
+def test_a_spout_that_is_done_and_gone_is_not_waited_for():
+    rig = Rig(supply=1)
+    rig.wait(0.2)
+    rig.say(rig.spout, m.Done(2))
+    rig.spout.phase = Phase.DOWN
+    rig.say(rig.bolt, m.Ack([1, 2]))
+    rig.step()
+    rig.engine.lost(rig.spout, "exited", rig.now)
+    rig.wait(1)
+    assert rig.conductor.stage is Stage.FINISHED

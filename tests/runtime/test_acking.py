@@ -245,3 +245,18 @@ def test_json_logs_are_tagged_and_text_logs_cannot_drive_the_terminal(project):
     assert said.items() >= {"component": "noisy", "task": 1, "level": "warning"}.items()
     assert summary["components"]["noisy"]["acked"] == 1
     assert "noisy[1]: \\x1b[2Jhello" in project.run()
+
+
+def test_an_idle_spout_does_not_keep_a_flush_from_one_that_is_blocked(project):
+    project.configure(max_spout_pending=3)
+    project.spout("idle", "for turn in raw.commands(): pass", fields=["n"])
+    project.numbers(10)
+    batches = """
+        class Batches(BatchingBolt):
+            secs_between_batches = 1000
+            def process_batch(self, key, tups): pass
+        Batches().run()
+    """
+    project.bolt("batches", batches, inputs=[{"from": "idle"}, {"from": "numbers"}])
+    project.run("--until-idle", 1)
+    assert project.verdicts() == all_but(10)

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from anybolt import LocalCluster, load_topology
+from anybolt_bridge.tagged import from_tagged
 from runtime.project import is_running
 from support import wait_until
 
@@ -363,3 +364,34 @@ def test_a_child_that_writes_for_ever_with_no_delimiter_is_refused_at_the_limit(
     project.bolt("endless", endless)
     assert "longer than the limit of 1,000,000 bytes" in project.run()
     assert project.verdicts() == {0: "fail"}
+
+
+def test_untracked_tuples_that_a_sink_could_not_take_fail_the_run(project):
+    project.numbers(5, tracked=False)
+    down = "class Down(Bolt):\n  def process(self, tup): raise Unavailable('full')\nDown().run()"
+    project.bolt("down", down)
+    assert "cannot be replayed: 5" in project.run(status=1)
+
+
+def test_a_bolt_that_never_acks_untracked_input_loses_it_in_a_restart(project):
+    project.configure(message_timeout_secs=1)
+    project.numbers(5, tracked=False)
+    project.bolt("total", "for tup in raw.tuples(): first_time('crashed') and os._exit(1)")
+    assert "bolt 'total' restarted" in project.run(status=3)
+
+
+def test_an_integer_too_long_for_json_fails_its_tuple_and_survives_as_a_dead_letter(project):
+    project.configure(max_retries=1)
+    huge = """
+        class Huge(Spout):
+            def next_tuple(self):
+                self.emit([10**5000], tup_id=1)
+                self.emit([7], tup_id=2)
+                self.done()
+        Huge().run()
+    """
+    project.spout("huge", huge, fields=["n"])
+    project.bolt("classic", ACK)
+    assert "field 'n': it has more digits" in project.run(status=1)
+    (letter,) = project.records("t.dead.jsonl")
+    assert from_tagged(letter["tuple"]) == [10**5000]

@@ -14,6 +14,8 @@ const UNTRACKED = Symbol("untracked");
 
 class SpoutTask extends Task {
   done = false;
+  /** A fail came after `done`, so it is done again once it runs dry. */
+  #replaying = false;
   #active = true;
   /** @type {unknown[]} Ids that no host will ack. */
   #rejectedLocally = [];
@@ -39,17 +41,17 @@ class SpoutTask extends Task {
     const hook = component.nextColumns ?? component.nextTuple;
     const goal = this.emitted + count;
     const deadline = performance.now() + LONGEST_TURN_MS;
-    let ranDry;
-    do {
+    while (!this.done) {
       const before = this.emitted;
       this.calls.run(this, hook, goal - before, null, true);
       const pauses = session.mustPause();
       if (pauses) await session.pause();
-      ranDry = this.emitted === before;
+      const ranDry = this.emitted === before;
+      if (ranDry && this.#replaying) this.done = true;
+      if (ranDry || this.emitted >= goal || hook === component.nextColumns) break;
       if (pauses && performance.now() > deadline) break;
-    } while (!ranDry && this.emitted < goal && hook !== component.nextColumns);
-    // Only a call that emits nothing shows that no replay is waiting.
-    if (ranDry && this.done) {
+    }
+    if (this.done) {
       this.outbox.cut();
       this.outbox.send({ type: "done", task: this.id });
     }
@@ -62,6 +64,7 @@ class SpoutTask extends Task {
   async hear({ type, reason }, ids) {
     if (ids.includes(UNTRACKED)) ids = ids.filter((id) => id !== UNTRACKED);
     if (ids.length === 0) return;
+    if (type === "fail") [this.#replaying, this.done] = [this.#replaying || this.done, false];
     if (type === "fail") await this.callForEach("fail", ids, reason ?? undefined);
     else if (this.component.ackMany) await this.callAlone("ackMany", true, ids);
     else await this.callForEach("ack", ids);

@@ -42,6 +42,7 @@ class Task:
         "done",
         "emitted",
         "id",
+        "replaying",
         "route",
         "runner",
         "state",
@@ -60,6 +61,7 @@ class Task:
         self.current: Tuple | None = None
         self.emitted = 0
         self.done = False
+        self.replaying = False  # a fail came after `done`, so it is done again once it runs dry
 
 
 class Runner:

@@ -52,6 +52,7 @@ class SpoutRunner(Runner):
 
     def on_fail(self, event: Event) -> None:
         for task, ids in self.settled(event):
+            task.replaying, task.done = task.replaying or task.done, False
             for tup_id in ids:
                 self.call(task, task.component.fail, tup_id)
 
@@ -64,12 +65,13 @@ class SpoutRunner(Runner):
             self._turn_ends = time.monotonic() + _TURN_SECS
             self._turn_is_over = False
             task.width = len(task.route.fields) or CLOSED
-        ran_dry = self._take_turn(task, event["count"])
+        if not task.done and self._take_turn(task, event["count"]) and task.replaying:
+            task.done = True
         task.state._end_call()
         with self.lock:
             self._turn = None
             task.width = CLOSED
-            if ran_dry and task.done:
+            if task.done:
                 self.encode(between_calls=True)
                 self.outbox.note("done", task.id)
 
@@ -85,7 +87,7 @@ class SpoutRunner(Runner):
             if task.emitted == before:
                 return True
             before = task.emitted
-            if before >= count or self._turn_is_over:
+            if before >= count or self._turn_is_over or task.done:
                 return False
 
     def hurry(self) -> None:

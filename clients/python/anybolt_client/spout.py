@@ -85,7 +85,7 @@ class Spout(Component):
         self._anybolt.runner.reject(self._anybolt, values, tup_id, reason, stream or "default")
 
     def done(self) -> None:
-        """Say that nothing is left to emit but replays."""
+        """Say that nothing is left to emit. Only a fail leads to another call of `next_tuple`."""
         self._anybolt.done = True
 
     def _runner_for(self, session: Session) -> SpoutRunner:

@@ -29,7 +29,8 @@ from anybolt.worker.state_store import StateStore
 _UNKNOWN = Status(
     ready=False,
     done=False,
-    starved=False,
+    blocked=False,
+    still=False,
     settled=False,
     idle_secs=0.0,
     activity=0,

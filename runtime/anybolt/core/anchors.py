@@ -8,6 +8,7 @@ import numpy as np
 from anybolt.core.acker import Acker
 from anybolt.core.arrays import Edges, Indexes, Refs, xor_runs
 from anybolt.core.held import Held, Places
+from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Emit
 
 
@@ -35,14 +36,20 @@ def anchor(
     else:
         sizes = u32s(emit.sizes)
         places = _parents(emit, int(sizes.sum()), held)
+        sets, starts = np.arange(len(sizes)).repeat(sizes), sizes.cumsum() - sizes
+        trees, firsts = held.refs[places], starts[sets]
+        # Parents in one tree need no joint, and an aborted request is known only by its tree.
+        mixed = np.bincount(sets, trees != trees[firsts], len(sizes)) > 0
         # Rows that went nowhere leave no trace in their parents' trees.
-        joined = (sizes > 1) & (set_edges != 0)
+        joined = mixed & (set_edges != 0)
         of_joint = joined.repeat(sizes)
         parent_edges = set_edges.repeat(sizes)
+        parent_edges[firsts != np.arange(len(sets))] = 0
         parent_edges[of_joint] = joint_edges = draw_edges(int(np.count_nonzero(of_joint)))
         parent_refs = _charge(held, places, parent_edges)
         set_refs = np.zeros(len(sizes), np.uint64)
-        set_refs[sizes == 1] = parent_refs[(sizes == 1).repeat(sizes)]
+        plain = ~mixed & (sizes > 0)
+        set_refs[plain] = parent_refs[starts[plain]]
         if parent_refs[of_joint].any():
             set_refs[joined] = acker.join(
                 parent_refs[of_joint], joint_edges, sizes[joined], set_edges[joined], now
@@ -55,6 +62,8 @@ def _parents(emit: Emit, count: int, held: Held) -> Places:
     assert emit.base is not None
     if emit.parents is not None:
         return held.of_serials(u32s(emit.parents) + emit.base)
+    if count >= held.next_serial:
+        raise ProtocolError("an emit is anchored to more tuples than were sent")
     places = held.in_range(emit.base, emit.base + count)
     if isinstance(places, slice) and places.stop - places.start == count:
         return places

@@ -16,7 +16,8 @@ from anybolt.topology.model import Topology
 class Status(Struct, frozen=True):
     ready: bool  # every executor has finished its set-up
     done: bool  # every spout has said so
-    starved: bool  # no spout will emit until something is settled
+    blocked: bool  # a spout will not emit until something is settled
+    still: bool  # no spout is emitting
     settled: bool  # nothing is pending, queued or held
     idle_secs: float  # for how long no spout has emitted and no root has been pending
     activity: int  # changes whenever a tuple moves
@@ -45,7 +46,8 @@ class Stage(StrEnum):
 
 class Conductor:
     def __init__(self, topology: Topology, until_idle: float | None = None) -> None:
-        self._settings = topology.settings()
+        self._settings = settings = topology.settings()
+        self._cleanup_secs = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
         self._until_idle = until_idle
         self._to_clean = list(topology.components)
         self._activity: list[int] | None = None
@@ -66,6 +68,8 @@ class Conductor:
             self.stage = Stage.DRAINING
             wait = self._settings.message_timeout_secs if wait is None else wait
             self._deadline = min(self._deadline, now + wait)
+        elif self.stage is Stage.CLEANING:
+            self._deadline = min(self._deadline, now + self._cleanup_secs)
 
     def review(self, statuses: Sequence[Status], now: float) -> Orders:
         """Take one fresh status from each worker."""
@@ -89,9 +93,10 @@ class Conductor:
             self._advance_if(cleaned and self.settled, now)
         running = self.stage is Stage.RUNNING
         over = self.stage not in (Stage.STARTING, Stage.RUNNING)
+        blocked = any(it.blocked for it in statuses) and all(it.still for it in statuses)
         return Orders(
             active=running and not self.paused,
-            flushing=over or self.paused or all(status.starved for status in statuses),
+            flushing=over or self.paused or done or blocked,
             ending=over or done,
             bounded=over or self._until_idle is not None,
             abandon=self._abandon,
@@ -117,6 +122,4 @@ class Conductor:
             del self._to_clean[0]
         self.stage = Stage.CLEANING if self._to_clean else Stage.FINISHED
         if self._stopping:
-            settings = self._settings
-            patience = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
-            self._deadline = now + patience
+            self._deadline = now + self._cleanup_secs

@@ -99,6 +99,8 @@ class Dispatcher:
                 self._effects.append(Notice("warning", text, executor, "outage"))
             if now - outage.since > limit and (source.finite or source.done or self.orders.bounded):
                 text = f"an outage has lasted over {limit:g} s (topology.max.outage.secs). {reason}"
+                if not outage.declared:
+                    text += ". If the tuples are bad and not the bolt, fail them as `never`"
                 self._effects.append(Abort(text))
         if jammed:
             return math.inf

@@ -21,7 +21,8 @@ def status_of(network: Network, orders: Orders, activity: int, now: float) -> St
     return Status(
         ready=all(it.executor.phase is Phase.RUNNING or it.executor.is_excused for it in nodes),
         done=all(source.done for source in spouts),
-        starved=all(source.starved for source in spouts),
+        blocked=any(source.blocked for source in spouts),
+        still=all(source.is_still(now) for source in spouts),
         settled=all(map(_is_settled, nodes))
         and not any(inbox.queued or inbox.unread for inbox in network.links),
         idle_secs=now - active_at,
@@ -65,7 +66,7 @@ def _is_settled(node: Node) -> bool:
     return (
         executor.at_rest
         and not node.source.pending
-        and not node.source.has_verdicts
+        and not (node.source.has_verdicts and executor.phase is not Phase.GONE)
         and not (node.feeder.unflushed and executor.phase is Phase.RUNNING)
         and (not executor.held.count or executor.forgetful)
     )

@@ -80,7 +80,8 @@ class Engine:
     def received(self, executor: Executor, event: Event, now: float) -> None:
         """Raises ProtocolError if the process has to go."""
         node = self.network.nodes[executor]
-        executor.progressed |= isinstance(event, _PROGRESS)
+        if isinstance(event, _PROGRESS):
+            executor.progressed, executor.overdue_since = True, None
         if type(event) is messages.Emit:
             if not (self._dispatcher.orders.abandon and executor.component.role == "spout"):
                 self.traffic.emit(node, event, now)
@@ -95,6 +96,7 @@ class Engine:
         elif type(event) is messages.Extend:
             self.traffic.extend(executor, event, now)
         elif type(event) is State:
+            executor.saved_state = True
             executor.uncommitted.append([])
             self.effects.append(Commit(executor, event))
         elif type(event) is messages.Done:

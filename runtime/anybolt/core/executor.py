@@ -103,9 +103,11 @@ class Executor:
         self.paused = False  # the worker is not reading from it
         self.heard_at = self.answered_at = 0.0
         self.progressed = False  # since the engine last looked
-        self.has_acked = False
+        self.has_acked = self.had_untracked = self.saved_state = False
+        self.overdue_since: float | None = None  # its work has timed out, with no progress since
         self.extended = self.emitted_direct = False
         self.cohort = self.cohort_from = 0  # that of its last input, and from which serial
+        self.acked_at, self.acked_until = 0.0, 0  # its last ack, and the serial after it
         self.read_until = 0  # it has read the serials below this
 
     def lose(self, now: float) -> None:
@@ -152,7 +154,7 @@ class Executor:
 
     def hang(self, now: float) -> str | None:
         if self.paused:
-            self.heard_at = now
+            self.heard_at, self.overdue_since = now, None
         # An attached process may be standing at a breakpoint. Its connection shows if it lives.
         if not self.owed or self.component.attach:
             return None
@@ -164,6 +166,8 @@ class Executor:
         if starting:
             key = "topology.subprocess.start.timeout.secs"
             limit = self.settings.subprocess_start_timeout_secs
+        if self.overdue_since and now - self.overdue_since > limit:
+            return f"hung in {self.current_call()}, which timed out over {limit:g} s ago ({key})"
         if now - self.heard_at <= limit:
             return None
         hung = f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"

@@ -11,6 +11,10 @@ _FIRST_FLUSH_GAP_SECS = 0.025
 _LONGEST_FLUSH_GAP_SECS = 1.0
 # How long a change of cohort waits for a bolt to settle what it holds. A join may never do so.
 _FENCE_SECS = 0.5
+_MOST_UNCOMMITTED = 256  # state messages that wait for the disk
+_SMALLEST_BACKLOG = 256
+_TRICKLE_SECS = 2.0
+_RATE_MEMORY_SECS = 4.0
 
 
 class Feeder:
@@ -18,6 +22,7 @@ class Feeder:
         self._executor = executor
         self._next_tick: float | None = None
         self._fence_until: float | None = None
+        self._counting_since = self._acked_before = 0.0
         self._next_flush = 0.0
         self._flush_gap = _FIRST_FLUSH_GAP_SECS
         self.unflushed = False  # it has had input since its last flush
@@ -29,6 +34,9 @@ class Feeder:
         self.wake_at = math.inf
         if (seconds := executor.settings.tick_tuple_freq_secs) and not executor.cleaned:
             self._tick(seconds, now)
+        jammed = jammed or len(executor.uncommitted) > _MOST_UNCOMMITTED
+        if executor.settles_late and self._is_behind(now):
+            jammed, self.wake_at = True, min(self.wake_at, executor.acked_at + _TRICKLE_SECS)
         sent = []
         while not jammed and inbox.can_send:
             # After a stop no more is coming, so the queue bounds what the bolt can be left holding.
@@ -60,6 +68,23 @@ class Feeder:
             if not self._executor.owes(Tick):
                 self._executor.ask(Tick(seconds), now)
         self.wake_at = self._next_tick
+
+    def _is_behind(self, now: float) -> bool:
+        """A bolt that reads at once and queues the work itself must not be sent more than it can
+        do in time. This lasts only while its acks keep coming, since a join may need more input."""
+        executor = self._executor
+        held, acked = executor.held.count, executor.stats.acked
+        if not held:
+            self._counting_since, self._acked_before = now, acked
+        elapsed, done = now - self._counting_since, acked - self._acked_before
+        if elapsed > _RATE_MEMORY_SECS:
+            self._counting_since += elapsed / 2
+            self._acked_before += done / 2
+        return (
+            held > _SMALLEST_BACKLOG
+            and now < executor.acked_at + _TRICKLE_SECS
+            and held * elapsed > done * executor.settings.message_timeout_secs / 3
+        )
 
     def _has_room(self) -> bool:
         held, cap = self._executor.held, self._executor.settings.max_unsettled_bytes
@@ -105,5 +130,6 @@ class Feeder:
             rows.columns,
         )
         executor.ask(tuples, now, batch.task, first, rows.count)
+        executor.had_untracked |= not batch.refs[0]
         self.unflushed = True
         self._next_flush, self._flush_gap = 0.0, _FIRST_FLUSH_GAP_SECS

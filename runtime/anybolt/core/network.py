@@ -147,5 +147,6 @@ class Network:
                 finite |= spec.finite(
                     msgspec.convert(component.options, spec.options, strict=False)
                 )
-        retrier = None if max_retries is None else Retrier(max_retries, self._new_cohort)
+        patient = settings.max_retries is None
+        retrier = None if max_retries is None else Retrier(max_retries, patient, self._new_cohort)
         return Node(executor, Feeder(executor), Source(executor, retrier, stages, finite))

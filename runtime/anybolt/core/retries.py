@@ -15,6 +15,7 @@ from anybolt.core.failure import Failure
 from anybolt.core.roots import Roots
 
 OUTAGE_STREAK = 20  # different roots that fail alone at a bolt which acks nothing meanwhile
+_SUSPICIOUS_STREAK = 3
 _FIRST_DELAY_SECS = 0.01
 _LONGEST_DELAY_SECS = 4.0
 _FIRST_PROBE_SECS = 0.1
@@ -58,8 +59,9 @@ def _same_bolt(one: Failure, other: Failure) -> bool:
 
 
 class Retrier:
-    def __init__(self, max_retries: int, new_cohort: Callable[[], int]) -> None:
+    def __init__(self, max_retries: int, patient: bool, new_cohort: Callable[[], int]) -> None:
         self._max_retries = max_retries
+        self._patient = patient  # the user has not said how many retries there should be
         self._new_cohort = new_cohort
         self._delayed: list[tuple[float, int, bool, Roots]] = []  # (due, order, suspect, roots)
         self._order = itertools.count()
@@ -96,14 +98,13 @@ class Retrier:
         # No later tuple has got through that bolt, so the fault may be the bolt's.
         unproven = failure.newest_ack < roots.first_failure.position
         counts = alone and (is_retry or self._max_retries == 0)
-        if not self.outage and (
-            failure.kind == "unavailable"
-            or (counts and unproven and self._lengthen_streak(roots, failure) >= OUTAGE_STREAK)
-        ):
+        streak = self._lengthen_streak(roots, failure) if counts and unproven else 0
+        if not self.outage and (failure.kind == "unavailable" or streak >= OUTAGE_STREAK):
             self._begin_outage(failure, now)
         if counts and not self.outage:
             roots.strikes += 1
-            doubt = _BENEFIT_OF_DOUBT if unproven and may_show_outage else 0
+            suspicious = may_show_outage or (self._patient and streak >= _SUSPICIOUS_STREAK)
+            doubt = _BENEFIT_OF_DOUBT if unproven and suspicious else 0
             if roots.strikes >= self._max_retries + doubt:
                 return True
         self._count_waiting(roots, 1)

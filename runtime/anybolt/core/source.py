@@ -15,6 +15,7 @@ from anybolt_bridge.messages import Ack, Activate, Deactivate, Fail, Next
 
 _SHORTEST_POLL_SECS = 0.001
 _LONGEST_POLL_SECS = 0.05
+_STILL_SECS = 0.1
 
 
 @dataclass(slots=True)
@@ -60,9 +61,16 @@ class Source:
         return all(task.done for task in self._tasks.values())
 
     @property
-    def starved(self) -> bool:
-        """It will emit nothing new until some of its roots are settled."""
-        return all(task.done or not self._room(task) for task in self._tasks.values())
+    def blocked(self) -> bool:
+        """A task will emit nothing new until some of its roots are settled."""
+        return any(not task.done and not self._room(task) for task in self._tasks.values())
+
+    def is_still(self, now: float) -> bool:
+        """Each task is done, blocked, or has had nothing to emit for a while."""
+        return all(
+            task.done or not self._room(task) or now - (task.dry_since or now) > _STILL_SECS
+            for task in self._tasks.values()
+        )
 
     @property
     def may_show_outage(self) -> bool:

@@ -1,5 +1,6 @@
 """What an executor has done so far. Each figure is updated once for a batch."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -56,6 +57,7 @@ class Stats(Struct):
         """Numbers add up, as in Storm's CountShellMetric. Anything else replaces."""
         before = self.metrics.get(name)
         if type(value) in (int, float) and type(before) in (int, float):
-            value += before
+            with contextlib.suppress(OverflowError):
+                value += before
         if name in self.metrics or len(self.metrics) < _MOST_METRICS:
             self.metrics[name] = value

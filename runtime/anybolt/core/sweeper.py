@@ -62,6 +62,13 @@ class Sweeper:
             elif executor.inbox.unread and not executor.progressed:
                 continue
             waiting += self._queued(executor.inbox)
+            waiting += [refs for acks in executor.uncommitted for refs, _ in acks]
+            if executor.settles_late and executor.acked_at > self._renewed_at:
+                # It is working off a queue of its own. A forgotten tuple is passed by later acks.
+                ahead = np.arange(len(held.since))[held.in_range(executor.acked_until, 1 << 62)]
+                ahead = ahead[held.since[ahead] < now - self._timeout / 3]
+                held.since[ahead] = now
+                waiting.append(held.refs[ahead])
             for owed in executor.owed:
                 if owed.kind is Tuples and owed.sent_at < self._renewed_at:
                     unread = held.in_range(owed.first, owed.first + owed.count)
@@ -100,12 +107,16 @@ class Sweeper:
             executor.stats.timed_out += len(refs)
             executor.forgetful = not executor.stats.acked and not executor.stats.failed
             if refs.any():
+                if executor.inbox.unread:
+                    executor.overdue_since = executor.overdue_since or now
                 self._report_holder(executor)
 
     def _report_holder(self, executor: Executor) -> None:
         text = f"tuples timed out after {self._timeout:g} s while this bolt held them. "
         if executor.phase is Phase.RUNNING and executor.inbox.unread:
             text += "It is still busy: raise topology.message.timeout.secs, or ask for more time"
+        elif executor.settles_late:
+            text += "If it falls behind, set topology.max.spout.pending or a longer time-out"
         else:
             text += "Does it ack or fail every tuple?"
         executor.stats.last_error = text

@@ -100,6 +100,7 @@ class Traffic:
         if not len(since):
             return
         executor.has_acked, executor.forgetful = True, False
+        executor.acked_at, executor.acked_until = now, max(executor.acked_until, ack.ranges[-1])
         executor.stats.add_acked(len(since), now - since[0])
         executor.tally.newest_ack = max(executor.tally.newest_ack, held.position(places, -1))
         if self.watcher:
@@ -248,7 +249,7 @@ class Traffic:
             self._fail(refs[rows], Failure(f"{who}: {text}", "never", alone=True))
 
     def _fail(self, refs: Refs, failure: Failure) -> None:
-        if failure.kind == "never" or self.cleaning:
+        if failure.kind != "retry" or self.cleaning:
             self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
         self._acker.fail(refs, failure)
 

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Literal
 
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Executor
+from anybolt.core.executor import Executor, Phase
 from anybolt.worker.poller import Poller
 from anybolt_bridge.channel import Channel
-from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.messages import Greeted
 from anybolt_bridge.session import Session
 from anybolt_bridge.terms import Terms
 
 _LAST_READS = 8
+_LONGEST_BACKLOG = 512 << 20  # above what escaping makes of the longest message
 
 # Who wrote, and what. The session has not been fed the client's bytes yet.
 Wiretap = Callable[[Literal["host", "client"], bytes, Session], None]
@@ -81,8 +82,10 @@ class Conversation:
                 self.session.send(command)
             executor.outbox.clear()
             self._write(self.session.take_output())
+            if self._channel.backlog > _LONGEST_BACKLOG and executor.phase is Phase.RUNNING:
+                raise ProtocolError("goes on writing, but does not read its input")
             return self._pass_events()
-        except ProtocolError as error:
+        except (ProtocolError, BadValueError) as error:
             self._end(str(error))
             return True
 

@@ -112,7 +112,12 @@ class Seat:
         """Tell the engine that the client has gone, and own up to what went with it."""
         executor, site = self.executor, self._site
         cleaned = executor.cleaned and not executor.is_cleaning
-        if executor.has_acked and not executor.component.stateless and not cleaned:
+        # Nobody replays an untracked tuple either.
+        if (
+            (executor.has_acked or executor.had_untracked)
+            and not executor.component.stateless
+            and not cleaned
+        ):
             site.amnesiacs.add(executor.name)
         executor.stats.last_error = reason
         site.engine.lost(executor, reason, site.poller.now)

@@ -7,7 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from anybolt.core.executor import Executor, Phase
-from anybolt.core.restarts import Restarts
+from anybolt.core.restarts import GiveUpError, Life, Restarts
 from anybolt.worker.launch import launch_for
 from anybolt.worker.seat import Seat
 from anybolt.worker.site import Site
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _ENDS_THE_RUN = os.EX_CONFIG
 _READER_WENT_AWAY = 128 + signal.SIGPIPE
+_KILLED = (-signal.SIGKILL, -signal.SIGTERM)
 _CHECK_SECS = 0.25  # a grandchild may hold the pipes open, so their end is no sure sign of an exit
 _REAP_SECS = 0.003
 
@@ -149,32 +150,47 @@ class Spawned(Seat):
         what = self._fault or (describe_status(status) if exited else "closed its output")
         if not self._fault and (not self._greeted or self._call):
             what += f" in {self._call}" if self._greeted else " before it answered the handshake"
-        held, cleaning = bool(executor.held.count), executor.is_cleaning
-        work_done = executor.stats.acked + executor.stats.emitted
-        worked, self._work_done = work_done > self._work_done, work_done
+        was_killed = status in _KILLED and not self._fault
+        life, cleaning = self._life(was_killed, now), executor.is_cleaning
         self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what)
         self.wake_at = math.inf
         if status == _READER_WENT_AWAY and self._launch.uses_stdio:
             site.abort(None)
             return
         report = "\n".join([". Its stderr ends with:", *tail]) if tail else ""
-        report += f"\n{self._hint}" if self._hint else ""
+        # A process that fails by itself before its handshake has usually said why.
+        if self._hint and (self._greeted or not (tail and status) or executor.component.dialect):
+            report += f"\n{self._hint}"
         if status == _ENDS_THE_RUN:
             site.abort("\n".join([f"{self._who()} ended the run:", *tail]))
-        elif cleaning and not (status < 0 and not self._fault and executor.component.stateless):
+        elif cleaning and not (was_killed and executor.component.stateless):
             site.abort(f"{self._who()} {what}{report}")
         elif executor.phase is Phase.GONE:
             site.tell(executor, "debug" if status == 0 else "warning", what + report)
         elif self._launch.irreplaceable and self._was_up:
             site.abort(f"{self._who()} {what}, and {self._launch.irreplaceable}{report}")
         else:
-            delay = self._restarts.delay(now, self._was_up, worked, held, now - self._came_at)
-            if delay is None:
-                site.abort(f"{self._who()} cannot start: it {what}{report}")
+            try:
+                delay = self._restarts.delay(life, now)
+            except GiveUpError as verdict:
+                site.abort(f"{self._who()} {verdict}: it {what}{report}")
                 return
             executor.stats.restarts += 1
             site.tell(executor, "error", f"{what}; restarting it{report}", "crash")
             self.wake_at = now + delay
+
+    def _life(self, was_killed: bool, now: float) -> Life:
+        executor, before = self.executor, self._work_done
+        is_spout = executor.component.role == "spout"
+        self._work_done = executor.stats.emitted if is_spout else executor.stats.acked
+        return Life(
+            now - self._came_at,
+            self._was_up,
+            self._work_done - before,
+            bool(executor.held.count),
+            was_killed,
+            executor.saved_state,
+        )
 
     def _who(self) -> str:
         return f"{self.executor.component.role} {self.executor.name!r}"

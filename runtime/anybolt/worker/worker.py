@@ -216,6 +216,9 @@ class Worker:
             for seat in seats:
                 seat.say_goodbye()
             self._wait_for_exits(seats, patience)
+            for seat in [seat for seat in seats if not seat.has_left()]:
+                text = f"did not exit within {patience:g} s of the end of its input; ending it"
+                self._site.tell(seat.executor, "warning", text)
         for seat in seats:
             seat.terminate()
         self._wait_for_exits(seats, GRACE_SECS)
