@@ -11,12 +11,12 @@ from anybolt_client import Batch, Bolt
 class Split(Bolt):
     def process_columns(self, batch: Batch) -> None:
         words: list[str] = []
-        parents: list[int] = []
-        for index, line in enumerate(batch.column("line")):
+        repeats = []
+        for line in batch.column("line"):
             found = line.split()
             words += found
-            parents += [index] * len(found)
-        self.emit_columns([words], parents=parents)
+            repeats.append(len(found))
+        self.emit_columns([words], repeats=repeats)
 
 
 class Count(Bolt):

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -115,25 +116,27 @@ class BoltEmitter(Calls):
         task: Task,
         columns: Sequence[Any],
         parents: Sequence[int] | None,
+        repeats: Sequence[int] | None,
         stream: str,
         anchors: Inputs | None,
         direct_task: Any,
     ) -> None:
         cause, anchored = self._cause(task, anchors)
         batch = self.batch if self.in_call() and anchors is None else None
-        if parents is not None and isinstance(anchors, Batch):
+        placed = parents is not None or repeats is not None
+        if placed and isinstance(anchors, Batch):
             batch = anchors
         try:
             columns, count = self.check_columns(stream, columns)
             if not count:
                 return
-            by_row = parents is not None or (batch is not None and anchored)
+            by_row = placed or (batch is not None and anchored)
             fields = self.streams.fields[stream]
             direct = direct_task is not None
             emit = Emit(Route(task.id, stream, fields, anchored or by_row, False, direct))
             emit.count = count
             if by_row:
-                emit.lineage = _lineage(batch, parents, count)
+                emit.lineage = _lineage(batch, parents, repeats, count)
             else:
                 emit.causes, emit.repeats = [cause], [count]
             if direct_task is not None:
@@ -162,9 +165,20 @@ class BoltEmitter(Calls):
             self._queue(stream, Emit(emit.route, rows))
 
 
-def _lineage(batch: Batch | None, parents: Sequence[int] | None, count: int) -> Lineage:
+def _lineage(
+    batch: Batch | None, parents: Sequence[int] | None, repeats: Sequence[int] | None, count: int
+) -> Lineage:
     if batch is None:
-        raise EmitError("`parents` needs a batch: that of `process_columns`, or one as `anchors`")
+        name = "parents" if repeats is None else "repeats"
+        raise EmitError(f"`{name}` needs a batch: that of `process_columns`, or one as `anchors`")
+    if repeats is not None:
+        if parents is None and len(repeats) == len(batch) and sum(repeats) == count:
+            with suppress(struct.error):
+                return Lineage(batch._span, None, pack_u32s(repeats))
+        raise EmitError(
+            f"`repeats` must have a count for each of the {len(batch)} inputs, add up to the "
+            f"{count} rows, and come without `parents`"
+        )
     if parents is None:
         if count != len(batch):
             raise EmitError(

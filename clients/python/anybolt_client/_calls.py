@@ -8,6 +8,7 @@ of `cells` after each call, which tells the rows of one input from those of the 
 """
 
 from collections.abc import Callable
+from sys import getrefcount
 from threading import get_ident
 from typing import Any
 
@@ -96,12 +97,17 @@ class Calls(Runner):
             self._acking = bolt.auto_ack and not bolt._holds_inputs
             self.anchoring = bolt.auto_anchor
             self._open_lane(task)
-        process, new_tuple, mark = bolt.process, batch._source.tuple_class, self._marks.append
+        process, new_tuple, marks = bolt.process, batch._source.tuple_class, self._marks
         journal, lent = state._journal, state._lent
+        task.current = tup = new_tuple()
+        tup._arrival = arrival
+        unshared = getrefcount(tup)
         for index, values in zip(*batch._rows()):
-            task.current = tup = new_tuple()
+            # As `zip` does with its result, this makes a new Tuple only if the last one was kept.
+            if getrefcount(tup) != unshared:
+                task.current = tup = new_tuple()
+                tup._arrival = arrival
             tup.values = values
-            tup._arrival = arrival
             tup._index = index
             begun = len(journal) if journal else 0
             try:
@@ -110,7 +116,7 @@ class Calls(Runner):
                     state._end_call()
             except Exception as error:
                 self._undo(task, error, ((arrival, index, index + 1),), begun, bolt.auto_fail)
-            mark(len(cells))
+            marks.append(len(cells))
             if self.attention:
                 with self.lock:
                     self._end_call()

@@ -71,7 +71,7 @@ class Bolt(Component):
                             value.encode()
                         except UnicodeEncodeError:
                             break
-                elif type(value) not in SCALARS:
+                elif type(value) is not int and type(value) not in SCALARS:
                     break
             else:
                 if anchors is None:
@@ -99,14 +99,18 @@ class Bolt(Component):
         stream: str | None = None,
         anchors: Inputs | None = None,
         direct_task: int | Sequence[int] | None = None,
+        repeats: Sequence[int] | None = None,
     ) -> None:
         """Emit a list of values for each field.
 
-        Row i is anchored to input i of the present batch, or to input `parents[i]`. With
+        Row i is anchored to input i of the present batch, or to input `parents[i]`. Or each input
+        in turn anchors as many rows as its entry in `repeats`. With
         `anchors`, every row is anchored to all of those, unless `parents` picks from one Batch.
         """
         task = self._anybolt
-        task.runner.emit_columns(task, columns, parents, stream or "default", anchors, direct_task)
+        task.runner.emit_columns(
+            task, columns, parents, repeats, stream or "default", anchors, direct_task
+        )
 
     def ack(self, tup: Inputs) -> None:
         """Ack a Tuple, a Batch or several of them. The first verdict on a tuple stands."""
