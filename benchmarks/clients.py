@@ -21,6 +21,7 @@ def report(scratch: Path) -> None:
                 count = 3_000_000 if dialect == "batch" else 200_000
                 topology = topology_of(count, [keys | {"dialect": dialect, "transport": transport}])
                 contenders[f"{client}, {dialect}, {transport}"] = partial(rate, topology, scratch)
-    shell = topology_of(10_000, [{"command": ["bash", str(PARTS / "relay.sh")]}])
-    contenders["Shell, json, stdio"] = partial(rate, shell, scratch)
+    for shape, name in [("text", "one text field"), ("plain", "a number and text")]:
+        shell = topology_of(15_000, [{"command": ["bash", str(PARTS / "relay.sh"), shape]}], shape)
+        contenders[f"Shell, {name}"] = partial(rate, shell, scratch)
     compare("Clients", contenders, "tuples/s", ["Python, batch, stdio"])

@@ -19,6 +19,7 @@ def topology_of(
     **sum_keys: Any,
 ) -> Topology:
     fields = ["n", "key", *(f"extra{at}" for at in range(len(SHAPES.get(shape, []))))]
+    fields = ["n"] if shape == "text" else fields
     config = {"bench.count": count, "bench.shape": shape, "topology.max.retries": 3}
     topology: Topology = {
         "config": config,

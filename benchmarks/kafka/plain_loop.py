@@ -35,5 +35,5 @@ while left > 0:
         if errors:
             sys.exit(str(errors[0]))
         left -= len(records)
-        consumer.commit(asynchronous=left > 0)
-consumer.close()
+        consumer.commit(asynchronous=True)
+consumer.close()  # waits for the commits

@@ -80,7 +80,8 @@ class Sum(Bolt):
     total = 0
 
     def process_columns(self, batch: Batch) -> None:
-        self.total += sum(batch.column(0))
+        numbers = batch.column(0)
+        self.total += sum(map(int, numbers) if isinstance(numbers[0], str) else numbers)
 
     def cleanup(self) -> None:
         Path(f"sum-{self.task_id}.json").write_text(str(self.total))

@@ -29,7 +29,8 @@ class Source(Spout):
         if self.shape == "unique":
             keys = list(map(hex, numbers))
         extras = [[value] * len(numbers) for value in SHAPES.get(self.shape, [])]
-        self.emit_columns([list(numbers), keys, *extras], ids=numbers)
+        columns = [list(map(str, numbers))] if self.shape == "text" else [numbers, keys, *extras]
+        self.emit_columns(columns, ids=numbers)
         self.emitted = numbers.stop
 
     def ack_many(self, ids: Sequence[int]) -> None:

@@ -95,23 +95,27 @@ class BatchFrames:
 
     def __init__(self, limit: int = MAX_FRAME_BYTES) -> None:
         self._limit = limit
+        self._needed = 0  # to complete the frame that `unread` begins
         self.unread = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
         """Return the payload of each frame that is now whole."""
-        unread = self.unread
-        unread += data
+        if self.unread:
+            self.unread += data
+            if len(self.unread) < self._needed:
+                return []
+            data, self.unread = bytes(self.unread), bytearray()
         frames = []
-        at = 0
-        with memoryview(unread) as view:
-            while len(view) - at >= 4:
-                size = int.from_bytes(view[at : at + 4])
-                if size > self._limit:
-                    shown = bytes(view[at : at + 80])
-                    raise ProtocolError(f"{_too_long(self._limit)}; it starts with {shown!r}")
-                if at + 4 + size > len(view):
-                    break
-                frames.append(bytes(view[at + 4 : at + 4 + size]))
-                at += 4 + size
-        del unread[:at]
+        at, self._needed = 0, 4
+        while len(data) - at >= 4:
+            size = int.from_bytes(data[at : at + 4])
+            if size > self._limit:
+                raise ProtocolError(f"{_too_long(self._limit)}; it starts with {data[at:][:80]!r}")
+            if at + 4 + size > len(data):
+                self._needed += size
+                break
+            frames.append(data[at + 4 : at + 4 + size])
+            at += 4 + size
+        if at < len(data):
+            self.unread += memoryview(data)[at:]
         return frames

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+from collections import deque
 
 _READ_BYTES = 1 << 18
 _PIPE_BYTES = 1 << 18
@@ -21,16 +22,13 @@ class StdioChannel:
         self.child_stdin, self.write_fd = os.pipe()
         self.read_fd, self.child_stdout = os.pipe()
         self._open = {self.child_stdin, self.write_fd, self.read_fd, self.child_stdout}
-        self._unsent = bytearray()
+        self._unsent: deque[memoryview] = deque()
+        self.backlog = 0
         for fd in (self.read_fd, self.write_fd):
             os.set_blocking(fd, False)
             # A whole batch then fits in one write. Only Linux allows it, and only up to a quota.
             with contextlib.suppress(AttributeError, OSError):
                 fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-
-    @property
-    def backlog(self) -> int:
-        return len(self._unsent)
 
     def close_child_ends(self) -> None:
         self._close(self.child_stdin, self.child_stdout)
@@ -39,14 +37,23 @@ class StdioChannel:
         return read_available(self.read_fd)
 
     def write(self, data: bytes) -> bool:
-        self._unsent += data
+        unsent = self._unsent
+        if data:
+            unsent.append(memoryview(data))
+            self.backlog += len(data)
         try:
-            del self._unsent[: os.write(self.write_fd, self._unsent)]
+            while unsent:
+                self.backlog -= (written := os.write(self.write_fd, unsent[0]))
+                if written < len(unsent[0]):
+                    unsent[0] = unsent[0][written:]
+                    break
+                unsent.popleft()
         except BlockingIOError:
             pass
         except BrokenPipeError:  # the exit is noticed, and reported, on the reading side
-            self._unsent.clear()
-        return not self._unsent
+            unsent.clear()
+            self.backlog = 0
+        return not unsent
 
     def end_output(self) -> None:
         self._close(self.write_fd)

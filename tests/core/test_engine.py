@@ -194,11 +194,14 @@ def test_a_spout_that_always_dies_at_the_same_tuple_is_given_up_on():
 
 def test_a_bolt_that_queues_work_itself_is_not_flooded_and_nothing_times_out():
     rig = Rig(supply=10**9, message_timeout_secs=3)
-    for serial in range(1, 401):  # it reads everything at once, and acks twenty a second
-        rig.wait(0.05)
-        if serial < rig.bolt.held.next_serial:
-            rig.say(rig.bolt, m.Ack([rig.bolt.stats.acked + 1, rig.bolt.stats.acked + 2]))
-    assert dict(rig.verdicts).keys() == {m.Ack}
+    for step in range(1, 5000):  # it reads everything at once, and acks fifty a second
+        rig.now += 0.002
+        rig.step()
+        rig.say(rig.bolt, m.Sync(len(rig.unread)))
+        rig.unread.clear()
+        if step % 10 == 0:
+            rig.say(rig.bolt, m.Ack([step // 10, step // 10 + 1]))
+    assert dict(rig.verdicts).keys() == {m.Ack} and rig.bolt.stats.acked == 499
     assert rig.bolt.held.count < 1000
 
 

@@ -28,6 +28,29 @@ def test_rows_are_anchored_by_position_by_parents_or_as_a_group(start, dialect):
     assert host.acked == [1, 2, 3]
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_rows_are_anchored_by_counts_that_must_add_up(start, dialect):
+    host = start(
+        columns_bolt("self.emit_columns([['x', 'y', 'z']], repeats=batch.column(0))"), dialect
+    )
+    host.send(2, 0, 1)
+    assert host.emitted == [("x", [1]), ("y", [1]), ("z", [3])]
+    host.send(4, -1)
+    assert (host.acked, sorted(host.failed)) == ([1, 2, 3], [4, 5])
+
+
+def test_a_tuple_that_is_kept_does_not_change_when_the_next_one_comes(start):
+    source = """class It(Bolt):
+    kept = []
+    def process(self, tup):
+        if tup[0] % 2:
+            self.kept.append(tup)
+        self.emit([[each[0] for each in self.kept]])"""
+    host = start(source, "batch")
+    host.send(1, 2, 3, 4)
+    assert [value for value, _ in host.emitted] == [[1], [1], [1, 3], [1, 3]]
+
+
 @pytest.mark.parametrize("dialect", ["batch", "msgpack"])
 def test_a_bad_value_fails_only_its_parent(start, dialect):
     source = columns_bolt(

@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.memory import tune_for_batches
 from anybolt_bridge.values import SCALARS, pack
 from anybolt_client._batch_wire import BatchWire
 from anybolt_client._emits import Emit, Route, Row, pack_u32s, unpack_u32s
@@ -23,8 +24,6 @@ from anybolt_client.state import NoState, State
 from anybolt_client.tuples import Tuple
 
 CLOSED = -1
-# Batches make many short-lived containers and few cycles, so collections can be rare.
-_GC_THRESHOLDS = (50_000, 20, 20)
 _ABORT_SECS = 2
 
 
@@ -162,8 +161,7 @@ class Runner:
         self.tasks[event["task"]].state._restore(event)
 
     def on_start(self, event: Event) -> None:
-        gc.freeze()
-        gc.set_threshold(*_GC_THRESHOLDS)
+        tune_for_batches()
         gc.enable()
         for task in self.tasks.values():
             conf, context = copy.deepcopy((self.session.conf, self.session.context))

@@ -4,7 +4,7 @@ import re
 from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import repeat, starmap
+from itertools import repeat
 from typing import Any, TypeAlias, overload
 
 # An input's verdict is ACKED or FAILED from when it is given until it is SENT.
@@ -217,7 +217,7 @@ class Batch:
     def _rows(self) -> tuple[range, Iterator[Values]]:
         _, start, stop = self._span
         rows = zip(*self.columns) if self.columns else repeat((), stop - start)
-        return range(start, stop), starmap(self._source.values_class, zip(rows))
+        return range(start, stop), map(self._source.values_class, rows)
 
     def _tuple(self, index: int, values: Values) -> Tuple:
         tup: Tuple = self._source.tuple_class()

@@ -34,11 +34,11 @@ def run(
     """
     topology = load_or_exit(file)
     from anybolt.cli._summary import progress_display, show_summary
-    from anybolt.cluster.agent import tune_collector
     from anybolt.cluster.run import Run
     from anybolt.cluster.signals import stop_on_signals
     from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
+    from anybolt_bridge.memory import tune_for_batches
 
     is_json = log_format is Format.JSON
     log = Log("json" if is_json else "text", "debug" if debug else "info")
@@ -48,7 +48,7 @@ def run(
         log.write("error", str(error))
         raise typer.Exit(1) from None
     stop_on_signals(started)
-    tune_collector()
+    tune_for_batches()
     with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
         result = started.complete(on_progress)
     show_summary(topology, result, log if is_json else None)

@@ -1,6 +1,5 @@
 """A worker as one of a crew: it does what the supervisor asks, and keeps its links."""
 
-import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -21,12 +20,6 @@ from anybolt_bridge.messages import Cleanup
 
 if TYPE_CHECKING:
     from anybolt.cluster.links import Links
-
-
-def tune_collector() -> None:
-    """A worker's loop makes many short-lived lists and few cycles."""
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
 
 
 class Agent:

@@ -33,7 +33,7 @@ Progress = Callable[[Stage, dict[str, Totals]], None]
 MakeHosting = Callable[[Mailbox, str], Hosting]  # given the state's directory
 
 _REVIEW_SECS = 0.005
-_IDLE_REVIEW_SECS = 0.1
+_IDLE_REVIEW_SECS = 0.25
 _REPORT_SECS = 0.25
 _LATE_SECS = 1.0  # the others get new orders without waiting longer for one worker
 _FINISH_SECS = 20.0

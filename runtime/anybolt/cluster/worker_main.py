@@ -10,13 +10,14 @@ from typing import Any
 from msgspec import convert
 
 from anybolt.cluster import wire
-from anybolt.cluster.agent import Agent, tune_collector
+from anybolt.cluster.agent import Agent
 from anybolt.cluster.briefing import Briefing, Standing
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.remote_storage import RemoteStorage
 from anybolt.core.effects import Level
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
+from anybolt_bridge.memory import tune_for_batches
 
 _MOST_WAITING_LINES = 100_000
 
@@ -80,7 +81,7 @@ def main() -> None:
             return
         with closing(agent):
             wire.send_frame(connection, wire.encode_reply(None))
-            tune_collector()
+            tune_for_batches()
             _serve(connection, agent, log)
 
 

@@ -32,10 +32,22 @@ class Dispatcher:
         self._feed_links()
         # From the last bolt back, so that room made downstream is used in this same step.
         for station in reversed(self._network.stations.values()):
-            jammed = any(inbox.full for inbox in station.downstream)
-            flooded = jammed and any(inbox.flooded for inbox in station.downstream)
+            jammed = flooded = False
+            for inbox in station.downstream:
+                if inbox.queued and inbox.full:
+                    jammed, flooded = True, flooded or inbox.flooded
             for node in station.nodes:
-                wake_at = min(wake_at, self._drive(node, now, jammed, flooded))
+                # Most nodes have had no news since the last step.
+                if (
+                    jammed
+                    or now >= node.wake_at
+                    or node.executor.inbox.queued
+                    or node.source.has_news
+                ):
+                    node.wake_at = self._drive(node, now, jammed, flooded)
+                    node.source.has_news = jammed  # so that it is driven when the jam clears
+                if node.wake_at < wake_at:
+                    wake_at = node.wake_at
         if self.orders.flushing:
             wake_at = min(wake_at, self._flush(now))
         return wake_at

@@ -80,6 +80,7 @@ class Engine:
     def received(self, executor: Executor, event: Event, now: float) -> None:
         """Raises ProtocolError if the process has to go."""
         node = self.network.nodes[executor]
+        node.source.has_news = True
         if isinstance(event, _PROGRESS):
             executor.progressed, executor.overdue_since = True, None
         if type(event) is messages.Emit:
@@ -116,6 +117,7 @@ class Engine:
             self._fail_requests(failure, now)
             peers = [worker for worker in range(self._workers) if worker != self._worker]
             self.outgoing += [(worker, Forgotten(failure)) for worker in peers]
+        node.wake_at = 0.0
         finished = executor.component.role == "spout" and node.source.done
         executor.lose(now)
         if finished and not node.source.pending:
@@ -171,6 +173,8 @@ class Engine:
     def obey(self, orders: Orders, now: float) -> None:
         if orders.abandon > self._dispatcher.orders.abandon:
             abandon(self.network, self.acker, self.traffic, self.effects, now)
+        if orders != self._dispatcher.orders:
+            self._wake_all()
         self._dispatcher.orders = orders
         self.traffic.cleaning = orders.clean is not None
 
@@ -181,6 +185,7 @@ class Engine:
         """Do all that is due. Return when to step again if nothing happens before."""
         if now >= self._sweeper.wake_at:
             self._sweeper.sweep(now)
+            self._wake_all()
         if self.acker.verdicts:
             self.traffic.conclude(now)
         wake_at = min(self._sweeper.wake_at, self._dispatcher.dispatch(now))
@@ -218,6 +223,10 @@ class Engine:
     def _fail_requests(self, failure: Failure, now: float) -> None:
         self.traffic.conclude(now)  # a request that is between two stages has no tree to fail
         self.acker.fail_all(failure)
+
+    def _wake_all(self) -> None:
+        for node in self.network.nodes.values():
+            node.wake_at = 0.0
 
     def _requeue(self, inboxes: Iterable[Inbox], now: float) -> None:
         for batch in [batch for inbox in inboxes for batch in inbox.drain()]:

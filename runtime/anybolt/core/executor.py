@@ -119,7 +119,8 @@ class Executor:
         self, request: Request, now: float, task: int = 0, first: int = 0, count: int = 0
     ) -> None:
         if not self.owed:
-            self.heard_at = self.answered_at = now  # only an outstanding request is timed
+            # Only an outstanding request is timed.
+            self.heard_at = self.answered_at = self._counted_at = now
         self.owed.append(Owed(type(request), now, task, first, count))
         self.outbox.append(request)
 

@@ -20,6 +20,7 @@ _SLOT_BITS = 26
 _SLOT_MASK = np.uint64((1 << _SLOT_BITS) - 1)
 _GENERATION_STEP = np.uint64(1 << _SLOT_BITS)
 _GENERATION_AND_SLOT = np.uint64((1 << _INCARNATION_SHIFT) - 1)
+_WORTH_MERGING = 500
 
 Owner = TypeVar("Owner")
 
@@ -68,6 +69,10 @@ class Ledger(Generic[Owner]):
 
     def xor(self, refs: Refs, edges: Edges) -> list[tuple[Owner, Indexes]]:
         """Close and return the trees that this completes."""
+        if len(refs) > _WORTH_MERGING:  # neighbours often share a tree
+            starts = np.flatnonzero(np.concatenate(([True], refs[1:] != refs[:-1])))
+            if 2 * len(starts) < len(refs):
+                refs, edges = refs[starts], np.bitwise_xor.reduceat(edges, starts)
         slots, current = self._slots(refs)
         if np.count_nonzero(current) != len(slots):
             slots, edges = slots[current], edges[current]

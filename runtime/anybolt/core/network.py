@@ -27,6 +27,7 @@ class Node:
     executor: Executor
     feeder: Feeder
     source: Source
+    wake_at: float = 0.0
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from anybolt.core.roots import Roots
 from anybolt_bridge.messages import Ack, Activate, Deactivate, Fail, Next
 
 _SHORTEST_POLL_SECS = 0.001
-_LONGEST_POLL_SECS = 0.05
+_LONGEST_POLL_SECS = 0.1
 _STILL_SECS = 0.1
 
 
@@ -47,6 +47,7 @@ class Source:
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.active_at = 0.0  # when it last emitted or had a root pending
         self.wake_at = math.inf
+        self.has_news = True  # something has happened that may make a command due
         self.forget_process()
 
     def forget_process(self) -> None:
@@ -125,6 +126,7 @@ class Source:
     def drop(self, roots: Roots, count: int, now: float) -> bool:
         """Stop counting these roots. Return whether the process that emitted them still runs."""
         self.pending -= count
+        self.has_news = True
         self.active_at = now
         if roots.incarnation != self.executor.incarnation:
             return False

@@ -255,6 +255,7 @@ class Traffic:
 
     def _failed(self, roots: Roots, failure: Failure, now: float) -> None:
         source, executor = roots.source, roots.source.executor
+        source.has_news = True
         if roots.trees is not None and not roots.aborted_by:
             # A retry has to wait until every coordinated bolt has forgotten this attempt.
             roots.aborted_by = failure if source.retrier else None

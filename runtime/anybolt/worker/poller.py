@@ -29,10 +29,9 @@ class Poller:
     def wait(self, until: float) -> None:
         ready = self._selector.select(min(until - self.now, _LONGEST_TURN_SECS / 2))
         self.read_clock()
-        watched = self._selector.get_map()
         for key, _ in ready:
             # An earlier callback may have closed it.
-            if len(ready) == 1 or watched.get(key.fd) is key:
+            if len(ready) == 1 or self._selector.get_map().get(key.fd) is key:
                 key.data()
 
     def read_clock(self) -> float:

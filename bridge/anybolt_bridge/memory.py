@@ -1,0 +1,14 @@
+"""Memory settings for a process that handles one batch after another."""
+
+import gc
+
+_LARGEST_REUSED_BYTES = 16 << 20
+
+
+def tune_for_batches() -> None:
+    # Batches make many short-lived containers and few cycles, so collections can be rare.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    # glibc hands a block back to the kernel, to be faulted in again page by page, unless it has
+    # freed a larger one before. These zeros are never touched, so they cost no memory.
+    bytes(_LARGEST_REUSED_BYTES)
