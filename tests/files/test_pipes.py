@@ -1,6 +1,9 @@
 import os
+import resource
 
 import pytest
+
+from anybolt.components.files.output import Output
 
 
 @pytest.fixture
@@ -60,3 +63,26 @@ def test_a_fifo_waits_for_a_writer_and_when_followed_for_the_next(start, follow)
             writer.write(line)
         assert task.lines() == [line]
     assert task.reader.exhausted != follow
+
+
+@pytest.fixture
+def crowded():
+    """Takes every descriptor that select can wait on, as following a thousand files does."""
+    limits = soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    taken = [os.open(os.devnull, os.O_RDONLY) for _ in range(1024)]
+    yield
+    for descriptor in taken:
+        os.close(descriptor)
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_pipes_work_beside_a_thousand_open_files(start, crowded):
+    os.mkfifo("fifo")
+    task = start("fifo")
+    output = Output("fifo", lambda: None, sync=False)
+    output.write(b"a\nb")
+    assert task.lines() == ["a"]
+    output.close()
+    assert task.lines() == ["b"]
+    assert task.reader.exhausted

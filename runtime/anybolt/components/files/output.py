@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from anybolt.components.waiting import ready
+
 # While a write is under way, this extended attribute holds the span of the file that it fills.
 # If it is found there, the writer was killed, and what it left can be told from anybody's data.
 _WRITING = "user.anybolt.writing"
@@ -108,7 +110,7 @@ class Output:
         sent = 0
         while sent < len(lines):
             self._waiting()
-            if select.select([], [descriptor], [], _WAIT_SECS)[1]:
+            if ready([], [descriptor], _WAIT_SECS):
                 limit = sent + select.PIPE_BUF
                 end = lines.rfind(b"\n", sent, limit) + 1 or limit
                 with suppress(BlockingIOError):

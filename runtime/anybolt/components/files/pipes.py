@@ -1,10 +1,10 @@
 """Standard input and FIFOs: sources that can be read only once, and may keep a reader waiting."""
 
 import os
-import select
 from contextlib import suppress
 
 from anybolt.components.files.lines import READ_SIZE, Block, LineCutter
+from anybolt.components.waiting import ready
 from anybolt.topology.builtins.files import STDIO
 
 _MID_LINE_WAIT_SECS = 0.01  # for the writer of a long line to fill the pipe again
@@ -30,7 +30,7 @@ class Pipe:
     def _read(self, size: int) -> list[Block] | None:
         wait, self._wait = self._wait, 0
         # Standard input is shared with the user's shell, so it must stay in blocking mode.
-        if self.ended or not select.select([self._descriptor], [], [], wait)[0]:
+        if self.ended or not ready([self._descriptor], [], wait):
             return None
         with suppress(BlockingIOError):
             if data := os.read(self._descriptor, size):

@@ -1,6 +1,5 @@
 """What the modes share, and those that start a process for each window: batch, filter and each."""
 
-import select
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from anybolt.components.script.matching import find_survivors
 from anybolt.components.script.process import Process
 from anybolt.components.script.script import Script
 from anybolt.components.script.windows import Window
+from anybolt.components.waiting import ready
 from anybolt.topology.builtins.script import fields_in
 from anybolt_bridge.errors import BadValueError
 
@@ -34,7 +34,7 @@ class Mode:
 
     def idle(self, wake: int) -> None:
         """Look after the script while there is no input, at most until `wake` is readable."""
-        select.select([wake], [], [])
+        ready([wake], [], None)
 
     def finish(self) -> None:
         """The input has come to an orderly end."""

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import fcntl
 import os
-import select
 import subprocess
 import time
 import tty
@@ -13,6 +12,7 @@ from collections.abc import Callable, Sequence
 
 from anybolt.components.script.command import Command
 from anybolt.components.script.errors import ScriptFailedError, UnusableScriptError
+from anybolt.components.waiting import ready
 from anybolt_bridge.guardian import Guardian, end_group
 
 _READ_BYTES = 1 << 18
@@ -130,16 +130,14 @@ class Process:
         if self._stdout not in self._open:  # the exit is near, and has no descriptor to wait on
             timeout = min(timeout, self._exit_wait)
             self._exit_wait *= 1.5 if self._exit_wait < _POLL_SECS else 1
-        # select, because macOS cannot poll a terminal.
-        readable, writable, _ = select.select(
+        found = ready(
             readers if wake is None else [*readers, wake],
             [self._stdin] if self._unsent and self.reads_input else [],
-            [],
             max(0, min(timeout, _POLL_SECS)),
         )
-        if writable:
+        if self._stdin in found:
             self._write()
-        outputs = [self._read(descriptor) for descriptor in readable if descriptor != wake]
+        outputs = [self._read(descriptor) for descriptor in found if descriptor in readers]
         return b"".join(outputs)
 
     def last_output(self, most_bytes: int) -> bytes:
