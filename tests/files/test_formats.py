@@ -172,3 +172,11 @@ def test_dead_letters_that_do_not_fit_stay_dead(start):
     assert task.rejected[1] == ([b"\xff"], "why")
     task = start("in", fields=["c"], format="dead_letters", spout="other", fresh=True)
     assert (task.lines(), task.rejected) == ([3], [])
+
+
+def test_a_file_that_is_gone_at_a_restart_is_not_taken_for_finished(start):
+    Path("in").write_text("a\nb\n")
+    assert start("in").lines(1) == ["a"]
+    Path("in").rename("elsewhere")
+    with pytest.raises(ReadError, match="no file matches in"):
+        start("in")

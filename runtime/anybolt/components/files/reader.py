@@ -57,6 +57,9 @@ class Reader:
         self._ready: deque[Rows | Rejected] = deque()
         self._taken = 0  # of the rows that are first in `_ready`
         self._files_ended = False
+        for pattern in () if options.follow else options.patterns:
+            if pattern != STDIO and not matches(pattern):  # it did when the topology was checked
+                raise ReadError(f"no file matches {_printable(pattern)} in {os.getcwd()}")
         with _blame(", ".join(options.patterns)):
             self._files.start(clock())
         self._open_pipes()
