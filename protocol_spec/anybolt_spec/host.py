@@ -210,6 +210,18 @@ class Host:
             if violation.rule in ("S1", "D1"):
                 raise
 
+    def expect_clean_end(self) -> None:
+        """End the input, so that what was printed into a buffer comes out."""
+        self.end_input()
+        try:
+            self.idle(self.bench.timeout, lambda: False)
+        except Violation as violation:
+            if violation.rule == "F1":
+                raise
+        else:
+            if self.link.is_closed and self._unread.strip():
+                raise Violation("F1", "only whole messages", raw(self._unread))
+
     def _exchange(self) -> bytes:
         if self.bench.interrupted.is_set():
             raise CannotRun("the run was interrupted")

@@ -143,6 +143,8 @@ def clean_output(host: Role) -> None:
     host.start()
     for _ in range(3):
         host.work()
+    if host.component:  # a test program is made to print more than a buffer holds
+        host.expect_clean_end()
 
 
 @bolt_case("framing/print-bolt", "F1", "Survives a `print` in user code", "program")

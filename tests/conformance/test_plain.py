@@ -1,0 +1,25 @@
+"""Hand-written components, checked from outside with no option to help."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from conformance.kit import broken_rules, conform
+
+PLAIN = [sys.executable, "-S", Path(__file__).with_name("plain_component.py")]
+
+
+def check(folder, role, fault, *options, **settings):
+    sample = ["--tuple", '["a b"]'] if role == "bolt" else []
+    return conform(folder, role, *sample, *options, command=[*PLAIN, role, fault], **settings)[1]
+
+
+@pytest.mark.parametrize("role", ["bolt", "spout"])
+def test_a_sound_one_passes(role, tmp_path):
+    assert {each["status"] for each in check(tmp_path, role, "none")} == {"pass"}
+
+
+def test_a_print_that_stays_in_a_buffer_until_the_exit_is_found(tmp_path):
+    results = check(tmp_path, "bolt", "prints", "--case", "F1", status=1)
+    assert broken_rules(results) == {"framing/clean-output-bolt": "F1"}
