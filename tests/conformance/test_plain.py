@@ -23,3 +23,8 @@ def test_a_sound_one_passes(role, tmp_path):
 def test_a_print_that_stays_in_a_buffer_until_the_exit_is_found(tmp_path):
     results = check(tmp_path, "bolt", "prints", "--case", "F1", status=1)
     assert broken_rules(results) == {"framing/clean-output-bolt": "F1"}
+
+
+def test_a_spout_that_syncs_before_it_emits_fails(tmp_path):
+    results = check(tmp_path, "spout", "syncs-first", "--case", "spout/emits-then-sync", status=1)
+    assert broken_rules(results) == {"spout/emits-then-sync": "S1"}

@@ -9,6 +9,7 @@ from anybolt_spec.handshake import OWN_TASK
 from anybolt_spec.roles import SpoutHost, same
 
 LONG_RUN = 100
+_TURNS_IN_STEP = 20
 _IDS = ["a", "", "17", 17, 0, -1, 2**53 - 1, 1.5, False, ["p", 1], {"offset": 2}, "é\n"]
 
 
@@ -35,13 +36,25 @@ def every_command(host: SpoutHost) -> None:
     host.expect_no_more_syncs()
 
 
-@spout_case("spout/emits-then-sync", "S1", "Sends the sync after the emits", "program")
+@spout_case("spout/emits-then-sync", "S1", "Sends the sync after the emits")
 def emits_then_sync(host: SpoutHost) -> None:
     host.begin(*steps(3))
+    if host.component:
+        # A thread may emit between turns, but it would not keep in step with `next` for so long.
+        if all(_emits_just_after_sync(host) for _ in range(_TURNS_IN_STEP)):
+            came = f"the sync and then the emits, {_TURNS_IN_STEP} times in a row"
+            cause = "The command loop sends `sync` before it runs the code for `next`."
+            raise Violation("S1", "the emits of a `next`, and then its sync", came, cause)
+        return
     for turn in range(1, 4):
         host.next()
         emits = host.since(0, Emit)
         host.expect(len(emits) >= turn, f"the emit of step {turn} before its sync", emits)
+
+
+def _emits_just_after_sync(host: SpoutHost) -> bool:
+    activate = host.wire.command("activate")
+    return bool(not host.next() and host.turn(activate) and not host.turn(activate))
 
 
 @spout_case("spout/long-run", "S1", "Answers commands that are sent without waiting")
