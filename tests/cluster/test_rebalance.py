@@ -155,6 +155,45 @@ def test_a_spout_that_cannot_drain_is_not_restarted(tmp_path, cluster):
     try:
         wait_until(lambda: running.overview().totals["hold"].received == 2)
         with pytest.raises(ControlError, match=r"nothing was changed: 'once'.* 2 tuples pending"):
-            running.rebalance(executors={"once": 2}, wait=0)
+            running.rebalance(executors={"once": 2}, drop_state=True, wait=0)
     finally:
         running.kill(0)
+
+
+def test_a_spout_that_would_start_over_needs_drop_state(tmp_path, cluster):
+    files = {
+        "once.py": """
+            from anybolt_client import Spout
+
+            class Once(Spout):
+                def initialize(self, conf, context):
+                    self.memory = self.state if conf.get("stored") else {}
+
+                def next_tuple(self):
+                    if not self.memory.get("sent"):
+                        self.memory["sent"] = True
+                        self.emit([1], tup_id=1)
+
+            Once().run()
+        """,
+        "t.yaml": """
+            spouts:
+              plain: {python: once.py, tasks: 2, fields: [n]}
+              stored: {python: once.py, tasks: 2, fields: [n], config: {stored: true}}
+              queue: {python: once.py, tasks: 2, fields: [n], stateless: true}
+            bolts:
+              out:
+                use: write_file
+                with: {path: out.jsonl}
+                inputs: [{from: plain}, {from: stored}, {from: queue}]
+        """,
+    }
+    write_files(tmp_path, files)
+    running = cluster.submit(load_topology(tmp_path / "t.yaml"))
+    wait_until(lambda: running.overview().totals["out"].acked == 6)
+    with pytest.raises(RefusedError, match=r"spout 'plain'.* repeat its input.*--drop-state"):
+        running.rebalance(executors={"plain": 2})
+    assert running.rebalance(executors={"stored": 2, "queue": 2}) == {"stored": 1, "queue": 1}
+    assert running.rebalance(executors={"plain": 2}, drop_state=True) == {"plain": 1}
+    wait_until(lambda: running.overview().totals["plain"].acked == 4)
+    assert running.kill().components["stored"].emitted == 2

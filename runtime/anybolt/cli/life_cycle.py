@@ -60,7 +60,7 @@ def rebalance(
         ),
     ] = None,
     drop_state: Annotated[
-        bool, typer.Option("--drop-state", help="Let bolts that are not stateless restart.")
+        bool, typer.Option("--drop-state", help="Accept restarts that lose memory or position.")
     ] = False,
     wait: WaitOption = None,
     ray: RayOption = None,

@@ -4,6 +4,7 @@ import math
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,13 @@ from anybolt.cluster.hosting import Hosting, Member
 from anybolt.cluster.needs import irreplaceable
 from anybolt.cluster.overview import WorkerPlace
 from anybolt.core.conductor import Conductor, Orders, Stage, Status
-from anybolt.core.restarts import Restarts
+from anybolt.core.restarts import GiveUpError, Life, Restarts
 from anybolt.core.scheduler import Assignment
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt.worker.report import WorkerReport
-from anybolt.worker.state_store import StateStore
+from anybolt.worker.state_store import StateStore, TaskKey
 
 _UNKNOWN = Status(
     ready=False,
@@ -107,6 +108,13 @@ class Crew:
             else WorkerPlace(post.index, None, None, post.losses)
             for post in self.posts
         ]
+
+    def tasks_with_state(self) -> set[TaskKey]:
+        try:
+            with closing(StateStore(Path(self._state_directory))) as store:
+                return set(store.tasks())
+        except sqlite3.Error as error:
+            raise ControlError(f"cannot read the stored state: {error}") from None
 
     def enlarge(self) -> None:
         """Add the posts that the assignment needs."""
@@ -244,11 +252,13 @@ class Crew:
                 if why := irreplaceable(self.topology, name):
                     self.abort(f"{what}, with the spout {name!r} in it, and {why}")
         lived, post.losses = now - post.start_at, post.losses + 1
-        delay = post.restarts.delay(now, was_up, False, was_up, lived)
-        post.start_at = math.inf if delay is None else now + delay
+        try:
+            post.start_at = now + post.restarts.delay(Life(lived, was_up, held=was_up), now)
+        except GiveUpError:
+            post.start_at = math.inf
         if stage is Stage.CLEANING:
             self.abort(f"{what} during the cleanup")
-        elif delay is None:
+        elif post.start_at == math.inf:
             self.abort(f"{what}, and cannot be started again")
         elif not self.aborted:
             self._log.write("error", f"{what}; restarting it")

@@ -8,6 +8,7 @@ from anybolt.cluster.errors import RefusedError
 from anybolt.core.scheduler import Assignment, Executor, schedule
 from anybolt.topology.model import Attach, Topology, config_key
 from anybolt.worker.report import WorkerReport
+from anybolt.worker.state_store import TaskKey
 
 
 def assign(
@@ -60,3 +61,17 @@ def ended(old: Assignment, new: Assignment, reports: Iterable[WorkerReport]) -> 
         elif executor not in kept:
             gone.append(executor)
     return gone
+
+
+def starting_over(
+    topology: Topology, gone: Iterable[Executor], with_state: Collection[TaskKey]
+) -> list[str]:
+    """The spouts among `gone` whose successors cannot know how far they had come."""
+    names, task_ids = set(), topology.task_ids()
+    for executor in gone:
+        spout = topology.components[name := executor.component]
+        if spout.role == "spout" and (spout.use == "script" or not (spout.use or spout.stateless)):
+            keys = [(name, task - task_ids[name].start) for task in executor.tasks]
+            if not all(key in with_state for key in keys):
+                names.add(name)
+    return sorted(names)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta, Struct, ValidationError, convert
 
 from anybolt.cluster import placement
-from anybolt.cluster.crew import Call
+from anybolt.cluster.crew import Call, Crew
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.hosting import patience_secs
 from anybolt.cluster.journal import LogLine
@@ -21,7 +21,6 @@ from anybolt.cluster.overview import Overview, without_secrets
 from anybolt.core.conductor import Stage
 from anybolt.core.ledger import MAX_WORKERS
 from anybolt.core.scheduler import Executor
-from anybolt.topology.model import Topology
 from anybolt.worker.report import ExecutorReport
 
 if TYPE_CHECKING:
@@ -119,7 +118,7 @@ class _Rebalance(_Verb):
         try:
             yield from _news(run)
             ended = placement.ended(crew.assignment, assignment, crew.reports())
-            self._check(topology, ended)
+            self._check(crew, ended)
             yield from self._drain(run, ended)
             crew.topology, crew.assignment = topology, assignment
             yield from _move(run)
@@ -129,17 +128,25 @@ class _Rebalance(_Verb):
         run.log.write("info", f"rebalanced; workers: {assignment.workers}, ended: {len(ended)}")
         return dict(counts)
 
-    def _check(self, topology: Topology, ended: list[Executor]) -> None:
+    def _check(self, crew: Crew, ended: list[Executor]) -> None:
+        topology = crew.topology
         components = [topology.components[name] for name in {it.component: 0 for it in ended}]
         for component in components:
             if why := irreplaceable(topology, component.name):
                 raise RefusedError(f"this would restart the spout {component.name!r}, and {why}")
+        if self.drop_state:
+            return
+        costs = [
+            f"restart the spout {name!r}, which has stored no position and may repeat its input"
+            for name in placement.starting_over(topology, ended, crew.tasks_with_state())
+        ]
         forgetful = [repr(it.name) for it in components if it.role == "bolt" and not it.stateless]
-        if forgetful and not self.drop_state:
+        if forgetful:
+            costs.append(f"restart {', '.join(forgetful)} and lose what is held in memory there")
+        if costs:
             raise RefusedError(
-                f"this would restart {', '.join(forgetful)} and lose what is held in memory there. "
-                "Add --drop-state to accept that, or set `stateless: true` on a bolt that keeps "
-                "nothing outside its stored state"
+                f"this would {'; and '.join(costs)}. Add --drop-state to accept that, or set "
+                "`stateless: true` on a component of your own whose restart loses nothing"
             )
 
     def _drain(self, run: "Run", ended: list[Executor]) -> Job:
