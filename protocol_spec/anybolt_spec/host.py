@@ -73,6 +73,7 @@ class Host:
         self.cleanup = ExitStack()
         self.folder = Path(tempfile.mkdtemp(dir=bench.scratch, prefix=""))
         self.has_replied = False
+        self.answers_task_ids = True
         self._unread = bytearray()
         self._bytes_read = 0
         self._heard = 0.0
@@ -266,7 +267,7 @@ class Host:
             raise CannotRun(f"the client flooded the kit with over {MOST_EVENTS:,} messages")
         self.ledger.received(event)
         self.events.append(event)
-        if isinstance(event, Emit) and event.wants_task_ids:
+        if isinstance(event, Emit) and event.wants_task_ids and self.answers_task_ids:
             event.answered_with = next(self._task_ids)
             self.send(self.wire.task_ids(event.answered_with))
 

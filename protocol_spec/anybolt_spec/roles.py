@@ -155,6 +155,7 @@ class BoltHost(Role):
 
 class SpoutHost(Role):
     _SPARE_TURNS = 3
+    in_lock_step = False
 
     def begin(self, *steps: list[Any], finite: bool = False) -> None:
         """Start and activate the spout. The test program gets these steps."""
@@ -165,7 +166,8 @@ class SpoutHost(Role):
 
     def turn(self, *commands: Outgoing, rule: str | None = None) -> list[Emit]:
         mark = len(self.events)
-        self.request(*commands, rule=rule)
+        for together in [[each] for each in commands] if self.in_lock_step else [commands]:
+            self.request(*together, rule=rule)
         return self.since(mark, Emit)
 
     def next(self, count: int = 1, task: int = OWN_TASK) -> list[Emit]:

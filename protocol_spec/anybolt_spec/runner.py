@@ -11,6 +11,7 @@ from threading import Event
 
 from anybolt_bridge.guardian import Guardian
 from anybolt_spec.cases import Case
+from anybolt_spec.diagnosis import diagnosed
 from anybolt_spec.discovery import with_outputs
 from anybolt_spec.errors import CannotRun, Gone, Violation
 from anybolt_spec.host import Bench
@@ -96,22 +97,26 @@ def _run_case(bench: Bench, case: Case, variant: Variant) -> Result:
     host = make_host(bench, variant, case.rule, case.role)
     if "offer" in case.needs:
         host.offer()
+    failure = None
     with host.cleanup:
         try:
             case.run(host)
             result.status = "pass"
         except Violation as violation:
-            rule = RULES[violation.rule]
-            cause = violation.cause or LIKELY_CAUSES[rule.name]
-            if isinstance(violation, Gone):
-                cause = f"{cause} Its last words are in the transcript.{host.advice()}"
-            expected, came = printable(violation.expected), printable(violation.came)
-            result.status = "fail" if rule.is_must else "warn"
-            result.finding = Finding(rule.name, rule.text, expected, came, cause)
+            failure = violation
         except CannotRun as reason:
             result.why_not_run = printable(str(reason))
         if hasattr(host, "link"):
             host.link.read_stderr()
+    if failure:
+        failure = diagnosed(case, host, failure)
+        rule = RULES[failure.rule]
+        cause = failure.cause or LIKELY_CAUSES[rule.name]
+        if isinstance(failure, Gone):
+            cause = f"{cause} Its last words are in the transcript.{host.advice()}"
+        expected, came = printable(failure.expected), printable(failure.came)
+        result.status = "fail" if rule.is_must else "warn"
+        result.finding = Finding(rule.name, rule.text, expected, came, cause)
     result.seconds = round(time.monotonic() - started, 3)
     result.transcript = host.transcript.lines()
     return result

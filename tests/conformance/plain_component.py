@@ -26,8 +26,9 @@ def send(**message):
 def emit(**message):
     send(command="emit", **message)
     while FAULT != "expects-no-task-ids" and not isinstance(other := read(), list):
-        if FAULT != "drops-commands":
-            waiting.append(other)
+        if FAULT == "misreads-task-ids":
+            return
+        waiting.append(other)
 
 
 def bolt(message):

@@ -28,3 +28,17 @@ def test_a_print_that_stays_in_a_buffer_until_the_exit_is_found(tmp_path):
 def test_a_spout_that_syncs_before_it_emits_fails(tmp_path):
     results = check(tmp_path, "spout", "syncs-first", "--case", "spout/emits-then-sync", status=1)
     assert broken_rules(results) == {"spout/emits-then-sync": "S1"}
+
+
+@pytest.mark.parametrize(
+    ("role", "fault", "case", "rule"),
+    [
+        ("bolt", "expects-no-task-ids", "bolt/settles", "M3"),
+        ("spout", "expects-no-task-ids", "spout/next", "M3"),
+        ("spout", "misreads-task-ids", "spout/long-run", "M3"),
+        ("bolt", "exits", "bolt/settles", "B3"),
+        ("spout", "exits", "spout/next", "S1"),
+    ],
+)
+def test_an_exit_is_blamed_on_task_ids_only_if_they_cause_it(role, fault, case, rule, tmp_path):
+    assert broken_rules(check(tmp_path, role, fault, "--case", case, status=1)) == {case: rule}

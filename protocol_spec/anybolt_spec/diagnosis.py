@@ -1,0 +1,69 @@
+"""Telling trouble with task ids from the exit or the silence that it leads to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from anybolt_spec.cases import Case
+from anybolt_spec.errors import CannotRun, Gone, Silent, Violation
+from anybolt_spec.events import Emit
+from anybolt_spec.roles import BoltHost, Role, SpoutHost, make_host
+
+
+@dataclass(frozen=True, slots=True)
+class _Control:
+    """A case over again, but for one change. If the client now gets through, `cause` holds."""
+
+    run: Callable[[Case, Any], None]
+    failures: tuple[type[Violation], ...]
+    cause: str
+
+
+def _without_task_ids(case: Case, host: Role) -> None:
+    host.answers_task_ids = False
+    if isinstance(host, SpoutHost):
+        host.begin(["emit", 0, "id0"])
+        host.send(*[host.wire.command("next") for _ in range(2)])
+    elif isinstance(host, BoltHost):
+        host.start()
+        host.send(*host.tuples(host.sample()), *[host.wire.signal("heartbeat") for _ in range(2)])
+    host.end_input()  # so that a client that does wait for them is not waited for
+    host.wait(lambda: not host.ledger.unanswered, "a sync for each request")
+
+
+def _in_lock_step(case: Case, host: SpoutHost) -> None:
+    host.in_lock_step = True
+    case.run(host)
+
+
+_UNEXPECTED = _Control(
+    _without_task_ids,
+    (Gone,),
+    "The client works only if it gets no task ids. An emit is answered with a bare array such as "
+    '[7]. Read it, or emit with "need_task_ids": false.',
+)
+_CONTROLS = {
+    "bolt/settles": _UNEXPECTED,
+    "spout/next": _UNEXPECTED,
+    "spout/long-run": _Control(
+        _in_lock_step,
+        (Gone, Silent),
+        "The spout works only if it gets one command at a time. While it waits for task ids, it "
+        "must queue whatever is not an array.",
+    ),
+}
+
+
+def diagnosed(case: Case, host: Role, failure: Violation) -> Violation:
+    """Call it once the host's client has ended, since it may start another."""
+    control = _CONTROLS.get(case.name)
+    asked = host.accepted != "batch" and any(emit.wants_task_ids for emit in host.since(0, Emit))
+    if not (control and asked and isinstance(failure, control.failures)):
+        return failure
+    again = make_host(host.bench, host.variant, case.rule, case.role)
+    with again.cleanup:
+        try:
+            control.run(case, again)
+        except (Violation, CannotRun):
+            return failure
+    return Violation("M3", failure.expected, failure.came, control.cause)
