@@ -70,3 +70,12 @@ def test_only_pipes_are_irreplaceable(tmp_path):
     (tmp_path / "file").touch()
     why = [READ_FILE.irreplaceable(ReadOptions(p), str(tmp_path)) for p in ("-", "fifo", "file")]
     assert list(map(bool, why)) == [True, True, False]
+
+
+@pytest.mark.parametrize("wrong", ["usre", "User", "users"])
+def test_a_misspelt_key_is_refused_and_a_rare_one_is_not(load, tmp_path, wrong):
+    (tmp_path / "in.txt").write_text('\ufeff{"user": 1}\nbroken\n[1]\n{"id": 2}\n')
+    with pytest.raises(TopologyError, match=f"no key '{wrong}'.*Did you mean 'user'"):
+        load({"format": "jsonl"}, fields=["id", wrong])
+    load({"format": "jsonl"}, fields=["id", "error", "file"])
+    load({"format": "jsonl"}, fields=["user", wrong])

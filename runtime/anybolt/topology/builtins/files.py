@@ -3,17 +3,21 @@
 import glob
 import os
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, ValidationError, convert, json
+from msgspec import Meta, Raw, Struct, ValidationError, convert, json
 
 from anybolt.topology.builtins.spec import Builtin, Streams, Surroundings
 
 STDIO = "-"
 LINE, FILE, OFFSET = "line", "file", "offset"
+_SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
 
 Path = Annotated[str, Meta(min_length=1)]
 
@@ -31,6 +35,11 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         paths = [self.path] if isinstance(self.path, str) else self.path
         # The component's own /dev/stdin is not the run's.
         return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
+
+    def picked_keys(self, fields: Sequence[str]) -> list[str]:
+        """The fields that only a line's own keys can fill."""
+        others = (FILE, OFFSET, self.into)
+        return [name for name in fields if name not in others and self.format == "jsonl"]
 
 
 class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
@@ -109,6 +118,30 @@ def _check_read_fields(options: ReadOptions, streams: Streams) -> Iterator[str]:
         yield f"`into` names {options.into!r}; add that to `fields`"
 
 
+def _sample_keys(options: ReadOptions, directory: str) -> set[str]:
+    keys: set[str] = set()
+    for path in islice(filter(os.path.isfile, _files(options, directory)), _SAMPLE_FILES):
+        with suppress(OSError), open(path, "rb") as file:
+            for line in file.read(_SAMPLE_BYTES).removeprefix(BOM_UTF8).split(b"\n"):
+                with suppress(ValueError, RecursionError):
+                    keys.update(json.decode(line, type=dict[str, Raw]))
+    return keys
+
+
+def _check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]:
+    """A key may well be rare, so it counts as a mistake only beside one that is nearly the same."""
+    fields = around.component.streams.get("default", ())
+    picked = options.picked_keys(fields)
+    keys = _sample_keys(options, around.directory) if picked else set()
+    unused = {key.lower(): key for key in sorted(keys.difference(fields))}
+    for name in picked:
+        if name not in keys and (close := get_close_matches(name.lower(), unused, 1, cutoff=0.75)):
+            yield (
+                f"the first lines have no key {name!r}, so it would be null. Did you mean"
+                f" {unused[close[0]]!r}? If they are different keys, list both"
+            )
+
+
 def _check_source(pattern: str, follow: bool, directory: str) -> Iterator[str]:
     found = matches(pattern, directory)
     if os.path.isdir(os.path.join(directory, pattern)):
@@ -126,6 +159,8 @@ def _check_read(options: ReadOptions, around: Surroundings) -> Iterator[tuple[st
             for message in _check_source(pattern, options.follow, around.directory):
                 yield "path", message
     for message in _check_read_fields(options, around.component.streams):
+        yield "fields", message
+    for message in _check_spelling(options, around):
         yield "fields", message
     if options.start == "end" and not options.follow:
         yield "start", "`start: end` would read nothing; add `follow: true`"
