@@ -180,3 +180,13 @@ def test_a_file_that_is_gone_at_a_restart_is_not_taken_for_finished(start):
     Path("in").rename("elsewhere")
     with pytest.raises(ReadError, match="no file matches in"):
         start("in")
+
+
+@pytest.mark.parametrize(("count", "warned_early"), [(1, False), (10_000, True)])
+def test_a_key_that_no_line_has_is_named_once(start, count, warned_early):
+    Path("in").write_text('{"rare": null}\n' + '{"a": {"b": 1}}\n' * count)
+    task = start("in", fields=["a.b", "rare", "file"], format="jsonl")
+    task.rows()
+    assert bool(task.warnings) == warned_early
+    task.reader.close()
+    assert task.warnings == ["no line so far has had the key 'a.b', so that field is all null"]

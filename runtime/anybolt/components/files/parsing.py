@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import chain, repeat
 from operator import add
 from typing import Any
 
@@ -53,6 +53,8 @@ class Parser:
         self._options = options
         self._fields = fields
         self._max_line = max_line
+        self.records = 0
+        self.unseen_keys = set(options.picked_keys(fields))
 
     def parse(self, block: Block, file: str) -> Parsed:
         if block.too_long:
@@ -119,6 +121,9 @@ class Parser:
         if _may_nest_too_deep(lines):
             check_depth(values, 0 if self._options.into else -1)
         columns = [self._pick(values, name, file, offsets) for name in self._fields]
+        self.records += len(values)
+        if self.unseen_keys:
+            self.unseen_keys.difference_update(chain.from_iterable(values))
         return list(map(from_tagged, columns)) if _TAG.search(text) else columns
 
     def _pick(self, values: list[Any], name: str, file: str, offsets: Sequence[int]) -> list[Any]:

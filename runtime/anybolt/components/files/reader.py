@@ -17,6 +17,7 @@ from anybolt.topology.builtins.files import STDIO, ReadOptions, is_pipe, matches
 
 SCAN_SECS = 0.05
 _TURN_SECS = 0.2
+_RECORDS_TO_SHOW_KEYS = 10_000
 
 
 class ReadError(Exception):
@@ -99,6 +100,7 @@ class Reader:
 
     def close(self) -> None:
         self._files.close()
+        self._warn_of_unseen_keys(1)
         for pipe in self._pipes.values():
             if start := bytes(pipe.cutter.unfinished[:200]):
                 self._warn(f"{_label(pipe.name)} had not finished its last line: {start!r}")
@@ -165,6 +167,14 @@ class Reader:
             self._ready.append(Rows(parsed.columns, row_ids))
         self._ready.extend(Rejected(values, ids[i], why) for i, values, why in parsed.rejected)
         self.ack([ids[index] for index in parsed.skipped])
+        self._warn_of_unseen_keys(_RECORDS_TO_SHOW_KEYS)
+
+    def _warn_of_unseen_keys(self, least_records: int) -> None:
+        parser = self._parser
+        if parser.records >= least_records:
+            for key in sorted(parser.unseen_keys):
+                self._warn(f"no line so far has had the key {key!r}, so that field is all null")
+            parser.unseen_keys.clear()
 
 
 def _printable(path: str) -> str:
