@@ -47,6 +47,10 @@ def test_only_stream_mode_keeps_state(load):
     ("bolt", "message"),
     [
         ({}, r"(?s)needs a `mode`.*batch .*filter .*map .*each .*stream "),
+        ({"mode": "batch", "script": "grep 'open"}, "not valid for /bin/sh"),
+        ({"mode": "batch", "script": "cat | no-such-program -x"}, "`no-such-program` is not on"),
+        ({"mode": "batch", "script": "./gone.sh\n"}, "no file `./gone.sh`"),
+        ({"mode": "batch", "script": "perl gone.pl | cat"}, "no file `gone.pl`"),
         ({"mode": "lines"}, "no mode 'lines'"),
         ({"mode": "batch", "marker": "."}, "no meaning in batch mode"),
         ({"mode": "batch", "keep": ["id"]}, "it is for map, each"),
@@ -82,3 +86,21 @@ def test_the_topologies_in_the_manual_are_valid(tmp_path):
     for example in examples:
         (tmp_path / "t.yaml").write_text(example)
         load_topology(tmp_path / "t.yaml")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cd tools && ./mine",
+        ". ./setup; mine",
+        "mine() { cat; }; mine",
+        "PATH=tools mine | exec cat",
+        '$TOOL | ~/mine | perl "$HOME/mine.pl"',
+        "mine || cat",
+        "(cd tools; mine) | cat",
+        "> made",
+    ],
+)
+def test_a_program_that_only_the_shell_can_find_is_let_through_unrun(load, tmp_path, script):
+    assert load({"mode": "batch", "script": script}).options["script"] == script
+    assert [path.name for path in tmp_path.iterdir()] == ["t.yaml"]

@@ -3,12 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from anybolt.topology.model import Attach, Component
+from anybolt.topology.pipelines import find_stages
 from anybolt.topology.problems import suggest
 
+SHELL = "/bin/sh"
+_PLAIN_WORD = re.compile(r"[\w./+-]+")
 _INTERPRETER = re.compile(r"(python|pypy|node|nodejs|ruby|perl|php|lua|bash|sh|zsh|dash)[0-9.]*")
 _TCP = re.compile(r"tcp://.+:(?P<port>[0-9]{1,5})")
 
@@ -22,14 +26,10 @@ def program_problems(component: Component, directory: Path) -> Iterator[tuple[st
     search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
     script = component.options.get("script") if component.use == "script" else None
     for key, words in [("command", component.command), ("script", script)]:
-        if words and not isinstance(words, str):  # what a shell would run is not known
-            program, *arguments = words
-            if problem := _missing_program(program, cwd, search_path):
-                yield key, problem
-            elif _INTERPRETER.fullmatch(Path(program).name) and (
-                text := _no_script(arguments, cwd)
-            ):
-                yield key, text
+        if isinstance(words, str):
+            yield from ((key, text) for text in _shell_problems(words, cwd, search_path))
+        elif words and (problem := _command_problem(words, cwd, search_path)):
+            yield key, problem
     file = component.python[0] if component.python else "-"
     if not file.startswith("-") and (problem := missing_file(file, cwd)):
         yield "python", problem
@@ -38,6 +38,46 @@ def program_problems(component: Component, directory: Path) -> Iterator[tuple[st
         yield "interpreter", problem
     if component.attach and (problem := _attach_problem(component.attach, directory)):
         yield "attach", problem
+
+
+def syntax_problem(source: str) -> str | None:
+    result = _ask_shell("-n", "-c", "--", source)
+    complaint = result.stderr.decode(errors="replace").strip()
+    return f"the script is not valid for {SHELL}: {complaint}" if result.returncode else None
+
+
+def _ask_shell(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run([SHELL, *arguments], stdin=subprocess.DEVNULL, capture_output=True)
+
+
+def _shell_problems(source: str, cwd: Path, search_path: str) -> Iterator[str]:
+    if "\0" in source:  # reported with the options
+        return
+    if problem := syntax_problem(source):
+        yield f"{problem}. If it holds ` #`, which starts a YAML comment, put it in a `|` block."
+        return
+    stages = find_stages(source)
+    # In anything more than one pipeline, an earlier command may provide a later one.
+    if stages and stages[-1].final and all(stage.feeds_another for stage in stages[:-1]):
+        for stage in stages:
+            words = [word.text if _PLAIN_WORD.fullmatch(word.text) else "" for word in stage.words]
+            problem = _command_problem(words, cwd, search_path) if words and words[0] else None
+            if problem and not _is_in_shell(words[0]):
+                yield problem
+
+
+def _is_in_shell(name: str) -> bool:
+    """Whether it is one of the shell's own commands, such as `cd`."""
+    found = _ask_shell("-c", 'PATH=/dev/null; command -v -- "$1"', "sh", name)
+    return "/" not in name and not found.returncode
+
+
+def _command_problem(words: Sequence[str], cwd: Path, search_path: str) -> str | None:
+    program, *arguments = words
+    problem = _missing_program(program, cwd, search_path)
+    if not problem and _INTERPRETER.fullmatch(Path(program).name):
+        return _no_script(arguments, cwd)
+    return problem
 
 
 def missing_file(name: str, directory: Path) -> str | None:

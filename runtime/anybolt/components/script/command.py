@@ -6,17 +6,16 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 
 from anybolt.components.script.errors import UnusableScriptError
-from anybolt.components.script.shell import find_stages, unquote
 from anybolt.components.script.statuses import Rule, Statuses
 from anybolt.topology.builtins.script import ScriptOptions, placeholders
+from anybolt.topology.pipelines import find_stages, unquote
+from anybolt.topology.programs import SHELL, syntax_problem
 from anybolt_bridge.errors import BadValueError
 
-_SHELL = "/bin/sh"
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _GREP = re.compile(r"(z|bz|xz|zstd|g|u|pcre2?)?[ef]?grep|rg|ag")
 _BEFORE_PROGRAM = re.compile(r"\w+=.*|-.*|\d+\w?|env|exec|command|nice|stdbuf|timeout", re.DOTALL)
@@ -40,7 +39,8 @@ class Command:
         self._source: str | None = None
         self.words: Sequence[str] = ()
         if isinstance(options.script, str):
-            _check_syntax(options.script)
+            if problem := syntax_problem(options.script):
+                raise UnusableScriptError(problem)
             self._source = self._with_reports(options.script)
         else:
             _check_program(options.script[0])
@@ -49,7 +49,7 @@ class Command:
 
     def argv(self, report_fd: int, words: Sequence[str] | None = None) -> list[str]:
         if self._source is not None:
-            words = [_SHELL, "-c", _REPORT % report_fd + self._source, "sh"]
+            words = [SHELL, "-c", _REPORT % report_fd + self._source, "sh"]
         return [*self._prefix, *(words or self.words)]
 
     def fill(self, values: dict[str, str]) -> list[str]:
@@ -125,15 +125,6 @@ def _environment(options: ScriptOptions, long_lived: bool) -> dict[str, str]:
         environment["PYTHONUNBUFFERED"] = "1"
         environment["PERL5OPT"] = environment.get("PERL5OPT", "") + " -M5;$|=1"
     return environment
-
-
-def _check_syntax(source: str) -> None:
-    result = subprocess.run(
-        [_SHELL, "-n", "-c", source], stdin=subprocess.DEVNULL, capture_output=True
-    )
-    if result.returncode:
-        complaint = result.stderr.decode(errors="replace").strip()
-        raise UnusableScriptError(f"the script is not valid for {_SHELL}: {complaint}")
 
 
 def _check_program(program: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from anybolt.components.script.shell import Stage
+from anybolt.topology.pipelines import Stage
 
 Failure = tuple[str, int]  # what happened, and the status as a shell gives it
 
