@@ -15,6 +15,7 @@ from anybolt_spec.diagnosis import diagnosed
 from anybolt_spec.discovery import with_outputs
 from anybolt_spec.errors import CannotRun, Gone, Violation
 from anybolt_spec.host import Bench
+from anybolt_spec.orphans import guarding_strays
 from anybolt_spec.plan import Job, applicable
 from anybolt_spec.results import Finding, Result
 from anybolt_spec.roles import make_host
@@ -33,7 +34,11 @@ def run(
     """The result of each job, and of any gate that stood in its way, in the order of the cases."""
     scratch = tempfile.mkdtemp(prefix="conform")
     try:
-        with closing(Guardian(scratch)) as guardian, ThreadPoolExecutor(parallel) as pool:
+        with (
+            closing(Guardian(scratch)) as guardian,
+            guarding_strays(guardian),
+            ThreadPoolExecutor(parallel) as pool,
+        ):
             bench = Bench(subject, timeout, guardian, Path(scratch), Event())
             try:
                 bench = with_outputs(bench, jobs[0][0].role, jobs[0][1])

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from anybolt_bridge.guardian import Guardian
+from anybolt_spec.orphans import guarding_strays
 from conformance.kit import conform
 from support import ANYBOLT, wait_until
 
@@ -83,3 +85,25 @@ def test_a_client_does_not_outlive_a_kit_that_is_stopped(number, tmp_path):
             os.kill(kit.pid, number)
     assert kit.returncode != 0
     wait_until(lambda: not any(map(is_running, pids)))
+
+
+def test_the_guardian_learns_of_a_grandchild_that_leaves_its_group():
+    watched = set()
+
+    class Listening(Guardian):
+        def __init__(self):
+            self.watch, self.release = watched.add, watched.discard
+
+    leaver = (
+        f"{sys.executable} -c 'import os; os.setsid(); print(os.getpid(), flush=True); input()'"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with (
+        guarding_strays(Listening()),
+        subprocess.Popen(["bash", "-c", f"{leaver}; true"], **pipes) as client,
+    ):
+        pid = int(client.stdout.readline())
+        if sys.platform == "linux":
+            wait_until(lambda: watched == {client.pid, pid})
+        client.communicate(b"\n")
+    assert not watched
