@@ -51,6 +51,44 @@ def test_a_failed_call_is_undone(start, dialect):
     assert host.acked == [1, 6]
 
 
+@pytest.mark.parametrize("dialect", EXTENDED)
+def test_a_call_that_fails_its_input_keeps_its_emits_but_not_its_changes(start, dialect):
+    host = start(EXEC, dialect, state=[])
+    host.send(
+        "state['n'] = 0; state['list'] = []",
+        "state['n'] += 1; self.emit(['why']); self.fail(tup); state['new'] = 1",
+        "state['list'].append(1); self.fail(tup)",
+        "state['n'] += 1\ntry: self.emit([{1}])\nexcept EmitError: pass",
+        "state['n'] += 10; state['list'].append(2)",
+    )
+    assert host.state == {"n": 10, "list": [2]}
+    assert (host.values, host.acked) == (["why"], [1, 5])
+
+
+def test_acks_of_held_tuples_go_the_way_of_the_calls_changes(start):
+    host = start(EXEC.replace("def process", "auto_ack = False\n        def process"), state=[])
+    hold = "self.held = tup"
+    host.send(hold, "state['lost'] = 1; self.ack(self.held); self.fail(tup)")
+    host.send(hold, "state['kept'] = 1; self.fail(self.held); self.ack(tup)")
+    host.send(hold, "self.ack(self.held); self.fail(tup)")
+    assert (host.state, host.acked, sorted(host.failed)) == ({"kept": 1}, [4, 5], [1, 2, 3, 6])
+
+
+def test_a_batchs_changes_are_undone_if_every_row_is_failed(start):
+    source = """
+        class It(Bolt):
+            def process_columns(self, batch):
+                self.state["calls"] = self.state.get("calls", 0) + 1
+                for tup in batch:
+                    if tup[0] == "bad":
+                        self.fail(tup)
+    """
+    host = start(source, state=[])
+    host.send("bad", "bad")
+    host.send("bad", "good")
+    assert (host.state, host.acked) == ({"calls": 1}, [4])
+
+
 def test_a_change_through_a_kept_reference_is_saved_or_undone(start):
     host = start(EXEC, state=[])
     host.send("self.inner = []; state['k'] = {'inner': self.inner}")

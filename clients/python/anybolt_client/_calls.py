@@ -7,7 +7,7 @@ In `process`, plain emits take the lane instead: `cells` has their values, and `
 of `cells` after each call, which tells the rows of one input from those of the next.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from sys import getrefcount
 from threading import get_ident
 from typing import Any
@@ -33,6 +33,7 @@ from anybolt_client.tuples import (
 _KINDS = ("retry", "never", "unavailable")
 _LOOKS_AT_A_SLOW_CALL = 4
 _NO_ARRIVAL = Arrival(())
+_UNDONE = "it was acked by a call that failed its own input, and whose changes to state were undone"
 
 
 class Calls(Runner):
@@ -50,6 +51,7 @@ class Calls(Runner):
         self.acks: list[Span] = []
         self.fails: list[tuple[Spans, object, str, bool | None]] = []
         self._failures = 0
+        self._failed: list[Span] = []
         # The lane. Its first mark is for the input at `_start`.
         self._arrival = _NO_ARRIVAL
         self._marks: list[int] = []
@@ -78,7 +80,8 @@ class Calls(Runner):
         begun = len(state._journal)
         try:
             function()
-            state._end_call()
+            if not (self._failed and self._undo_state_if_failed(task, inputs, begun)):
+                state._end_call()
         except Exception as error:
             self._undo(task, error, inputs, begun, always_automatic or bolt.auto_fail)
             inputs = ()
@@ -112,13 +115,15 @@ class Calls(Runner):
             begun = len(journal) if journal else 0
             try:
                 process(tup)
-                if lent:
+                if lent and not (self._failed and self._has_failed(_row(arrival, index))):
                     state._end_call()
             except Exception as error:
-                self._undo(task, error, ((arrival, index, index + 1),), begun, bolt.auto_fail)
+                self._undo(task, error, _row(arrival, index), begun, bolt.auto_fail)
             marks.append(len(cells))
             if self.attention:
                 with self.lock:
+                    if self._failed:
+                        self._undo_state_if_failed(task, _row(arrival, index), begun)
                     self._end_call()
                     self._open_lane(task)
         with self.lock:
@@ -196,6 +201,7 @@ class Calls(Runner):
         self._commit()
         self.acks.clear()
         self._failures = 0
+        self._failed.clear()
         if self._due:
             self.send(between_calls=True)
         self.attention = False
@@ -219,12 +225,28 @@ class Calls(Runner):
                     others += move(cause, FAILED, OPEN)
             self.stage_fail(others, reason, "retry" if kind == "never" else kind, None)
             self.staged.clear()
+            self._failed.clear()
             self.report(task, error)
+
+    def _has_failed(self, inputs: Spans) -> bool:
+        """Whether the call has failed all of these. Their status may only say SENT by now."""
+        return 0 < size_of(inputs) <= self._failures and _rows(inputs) <= _rows(self._failed)
+
+    def _undo_state_if_failed(self, task: Task, inputs: Spans, begun: int) -> bool:
+        """A call that returns, but has failed all of its input, keeps only its emits."""
+        if not (task.state._may_have_changed(begun) and self._has_failed(inputs)):
+            return False
+        with self.lock:
+            task.state._undo(begun)
+            if others := move(self.acks, FAILED, ACKED):
+                self.outbox.fail(others, _UNDONE, "retry", alone=False)
+        return True
 
     def stage_fail(self, spans: Spans, reason: object, kind: str, alone: bool | None) -> None:
         if spans:
             self.fails.append((spans, reason, kind, alone))
             self._failures += size_of(spans)
+            self._failed += spans
             self.attention = True
 
     def hand_over(self) -> None:
@@ -278,6 +300,14 @@ class Calls(Runner):
         with self.lock:
             self.outbox.extended += spans
             self.nudge()
+
+
+def _row(arrival: Arrival, index: int) -> Spans:
+    return ((arrival, index, index + 1),)
+
+
+def _rows(spans: Iterable[Span]) -> set[tuple[Arrival, int]]:
+    return {(arrival, at) for arrival, start, stop in spans for at in range(start, stop)}
 
 
 def _causes(item: Emit | tuple[Route, Row]) -> list[Spans]:

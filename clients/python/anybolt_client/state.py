@@ -239,6 +239,9 @@ class State(MutableMapping[Any, Any]):
         if self._lent:
             self._watch(self._repack(self._lent_packed()))
 
+    def _may_have_changed(self, position: int) -> bool:
+        return len(self._journal) > position or bool(self._lent or self._held)
+
     def _undo(self, position: int) -> None:
         """Take back the present call's changes, which start at this position in the journal."""
         journal, lent = self._journal, self._lent
