@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from conformance.kit import broken_rules, conform
+from anybolt_spec import runner
+from anybolt_spec.plan import Selection, select
+from anybolt_spec.subject import Component, Manifest, Subject
+from conformance.kit import PATIENT, broken_rules, conform
 
 PLAIN = [sys.executable, "-S", Path(__file__).with_name("plain_component.py")]
 
@@ -42,3 +45,12 @@ def test_a_spout_that_syncs_before_it_emits_fails(tmp_path):
 )
 def test_an_exit_is_blamed_on_task_ids_only_if_they_cause_it(role, fault, case, rule, tmp_path):
     assert broken_rules(check(tmp_path, role, fault, "--case", case, status=1)) == {case: rule}
+
+
+def test_a_spout_that_is_slow_gets_a_shorter_long_run(monkeypatch):
+    monkeypatch.setattr("anybolt_spec.cases.spout.LONG_RUN_SECS", 0)
+    subject = Subject([*PLAIN, "spout", "none"], Manifest(roles=("spout",)), Component())
+    jobs = select(subject, Selection(["spout/long-run"]))
+    (result,) = runner.run(subject, jobs, PATIENT, 1).values()
+    assert result.status == "pass"
+    assert sum('"next"' in line.text for line in result.transcript) == 5

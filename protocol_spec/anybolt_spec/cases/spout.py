@@ -9,6 +9,7 @@ from anybolt_spec.handshake import OWN_TASK
 from anybolt_spec.roles import SpoutHost, same
 
 LONG_RUN = 100
+LONG_RUN_SECS = 10.0
 _TURNS_IN_STEP = 20
 _IDS = ["a", "", "17", 17, 0, -1, 2**53 - 1, 1.5, False, ["p", 1], {"offset": 2}, "é\n"]
 
@@ -61,11 +62,12 @@ def _emits_just_after_sync(host: SpoutHost) -> bool:
 def long_run(host: SpoutHost) -> None:
     host.begin(*steps(LONG_RUN))
     emits: list[Emit] = []
+    enough_at = time.monotonic() + LONG_RUN_SECS
     for _ in range(LONG_RUN // 5):
         acks = [host.verdict("ack", emit) for emit in emits if emit.id is not None]
         emits = host.turn(*acks, *[host.wire.next(OWN_TASK, 1) for _ in range(5)])
-        # A spout that idles in `next`, or emits much, is given fewer turns.
-        if not emits or len(host.events) > 20 * LONG_RUN:
+        # A spout that idles or sleeps in `next`, or emits much, is given fewer turns.
+        if not emits or len(host.events) > 20 * LONG_RUN or time.monotonic() > enough_at:
             break
     host.expect_no_more_syncs()
 
