@@ -41,7 +41,10 @@ def program_problems(component: Component, directory: Path) -> Iterator[tuple[st
 
 
 def syntax_problem(source: str) -> str | None:
-    result = _ask_shell("-n", "-c", "--", source)
+    try:
+        result = _ask_shell("-n", "-c", "--", source)
+    except OSError as error:
+        return f"the script cannot be given to {SHELL} ({error.strerror}): put it in a file"
     complaint = result.stderr.decode(errors="replace").strip()
     return f"the script is not valid for {SHELL}: {complaint}" if result.returncode else None
 
@@ -54,7 +57,8 @@ def _shell_problems(source: str, cwd: Path, search_path: str) -> Iterator[str]:
     if "\0" in source:  # reported with the options
         return
     if problem := syntax_problem(source):
-        yield f"{problem}. If it holds ` #`, which starts a YAML comment, put it in a `|` block."
+        hint = " If the line holds ` #`, which starts a YAML comment, put it in a `|` block."
+        yield f"{problem}.{hint if 'quote' in problem or 'matching' in problem else ''}"
         return
     stages = find_stages(source)
     # In anything more than one pipeline, an earlier command may provide a later one.
