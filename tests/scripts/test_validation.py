@@ -46,7 +46,7 @@ def test_only_stream_mode_keeps_state(load):
 @pytest.mark.parametrize(
     ("bolt", "message"),
     [
-        ({}, r"(?s)needs a `mode`.*batch .*filter .*map .*each .*stream "),
+        ({}, r"(?s)needs a `mode`.*batch .*each line by itself.*filter .*map .*each .*stream "),
         ({"mode": "batch", "script": "grep 'open"}, "(?s)not valid for /bin/sh.*YAML comment"),
         ({"mode": "batch", "script": "echo " + "x" * (2 << 20)}, "put it in a file"),
         ({"mode": "batch", "script": "cat | no-such-program -x"}, "`no-such-program` is not on"),

@@ -13,11 +13,11 @@ Format = Literal["text", "tsv", "json"]
 Mistakes = Iterator[tuple[str, str]]
 
 MODES = {
-    "batch": "any script, in a fresh process for each batch of lines; choose this if unsure",
+    "batch": "it treats each line by itself; a fresh process for each batch. Choose this if unsure",
     "filter": "it prints some of its lines unchanged (grep); the tuples' other fields are kept",
     "map": "it prints exactly one line for each line (sed, cut, tr); the lowest latency",
     "each": "it runs once for each tuple, with {field} in its arguments (curl, convert)",
-    "stream": "it needs all the lines (sort, uniq -c, awk's END); a crash can lose input",
+    "stream": "it needs all the lines (sort, uniq, wc, head, awk's END); a crash can lose input",
 }
 DEFAULT_FIELDS = ("line",)
 
