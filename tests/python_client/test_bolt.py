@@ -304,3 +304,23 @@ def test_any_mix_of_emits_keeps_its_order_and_anchors(start, seed, dialect):
         for at, step in enumerate(calls)
         if n not in failing and step != "sleep"
     ]
+
+
+@pytest.mark.parametrize("dialect", ["batch", "json"])
+def test_a_threads_emits_with_no_anchors_never_name_a_tuple_that_was_not_sent(start, dialect):
+    source = """
+        class It(Bolt):
+            def process(self, tup):
+                def on_return(frame, event, argument):
+                    if event == "c_return" and argument.__name__ == "append":
+                        sys.setprofile(None)
+                        thread = threading.Thread(target=self.emit, args=[["stray"]])
+                        thread.start()
+                        thread.join()
+
+                sys.setprofile(on_return)  # The thread emits just after this call has ended.
+    """
+    host = start(source, dialect)
+    host.send("a")
+    assert host.emitted in ([("stray", [1])], [("stray", [])])
+    assert host.acked == [1]

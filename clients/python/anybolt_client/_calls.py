@@ -161,11 +161,18 @@ class Calls(Runner):
         task.cells.clear()
         if not marks or marks[-1] < len(emit.cells):
             marks.append(len(emit.cells))
+        start = self._start
+        if start + len(marks) > len(self._arrival.ids):
+            # Another thread emitted after the last call. Its rows count as that call's.
+            if len(marks) > 1:
+                del marks[-2]
+            else:
+                start -= 1
         width = len(task.route.fields)
         emit.count = len(emit.cells) // width
         repeats = rows_per_call(marks, width)
         one_each = emit.count == len(marks) and repeats == b"\1\0\0\0" * len(marks)
-        span = (self._arrival, self._start, self._start + len(marks))
+        span = (self._arrival, start, start + len(marks))
         emit.lineage = Lineage(span, None, None if one_each else repeats)
         self.outbox.add(emit)
 
