@@ -44,6 +44,13 @@ def test_the_net_effect_of_a_log_is_the_same_state_with_each_live_key_once(seed)
     assert sum(len(unpack(part.keys)) for part in merged) == len(applied(log, 100))
 
 
+def test_large_values_are_not_merged_into_one_huge_change():
+    log = [change([n], [bytes(size << 20)]) for n, size in enumerate([3, 3, 3, 9, 1, 1])]
+    merged = net_effect(log, now=0)
+    assert [unpack(part.keys) for part in merged] == [[0, 1], [2], [3], [4, 5]]
+    assert applied(merged, 0) == applied(log, 0)
+
+
 def test_a_key_is_one_key_however_msgpack_spells_it():
     signed = b"\x91\xd3" + (2**40).to_bytes(8)  # as the Node client writes it
     log = [change([2**40, 2**70], [1, 2]), Change(pack([]), pack([]), None, signed)]

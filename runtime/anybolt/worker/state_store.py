@@ -8,9 +8,12 @@ import fcntl
 import json
 import sqlite3
 import time
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import accumulate
+from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +40,7 @@ COMMIT;
 _CHANGE_OVERHEAD_BYTES = 2048  # so that a log of many tiny changes is compacted too
 _SMALLEST_COMPACTION_BYTES = 8 << 20
 _KEYS_PER_CHANGE = 50_000
+_BYTES_PER_CHANGE = 8 << 20  # SQLite refuses a row of 1 GB, and each change is restored as a frame
 
 _split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 _read_times = msgspec.msgpack.Decoder(list[float | None]).decode
@@ -101,6 +105,18 @@ def _shortest(keys: bytes) -> list[bytes]:
         return list(map(bytes, _split(keys)))
 
 
+def _parts(values: dict[bytes, msgspec.Raw]) -> Iterator[list[bytes]]:
+    """Cut the keys into runs that each suit one change."""
+    keys = list(values)
+    ends = [0, *accumulate(map(add, map(len, keys), map(len, values.values())))]
+    start = 0
+    while start < len(keys):
+        fitting = bisect_right(ends, ends[start] + _BYTES_PER_CHANGE) - 1
+        stop = min(max(fitting, start + 1), start + _KEYS_PER_CHANGE)
+        yield keys[start:stop]
+        start = stop
+
+
 def net_effect(changes: Iterable[Change], now: float) -> list[Change]:
     """The same state, with each key that has not expired set once."""
     values: dict[bytes, msgspec.Raw] = {}
@@ -117,9 +133,8 @@ def net_effect(changes: Iterable[Change], now: float) -> list[Change]:
     for key, expiry in expiries.items():
         if expiry is not None and expiry <= now:
             values.pop(key, None)
-    kept, merged = list(values), []
-    for start in range(0, len(kept), _KEYS_PER_CHANGE):
-        keys = kept[start : start + _KEYS_PER_CHANGE]
+    merged = []
+    for keys in _parts(values):
         merged.append(
             Change(
                 _pack(list(map(msgspec.Raw, keys))),
