@@ -10,9 +10,13 @@ import pytest
 from support import REPO, anybolt, read_jsonl, write_files
 
 
-def test_the_word_count_in_the_manual_runs(tmp_path):
+def files_in_the_manual():
     manual = (REPO / "docs/node-client.md").read_text()
-    write_files(tmp_path, dict(re.findall(r"```\w+\n(?://|#) (\S+)\n(.*?)```", manual, re.S)))
+    return dict(re.findall(r"```\w+\n(?://|#) (\S+)\n(.*?)```", manual, re.S))
+
+
+def test_the_word_count_in_the_manual_runs(tmp_path):
+    write_files(tmp_path, files_in_the_manual())
     (tmp_path / "node_modules").symlink_to(REPO / "node_modules")  # `import` ignores NODE_PATH
 
     anybolt("run", "wordcount.yaml", cwd=tmp_path)
@@ -23,6 +27,19 @@ def test_the_word_count_in_the_manual_runs(tmp_path):
     expected = Counter(["the", "quick", "fox", "the", "lazy", "dog"])
     assert {row["word"]: row["count"] for row in first} == expected
     assert {row["word"]: row["count"] for row in second} == expected + expected
+
+
+def test_without_msgpackr_it_says_so_and_runs_on_json(tmp_path):
+    files = files_in_the_manual()
+    files["wordcount.yaml"] = files["wordcount.yaml"].replace("node ", "env -u NODE_PATH node ")
+    write_files(tmp_path, files)
+    shutil.copytree(REPO / "clients/node", tmp_path / "node_modules/anybolt-client")
+
+    run = anybolt("run", "wordcount.yaml", cwd=tmp_path)
+
+    assert "needs `npm install msgpackr`" in run.stderr
+    counts = {row["word"]: row["count"] for row in read_jsonl(tmp_path / "counts.jsonl")}
+    assert counts == {"the": 2, "quick": 1, "fox": 1, "lazy": 1, "dog": 1}
 
 
 @pytest.mark.parametrize(
