@@ -28,6 +28,10 @@ class Gather extends WindowBolt {
     await null;
     this.emit([key, start, end, value, partial]);
     if (value.includes("bad close")) throw new Error("cannot close");
+    if (value.includes("reuse")) {
+      value.push("more");
+      this.emit([key, start, end, value, partial]);
+    }
   }
 }
 

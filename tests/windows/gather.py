@@ -24,6 +24,9 @@ class Gather(WindowBolt):
         self.emit(window)
         if "bad close" in window.value:
             raise ValueError("cannot close")
+        if "reuse" in window.value:
+            window.value.append("more")
+            self.emit(window)
 
 
 Gather().run()

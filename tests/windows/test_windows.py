@@ -21,6 +21,13 @@ def test_a_result_is_emitted_again_after_a_crash_until_it_is_acked(host):
     assert bolt.rows() == [result, result, ["a", 10, 20, ["y"], True]]
 
 
+def test_a_result_is_copied_when_it_is_emitted(host):
+    bolt = host(TEN).start()
+    bolt.send(["a", 1, "reuse"], ["a", 12, "y"])
+    bolt.start()
+    assert [row[3] for row in bolt.rows()] == [["reuse"], ["reuse", "more"]] * 2
+
+
 def test_a_replay_that_newer_tuples_overtake_after_a_crash_is_not_late(host):
     bolt = host(TEN).start()
     bolt.send(["a", 1, "acked"])

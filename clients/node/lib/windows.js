@@ -91,9 +91,12 @@ class WindowBolt extends Bolt {
     if (Object.keys(others).length > 0) {
       throw new BadValue("an emit in closeWindow takes only stream and directTask");
     }
-    taskOf(this).outbox.check(values, { stream, directTask });
+    const { outbox, session } = taskOf(this);
+    const { format } = session.dialect;
+    outbox.check(values, { stream, directTask });
+    const copy = values.map((value) => format.open(format.seal(value)));
     const key = /** @type {any} */ ([UNACKED, this.#nextSerial++]);
-    this.#state.set(key, [stream, [...values], directTask ?? null]);
+    this.#state.set(key, [stream, copy, directTask ?? null]);
     this.#results.push(key);
     return undefined;
   }

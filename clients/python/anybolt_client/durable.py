@@ -28,7 +28,9 @@ class DurableBolt(Bolt):
         """Keep a tuple in state until its tree is acked. After a restart it is emitted again."""
         key = (_UNACKED, next(self.__serials))
         Bolt.emit(self, values, stream, direct_task=direct_task, tup_id=key)
-        self._anybolt.state[key] = [stream or "default", list(values), direct_task]
+        task = self._anybolt
+        copy = [task.runner.wire.codec.freeze(value) for value in values]
+        task.state[key] = [stream or "default", copy, direct_task]
 
     def emit_acked(self, tup_id: Any) -> None:
         if is_named(tup_id, _UNACKED) and tup_id in self._anybolt.state:
