@@ -105,3 +105,12 @@ def test_the_topologies_in_the_manual_are_valid(tmp_path):
 def test_a_program_that_only_the_shell_can_find_is_let_through_unrun(load, tmp_path, script):
     assert load({"mode": "batch", "script": script}).options["script"] == script
     assert [path.name for path in tmp_path.iterdir()] == ["t.yaml"]
+
+
+def test_a_field_that_yaml_takes_for_a_map_needs_quotes(tmp_path):
+    (tmp_path / "t.yaml").write_text(
+        "spouts: {s: {script: ls}}\n"
+        "bolts: {b: {script: [cat, {line}], mode: each, inputs: [{from: s}]}}"
+    )
+    with pytest.raises(TopologyError, match=r"If \{line\} is meant as text, put it in quotes"):
+        load_topology(tmp_path / "t.yaml")

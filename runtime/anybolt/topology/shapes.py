@@ -214,7 +214,10 @@ def _expectations(choices: list[types.Type]) -> list[str]:
 def _mismatch(value: Any, choices: list[types.Type]) -> str:
     message = f"must be {' or '.join(_expectations(choices))}, not {_shown(value)}."
     text = natural(value)
+    is_word_in_braces = isinstance(value, Mapping) and list(value.values()) == [Scalar("", None)]
     for choice in choices:
+        if isinstance(choice, types.StrType) and is_word_in_braces:
+            return f"{message} If {{{next(iter(value))}}} is meant as text, put it in quotes."
         if isinstance(choice, types.LiteralType) and isinstance(text, str):
             return f"cannot be {_shown(value)}. {suggest(text, map(str, choice.values))}"
         if isinstance(choice, types.CollectionType) and text is not None:
