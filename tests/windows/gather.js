@@ -19,6 +19,7 @@ class Gather extends WindowBolt {
   }
 
   fold(value, tuple) {
+    if (value.length === 0 && Array.isArray(tuple.get("n"))) return tuple.get("n");
     value.push(tuple.get("n"));
     if (tuple.get("n") === "bad fold" && value.length > 1) throw new Error("cannot fold");
     return value;

@@ -15,6 +15,8 @@ class Gather(WindowBolt):
         return []
 
     def fold(self, value, tup):
+        if not value and isinstance(tup["n"], list):
+            return tup["n"]
         value.append(tup["n"])
         if tup["n"] == "bad fold" and len(value) > 1:
             raise ValueError("cannot fold")

@@ -28,6 +28,13 @@ def test_a_result_is_copied_when_it_is_emitted(host):
     assert [row[3] for row in bolt.rows()] == [["reuse"], ["reuse", "more"]] * 2
 
 
+def test_sliding_windows_that_start_from_one_list_do_not_share_it(host):
+    bolt = host(TEN | {"slide": 5}).start()
+    bolt.send(["a", 7, [1]], ["a", 8, 2], ["a", 11, 3])
+    bolt.end(finished=True)
+    assert [row[3] for row in bolt.rows()] == [[1, 2], [1, 2, 3], [3]]
+
+
 def test_a_replay_that_newer_tuples_overtake_after_a_crash_is_not_late(host):
     bolt = host(TEN).start()
     bolt.send(["a", 1, "acked"])

@@ -3,9 +3,11 @@
 import math
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from anybolt_bridge.values import SCALARS
 from anybolt_client._mutables import canonical_key
 from anybolt_client._windowing import Grid, mistake_in
 from anybolt_client.durable import DurableBolt, is_named, keys_named
@@ -181,9 +183,10 @@ class WindowBolt(DurableBolt):
         state = self.__state
         plain = type(key) is str or type(key) is int or key is None
         name = key if plain else canonical_key(key)
+        last = _MISSING
         for number in numbers:
             value = state.get((_VALUE, number, name), _MISSING)
-            if value is _MISSING:
+            if is_new := value is _MISSING:
                 value = self.initial()
                 if not plain:
                     state[_KEY, number, name] = key
@@ -192,7 +195,10 @@ class WindowBolt(DurableBolt):
             folded = self.fold(value, tup)
             if folded is None and value is not None:
                 raise NeverRetry("`fold` must return the window's value, and it returned None")
-            state[_VALUE, number, name] = folded
+            # A value made from the tuple's own list or map must not be shared between windows.
+            shared = (is_new or folded is last) and type(folded) not in SCALARS and len(numbers) > 1
+            state[_VALUE, number, name] = deepcopy(folded) if shared else folded
+            last = folded
 
     def __advance_clock(self) -> range:
         self.__now = max(self.__now, time.time())
