@@ -25,7 +25,7 @@ class Token:
     stop: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Stage:
     start: int
     stop: int
@@ -60,6 +60,12 @@ def find_stages(source: str) -> list[Stage]:
             parser.take(token)
     parser.end_pipeline("")
     return parser.stages
+
+
+def last_inside(outer: Stage, stages: list[Stage]) -> Stage | None:
+    """The simple command that a loop or a group ends with, whose status it takes."""
+    inside = (s for s in stages if s.words and outer.start < s.start < outer.stop)
+    return max(inside, key=lambda stage: stage.start, default=None)
 
 
 class _Parser:

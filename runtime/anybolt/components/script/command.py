@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from anybolt.components.script.errors import UnusableScriptError
 from anybolt.components.script.statuses import Rule, Statuses
 from anybolt.topology.builtins.script import ScriptOptions, placeholders
-from anybolt.topology.pipelines import find_stages, unquote
+from anybolt.topology.pipelines import find_stages, last_inside, unquote
 from anybolt.topology.programs import SHELL, syntax_problem
 from anybolt_bridge.errors import BadValueError
 
@@ -74,11 +74,14 @@ class Command:
     def _with_reports(self, source: str) -> str:
         """The same shell text, with its pipelines' stages made to report their status."""
         insertions = []
-        for stage in find_stages(source):
+        stages = find_stages(source)
+        endings = [last_inside(stage, stages) for stage in stages if stage.pipeline is not None]
+        for stage in stages:
             index, flags, codes = self._inspect([unquote(word.text) for word in stage.words])
             if flags:
                 insertions.append((stage.words[index].stop, 0, " " + shlex.join(flags)))
-            if stage.pipeline is None and not (stage.final and codes != self._success_codes):
+            passes_status_on = stage.final or stage in endings
+            if stage.pipeline is None and not (passes_status_on and codes != self._success_codes):
                 continue
             if stage.feeds_another:  # the next stage, such as `head`, may stop reading
                 codes = (*codes, _BROKEN_PIPE)
@@ -86,7 +89,7 @@ class Command:
             opening = f" ( trap '_anybolt_report {len(self._rules)} $?' EXIT; ( "
             insertions += [(stage.start, 2, opening), (stage.stop, 1, " ) ) ")]
             text = source[stage.start : stage.stop]
-            self._rules.append(Rule(text[:200], codes, stage))
+            self._rules.append(Rule(text[:200], codes, stage, last_inside(stage, stages)))
         for position, _, text in sorted(insertions, reverse=True):
             source = source[:position] + text + source[position:]
         return source

@@ -17,6 +17,7 @@ class Rule:
     text: str
     success_codes: Sequence[int]
     stage: Stage
+    ends_with: Stage | None  # if it is a loop or a group
 
 
 class Statuses:
@@ -28,6 +29,7 @@ class Statuses:
         self._success_codes = success_codes
         self._counts = [0] * len(rules)
         self._excused: int | None = None  # an exit status that the final stage accounts for
+        self._accepted: dict[Stage | None, int | None] = {}  # each stage's last status, if good
         self._open_line = b""
 
     def feed(self, chunk: bytes) -> None:
@@ -36,7 +38,8 @@ class Statuses:
             index, status = map(int, line.split())
             rule = self._rules[index]
             self._counts[index] += 1
-            accepted = status in rule.success_codes
+            accepted = status in rule.success_codes or status == self._accepted.get(rule.ends_with)
+            self._accepted[rule.stage] = status if accepted else None
             if rule.stage.final:
                 self._excused = status if accepted else None
             if rule.stage.checked and not accepted and not self.failed_stage:
