@@ -12,6 +12,7 @@ LINES = ["b|1", "a 2", "b|3"]
 SUCCEEDING = [
     "grep nothing",
     "grep nothing | wc -l",
+    "timeout 90.5 nohup grep nothing",
     "cat | LC_ALL=C /bin/grep nothing",
     "cd / && grep -q nothing && echo found",
     "if true; then grep nothing; fi",

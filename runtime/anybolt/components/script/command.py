@@ -18,7 +18,9 @@ from anybolt_bridge.errors import BadValueError
 
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _GREP = re.compile(r"(z|bz|xz|zstd|g|u|pcre2?)?[ef]?grep|rg|ag")
-_BEFORE_PROGRAM = re.compile(r"\w+=.*|-.*|\d+\w?|env|exec|command|nice|stdbuf|timeout", re.DOTALL)
+_BEFORE_PROGRAM = re.compile(
+    r"\w+=.*|-.*|\d[\d.]*\w?|env|exec|command|nice|nohup|stdbuf|timeout", re.DOTALL
+)
 _BROKEN_PIPE = 128 + signal.SIGPIPE
 # Where a stage reports. Unlike `>&N`, this spelling works in dash for any descriptor.
 _REPORT = """_anybolt_report() { echo "$1 $2" >/dev/fd/%d; exit "$2"; }; """
