@@ -79,3 +79,10 @@ def test_a_misspelt_key_is_refused_and_a_rare_one_is_not(load, tmp_path, wrong):
         load({"format": "jsonl"}, fields=["id", wrong])
     load({"format": "jsonl"}, fields=["id", "error", "file"])
     load({"format": "jsonl"}, fields=["user", wrong])
+
+
+def test_a_broken_link_is_named_as_one_and_can_be_followed(load, tmp_path):
+    (tmp_path / "current.txt").symlink_to("later")
+    with pytest.raises(TopologyError, match=r"current\.txt is a link to a file that does not"):
+        load({"path": "*.txt"})
+    load({"path": "*.txt", "follow": True})

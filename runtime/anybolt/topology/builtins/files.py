@@ -149,7 +149,10 @@ def _check_source(pattern: str, follow: bool, directory: str) -> Iterator[str]:
     elif not found and not follow:
         yield f"no file matches {pattern} in {directory}; `follow: true` would wait for one"
     for path in found:
-        if not os.access(os.path.join(directory, path), os.R_OK):
+        if not os.path.exists(os.path.join(directory, path)):
+            if not follow:
+                yield f"{path} is a link to a file that does not exist"
+        elif not os.access(os.path.join(directory, path), os.R_OK):
             yield f"{path} cannot be read: permission denied"
 
 
