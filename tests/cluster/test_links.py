@@ -200,3 +200,16 @@ def test_what_is_sent_while_a_worker_is_down_waits_for_its_successor(world):
     second.links.meet(sender.peer)
     world.until(lambda: second.heard)
     assert (first.heard, second.heard, sender.lost) == ([], ["kept"], [1])
+
+
+def test_a_link_is_dialled_again_after_a_peer_breaks_the_protocol(world):
+    """ZeroMQ gives such an address up for good, and a send would then block for ever."""
+    sender, receiver = world.end(0), world.end(1)
+    relay, first = world.relay(sender, receiver), sender.links._links[1].socket
+    first.sndtimeo = 0
+    with relay._listener.accept()[0] as keyless:
+        keyless.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"NULL".ljust(52, b"\0"))
+        wait_until(lambda: not first.poll(0, zmq.POLLOUT))
+    sender.outgoing.append((1, batch("after")))
+    world.until(lambda: receiver.heard)
+    assert receiver.heard == ["after"]

@@ -25,6 +25,7 @@ _SILENCE_MILLISECONDS = 5000  # after which to dial again, sooner than TCP would
 @dataclass(slots=True)
 class _Link:
     incarnation: int = -1  # the peer's, once that is known
+    address: str = ""
     socket: Socket | None = None
     waiting: list[PeerMessage] = field(default_factory=list)  # credit bounds it
     sent: int = 0
@@ -82,7 +83,7 @@ class Links:
             link = self._links[peer.index] = _Link(peer.incarnation)
             self._lose(peer.index)
         if peer.address and not link.socket:
-            link.socket = self._dial(peer.address)
+            link.address, link.socket = peer.address, self._dial(peer.address)
         return link
 
     def exchange(self) -> float:
@@ -101,7 +102,12 @@ class Links:
                 label = parcels.Label(
                     me.index, me.incarnation, self.address, receiver, link.sent, link.gaps_here
                 )
-                link.socket.send(parcels.pack(label, link.waiting), copy=False)
+                try:
+                    link.socket.send(parcels.pack(label, link.waiting), zmq.NOBLOCK, copy=False)
+                except zmq.Again:  # after a protocol error, ZeroMQ drops the address for good
+                    link.socket.close()
+                    link.socket = self._dial(link.address)
+                    continue
                 link.sent += 1
                 link.waiting.clear()
         return -math.inf if heard else self._beat_at
