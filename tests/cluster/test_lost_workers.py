@@ -35,6 +35,7 @@ def test_a_dead_worker_takes_a_bolts_memory_with_it(tmp_path, cluster):
     load.check()
     os.kill(worker_of(running.overview(), "stamp").pid, signal.SIGKILL)
     wait_until(lambda: "was killed by SIGKILL" in str(running.logs()))
+    assert any("bolt 'stamp' was in it" in line.text for line in running.logs())
     result = running.kill()
     assert result.status == 3
     assert "bolt 'stamp'" in result.problems[0]

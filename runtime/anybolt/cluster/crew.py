@@ -246,8 +246,9 @@ class Crew:
             return
         what = f"worker {post.index} {what}"
         names = [it.component for it in self.assignment.executors if it.worker == post.index]
+        forgetful = []
         if was_up and stage is not Stage.STARTING:
-            self.history.count_restarts(self.topology, names)
+            forgetful = self.history.count_restarts(self.topology, names)
             for name in names:
                 if why := irreplaceable(self.topology, name):
                     self.abort(f"{what}, with the spout {name!r} in it, and {why}")
@@ -262,3 +263,6 @@ class Crew:
             self.abort(f"{what}, and cannot be started again")
         elif not self.aborted:
             self._log.write("error", f"{what}; restarting it")
+            for name in forgetful:
+                text = f"bolt {name!r} was in it, and has lost what it held in memory"
+                self._log.write("error", f"{text}; the run will end with status 3")

@@ -29,13 +29,19 @@ class History:
         for executor in executors:
             _add(self._stats[executor.component], executor.stats, COUNTS)
 
-    def count_restarts(self, topology: Topology, names: Iterable[str]) -> None:
-        """Their worker died. Any may have acked since its last report, so none is excused."""
+    def count_restarts(self, topology: Topology, names: Iterable[str]) -> list[str]:
+        """Their worker died. Return the bolts that lost their memory with it.
+
+        Any may have acked since its last report, so none is excused.
+        """
+        forgetful = set()
         for name in names:
             self._stats[name].restarts += 1
             component = topology.components[name]
             if component.role == "bolt" and not component.stateless:
-                self._amnesiacs.add(name)
+                forgetful.add(name)
+        self._amnesiacs |= forgetful
+        return sorted(forgetful)
 
     def totals(self, topology: Topology, live: Sequence[WorkerReport]) -> dict[str, Totals]:
         return totals(topology, [self._report(), *live])
