@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anybolt import StartError, rpc
+from anybolt.components.rpc.desk import Desk
 from anybolt.rpc import call
 from anybolt_client import ExtType
 from rpc.running import oracle, running
@@ -132,3 +133,13 @@ def test_the_command_prints_the_answer_or_the_cause(tmp_path):
         assert (failed.stdout, failed.stderr[:26]) == ("", "CallFailed: bolt 'oracle':")
         assert "only echo" in anybolt("call", "oracle", "ecko", status=2).stderr
         assert "not JSON" in anybolt("call", "oracle", "echo", "{", "--json", status=2).stderr
+
+
+def test_a_verdict_that_comes_after_the_cleanup_is_ignored():
+    desk = Desk(["echo"], 2, "x")
+    desk.active = True
+    acked, failed = desk.open("echo"), desk.open("echo")
+    desk.close()
+    desk.acked(acked.request)
+    desk.failed(failed.request, "late")
+    assert {type(it.outcome.exception()) for it in (acked, failed)} == {rpc.UnavailableError}

@@ -67,7 +67,8 @@ class Desk:
             call.answers += 1
 
     def acked(self, request: str) -> None:
-        call = self._calls.pop(request)
+        if not (call := self._calls.pop(request, None)):  # `close` has ended it
+            return
         if call.answers == 1:
             call.outcome.set_result(call.answer)
         elif call.answers:
@@ -84,7 +85,8 @@ class Desk:
         error: type[CallError] = CallTimeoutError if _TIMED_OUT in reason else CallFailedError
         if reason == _STOPPED:
             error = UnavailableError
-        self._calls.pop(request).outcome.set_exception(error(reason))
+        if call := self._calls.pop(request, None):
+            call.outcome.set_exception(error(reason))
 
     def close(self) -> None:
         with self._lock:
