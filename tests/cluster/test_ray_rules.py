@@ -37,6 +37,20 @@ def test_a_set_up_that_would_lose_data_is_refused(tmp_path, source, sink, reason
         rules.check(load_topology(tmp_path / "t.yaml"))
 
 
+def test_input_that_ray_left_out_of_its_copy_is_named(tmp_path):
+    topology = f"""
+        spouts:
+          lines: {{use: read_file, with: {{path: ["*", "{tmp_path}/far.txt"]}}, cwd: data}}
+        bolts:
+          out: {{use: write_file, with: {{path: ~/out}}, inputs: [{{from: lines}}]}}
+    """
+    files = ["far.txt", "own/data/a.txt", "own/data/b.log", "copy/data/a.txt"]
+    write_files(tmp_path, {"own/t.yaml": topology} | dict.fromkeys(files, ""))
+    inputs = rules.travelling_inputs(load_topology(tmp_path / "own/t.yaml"))
+    assert "lacks the input data/b.log. " in rules.left_behind(inputs, tmp_path / "copy")
+    assert rules.left_behind(inputs, tmp_path / "own") is None
+
+
 def test_files_stay_in_the_first_worker_through_rebalances(tmp_path):
     topology, assignment = load_topology(Load(tmp_path, 3).file), None
     for workers, stamps in [(3, 2), (5, 6), (1, 3), (4, 1)]:

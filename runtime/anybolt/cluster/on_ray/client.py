@@ -8,6 +8,7 @@ from typing import Any
 from anybolt.cluster import wire
 from anybolt.cluster.control import Control
 from anybolt.cluster.errors import ControlError, NotRunningError
+from anybolt.cluster.on_ray.rules import travelling_inputs
 from anybolt.topology.model import Topology
 
 try:
@@ -27,7 +28,7 @@ _attached_to: str | None = None
 def submit(topology: Topology, address: str, fresh: bool) -> None:
     from anybolt.cluster.on_ray.supervisor import Supervisor
 
-    name = topology.name
+    name, inputs = topology.name, travelling_inputs(topology)
     taken = ControlError(f"a topology named {name!r} is running already")
     environment: dict[str, Any] = {"working_dir": topology.directory}
     if topology.packages:
@@ -51,7 +52,7 @@ def submit(topology: Topology, address: str, fresh: bool) -> None:
     except ValueError:
         raise taken from None
     try:
-        problem = ray.get(supervisor.start.remote(wire.encode(topology), fresh))
+        problem = ray.get(supervisor.start.remote(wire.encode(topology), fresh, inputs))
     except RayError as error:
         problem = f"Ray could not start it: {error}"
     if problem is not None:

@@ -4,6 +4,7 @@ import os
 
 from anybolt.cluster.errors import RefusedError
 from anybolt.cluster.needs import options_of
+from anybolt.topology.builtins.files import matches
 from anybolt.topology.model import Topology
 
 _ON_THE_HEAD = ("read_file", "write_file", "rpc_calls", "rpc_results")
@@ -35,6 +36,31 @@ def check(topology: Topology) -> None:
                 f"{it.name!r} would follow a file in {copy}, and miss what is added to yours. "
                 "Give it an absolute `path`, on the head node"
             )
+
+
+def travelling_inputs(topology: Topology) -> list[str]:
+    """The files that `read_file` will look for in the copy, relative to the folder."""
+    return [
+        os.path.join(it.cwd, path)
+        for it in topology.components.values()
+        if it.use == "read_file"
+        for pattern in options_of(it).patterns
+        if not _is_absolute(it.cwd, pattern)
+        for path in matches(pattern, os.path.join(topology.directory, it.cwd))
+    ]
+
+
+def left_behind(inputs: list[str], copy: str) -> str | None:
+    """Ray leaves files out without a word, and a glob would then just match fewer."""
+    missing = [path for path in inputs if not os.path.isfile(os.path.join(copy, path))]
+    if not missing:
+        return None
+    more = f" and {len(missing) - 1:,} more" if missing[1:] else ""
+    return (
+        f"Ray's copy of the topology's folder lacks the input {os.path.normpath(missing[0])}{more}."
+        " It has nothing from outside the folder, nor what .gitignore or .rayignore names. Give"
+        " read_file an absolute `path`, on the head node"
+    )
 
 
 def _is_absolute(cwd: str, path: str) -> bool:

@@ -1,5 +1,6 @@
 """The actor that supervises one topology. It is on the head node, and outlives the submitter."""
 
+import os
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -32,7 +33,7 @@ class Supervisor:
         self._run: Future[Run] = Future()
         self._itself = ray.get_runtime_context().current_actor
 
-    def start(self, packed: bytes, fresh: bool) -> str | None:
+    def start(self, packed: bytes, fresh: bool, inputs: list[str]) -> str | None:
         """Return once it is running, or with the reason why it is not."""
 
         def make_hosting(mailbox: Mailbox, state_directory: str) -> Nodes:
@@ -46,6 +47,8 @@ class Supervisor:
             finally:
                 threading.Timer(_LAST_REPLIES_SECS, ray.kill, [self._itself]).start()
 
+        if why := rules.left_behind(inputs, os.getcwd()):
+            return why
         topology = convert(wire.decode(packed), Topology)
         log = unattended.FileLog(topology.name)
         try:
