@@ -7,7 +7,8 @@ import pytest
 
 from anybolt import load_topology
 from anybolt.worker.state_dump import read_dump, repartitioned
-from anybolt.worker.state_store import StateError
+from anybolt.worker.state_store import Change, Layout, StateError, opened
+from anybolt_bridge.values import pack
 from state.counting import BY_WORD, feed, follow, totals
 from support import anybolt, wait_until
 
@@ -86,6 +87,15 @@ def test_keys_that_would_end_up_astray_are_not_repartitioned(counter, head, keys
 def test_a_bad_dump_is_refused_with_its_cause(dump, why):
     with pytest.raises(StateError, match=why):
         read_dump(dump)
+
+
+def test_a_dump_that_failed_is_not_restored(tmp_path):
+    changes = [(("count", 0), Change(pack(["a"]), pack([{(1, 2): "Node allows this key"}])))]
+    with opened(tmp_path) as store:
+        store.overwrite({"count": Layout(1, "[]")}, changes)
+    text = anybolt("state", "dump", tmp_path, status=1).stdout
+    refused = anybolt("state", "restore", tmp_path, "-", input=text, status=1)
+    assert "keys are missing" in refused.stderr
 
 
 def test_a_dump_as_an_editor_saves_it_reads_the_same():

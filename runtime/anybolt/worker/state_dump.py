@@ -19,6 +19,8 @@ from anybolt_bridge.tagged import from_tagged, to_tagged
 from anybolt_bridge.values import SCALARS, check_depth, pack, unpack
 
 _RESERVED = "anybolt."  # how the keys of windows and joins begin
+# The last line of a dump that failed. Restoring the lines before it would delete all other keys.
+UNFINISHED = '{"unfinished": true}'
 
 
 class _LayoutLine(Struct, forbid_unknown_fields=True):
@@ -88,7 +90,9 @@ def read_dump(lines: Iterable[bytes]) -> dict[str, Dumped]:
     dump: dict[str, Dumped] = {}
     for number, line in enumerate(lines, 1):
         try:
-            if text := line.decode("utf-8-sig").strip():
+            if (text := line.decode("utf-8-sig").strip()) == UNFINISHED:
+                raise ValueError("`anybolt state dump` failed here, so keys are missing")
+            if text:
                 _read_line(json.loads(text), dump)
         except (ValueError, RecursionError, BadValueError, msgspec.ValidationError) as error:
             raise StateError(f"line {number} of the dump: {error}") from error
