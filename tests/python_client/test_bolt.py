@@ -324,3 +324,19 @@ def test_a_threads_emits_with_no_anchors_never_name_a_tuple_that_was_not_sent(st
     host.send("a")
     assert host.emitted in ([("stray", [1])], [("stray", [])])
     assert host.acked == [1]
+
+
+@pytest.mark.parametrize(
+    ("base", "hook"),
+    [
+        ("Bolt", "async def process(self, tup): pass"),
+        ("Bolt", "def process(self, tup): yield [1]"),
+        ("BatchingBolt", "async def process_batch(self, key, tups): yield [1]"),
+        ("Spout", "async def next_tuple(self): pass"),
+    ],
+)
+def test_a_hook_that_would_never_run_ends_the_run(launch, base, hook):
+    host = launch(f"class It({base}):\n {hook}")
+    host.shake_hands()
+    assert host.status() == 78
+    assert "must be a plain method" in host.stderr

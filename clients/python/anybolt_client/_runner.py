@@ -25,6 +25,8 @@ from anybolt_client.tuples import Tuple
 
 CLOSED = -1
 _ABORT_SECS = 2
+# The flags of a generator, a coroutine and an async generator. `inspect` is slow to import.
+_RUNS_LATER = 0x20 | 0x80 | 0x200
 
 
 class Task:
@@ -73,6 +75,7 @@ class Runner:
         if session.role not in (None, self.role):
             name = type(component).__name__
             abort_run(f"{name} is a {self.role}, but the topology runs it as a {session.role}")
+        _check_hooks(type(component))
         self.session = session
         self.wire = session.wire
         self.by_batches = isinstance(self.wire, BatchWire)
@@ -333,6 +336,18 @@ def check_targets(direct_task: Any, count: int) -> list[int]:
     except struct.error:
         pass
     raise EmitError(f"direct_task must be a task id, or one for each row: {direct_task!r:.80}")
+
+
+def _check_hooks(cls: type) -> None:
+    """Refuse a hook whose call would run none of its body: its input would be acked unseen."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("anybolt_client.")]
+    for name in sorted({name for base in ours for name in vars(base) if name[0] != "_"}):
+        code = getattr(getattr(cls, name), "__code__", None)
+        if code and code.co_flags & _RUNS_LATER:
+            abort_run(
+                f"{cls.__name__}.{name} must be a plain method, with no `async` or `yield`. "
+                "Call `self.emit` for each tuple, and `asyncio.run` for a coroutine."
+            )
 
 
 def _copy(component: Any) -> Any:
