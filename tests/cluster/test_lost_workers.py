@@ -1,10 +1,11 @@
 import os
 import signal
 import subprocess
+import tempfile
 
 import pytest
 
-from anybolt import connect, list_topologies, load_topology
+from anybolt import StartError, connect, list_topologies, load_topology
 from cluster.workload import Load, is_running, pids, worker_of
 from support import ANYBOLT, wait_until, write_files
 
@@ -92,3 +93,12 @@ def test_a_signal_drains_several_workers(piped):
     run.send_signal(signal.SIGINT)
     assert run.wait() == 0
     assert not any(map(is_running, pids(overview)))
+
+
+def test_a_worker_that_cannot_listen_says_why(tmp_path, cluster, monkeypatch):
+    (deep := tmp_path / ("x" * 110)).mkdir()
+    topology = load_topology(Load(tmp_path, 2).file)
+    tempfile.gettempdir()  # this process remembers its own
+    monkeypatch.setenv("TMPDIR", str(deep))
+    with pytest.raises(StartError, match=r"cannot listen.*longer than.*TMPDIR"):
+        cluster.submit(topology)

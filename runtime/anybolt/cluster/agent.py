@@ -12,6 +12,7 @@ from anybolt.cluster.errors import RefusedError
 from anybolt.core.conductor import Orders
 from anybolt.core.executor import Phase
 from anybolt.core.scheduler import Assignment
+from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.report import ExecutorReport
 from anybolt.worker.storage import Storage
@@ -41,7 +42,12 @@ class Agent:
             incarnation=briefing.incarnation,
             storage=storage,
         )
-        self._link_up(briefing.assignment.workers)
+        try:
+            self._link_up(briefing.assignment.workers)
+        except StartError:
+            self.worker.abort(None)
+            self.close()
+            raise
 
     def turn(self, until: float) -> None:
         if self._holding or self.worker.aborted:
@@ -87,7 +93,10 @@ class Agent:
         before = {it.tasks: it for it in self.worker.report().executors}
         self._holding = True
         self.worker.assign(new := convert(assignment, Assignment))
-        self._link_up(new.workers)
+        try:
+            self._link_up(new.workers)
+        except StartError as error:
+            self.worker.abort(str(error))
         return [before[it.tasks] for it in nodes if it not in self.worker.engine.network.nodes]
 
     def _on_resume(self) -> None:

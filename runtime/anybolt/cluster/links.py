@@ -14,6 +14,7 @@ from anybolt.cluster.briefing import Keys, Peer
 from anybolt.core.engine import Engine
 from anybolt.core.failure import Failure
 from anybolt.core.peers import Forgotten, PeerMessage
+from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt_bridge.curve import Doorman, Socket, is_readable
@@ -54,7 +55,12 @@ class Links:
         if keys:
             self._inbound.curve_secretkey = keys.server[1].encode()
             self._inbound.curve_server = True
-        self._inbound.bind(me.address)
+        try:
+            self._inbound.bind(me.address)
+        except zmq.ZMQError as error:
+            self._context.destroy(linger=0)
+            hint = "" if keys else ". That folder is under $TMPDIR"
+            raise StartError(f"worker {me.index} cannot listen: {error}{hint}") from None
         self.address = self._inbound.get_string(zmq.LAST_ENDPOINT)
         watched = [self._inbound, self._doorman.socket] if self._doorman else [self._inbound]
         self._fds = [int(socket.get(zmq.FD)) for socket in watched]
