@@ -130,7 +130,8 @@ class Agent:
             from anybolt.cluster.links import Links  # one worker starts sooner without ZeroMQ
 
             briefing, worker = self._briefing, self.worker
-            address = f"tcp://{briefing.host}:*" if briefing.host else f"ipc://{worker.scratch}/in"
+            host = f"[{briefing.host}]" if ":" in (briefing.host or "") else briefing.host
+            address = f"tcp://{host}:*" if host else f"ipc://{worker.scratch}/in"
             me = Peer(briefing.index, briefing.incarnation, address)
             self._links = Links(worker.engine, worker.poller, self._log, me, workers, briefing.keys)
             worker.before_waiting = self._links.exchange

@@ -168,6 +168,7 @@ class Links:
         socket = self._context.socket(kind)
         socket.linger = socket.sndhwm = socket.rcvhwm = 0
         if self._keys:
+            socket.ipv6 = str(self._me.address).startswith("tcp://[")
             socket.heartbeat_ivl = int(_BEAT_SECS * 1000)
             socket.heartbeat_timeout = _SILENCE_MILLISECONDS
             socket.connect_timeout = _SILENCE_MILLISECONDS
