@@ -90,7 +90,11 @@ def test_a_finite_run_gives_up_on_a_broker_that_cannot_be_read(job, nobody):
 def test_a_finite_run_gives_up_on_a_broker_that_cannot_be_written(job, nobody):
     job.configure(max_outage_secs=0.5)
     job.read_rows([{"value": "a"}])
-    job.write_kafka(nobody, topic="out", settings={"message.timeout.ms": "200"})
+    job.write_kafka(
+        nobody,
+        topic="out",
+        settings={"delivery.report.only.error": True, "message.timeout.ms": "200"},
+    )
     log = job.run(status=1)
     assert f"cannot reach Kafka at {nobody}" in log and not job.dead_letters()
 

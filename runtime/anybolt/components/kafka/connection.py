@@ -43,8 +43,10 @@ class Connection:
 
     def open(self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any]) -> Client:
         own = {"bootstrap.servers": self._options.servers, "error_cb": self.report, "logger": self}
+        settings = dict(self._options.settings)
+        settings.pop("delivery.report.only.error", None)  # it is on, and is refused as text
         try:
-            return make({**_DEFAULTS, **defaults, **self._options.settings, **own})
+            return make({**_DEFAULTS, **defaults, **settings, **own})
         except (KafkaException, TypeError, ValueError) as error:
             self.abort(f"librdkafka refuses `settings`: {text_of(error)}")
 
