@@ -9,7 +9,7 @@ from anybolt.cluster import wire
 from anybolt.cluster.control import NotRunningError, RefusedError
 from anybolt.cluster.home import dial
 from cluster.workload import Load, is_running, pids
-from support import anybolt, wait_until, write_files
+from support import ANYBOLT, anybolt, wait_until, write_files
 
 IDLE = {
     "idle.py": """
@@ -76,7 +76,7 @@ def test_a_name_is_free_once_it_is_killed_and_secrets_stay_private(idle, backgro
             commands = subprocess.check_output(["ps", "-ww", "-o", "command=", "-p", processes])
             assert b"worker_main" in commands
             assert b"hunter2" not in commands
-            first = control.logs()[0]
+            (first,) = wait_until(lambda: [it for it in control.logs() if "hello" in it.text])
             assert (first.tags["component"], first.level) == ("idle", "warning")
             assert first not in control.logs(after=first.number)
             assert control.kill().status == 0
@@ -136,3 +136,13 @@ def test_stalled_and_confused_clients_hold_up_nobody(idle, cluster):
             with pytest.raises(RefusedError, match="dance"):
                 control.inspect("dance", {})
             wait_until(lambda: control.overview().stage == "running")
+
+
+def test_following_the_log_says_when_the_topology_has_ended(idle, cluster):
+    running = cluster.submit(load_topology(idle))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*ANYBOLT, "logs", "idle", "-f"], text=True, **pipes) as follower:
+        line = follower.stdout.readline()
+        running.kill()
+        assert "hello" in line
+        assert "idle has ended" in follower.communicate()[1]

@@ -45,6 +45,9 @@ def logs(
                     time.sleep(_FOLLOW_SECS)
                     _show(lines := control.logs(after=seen))
                     seen = lines[-1].number if lines else seen
+            if follow:
+                rest = f"If it was submitted, `anybolt logs {name}` has its last lines and summary"
+                typer.echo(f"{name} has ended. {rest}", err=True)
 
 
 def _show(lines: list["LogLine"]) -> None:
