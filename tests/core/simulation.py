@@ -324,7 +324,7 @@ class World:
             if len(self.engines) > 1 and not orders.ending:
                 if self.chance(0.01):
                     self.break_link(*self.rng.sample(list(self.engines), 2))
-                elif self.chance(0.004):
+                elif self.chance(0.015):
                     self.crash_worker(self.rng.choice(list(self.engines)))
         self.check_end()
         return self

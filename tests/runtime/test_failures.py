@@ -1,9 +1,7 @@
 """Components that misbehave, with real processes."""
 
-import contextlib
 import os
 import signal
-import subprocess
 
 import pytest
 
@@ -195,10 +193,9 @@ def test_no_child_grandchild_or_file_outlives_the_run(project, ending, tmp_path_
         wait_until(lambda: project.records("working"))
         if ending == "kill -9":
             run.kill()
-        while ending == "two signals" and run.poll() is None:
+        elif ending == "two signals":  # different ones, which the kernel cannot merge
+            run.send_signal(signal.SIGINT)
             run.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                run.wait(0.2)
         assert run.wait() == {"normal": 0, "two signals": 1, "kill -9": -signal.SIGKILL}[ending]
     pids = [pid for pair in project.records("pids") for pid in pair]
     assert len(pids) == 4

@@ -241,6 +241,6 @@ SCRIPT = Builtin(
     options=ScriptOptions,
     streams=_streams,
     check=_check,
-    stateless=lambda options: options.mode != "stream",
+    stateless=lambda options: options.mode not in (None, "stream"),
     finite=lambda options: True,
 )
