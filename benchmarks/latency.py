@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks.harness import PARTS, ROUNDS, expect, number, run, table, take_json
 from benchmarks.pipeline import bolt
+from benchmarks.rpc import median_call_seconds
 
 COUNT, WARM_UP = 5000, 500
 ONE_IN_FLIGHT = 1e9
@@ -33,8 +34,6 @@ def summary(runs: list[list[float]]) -> list[str]:
 
 
 def report(scratch: Path) -> None:
-    from benchmarks.rpc import median_call_seconds
-
     three = [bolt("Relay")] * 3
     cases = {
         "three bolts, one tuple in flight": (three, ONE_IN_FLIGHT),
@@ -45,5 +44,6 @@ def report(scratch: Path) -> None:
         [name, *summary([latencies(*case, scratch) for _ in range(ROUNDS)])]
         for name, case in cases.items()
     ]
-    rows.append(["a call to the reach example", number(1000 * median_call_seconds(scratch)), ""])
+    call_seconds = median(median_call_seconds(scratch) for _ in range(ROUNDS))
+    rows.append(["a call to the reach example", number(1000 * call_seconds), ""])
     table("Latency", ["", "median, ms", "p99, ms"], rows)
