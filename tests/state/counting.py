@@ -39,7 +39,7 @@ def follow(project, on=True):
 
 def dump(directory, *options):
     text = anybolt("state", "dump", directory, *options).stdout
-    return [json.loads(line) for line in text.split("\n")[:-1]]
+    return [json.loads(line) for line in text.split("\n")[1:-2]]
 
 
 def totals(directory, component="count"):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from anybolt import load_topology
-from anybolt.worker.state_dump import read_dump, repartitioned
+from anybolt.worker.state_dump import dump_lines, read_dump, repartitioned
 from anybolt.worker.state_store import Change, Layout, StateError, opened
 from anybolt_bridge.values import pack
 from state.counting import BY_WORD, feed, follow, totals
@@ -95,7 +95,21 @@ def test_a_dump_that_failed_is_not_restored(tmp_path):
         store.overwrite({"count": Layout(1, "[]")}, changes)
     text = anybolt("state", "dump", tmp_path, status=1).stdout
     refused = anybolt("state", "restore", tmp_path, "-", input=text, status=1)
-    assert "keys are missing" in refused.stderr
+    assert "keys may be missing" in refused.stderr
+
+
+def test_a_dump_that_is_cut_off_anywhere_is_refused(tmp_path):
+    changes = [((name, 0), Change(pack(["x", "y"]), pack([1, 2]))) for name in "ab"]
+    with opened(tmp_path) as store:
+        store.overwrite(dict.fromkeys("ab", Layout(1, "[]")), changes)
+        first, second = ([line.encode() for line in dump_lines(store, name)] for name in "ab")
+        whole = "\n".join(dump_lines(store, "ab")).encode()
+    assert read_dump(whole.splitlines()) == read_dump(first + second)
+    for size in range(len(whole)):
+        with pytest.raises(StateError):
+            read_dump(whole[:size].splitlines())
+    with pytest.raises(StateError, match="cut off"):
+        read_dump(first[:-2] + second)
 
 
 def test_a_dump_as_an_editor_saves_it_reads_the_same():

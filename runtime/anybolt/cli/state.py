@@ -53,20 +53,15 @@ def dump(
     ] = None,
 ) -> None:
     """Write the state to standard output, as JSON Lines. A run may be using it."""
-    from anybolt.worker.state_dump import UNFINISHED, dump_lines
+    from anybolt.worker.state_dump import dump_lines
 
     with _reading(place) as store:
         known = sorted(store.layouts())
         for name in component or ():
             if name not in known:
                 refuse(f"no component {name!r} has run on this state; there are {', '.join(known)}")
-        write = sys.stdout.buffer.write
-        try:
-            for line in dump_lines(store, dict.fromkeys(component or known)):
-                write(line.encode() + b"\n")
-        except BaseException:
-            write(UNFINISHED.encode() + b"\n")
-            raise
+        for line in dump_lines(store, dict.fromkeys(component or known)):
+            sys.stdout.buffer.write(line.encode() + b"\n")
 
 
 def restore(

@@ -19,8 +19,9 @@ from anybolt_bridge.tagged import from_tagged, to_tagged
 from anybolt_bridge.values import SCALARS, check_depth, pack, unpack
 
 _RESERVED = "anybolt."  # how the keys of windows and joins begin
-# The last line of a dump that failed. Restoring the lines before it would delete all other keys.
-UNFINISHED = '{"unfinished": true}'
+# Restoring part of a dump would delete all other keys. One written by hand needs neither line.
+_BEGIN, _END = {"dump": "begin"}, {"dump": "end"}
+_CUT_OFF = f"the dump was cut off before its last line, {json.dumps(_END)}, so keys may be missing"
 
 
 class _LayoutLine(Struct, forbid_unknown_fields=True):
@@ -66,6 +67,7 @@ class Dumped:
 def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     layouts, tasks = store.layouts(), store.tasks()
+    yield encode(_BEGIN)
     for name in names:
         count, inputs = layouts[name]
         yield encode({"component": name, "tasks": count, "groupings": json.loads(inputs)})
@@ -74,6 +76,7 @@ def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
                 line = {"component": name, "task": task[1]}
                 line |= {"key": to_tagged(key), "value": to_tagged(value)}
                 yield encode(line if expires is None else line | {"expires": expires})
+    yield encode(_END)
 
 
 def _items(store: StateStore, task: TaskKey) -> Iterator[tuple[Any, Any, float | None]]:
@@ -88,14 +91,21 @@ def _items(store: StateStore, task: TaskKey) -> Iterator[tuple[Any, Any, float |
 
 def read_dump(lines: Iterable[bytes]) -> dict[str, Dumped]:
     dump: dict[str, Dumped] = {}
+    unfinished = False
     for number, line in enumerate(lines, 1):
         try:
-            if (text := line.decode("utf-8-sig").strip()) == UNFINISHED:
-                raise ValueError("`anybolt state dump` failed here, so keys are missing")
-            if text:
-                _read_line(json.loads(text), dump)
+            if not (text := line.decode("utf-8-sig").strip()):
+                continue
+            if (record := json.loads(text)) not in (_BEGIN, _END):
+                _read_line(record, dump)
+            elif unfinished and record == _BEGIN:
+                raise StateError(_CUT_OFF)
+            else:
+                unfinished = record == _BEGIN
         except (ValueError, RecursionError, BadValueError, msgspec.ValidationError) as error:
             raise StateError(f"line {number} of the dump: {error}") from error
+    if unfinished:
+        raise StateError(_CUT_OFF)
     if not dump:
         raise StateError("the dump is empty")
     return dump
