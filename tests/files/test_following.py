@@ -77,6 +77,18 @@ def test_a_generation_that_came_and_went_while_stopped_is_read(start, pattern, h
     assert sorted(start(pattern, follow=True).lines()) == ["b", "c", "d"]
 
 
+@either_pattern
+@either_rotation
+def test_lines_are_found_after_rotation_though_none_of_the_file_was_acked(start, pattern, how):
+    append("a\n")
+    start(pattern, follow=True).lines(ack=False)
+    rotate(how)
+    append("b\n")
+    task = start(pattern, follow=True)
+    assert sorted(task.lines()) == ["a", "b"]
+    assert task.rejected == []
+
+
 def test_a_rotated_file_is_followed_until_it_falls_quiet(start):
     append("a\n")
     task = start("app.log", follow=True)

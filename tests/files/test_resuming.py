@@ -80,6 +80,41 @@ def test_positions_of_files_that_are_gone_are_forgotten(start):
         os.remove(name)
 
 
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize(("acked", "unacked"), [(0, 0), (0, 2), (1, 0), (1, 1)])
+def test_a_file_that_went_away_with_lines_unacked_is_one_dead_letter(start, follow, acked, unacked):
+    Path("a.txt").write_text("1\n2\n")
+    task = start("*.txt", follow=follow)
+    task.lines(acked)
+    task.lines(unacked, ack=False)
+    task.reader.close()
+    # Another file with the same inode, as when one is deleted and the next is made.
+    os.rename("a.txt", "b.txt")
+    Path("b.txt").write_text("3\n4\n")
+    for ack in (False, True):
+        task = start("*.txt", follow=follow)
+        assert task.lines(ack=ack) == ["3", "4"]
+        ((_, reason),) = task.rejected
+        assert reason.startswith(f"a.txt, line {acked + 1}: the file went away")
+    task = start("*.txt", follow=follow)
+    assert task.lines() == task.rejected == []
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_file_that_owes_nothing_or_can_be_found_is_no_dead_letter(start, follow):
+    for name in ("done", "empty", "renamed", "saved", "unwanted"):
+        Path(name).write_text("" if name == "empty" else name + "\n")
+    assert start(["[ders]*", "unwanted"], follow=follow).lines(1) == ["done"]
+    shutil.copy("saved", "new")
+    os.replace("new", "saved")
+    os.rename("renamed", "renamed2")
+    os.remove("done")
+    os.remove("empty")
+    task = start("[ders]*", follow=follow)
+    assert sorted(task.lines()) == ["renamed", "saved"]
+    assert task.rejected == task.warnings == []
+
+
 def test_each_file_is_read_once_in_order_whatever_its_name(start):
     os.makedirs("d/e.txt")
     for name in ("d/b.txt", "d/a.txt", "d/e.txt/c.txt", "[x].txt"):

@@ -42,6 +42,8 @@ class Cursor:
         self.identity: Identity = (0, 0)
         self.size = 0  # when last looked at
         self.modified = 0
+        self.due = 0  # how far it is known to hold lines that this task has yet to emit
+        self.first_line: int | None = None  # its checksum, from when `due` was set
         self.changed = True  # since it was last read to its end
         self.last_change = 0.0
         self.cutter = LineCutter(max_line)

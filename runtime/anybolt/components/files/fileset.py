@@ -13,7 +13,14 @@ from itertools import count
 from typing import Any
 
 from anybolt.components.files.cursor import Cursor, Found, Identity, RewrittenError
-from anybolt.components.files.lines import WINDOW, Block, CompressedError, Position
+from anybolt.components.files.lines import (
+    WINDOW,
+    Block,
+    CompressedError,
+    Position,
+    first_line_checksum,
+    is_text,
+)
 from anybolt.components.files.rotation import Neighbours, originals, regular_files
 from anybolt.topology.builtins.files import STDIO, ReadOptions, matches
 
@@ -63,15 +70,17 @@ class FileSet:
         """In the order to read them: a rotated file before the one that took its name."""
         return sorted(self._cursors.values(), key=lambda cursor: not cursor.rotated)
 
-    def start(self, now: float) -> None:
+    def start(self, now: float) -> list[tuple[Cursor, Block]]:
+        """Returns the files that went away with lines unacked. An ack of its block forgets one."""
         self._match()
-        self._resume(now)
+        lost = self._resume(now)
         from_end = self._options.start == "end" and _BEGUN not in self._state
         for cursor in self._add_new(now if _BEGUN in self._state else None):
             if from_end and self._is_mine(cursor):
                 cursor.seek_end()
                 self.save(cursor)
         self._state[_BEGUN] = True
+        return lost
 
     def rescan(self, now: float) -> None:
         self._match()
@@ -91,15 +100,19 @@ class FileSet:
             yield from cursor.blocks()
             yield cursor.cutter.finish()
             cursor.close()
+            cursor.due = 0
+            self.save(cursor)
         elif cursor.changed:
             try:
                 if cursor.cutter.offset or self._is_mine(cursor):
+                    self._note_due(cursor)
                     yield from cursor.blocks()
             except RewrittenError:
                 return  # the next scan sorts it out
             except CompressedError:
                 self._warn_once(f"{cursor.name} is compressed, so it is not followed")
-            cursor.changed = False
+            cursor.changed, cursor.due = False, 0
+            self.save(cursor)
         elif cursor.rotated and now - cursor.last_change > LINGER_SECS:
             yield cursor.cutter.finish()
             self._finished.append(cursor.identity)
@@ -113,7 +126,12 @@ class FileSet:
             return
         names = map(os.fsencode, (cursor.pattern, cursor.name))
         position = unacked or cursor.cutter.position
-        self._state[cursor.key] = [*names, cursor.identity[1], cursor.rotated, *position]
+        entry = [*names, cursor.identity[1], cursor.rotated, *position]
+        if unacked or position.offset < cursor.due:
+            # It says that lines are owed, and tells the file from others before any is acked.
+            entry.append(cursor.first_line)
+        if self._state.get(cursor.key) != entry:
+            self._state[cursor.key] = entry
 
     def close(self) -> None:
         for cursor in self.cursors:
@@ -125,45 +143,62 @@ class FileSet:
             for file in regular_files(matches(pattern) if pattern != STDIO else ()):
                 self._matched.setdefault(file.identity, (pattern, file))
 
-    def _resume(self, now: float) -> None:
+    def _resume(self, now: float) -> list[tuple[Cursor, Block]]:
         by_inode = {file.stat.st_ino: file for _, file in self._matched.values()}
         by_path = {file.path: file for _, file in self._matched.values()}
-        moved = []
+        moved, lost = [], []
         for key in sorted(key for key in self._state if key != _BEGUN):
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
-            cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest)
-            if inode not in by_inode or not self._adopt(cursor, by_inode[inode], position):
-                moved.append((cursor, inode, position))
+            cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest[:3])
+            owed = rest[3] if rest[3:] else None
+            if inode not in by_inode or not self._adopt(cursor, by_inode[inode], position, owed):
+                moved.append((cursor, inode, position, owed))
         # Only now, so that no file is taken for another that has the same content.
-        for cursor, inode, position in moved:
+        for cursor, inode, position, owed in moved:
             successor = by_path.get(cursor.name)
-            candidates = self._whereabouts(cursor, inode, position, successor)
-            if not any(self._adopt(cursor, file, position) for file in candidates):
+            has_content = bool(position.offset) or owed is not None
+            candidates = self._whereabouts(cursor, inode, has_content, successor)
+            if any(self._adopt(cursor, file, position, owed) for file in candidates):
+                continue
+            if successor and has_content and not cursor.rotated:
+                self._warn_replaced(cursor)
+            # Unless following, a new file of the same name is a new edition of the input.
+            wanted = cursor.pattern in self._options.patterns and (self._follow or not successor)
+            if owed is not None and wanted:
+                cursor.close()
+                cursor.retired = True
+                lost.append((cursor, Block(b"", 1, position, b"", b"", lost=True)))
+            else:
                 self._retire(cursor)
-                if successor and position.offset and not cursor.rotated:
-                    self._warn_replaced(cursor)
         for cursor in self.cursors:
             self._note_name(cursor, now)
+            self._note_due(cursor)
+        return lost
 
     def _whereabouts(
-        self, cursor: Cursor, inode: int, position: Position, successor: Found | None
+        self, cursor: Cursor, inode: int, has_content: bool, successor: Found | None
     ) -> Iterator[Found]:
         """Files that may hold what the cursor was reading, the likeliest first."""
         chase = self._follow and cursor.pattern in self._options.patterns
         renamed = self._neighbours.with_inode(cursor.name, inode) if chase else []
         copies = self._neighbours.rotated_names(cursor.name) if chase or successor else []
         # Inodes are reused, so with no content to go by the name must fit too.
-        yield from (file for file in renamed if position.offset or file in copies)
-        if position.offset and successor:
+        yield from (file for file in renamed if has_content or file in copies)
+        if has_content and successor:
             yield successor
             yield from (file for file in copies[::-1] if chase or file.identity in self._matched)
 
-    def _adopt(self, cursor: Cursor, file: Found, position: Position) -> bool:
+    def _adopt(
+        self, cursor: Cursor, file: Found, position: Position, first_line: int | None = None
+    ) -> bool:
         if file.identity in self._cursors:
             return False
         cursor.point_at(file)
         with suppress(FileNotFoundError, PermissionError):
+            by_first_line = first_line is not None and not position.offset
+            if by_first_line and first_line_checksum(cursor.read_head()) != first_line:
+                return False
             if cursor.seek(position):
                 self._cursors[cursor.identity] = cursor
                 if not self._follow:
@@ -202,6 +237,17 @@ class FileSet:
             cursor.pattern, cursor.name, cursor.rotated = naming
             cursor.last_change = now
             self.save(cursor)
+
+    def _note_due(self, cursor: Cursor) -> None:
+        """Save that the file has lines to read, so that it is missed if it goes away."""
+        if cursor.size > cursor.cutter.offset:
+            head = cursor.read_head()
+            has_line = not self._follow or b"\n" in head or len(head) == WINDOW
+            if has_line and is_text(head) and (not self._follow or self._is_mine(cursor)):
+                cursor.due, cursor.first_line = cursor.size, first_line_checksum(head)
+        if not self._follow:
+            cursor.close()
+        self.save(cursor)
 
     def _add_missed_generations(self, cursor: Cursor, now: float) -> None:
         """Files that took the cursor's name and were rotated away, all while nobody looked."""
@@ -242,7 +288,7 @@ class FileSet:
             if cursor.identity != file.identity:  # rotated this instant; the next scan finds it
                 cursor.close()
                 return None
-            self.save(cursor)
+        self._note_due(cursor)
         self._cursors[cursor.identity] = cursor
         return cursor
 

@@ -48,6 +48,7 @@ class Block:
     head: bytes  # the source's first bytes
     before: bytes  # the bytes just before `data`
     too_long: bool = False  # if so it is one line, and `data` is only its beginning
+    lost: bool = False  # if so it has no data, and stands for all lines from `start` on
 
     @cached_property
     def offsets(self) -> list[int]:
@@ -140,6 +141,14 @@ class LineCutter:
         too_long, lines = self._too_long, ending.count(b"\n") or 1
         self._start_line(lines)
         return Block(data, lines, start, self.head, before, too_long)
+
+
+def first_line_checksum(head: bytes) -> int:
+    return crc32(head.partition(b"\n")[0])
+
+
+def is_text(head: bytes) -> bool:
+    return not (_COMPRESSED.match(head) or _WIDE.match(head))
 
 
 def _check_is_text(head: bytes) -> None:

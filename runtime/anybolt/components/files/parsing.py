@@ -57,6 +57,9 @@ class Parser:
         self.unseen_keys = set(options.picked_keys(fields))
 
     def parse(self, block: Block, file: str) -> Parsed:
+        if block.lost:
+            reason = "the file went away before this line and those after it were all processed"
+            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
         if block.too_long:
             reason = (
                 f"longer than the limit of {self._max_line} bytes,"

@@ -62,7 +62,8 @@ class Reader:
             if pattern != STDIO and not matches(pattern):  # it did when the topology was checked
                 raise ReadError(f"no file matches {_printable(pattern)} in {os.getcwd()}")
         with _blame(", ".join(options.patterns)):
-            self._files.start(clock())
+            for cursor, block in self._files.start(clock()):
+                self._queue(cursor, [block])
         self._open_pipes()
         self._file_steps = self._read_files()
 
