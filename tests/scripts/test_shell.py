@@ -1,5 +1,7 @@
 """Each stage of a pipeline is judged, and the shell text means what it did."""
 
+import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -33,6 +35,15 @@ SUCCEEDING = [
     "set -eu; exec cat | cat >|/dev/stdout",
     "(echo later | cat) & wait",
     "echo a#b | cat; echo {} | cat",
+    'while read -r l; do echo "$l" | grep -q a && { echo "$l"; echo | cat; }; done | cat',
+    'set -e; while read -r l; do echo "$l" | grep a || true; done',
+    'set -e; while read -r l; do echo "$l" | grep -q a && echo "$l"; done; echo on',
+    'set -e; while read -r l; do echo "$l" | grep -q a && echo "$l"; done | cat',
+    'set -e; while read -r l; do echo "$l" | grep a | cat; done; grep nothing',
+    "set -e; for x in 1 2; do for y in 3; do echo | grep a && :; break 2; done; done; grep nothing",
+    'while read -r l; do echo "$l" | grep a; n=$l; done <<E; echo $n\na\nb\nE',
+    'while read -r l; do echo "$l" | grep a; done',
+    "f() { for x in 1; do echo | grep a; return; done; }; f; grep nothing",
 ]
 FAILING = [
     ("sh -c 'exit 3' | cat", "`sh -c 'exit 3'` exited with status 3"),
@@ -49,6 +60,12 @@ FAILING = [
     ("{ grep nothing; false; } | cat", "exited with status 1"),
     ("{ false && grep nothing; } | cat", "exited with status 1"),
     ("{ grep nothing; } | false", "`false` exited with status 1"),
+    ('set -e; while read -r l; do echo "$l" | grep b; done', "`set -e` ended a loop as `grep b`"),
+    ('set -e; while read -r l; do echo "$l" | grep b; done | cat', "ended a loop"),
+    ("set -e; cat | { for x in 1 2; do grep $x /dev/null; done; } | cat", "ended a loop"),
+    ("set -e; for x in 1 2; do (grep $x /dev/null && echo found); done", "ended a loop"),
+    ("{ grep -q nothing && echo found; false; } | cat", "exited with status 1"),
+    ("{ grep -q b && false; } | cat", "exited with status 1"),
     ("exec false | cat", "exited with status 1"),
     ("f() { false | cat; }; for x in 1; do f; done; true", "`false`"),
     ("no-such-program | cat", "command not found"),
@@ -69,6 +86,26 @@ def test_a_failing_stage_fails_the_script(start_mode, script, reason):
     with pytest.raises(ScriptFailedError) as failure:
         start_mode(BatchMode, script, start_ahead=False).ask(LINES)
     assert reason in str(failure.value)
+
+
+JQ = "jq -R 'if . == \"a 2\" then error else . end' -r"
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+@pytest.mark.parametrize("script", [JQ, f"{JQ} | cat", shlex.split(JQ), ["sh", "-c", JQ]])
+def test_an_error_in_jq_fails_the_batch_whichever_line_it_is_on(start_mode, script):
+    mode = start_mode(BatchMode, script, start_ahead=False)
+    for lines in (LINES, ["a 2"]):
+        with pytest.raises(ScriptFailedError, match=r"jq: error .*: a 2"):
+            mode.ask(lines)
+    assert mode.ask(LINES[::2]).columns == [LINES[::2]]
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_an_error_in_jq_that_the_script_allows_is_no_failure(start_mode):
+    assert start_mode(BatchMode, f"{JQ} || true").ask(LINES).columns == [LINES[::2]]
+    assert start_mode(BatchMode, JQ, success_codes=(0, 5)).ask(LINES).columns == [LINES[::2]]
+    assert start_mode(BatchMode, ["sh", "-c", f"{JQ} || echo no"]).ask(["a 2"]).columns == [["no"]]
 
 
 def test_success_codes_replace_the_defaults_of_every_stage(start_mode):

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from anybolt.components.script.errors import UnusableScriptError
 from anybolt.components.script.statuses import Rule, Statuses
 from anybolt.topology.builtins.script import ScriptOptions, placeholders
-from anybolt.topology.pipelines import find_stages, last_inside, unquote
+from anybolt.topology.pipelines import Stage, find_stages, last_inside, unquote
 from anybolt.topology.programs import SHELL, syntax_problem
 from anybolt_bridge.errors import BadValueError
 
@@ -23,7 +23,14 @@ _BEFORE_PROGRAM = re.compile(
 )
 _BROKEN_PIPE = 128 + signal.SIGPIPE
 # Where a stage reports. Unlike `>&N`, this spelling works in dash for any descriptor.
-_REPORT = """_anybolt_report() { echo "$1 $2" >/dev/fd/%d; exit "$2"; }; """
+_REPORT = (
+    """_anybolt_report() { echo "$1 $2 $-" >/dev/fd/%(fd)d; exit "$2"; }; """
+    """_anybolt_loop() { echo "loop $1" >/dev/fd/%(fd)d; return "$2"; }; """
+)
+_LOOP = re.compile(r"(while|until|for)\s")
+_OR_ELSE = re.compile(r"[\s\\]*\|\|")
+_JOINED = re.compile(r"[\s\\]*(&&|\|)[\s\\]*")
+JQ_ERROR_STATUS = 5
 
 
 class Command:
@@ -32,6 +39,7 @@ class Command:
         self._long_lived = options.mode in ("map", "stream", None)
         self._rules: list[Rule] = []
         self._success_codes = options.success_codes or (0,)
+        self._jq_uses: set[str] = set()  # what becomes of the status of each jq that it names
         self.environment = _environment(options, self._long_lived)
 
         stdbuf = shutil.which("stdbuf") if self._long_lived else None
@@ -48,10 +56,17 @@ class Command:
             _check_program(options.script[0])
             index, flags, self._success_codes = self._inspect(options.script)
             self.words = [*options.script[: index + 1], *flags, *options.script[index + 1 :]]
+            if _is_jq(options.script, index):
+                self._jq_uses.add("judged")
+        # jq 1.6 goes on after an error, and its status tells only of its last input.
+        allowed = JQ_ERROR_STATUS in self._success_codes or self._jq_uses == {"handled"}
+        self.jq_error_may_fail = not allowed
+        self.jq_error_fails = not allowed and self._jq_uses == {"judged"}
+        self.fails_early = options.mode not in ("stream", None)
 
     def argv(self, report_fd: int, words: Sequence[str] | None = None) -> list[str]:
         if self._source is not None:
-            words = [SHELL, "-c", _REPORT % report_fd + self._source, "sh"]
+            words = [SHELL, "-c", _REPORT % {"fd": report_fd} + self._source, "sh"]
         return [*self._prefix, *(words or self.words)]
 
     def fill(self, values: dict[str, str]) -> list[str]:
@@ -77,21 +92,35 @@ class Command:
         """The same shell text, with its pipelines' stages made to report their status."""
         insertions = []
         stages = find_stages(source)
-        endings = [last_inside(stage, stages) for stage in stages if stage.pipeline is not None]
+        endings = {it: _ending(it, stages, source) for it in stages if it.pipeline is not None}
+        loops = [it for it in stages if not it.words and _LOOP.match(source, it.start)]
+        watched = set()
         for stage in stages:
-            index, flags, codes = self._inspect([unquote(word.text) for word in stage.words])
+            words = [unquote(word.text) for word in stage.words]
+            index, flags, codes = self._inspect(words)
             if flags:
                 insertions.append((stage.words[index].stop, 0, " " + shlex.join(flags)))
-            passes_status_on = stage.final or stage in endings
+            passes_status_on = stage.final or any(stage in it for it in endings.values())
+            if _is_jq(words, index):
+                other = "handled" if _OR_ELSE.match(source, stage.stop) else "unknown"
+                judged = stage.pipeline is not None or stage.final
+                self._jq_uses.add("judged" if judged else other)
+            around = [loop for loop in loops if loop.start < stage.start < loop.stop]
             if stage.pipeline is None and not (passes_status_on and codes != self._success_codes):
                 continue
+            if codes != self._success_codes:
+                watched.update(around)
             if stage.feeds_another:  # the next stage, such as `head`, may stop reading
                 codes = (*codes, _BROKEN_PIPE)
             # The inner subshell keeps the trap safe from the stage's own `exec` and traps.
             opening = f" ( trap '_anybolt_report {len(self._rules)} $?' EXIT; ( "
-            insertions += [(stage.start, 2, opening), (stage.stop, 1, " ) ) ")]
+            insertions += [(stage.start, 3, opening), (stage.stop, 2, " ) ) ")]
             text = source[stage.start : stage.stop]
-            self._rules.append(Rule(text[:200], codes, stage, last_inside(stage, stages)))
+            starts = [loop.start for loop in around]
+            self._rules.append(Rule(text[:200], codes, stage, endings.get(stage, ()), starts))
+        for loop in watched:  # `&& :` passes its status on and does not set off `set -e`
+            closing = f"; _anybolt_loop {loop.start} $? && :; }} "
+            insertions += [(loop.start, 4, " { "), (loop.stop, 1, closing)]
         for position, _, text in sorted(insertions, reverse=True):
             source = source[:position] + text + source[position:]
         return source
@@ -104,7 +133,7 @@ class Command:
         program = words[index] if index < len(words) else ""
         name = os.path.basename(program)
         flags = []
-        if name == "jq" and self.terminal:
+        if _is_jq(words, index) and self.terminal:
             flags = ["--monochrome-output"]
         elif self._long_lived and self._is_mawk_on_lines(program, words):
             flags = ["-W", "interactive"]  # or else it waits until its input buffer is full
@@ -117,6 +146,23 @@ class Command:
             return False
         in_file = any(word.startswith("-f") for word in words) and self._options.mode != "map"
         return not in_file and not re.search(r"(\b|-v)RS\b", " ".join(words))
+
+
+def _ending(outer: Stage, stages: list[Stage], source: str) -> list[Stage]:
+    """The command that a loop or a group ends with, and those that `&&` puts before it."""
+    if not (last := last_inside(outer, stages)):
+        return []
+    starts = {it.start for it in stages if outer.start < it.start <= last.start < it.stop}
+    found = [last]
+    for stage in sorted(stages, key=lambda stage: stage.stop, reverse=True):
+        if (joined := _JOINED.match(source, stage.stop)) and joined.end() in starts:
+            starts.add(stage.start)
+            found += [] if stage.feeds_another else [stage]
+    return found
+
+
+def _is_jq(words: Sequence[str], index: int) -> bool:
+    return index < len(words) and os.path.basename(words[index]) == "jq"
 
 
 def _environment(options: ScriptOptions, long_lived: bool) -> dict[str, str]:

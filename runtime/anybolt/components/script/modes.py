@@ -87,7 +87,10 @@ class BatchMode(Mode):
     def _output_for(self, data: bytes) -> bytes:
         with self._next or self.script.start() as process:
             self._next = self._start_ahead()
-            return run_to_end(self.script, process, data)
+            output = run_to_end(self.script, process, data)
+            if data.find(b"\n") < len(data) - 1:  # for a lone line, the status tells
+                process.check_jq()
+            return output
 
 
 class FilterMode(BatchMode):

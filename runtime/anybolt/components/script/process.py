@@ -10,7 +10,7 @@ import tty
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from anybolt.components.script.command import Command
+from anybolt.components.script.command import JQ_ERROR_STATUS, Command
 from anybolt.components.script.errors import ScriptFailedError, UnusableScriptError
 from anybolt.components.waiting import ready
 from anybolt_bridge.guardian import Guardian, end_group
@@ -28,6 +28,7 @@ class StderrLog:
 
     def __init__(self, log: Callable[[str], None]) -> None:
         self.tail: deque[bytes] = deque(maxlen=_TAIL_LINES)
+        self.jq_failed = False
         self._log = log
         self._open_line = b""
         self._room = self._skipped = 0
@@ -36,6 +37,7 @@ class StderrLog:
     def feed(self, chunk: bytes) -> None:
         *lines, rest = (self._open_line + chunk).split(b"\n")
         self._open_line = rest[:_LOG_LINE_BYTES]
+        self.jq_failed |= any(line.startswith(b"jq: error (at ") for line in lines)
         self.tail.extend(line[:300] for line in lines[-_TAIL_LINES:])
         if (second := int(time.monotonic())) != self._second:
             self._second, self._room = second, _LOG_LINES_PER_SECOND
@@ -67,6 +69,7 @@ class Process:
         log: Callable[[str], None],
         words: Sequence[str] | None = None,
     ) -> None:
+        self._command = command
         self._guardian = guardian
         self._stderr_log = StderrLog(log)
         self._statuses = command.statuses()
@@ -157,7 +160,14 @@ class Process:
             self._drain()
         if failure := self._statuses.failure(returncode):
             raise self.error(*failure)
-        return returncode is not None and self._stdout not in self._open
+        ended = returncode is not None and self._stdout not in self._open
+        if self._command.jq_error_fails and (ended or self._command.fails_early):
+            self.check_jq()
+        return ended
+
+    def check_jq(self) -> None:
+        if self._stderr_log.jq_failed and self._command.jq_error_may_fail:
+            raise self.error("jq failed on some of its input", JQ_ERROR_STATUS)
 
     def timed_out(self, what: str) -> ScriptFailedError | UnusableScriptError:
         if self._child.returncode is not None and self._stdout in self._open:
