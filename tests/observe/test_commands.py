@@ -28,6 +28,24 @@ def test_top_marks_the_slow_bolt_and_trace_names_the_forgetful_one(tmp_path):
                 wanted = {words for words in wanted if words not in line}
 
 
+def test_top_shows_which_task_of_an_executor_has_the_hot_key(tmp_path):
+    spouts = {"numbers": part("Numbers", config={"topology.max.spout.pending": 1})}
+    by_text = [{"from": "numbers", "grouping": "fields", "by": ["text"]}]
+    with running(tmp_path, spouts, {"fan": part("Fan", tasks=3, inputs=by_text)}):
+
+        def busy_executor():
+            _, fan = json.loads(anybolt("top", "demo", "--json").stdout)["components"]
+            (executor,) = fan["executors"]
+            return executor["rates"]["emitted"] and executor
+
+        executor = wait_until(busy_executor)
+        *idle, hot = sorted(executor["task_rates"], key=lambda it: it["emitted"])
+        assert [(it["received"], it["emitted"]) for it in idle] == [(0, 0)] * 2
+        assert all(hot[it] == executor["rates"][it] for it in ("received", "emitted"))
+        lines = [line.split() for line in anybolt("top", "demo").stdout.splitlines()]
+        assert all([f"[{it['task']}]", "0", "0"] in lines for it in idle)
+
+
 def test_trace_names_a_bolt_whose_tuples_timed_out_before_it_began(tmp_path):
     spouts = {"numbers": part("Numbers", config={"limit": 3})}
     bolts = {"forgetful": part("Forgetful", "numbers")}

@@ -85,11 +85,11 @@ def test_a_bolt_that_takes_nothing_from_its_queue_is_the_bottleneck():
 
 def test_rates_and_percentiles_cover_only_the_window():
     stats = Stats()
-    stats.add_received("first", "default", 1000)
+    stats.add_received(2, "first", "default", 1000)
     stats.add_acked(1000, 20)
     before = overview(last=(stats.snapshot(), 0))
-    stats.add_received("first", "default", 70)
-    stats.add_received("spout", "default", 30)
+    stats.add_received(2, "first", "default", 70)
+    stats.add_received(2, "spout", "default", 30)
     stats.add_acked(97, 0.01)
     stats.add_acked(3, 2)
     snapshot = measure(before, overview(last=(stats, 0)))
@@ -103,6 +103,21 @@ def test_rates_and_percentiles_cover_only_the_window():
 def test_counts_that_start_again_give_no_negative_rate():
     snapshot = measure(overview(last=(Stats(acked=900), 0)), overview(last=(Stats(acked=5), 0)))
     assert snapshot.components[-1].rates.acked == 5
+
+
+@pytest.mark.parametrize(("height", "shown"), [(None, True), (9, True), (8, False)])
+def test_tasks_have_lines_of_their_own_if_there_is_room(height, shown):
+    stats = Stats()
+    stats.add_received(2, "first", "default", 5)
+    stats.add_received(3, "first", "default", 90)
+    stats.add_emitted(3, 45)
+    after = overview(last=(stats, 0))
+    after.reports[0].executors[-1].tasks = (2, 3)
+    console = Console(file=io.StringIO(), width=80)
+    console.print(render(measure(overview(), after), 80, height))
+    lines = [line.split()[:3] for line in console.file.getvalue().splitlines()]
+    assert lines[5] == ["last[2,3]", "95", "45"]
+    assert lines[6:] == [["[2]", "5", "0"], ["[3]", "90", "45"]] * shown
 
 
 def test_the_table_fits_80_columns_and_shows_errors_as_text():

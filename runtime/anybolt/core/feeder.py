@@ -119,7 +119,7 @@ class Feeder:
         position = executor.tally.delivered
         first = executor.held.add(batch.refs, batch.edges, rows.row_bytes, position, now)
         executor.tally.delivered += rows.count
-        executor.stats.add_received(batch.component, batch.stream, rows.count)
+        executor.stats.add_received(batch.task, batch.component, batch.stream, rows.count)
         tuples = Tuples(
             batch.task,
             batch.component,

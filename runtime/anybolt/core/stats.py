@@ -31,6 +31,8 @@ class Stats(Struct):
     latencies: list[int] = field(default_factory=lambda: [0] * LATENCY_BUCKETS)
     latency_secs: float = 0.0  # their sum
     inputs: dict[str, dict[str, int]] = {}  # `received`, by sender and stream
+    received_by_task: dict[int, int] = {}
+    emitted_by_task: dict[int, int] = {}
     last_error: str | None = None
     metrics: dict[str, Any] = {}
 
@@ -39,13 +41,20 @@ class Stats(Struct):
             self,
             latencies=list(self.latencies),
             inputs={sender: dict(streams) for sender, streams in self.inputs.items()},
+            received_by_task=dict(self.received_by_task),
+            emitted_by_task=dict(self.emitted_by_task),
             metrics=dict(self.metrics),
         )
 
-    def add_received(self, sender: str, stream: str, count: int) -> None:
+    def add_received(self, task: int, sender: str, stream: str, count: int) -> None:
         self.received += count
+        self.received_by_task[task] = self.received_by_task.get(task, 0) + count
         streams = self.inputs.setdefault(sender, {})
         streams[stream] = streams.get(stream, 0) + count
+
+    def add_emitted(self, task: int, count: int) -> None:
+        self.emitted += count
+        self.emitted_by_task[task] = self.emitted_by_task.get(task, 0) + count
 
     def add_acked(self, count: int, seconds: float) -> None:
         self.acked += count

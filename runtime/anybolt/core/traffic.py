@@ -59,7 +59,7 @@ class Traffic:
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
         direct = None if emit.direct is None else u32s(emit.direct)
         executor.emitted_direct = direct is not None
-        executor.stats.emitted += emit.count
+        executor.stats.add_emitted(emit.task, emit.count)
         if emit.first is not None:
             if emit.first < source.next_serial:
                 raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")

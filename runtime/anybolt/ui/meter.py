@@ -44,8 +44,17 @@ class Load(Struct, kw_only=True):
     last_error: str | None
 
 
+class TaskRates(Struct):
+    """Tuples a second. All other figures belong to the process."""
+
+    task: int
+    received: float
+    emitted: float
+
+
 class ExecutorLoad(Load, kw_only=True):
     tasks: tuple[int, ...]
+    task_rates: list[TaskRates]
     worker: int
     pid: int | None
     dialect: str | None
@@ -200,6 +209,13 @@ def _rates(changes: Sequence[_Change], per_second: float) -> Rates:
     return Rates(*[sum(it.gain(count) for it in changes) * per_second for count in counts])
 
 
+def _task_rates(change: _Change, task: int, per_second: float) -> TaskRates:
+    before, now = change.before, change.now.stats
+    received = now.received_by_task.get(task, 0) - before.received_by_task.get(task, 0)
+    emitted = now.emitted_by_task.get(task, 0) - before.emitted_by_task.get(task, 0)
+    return TaskRates(task, max(received, 0) * per_second, max(emitted, 0) * per_second)
+
+
 def _executor(change: _Change, per_second: float) -> ExecutorLoad:
     report = change.now
     return ExecutorLoad(
@@ -211,6 +227,7 @@ def _executor(change: _Change, per_second: float) -> ExecutorLoad:
         restarts=report.stats.restarts,
         last_error=report.stats.last_error,
         tasks=report.tasks,
+        task_rates=[_task_rates(change, task, per_second) for task in report.tasks],
         worker=report.worker,
         pid=report.pid,
         dialect=report.dialect,

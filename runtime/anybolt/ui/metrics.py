@@ -79,6 +79,10 @@ class _Topologies(Collector):
         inputs = CounterMetricFamily(
             "anybolt_inputs", "Tuples received, by sender.", labels=[*_EXECUTOR, "source", "stream"]
         )
+        received, emitted = (
+            CounterMetricFamily(f"anybolt_task_{it}", _TOTALS[it], labels=[*_COMPONENT, "task"])
+            for it in ("received", "emitted")
+        )
         latency = HistogramMetricFamily(
             "anybolt_latency_seconds", "To the ack, from emit or delivery.", labels=_EXECUTOR
         )
@@ -96,12 +100,16 @@ class _Topologies(Collector):
                 outage.add_metric(labels, it.outage is not None)
                 busy.add_metric(labels, stats.busy_secs)
                 latency.add_metric(labels, _buckets(stats), stats.latency_secs)
+                for task in it.tasks:
+                    of_task = [overview.name, it.component, str(task)]
+                    received.add_metric(of_task, stats.received_by_task.get(task, 0))
+                    emitted.add_metric(of_task, stats.emitted_by_task.get(task, 0))
                 for source, streams in stats.inputs.items():
                     for stream, count in streams.items():
                         inputs.add_metric([*labels, source, stream], count)
                 for names, number in _numbers(stats.metrics).items():
                     own.add_metric([*labels, *names], number)
-        yield from (queued, unsettled, outage, busy, inputs, latency, own)
+        yield from (queued, unsettled, outage, busy, inputs, received, emitted, latency, own)
 
 
 def _buckets(stats: Stats) -> list[tuple[str, int]]:

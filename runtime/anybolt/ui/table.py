@@ -1,6 +1,8 @@
 """A snapshot as `top` shows it."""
 
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.console import Group
 from rich.table import Table
@@ -15,6 +17,14 @@ _HEADINGS = (*_RATES, "p50", "p95", "p99", "queue", "held", "busy", "restarts")
 _LEFT_OUT_IF_NARROW = ("p95",)
 _WIDE_COLUMNS = 100
 _MARK = "▶ "
+_COMPONENT, _EXECUTOR, _TASK = range(3)
+
+
+class _Row(NamedTuple):
+    depth: int
+    name: str
+    cells: dict[str, Text]
+    style: str = "dim"
 
 
 def brief(number: float) -> str:
@@ -25,31 +35,44 @@ def brief(number: float) -> str:
 
 
 def render(snapshot: Snapshot, width: int, height: int | None = None) -> Group:
-    """With too little height, the lines for executors are left out."""
+    """With too little height, the lines for tasks are left out, and then those for executors."""
     headings = [it for it in _HEADINGS if width >= _WIDE_COLUMNS or it not in _LEFT_OUT_IF_NARROW]
     table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 1 + (width >= _WIDE_COLUMNS)))
     table.add_column("  component", overflow="fold")
     for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True, min_width=4)
     notes = _notes(snapshot)
-    lines = sum(1 + len(it.executors) * (len(it.executors) > 1) for it in snapshot.components)
-    detailed = height is None or lines + len(notes) + 4 <= height
-    for component in snapshot.components:
-        name = (_MARK if component.bottleneck else "  ") + component.name
-        if len(component.executors) == 1:
-            name = task_name(name, *component.executors[0].tasks)
-        cells = _cells(component, component)
-        style = "bold red" if component.bottleneck else ""
-        table.add_row(_line(name), *map(cells.get, headings), style=style)
-        for executor in component.executors if detailed and len(component.executors) > 1 else ():
-            where = f" worker {executor.worker}" if snapshot.workers > 1 else ""
-            name, cells = task_name("    ", *executor.tasks) + where, _cells(executor, component)
-            table.add_row(_line(name), *map(cells.get, headings), style="dim")
+    rows = [row for it in snapshot.components for row in _rows(it, snapshot.workers)]
+    for depth in (_TASK, _EXECUTOR):
+        if height is not None and len(rows) + len(notes) + 4 > height:
+            rows = [row for row in rows if row.depth < depth]
+    for row in rows:
+        table.add_row(_line(row.name), *map(row.cells.get, headings), style=row.style)
     workers = f", {snapshot.workers} workers" if snapshot.workers > 1 else ""
     minutes, seconds = divmod(max(int(time.time() - snapshot.started_at), 0), 60)
     up = f"up {minutes // 60}:{minutes % 60:02}:{seconds:02}"
     title = _line(f"{snapshot.name}: {snapshot.state}, {up}{workers}", "bold")
     return Group(title, "", table, *([""] if notes else []), *notes)
+
+
+def _rows(component: ComponentLoad, workers: int) -> Iterator[_Row]:
+    """A part that is alone shares the line of the whole."""
+    executors = component.executors
+    name = (_MARK if component.bottleneck else "  ") + component.name
+    if len(executors) == 1:
+        name = task_name(name, *executors[0].tasks)
+    style = "bold red" if component.bottleneck else ""
+    yield _Row(_COMPONENT, name, _cells(component, component), style)
+    indent = " " * (6 if len(executors) > 1 else 4)
+    for executor in executors:
+        if len(executors) > 1:
+            where = f" worker {executor.worker}" if workers > 1 else ""
+            name = task_name("    ", *executor.tasks) + where
+            yield _Row(_EXECUTOR, name, _cells(executor, component))
+        for it in executor.task_rates if len(executor.tasks) > 1 else ():
+            received = brief(it.received) if component.role == "bolt" else "-"
+            cells = {"in/s": Text(received), "out/s": Text(brief(it.emitted))}
+            yield _Row(_TASK, task_name(indent, it.task), cells)
 
 
 def _cells(load: Load, component: ComponentLoad) -> dict[str, Text]:

@@ -9,8 +9,9 @@
  * @property {number} busy
  * @property {number} restarts
  *
+ * @typedef {{task: number, received: number, emitted: number}} TaskRates
  * @typedef {Load & {tasks: number[], worker: number, pid: number | null, phase: string,
- *   dialect: string | null}} Executor
+ *   dialect: string | null, task_rates: TaskRates[]}} Executor
  * @typedef {Load & {name: string, role: string, bottleneck: boolean, outage: string | null,
  *   totals: {acked: number, failed: number}, executors: Executor[]}} Component
  * @typedef {{source: string, stream: string, target: string, grouping: string, rate: number}} Edge

@@ -1,4 +1,4 @@
-// A row for each component, and under it one for each of its executors.
+// A row for each component, and under it one for each of its executors and tasks.
 
 import { bar, brief, duration, exact, html, percent, taskName } from "./dom.js";
 
@@ -29,6 +29,19 @@ function row(load, component, label) {
   );
 }
 
+/** @type {(executor: Executor, component: Component) => HTMLTableRowElement[]} */
+function taskRows({ task_rates: tasks }, { role }) {
+  return (tasks.length > 1 ? tasks : []).map(({ task, received, emitted }) =>
+    html(
+      "tr",
+      "muted task",
+      html("th", "", taskName("", task)),
+      html("td", "", role === "bolt" ? brief(received) : "–"),
+      html("td", "", brief(emitted)),
+    ),
+  );
+}
+
 /** @param {Snapshot} snapshot */
 export function drawRows({ components, workers }) {
   const about = (/** @type {Executor} */ { tasks, dialect, worker, phase }) =>
@@ -46,10 +59,14 @@ export function drawRows({ components, workers }) {
     if (executors.length === 1) label.append(html("small", "muted", about(executors[0])));
     if (component.bottleneck) label.append(html("span", "pill amber", "bottleneck"));
     if (component.outage) label.append(html("span", "pill red", "outage"));
-    const parts = executors.length > 1 ? executors : [];
     return [
       row(component, component, label),
-      ...parts.map((executor) => row(executor, component, html("th", "", about(executor)))),
+      ...executors.flatMap((executor) => [
+        ...(executors.length > 1
+          ? [row(executor, component, html("th", "", about(executor)))]
+          : []),
+        ...taskRows(executor, component),
+      ]),
     ];
   });
 }
