@@ -60,6 +60,18 @@ def test_files_stay_in_the_first_worker_through_rebalances(tmp_path):
         assert len({it.worker for it in assignment.executors}) >= min(workers, 3)
 
 
+def test_a_call_that_ray_repeats_writes_its_dead_letters_once(tmp_path):
+    def append(number):
+        return wire.decode_reply(keeper.answer(wire.encode([1, 0, number, "append_letters", line])))
+
+    line, letters = b"{}\n", tmp_path / "later/dead.jsonl"
+    with closing(Keeper(LocalStorage(tmp_path, False, letters))) as keeper:
+        assert all(isinstance(append(1), ControlError) for _ in range(2)), "it was never written"
+        letters.parent.mkdir()
+        assert [append(number) for number in (2, 2, 3, 3)] == [None] * 4
+    assert letters.read_bytes() == line * 2
+
+
 def test_a_replaced_worker_cannot_change_stored_state(tmp_path):
     def storage(incarnation):
         def relay():

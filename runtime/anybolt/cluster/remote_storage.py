@@ -49,6 +49,7 @@ class Keeper:
         self._storage = storage
         self._thread = ThreadPoolExecutor(1)
         self._latest: dict[int, tuple[int, int]] = {}
+        self._written: dict[int, tuple[int, int]] = {}
 
     def answer(self, request: bytes) -> bytes:
         try:
@@ -67,9 +68,12 @@ class Keeper:
         self._latest[index] = incarnation, number
         if verb == "load":
             return self._storage.load(tuple(argument))
+        if self._written.get(index) == (incarnation, number):  # Ray repeats a call with no reply
+            return None
         if verb == "commit":
             self._storage.commit([(tuple(task), Change(*change)) for task, change in argument])
             self._storage.compact_grown()
         else:
             self._storage.append_letters(argument)
+        self._written[index] = incarnation, number
         return None

@@ -36,9 +36,15 @@ class WorkerActor:
         self._keys = keys
         self._guardian = Guardian()
         self._process: WorkerProcess | None = None
+        self._last: tuple[bytes, bytes | str] = b"", b""
 
-    def exchange(self, request: bytes) -> bytes | str:
+    def exchange(self, call: bytes, request: bytes) -> bytes | str:
         """Return the worker's reply, or what has become of it."""
+        if call != self._last[0]:  # Ray repeats a call whose reply was lost
+            self._last = call, self._pass_on(request)
+        return self._last[1]
+
+    def _pass_on(self, request: bytes) -> bytes | str:
         verb, arguments = wire.decode(request)
         if verb == "begin":
             briefing = self._spawn(convert(arguments["briefing"], Briefing))
@@ -98,7 +104,7 @@ class _Remote:
     def _work(self) -> None:
         for request, then in iter(self._requests.get, None):
             try:
-                reply = ray.get(self._actor.exchange.remote(request))
+                reply = ray.get(self._actor.exchange.remote(os.urandom(8), request))
             except RayError as error:
                 reply = f"failed in Ray: {error}"
             if isinstance(reply, str):
