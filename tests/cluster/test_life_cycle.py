@@ -1,4 +1,7 @@
 import json
+import os
+import re
+import signal
 import stat
 import subprocess
 
@@ -7,8 +10,11 @@ import pytest
 from anybolt import LocalCluster, connect, list_topologies, load_topology, submit
 from anybolt.cluster import wire
 from anybolt.cluster.control import NotRunningError, RefusedError
+from anybolt.cluster.errors import SuspendedError
 from anybolt.cluster.home import dial
+from anybolt.cluster.suspension import is_suspended
 from cluster.workload import Load, is_running, pids
+from observe.running import command, part, running
 from support import ANYBOLT, anybolt, wait_until, write_files
 
 IDLE = {
@@ -138,11 +144,53 @@ def test_stalled_and_confused_clients_hold_up_nobody(idle, cluster):
             wait_until(lambda: control.overview().stage == "running")
 
 
-def test_following_the_log_says_when_the_topology_has_ended(idle, cluster):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_following_the_log_shows_the_last_lines_and_the_summary(tmp_path, workers):
+    bolts = {"wordy": part("Wordy", "numbers")}
+    spouts = {"numbers": part("Numbers", config={"limit": 1})}
+    with (
+        running(tmp_path, spouts, bolts, {"topology.workers": workers}) as (control, _),
+        command("logs", "demo", "-f") as follower,
+    ):
+        assert "hello" in follower.stdout.readline()
+        control.kill()
+        rest = follower.stdout.read()
+        assert re.findall(r"goodbye (\d+)", rest) == list(map(str, range(500)))
+        assert "demo finished" in rest
+        assert follower.wait() == 0
+
+
+def test_a_follower_that_is_not_asking_at_the_end_still_gets_the_rest(idle, cluster):
     running = cluster.submit(load_topology(idle))
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*ANYBOLT, "logs", "idle", "-f"], text=True, **pipes) as follower:
-        line = follower.stdout.readline()
+    with connect("idle") as control:
+        next(tails := control.follow())
+        running.deactivate()
         running.kill()
-        assert "hello" in line
-        assert "idle has ended" in follower.communicate()[1]
+        (tail,) = tails
+    assert "deactivated" in [line.text for line in tail.lines]
+    assert tail.result.status == 0
+
+
+def test_a_suspended_run_is_listed_takes_no_orders_and_can_be_killed(idle):
+    def states():
+        return [(it["name"], it["status"]) for it in json.loads(anybolt("list", "--json").stdout)]
+
+    with subprocess.Popen([*ANYBOLT, "run", idle], process_group=0) as run:
+        try:
+            wait_until(lambda: states() == [("idle", "running")])
+            with connect("idle") as control:
+                os.killpg(run.pid, signal.SIGSTOP)
+                wait_until(lambda: states() == [("idle", "suspended")])
+                assert anybolt("list").stdout.split()[6:] == ["idle", "suspended", *"----"]
+                assert "is suspended" in anybolt("top", "idle", status=1).stderr
+                for _ in range(200):  # more than the socket's backlog
+                    with pytest.raises(SuspendedError), connect("idle") as other:
+                        other.deactivate()
+                os.killpg(run.pid, signal.SIGCONT)
+                assert control.overview().active
+            os.killpg(run.pid, signal.SIGSTOP)
+            wait_until(lambda: is_suspended("idle"))
+            assert "idle finished" in anybolt("kill", "idle").stderr
+            assert run.wait() == 0
+        finally:
+            run.kill()

@@ -45,5 +45,16 @@ class Picky(Bolt):
             raise ValueError(tup.values[1])
 
 
+class Wordy(Bolt):
+    """Its last lines are more than a socket's buffer holds."""
+
+    def process(self, tup):
+        self.logger.warning("hello")
+
+    def cleanup(self):
+        for number in range(500):
+            self.logger.warning(f"goodbye {number} {'.' * 1000}")
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]().run()

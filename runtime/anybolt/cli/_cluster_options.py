@@ -1,13 +1,15 @@
 """What the commands that reach a running topology share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
     from anybolt.cluster.control import Control
+
+T = TypeVar("T")
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="As `anybolt list` shows it.")]
 RayOption = Annotated[
@@ -34,3 +36,13 @@ def connect_or_exit(name: str, ray: str | None) -> Iterator["Control"]:
 
     with exit_on_control_error(), connect(name, ray) as control:
         yield control
+
+
+def at_home(ray: str | None, job: Callable[[], T]) -> T:
+    """Do it where the topology's $ANYBOLT_HOME is: here, or on the cluster's head node."""
+    if not ray:
+        return job()
+    with exit_on_control_error():
+        from anybolt.cluster.on_ray.client import on_the_head
+
+        return on_the_head(ray, job)

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from anybolt.cli._cluster_options import RayOption, at_home
 from anybolt.cli._shared import refuse
 
 
@@ -22,6 +24,7 @@ def call(
         float | None,
         typer.Option(metavar="SECS", min=0.001, max=86_400, help="Give up after this long."),
     ] = None,
+    ray: RayOption = None,
 ) -> None:
     """Call a function of a topology that has `rpc_calls`, and print the answer.
 
@@ -40,7 +43,8 @@ def call(
         refuse(f"error: ARGS is not {'JSON' if as_json else 'UTF-8'}: {error}")
     try:
         token = os.environ.get("ANYBOLT_RPC_TOKEN")
-        _show(rpc.call(name, function, value, timeout=timeout, token=token), as_json)
+        job = partial(rpc.call, name, function, value, timeout=timeout, token=token)
+        _show(at_home(ray, job), as_json)
     except rpc.CallError as error:
         typer.echo(_printable(f"{error.kind()}: {error}"), err=True)
         wrong = isinstance(error, rpc.BadCallError | rpc.UnknownFunctionError)

@@ -20,10 +20,13 @@ def show_list(
     import msgspec
 
     from anybolt.cluster.control import list_topologies
+    from anybolt.cluster.suspension import suspended_names
     from anybolt.worker.log import printable
 
     with exit_on_control_error():
         entries = list(map(_entry, list_topologies(ray)))
+    if not ray:
+        entries += [{"name": name, "status": "suspended"} for name in suspended_names()]
     if as_json:
         typer.echo(msgspec.json.encode(entries))
     elif not entries:
@@ -31,8 +34,9 @@ def show_list(
     else:
         rows = [["name", "status", "workers", "executors", "tasks", "uptime"]]
         for entry in entries:
-            shown = entry | {"uptime": timedelta(seconds=int(time.time() - entry["started_at"]))}
-            rows.append([printable(str(shown[heading])) for heading in rows[0]])
+            if "started_at" in entry:
+                entry["uptime"] = timedelta(seconds=int(time.time() - entry["started_at"]))
+            rows.append([printable(str(entry.get(heading, "-"))) for heading in rows[0]])
         widths = [max(map(len, column)) for column in zip(*rows)]
         typer.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 

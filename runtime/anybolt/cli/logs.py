@@ -2,17 +2,18 @@
 
 import time
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import NameArgument, RayOption, exit_on_control_error
+from anybolt.cli._cluster_options import NameArgument, RayOption, at_home, exit_on_control_error
+from anybolt.cli._shared import counted
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control import LogLine
-
-_FOLLOW_SECS = 0.2
+    from anybolt.cluster.control import Control, LogLine
 
 
 def logs(
@@ -25,32 +26,42 @@ def logs(
 ) -> None:
     """Print a topology's recent log, or the log file of a submitted one that has ended."""
     from anybolt.cluster.control import NotRunningError, connect
-    from anybolt.cluster.home import log_path
+    from anybolt.cluster.home import read_log
 
     with exit_on_control_error():
         try:
-            control = connect(name, ray)
+            with connect(name, ray) as control:
+                if follow:
+                    _follow(control, last)
+                else:
+                    _show(control.logs(last))
         except NotRunningError:
-            if ray or not log_path(name).is_file():
+            if (text := at_home(ray, partial(read_log, name, last))) is None:
                 raise
-            with log_path(name).open(errors="replace") as file:
-                typer.echo("".join(deque(file, last)), nl=False)
-            return
-        with control:
-            lines = control.logs()
-            seen = lines[-1].number if lines else 0
-            _show(list(deque(lines, last)))
-            with suppress(NotRunningError):
-                while follow:
-                    time.sleep(_FOLLOW_SECS)
-                    _show(lines := control.logs(after=seen))
-                    seen = lines[-1].number if lines else seen
-            if follow:
-                rest = f"If it was submitted, `anybolt logs {name}` has its last lines and summary"
-                typer.echo(f"{name} has ended. {rest}", err=True)
+            typer.echo(text, nl=False)
 
 
-def _show(lines: list["LogLine"]) -> None:
+def _follow(control: "Control", last: int | None) -> None:
+    from anybolt.cluster.errors import NotRunningError
+    from anybolt.cluster.summary import summary
+
+    tail = next(tails := control.follow())
+    seen = tail.lines[-1].number if tail.lines else 0
+    _show(deque(tail.lines, last))
+    with suppress(NotRunningError):
+        for tail in tails:
+            if tail.lines:
+                if missed := tail.lines[0].number - seen - 1:
+                    typer.echo(f"({counted(missed, 'line')} came too fast to be shown)", err=True)
+                seen = tail.lines[-1].number
+            _show(tail.lines)
+    if tail.result:
+        typer.echo(summary(control.name, tail.result))
+    else:
+        typer.echo(f"{control.name} has ended, and its last lines did not arrive", err=True)
+
+
+def _show(lines: Iterable["LogLine"]) -> None:
     from anybolt.worker.log import readable
 
     for line in lines:

@@ -1,19 +1,22 @@
 """Watching and steering a running topology, wherever it runs."""
 
+import math
 import socket
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 from msgspec import convert
 
-from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
+from anybolt.cluster import suspension
+from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError, SuspendedError
 from anybolt.cluster.home import dial, known_names
-from anybolt.cluster.journal import LogLine
+from anybolt.cluster.journal import LogLine, LogTail
 from anybolt.cluster.overview import Overview
 from anybolt.cluster.result import Result
-from anybolt.cluster.wire import decode_reply, encode, exchange
+from anybolt.cluster.wire import decode_reply, encode, receive_frame, send_frame
 
 __all__ = [
     "Control",
@@ -26,18 +29,25 @@ __all__ = [
     "list_topologies",
 ]
 
-_LISTING_SECS = 10.0  # for one that is stopped, as by Ctrl-Z
+_FOLLOW_SECS = 0.2
+_CHECK_SECS = 1.0  # between looks at a supervisor that has not answered
+_LISTING_SECS = 10.0
 
 
 class Control:
     """Each method raises NotRunningError once the topology has ended. Threads may share it."""
 
     def __init__(
-        self, name: str, call: Callable[[bytes], bytes], close: Callable[[], None] = lambda: None
+        self,
+        name: str,
+        call: Callable[[bytes], bytes],
+        close: Callable[[], None] = lambda: None,
+        resume: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = name
         self._call = call
         self._close = close
+        self._resume = resume
 
     def overview(self) -> Overview:
         return convert(self._ask("overview"), Overview)
@@ -49,6 +59,16 @@ class Control:
     def logs(self, last: int | None = None, after: int = 0) -> list[LogLine]:
         """Recent lines: those whose number is past `after`, and at most the `last` of them."""
         return convert(self._ask("logs", last=last, after=after), list[LogLine])
+
+    def follow(self) -> Iterator[LogTail]:
+        """The recent lines, then new ones to the end. This takes a `connect` of its own."""
+        seen = 0
+        while True:
+            yield (tail := convert(self._ask("follow", after=seen), LogTail))
+            if tail.result:
+                return
+            seen = tail.lines[-1].number if tail.lines else seen
+            time.sleep(_FOLLOW_SECS)
 
     def deactivate(self) -> None:
         """Stop asking the spouts for tuples. What is on its way goes on."""
@@ -71,6 +91,7 @@ class Control:
 
     def kill(self, wait: float | None = None) -> Result:
         """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""
+        self._resume()
         return convert(self._ask("kill", wait=wait), Result)
 
     def close(self) -> None:
@@ -96,10 +117,11 @@ def connect(name: str, ray: str | None = None) -> Control:
         from anybolt.cluster.on_ray import client
 
         return client.connect(name, ray)
-    return _connect_here(name, None)
+    return _connect_here(name, math.inf)
 
 
 def list_topologies(ray: str | None = None) -> list[Overview]:
+    """Those that are suspended cannot answer, and are left out."""
     if ray:
         from anybolt.cluster.on_ray import client
 
@@ -109,38 +131,43 @@ def list_topologies(ray: str | None = None) -> list[Overview]:
     found = []
     for name in names:
         with (
-            suppress(NotRunningError),
+            suppress(NotRunningError, SuspendedError),
             connect(name, ray) if ray else _connect_here(name, _LISTING_SECS) as control,
         ):
             found.append(control.overview())
     return found
 
 
-def _connect_here(name: str, timeout: float | None) -> Control:
-    line = _Line(name, timeout)
-    return Control(name, line.call, line.close)
+def _connect_here(name: str, patience_secs: float) -> Control:
+    line = _Line(name, patience_secs)
+    return Control(name, line.call, line.close, lambda: suspension.resume(name))
 
 
 class _Line:
-    def __init__(self, name: str, timeout: float | None) -> None:
+    def __init__(self, name: str, patience_secs: float) -> None:
         self._name = name
-        self._timeout = timeout
+        self._patience_secs = patience_secs
         self._turn = threading.Lock()
-        self._interrupted = False
-        self._connection = self._dial()
+        # A suspended run is not dialled: its backlog would fill, and then dialling would block.
+        self._must_dial = suspension.is_suspended(name)
+        self._connection = socket.socket(socket.AF_UNIX) if self._must_dial else self._dial()
 
     def call(self, request: bytes) -> bytes:
         with self._turn:
-            if self._interrupted:  # as by Ctrl-C, so the last reply is still to come
+            self._require_awake()  # or the request would be carried out long after
+            if self._must_dial:
                 self._connection.close()
                 self._connection = self._dial()
-            self._interrupted = True
+            self._must_dial = True  # if interrupted, as by Ctrl-C, this reply is still to come
             try:
-                reply = exchange(self._connection, request)
+                with suppress(ConnectionError):  # it may have left a farewell
+                    send_frame(self._connection, request)
+                self._await_reply()
+                reply = receive_frame(self._connection)
             except OSError:
-                self._interrupted = False
+                self._must_dial = False
                 raise NotRunningError(f"the topology {self._name!r} has ended") from None
-            self._interrupted = False
+            self._must_dial = False
             return reply
 
     def close(self) -> None:
@@ -148,12 +175,28 @@ class _Line:
             self._connection.shutdown(socket.SHUT_RDWR)
         self._connection.close()
 
+    def _await_reply(self) -> None:
+        deadline = time.monotonic() + self._patience_secs
+        self._connection.settimeout(_CHECK_SECS)
+        while time.monotonic() < deadline:
+            with suppress(TimeoutError):
+                self._connection.recv(1, socket.MSG_PEEK)
+                self._connection.settimeout(None)
+                return
+            self._require_awake()
+        raise TimeoutError
+
+    def _require_awake(self) -> None:
+        if suspension.is_suspended(self._name):
+            raise SuspendedError(
+                f"the topology {self._name!r} is suspended, as by Ctrl-Z. "
+                "Resume it with `fg` or `bg`, or end it with `anybolt kill`"
+            )
+
     def _dial(self) -> socket.socket:
         try:
-            connection = dial(self._name)
+            return dial(self._name)
         except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
             raise NotRunningError(f"no topology named {self._name!r} is running") from None
         except OSError as error:
             raise ControlError(f"cannot reach the topology {self._name!r}: {error}") from None
-        connection.settimeout(self._timeout)
-        return connection

@@ -9,5 +9,9 @@ class NotRunningError(ControlError):
     """There is no such topology, or it has ended."""
 
 
+class SuspendedError(ControlError):
+    """Its supervisor is stopped, as by Ctrl-Z."""
+
+
 class RefusedError(ControlError):
     """The request is a wrong one, and nothing was changed."""

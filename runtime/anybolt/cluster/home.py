@@ -1,7 +1,8 @@
 """Finding this machine's topologies by name.
 
 A running topology holds a lock on running/NAME.lock, which names its socket. No two sockets ever
-share a path, so tidying up after a dead topology cannot harm its successor.
+share a path, so tidying up after a dead topology cannot harm its successor. A socket's name starts
+with the id of the process that listens on it.
 """
 
 import fcntl
@@ -9,6 +10,7 @@ import itertools
 import os
 import socket
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -35,9 +37,23 @@ def log_path(name: str) -> Path:
     return home() / "logs" / f"{quote(name, safe='')}.log"
 
 
+def read_log(name: str, last: int | None) -> str | None:
+    if not log_path(name).is_file():
+        return None
+    with log_path(name).open(errors="replace") as file:
+        return "".join(deque(file, last))
+
+
 def known_names() -> list[str]:
     """Some may have been killed outright."""
     return sorted(unquote(lock.stem) for lock in (home() / "running").glob("*.lock"))
+
+
+def holder(name: str) -> int:
+    """The process that listens under the name. Raises OSError or ValueError."""
+    lock = _lock_path(name, "running")
+    _socket_path(lock, token := lock.read_text()).stat()
+    return int(token.partition("-")[0])
 
 
 def dial(name: str, folder: str = "running") -> socket.socket:
@@ -69,7 +85,7 @@ class Listing:
             resources.callback(os.close, held)
             resources.callback(lock.unlink, missing_ok=True)
             _socket_path(lock, os.read(held, 64).decode()).unlink(missing_ok=True)
-            self.path = _socket_path(lock, token := os.urandom(6).hex())
+            self.path = _socket_path(lock, token := f"{os.getpid():07}-{os.urandom(4).hex()}")
             os.pwrite(held, token.encode(), 0)
             self.listener = resources.enter_context(socket.socket(socket.AF_UNIX))
             with _shortened(self.path) as path:

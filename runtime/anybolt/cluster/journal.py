@@ -2,9 +2,11 @@
 
 import time
 from collections import deque
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
+from anybolt.cluster.result import Result
 from anybolt.core.effects import Level
 from anybolt.worker.log import Log
 
@@ -20,6 +22,11 @@ class LogLine(Struct):
     tags: dict[str, object]  # `component` and `task`, for what is about one
 
 
+class LogTail(Struct):
+    lines: list[LogLine]
+    result: Result | None = None  # with the last of them
+
+
 class Journal(Log):
     def __init__(self, log: Log) -> None:
         super().__init__()
@@ -33,3 +40,7 @@ class Journal(Log):
             self._count += 1
             kept = text if len(text) <= _KEPT_CHARACTERS else text[:_KEPT_CHARACTERS] + "…"
             self.lines.append(LogLine(self._count, time.time(), level, kept, tags))
+
+    def recent(self, last: int | None, after: int) -> list[LogLine]:
+        newer = takewhile(lambda line: line.number > after, reversed(self.lines))
+        return list(islice(newer, last))[::-1]

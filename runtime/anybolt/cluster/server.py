@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from anybolt.cluster.errors import RefusedError
-from anybolt.cluster.wire import Reply, Stream, decode, encode_reply
+from anybolt.cluster.errors import NotRunningError, RefusedError
+from anybolt.cluster.wire import Reply, Stream, WithFarewell, decode, encode_reply
 from anybolt.worker.poller import Poller
 
 Handler = Callable[[str, dict[str, Any], Reply], None]
 
 _MOST_REQUEST_BYTES = 1 << 20
+_LAST_REPLY_SECS = 2.0  # for one that does not fit the socket's buffer
 
 
 class Server:
@@ -21,7 +22,7 @@ class Server:
         self._poller = poller
         self._handle = handle
         self._listening = True
-        self._clients: set[Stream] = set()
+        self._clients: dict[Stream, Callable[[], object] | None] = {}  # with any farewell
         self._waiting: set[Stream] = set()
         poller.on_readable(listener.fileno(), self._accept)
 
@@ -34,7 +35,10 @@ class Server:
             client.leave_poller()
 
     def close(self) -> None:
-        for client in self._clients:
+        for client, farewell in self._clients.items():
+            if farewell:
+                client.send(encode_reply(farewell()))
+                client.flush(_LAST_REPLY_SECS)
             client.close()
 
     def _accept(self) -> None:
@@ -43,19 +47,27 @@ class Server:
                 self._listener.accept()[0],
                 self._poller,
                 lambda frame: self._hear(client, frame),
-                lambda: self._clients.discard(client),
+                lambda: self._forget(client),
                 _MOST_REQUEST_BYTES,
             )
-            self._clients.add(client)
+            self._clients[client] = None
+
+    def _forget(self, client: Stream) -> None:
+        self._clients.pop(client, None)
 
     def _hear(self, client: Stream, frame: bytes) -> None:
         def reply(value: object) -> None:
             self._waiting.discard(client)
+            if client not in self._clients:
+                return
+            if isinstance(value, NotRunningError) and self._clients[client]:
+                return  # its farewell is the answer
+            self._clients[client] = value.farewell if isinstance(value, WithFarewell) else None
             client.send(encode_reply(value))
 
         if client in self._waiting or not client.is_flushed:  # work or replies would pile up
             client.close()
-            self._clients.discard(client)
+            self._forget(client)
             return
         try:
             verb, arguments = decode(frame)

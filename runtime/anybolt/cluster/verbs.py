@@ -5,6 +5,7 @@ Each verb is a generator, which yields whenever it has to wait and returns its a
 
 import math
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,9 +16,10 @@ from anybolt.cluster import placement
 from anybolt.cluster.crew import Call, Crew
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.hosting import patience_secs
-from anybolt.cluster.journal import LogLine
+from anybolt.cluster.journal import LogTail
 from anybolt.cluster.needs import irreplaceable
 from anybolt.cluster.overview import Overview, without_secrets
+from anybolt.cluster.wire import WithFarewell
 from anybolt.core.conductor import Stage
 from anybolt.core.ledger import MAX_WORKERS
 from anybolt.core.scheduler import Executor
@@ -79,12 +81,21 @@ class _Logs(_Verb):
 
     def carry_out(self, run: "Run") -> Job:
         yield from ()
-        lines: list[LogLine] = []
-        for line in reversed(run.log.lines):
-            if line.number <= self.after or len(lines) == self.last:
-                break
-            lines.append(line)
-        return lines[::-1]
+        return run.log.recent(self.last, self.after)
+
+
+class Follow(_Verb):
+    after: int = 0
+
+    def carry_out(self, run: "Run") -> Job:
+        yield from ()
+        lines = run.log.recent(None, self.after)
+        following = Follow(lines[-1].number) if lines else self
+        return WithFarewell(LogTail(lines), lambda: following.at_end(run))
+
+    def at_end(self, run: "Run") -> LogTail:
+        result = run.crew.history.judge(run.topology, time.time() - run.started_at)
+        return LogTail(run.log.recent(None, self.after), result)
 
 
 class _SetActive(_Verb):
@@ -176,6 +187,7 @@ _VERBS: dict[str, type[_Verb]] = {
     "overview": _Overview,
     "inspect": _Inspect,
     "logs": _Logs,
+    "follow": Follow,
     "set_active": _SetActive,
     "rebalance": _Rebalance,
 }

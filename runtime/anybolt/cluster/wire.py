@@ -7,7 +7,7 @@ import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 import msgspec
@@ -21,6 +21,13 @@ Reply = Callable[[Any], None]  # takes the value, or a ControlError
 _LENGTH = struct.Struct(">I")
 _READ_BYTES = 1 << 16
 _ERRORS = {kind.__name__: kind for kind in (ControlError, NotRunningError, RefusedError)}
+
+
+class WithFarewell(NamedTuple):
+    """A reply, and how to make the client's next one if the run has ended by then."""
+
+    value: object
+    farewell: Callable[[], object]
 
 
 def _plain(value: object) -> object:
@@ -44,7 +51,7 @@ def decode(data: bytes) -> Any:
 def encode_reply(value: object) -> bytes:
     if isinstance(value, ControlError):
         return encode([type(value).__name__, str(value)])
-    return encode([None, value])
+    return encode([None, value.value if isinstance(value, WithFarewell) else value])
 
 
 def decode_reply(data: bytes) -> Any:
@@ -105,10 +112,10 @@ class Stream:
         self._unsent += _LENGTH.pack(len(frame)) + frame
         self._write()
 
-    def flush(self) -> None:
+    def flush(self, timeout: float | None = None) -> None:
         """Block until all is sent, or the other end has gone."""
         with suppress(OSError):
-            self._connection.setblocking(True)
+            self._connection.settimeout(timeout)
             self._connection.sendall(self._unsent)
 
     def leave_poller(self) -> None:

@@ -20,6 +20,7 @@ from anybolt.cluster.control import (
     connect,
     list_topologies,
 )
+from anybolt.cluster.suspension import suspended_names
 from anybolt.ui import metrics
 from anybolt.ui.guard import add_headers, guard
 from anybolt.ui.monitor import Monitor
@@ -95,7 +96,10 @@ class Dashboard:
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _topologies(self, request: web.Request) -> web.Response:
-        return _json(sorted(it.name for it in await self._overviews()))
+        names = {it.name for it in await self._overviews()}
+        if not self._ray:  # choosing one of these tells why it shows nothing
+            names.update(it for it in suspended_names() if self._only in (None, it))
+        return _json(sorted(names))
 
     async def _view(self, request: web.Request) -> web.Response:
         name = request.query.get("name", "")

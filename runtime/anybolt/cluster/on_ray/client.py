@@ -2,8 +2,9 @@
 
 import logging
 import socket
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from anybolt.cluster import wire
 from anybolt.cluster.control import Control
@@ -13,7 +14,7 @@ from anybolt.topology.model import Topology
 
 try:
     import ray
-    from ray.exceptions import RayActorError, RayError
+    from ray.exceptions import RayActorError, RayError, RayTaskError
 except ImportError:
     raise ControlError("--ray needs the `ray` extra: pip install 'anybolt[ray]'") from None
 
@@ -21,6 +22,8 @@ NAMESPACE = "anybolt"
 HEAD_RESOURCE = "node:__internal_head__"
 _CALLS_AT_ONCE = 64
 _DIAL_SECS = 10.0
+
+T = TypeVar("T")
 
 _attached_to: str | None = None
 
@@ -81,6 +84,20 @@ def names(address: str) -> list[str]:
     _attach(address)
     actors: Any = ray.util.list_named_actors(all_namespaces=True)
     return sorted(actor["name"] for actor in actors if actor["namespace"] == NAMESPACE)
+
+
+def on_the_head(address: str, job: Callable[[], T]) -> T:
+    """Do the job once, where the head's files and sockets are. It raises what the job does."""
+    _attach(address)
+    task: Any = ray.remote(lambda: job())
+    options = {"num_cpus": 0, "resources": {HEAD_RESOURCE: 0.001}, "max_retries": 0}
+    try:
+        value: T = ray.get(task.options(**options).remote())
+    except RayTaskError as error:
+        raise error.cause from None
+    except RayError as error:
+        raise ControlError(f"cannot reach the head node: {error}") from None
+    return value
 
 
 def _attach(address: str, environment: dict[str, Any] | None = None) -> None:

@@ -10,7 +10,7 @@ import ray
 from msgspec import convert
 from msgspec.structs import replace
 
-from anybolt.cluster import unattended, wire
+from anybolt.cluster import unattended, verbs, wire
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.home import private_folder
 from anybolt.cluster.on_ray import rules
@@ -67,7 +67,11 @@ class Supervisor:
         return self._run.done() and self._run.result().ended
 
     def control(self, request: bytes) -> bytes:
-        return self._run.result().call(request)
+        run = self._run.result()
+        reply, (verb, arguments) = run.call(request), wire.decode(request)
+        if verb == "follow" and run.ended:
+            return wire.encode_reply(convert(arguments, verbs.Follow).at_end(run))
+        return reply
 
     def store(self, request: bytes) -> bytes:
         return self._keeper.answer(request)
