@@ -118,7 +118,7 @@ def test_the_callers_locale_does_not_reach_the_script(start_mode, monkeypatch):
 
 
 def test_head_may_close_its_input_early(start_mode):
-    assert start_mode(BatchMode, "cat | head -n 1").ask(["a", LONG, LONG]).columns == [["a"]]
+    assert start_mode(BatchMode, "cat | head -c 2").ask([LONG]).columns == [["é"]]
 
 
 def test_the_last_line_needs_no_newline(start_mode):

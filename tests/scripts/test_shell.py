@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from anybolt.components.script.errors import ScriptFailedError, UnusableScriptError
-from anybolt.components.script.modes import BatchMode
+from anybolt.components.script.modes import BatchMode, run_to_end
 
 LINES = ["b|1", "a 2", "b|3"]
 
@@ -35,6 +35,14 @@ SUCCEEDING = [
     "set -eu; exec cat | cat >|/dev/stdout",
     "(echo later | cat) & wait",
     "echo a#b | cat; echo {} | cat",
+    'while read -r l; do [ "$l" = "a 2" ] && echo "$l"; done',
+    'set -e; while read -r l; do test "$l" && [ "$l" = "a 2" ] && echo "$l" | cat; done | sort',
+    'while read -r l; do for x in 1; do [ "$l" = "a 2" ] && { echo "$l"; echo; }; done; done',
+    'while read -r l; do [ "$l" = "a 2" ] && for x in 1; do echo "$l" | grep a; done; done',
+    'while read -r l; do true || [ "$l" = "a 2" ] && echo "$l"; done',
+    'while read -r l; do ! [ "$l" = "a 2" ] && echo "$l"; done',
+    'while read -r l; do [ "$l" = "a 2" ] && { echo "$l"; } || :; done',
+    'while read -r l; do [ "$l" = "a 2" ] && echo "$l"; done; echo $?',
     'while read -r l; do echo "$l" | grep -q a && { echo "$l"; echo | cat; }; done | cat',
     'set -e; while read -r l; do echo "$l" | grep a || true; done',
     'set -e; while read -r l; do echo "$l" | grep -q a && echo "$l"; done; echo on',
@@ -66,6 +74,9 @@ FAILING = [
     ("set -e; for x in 1 2; do (grep $x /dev/null && echo found); done", "ended a loop"),
     ("{ grep -q nothing && echo found; false; } | cat", "exited with status 1"),
     ("{ grep -q b && false; } | cat", "exited with status 1"),
+    ('while read -r l; do [ "$l" ] && false; done', "exited with status 1"),
+    ('while read -r l; do [ "$l" -gt 1 ] && echo; done', "exited with status 1"),
+    ("[ a = b ] && cat", "exited with status 1"),
     ("exec false | cat", "exited with status 1"),
     ("f() { false | cat; }; for x in 1; do f; done; true", "`false`"),
     ("no-such-program | cat", "command not found"),
@@ -77,8 +88,9 @@ FAILING = [
 def test_the_output_is_the_plain_shells(start_mode, script):
     text = "".join(line + "\n" for line in LINES)
     plain = subprocess.run(["sh", "-c", script], input=text, capture_output=True, text=True)
-    mode = start_mode(BatchMode, script, start_ahead=False)
-    assert mode.ask(LINES).columns == [plain.stdout.splitlines()]
+    wrapped = start_mode(BatchMode, script, start_ahead=False).script
+    with wrapped.start() as process:
+        assert run_to_end(wrapped, process, text.encode()).decode() == plain.stdout
 
 
 @pytest.mark.parametrize(("script", "reason"), FAILING)
@@ -106,6 +118,15 @@ def test_an_error_in_jq_that_the_script_allows_is_no_failure(start_mode):
     assert start_mode(BatchMode, f"{JQ} || true").ask(LINES).columns == [LINES[::2]]
     assert start_mode(BatchMode, JQ, success_codes=(0, 5)).ask(LINES).columns == [LINES[::2]]
     assert start_mode(BatchMode, ["sh", "-c", f"{JQ} || echo no"]).ask(["a 2"]).columns == [["no"]]
+
+
+@pytest.mark.parametrize("count", [2, 200_000])
+def test_a_batch_is_not_done_if_some_of_it_is_left_unread(start_mode, count):
+    mode = start_mode(BatchMode, 'read -r line; echo "$line"')
+    with pytest.raises(ScriptFailedError, match="input unread"):
+        mode.ask(["line"] * count)
+    assert mode.ask(["line"]).columns == [["line"]]
+    assert start_mode(BatchMode, "echo unread").ask(["line"]).columns == [["unread"]]
 
 
 def test_success_codes_replace_the_defaults_of_every_stage(start_mode):

@@ -62,6 +62,7 @@ class Command:
         allowed = JQ_ERROR_STATUS in self._success_codes or self._jq_uses == {"handled"}
         self.jq_error_may_fail = not allowed
         self.jq_error_fails = not allowed and self._jq_uses == {"judged"}
+        self.takes_batches = options.mode in ("batch", "filter")
         self.fails_early = options.mode not in ("stream", None)
 
     def argv(self, report_fd: int, words: Sequence[str] | None = None) -> list[str]:
@@ -90,7 +91,7 @@ class Command:
 
     def _with_reports(self, source: str) -> str:
         """The same shell text, with its pipelines' stages made to report their status."""
-        insertions = []
+        insertions: list[tuple[int, int, str]] = []  # where, in what order there, and what
         stages = find_stages(source)
         endings = {it: _ending(it, stages, source) for it in stages if it.pipeline is not None}
         loops = [it for it in stages if not it.words and _LOOP.match(source, it.start)]
@@ -114,13 +115,18 @@ class Command:
                 codes = (*codes, _BROKEN_PIPE)
             # The inner subshell keeps the trap safe from the stage's own `exec` and traps.
             opening = f" ( trap '_anybolt_report {len(self._rules)} $?' EXIT; ( "
-            insertions += [(stage.start, 3, opening), (stage.stop, 2, " ) ) ")]
+            insertions += [(stage.start, 4, opening), (stage.stop, 2, " ) ) ")]
             text = source[stage.start : stage.stop]
             starts = [loop.start for loop in around]
             self._rules.append(Rule(text[:200], codes, stage, endings.get(stage, ()), starts))
         for loop in watched:  # `&& :` passes its status on and does not set off `set -e`
             closing = f"; _anybolt_loop {loop.start} $? && :; }} "
-            insertions += [(loop.start, 4, " { "), (loop.stop, 1, closing)]
+            insertions += [(loop.start, 5, " { "), (loop.stop, 1, closing)]
+        # A batch must not fail because its last line happens not to pass `[ ... ] && ...`.
+        judged_loops = [loop for loop in loops if loop.final or loop.checked]
+        for test, stop in {it for at in judged_loops for it in _closing_tests(at, stages, source)}:
+            insertions += [(test.start, 6, " if "), (test.stop, 0, "; then : ")]
+            insertions.append((stop, 3, "; else [ $? = 1 ] && :; fi "))
         for position, _, text in sorted(insertions, reverse=True):
             source = source[:position] + text + source[position:]
         return source
@@ -158,6 +164,22 @@ def _ending(outer: Stage, stages: list[Stage], source: str) -> list[Stage]:
         if (joined := _JOINED.match(source, stage.stop)) and joined.end() in starts:
             starts.add(stage.start)
             found += [] if stage.feeds_another else [stage]
+    return found
+
+
+def _closing_tests(loop: Stage, stages: list[Stage], source: str) -> set[tuple[Stage, int]]:
+    """Each `[ ... ] && ...` that a loop ends with: the test, and where the rest stops."""
+    stops = {stage.start: stage.stop for stage in stages}
+    found = set()
+    for test in _ending(loop, stages, source)[1:]:
+        before = max((it.stop for it in stages if it.stop <= test.start), default=0)
+        is_plain = not {"|", "!"} & set(source[before : test.start])
+        if test.words and test.words[0].text in ("[", "test") and is_plain:
+            stop = test.stop
+            while (joined := _JOINED.match(source, stop)) and joined.end() in stops:
+                stop = stops[joined.end()]
+            if not joined and not _OR_ELSE.match(source, stop):
+                found.add((test, stop))
     return found
 
 

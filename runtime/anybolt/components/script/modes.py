@@ -14,6 +14,11 @@ from anybolt.components.waiting import ready
 from anybolt.topology.builtins.script import fields_in
 from anybolt_bridge.errors import BadValueError
 
+_UNREAD = (
+    "the script ended with some of its input unread. `mode: each` suits one that reads one line,"
+    " and `mode: stream` one that means to stop early"
+)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -90,6 +95,8 @@ class BatchMode(Mode):
             output = run_to_end(self.script, process, data)
             if data.find(b"\n") < len(data) - 1:  # for a lone line, the status tells
                 process.check_jq()
+                if process.left_input_unread():
+                    raise process.error(_UNREAD)
             return output
 
 

@@ -97,6 +97,8 @@ class Process:
             for descriptor in self._open:
                 os.close(descriptor)
             raise _start_error(error) from None
+        else:
+            self._leftovers = os.dup(stdin) if command.takes_batches else None
         finally:
             for descriptor in (stdin, stdout, stderr, reports):
                 os.close(descriptor)
@@ -126,6 +128,11 @@ class Process:
     @property
     def reads_input(self) -> bool:
         return self._stdin in self._open
+
+    def left_input_unread(self) -> bool:
+        """For a batch, once its input is ended and the script is too."""
+        assert self._leftovers is not None
+        return bool(self._unsent or os.read(self._leftovers, 1))
 
     def read(self, timeout: float, wake: int | None = None) -> bytes:
         """Wait until something happens or `wake` is readable, and return any new output."""
@@ -194,6 +201,8 @@ class Process:
         self._stderr_log.finish()
         for descriptor in list(self._open):
             self._shut(descriptor)
+        if self._leftovers is not None:
+            os.close(self._leftovers)
 
     def _write(self) -> None:
         if not self.reads_input:
