@@ -71,6 +71,23 @@ def test_a_renamed_file_is_not_read_again_but_a_twin_is_read(start):
     assert start("*.txt", fields=["file"]).lines() == ["b.txt"]
 
 
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_new_file_with_the_inode_and_content_of_a_deleted_one_is_read(start, follow):
+    Path("a.txt").write_text("ping\n")
+    start("*.txt", follow=follow).lines()
+    os.rename("a.txt", "b.txt")
+    os.utime("b.txt", (3e9, 3e9))
+    assert start("*.txt", follow=follow).lines() == ["ping"]
+
+
+def test_a_glob_takes_no_state_and_takes_dead_letters_only_if_it_asks_for_them(start):
+    os.mkdir("state")
+    for name in ("a.jsonl", "t.dead.jsonl", "state/state.sqlite", "state/state.sqlite-wal"):
+        Path(name).write_text(name)
+    assert start("**/*").lines() == ["a.jsonl"]
+    assert start("*.dead.jsonl", fresh=True).lines() == ["t.dead.jsonl"]
+
+
 def test_positions_of_files_that_are_gone_are_forgotten(start):
     for name in "abc":
         Path(name).write_text(name)

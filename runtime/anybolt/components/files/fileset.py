@@ -22,7 +22,7 @@ from anybolt.components.files.lines import (
     is_text,
 )
 from anybolt.components.files.rotation import Neighbours, originals, regular_files
-from anybolt.topology.builtins.files import STDIO, ReadOptions, matches
+from anybolt.topology.builtins.files import STDIO, ReadOptions
 
 LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
 COPY_WAIT_SECS = 5  # from the copy to the truncation, in copy-and-truncate
@@ -126,10 +126,9 @@ class FileSet:
             return
         names = map(os.fsencode, (cursor.pattern, cursor.name))
         position = unacked or cursor.cutter.position
-        entry = [*names, cursor.identity[1], cursor.rotated, *position]
-        if unacked or position.offset < cursor.due:
-            # It says that lines are owed, and tells the file from others before any is acked.
-            entry.append(cursor.first_line)
+        entry = [*names, cursor.identity[1], cursor.rotated, *position, cursor.modified]
+        # It says that lines are owed, and tells the file from others before any is acked.
+        entry.append(cursor.first_line if unacked or position.offset < cursor.due else None)
         if self._state.get(cursor.key) != entry:
             self._state[cursor.key] = entry
 
@@ -140,7 +139,7 @@ class FileSet:
     def _match(self) -> None:
         self._matched, self._neighbours = {}, Neighbours()
         for pattern in self._options.patterns:
-            for file in regular_files(matches(pattern) if pattern != STDIO else ()):
+            for file in regular_files(self._options.matches(pattern) if pattern != STDIO else ()):
                 self._matched.setdefault(file.identity, (pattern, file))
 
     def _resume(self, now: float) -> list[tuple[Cursor, Block]]:
@@ -151,8 +150,11 @@ class FileSet:
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
             cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest[:3])
-            owed = rest[3] if rest[3:] else None
-            if inode not in by_inode or not self._adopt(cursor, by_inode[inode], position, owed):
+            modified, owed = rest[3:] or (None, None)  # the first state format had neither
+            file = by_inode.get(inode)
+            if file and file.path != cursor.name and _is_new_twin(file, position, modified):
+                moved.append((cursor, -1, position, owed))
+            elif not file or not self._adopt(cursor, file, position, owed):
                 moved.append((cursor, inode, position, owed))
         # Only now, so that no file is taken for another that has the same content.
         for cursor, inode, position, owed in moved:
@@ -322,6 +324,11 @@ class FileSet:
         if message not in self._warned:
             self._warned.add(message)
             self._warn(message)
+
+
+def _is_new_twin(file: Found, position: Position, modified: int | None) -> bool:
+    """A new file may get a deleted one's inode and content, but only a renamed one has its time."""
+    return file.stat.st_size == position.offset and modified not in (None, file.stat.st_mtime_ns)
 
 
 def _starts_like(file: Found, head: bytes) -> bool:

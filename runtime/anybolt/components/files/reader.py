@@ -13,7 +13,7 @@ from anybolt.components.files.lines import Block, UnreadableError
 from anybolt.components.files.parsing import Columns, Parser, label
 from anybolt.components.files.pipes import Pipe
 from anybolt.components.files.progress import Progress
-from anybolt.topology.builtins.files import STDIO, ReadOptions, is_pipe, matches
+from anybolt.topology.builtins.files import STDIO, ReadOptions, is_pipe
 
 SCAN_SECS = 0.05
 _TURN_SECS = 0.2
@@ -59,7 +59,7 @@ class Reader:
         self._taken = 0  # of the rows that are first in `_ready`
         self._files_ended = False
         for pattern in () if options.follow else options.patterns:
-            if pattern != STDIO and not matches(pattern):  # it did when the topology was checked
+            if pattern != STDIO and not options.matches(pattern):  # it did at validation
                 raise ReadError(f"no file matches {_printable(pattern)} in {os.getcwd()}")
         with _blame(", ".join(options.patterns)):
             for cursor, block in self._files.start(clock()):
@@ -151,7 +151,9 @@ class Reader:
 
     def _open_pipes(self) -> None:
         for pattern in self._options.patterns:
-            for name in [STDIO] if pattern == STDIO else filter(is_pipe, matches(pattern)):
+            for name in (
+                [STDIO] if pattern == STDIO else filter(is_pipe, self._options.matches(pattern))
+            ):
                 if name not in self._pipes and self._share.owns(os.fsencode(name)):
                     with _blame(name):
                         self._pipes[name] = Pipe(name, self._max_line, self._options.follow)

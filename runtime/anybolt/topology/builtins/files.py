@@ -18,6 +18,7 @@ from anybolt.topology.builtins.spec import Builtin, Streams, Surroundings
 STDIO = "-"
 LINE, FILE, OFFSET = "line", "file", "offset"
 _SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
+_STATE_FILES = tuple(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm"))
 
 Path = Annotated[str, Meta(min_length=1)]
 
@@ -36,6 +37,9 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         # The component's own /dev/stdin is not the run's.
         return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
 
+    def matches(self, pattern: str, directory: str = ".") -> list[str]:
+        return matches(pattern, directory, self.format == "dead_letters")
+
     def picked_keys(self, fields: Sequence[str]) -> list[str]:
         """The fields that only a line's own keys can fill."""
         others = (FILE, OFFSET, self.into)
@@ -53,10 +57,15 @@ class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
         return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
 
 
-def matches(pattern: str, directory: str = ".") -> list[str]:
+def matches(pattern: str, directory: str = ".", dead_letters: bool = False) -> list[str]:
     """The files that a path or glob names now, in order, spelled as the pattern is."""
-    literal = os.path.exists(os.path.join(directory, pattern))
-    found = [pattern] if literal else glob.glob(pattern, root_dir=directory, recursive=True)
+    if os.path.exists(os.path.join(directory, pattern)):
+        found = [pattern]
+    else:  # a run must not take what it writes about itself for input
+        wants_dead = dead_letters or "dead" in os.path.basename(pattern)
+        own = _STATE_FILES if wants_dead else (*_STATE_FILES, ".dead.jsonl")
+        found = glob.glob(pattern, root_dir=directory, recursive=True)
+        found = [path for path in found if not (os.sep + path).endswith(own)]
     return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
 
 
@@ -78,7 +87,9 @@ class _DeadLetterHead(Struct):
 def _files(options: ReadOptions, directory: str) -> Iterator[str]:
     for pattern in options.patterns:
         if pattern != STDIO:
-            yield from (os.path.join(directory, path) for path in matches(pattern, directory))
+            yield from (
+                os.path.join(directory, path) for path in options.matches(pattern, directory)
+            )
 
 
 def _dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
@@ -142,8 +153,8 @@ def _check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]
             )
 
 
-def _check_source(pattern: str, follow: bool, directory: str) -> Iterator[str]:
-    found = matches(pattern, directory)
+def _check_source(options: ReadOptions, pattern: str, directory: str) -> Iterator[str]:
+    found, follow = options.matches(pattern, directory), options.follow
     if os.path.isdir(os.path.join(directory, pattern)):
         yield f"{pattern} is a directory; use a glob such as {os.path.join(pattern, '*')}"
     elif not found and not follow:
@@ -159,7 +170,7 @@ def _check_source(pattern: str, follow: bool, directory: str) -> Iterator[str]:
 def _check_read(options: ReadOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
     for pattern in options.patterns:
         if pattern != STDIO:
-            for message in _check_source(pattern, options.follow, around.directory):
+            for message in _check_source(options, pattern, around.directory):
                 yield "path", message
     for message in _check_read_fields(options, around.component.streams):
         yield "fields", message
