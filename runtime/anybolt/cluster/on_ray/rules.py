@@ -4,7 +4,6 @@ import os
 
 from anybolt.cluster.errors import RefusedError
 from anybolt.cluster.needs import options_of
-from anybolt.topology.builtins.files import matches
 from anybolt.topology.model import Topology
 
 _ON_THE_HEAD = ("read_file", "write_file", "rpc_calls", "rpc_results")
@@ -46,7 +45,7 @@ def travelling_inputs(topology: Topology) -> list[str]:
         if it.use == "read_file"
         for pattern in options_of(it).patterns
         if not _is_absolute(it.cwd, pattern)
-        for path in matches(pattern, os.path.join(topology.directory, it.cwd))
+        for path in options_of(it).matches(pattern, os.path.join(topology.directory, it.cwd))
     ]
 
 
