@@ -60,6 +60,8 @@ def test_numbers_move_actions_work_and_markup_stays_text(tmp_path, page):
         expect(page.locator("#components")).to_contain_text("<i>picky")
         expect(page.locator("main img, #injected")).to_have_count(0)
 
+        expect(page.locator("#components .task")).to_have_count(2)
+
         page.get_by_role("button", name="Deactivate").click()
         expect(page.locator("#state")).to_have_text("inactive")
         assert not control.overview().active

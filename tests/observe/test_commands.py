@@ -75,6 +75,20 @@ def test_tap_and_wire_show_live_tuples_as_text(tmp_path):
     assert "no topology named 'demo'" in anybolt("top", "demo", status=1).stderr
 
 
+def test_tap_has_its_whole_rate_when_one_worker_has_the_whole_stream(tmp_path):
+    def inputs_behind_three_tuples():
+        lines = anybolt("tap", "demo", "fan", "--rate", 3, "-n", 3, "--json").stdout.splitlines()
+        return {json.loads(line)["values"]["n"] for line in lines}
+
+    spouts = {"numbers": part("Numbers", config={"topology.max.spout.pending": 1})}
+    fan = part("Fan", parallelism=2, inputs=[{"from": "numbers", "grouping": "global"}])
+    bolts = {"fan": fan, "slow": part("Slow", "fan")}
+    with running(tmp_path, spouts, bolts, {"topology.workers": 2}) as (control, _):
+        executors = control.overview().assignment.executors
+        assert {it.worker for it in executors if it.component == "fan"} == {0, 1}
+        wait_until(lambda: len(inputs_behind_three_tuples()) == 1)
+
+
 def test_topology_debug_logs_one_components_whole_conversation_without_its_options(tmp_path):
     (tmp_path / "secret.txt").write_text("hello\n")
     lines = {"use": "read_file", "with": {"path": "secret.txt"}, "config": {"topology.debug": True}}

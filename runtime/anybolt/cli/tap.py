@@ -1,6 +1,7 @@
 """`anybolt tap`."""
 
 import json
+import random
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -41,6 +42,7 @@ def tap(
     ray: RayOption = None,
 ) -> None:
     """Print a sample of the tuples that a component emits. For a sink, of those that it is sent."""
+    from anybolt.core.looking.limits import sample_allowance
     from anybolt.ui.viewer import Viewer
 
     with watching(name, ray) as (control, overview), Viewer(control) as viewer:
@@ -51,14 +53,18 @@ def tap(
         streams = sorted({it.stream for it in tapped.inputs} if inputs else tapped.streams)
         if stream not in (None, *streams):
             refuse(f"error: there is no stream {stream!r} to tap. There is {streams}")
-        workers = {it.worker for it in overview.assignment.executors if it.component == component}
         shown = passed = 0
+        allowance = sample_allowance(rate)
         try:
-            for _ in rounds(seconds):
-                samples, left_out = viewer.tap(component, rate / len(workers), inputs, stream)
+            for now in rounds(seconds):
+                # Each worker may send the whole rate, since one may have the whole stream.
+                samples, left_out = viewer.tap(component, rate, inputs, stream)
                 passed += len(samples) + left_out
-                for sample in samples[: count and count - shown]:
-                    _show(sample, overview.topology, as_json)
+                wanted = min(len(samples), int(allowance.left(now)))
+                allowance.spend(wanted)
+                chosen = sorted(random.sample(range(len(samples)), wanted))
+                for index in chosen[: count and count - shown]:
+                    _show(samples[index], overview.topology, as_json)
                     shown += 1
                 if shown == count:
                     break

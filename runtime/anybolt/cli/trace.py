@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _ASK_HOLDERS_SECS = 1.0
 _REPEAT_HOLDER_SECS = 10.0
 _QUIET_SECS = 5.0
+_UNTRACKED = "no tracked tuple has been emitted yet. Only those have trees; try `tap`"
 
 
 def trace(
@@ -62,7 +63,7 @@ def trace(
                 break
             hint_at = math.inf if steps else hint_at or now + _QUIET_SECS
             if now >= hint_at:
-                remark("no tracked tuple has been emitted yet. Only those have trees; try `tap`")
+                remark(_UNTRACKED if control.overview().active else f"{name} is inactive")
                 hint_at = math.inf
 
 
