@@ -35,16 +35,17 @@ class Node:
         self.pid = self._holder.pid
 
     def run(self, *command, status=0):
-        processes = f"--pid=/proc/{self.pid}/ns/pid_for_children"
         result = subprocess.run(
-            ["nsenter", "-t", str(self.pid), "--net", "--mount", processes, *map(str, command)],
-            env=self._env,
-            capture_output=True,
-            text=True,
-            timeout=200,
+            self._inside(command), env=self._env, capture_output=True, text=True, timeout=200
         )
         assert result.returncode == status, result.stdout + result.stderr
         return result
+
+    def start(self, *command):
+        """It goes on until it ends, or the node does."""
+        return subprocess.Popen(
+            self._inside(command), env=self._env, stdout=subprocess.PIPE, text=True
+        )
 
     def configure(self, *commands):
         for command in commands:
@@ -59,6 +60,10 @@ class Node:
         with self._holder:
             self._holder.kill()
 
+    def _inside(self, command):
+        processes = f"--pid=/proc/{self.pid}/ns/pid_for_children"
+        return ["nsenter", "-t", str(self.pid), "--net", "--mount", processes, *map(str, command)]
+
 
 class Cluster:
     def __init__(self, scratch, resources):
@@ -70,7 +75,7 @@ class Cluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(),
         }
-        self.nodes = []
+        self.nodes, self._resources = [], resources
         for number in (1, 2, 3):
             self.nodes.append(node := Node(number, env))
             resources.callback(node.destroy)
@@ -89,6 +94,12 @@ class Cluster:
 
     def anybolt(self, *arguments, status=0):
         return self.head.run(*ANYBOLT, *arguments, "--ray", ADDRESS, status=status)
+
+    def start(self, *arguments):
+        process = self.head.start(*ANYBOLT, *arguments, "--ray", ADDRESS)
+        self._resources.enter_context(process)
+        self._resources.callback(process.kill)
+        return process
 
     def plug(self, node, plugged):
         self.head.configure(f"link set {node.wire} {'master hub' if plugged else 'nomaster'}")

@@ -1,16 +1,48 @@
 import json
 import shutil
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
 
 import pytest
 
-from cluster.ray_nodes import Cluster
+from cluster.ray_nodes import ADDRESS, Cluster
 from cluster.workload import Load
-from support import REPO
+from support import ANYBOLT, REPO, write_files
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(900)]
+
+COUNT = """
+    from anybolt_client import Bolt
+
+    class Count(Bolt):
+        def process(self, tup):
+            self.state["calls"] = calls = self.state.get("calls", 0) + 1
+            self.emit([tup["request"], calls])
+
+        def cleanup(self):
+            self.logger.warning("goodbye")
+
+    Count().run()
+"""
+LEAST = """
+    from anybolt_client import Bolt
+
+    class Least(Bolt):
+        def initialize(self, conf, context):
+            self.counts = []
+
+        def process(self, tup):
+            self.counts.append(tup["calls"])
+
+        def finish_request(self, request):
+            self.emit([request, min(self.counts)])
+            self.counts.clear()
+
+    Least().run()
+"""
+FETCH = "import sys, urllib.request as it; print(it.urlopen(sys.argv[1]).read().decode())"
 
 
 @pytest.fixture
@@ -27,9 +59,51 @@ def places(ray):
     return [(place["host"], place["restarts"]) for place in entry["places"]]
 
 
+def add_counting_calls(file):
+    """Each task of `count` stores the number of calls, and the answer is the least of those."""
+    topology = json.loads(file.read_text())
+    topology["spouts"]["calls"] = {"use": "rpc_calls", "with": {"functions": ["count"]}}
+    topology["bolts"] |= {
+        "count": {
+            "python": "count.py",
+            "fields": ["request", "calls"],
+            "stateless": True,
+            "tasks": 3,
+            "inputs": [{"from": "calls", "stream": "count", "grouping": "all"}],
+        },
+        "least": {
+            "python": "least.py",
+            "fields": ["request", "calls"],
+            "stateless": True,
+            "coordinated": True,
+            "inputs": [{"from": "count"}],
+        },
+        "answers": {"use": "rpc_results", "inputs": [{"from": "least"}]},
+    }
+    write_files(
+        file.parent, {file.name: json.dumps(topology), "count.py": COUNT, "least.py": LEAST}
+    )
+
+
+def look(ray):
+    """All at once, since each command takes seconds to reach Ray."""
+    top, ui = ray.start("top", "load", "--json"), ray.start("ui")
+    tap = ray.start("tap", "load", "stamp", "--json", "-n", 3)
+    trace = ray.start("trace", "load", "-n", 1)
+    components = {it["name"]: it for it in json.load(top.stdout)["components"]}
+    assert {it["worker"] for it in components["count"]["executors"]} >= {1, 2}
+    assert components["stamp"]["totals"]["acked"]
+    assert [json.loads(line)["component"] for line in tap.stdout] == ["stamp"] * 3
+    assert "lines[" in trace.stdout.read()
+    metrics = ui.stdout.readline().strip().replace("/?", "/metrics?")
+    text = ray.head.run(sys.executable, "-c", FETCH, metrics).stdout
+    assert 'anybolt_active{topology="load"} 1.0' in text
+
+
 def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_path):
     (folder := tmp_path / "topology").mkdir()
     load = Load(folder, 2, data=tmp_path, state="state")
+    add_counting_calls(load.file)
     shutil.copytree(REPO / "clients/node/lib", folder / "node_modules/anybolt-client")
     shutil.copytree(REPO / "node_modules/msgpackr", folder / "node_modules/msgpackr")
     ray.anybolt("submit", load.file)
@@ -38,9 +112,14 @@ def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_pa
     _, second, third = ray.nodes
     with load:
         load.catch_up()
-        ray.anybolt("rebalance", "load", "--workers", 3, "-e", "stamp=6", "-e", "parse=3")
+        assert ray.head.run(*ANYBOLT, "call", "load", "count").stdout == "1\n"
+        executors = ["-e", "stamp=6", "-e", "parse=3", "-e", "count=3"]
+        ray.anybolt("rebalance", "load", "--workers", 3, *executors)
         assert sorted(places(ray)) == [(node.ip, 0) for node in ray.nodes]
         load.catch_up()
+        assert second.run(*ANYBOLT, "call", "load", "count", "--ray", ADDRESS).stdout == "2\n"
+        look(ray)
+        follower = ray.start("logs", "load", "-f")
 
         ray.plug(second, False)
         time.sleep(10)
@@ -55,6 +134,10 @@ def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_pa
     hosts, restarts = zip(*places(ray))
     assert third.ip not in hosts
     assert sum(restarts) == 1
-    assert "was lost with its node" in ray.anybolt("logs", "load").stdout
+    assert ray.head.run(*ANYBOLT, "call", "load", "count").stdout == "3\n"
     assert "load finished" in ray.anybolt("kill", "load").stderr
+    for log in (follower.stdout.read(), ray.anybolt("logs", "load").stdout):
+        assert "was lost with its node" in log
+        assert "goodbye" in log.partition("was lost")[2].partition("load finished")[0]
+        assert "load finished" in log
     assert json.loads(ray.anybolt("list", "--json").stdout) == []
