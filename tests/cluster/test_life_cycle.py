@@ -9,7 +9,7 @@ import pytest
 
 from anybolt import LocalCluster, connect, list_topologies, load_topology, submit
 from anybolt.cluster import wire
-from anybolt.cluster.control import NotRunningError, RefusedError
+from anybolt.cluster.control import ControlError, NotRunningError, RefusedError
 from anybolt.cluster.errors import SuspendedError
 from anybolt.cluster.home import dial
 from anybolt.cluster.suspension import is_suspended
@@ -129,6 +129,15 @@ def test_a_run_works_without_a_home(idle, cluster, monkeypatch):
     assert running.kill().status == 0
 
 
+def test_a_request_that_goes_wrong_leaves_the_topology_running(idle, cluster, monkeypatch):
+    running = cluster.submit(load_topology(idle))
+    wait_until(lambda: running.logs(last=10**30))
+    monkeypatch.setattr("anybolt.cluster.placement.resized", lambda *_: 1 / 0)
+    with pytest.raises(ControlError, match="ZeroDivisionError"):
+        running.rebalance(workers=2)
+    assert running.kill().status == 0
+
+
 def test_stalled_and_confused_clients_hold_up_nobody(idle, cluster):
     cluster.submit(load_topology(idle))
     with dial("idle") as mute, dial("idle") as deaf, dial("idle") as confused:
@@ -182,7 +191,8 @@ def test_a_suspended_run_is_listed_takes_no_orders_and_can_be_killed(idle):
                 os.killpg(run.pid, signal.SIGSTOP)
                 wait_until(lambda: states() == [("idle", "suspended")])
                 assert anybolt("list").stdout.split()[6:] == ["idle", "suspended", *"----"]
-                assert "is suspended" in anybolt("top", "idle", status=1).stderr
+                for verb in (["top", "idle"], ["call", "idle", "function"]):
+                    assert "is suspended" in anybolt(*verb, status=1).stderr
                 for _ in range(200):  # more than the socket's backlog
                     with pytest.raises(SuspendedError), connect("idle") as other:
                         other.deactivate()

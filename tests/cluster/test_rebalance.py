@@ -107,6 +107,7 @@ def test_wrong_requests_change_nothing(tmp_path, cluster):
     running = cluster.submit(load_topology(load.file))
     for request, reason in [
         ({"executors": {"stamp": 7}}, "from 1 to 6 executors"),
+        ({"executors": {"stamp": 0}}, "from 1 to 6 executors"),
         ({"executors": {"stomp": 1}}, "no component 'stomp'"),
         ({"workers": 0}, "workers"),
         ({"workers": 2, "wait": -1}, "wait"),

@@ -21,11 +21,12 @@ RayOption = Annotated[
 @contextmanager
 def exit_on_control_error() -> Iterator[None]:
     from anybolt.cluster.errors import ControlError, RefusedError
-    from anybolt.worker.log import printable
 
     try:
         yield
     except ControlError as error:
+        from anybolt.worker.log import printable  # slow to import, and `call` has to start soon
+
         typer.echo(printable(f"error: {error}"), err=True)
         raise typer.Exit(2 if isinstance(error, RefusedError) else 1) from None
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from anybolt.cli._cluster_options import RayOption, at_home
+from anybolt.cli._cluster_options import RayOption, at_home, exit_on_control_error
 from anybolt.cli._shared import refuse
 
 
@@ -33,6 +33,7 @@ def call(
     import msgspec
 
     from anybolt import rpc
+    from anybolt.cluster.suspension import require_awake
     from anybolt_bridge.errors import BadValueError
 
     given = sys.stdin.buffer.read() if args == "-" else os.fsencode(args)
@@ -41,6 +42,9 @@ def call(
         value = msgspec.json.decode(text) if as_json else text
     except (ValueError, RecursionError) as error:
         refuse(f"error: ARGS is not {'JSON' if as_json else 'UTF-8'}: {error}")
+    if not ray:
+        with exit_on_control_error():
+            require_awake(name)
     try:
         token = os.environ.get("ANYBOLT_RPC_TOKEN")
         job = partial(rpc.call, name, function, value, timeout=timeout, token=token)

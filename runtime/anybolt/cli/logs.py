@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 def logs(
     name: NameArgument,
     last: Annotated[
-        int | None, typer.Option("--lines", "-n", metavar="N", min=0, help="Only the last N.")
+        int | None,
+        typer.Option("--lines", "-n", metavar="N", min=0, max=10**9, help="Only the last N."),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
     ray: RayOption = None,

@@ -154,7 +154,7 @@ class _Line:
 
     def call(self, request: bytes) -> bytes:
         with self._turn:
-            self._require_awake()  # or the request would be carried out long after
+            suspension.require_awake(self._name)  # or the request would take effect long after
             if self._must_dial:
                 self._connection.close()
                 self._connection = self._dial()
@@ -183,15 +183,8 @@ class _Line:
                 self._connection.recv(1, socket.MSG_PEEK)
                 self._connection.settimeout(None)
                 return
-            self._require_awake()
+            suspension.require_awake(self._name)
         raise TimeoutError
-
-    def _require_awake(self) -> None:
-        if suspension.is_suspended(self._name):
-            raise SuspendedError(
-                f"the topology {self._name!r} is suspended, as by Ctrl-Z. "
-                "Resume it with `fg` or `bg`, or end it with `anybolt kill`"
-            )
 
     def _dial(self) -> socket.socket:
         try:

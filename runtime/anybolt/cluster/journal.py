@@ -43,4 +43,4 @@ class Journal(Log):
 
     def recent(self, last: int | None, after: int) -> list[LogLine]:
         newer = takewhile(lambda line: line.number > after, reversed(self.lines))
-        return list(islice(newer, last))[::-1]
+        return list(islice(newer, None if last is None else min(last, KEPT_LINES)))[::-1]

@@ -33,7 +33,8 @@ def resized(topology: Topology, workers: int | None, executors: Mapping[str, int
     for name, count in executors.items():
         if name not in components:
             raise RefusedError(f"there is no component {name!r}; there are {', '.join(components)}")
-        if not 1 <= count <= (tasks := components[name].tasks):
+        tasks = components[name].tasks
+        if not 1 <= count <= tasks:
             raise RefusedError(
                 f"{name!r} can have from 1 to {tasks} executors, not {count}: its `tasks` is "
                 f"{tasks}, and that is fixed while the topology runs"

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from anybolt.cluster.errors import SuspendedError
 from anybolt.cluster.home import holder, known_names
 
 
@@ -15,6 +16,14 @@ def is_suspended(name: str) -> bool:
         return _state(holder(name)).startswith(("T", "t"))
     except (OSError, ValueError):
         return False
+
+
+def require_awake(name: str) -> None:
+    if is_suspended(name):
+        raise SuspendedError(
+            f"the topology {name!r} is suspended, as by Ctrl-Z. "
+            "Resume it with `fg` or `bg`, or end it with `anybolt kill`"
+        )
 
 
 def suspended_names() -> list[str]:

@@ -6,6 +6,7 @@ Each verb is a generator, which yields whenever it has to wait and returns its a
 import math
 import os
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,11 +41,21 @@ class Kill(Struct, forbid_unknown_fields=True):
 
 class _Verb(Struct, forbid_unknown_fields=True):
     def carry_out(self, run: "Run") -> Job:
+        """A request that goes wrong is its sender's problem, and must not end the topology."""
+        try:
+            return (yield from self._steps(run))
+        except ControlError:
+            raise
+        except Exception as error:
+            run.log.write("error", f"a request failed: {traceback.format_exc().strip()}")
+            raise ControlError(f"the request failed: {error!r}") from None
+
+    def _steps(self, run: "Run") -> Job:
         raise NotImplementedError
 
 
 class _Overview(_Verb):
-    def carry_out(self, run: "Run") -> Job:
+    def _steps(self, run: "Run") -> Job:
         yield from _news(run, rounds=1)
         crew = run.crew
         return Overview(
@@ -66,7 +77,7 @@ class _Inspect(_Verb):
     verb: str
     arguments: Any = None
 
-    def carry_out(self, run: "Run") -> Job:
+    def _steps(self, run: "Run") -> Job:
         calls = run.crew.ask_all("inspect", verb=self.verb, arguments=self.arguments)
         yield from _answers(run, calls, _ONLOOKER_SECS)
         for call in calls:
@@ -79,7 +90,7 @@ class _Logs(_Verb):
     last: Annotated[int, Meta(ge=0)] | None = None
     after: int = 0
 
-    def carry_out(self, run: "Run") -> Job:
+    def _steps(self, run: "Run") -> Job:
         yield from ()
         return run.log.recent(self.last, self.after)
 
@@ -87,21 +98,23 @@ class _Logs(_Verb):
 class Follow(_Verb):
     after: int = 0
 
-    def carry_out(self, run: "Run") -> Job:
+    def _steps(self, run: "Run") -> Job:
         yield from ()
         lines = run.log.recent(None, self.after)
         following = Follow(lines[-1].number) if lines else self
         return WithFarewell(LogTail(lines), lambda: following.at_end(run))
 
     def at_end(self, run: "Run") -> LogTail:
-        result = run.crew.history.judge(run.topology, time.time() - run.started_at)
-        return LogTail(run.log.recent(None, self.after), result)
+        tail = LogTail(run.log.recent(None, self.after))
+        if run.crew.aborted or run.conductor.stage is Stage.FINISHED:  # else the supervisor failed
+            tail.result = run.crew.history.judge(run.topology, time.time() - run.started_at)
+        return tail
 
 
 class _SetActive(_Verb):
     active: bool
 
-    def carry_out(self, run: "Run") -> Job:
+    def _steps(self, run: "Run") -> Job:
         if run.deactivated is self.active:
             run.deactivated = not self.active
             run.log.write("info", "activated" if self.active else "deactivated")
@@ -114,7 +127,7 @@ class _Rebalance(_Verb):
     drop_state: bool = False
     wait: Seconds | None = None
 
-    def carry_out(self, run: "Run") -> Job:
+    def _steps(self, run: "Run") -> Job:
         if run.rebalancing:
             raise ControlError("another rebalance is under way")
         _require_running(run)
@@ -133,6 +146,10 @@ class _Rebalance(_Verb):
             yield from self._drain(run, ended)
             crew.topology, crew.assignment = topology, assignment
             yield from _move(run)
+        except Exception as error:
+            if not isinstance(error, ControlError):  # tasks may be half moved
+                crew.abort(f"the rebalance failed: {error!r}")
+            raise
         finally:
             run.rebalancing = run.held = False
         counts = Counter(executor.component for executor in ended)
