@@ -154,6 +154,28 @@ for (const dialect of ["batch", "storm"]) {
   });
 }
 
+test("a host that does not read holds back a timer, and losing it ends the process", async (t) => {
+  const router = new zmq.Router({ linger: 0, receiveHighWaterMark: 1 });
+  t.after(() => router.closed || router.close());
+  await router.bind(`ipc://${scratch(t)}/socket`);
+  // Says, once the queues are full, whether the write went to sleep.
+  const source = `
+    const { ZmqLink } = require(${JSON.stringify(`${REPO}/clients/node/lib/zmq.js`)});
+    const link = new ZmqLink(process.env.ANYBOLT_ENDPOINT);
+    link.start(() => {}, () => process.exit(0));
+    const { wait } = Atomics;
+    let blocked = false;
+    Atomics.wait = (...given) => ((blocked = true), wait(...given));
+    setInterval(() => {
+      link.write(Buffer.alloc(1 << 20));
+      if (link.backlog) console.log(blocked);
+    });`;
+  const { child, ended } = launch(t, source, { env: { ANYBOLT_ENDPOINT: router.lastEndpoint } });
+  assert.match(`${await once(child.stdout, "data")}`, /^true/);
+  router.close();
+  assert.deepEqual(await ended, { status: 0, stderr: "" });
+});
+
 test("TCP works with CURVE, and losing the connection ends the process", async (t) => {
   const { router, env } = await curveRouter(t);
   const { host, ended } = await overZmq(t, router, env);

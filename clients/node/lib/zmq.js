@@ -2,12 +2,17 @@
 // The link over a ZeroMQ DEALER socket.
 
 const fs = require("node:fs");
+const { setTimeout: sleep } = require("node:timers/promises");
 
 /** @import { Link } from "./wire" */
 
 const LINGER_MS = 1000;
 const QUEUED_MESSAGES = 16;
+/** Queues are limited in messages, so this is what limits them in bytes. */
+const MESSAGE_BYTES = 256 << 10;
+const FIRST_PATIENCE_MS = 500;
 const KEY_LENGTH = 40;
+const NEVER_SIGNALLED = new Int32Array(new SharedArrayBuffer(4));
 
 /** @returns {typeof import("zeromq")} */
 function loadZeromq() {
@@ -46,8 +51,9 @@ class ZmqLink {
   backlog;
   #endpoint;
   #socket;
-  /** @type {Buffer[]} */
-  #unsent = [];
+  /** @type {Buffer} */
+  #unsent = Buffer.alloc(0);
+  #patience = FIRST_PATIENCE_MS;
   #paused = false;
   #onResume = () => {};
   /** @type {(error?: Error) => void} */
@@ -65,6 +71,7 @@ class ZmqLink {
       ipv6: endpoint.includes("["),
       linger: LINGER_MS,
       sendHighWaterMark: QUEUED_MESSAGES,
+      sendTimeout: 0, // A send is then over when it returns.
     });
   }
 
@@ -98,20 +105,42 @@ class ZmqLink {
     }
   }
 
-  /** @param {Buffer} bytes */
+  /**
+   * Blocks while the host is not reading, since nothing else holds back a timer or a callback.
+   * @param {Buffer} bytes
+   */
   write(bytes) {
-    if (this.#socket.closed) return;
-    this.#unsent.push(bytes);
-    this.backlog ??= this.#send();
+    this.#unsent = this.#unsent.length > 0 ? Buffer.concat([this.#unsent, bytes]) : bytes;
+    if (!this.#send()) this.backlog ??= this.#sendLater();
   }
 
-  /** A socket takes one send at a time, and makes it wait at the high-water mark. */
-  async #send() {
-    try {
-      for (let bytes; (bytes = this.#unsent.shift());) await this.#socket.send(bytes);
-    } catch (error) {
-      if (!this.#socket.closed) this.#onEnd(/** @type {Error} */ (error));
+  /**
+   * Only the event loop can learn that the host is lost, so a long wait gives it a turn. User code
+   * may emit more in each turn, so each wait is twice as long as the last.
+   * @returns {boolean} Whether nothing is left to send.
+   */
+  #send() {
+    const socket = this.#socket;
+    const deadline = performance.now() + this.#patience;
+    while (this.#unsent.length > 0 && !socket.closed) {
+      if (socket.writable) {
+        socket.send(this.#unsent.subarray(0, MESSAGE_BYTES)).catch(this.#onEnd);
+        this.#unsent = this.#unsent.subarray(MESSAGE_BYTES);
+      } else if (performance.now() < deadline) {
+        Atomics.wait(NEVER_SIGNALLED, 0, 0, 1);
+      } else {
+        this.#patience *= 2;
+        return false;
+      }
     }
+    this.#unsent = Buffer.alloc(0);
+    this.#patience = FIRST_PATIENCE_MS;
+    return true;
+  }
+
+  async #sendLater() {
+    do await sleep(1);
+    while (!this.#send());
     this.backlog = undefined;
   }
 
