@@ -43,3 +43,24 @@ def test_each_function_is_a_stream():
     options = {"functions": ["f", "g.v2"], "port": 1, "host": "0.0.0.0", "token": "x" * 16}
     topology = build(options, fields=["request", "a", "b"], results={"field": "b"})
     assert topology.components["calls"].streams == dict.fromkeys(["f", "g.v2"], ("request", "args"))
+
+
+def with_script(mode, reads):
+    builder = TopologyBuilder("t")
+    builder.set_spout("lines", command="cat", fields=["line"])
+    builder.set_bolt("script", script="cat", mode=mode).shuffle_grouping("lines")
+    builder.set_bolt("relay", command="cat", fields=["line"]).shuffle_grouping(reads)
+    builder.set_bolt("count", command="cat", coordinated=True).shuffle_grouping("relay")
+    return builder.build()
+
+
+@pytest.mark.parametrize("mode", ["batch", "stream"])
+def test_a_script_that_mixes_requests_cannot_feed_a_coordinated_bolt(mode):
+    with pytest.raises(TopologyError, match=f"`{mode}` cannot tell .* bolt `count`"):
+        with_script(mode, reads="script")
+    assert with_script(mode, reads="lines").downstream("script") == []
+
+
+@pytest.mark.parametrize("mode", ["map", "filter", "each"])
+def test_any_other_script_can(mode):
+    assert with_script(mode, reads="script").downstream("script") == ["relay", "count"]

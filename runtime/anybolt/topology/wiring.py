@@ -9,6 +9,7 @@ from anybolt.topology.problems import Keys, Report, listing, suggest
 from anybolt.topology.programs import custom_grouping_problem
 
 _KEYED = ("fields", "partial_key")
+_MODES_THAT_MIX_REQUESTS = ("batch", "stream")
 
 
 def keys_of(component: Component) -> Keys:
@@ -124,3 +125,11 @@ def _check_coordinated(
     if len(spouts) > 1:
         message = f"a request comes from one spout, but {listing(spouts)} all feed this bolt."
         report.add(keys, message + " Give each spout a bolt of its own.")
+    for script in topology.components.values():
+        mode = script.options.get("mode") if script.use == "script" else None
+        if mode in _MODES_THAT_MIX_REQUESTS and bolt.name in topology.downstream(script.name):
+            message = (
+                f"`{mode}` cannot tell which request a line of output belongs to, and the"
+                f" coordinated bolt `{bolt.name}` needs to know. Use `map`, `filter` or `each`."
+            )
+            report.add((*keys_of(script), "mode"), message)
