@@ -114,6 +114,15 @@ def test_an_error_in_jq_fails_the_batch_whichever_line_it_is_on(start_mode, scri
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_a_line_that_jq_alone_refuses_is_not_retried(start_mode):
+    for script, retry in (("jq .a", False), (["jq", ".a"], False), ("cat | jq .a", True)):
+        for line in ("1", "{"):
+            with pytest.raises(ScriptFailedError) as failure:
+                start_mode(BatchMode, script, start_ahead=False).ask([line])
+            assert failure.value.retry == retry
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 def test_an_error_in_jq_that_the_script_allows_is_no_failure(start_mode):
     assert start_mode(BatchMode, f"{JQ} || true").ask(LINES).columns == [LINES[::2]]
     assert start_mode(BatchMode, JQ, success_codes=(0, 5)).ask(LINES).columns == [LINES[::2]]

@@ -40,6 +40,7 @@ class Command:
         self._rules: list[Rule] = []
         self._success_codes = options.success_codes or (0,)
         self._jq_uses: set[str] = set()  # what becomes of the status of each jq that it names
+        self.is_only_jq = False
         self.environment = _environment(options, self._long_lived)
 
         stdbuf = shutil.which("stdbuf") if self._long_lived else None
@@ -58,6 +59,7 @@ class Command:
             self.words = [*options.script[: index + 1], *flags, *options.script[index + 1 :]]
             if _is_jq(options.script, index):
                 self._jq_uses.add("judged")
+                self.is_only_jq = True
         # jq 1.6 goes on after an error, and its status tells only of its last input.
         allowed = JQ_ERROR_STATUS in self._success_codes or self._jq_uses == {"handled"}
         self.jq_error_may_fail = not allowed
@@ -106,6 +108,7 @@ class Command:
                 other = "handled" if _OR_ELSE.match(source, stage.stop) else "unknown"
                 judged = stage.pipeline is not None or stage.final
                 self._jq_uses.add("judged" if judged else other)
+                self.is_only_jq = len(stages) == 1 and not re.search(r"\$\(|`", source)
             around = [loop for loop in loops if loop.start < stage.start < loop.stop]
             if stage.pipeline is None and not (passes_status_on and codes != self._success_codes):
                 continue

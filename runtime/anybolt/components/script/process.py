@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import re
 import subprocess
 import time
 import tty
@@ -21,6 +22,7 @@ _LAST_OUTPUT_SECS = 2.0
 _LOG_LINE_BYTES = 4096
 _LOG_LINES_PER_SECOND = 1000
 _TAIL_LINES = 5
+_JQ_REFUSAL = re.compile(r"jq: error \(at <stdin>|parse error: ")
 
 
 class StderrLog:
@@ -188,6 +190,9 @@ class Process:
         self._drain()
         self._stderr_log.finish()
         said = b" / ".join(self._stderr_log.tail).decode(errors="replace")
+        # jq calls on no service, so what it says of a line it would say again.
+        if self._command.is_only_jq and self._command.takes_batches and _JQ_REFUSAL.search(said):
+            retry = False
         return ScriptFailedError(f"{what}: {said}" if said else what, status, retry)
 
     def close(self) -> None:
