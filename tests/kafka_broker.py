@@ -45,11 +45,22 @@ def _free_ports(count):
         return [server.getsockname()[1] for server in servers]
 
 
+def make_certificate(folder):
+    """A self-signed certificate for 127.0.0.1, and a file with both it and its key."""
+    key, certificate, both = (folder / f"{name}.pem" for name in ("key", "certificate", "both"))
+    _run(
+        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=broker"),
+        *("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate),
+    )
+    both.write_text(key.read_text() + certificate.read_text())
+    return certificate, both
+
+
 class Broker:
     """`with Broker(folder) as broker:` runs one node in KRaft mode, with its data in `folder`.
 
-    `address` takes plain connections, and `sasl_address` wants SASL PLAIN. `quick_start` turns
-    off Java's optimising compiler, which a benchmark wants on.
+    `address` takes plain connections, and `sasl_address` wants SASL PLAIN over TLS, signed by
+    `certificate`. `quick_start` turns off Java's optimising compiler, which a benchmark wants on.
     """
 
     def __init__(self, folder, quick_start=True):
@@ -62,7 +73,8 @@ class Broker:
         self._process = None
 
     def __enter__(self):
-        listeners = f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl_address}"
+        self.certificate, key_store = make_certificate(self._folder)
+        listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.sasl_address}"
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -71,10 +83,12 @@ class Broker:
             "listeners": f"{listeners},CONTROLLER://{self._controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": (
-                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
             ),
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": key_store,
             "sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f'{_LOGIN} user_{SASL_USER}="{SASL_PASSWORD}";'
             ),
             "log.dirs": self._folder / "data",

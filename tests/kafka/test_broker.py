@@ -1,6 +1,7 @@
 """read_kafka and write_kafka against Apache Kafka. One module, so that they share one broker."""
 
 import os
+import re
 import shutil
 import signal
 import struct
@@ -13,7 +14,7 @@ import pytest
 from confluent_kafka import Producer
 
 from anybolt_bridge.tagged import from_tagged
-from kafka_broker import SASL_PASSWORD, SASL_USER, Broker
+from kafka_broker import SASL_PASSWORD, SASL_USER, Broker, make_certificate
 from support import wait_until, write_files
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(480)]
@@ -310,11 +311,12 @@ def test_only_the_records_that_can_never_be_written_are_dead_letters(broker, job
     assert sorted(pairs(broker.read(small))) == sorted(expected.items())
 
 
-def test_a_secret_logs_in_and_reaches_no_log_command_line_or_other_component(broker, job):
+def test_a_secret_logs_in_over_tls_and_reaches_no_log_command_line_or_other_bolt(broker, job):
     broker.fill(broker.create_topic(job.name), numbers(0, 1))
     output = broker.create_topic(job.name + "out")
     settings = {
-        "security.protocol": "sasl_plaintext",
+        "security.protocol": "sasl_ssl",
+        "ssl.ca.location": str(broker.certificate),
         "sasl.mechanism": "PLAIN",
         "sasl.username": SASL_USER,
         "sasl.password": "${KAFKA_PASSWORD}",
@@ -342,6 +344,13 @@ def test_a_secret_logs_in_and_reaches_no_log_command_line_or_other_component(bro
 
     log = job.run(status=1, env=os.environ | {"KAFKA_PASSWORD": "not-the-password"})
     assert "refuses the credentials" in log and "not-the-password" not in log
+
+    del settings["debug"]
+    settings["ssl.ca.location"] = str(make_certificate(job.folder)[0])
+    warnings = [rf"{name}\[\d\]: cannot reach .*certificate verify" for name in ("events", "out")]
+    with job.started(env=os.environ | {"KAFKA_PASSWORD": SASL_PASSWORD}):
+        wait_until(lambda: all(re.search(warning, job.log) for warning in warnings))
+    assert SASL_PASSWORD not in job.log
 
 
 def commits_of(broker, group):
