@@ -119,6 +119,8 @@ def _run_case(bench: Bench, case: Case, variant: Variant) -> Result:
         cause = failure.cause or LIKELY_CAUSES[rule.name]
         if isinstance(failure, Gone):
             cause = f"{cause} Its last words are in the transcript.{host.advice()}"
+            if not host.component and case.name in ("bolt/settles", "spout/next"):
+                cause += " If this is not the test program, use `conform bolt` or `conform spout`."
         expected, came = printable(failure.expected), printable(failure.came)
         result.status = "fail" if rule.is_must else "warn"
         result.finding = Finding(rule.name, rule.text, expected, came, cause)

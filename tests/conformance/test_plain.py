@@ -54,3 +54,10 @@ def test_a_spout_that_is_slow_gets_a_shorter_long_run(monkeypatch):
     (result,) = runner.run(subject, jobs, PATIENT, 1).values()
     assert result.status == "pass"
     assert sum('"next"' in line.text for line in result.transcript) == 5
+
+
+def test_one_that_is_taken_for_the_test_program_is_pointed_to_the_right_command(tmp_path):
+    command = [*PLAIN, "bolt", "exits"]
+    _, results = conform(tmp_path, "client", "--case", "bolt/settles", command=command, status=1)
+    [finding] = [each["finding"] for each in results if each["finding"]]
+    assert "use `conform bolt`" in str(finding)
