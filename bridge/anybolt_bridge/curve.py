@@ -76,4 +76,4 @@ class Doorman:
 
 
 def is_readable(socket: Socket) -> bool:
-    return bool(int(socket.get(zmq.EVENTS)) & zmq.POLLIN)
+    return bool(int(socket.get(zmq.EVENTS)) & int(zmq.POLLIN))

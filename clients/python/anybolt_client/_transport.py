@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from typing import Protocol
 
 # The allocator serves a buffer of this size from its heap. A larger one costs system calls.
-_READ_BYTES = 120 << 10
+READ_BYTES = 120 << 10
 
 
 class Transport(Protocol):
@@ -40,7 +40,7 @@ class Stdio:
         if timeout is not None and not select.select([self._input], [], [], timeout)[0]:
             return None
         try:
-            return os.read(self._input, _READ_BYTES)
+            return os.read(self._input, READ_BYTES)
         except ConnectionError:
             return b""
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from anybolt_client._transport import READ_BYTES
 from anybolt_client.errors import abort_run
 
 _MESSAGE_BYTES = 1 << 20
@@ -54,6 +55,7 @@ class ZeroMq:
         self._context = zmq.Context()
         self._lock = threading.Lock()
         self._ended = False
+        self._unread = memoryview(b"")
         self._reader_waits = False
         options = _curve_options(endpoint, key_file)
         if not self._connect(endpoint, options):
@@ -91,6 +93,15 @@ class ZeroMq:
         return False
 
     def read(self, timeout: float | None = None) -> bytes | None:
+        """In pieces, as a pipe gives them, so that the host works on one's results meanwhile."""
+        if not self._unread:
+            if not (data := self._receive(timeout)):
+                return data
+            self._unread = memoryview(data)
+        piece, self._unread = self._unread[:READ_BYTES], self._unread[READ_BYTES:]
+        return bytes(piece)
+
+    def _receive(self, timeout: float | None) -> bytes | None:
         while True:
             with self._lock:
                 # Asked first, since messages may come just before the loss.
