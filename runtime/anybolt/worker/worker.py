@@ -106,7 +106,8 @@ class Worker:
         until = min(until, engine.step(now))
         if len(self._seats) != len(engine.network.nodes):
             self._fill_seats()
-        for seat in self._seats.values():
+        # Bolts first, so that a tuple on its way does not wait while a spout is asked for more.
+        for seat in reversed(self._seats.values()):
             if seat.conversation and seat.conversation.send():
                 until = now
             if now >= seat.wake_at:
