@@ -26,6 +26,8 @@ class _Task:
     emitted: int = 0  # since it last answered a `next`
     row_bytes: float = 0.0
     dry_since: float | None = 0.0
+    # Since when `next` has brought nothing. A spout that emits by itself gains nothing by polls.
+    asked_in_vain_since: float | None = 0.0
     ask_at: float = 0.0
     done: bool = False
 
@@ -89,6 +91,8 @@ class Source:
         task = self._tasks[task_id]
         task.emitted += count
         task.row_bytes = size / count
+        if task.asked:
+            task.asked_in_vain_since = None
         self.active_at = now
         if tracked:
             task.pending += count
@@ -106,9 +110,11 @@ class Source:
         if task.emitted:
             task.pace.finished(task.emitted, task.row_bytes, now)
             task.dry_since = None
-        else:  # the longer it has been dry, the less often it is asked
+        else:
             task.dry_since = task.dry_since or now
-            pause = max((now - task.dry_since) / 20, _SHORTEST_POLL_SECS)
+        if not task.emitted or task.asked_in_vain_since is not None:
+            task.asked_in_vain_since = task.asked_in_vain_since or now
+            pause = max((now - task.asked_in_vain_since) / 20, _SHORTEST_POLL_SECS)
             task.ask_at = now + min(pause, _LONGEST_POLL_SECS)
         task.asked, task.emitted = False, 0
 
