@@ -9,7 +9,7 @@ import zmq
 from msgspec import Struct
 from zmq.utils import z85
 
-Socket = zmq.Socket[bytes]
+from anybolt_bridge.sockets import Socket, is_readable
 
 
 class HostKeys(Struct, frozen=True):
@@ -73,7 +73,3 @@ class Doorman:
             if not known:
                 refused.append(address.decode())
         return refused
-
-
-def is_readable(socket: Socket) -> bool:
-    return bool(int(socket.get(zmq.EVENTS)) & int(zmq.POLLIN))

@@ -5,13 +5,15 @@ import socket
 from pathlib import Path
 
 import zmq
-from zmq.utils.monitor import parse_monitor_message
 
-from anybolt_bridge.curve import Doorman, HostKeys, Socket, is_readable
+from anybolt_bridge.curve import Doorman, HostKeys
+from anybolt_bridge.sockets import Socket, is_readable, next_event
 
 _HELLO = b"hello"
 _MESSAGES_PER_TURN = 256
 _BYTES_PER_TURN = 1 << 20
+# A client answers a message at a time. Given all at once, it and the host would take turns.
+_PIECE_BYTES = 128 << 10
 _QUEUED_MESSAGES = 64  # from each peer
 
 
@@ -32,8 +34,9 @@ class ZmqChannel:
         return None if self.ended and not data else data
 
     def write(self, data: bytes) -> bool:
-        if data and not self._hub.send(self.identity, data):
-            self.disconnected = True
+        for at in range(0, len(data), _PIECE_BYTES):
+            if not self._hub.send(self.identity, data[at : at + _PIECE_BYTES]):
+                self.disconnected = True
         return True
 
     def end_output(self) -> None:
@@ -147,7 +150,7 @@ class Hub:
 
     def _notice_departures(self) -> None:
         while is_readable(self._monitor):
-            connection = parse_monitor_message(self._monitor.recv_multipart())["value"]
+            _, connection = next_event(self._monitor)
             for channel in self._channels.values():
                 channel.disconnected |= channel.connection == connection
 

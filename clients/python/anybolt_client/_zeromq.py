@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
+from anybolt_bridge.sockets import is_readable, next_event
 from anybolt_client._transport import READ_BYTES
 from anybolt_client.errors import abort_run
 
@@ -44,10 +44,6 @@ def _curve_options(endpoint: str, key_file: str | None) -> dict[int, bytes]:
         abort_run(f"cannot read the keys `public`, `secret` and `server` from {key_file}: {why}")
 
 
-def _readable(socket: "zmq.Socket[bytes]") -> bool:
-    return bool(int(socket.get(zmq.EVENTS)) & int(zmq.POLLIN))
-
-
 class ZeroMq:
     """A socket serves one thread at a time, so a reader waits on its descriptor, unlocked."""
 
@@ -55,7 +51,6 @@ class ZeroMq:
         self._context = zmq.Context()
         self._lock = threading.Lock()
         self._ended = False
-        self._unread = memoryview(b"")
         self._reader_waits = False
         options = _curve_options(endpoint, key_file)
         if not self._connect(endpoint, options):
@@ -82,7 +77,7 @@ class ZeroMq:
             socket.connect(endpoint)
         except zmq.ZMQError as error:
             abort_run(f"cannot connect to {endpoint}: {error}; check the endpoint and the keys")
-        event = recv_monitor_message(self._monitor)["event"]
+        event, _ = next_event(self._monitor)
         if event == zmq.Event.HANDSHAKE_SUCCEEDED:
             return True
         socket.disable_monitor()
@@ -93,23 +88,14 @@ class ZeroMq:
         return False
 
     def read(self, timeout: float | None = None) -> bytes | None:
-        """In pieces, as a pipe gives them, so that the host works on one's results meanwhile."""
-        if not self._unread:
-            if not (data := self._receive(timeout)):
-                return data
-            self._unread = memoryview(data)
-        piece, self._unread = self._unread[:READ_BYTES], self._unread[READ_BYTES:]
-        return bytes(piece)
-
-    def _receive(self, timeout: float | None) -> bytes | None:
         while True:
             with self._lock:
                 # Asked first, since messages may come just before the loss.
-                lost = _readable(self._monitor)
-                parts = []
-                while not self._ended and _readable(self._socket):
-                    parts.append(self._socket.recv())
-                    self._ended = not parts[-1]
+                lost = is_readable(self._monitor)
+                parts, size = [], 0
+                while not self._ended and size < READ_BYTES and is_readable(self._socket):
+                    parts.append(part := self._socket.recv())
+                    self._ended, size = not part, size + len(part)
                 if parts or self._ended or lost:
                     self._reader_waits = False
                     return b"".join(parts)
@@ -128,7 +114,7 @@ class ZeroMq:
                     self._socket.send(data[at : at + _MESSAGE_BYTES])
                     at += _MESSAGE_BYTES
                 except zmq.Again:
-                    if _readable(self._monitor):
+                    if is_readable(self._monitor):
                         break
             # Using a socket swallows the signal on its descriptor that the reader waits for.
             if self._reader_waits:

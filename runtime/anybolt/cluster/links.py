@@ -17,7 +17,8 @@ from anybolt.core.peers import Forgotten, PeerMessage
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
-from anybolt_bridge.curve import Doorman, Socket, is_readable
+from anybolt_bridge.curve import Doorman
+from anybolt_bridge.sockets import Socket, is_readable
 
 _BEAT_SECS = 1.0
 _SILENCE_MILLISECONDS = 5000  # after which to dial again, sooner than TCP would try

@@ -1,0 +1,19 @@
+"""Asking ZeroMQ sockets what has happened, for hosts and clients."""
+
+import struct
+
+import zmq
+
+Socket = zmq.Socket[bytes]
+
+_POLLIN = int(zmq.POLLIN)  # an operation on the enum costs more than the call
+
+
+def is_readable(socket: Socket) -> bool:
+    return bool(int(socket.get(zmq.EVENTS)) & _POLLIN)
+
+
+def next_event(monitor: Socket) -> tuple[int, int]:
+    """Its kind and value. pyzmq's helper for this would import asyncio, which slows each start."""
+    kind, value = struct.unpack("=HI", monitor.recv_multipart()[0])
+    return kind, value
