@@ -18,7 +18,7 @@ def report(scratch: Path) -> None:
     for client, keys in CLIENTS.items():
         for dialect in ("batch",) if client == "Python columns" else ("batch", "json", "msgpack"):
             for transport in ("stdio", "zmq"):
-                count = 3_000_000 if dialect == "batch" else 200_000
+                count = 3_000_000 if dialect == "batch" else 400_000
                 topology = topology_of(count, [keys | {"dialect": dialect, "transport": transport}])
                 contenders[f"{client}, {dialect}, {transport}"] = partial(rate, topology, scratch)
     for shape, name in [("text", "one text field"), ("plain", "a number and text")]:

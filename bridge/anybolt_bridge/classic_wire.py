@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError, ProtocolError
-from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames
+from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames, array_header
 from anybolt_bridge.messages import FailKind
 from anybolt_bridge.values import check_json, pack
 
@@ -42,6 +42,7 @@ class Said(Struct, gc=False):
 
 STRAY = "stray output"  # the `command` of text that was found between messages
 
+_ALL_SAID = list[Said]
 _decode_json = msgspec.json.Decoder(Said).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 _encode_escaped = json.JSONEncoder(separators=(",", ":")).encode
@@ -98,11 +99,15 @@ class MsgpackWire:
             shown = b"".join(map(pack, messages[start : start + 80]))[:80]
             hint = "Does it speak JSON?" if shown.startswith(b"{") else "Does it print to stdout?"
             raise ProtocolError(f"expected a msgpack map, got {shown!r}. {hint}")
-        return [_convert(message) for message in messages]
+        try:
+            return msgspec.convert(messages, _ALL_SAID)
+        except (msgspec.ValidationError, UnicodeEncodeError):
+            return list(map(_convert, messages))  # which names the bad one
 
     @staticmethod
     def write(messages: list[Any]) -> bytes:
-        return b"".join(map(pack, messages))
+        """As one array, which is far quicker to pack, without its header."""
+        return pack(messages)[len(array_header(len(messages))) :]
 
     @staticmethod
     def check(column: Column) -> list[Any]:

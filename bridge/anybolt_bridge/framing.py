@@ -24,6 +24,11 @@ def length_prefixed(payload: bytes) -> bytes:
     return len(payload).to_bytes(4) + payload
 
 
+def array_header(count: int) -> bytes:
+    header: bytes = msgpack.Packer().pack_array_header(count)
+    return header
+
+
 class JsonFrames:
     """The `json` dialect: text, then the line `end`."""
 
@@ -65,29 +70,42 @@ class MsgpackFrames:
         """Return each message that is now whole, decoded."""
         self.unread += data
         self._scanner.feed(data)
-        messages = []
+        count, size = self._scan()
+        try:  # as one array, which is far quicker to unpack
+            messages: list[Any] = msgpack.unpackb(
+                array_header(count) + self.unread[:size],
+                ext_hook=self._ext_hook,
+                strict_map_key=False,
+            )
+        except (TypeError, ValueError, OverflowError) as error:
+            raise self._unreadable(error, 0) from error
+        del self.unread[:size]
+        self._start += size
+        return messages
+
+    def _scan(self) -> tuple[int, int]:
+        """How many whole messages are unread, and their size."""
+        skip, tell, limit = self._scanner.skip, self._scanner.tell, self._limit
+        count, end = 0, self._start
         try:
             while True:
-                self._scanner.skip()
-                size = self._scanner.tell() - self._start
-                if size > self._limit:
-                    raise _too_long(self._limit)
-                messages.append(
-                    msgpack.unpackb(
-                        self.unread[:size], ext_hook=self._ext_hook, strict_map_key=False
-                    )
-                )
-                del self.unread[:size]
-                self._start += size
+                skip()
+                start, end = end, tell()
+                if end - start > limit:
+                    raise _too_long(limit)
+                count += 1
         except msgpack.OutOfData:
-            if len(self.unread) > self._limit:
-                raise _too_long(self._limit) from None
-        except msgpack.StackError:
-            raise ProtocolError("a message nests too deep to read") from None
-        except (TypeError, ValueError, OverflowError) as error:
-            shown = bytes(self.unread[:80])
-            raise ProtocolError(f"these bytes are not msgpack: {shown!r}") from error
-        return messages
+            if self._start + len(self.unread) - end > limit:
+                raise _too_long(limit) from None
+        except ValueError as error:
+            raise self._unreadable(error, end - self._start) from error
+        return count, end - self._start
+
+    def _unreadable(self, error: Exception, at: int) -> ProtocolError:
+        if isinstance(error, msgpack.StackError):
+            return ProtocolError("a message nests too deep to read")
+        why = f" ({error})" if str(error) else ""
+        return ProtocolError(f"these bytes are not msgpack{why}: {bytes(self.unread[at:][:80])!r}")
 
 
 class BatchFrames:
