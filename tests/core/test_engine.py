@@ -98,6 +98,23 @@ def test_a_tuple_times_out_on_time(timeout, reading):
     assert verdict is m.Fail and timeout <= when - 1.05 <= timeout + 0.35
 
 
+def test_a_spout_that_emits_by_itself_is_polled_as_seldom_as_a_dry_one():
+    def polls(unprompted):
+        rig, count = Rig(tracked=False), 0
+        rig.wait(5)
+        for millisecond in range(1000):
+            rig.now += 0.001
+            if unprompted and millisecond % 20 == 0:
+                rig.say(rig.spout, m.Emit(2, "default", 1, [Column(pack([0]))]))
+            rig.engine.step(rig.now)
+            count += rig.spout.owes(m.Next)
+            rig.step()
+            rig.say(rig.bolt, m.Sync(len(rig.bolt.owed)))
+        return count
+
+    assert 0 < polls(unprompted=True) == polls(unprompted=False) <= 10
+
+
 def test_asking_for_more_time_starts_the_time_out_again():
     rig = Rig(supply=1, message_timeout_secs=2)
     for _ in range(3):

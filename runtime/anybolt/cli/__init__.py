@@ -4,6 +4,7 @@ Each module here has `register(app)`. They import the runtime inside their comma
 `--help` quick.
 """
 
+import gc
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Annotated
@@ -28,6 +29,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     app = typer.Typer(
         help="Run stream topologies whose spouts and bolts are processes in any language.",
         no_args_is_help=True,

@@ -206,9 +206,15 @@ class Run:
             self._review(now)
             if self._jobs or self._hurried:
                 return now
-        if self._quiet and self.conductor.stage is Stage.RUNNING and not self._orders.ending:
+        if self._is_idle():
             return self._polled_at + _IDLE_REVIEW_SECS
         return self._polled_at + max(self._gap(), _REVIEW_SECS)
+
+    def _is_idle(self) -> bool:
+        # A short run can do all of its work between two rounds.
+        if self._agent and len(self.crew.posts) == 1:
+            self._quiet &= self._agent.worker.engine.traffic.activity == self._activity
+        return self._quiet and self.conductor.stage is Stage.RUNNING and not self._orders.ending
 
     def _gap(self) -> float:
         """The least time between two rounds. Only an end that is near is worth close watching."""

@@ -20,7 +20,7 @@ class Status(Struct, frozen=True):
     still: bool  # no spout is emitting
     settled: bool  # nothing is pending, queued or held
     idle_secs: float  # for how long no spout has emitted and no root has been pending
-    activity: int  # changes whenever a tuple moves
+    activity: int  # changes whenever a tuple moves or a spout is done
     cleaned: str | None  # the component that the orders name, once it has cleaned up
     abandoned: int  # the `abandon` of the orders that it has
 

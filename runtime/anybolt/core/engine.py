@@ -101,6 +101,7 @@ class Engine:
             executor.uncommitted.append([])
             self.effects.append(Commit(executor, event))
         elif type(event) is messages.Done:
+            self.traffic.activity += 1
             node.source.said_done(event.task)
         else:
             self._report(executor, event)
