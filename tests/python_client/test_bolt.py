@@ -340,3 +340,35 @@ def test_a_hook_that_would_never_run_ends_the_run(launch, base, hook):
     host.shake_hands()
     assert host.status() == 78
     assert "must be a plain method" in host.stderr
+
+
+@pytest.mark.parametrize("dialect", EXTENDED)
+@pytest.mark.parametrize("with_default", [True, False])
+def test_each_reader_gets_the_emits_of_good_calls_in_order(start, dialect, with_default):
+    targets = {"a": "A", "b": "B", "c": "shared", "d": "shared"}
+    targets |= {"default": "sink"} if with_default else {}
+    host = start(EXEC, dialect, streams={it: ["out"] for it in targets}, targets=targets)
+    ways = [
+        "self.emit([{}], stream={!r})",
+        "self.emit([{}], stream={!r}, anchors=[tup])",
+        "self.emit([{}], stream={!r}, anchors=(tup,))",
+        "self.emit_columns([[{}]], stream={!r})",
+    ]
+    rng, calls, wanted = random.Random(1), [], []
+    for serial in range(1, 601):
+        streams = rng.choices(list(targets), k=rng.randrange(4))
+        emits = [(10 * serial + at, stream) for at, stream in enumerate(streams)]
+        lines = [rng.choices(ways, [8, 2, 1, 1])[0].format(*emit) for emit in emits]
+        if rng.random() < 0.1:
+            lines.append("1 / 0")
+        else:
+            wanted += [([number], [serial], stream) for number, stream in emits]
+        calls.append("\n".join(lines))
+    for at in range(0, len(calls), 50):
+        host.send(*calls[at : at + 50])
+    # A call that the machine held up may have sent its emits before it failed.
+    heard = [row[:3] for row in host.rows if row.anchors[0] not in host.failed]
+    assert len(host.rows) - len(heard) <= 3
+    for reader in set(targets.values()):
+        got, due = ([it for it in rows if targets[it[2]] == reader] for rows in (heard, wanted))
+        assert got == due

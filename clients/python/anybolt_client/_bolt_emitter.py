@@ -8,7 +8,7 @@ from typing import Any
 
 from anybolt_client._calls import Calls
 from anybolt_client._emits import Emit, Lineage, Route, Row, pack_u32s
-from anybolt_client._runner import CLOSED, Task, check_targets
+from anybolt_client._runner import Task, check_targets
 from anybolt_client._session import Session
 from anybolt_client.errors import EmitError, abort_run
 from anybolt_client.tuples import ACKED, FAILED, OPEN, Batch, Inputs, Spans, move, spans_of
@@ -57,11 +57,11 @@ class BoltEmitter(Calls):
         with self.lock:
             if self.in_call():
                 self.attention = True
-                if "default" in self.streams.rivals[stream]:
+                if stream in self.side_lanes.cells or "default" in self.streams.rivals[stream]:
                     self.close_lane()
                 self.staged.append(item)
                 return
-            if self.task and (self.staged or self.task.cells):
+            if self.task and (self.staged or self.task.cells or self.side_lanes):
                 self.hand_over()
             if isinstance(item, Emit):
                 self.outbox.add(item)
@@ -93,9 +93,8 @@ class BoltEmitter(Calls):
             self._refuse(task, error, self._cause(task, anchors)[0])
             return [] if need_task_ids else None
         direct = target is not None
-        plain = stream == "default" and anchors is None and not (direct or tracked or need_task_ids)
-        if plain and self.in_call() and task.width != CLOSED:
-            task.cells += frozen
+        plain = not (direct or tracked or need_task_ids)
+        if plain and self.take_lane(task, stream, frozen, anchors):
             return None
         cause, anchored = self._cause(task, anchors)
         route = Route(task.id, stream, fields, anchored and not tracked, tracked, direct)

@@ -4,10 +4,11 @@ What a call emits and settles is staged until it returns. Only a slow call is ov
 sender thread, and what that has sent stays sent.
 
 In `process`, plain emits take the lane instead: `cells` has their values, and `marks` the length
-of `cells` after each call, which tells the rows of one input from those of the next.
+of `cells` after each call, which tells the rows of one input from those of the next. Named streams
+have side lanes, which open and close with it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from sys import getrefcount
 from threading import get_ident
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from anybolt_client._emits import Emit, Lineage, Route, Row, rows_per_call
 from anybolt_client._runner import CLOSED, Runner, Task
 from anybolt_client._session import Session
+from anybolt_client._side_lanes import SideLanes
 from anybolt_client.errors import kind_of, reason_of
 from anybolt_client.tuples import (
     ACKED,
@@ -31,6 +33,7 @@ from anybolt_client.tuples import (
 )
 
 _KINDS = ("retry", "never", "unavailable")
+_ONLY_SIDE_LANES = -2  # as a width, it is open and fits no row
 _LOOKS_AT_A_SLOW_CALL = 4
 _NO_ARRIVAL = Arrival(())
 _UNDONE = "it was acked by a call that failed its own input, and whose changes to state were undone"
@@ -58,6 +61,7 @@ class Calls(Runner):
         self._start = self._collected = 0
         self._acking = False
         self.lane_width = CLOSED
+        self.side_lanes = SideLanes(self.streams)
         # Whether the end of the call has work to do, and for how many looks a send has been due.
         self.attention = False
         self._due = 0
@@ -140,8 +144,26 @@ class Calls(Runner):
             self._marks.clear()
             # The lane does not check what only JSON refuses, and state must be undone in time.
             if self.wire.is_msgpack or not self.session.has_state:
-                self.lane_width = len(task.route.fields) or CLOSED
+                self.lane_width = len(task.route.fields) or _ONLY_SIDE_LANES
             task.width = self.lane_width if self.anchoring else CLOSED
+
+    def take_lane(self, task: Task, stream: str, row: Sequence[Any], anchors: object) -> bool:
+        """Return whether the row went in. It has to be for the present input alone."""
+        if anchors is None:
+            is_own = self.anchoring
+        else:
+            is_own = type(anchors) is list and len(anchors) == 1 and anchors[0] is task.current
+        if not (is_own and task is self.task and get_ident() == self.thread):
+            return False
+        cells, call = self.side_lanes.cells.get(stream), len(self._marks)
+        # There must be no call between a test of the width and the add. See `Task`.
+        if stream == "default" and self.lane_width > 0:
+            task.cells += row
+        elif cells is not None and self.lane_width != CLOSED:
+            cells += (*row, call)
+        else:
+            return False
+        return True
 
     def close_lane(self) -> None:
         """Keep the rest of this call's emits out of the lane, so that they stay in order."""
@@ -152,8 +174,11 @@ class Calls(Runner):
 
     def _empty_lane(self) -> None:
         self.close_lane()
-        task = self.task
-        if task is None or not task.cells:
+        if (task := self.task) is None:
+            return
+        for emit in self.side_lanes.empty(task.id, self._arrival, self._start):
+            self.outbox.add(emit)
+        if not task.cells:
             return
         emit = Emit(task.route)
         emit.cells = task.cells[:]
@@ -219,6 +244,7 @@ class Calls(Runner):
             self._collect()
             if self._arrival is not _NO_ARRIVAL:
                 del task.cells[self._marks[-1] if self._marks else 0 :]
+                self.side_lanes.undo(len(self._marks))
                 self._collected = inputs[0][2]
             task.state._undo(begun)
             kind, reason = kind_of(error), reason_of(error)
