@@ -372,3 +372,11 @@ def test_each_reader_gets_the_emits_of_good_calls_in_order(start, dialect, with_
     for reader in set(targets.values()):
         got, due = ([it for it in rows if targets[it[2]] == reader] for rows in (heard, wanted))
         assert got == due
+
+
+@each_dialect
+def test_another_threads_emit_is_anchored_to_the_call_but_outlives_its_failure(start, dialect):
+    host = start(EXEC, dialect)
+    aside = "t = threading.Thread(target=self.emit, args=[['aside']]); t.start(); t.join()"
+    host.send(aside, f"{aside}; 1 / 0")
+    assert (host.emitted, list(host.failed)) == ([("aside", [1]), ("aside", [2])], [2])

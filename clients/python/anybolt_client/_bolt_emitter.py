@@ -20,7 +20,11 @@ class BoltEmitter(Calls):
         self._last_anchors: tuple[list[Any], Spans] = ([], ())
 
     def _own_inputs(self, task: Task) -> Spans:
-        if not self.in_call():
+        return self._present_inputs(task) if self.in_call() else ()
+
+    def _present_inputs(self, task: Task) -> Spans:
+        """Those of the task's call in progress, which may have handed its work to this thread."""
+        if task is not self.task:
             return ()
         if (tup := task.current) and tup._arrival:
             return ((tup._arrival, tup._index, tup._index + 1),)
@@ -29,7 +33,7 @@ class BoltEmitter(Calls):
     def _cause(self, task: Task, anchors: Inputs | None) -> tuple[Spans, bool]:
         """The inputs that fail if the emit is bad, and whether it is anchored to them."""
         if anchors is None:
-            inputs = self._own_inputs(task)
+            inputs = self._present_inputs(task)
             return inputs, self.anchoring and bool(inputs)
         # A long list of anchors often serves many emits in a row.
         seen, spans = self._last_anchors

@@ -106,9 +106,10 @@ class Calls(Runner):
             self._open_lane(task)
         process, new_tuple, marks = bolt.process, batch._source.tuple_class, self._marks
         journal, lent = state._journal, state._lent
-        task.current = tup = new_tuple()
-        tup._arrival = arrival
-        unshared = getrefcount(tup)
+        tup = new_tuple()
+        tup._arrival, tup._index = arrival, start
+        unshared = getrefcount(tup) + 1  # counted before another thread can hold it
+        task.current = tup
         for index, values in zip(*batch._rows()):
             # As `zip` does with its result, this makes a new Tuple only if the last one was kept.
             if getrefcount(tup) != unshared:
@@ -186,18 +187,11 @@ class Calls(Runner):
         task.cells.clear()
         if not marks or marks[-1] < len(emit.cells):
             marks.append(len(emit.cells))
-        start = self._start
-        if start + len(marks) > len(self._arrival.ids):
-            # Another thread emitted after the last call. Its rows count as that call's.
-            if len(marks) > 1:
-                del marks[-2]
-            else:
-                start -= 1
         width = len(task.route.fields)
         emit.count = len(emit.cells) // width
         repeats = rows_per_call(marks, width)
         one_each = emit.count == len(marks) and repeats == b"\1\0\0\0" * len(marks)
-        span = (self._arrival, start, start + len(marks))
+        span = (self._arrival, self._start, self._start + len(marks))
         emit.lineage = Lineage(span, None, None if one_each else repeats)
         self.outbox.add(emit)
 

@@ -158,7 +158,8 @@ class JsonWire(ClassicWire):
         sys.set_int_max_str_digits(0)  # Integers may have any size.
 
     def _read(self, data: bytes) -> list[Any]:
-        return [json.loads(frame) for frame in self._frames.feed(data)]
+        messages: list[Any] = json.loads(b"[%s]" % b",".join(self._frames.feed(data)))
+        return messages
 
     def encode_value(self, value: Any) -> bytes:
         check_json((value,))

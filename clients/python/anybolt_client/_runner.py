@@ -13,7 +13,7 @@ from typing import Any
 
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.memory import tune_for_batches
-from anybolt_bridge.values import SCALARS, pack
+from anybolt_bridge.values import SCALARS
 from anybolt_client._batch_wire import BatchWire
 from anybolt_client._emits import Emit, Route, Row, pack_u32s, unpack_u32s
 from anybolt_client._outbox import Outbox, Streams, bad_field
@@ -47,11 +47,13 @@ class Task:
         "route",
         "runner",
         "state",
+        "thread",
         "width",
     )
 
     def __init__(self, runner: Any, task_id: int, component: Any) -> None:
         self.runner = runner
+        self.thread: int = runner.thread
         self.id = task_id
         self.component = component
         self.state = State(runner.wire)
@@ -222,14 +224,10 @@ class Runner:
 
     def pack_columns(self, emit: Emit, columns: list[Any]) -> bool:
         """Pack whole columns into the emit, or say that it must go row by row."""
-        codec = self.wire.codec
         if not self.by_batches:
             return False
         try:
-            emit.packed = [
-                pack(column if codec.is_flat(column) else codec.freeze(column, depth=-1))
-                for column in columns
-            ]
+            emit.packed = list(map(self.wire.codec.pack_column, columns))
         except BadValueError:
             return False
         return True

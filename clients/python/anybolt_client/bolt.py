@@ -63,6 +63,7 @@ class Bolt(Component):
             and tup_id is None
             and not need_task_ids
             and (type(values) is list or isinstance(values, tuple))
+            and get_ident() == task.thread
         ):
             for value in values:
                 if type(value) is str:
@@ -82,7 +83,6 @@ class Bolt(Component):
                     type(anchors) is list
                     and len(anchors) == 1
                     and anchors[0] is task.current is not None
-                    and get_ident() == task.runner.thread
                     and len(values) == task.runner.lane_width
                 ):
                     task.cells += values

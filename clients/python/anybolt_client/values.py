@@ -1,6 +1,8 @@
 """Users' values on their way to the wire and back: copies, and custom types."""
 
+import gc
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgpack import Timestamp
@@ -52,8 +54,15 @@ class Codec:
         except Exception as error:
             raise BadValueError(f"the decoder of custom type {code} raised {error!r}") from error
 
-    def is_flat(self, column: Sequence[Any]) -> bool:
-        """Whether a column has no container or custom type in it."""
+    def pack_column(self, column: Sequence[Any]) -> bytes:
+        with suppress(BadValueError):
+            packed = pack(column)  # first, since it refuses a value that holds itself
+            if self._is_plain(column):
+                return packed
+        return pack(self.freeze(column, depth=-1))
+
+    def _is_plain(self, column: Sequence[Any]) -> bool:
+        """True only if `freeze` would make an equal copy."""
         if not self._encoders:
             # `join` and `sum` look at each value's type several times as quickly as `map` does.
             try:
@@ -64,7 +73,14 @@ class Codec:
                     return type(sum(column)) is int
             except (TypeError, ArithmeticError):
                 pass
-        return SCALARS.issuperset(map(type, column))
+        level = column
+        for _ in range(MAX_DEPTH):
+            if not (others := set(map(type, level)) - SCALARS):
+                return True
+            if not others <= {list, dict}:
+                break
+            level = gc.get_referents(*level)  # the items, and any keys that are not all text
+        return False
 
     def freeze(self, value: Any, depth: int = 0) -> Any:
         """Copy a value into the wire's own types, so that later changes to it do not show."""
