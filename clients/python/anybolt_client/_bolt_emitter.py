@@ -108,6 +108,17 @@ class BoltEmitter(Calls):
         self._queue(stream, (route, row))
         return [target] if need_task_ids and target is not None else None
 
+    def emit_roots(self, task: Task, columns: Sequence[Any]) -> None:
+        """As `emit` with a `tup_id`, for rows whose verdicts the bolt need not hear."""
+        columns, count = self.check_columns("default", columns)
+        if not count:
+            return
+        emit = Emit(Route(task.id, "default", task.route.fields, tracked=True))
+        emit.count, emit.ids = count, [None] * count
+        if not self.pack_columns(emit, columns):
+            emit.cells = [cell for row in zip(*columns) for cell in row]
+        self._queue("default", emit)
+
     def reject(self, task: Task, values: Sequence[Any], tup_id: Any, reason: str) -> None:
         """Make a dead letter of what came from no input."""
         stream = next(iter(self.streams.fields), "default")

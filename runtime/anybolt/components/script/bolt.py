@@ -161,9 +161,8 @@ class ScriptBolt(Wrapper, Bolt):
 
     def _emit_loose(self, columns: Columns) -> None:
         """Output whose inputs are acked already. As roots, the host retries it if it fails."""
-        if self._can_emit_roots:
-            for row in zip(*columns):
-                self.emit(row, tup_id=True)
+        if columns and self._can_emit_roots:
+            self._anybolt.runner.emit_roots(self._anybolt, columns)
         elif columns:
             self.emit_columns(columns, anchors=[])
 
