@@ -78,11 +78,35 @@ FLAKY = """
 
     Flaky().run()
 """
+MIXING = """
+    from anybolt_client import Bolt
+
+    class Mixing(Bolt):
+        auto_ack = False
+        held = []
+        failed = False
+
+        def process(self, tup):
+            self.held.append(tup)
+
+        def flush(self):
+            held, self.held = self.held, []
+            for tup in held:
+                for _ in range(int(tup["line"])):
+                    self.emit([tup["line"], "add"], anchors=held, need_task_ids=True)
+                if not self.failed and tup["line"] == "3":
+                    self.failed = True
+                    self.fail(held[0])
+            self.ack(held)
+
+    Mixing().run()
+"""
 
 
+@pytest.mark.parametrize("program", [FLAKY, MIXING], ids=["flaky", "mixing"])
 @pytest.mark.parametrize("workers", [1, 2])
-def test_a_retried_request_is_counted_once(tmp_path, workers):
-    write_files(tmp_path, {"flaky.py": FLAKY, "in.txt": "".join(f"{n}\n" for n in range(12))})
+def test_a_retried_request_is_counted_once(tmp_path, workers, program):
+    write_files(tmp_path, {"flaky.py": program, "in.txt": "".join(f"{n}\n" for n in range(12))})
     builder = TopologyBuilder("retry", config={"topology.workers": workers}, directory=tmp_path)
     builder.set_spout("lines", use="read_file", options={"path": "in.txt"})
     flaky = builder.set_bolt("flaky", python="flaky.py", fields=["request", "order"])
@@ -138,3 +162,23 @@ def test_no_tuple_of_a_request_follows_its_abort(tmp_path, anchors):
     parents, sizes = bytes(4 * anchors), anchors.to_bytes(4, "little")
     engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, 1, parents, sizes), 1)
     assert [batch.stream for batch in counter.inbox.queue] == ["__abort"]
+
+
+def test_no_tuple_follows_the_abort_of_a_request_that_timed_out_above(tmp_path):
+    engine, _, fan, counter = one_open_request(tmp_path)
+    engine.received(fan, Sync(len(fan.owed)), 1)
+    engine.step(40)
+    assert fan.stats.timed_out == 1
+    engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, base=1), 40)
+    engine.step(40)
+    assert counter.stats.received == 1 and not counter.inbox.queue  # the abort
+
+
+def test_a_tuple_may_hang_from_two_requests_that_are_not_retried(tmp_path):
+    engine, spout, fan, counter = one_open_request(tmp_path)
+    engine.received(fan, Sync(len(fan.owed)), 1)
+    engine.received(spout, Emit(spout.tasks[0], "python", 1, ROW, first=2), 1)
+    engine.step(1)
+    both = (2).to_bytes(4, "little")
+    engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, base=1, sizes=both), 1)
+    assert [batch.stream for batch in counter.inbox.queue] == ["python"]

@@ -45,9 +45,10 @@ def test_each_function_is_a_stream():
     assert topology.components["calls"].streams == dict.fromkeys(["f", "g.v2"], ("request", "args"))
 
 
-def with_script(mode, reads):
+def with_script(mode, reads, retried=True):
     builder = TopologyBuilder("t")
-    builder.set_spout("lines", command="cat", fields=["line"])
+    config = {"topology.max.retries": 3} if retried else {}
+    builder.set_spout("lines", command="cat", fields=["line"], config=config)
     builder.set_bolt("script", script="cat", mode=mode).shuffle_grouping("lines")
     builder.set_bolt("relay", command="cat", fields=["line"]).shuffle_grouping(reads)
     builder.set_bolt("count", command="cat", coordinated=True).shuffle_grouping("relay")
@@ -61,6 +62,7 @@ def test_a_script_that_mixes_requests_cannot_feed_a_coordinated_bolt(mode):
     assert with_script(mode, reads="lines").downstream("script") == []
 
 
-@pytest.mark.parametrize("mode", ["map", "filter", "each"])
+@pytest.mark.parametrize("mode", ["map", "filter", "each", "batch"])
 def test_any_other_script_can(mode):
-    assert with_script(mode, reads="script").downstream("script") == ["relay", "count"]
+    topology = with_script(mode, reads="script", retried=mode != "batch")
+    assert topology.downstream("script") == ["relay", "count"]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anybolt.core.acker import Acker
 from anybolt.core.arrays import Edges, Indexes, Refs, xor_runs
@@ -56,6 +57,19 @@ def anchor(
             )
     all_held = isinstance(places, slice) or np.count_nonzero(places) == len(places)
     return set_refs if repeats is None else set_refs.repeat(repeats), bool(all_held)
+
+
+def strays(emit: Emit, held: Held, mixed: bool, lost: bool) -> tuple[NDArray[np.bool_], Refs]:
+    """The rows whose parents are of `mixed` trees, or include a `lost` one, and their trees."""
+    repeats = np.ones(emit.count, np.intp) if emit.repeats is None else u32s(emit.repeats)
+    sizes = np.ones(len(repeats), np.intp) if emit.sizes is None else u32s(emit.sizes)
+    places = _parents(emit, int(sizes.sum()), held)
+    sets, trees = np.arange(len(sizes)).repeat(sizes), held.refs[places]
+    odd = (trees != trees[(sizes.cumsum() - sizes)[sets]]) & mixed
+    if lost and not isinstance(places, slice):
+        odd |= places == 0
+    stray = np.bincount(sets, odd, len(sizes)) > 0
+    return stray.repeat(repeats), trees[stray[sets]]
 
 
 def _parents(emit: Emit, count: int, held: Held) -> Places:

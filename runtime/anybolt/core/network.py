@@ -13,7 +13,7 @@ from anybolt.core.retries import Retrier
 from anybolt.core.router import CustomFactory, Router
 from anybolt.core.scheduler import Assignment
 from anybolt.core.source import Source
-from anybolt.topology.builtins import builtin
+from anybolt.topology.builtins import builtin, max_retries
 from anybolt.topology.builtins.rpc import callers
 from anybolt.topology.model import Component, Topology, config_key
 
@@ -40,6 +40,8 @@ class Station:
     inboxes: list[Inbox] = field(default_factory=list)  # of all its executors, on any worker
     downstream: list[Inbox] = field(default_factory=list)
     callers: list[int] = field(default_factory=list)  # the spout tasks that its tuples answer
+    coordinated: set[str] = field(default_factory=set)  # its streams that reach a coordinated bolt
+    retried: bool = False  # the worker retries a spout above it
 
     @property
     def at_rest(self) -> bool:
@@ -104,6 +106,7 @@ class Network:
                 station.downstream += self.stations[bolt].inboxes
             for spout in callers(self._topology, station.component):
                 station.callers += self._task_ids[spout]
+        self._mark_request_paths()
         in_use = set(self.inboxes.values())
         return [inbox for inbox in dict.fromkeys(before.values()) if inbox not in in_use]
 
@@ -118,6 +121,20 @@ class Network:
             self.assign(self._assignment)
         return bool(crowded)
 
+    def _mark_request_paths(self) -> None:
+        topology = self._topology
+        coordinated = {name for name, it in topology.components.items() if it.coordinated}
+        for name, station in self.stations.items() if coordinated else ():
+            component = station.component
+            station.coordinated = {
+                stream
+                for stream in component.streams
+                if coordinated.intersection(topology.downstream(name, stream))
+            }
+            if component.role == "spout" and max_retries(topology, component) is not None:
+                for bolt in topology.downstream(name):
+                    self.stations[bolt].retried = True
+
     def _credit(self, task: int) -> int:
         return self.inboxes[task].pace.credit
 
@@ -128,11 +145,12 @@ class Network:
     def _new_node(self, component: Component, tasks: tuple[int, ...]) -> Node:
         topology, settings = self._topology, self._topology.settings(component)
         executor = Executor(component, tasks, settings, self.worker, self._tallies[component.name])
-        max_retries, stages = settings.max_retries, {}
+        retries, stages = settings.max_retries, {}
         finite = config_key("max_outage_secs") in topology.config_for(component)
         if component.role == "bolt":
-            max_retries = _BOLT_MAX_RETRIES if max_retries is None else max_retries
+            retries = _BOLT_MAX_RETRIES if retries is None else retries
         else:
+            retries = max_retries(topology, component)
             stages = {
                 stream: [
                     self._task_ids[name]
@@ -143,11 +161,9 @@ class Network:
             }
             if component.use:
                 spec = builtin(component.use)
-                if max_retries is None or spec.max_retries is None:
-                    max_retries = spec.max_retries
                 finite |= spec.finite(
                     msgspec.convert(component.options, spec.options, strict=False)
                 )
         patient = settings.max_retries is None
-        retrier = None if max_retries is None else Retrier(max_retries, patient, self._new_cohort)
+        retrier = None if retries is None else Retrier(retries, patient, self._new_cohort)
         return Node(executor, Feeder(executor), Source(executor, retrier, stages, finite))

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from anybolt.core.acker import Acker
-from anybolt.core.anchors import anchor, u32s
+from anybolt.core.anchors import anchor, strays, u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.batch import Batch
 from anybolt.core.coordination import ABORT, FINISH, abort_rows
@@ -70,6 +70,8 @@ class Traffic:
         choice = Choice([(task, EVERY_ROW) for task in station.callers])
         if emit.reject is None and not station.callers:
             choice = station.router.route(emit.stream, rows, emit.task, direct, emit.refused)
+        if emit.base is not None and emit.stream in station.coordinated:
+            choice = self._without_strays(executor, emit, choice, station.retried)
         if emit.need_task_ids:
             executor.outbox += _task_ids(choice, emit.count)
         if emit.first is None:
@@ -171,6 +173,24 @@ class Traffic:
                     source.executor.stats.add_acked(len(rows), now - roots.emitted_at)
                 source.conclude(roots, roots.serials[rows], None, now)
         verdicts.clear()
+
+    def _without_strays(
+        self, executor: Executor, emit: Emit, choice: Choice, retried: bool
+    ) -> Choice:
+        """An abort stops only tuples of the request's own tree. Others would join its retry."""
+        mixed, lost = retried and emit.sizes is not None, executor.stats.timed_out > 0
+        if not (mixed or lost):
+            return choice
+        stray, trees = strays(emit, executor.held, mixed, lost)
+        if not stray.any():
+            return choice
+        if trees.any():
+            text = "anchored a tuple to several requests, above a coordinated bolt"
+            self._effects.append(Notice("warning", f"{text}. They fail", executor, "requests"))
+            self._acker.fail(trees, Failure(f"bolt {executor.name!r}: {text}"))
+        rows = np.arange(emit.count)
+        shares = [(task, rows[at][~stray[at]]) for task, at in choice.shares]
+        return Choice([(task, at) for task, at in shares if len(at)], choice.refused)
 
     def _send_anchored(
         self, executor: Executor, emit: Emit, rows: Rows, choice: Choice, now: float

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from anybolt.topology.builtins import max_retries
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.topology.problems import Keys, Report, listing, suggest
 from anybolt.topology.programs import custom_grouping_problem
 
 _KEYED = ("fields", "partial_key")
-_MODES_THAT_MIX_REQUESTS = ("batch", "stream")
 
 
 def keys_of(component: Component) -> Keys:
@@ -125,9 +125,11 @@ def _check_coordinated(
     if len(spouts) > 1:
         message = f"a request comes from one spout, but {listing(spouts)} all feed this bolt."
         report.add(keys, message + " Give each spout a bolt of its own.")
+    retried = any(max_retries(topology, topology.components[it]) is not None for it in spouts)
+    unfit = ("stream", "batch") if retried else ("stream",)
     for script in topology.components.values():
         mode = script.options.get("mode") if script.use == "script" else None
-        if mode in _MODES_THAT_MIX_REQUESTS and bolt.name in topology.downstream(script.name):
+        if mode in unfit and bolt.name in topology.downstream(script.name):
             message = (
                 f"`{mode}` cannot tell which request a line of output belongs to, and the"
                 f" coordinated bolt `{bolt.name}` needs to know. Use `map`, `filter` or `each`."
