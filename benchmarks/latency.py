@@ -44,6 +44,7 @@ def report(scratch: Path) -> None:
         [name, *summary([latencies(*case, scratch) for _ in range(ROUNDS)])]
         for name, case in cases.items()
     ]
-    call_seconds = median(median_call_seconds(scratch) for _ in range(ROUNDS))
-    rows.append(["a call to the reach example", number(1000 * call_seconds), ""])
+    for name, pause in {"one after another": 0, "10 ms apart": 0.01}.items():
+        seconds = median(median_call_seconds(scratch, pause) for _ in range(ROUNDS))
+        rows.append([f"calls to the reach example, {name}", number(1000 * seconds), ""])
     table("Latency", ["", "median, ms", "p99, ms"], rows)

@@ -15,10 +15,10 @@ LINK, REACH = "example.com/launch", 21
 
 _WARM_UP_CALLS = 50
 _TIMED_CALLS = 300
-_IDLE_SECS = 0.01
+_POLL_SECS = 0.01
 
 
-def median_call_seconds(scratch: Path) -> float:
+def median_call_seconds(scratch: Path, pause: float) -> float:
     command = [sys.executable, "-m", "anybolt", "run", str(EXAMPLE)]
     with (
         patch.dict(os.environ, ANYBOLT_HOME=str(scratch / "home")),
@@ -29,8 +29,8 @@ def median_call_seconds(scratch: Path) -> float:
             while not _is_up():
                 if run.poll() is not None:
                     raise RuntimeError((scratch / "rpc.log").read_text())
-                time.sleep(_IDLE_SECS)
-            times = [_timed_call() for _ in range(_WARM_UP_CALLS + _TIMED_CALLS)]
+                time.sleep(_POLL_SECS)
+            times = [_timed_call(pause) for _ in range(_WARM_UP_CALLS + _TIMED_CALLS)]
         finally:
             run.terminate()
     return statistics.median(times[_WARM_UP_CALLS:])
@@ -44,8 +44,8 @@ def _is_up() -> bool:
     return True
 
 
-def _timed_call() -> float:
-    time.sleep(_IDLE_SECS)
+def _timed_call(pause: float) -> float:
+    time.sleep(pause)
     began = time.perf_counter()
     reach = call("reach", "reach", LINK)
     seconds = time.perf_counter() - began

@@ -1,5 +1,6 @@
 """read_file, through sed in each mode, to write_file."""
 
+import os
 import subprocess
 import time
 from functools import partial
@@ -9,16 +10,19 @@ from benchmarks.harness import compare, expect, run
 from benchmarks.wordcount import Workload
 
 SED = ["sed", "s/a/A/"]
-LOCKSTEP = "one line at a time"
+LOCKSTEP, PINNED = "one line at a time", "the same on one core"
 
 
 def report(scratch: Path) -> None:
     source = Workload(scratch, 2_000_000).input.read_text().splitlines(keepends=True)
-    contenders = {LOCKSTEP: partial(_lockstep, source[:100_000])}
+    contenders = {
+        LOCKSTEP: partial(_lockstep, source[:100_000]),
+        PINNED: partial(_lockstep_on_one_core, source[:100_000]),
+    }
     for mode in ("map", "batch", "filter", "stream", "each"):
         lines = source[: 2000 if mode == "each" else None]
         contenders[mode] = partial(_through, mode, lines, scratch)
-    compare("Scripts", contenders, "lines/s", [LOCKSTEP])
+    compare("Scripts", contenders, "lines/s", [LOCKSTEP, PINNED])
 
 
 def _through(mode: str, lines: list[str], scratch: Path) -> float:
@@ -43,6 +47,16 @@ def _through(mode: str, lines: list[str], scratch: Path) -> float:
     expect(sorted((scratch / "out.txt").read_text().splitlines(keepends=True)), sorted(wanted))
     (scratch / "out.txt").unlink()
     return len(lines) / seconds
+
+
+def _lockstep_on_one_core(lines: list[str]) -> float:
+    """Its best case: no process has to wake another core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        return _lockstep(lines)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _lockstep(lines: list[str]) -> float:
