@@ -24,7 +24,7 @@ test: $(VENV)/.development node_modules/.installed
 
 # Adds the tests that run other people's clients and servers. They need Linux and root.
 test-all: test $(VENV)/.servers
-	$(call need,chromium ip java mvn nft ruby unshare)
+	$(call need,chromium ip java mvn nft openssl ruby unshare)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m external --timeout 600
 
 lint: $(VENV)/.development $(VENV)/.servers node_modules/.installed
@@ -35,7 +35,7 @@ lint: $(VENV)/.development $(VENV)/.servers node_modules/.installed
 	npm run --silent lint
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck --external-sources
 
-# `make bench ONLY="reference latency"` runs some sections. docs/performance.md lists them.
+# `make bench ONLY="wordcount latency"` runs some sections. docs/performance.md lists them.
 bench: $(VENV)/.development node_modules/.installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
