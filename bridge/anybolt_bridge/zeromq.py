@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from collections import deque
 from pathlib import Path
 
 import zmq
@@ -15,11 +16,11 @@ _BYTES_PER_TURN = 1 << 20
 # A client answers a message at a time. Given all at once, it and the host would take turns.
 _PIECE_BYTES = 128 << 10
 _QUEUED_MESSAGES = 64  # from each peer
+_MARK_BYTES = 16 << 20
 
 
 class ZmqChannel:
     read_fd = write_fd = None  # the hub is polled in their place
-    backlog = 0  # ZeroMQ keeps it
 
     def __init__(self, hub: "Hub", identity: bytes, connection: int) -> None:
         self._hub = hub
@@ -28,6 +29,15 @@ class ZmqChannel:
         self.received: list[bytes] = []
         self.disconnected = False  # though what it sent last may still be queued
         self.ended = False
+        # ZeroMQ tells no queue's length, so one message in every `_MARK_BYTES` is tracked.
+        self._marks: deque[zmq.MessageTracker] = deque()
+        self._unmarked_bytes = 0
+
+    @property
+    def backlog(self) -> int:
+        while self._marks and self._marks[0].done:
+            self._marks.popleft()
+        return _MARK_BYTES * len(self._marks)
 
     def read(self) -> bytes | None:
         data, self.received = b"".join(self.received), []
@@ -35,7 +45,10 @@ class ZmqChannel:
 
     def write(self, data: bytes) -> bool:
         for at in range(0, len(data), _PIECE_BYTES):
-            if not self._hub.send(self.identity, data[at : at + _PIECE_BYTES]):
+            piece = data[at : at + _PIECE_BYTES]
+            self._unmarked_bytes += len(piece)
+            message = piece if self._unmarked_bytes < _MARK_BYTES else self._marked(piece)
+            if not self._hub.send(self.identity, message):
                 self.disconnected = True
         return True
 
@@ -45,6 +58,12 @@ class ZmqChannel:
     def close(self) -> None:
         self.end_output()
         self._hub.forget(self)
+
+    def _marked(self, piece: bytes) -> zmq.Frame:
+        self._unmarked_bytes -= _MARK_BYTES
+        frame = zmq.Frame(piece, track=True, copy=False)
+        self._marks.append(zmq.MessageTracker(frame))
+        return frame
 
 
 class Hub:
@@ -63,6 +82,7 @@ class Hub:
         self._router = router = self._context.socket(zmq.ROUTER)
         self._monitor = router.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._channels: dict[bytes, ZmqChannel] = {}
+        self._dismissed: dict[int, bytes] = {}  # by descriptor, so it cannot grow without end
         self.arrivals: list[ZmqChannel] = []
         self.refused: list[str] = []
         try:
@@ -77,7 +97,7 @@ class Hub:
     def _configure(self, keys: HostKeys | None, max_frame_bytes: int) -> None:
         router = self._router
         router.router_mandatory = True  # a lost peer is an error, not a silent drop
-        router.sndhwm = 0  # credit bounds what is sent
+        router.sndhwm = 0  # it would count messages, where `backlog` counts bytes
         router.rcvhwm = _QUEUED_MESSAGES  # at the mark, senders wait
         router.maxmsgsize = 4 * max_frame_bytes + (16 << 20)  # a message may hold several frames
         # ZeroMQ's own heartbeats would queue behind tuples while a client is not being read from.
@@ -114,7 +134,7 @@ class Hub:
         self._notice_departures()
         self._end_departed()
 
-    def send(self, identity: bytes, data: bytes) -> bool:
+    def send(self, identity: bytes, data: bytes | zmq.Frame) -> bool:
         try:
             self._router.send(identity, zmq.SNDMORE | zmq.NOBLOCK)
             self._router.send(data, zmq.NOBLOCK)
@@ -145,8 +165,14 @@ class Hub:
             self._channels[channel.identity] = channel
             self.arrivals.append(channel)
         elif data:  # from a stream that has ended
-            self.send(identity.bytes, b"")
+            self._dismiss(identity.bytes, int(parts[0].get(zmq.SRCFD)))
         return len(data)
+
+    def _dismiss(self, identity: bytes, connection: int) -> None:
+        """Once only, since answers would pile up for a client that does not read."""
+        if self._dismissed.get(connection) != identity:
+            self._dismissed[connection] = identity
+            self.send(identity, b"")
 
     def _notice_departures(self) -> None:
         while is_readable(self._monitor):

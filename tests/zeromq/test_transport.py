@@ -53,6 +53,28 @@ def test_nothing_is_dropped_for_a_client_that_is_not_reading(pair):
     assert all(client.recv() == numbered(n) for n in range(count))
 
 
+def test_the_backlog_grows_while_a_client_does_not_read_and_is_gone_once_it_has(pair):
+    _, client, channel = pair
+    for _ in range(3 * client.rcvhwm):  # which fills the client's own queue
+        channel.write(b"small")
+    channel.write(bytes(40 << 20))
+    assert 24 << 20 < channel.backlog <= 40 << 20
+    unread = 3 * client.rcvhwm * len(b"small") + (40 << 20)
+    while unread:
+        unread -= len(client.recv())
+    wait_until(lambda: channel.backlog == 0)
+
+
+def test_nothing_piles_up_for_a_client_that_writes_after_the_end(pair):
+    hub, client, channel = pair
+    channel.close()
+    for message in [b"late"] * 20 + [b"hello"]:
+        client.send(message)
+    wait_until(lambda: hub.pump(True) or hub.arrivals)
+    hub.arrivals.pop().write(b"last")
+    assert list(iter(client.recv, b"last")) == [b"", b""]
+
+
 def test_what_a_client_sent_just_before_it_left_is_read_even_while_it_is_paused(pair):
     hub, client, channel = pair
     for _ in range(30):
