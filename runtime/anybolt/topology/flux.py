@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,7 @@ _METHOD_ARITIES = {
     "setEnv": 1,
     "changeChildCWD": 1,
 }
+_SUBPROCESS_TIMEOUT = "topology.subprocess.timeout.secs"
 _RESOURCES = ("resources", "multilang/resources")  # what Storm makes the working directory
 
 
@@ -39,11 +41,18 @@ class _Call(Struct, kw_only=True):
     args: list[Unread] = []
 
 
+class _Property(Struct, kw_only=True):
+    name: Text
+    value: Unread = field(default_factory=Unread)
+    ref: Unread = field(default_factory=Unread)
+    reflist: Unread = field(default_factory=Unread)
+
+
 class _Object(Struct, kw_only=True, rename="camel"):
     class_name: Text
     constructor_args: list[Unread] = []
     config_methods: list[_Call] = []
-    properties: list[Unread] = []
+    properties: list[_Property] = []
     factory: Unread = field(default_factory=Unread)
     factory_args: Unread = field(default_factory=Unread)
 
@@ -129,15 +138,29 @@ def translate_flux(
     main = translator.absorb(written, report, override=True)
     for include in _items(main, "includes", report):
         if "file" in include.data:
-            name = include.data["file"]
-            path = Path(report.place(()).file).parent / (
-                name.lstrip("/") if include.data.get("resource") else name
-            )
-            if os.path.isfile(path):
+            paths = _include_paths(include.data, Path(report.place(()).file).parent)
+            if path := next(filter(os.path.isfile, paths), None):
                 translator.absorb(*read_document(path), include.data.get("override", False))
             else:
-                include.problem(f"there is no file {path}.", "file")
+                include.problem(f"there is no file {paths[0]}.", "file")
     return translator.finish()
+
+
+def _include_paths(include: dict[str, Any], folder: Path) -> list[Path]:
+    """Storm reads a file from the current directory, and a resource from the root of the jar."""
+    if not include.get("resource"):
+        return [folder / include["file"], Path(include["file"])]
+    roots = [parent for parent in folder.resolve().parents if parent.name == "resources"]
+    return [root / include["file"].lstrip("/") for root in (folder, *roots)]
+
+
+def _named_files(command: Any) -> list[str]:
+    """What a command may mean to run: a script, a Python module, or either inside `sh -c`."""
+    words = [str(natural(word)) for word in command] if isinstance(command, list) else []
+    parts = [part for word in words for part in word.split()]
+    modules = [name.replace(".", "/") for flag, name in pairwise(parts) if flag == "-m"]
+    files = [module + ending for module in modules for ending in (".py", "/__main__.py")]
+    return [name for name in (*words, *parts, *files) if not os.path.isabs(name)]
 
 
 def _items(data: dict[str, Any], section: str, report: Report) -> Iterator[_Item]:
@@ -218,6 +241,7 @@ class _Translator:
         latest = {(s.data.get("from"), s.data.get("to"), _stream_id(s)): s for s in self.streams}
         for stream in latest.values():
             self.subscribe(stream)
+        self.apply_shared_config()
         self.report.problems += [problem for part in self.parts for problem in part.problems]
         return self.result, self.report
 
@@ -242,20 +266,21 @@ class _Translator:
             entry["streams"]["default"] = arguments[1]
         self.report.places[keys] = item.place()
         self.report.places[*keys, "command"] = item.place("constructorArgs", 0)
+        for index, setting in enumerate(data.get("properties", ())):
+            if key := setting.get("name"):  # Flux calls the property's setter
+                setter = f"set{key[0].upper()}{key[1:]}"
+                call = {"name": setter, "args": [setting["value"]] if "value" in setting else []}
+                _call(entry, _Item(call, (*item.keys, "properties", index), item.report))
         for index, call in enumerate(data.get("configMethods", ())):
             if "name" in call:
                 _call(entry, _Item(call, (*item.keys, "configMethods", index), item.report))
-        if data.get("properties"):
-            item.problem("sets Java properties. Use `configMethods`.", "properties")
         self.apply_config(entry, data)
         self.result[section][name] = entry
 
     def working_directory(self, command: Any) -> str:
-        words = [str(natural(word)) for word in command] if isinstance(command, list) else []
-        for folder in _RESOURCES:
-            for word in words:
-                if not os.path.isabs(word) and os.path.isfile(self.directory / folder / word):
-                    return folder
+        for folder, name in product(_RESOURCES, _named_files(command)):
+            if os.path.isfile(self.directory / folder / name):
+                return folder
         return "."
 
     def apply_config(self, entry: dict[str, Any], data: dict[str, Any]) -> None:
@@ -274,6 +299,14 @@ class _Translator:
         for key in ("topology.tasks", *TOPOLOGY_WIDE):  # Storm ignores these on a component too
             own.pop(key, None)
 
+    def apply_shared_config(self) -> None:
+        config, fallback = self.result["config"], "supervisor.worker.timeout.secs"
+        config.pop("topology.tasks", None)  # each component has taken it
+        if natural(config.get(_SUBPROCESS_TIMEOUT)) is None and natural(config.get(fallback)):
+            config[_SUBPROCESS_TIMEOUT] = config[fallback]
+            places = self.report.places
+            places["config", _SUBPROCESS_TIMEOUT] = places["config", fallback]
+
     def subscribe(self, stream: _Item) -> None:
         target, grouping = stream.data.get("to", ""), stream.data.get("grouping", {})
         if target and target not in self.by_id["bolts"]:
@@ -283,6 +316,8 @@ class _Translator:
         kind = grouping.get("type", "").lower()
         if kind == "custom":
             entry |= {"grouping": "partial_key", "by": self.partial_key(stream, entry)}
+        elif kind == "fields" and grouping.get("args") == []:
+            entry["grouping"] = "global"  # which is how Storm itself writes it
         else:
             entry |= {"grouping": kind, "by": grouping.get("args") if kind == "fields" else None}
         if target not in self.result["bolts"]:
@@ -323,7 +358,7 @@ class _Translator:
 def _call(entry: dict[str, Any], call: _Item) -> None:
     name, arguments = call.data["name"], call.data.get("args", [])
     if name not in _METHOD_ARITIES:
-        call.problem(f"shell components have no such method. {suggest(name, _METHOD_ARITIES)}")
+        call.problem(f"shell components have no method `{name}`. {suggest(name, _METHOD_ARITIES)}")
     elif len(arguments) != _METHOD_ARITIES[name]:
         call.problem(f"`{name}` takes {_METHOD_ARITIES[name]}, not {len(arguments)}.", "args")
     elif name == "setDefaultStream":
