@@ -20,7 +20,9 @@ class Gather extends WindowBolt {
 
   fold(value, tuple) {
     if (value.length === 0 && Array.isArray(tuple.get("n"))) return tuple.get("n");
-    value.push(tuple.get("n"));
+    const last = value.at(-1);
+    if (Array.isArray(tuple.get("n")) && Array.isArray(last)) last.push(...tuple.get("n"));
+    else value.push(tuple.get("n"));
     if (tuple.get("n") === "bad fold" && value.length > 1) throw new Error("cannot fold");
     return value;
   }

@@ -17,6 +17,9 @@ class Gather(WindowBolt):
     def fold(self, value, tup):
         if not value and isinstance(tup["n"], list):
             return tup["n"]
+        if isinstance(tup["n"], list) and isinstance(value[-1], list):
+            value[-1] += tup["n"]
+            return value
         value.append(tup["n"])
         if tup["n"] == "bad fold" and len(value) > 1:
             raise ValueError("cannot fold")

@@ -35,6 +35,13 @@ def test_sliding_windows_that_start_from_one_list_do_not_share_it(host):
     assert [row[3] for row in bolt.rows()] == [[1, 2], [1, 2, 3], [3]]
 
 
+def test_sliding_windows_that_take_in_one_list_later_do_not_share_it(host):
+    bolt = host(TEN | {"slide": 5}).start()
+    bolt.send(["a", 6, 0], ["a", 7, [1]], ["a", 8, [2]])
+    bolt.end(finished=True)
+    assert [row[3] for row in bolt.rows()] == [[0, [1, 2]], [0, [1, 2]]]
+
+
 def test_a_replay_that_newer_tuples_overtake_after_a_crash_is_not_late(host):
     bolt = host(TEN).start()
     bolt.send(["a", 1, "acked"])

@@ -183,22 +183,24 @@ class WindowBolt(DurableBolt):
         state = self.__state
         plain = type(key) is str or type(key) is int or key is None
         name = key if plain else canonical_key(key)
-        last = _MISSING
+        values = tup.values
+        can_be_shared = len(numbers) > 1 and not SCALARS.issuperset(map(type, values))
         for number in numbers:
             value = state.get((_VALUE, number, name), _MISSING)
-            if is_new := value is _MISSING:
+            if value is _MISSING:
                 value = self.initial()
                 if not plain:
                     state[_KEY, number, name] = key
                 if self.by != "count":
                     self.__open.setdefault(number, {})[name] = None
+            if can_be_shared:
+                # A window that takes in a list or map of the tuple's needs a copy of its own.
+                tup.values = values if type(value) in (int, float) else deepcopy(values)
             folded = self.fold(value, tup)
             if folded is None and value is not None:
                 raise NeverRetry("`fold` must return the window's value, and it returned None")
-            # A value made from the tuple's own list or map must not be shared between windows.
-            shared = (is_new or folded is last) and type(folded) not in SCALARS and len(numbers) > 1
-            state[_VALUE, number, name] = deepcopy(folded) if shared else folded
-            last = folded
+            state[_VALUE, number, name] = folded
+        tup.values = values
 
     def __advance_clock(self) -> range:
         self.__now = max(self.__now, time.time())
