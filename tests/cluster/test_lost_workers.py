@@ -52,7 +52,8 @@ def piped(tmp_path):
             spouts:
               lines: {{use: read_file, with: {{path: "-"}}}}
             bolts:
-              out: {{use: write_file, with: {{path: "-"}}, inputs: [{{from: lines}}]}}
+              out: &out {{use: write_file, with: {{path: "-"}}, inputs: [{{from: lines}}]}}
+              kept: {{<<: *out, with: {{path: kept}}, stateless: false, parallelism: 2}}
         """
         write_files(tmp_path, {"pipe.yaml": topology})
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -75,7 +76,9 @@ def test_losing_the_reader_of_a_pipe_ends_the_run(piped):
     run, overview = piped(2)
     os.kill(worker_of(overview, "lines").pid, signal.SIGKILL)
     assert run.wait() == 1
-    assert "standard input cannot be read twice" in run.stderr.read()
+    log = run.stderr.read()
+    assert "standard input cannot be read twice" in log
+    assert "restarted" not in log
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -392,3 +392,18 @@ def test_an_integer_too_long_for_json_fails_its_tuple_and_survives_as_a_dead_let
     assert "field 'n': it has more digits" in project.run(status=1)
     (letter,) = project.records("t.dead.jsonl")
     assert from_tagged(letter["tuple"]) == [10**5000]
+
+
+@pytest.mark.parametrize("status", [78, 1])
+def test_a_bolt_that_ends_the_run_is_not_said_to_have_restarted(project, status):
+    project.lines(3)
+    code = f"""
+        class Quitter(Bolt):
+            def process(self, tup): pass
+            def cleanup(self): os._exit({status})
+        Quitter().run()
+    """
+    project.bolt("quitter", code)
+    log = project.run(status=1)
+    assert f"exited with status {status}" in log
+    assert "restarted" not in log

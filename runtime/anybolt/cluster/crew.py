@@ -246,12 +246,11 @@ class Crew:
             return
         what = f"worker {post.index} {what}"
         names = [it.component for it in self.assignment.executors if it.worker == post.index]
-        forgetful = []
-        if was_up and stage is not Stage.STARTING:
-            forgetful = self.history.count_restarts(self.topology, names)
-            for name in names:
-                if why := irreplaceable(self.topology, name):
-                    self.abort(f"{what}, with the spout {name!r} in it, and {why}")
+        if not was_up or stage is Stage.STARTING:
+            names = []  # they had no input yet
+        for name in names:
+            if why := irreplaceable(self.topology, name):
+                self.abort(f"{what}, with the spout {name!r} in it, and {why}")
         lived, post.losses = now - post.start_at, post.losses + 1
         try:
             post.start_at = now + post.restarts.delay(Life(lived, was_up, held=was_up), now)
@@ -263,6 +262,6 @@ class Crew:
             self.abort(f"{what}, and cannot be started again")
         elif not self.aborted:
             self._log.write("error", f"{what}; restarting it")
-            for name in forgetful:
+            for name in self.history.count_restarts(self.topology, names):
                 text = f"bolt {name!r} was in it, and has lost what it held in memory"
                 self._log.write("error", f"{text}; the run will end with status 3")

@@ -34,14 +34,14 @@ class History:
 
         Any may have acked since its last report, so none is excused.
         """
-        forgetful = set()
+        amnesiacs = set()
         for name in names:
             self._stats[name].restarts += 1
             component = topology.components[name]
             if component.role == "bolt" and not component.stateless:
-                forgetful.add(name)
-        self._amnesiacs |= forgetful
-        return sorted(forgetful)
+                amnesiacs.add(name)
+        self._amnesiacs |= amnesiacs
+        return sorted(amnesiacs)
 
     def totals(self, topology: Topology, live: Sequence[WorkerReport]) -> dict[str, Totals]:
         return totals(topology, [self._report(), *live])

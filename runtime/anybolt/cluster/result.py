@@ -55,7 +55,7 @@ def judge(topology: Topology, reports: Sequence[WorkerReport], seconds: float) -
     for name in sorted({name for report in reports for name in report.amnesiacs}):
         status = status or 3
         problems.append(
-            f"bolt {name!r} restarted after it had acked input, and may have lost what it held in "
+            f"bolt {name!r} restarted after it had taken input, and may have lost what it held in "
             "memory. If it keeps nothing there, set `stateless: true` on it"
         )
     return Result(status, problems, totals(topology, reports), seconds)

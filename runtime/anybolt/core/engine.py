@@ -119,9 +119,8 @@ class Engine:
             peers = [worker for worker in range(self._workers) if worker != self._worker]
             self.outgoing += [(worker, Forgotten(failure)) for worker in peers]
         node.wake_at = 0.0
-        finished = executor.component.role == "spout" and node.source.done
         executor.lose(now)
-        if finished and not node.source.pending:
+        if node.source.is_finished:
             executor.phase = Phase.GONE
         else:
             node.source.forget_process()

@@ -64,6 +64,11 @@ class Source:
         return all(task.done for task in self._tasks.values())
 
     @property
+    def is_finished(self) -> bool:
+        """A spout that is done, with no root pending, needs no process."""
+        return self.executor.component.role == "spout" and self.done and not self.pending
+
+    @property
     def blocked(self) -> bool:
         """A task will emit nothing new until some of its roots are settled."""
         return any(not task.done and not self._room(task) for task in self._tasks.values())

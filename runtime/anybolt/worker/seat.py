@@ -108,16 +108,13 @@ class Seat:
             ]
             self._site.engine.start(self.executor, states, self._site.poller.now)
 
-    def _vacate(self, reason: str) -> None:
+    def _vacate(self, reason: str, run_goes_on: bool = True) -> None:
         """Tell the engine that the client has gone, and own up to what went with it."""
         executor, site = self.executor, self._site
         cleaned = executor.cleaned and not executor.is_cleaning
         # Nobody replays an untracked tuple either.
-        if (
-            (executor.has_acked or executor.had_untracked)
-            and not executor.component.stateless
-            and not cleaned
-        ):
+        beyond_replay = executor.has_acked or executor.had_untracked
+        if run_goes_on and beyond_replay and not (executor.component.stateless or cleaned):
             site.amnesiacs.add(executor.name)
         executor.stats.last_error = reason
         site.engine.lost(executor, reason, site.poller.now)

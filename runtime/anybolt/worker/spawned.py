@@ -55,7 +55,7 @@ class Spawned(Seat):
             self.wake_at = now + _CHECK_SECS
             self._check_start(now)
         elif exited or now >= self._kill_at:
-            self._bury(exited, now)
+            self._reap(exited, now)
         else:
             self.wake_at = now + _REAP_SECS
 
@@ -63,8 +63,10 @@ class Spawned(Seat):
         if self._kill_at is not None or self._child is None:
             return
         executor = self.executor
-        if fault is None:
-            self._hint = (executor.quirk_hint() or "") if self._greeted else self._start_hint()
+        if fault is None and self._greeted:
+            self._hint = executor.quirk_hint() or ""
+        elif fault is None and self.dialect is None:  # no earlier process has spoken the protocol
+            self._hint = self._start_hint()
         self._fault, self._kill_at = fault, self._site.poller.now + GRACE_SECS
         self._call = executor.current_call() if executor.owed else None
         self._was_up = executor.phase is Phase.RUNNING
@@ -142,7 +144,7 @@ class Spawned(Seat):
         ask_to_end(child.pid)
         return child.destroy()
 
-    def _bury(self, exited: bool, now: float) -> None:
+    def _reap(self, exited: bool, now: float) -> None:
         site, executor, child = self._site, self.executor, self._child
         assert child
         status = self._destroy(child)
@@ -150,34 +152,35 @@ class Spawned(Seat):
         what = self._fault or (describe_status(status) if exited else "closed its output")
         if not self._fault and (not self._greeted or self._call):
             what += f" in {self._call}" if self._greeted else " before it answered the handshake"
-        was_killed = status in _KILLED and not self._fault
-        life, cleaning = self._life(was_killed, now), executor.is_cleaning
-        self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what)
-        self.wake_at = math.inf
-        if status == _READER_WENT_AWAY and self._launch.uses_stdio:
-            site.abort(None)
-            return
         report = "\n".join([". Its stderr ends with:", *tail]) if tail else ""
         # A process that fails by itself before its handshake has usually said why.
         if self._hint and (self._greeted or not (tail and status) or executor.component.dialect):
             report += f"\n{self._hint}"
-        if status == _ENDS_THE_RUN:
-            site.abort("\n".join([f"{self._who()} ended the run:", *tail]))
-        elif cleaning and not (was_killed and executor.component.stateless):
+        was_killed = status in _KILLED and not self._fault
+        source = site.engine.network.nodes[executor].source
+        self.wake_at, run_goes_on = math.inf, False
+        if status == _READER_WENT_AWAY and self._launch.uses_stdio:
+            site.abort(None)
+        elif status == _ENDS_THE_RUN:
+            why = tail or [f"it exited with status {status}, which asks for that"]
+            site.abort("\n".join([f"{self._who()} ended the run:", *why]))
+        elif executor.is_cleaning and not (was_killed and executor.component.stateless):
             site.abort(f"{self._who()} {what}{report}")
-        elif executor.phase is Phase.GONE:
+        elif executor.cleaned or source.is_finished:
             site.tell(executor, "debug" if status == 0 else "warning", what + report)
+            run_goes_on = True
         elif self._launch.irreplaceable and self._was_up:
             site.abort(f"{self._who()} {what}, and {self._launch.irreplaceable}{report}")
         else:
             try:
-                delay = self._restarts.delay(life, now)
+                self.wake_at = now + self._restarts.delay(self._life(was_killed, now), now)
             except GiveUpError as verdict:
                 site.abort(f"{self._who()} {verdict}: it {what}{report}")
-                return
-            executor.stats.restarts += 1
-            site.tell(executor, "error", f"{what}; restarting it{report}", "crash")
-            self.wake_at = now + delay
+            else:
+                executor.stats.restarts += 1
+                site.tell(executor, "error", f"{what}; restarting it{report}", "crash")
+                run_goes_on = True
+        self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what, run_goes_on)
 
     def _life(self, was_killed: bool, now: float) -> Life:
         executor, before = self.executor, self._work_done
