@@ -2,9 +2,10 @@ import copy
 import random
 import time
 
+import numpy as np
 import pytest
 
-from anybolt_client import State, StateError
+from anybolt_client import State, StateError, values
 from anybolt_client._batch_wire import BatchWire
 from anybolt_client.values import Codec
 from python_client.host import EXTENDED
@@ -164,6 +165,35 @@ def test_many_kept_references_are_all_watched(state):
     kept[7].append(1)
     with pytest.raises(SystemExit, match="cannot undo"):
         state._undo(0)
+
+
+@pytest.mark.parametrize("make", [bytearray, lambda size: np.zeros(size, int)])
+def test_a_kept_buffer_is_undone_in_place_and_later_changes_are_saved(state, make):
+    kept = state["bits"] = make(2)
+    state._take_changes()
+    kept[0] = 1
+    state._undo(0)
+    kept[1] = 2
+    state._end_call()
+    assert list(state._take_changes().values[0]) == [0, 2]
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_custom_type_is_undone_by_a_copy_unless_a_kept_reference_would_miss_that(
+    monkeypatch, is_kept
+):
+    monkeypatch.setitem(values._registered, "set", (set, bytes, set))
+    state = State(BatchWire(Codec({"set": 16}), 1 << 20))
+    state["seen"] = {1}
+    kept = state["seen"] if is_kept else None
+    state._take_changes()
+    (kept or state["seen"]).add(2)
+    if is_kept:
+        with pytest.raises(SystemExit, match="cannot undo"):
+            state._undo(0)
+    else:
+        state._undo(0)
+        assert state["seen"] == {1}
 
 
 def change(mapping, action, key, number):

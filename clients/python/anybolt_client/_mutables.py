@@ -1,5 +1,6 @@
 """Helpers for state that is made of users' own Python objects."""
 
+from contextlib import suppress
 from sys import getrefcount
 from typing import Any
 
@@ -55,12 +56,13 @@ def is_held_elsewhere(parent: Any, key: Any) -> bool:
 
 
 class Snapshot:
-    """A value's bytes, and what each list and dict in it holds, so that references survive."""
+    """A value's bytes, and what each container in it holds, so that references survive."""
 
-    __slots__ = ("_contents", "packed")
+    __slots__ = ("_contents", "is_kept", "packed")
 
-    def __init__(self, value: Any, packed: bytes) -> None:
+    def __init__(self, value: Any, packed: bytes, is_kept: bool = False) -> None:
         self.packed = packed
+        self.is_kept = is_kept  # User code has a reference to the value from an earlier call.
         self._contents: dict[int, tuple[Any, Any]] = {}
         self._note(value)
 
@@ -68,6 +70,9 @@ class Snapshot:
         if _is_immutable(value):
             return
         if not isinstance(value, (list, tuple, dict)):
+            if isinstance(value, bytearray) or type(value).__name__ == "ndarray":
+                self._contents[id(value)] = (value, value.copy())
+                return
             value = getattr(value, "__dict__", ())
         if id(value) in self._contents:
             return
@@ -81,9 +86,10 @@ class Snapshot:
 
     def restore(self) -> None:
         for container, contents in self._contents.values():
-            container.clear()
-            if isinstance(container, list):
-                container += contents
-            else:
+            if isinstance(container, dict):
+                container.clear()
                 for key, part in contents.items():  # A Counter's `update` would add.
                     container[key] = part
+            else:
+                with suppress(ValueError):  # as for an array that is read-only
+                    container[:] = contents

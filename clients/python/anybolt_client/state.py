@@ -157,9 +157,10 @@ class State(MutableMapping[Any, Any]):
 
     def _lend(self, key: Any, value: Any) -> None:
         packed = self._pack(key, value)
-        if self._held.pop(key, packed) != packed:
+        is_kept = key in self._held
+        if is_kept and self._held.pop(key) != packed:
             self._altered[key] = None
-        self._lent[key] = Snapshot(value, packed)
+        self._lent[key] = Snapshot(value, packed, is_kept)
         self._touched = True
 
     def _record(self, key: Any) -> None:
@@ -226,7 +227,7 @@ class State(MutableMapping[Any, Any]):
             self._held.update(held)
             return
         for key, packed in held.items():
-            self._lent[key] = Snapshot(self._rich[key], packed)
+            self._lent[key] = Snapshot(self._rich[key], packed, is_kept=True)
 
     @property
     def _in_use(self) -> bool:
@@ -247,8 +248,7 @@ class State(MutableMapping[Any, Any]):
         journal, lent = self._journal, self._lent
         for key, packed in self._held.items():
             if self._pack(key, self._rich[key]) != packed:
-                # Which call changed it is unknown. A restart goes back to what was committed.
-                raise SystemExit(f"cannot undo a failed call's change to state key {key!r:.80}")
+                _restart_to_undo(key)  # Which call changed it is unknown.
         for key, snapshot in lent.items():
             journal += key, _Was(self._rich[key], snapshot, self._expires.get(key))
         while len(journal) > position:
@@ -261,14 +261,18 @@ class State(MutableMapping[Any, Any]):
             else:
                 value = self._revert(key, was.value, was.snapshot)
                 self._put(key, value, was.expires)
-                lent[key] = Snapshot(value, was.snapshot.packed)
+                if type(value) not in SCALARS:
+                    lent[key] = Snapshot(value, was.snapshot.packed, was.snapshot.is_kept)
 
     def _revert(self, key: Any, value: Any, snapshot: Snapshot) -> Any:
         snapshot.restore()
         with suppress(StateError):
             if self._pack(key, value) == snapshot.packed:
                 return value
-        return self._wire.codec.unpack(snapshot.packed)  # A custom type hid its insides.
+        # A custom type hid its insides. Changes through a kept reference would not reach a copy.
+        if snapshot.is_kept:
+            _restart_to_undo(key)
+        return self._wire.codec.unpack(snapshot.packed)
 
     def _take_changes(self) -> Changes | None:
         if self._deadlines:
@@ -308,6 +312,11 @@ class State(MutableMapping[Any, Any]):
             self._plain.update(zip(keys, values))
         for key in _canonical(event.get("deleted") or []):
             self._put(key, _MISSING, None)
+
+
+def _restart_to_undo(key: Any) -> NoReturn:
+    """A restart goes back to what was committed."""
+    raise SystemExit(f"cannot undo a failed call's change to state key {key!r:.80}")
 
 
 def _is_small(value: Any) -> bool:
