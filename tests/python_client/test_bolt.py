@@ -275,6 +275,8 @@ def test_any_mix_of_emits_keeps_its_order_and_anchors(start, seed, dialect):
     """Calls are slow now and then, and threads switch often, so the sender cuts in anywhere."""
     source = """
         from anybolt_client._calls import Calls
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
         Calls.patience = 0.0001
         sys.setswitchinterval(0.00001)
         class It(Bolt):
@@ -286,24 +288,30 @@ def test_any_mix_of_emits_keeps_its_order_and_anchors(start, seed, dialect):
                     elif step == "loose": self.emit([name], anchors=[])
                     elif step == "rival": self.emit([name], stream="rival")
                     elif step == "columns": self.emit_columns([[name]])
+                    elif step == "side": self.emit([name], stream="side")
+                    elif step == "thread": pool.submit(self.emit, [name]).result()
                     elif step == "sleep": time.sleep(0.001)
                     else: raise ValueError
     """
     rng = random.Random(seed)
     steps = ["plain"] * 30 + ["anchored"] * 5 + ["loose", "rival", "columns", "sleep", "raise"]
+    steps += ["side"] * 8 + ["thread"]
     inputs = [rng.choices(steps, k=rng.randrange(5)) for _ in range(3000)]
-    host = start(source, dialect, streams={"default": ["out"], "rival": ["out"]})
+    targets = {"default": "sink", "rival": "sink", "side": "other"}
+    host = start(source, dialect, streams={it: ["out"] for it in targets}, targets=targets)
     for at in range(0, len(inputs), 100):
         host.send(*inputs[at : at + 100])
     failing = {n for n, calls in enumerate(inputs, 1) if "raise" in calls}
     assert set(host.failed) == failing
     assert set(host.acked) == set(range(1, 3001)) - failing
-    assert [row for row in host.emitted if int(row[0].split(".")[0]) not in failing] == [
-        (f"{n}.{at}", [] if step == "loose" else [n])
-        for n, calls in enumerate(inputs, 1)
-        for at, step in enumerate(calls)
-        if n not in failing and step != "sleep"
-    ]
+    good = [row for row in host.rows if int(row.values[0].split(".")[0]) not in failing]
+    for side in (False, True):
+        assert [row[:2] for row in good if (row.stream == "side") == side] == [
+            ([f"{n}.{at}"], [] if step == "loose" else [n])
+            for n, calls in enumerate(inputs, 1)
+            for at, step in enumerate(calls)
+            if n not in failing and step != "sleep" and (step == "side") == side
+        ]
 
 
 @pytest.mark.parametrize("dialect", ["batch", "json"])
@@ -380,3 +388,9 @@ def test_another_threads_emit_is_anchored_to_the_call_but_outlives_its_failure(s
     aside = "t = threading.Thread(target=self.emit, args=[['aside']]); t.start(); t.join()"
     host.send(aside, f"{aside}; 1 / 0")
     assert (host.emitted, list(host.failed)) == ([("aside", [1]), ("aside", [2])], [2])
+
+
+def test_pystorms_tests_for_system_tuples_are_there(start):
+    host = start(EXEC)
+    host.send("self.emit([self.is_tick(tup) or self.is_heartbeat(tup)])")
+    assert host.values == [False]

@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import Any
 
 from anybolt_client._calls import Calls
-from anybolt_client._emits import Emit, Lineage, Route, Row, pack_u32s
+from anybolt_client._emits import Emit, Lineage, Route, Staged, pack_u32s
 from anybolt_client._runner import Task, check_targets
 from anybolt_client._session import Session
 from anybolt_client.errors import EmitError, abort_run
@@ -57,7 +57,7 @@ class BoltEmitter(Calls):
             self.outbox.refuse(task.route, ((), cause, None, None), str(error))
             self.nudge()
 
-    def _queue(self, stream: str, item: Emit | tuple[Route, Row]) -> None:
+    def _queue(self, stream: str, item: Staged) -> None:
         with self.lock:
             if self.in_call():
                 self.attention = True
@@ -67,10 +67,7 @@ class BoltEmitter(Calls):
                 return
             if self.task and (self.staged or self.task.cells or self.side_lanes):
                 self.hand_over()
-            if isinstance(item, Emit):
-                self.outbox.add(item)
-            else:
-                self.outbox.add_row(*item)
+            self.outbox.add_staged(item)
             self.nudge()
 
     def emit(

@@ -1,7 +1,7 @@
 """A bolt's calls, each of which takes effect whole or is undone.
 
-What a call emits and settles is staged until it returns. Only a slow call is overtaken by the
-sender thread, and what that has sent stays sent.
+What a call emits and settles is staged until it returns. Only another thread overtakes it: the
+sender if the call is slow, or one of the user's that emits. What has been sent stays sent.
 
 In `process`, plain emits take the lane instead: `cells` has their values, and `marks` the length
 of `cells` after each call, which tells the rows of one input from those of the next. Named streams
@@ -13,7 +13,7 @@ from sys import getrefcount
 from threading import get_ident
 from typing import Any
 
-from anybolt_client._emits import Emit, Lineage, Route, Row, rows_per_call
+from anybolt_client._emits import Emit, Lineage, Staged, rows_per_call
 from anybolt_client._runner import CLOSED, Runner, Task
 from anybolt_client._session import Session
 from anybolt_client._side_lanes import SideLanes
@@ -50,7 +50,7 @@ class Calls(Runner):
         self.inputs: Spans = ()
         self.batch: Batch | None = None
         self.anchoring = False
-        self.staged: list[Emit | tuple[Route, Row]] = []
+        self.staged: list[Staged] = []
         self.acks: list[Span] = []
         self.fails: list[tuple[Spans, object, str, bool | None]] = []
         self._failures = 0
@@ -214,10 +214,7 @@ class Calls(Runner):
         if self.lane_width == CLOSED:
             self._empty_lane()
         for item in self.staged:
-            if isinstance(item, Emit):
-                self.outbox.add(item)
-            else:
-                self.outbox.add_row(*item)
+            self.outbox.add_staged(item)
         self.staged.clear()
         for spans, reason, kind, alone in self.fails:
             self.outbox.fail(spans, reason, kind, self._failures == 1 if alone is None else alone)
@@ -337,7 +334,7 @@ def _rows(spans: Iterable[Span]) -> set[tuple[Arrival, int]]:
     return {(arrival, at) for arrival, start, stop in spans for at in range(start, stop)}
 
 
-def _causes(item: Emit | tuple[Route, Row]) -> list[Spans]:
+def _causes(item: Staged) -> list[Spans]:
     if not isinstance(item, Emit):
         return [item[1][1]]
     return [(item.lineage.span,)] if item.lineage else item.causes

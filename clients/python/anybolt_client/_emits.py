@@ -121,3 +121,7 @@ class Emit:
         values = zip(*self.columns()) if self.route.fields else repeat(())
         ids = self.ids if self.route.tracked else repeat(None)
         return list(zip(values, self.each_cause(), self.targets or repeat(None), ids))
+
+
+# A whole emit, or one row that may join others on its route.
+Staged: TypeAlias = Emit | tuple[Route, Row]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from anybolt_bridge.errors import BadValueError
-from anybolt_client._emits import Emit, Route, Row
+from anybolt_client._emits import Emit, Route, Row, Staged
 from anybolt_client._wire import Wire
 from anybolt_client.errors import EmitError
 from anybolt_client.tuples import (
@@ -117,6 +117,12 @@ class Outbox:
             self.add(emit)
             self._growing[route[:2]] = emit
         emit.add(row)
+
+    def add_staged(self, item: Staged) -> None:
+        if isinstance(item, Emit):
+            self.add(item)
+        else:
+            self.add_row(*item)
 
     def add(self, emit: Emit) -> None:
         if self._growing:

@@ -139,5 +139,10 @@ class Bolt(Component):
     def is_tick(tup: Tuple) -> bool:
         return tup.stream == "__tick"
 
+    @staticmethod
+    def is_heartbeat(tup: Tuple) -> bool:
+        """As in pystorm. The client answers heartbeats, so `process` never gets one."""
+        return tup.stream == "__heartbeat"
+
     def _runner_for(self, session: Session) -> BoltRunner:
         return BoltRunner(self, session, self._overrides(Bolt.process_columns))
