@@ -35,6 +35,7 @@ for (const dialect of DIALECTS) {
       const { component, stream, task, values } = seen;
       assert.deepEqual([component, stream, task, values], ["source", "default", 2, [[1]]]);
       assert.deepEqual([seen.get(0), seen.toObject()], [[1], { value: [1] }]);
+      assert.deepEqual(JSON.parse(JSON.stringify(seen)), { component, stream, values });
       assert.throws(() => seen.get("valeu"), /no field "valeu"; it has \["value"\]/);
     });
 

@@ -136,3 +136,16 @@ test("an error in a spout ends its process", async () => {
   await host.next();
   assert.match(host.of("exit")[0].reason, /no source/);
 });
+
+test("a bare id in place of options ends the spout, and no row leaves untracked", async () => {
+  class Careless extends Spout {
+    nextTuple() {
+      this.emit(["a"], "id");
+    }
+  }
+  const host = await Host.start(Careless);
+  await host.command("activate");
+  await host.next();
+  assert.deepEqual(host.rows, []);
+  assert.match(host.of("exit")[0].reason, /options go in an object/);
+});

@@ -141,6 +141,16 @@ test("a late change to bytes, which cannot be frozen, ends the run", async () =>
   assert.match(host.of("exit")[0].reason, /state key 'bits' was changed in place/);
 });
 
+test("a bare ttl, stream or kind in place of options is refused, not ignored", async () => {
+  const { host, step } = await stepper();
+  await step((state) => state.set("seen", true, 60));
+  await step((_, tuple) => tuple.emit([1], "errors"));
+  await step((_, tuple) => tuple.emit([1], [tuple]));
+  await step((_, tuple) => tuple.fail("why", "never"));
+  assert.deepEqual([host.stored, host.rows, host.failed], [{}, [], [1, 2, 3, 4]]);
+  for (const { reason } of host.of("fail")) assert.match(reason, /options go in an object/);
+});
+
 test("a timer's changes go ahead of its acks", async () => {
   const { host, step } = await stepper({}, { autoAck: false });
   await step((state, tuple) => setImmediate(() => [tuple.ack(), increment(state, "n")]));

@@ -1,7 +1,7 @@
 "use strict";
 
 const { inspect } = require("node:util");
-const { BadValue, kindOf, reasonOf } = require("./errors.js");
+const { BadValue, checkOptions, kindOf, reasonOf } = require("./errors.js");
 const { ABORT_STATUS, NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
 const { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows } = require("./tuples.js");
 
@@ -163,6 +163,7 @@ class BoltTask extends Task {
    * @param {Rows | null} through
    */
   emit(values, options = NO_OPTIONS, through) {
+    checkOptions(options);
     const { id, anchors } = options;
     const inputs = anchors === undefined || anchors === null ? through : listRows(anchors);
     const tracked = id !== undefined && id !== null;
@@ -183,6 +184,7 @@ class BoltTask extends Task {
    * @param {Rows | null} through
    */
   emitColumns(columns, options = NO_OPTIONS, through) {
+    checkOptions(options);
     const { parents, anchors, directTask } = options;
     const inputs = anchors ? listRows(anchors) : through;
     try {
@@ -323,6 +325,7 @@ class BoltTask extends Task {
    * @returns {boolean} False if all had a verdict already.
    */
   fail(inputs, reason = "the bolt failed it", options = NO_OPTIONS) {
+    checkOptions(options);
     const { kind = kindOf(reason) } = options;
     if (!KINDS.includes(kind)) throw new TypeError(`kind must be one of ${KINDS.join(", ")}`);
     const list = listRows(inputs);

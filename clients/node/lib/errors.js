@@ -47,4 +47,23 @@ function badValueAt(place, error) {
   return new BadValue(`${place}: ${why}`, error instanceof BadValue ? {} : { cause: error });
 }
 
-module.exports = { BadValue, NeverRetry, ProtocolError, Unavailable, badValueAt, kindOf, reasonOf };
+/**
+ * A stream, an id or a ttl in place of the options would be ignored without a word.
+ * @param {unknown} options
+ */
+function checkOptions(options) {
+  if (typeof options !== "object" || Array.isArray(options)) {
+    throw new TypeError(`options go in an object, as in { name: value }, not ${inspect(options)}`);
+  }
+}
+
+module.exports = {
+  BadValue,
+  NeverRetry,
+  ProtocolError,
+  Unavailable,
+  badValueAt,
+  checkOptions,
+  kindOf,
+  reasonOf,
+};

@@ -207,7 +207,7 @@ class Outbox {
    * @param {Routing} routing
    */
   #streamFor(values, { stream: name, directTask, reject }) {
-    let stream = name === undefined ? this.#default : this.#streams.get(name);
+    let stream = name === undefined || name === null ? this.#default : this.#streams.get(name);
     // A bolt that declares no stream may still have a dead letter.
     if (reject !== undefined) stream ??= { name: "default", fields: [], rivals: [], run: null };
     if (stream === undefined) {

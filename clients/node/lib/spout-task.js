@@ -1,7 +1,7 @@
 "use strict";
 
 const { inspect } = require("node:util");
-const { reasonOf } = require("./errors.js");
+const { checkOptions, reasonOf } = require("./errors.js");
 const { NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
 
 /** @import * as api from "./api" */
@@ -64,10 +64,15 @@ class SpoutTask extends Task {
   async hear({ type, reason }, ids) {
     if (ids.includes(UNTRACKED)) ids = ids.filter((id) => id !== UNTRACKED);
     if (ids.length === 0) return;
-    if (type === "fail") [this.#replaying, this.done] = [this.#replaying || this.done, false];
-    if (type === "fail") await this.callForEach("fail", ids, reason ?? undefined);
-    else if (this.component.ackMany) await this.callAlone("ackMany", true, ids);
-    else await this.callForEach("ack", ids);
+    if (type === "fail") {
+      this.#replaying ||= this.done;
+      this.done = false;
+      await this.callForEach("fail", ids, reason ?? undefined);
+    } else if (this.component.ackMany) {
+      await this.callAlone("ackMany", true, ids);
+    } else {
+      await this.callForEach("ack", ids);
+    }
   }
 
   /**
@@ -75,6 +80,7 @@ class SpoutTask extends Task {
    * @param {api.SpoutEmitOptions} [options]
    */
   emit(values, options = NO_OPTIONS) {
+    checkOptions(options);
     return this.#sendOrReject(values, options.id, options);
   }
 
@@ -99,6 +105,7 @@ class SpoutTask extends Task {
    * @param {api.SpoutColumnOptions} [options]
    */
   emitColumns(columns, options = NO_OPTIONS) {
+    checkOptions(options);
     const { ids, directTask } = options;
     const count = countRows(columns, ids, directTask);
     const { values, routing, moveTo } = rowCursor(columns, options);
@@ -112,9 +119,11 @@ class SpoutTask extends Task {
    * @param {readonly unknown[]} values
    * @param {api.RejectOptions} options
    */
-  reject(values, { id, reason, stream }) {
+  reject(values, options) {
+    checkOptions(options);
     const { outbox } = this;
-    id ??= UNTRACKED;
+    const { reason, stream } = options;
+    const id = options.id ?? UNTRACKED;
     if (this.session.terms.accepted) {
       this.send(outbox.printable(values), 0, id, { stream, reject: outbox.clip(reasonOf(reason)) });
     } else {

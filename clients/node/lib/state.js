@@ -1,7 +1,7 @@
 "use strict";
 
 const { inspect } = require("node:util");
-const { badValueAt } = require("./errors.js");
+const { badValueAt, checkOptions } = require("./errors.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
 const { notAValue } = require("./values.js");
 
@@ -43,6 +43,7 @@ class State {
    * @param {{ttl?: number}} [options]
    */
   set(key, value, options) {
+    if (options !== undefined) checkOptions(options);
     const ttl = options?.ttl;
     if (ttl !== undefined && !(Number.isFinite(ttl) && ttl > 0)) {
       throw new RangeError(`ttl must be a positive number of seconds, not ${inspect(ttl)}`);

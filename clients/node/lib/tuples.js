@@ -130,6 +130,11 @@ class Rows {
   extend() {
     this.arrival.receiver.extend(this);
   }
+
+  /** @this {Tuple | Batch} */
+  [inspect.custom]() {
+    return this.toJSON();
+  }
 }
 
 /** @implements {api.Tuple} */
@@ -154,7 +159,7 @@ class Tuple extends Rows {
     return Object.fromEntries(this.fields.map((field, i) => [field, this.values[i]]));
   }
 
-  [inspect.custom]() {
+  toJSON() {
     return { component: this.component, stream: this.stream, values: this.values };
   }
 }
@@ -200,7 +205,7 @@ class Batch extends Rows {
     for (let row = this.start; row < this.stop; row++) yield new Tuple(this.arrival, row, row + 1);
   }
 
-  [inspect.custom]() {
+  toJSON() {
     return { component: this.component, stream: this.stream, columns: this.columns };
   }
 }
