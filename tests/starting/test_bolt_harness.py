@@ -124,6 +124,20 @@ def test_rows_say_where_they_went_and_why_they_failed(one_bolt):
     assert step.logs.count("seen") == 3
 
 
+def test_a_row_with_several_anchors_is_tracked_though_nobody_reads_it(one_bolt):
+    code = python_bolt("""
+    auto_ack, held = False, []
+    def process(self, tup):
+        self.held.append(tup)
+    def flush(self):
+        self.emit(["both"], stream="unread", anchors=self.held)
+        self.emit(["none"], stream="unread", anchors=[])
+    """)
+    with BoltHarness(one_bolt(code, streams={"unread": ["n"]}), "it") as bolt:
+        bolt.feed(["a"], ["b"], hold=True)
+        assert [row.tracked for row in bolt.flush().emitted] == [True, False]
+
+
 def test_an_emit_that_the_runtime_refuses_fails_the_input(one_bolt):
     code = """
         import raw

@@ -332,13 +332,13 @@ class SpoutHarness(_Harness):
                 raise ValueError(f"{row!r} is not a pending row of `emitted` that has an id")
             _, tree = trees.pop(id(row))
             for stand_in in rig.executors(stand_ins=True):
-                if ranges := _holding(stand_in, tree):
+                if ranges := _serials_held(stand_in, tree):
                     rig.say(stand_in, verdict(ranges))
         rig.rest()
         return self._step()
 
 
-def _holding(executor: Executor, tree: int) -> list[int]:
+def _serials_held(executor: Executor, tree: int) -> list[int]:
     places = executor.held.everything()
     serials = executor.held.serials(places[executor.held.refs[places] == np.uint64(tree)])
     return as_ranges(serials) if len(serials) else []

@@ -3,7 +3,9 @@
 from collections import deque
 
 import numpy as np
+from numpy.typing import NDArray
 
+from anybolt.core.anchors import u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.effects import Level
 from anybolt.core.executor import Executor
@@ -32,8 +34,8 @@ class Recorder(Watcher):
         self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
     ) -> None:
         if (executor := roots.source.executor).name not in self._stand_ins:
-            for row, ref in self._record(executor, roots.stream, rows, choice, refs):
-                self.trees[id(row)] = row, ref
+            for at, row in self._record(executor, roots.stream, rows, choice, refs != 0).items():
+                self.trees[id(row)] = row, int(refs[at])
 
     def emitted(
         self,
@@ -45,7 +47,11 @@ class Recorder(Watcher):
         edges: list[Edges],
         now: float,
     ) -> None:
-        self._record(executor, emit.stream, rows, choice, refs)
+        anchored = refs != 0
+        if emit.sizes is not None:  # A row with several parents has no tree if nobody reads it.
+            repeats = 1 if emit.repeats is None else u32s(emit.repeats)
+            anchored = (u32s(emit.sizes) > 0).repeat(repeats)
+        self._record(executor, emit.stream, rows, choice, anchored)
 
     def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
         if not failure and roots.stage < len(roots.stages):
@@ -57,18 +63,21 @@ class Recorder(Watcher):
                     row.reason, row.kind = failure.reason, failure.kind
 
     def _record(
-        self, executor: Executor, stream: str, rows: Rows, choice: Choice, refs: Refs
-    ) -> list[tuple[Row, int]]:
+        self,
+        executor: Executor,
+        stream: str,
+        rows: Rows,
+        choice: Choice,
+        tracked: NDArray[np.bool_],
+    ) -> dict[int, Row]:
         fields = executor.component.streams.get(stream, ())
         made = [Row(values, executor.name, stream, fields) for values in rows.tuples()]
         for task, share in choice.shares:
             for at in np.arange(rows.count)[share].tolist():
                 made[at].targets.append((self._owners[task], task))
-        sent = [
-            pair for at, pair in enumerate(zip(made, refs.tolist())) if at not in choice.refused
-        ]
-        for row, ref in sent:
-            row.tracked = bool(ref)
+        sent = {at: row for at, row in enumerate(made) if at not in choice.refused}
+        for at, row in sent.items():
+            row.tracked = bool(tracked[at])
             self.step.emitted.append(row)
         return sent
 
