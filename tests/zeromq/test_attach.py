@@ -1,5 +1,6 @@
 """Components that the user starts, over ipc."""
 
+import re
 import signal
 import stat
 
@@ -37,6 +38,17 @@ def test_a_client_may_start_first_and_ends_when_its_host_is_killed(project, lang
     client.wait()
     # The socket file that it left is no obstacle.
     host, _ = project.host(), project.attach(language, "again")
+    assert host.wait() == 0
+    assert project.numbers_out() == {0, 1, 2}
+
+
+def test_a_msgpack_client_works_with_just_the_variables_that_the_log_names(project, monkeypatch):
+    project.relay_lines(3, dialect="msgpack")
+    host = project.host()
+    variables = dict(re.findall(r"(ANYBOLT_\w+)=(\S+)", project.log))
+    assert variables.keys() == {"ANYBOLT_ENDPOINT", "ANYBOLT_DIALECT"}
+    monkeypatch.setenv("ANYBOLT_DIALECT", variables["ANYBOLT_DIALECT"])
+    project.attach("python", "relay")
     assert host.wait() == 0
     assert project.numbers_out() == {0, 1, 2}
 

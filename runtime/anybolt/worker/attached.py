@@ -33,3 +33,8 @@ class Attached(Seat):
             self._vacate(reason)
             self.executor.stats.restarts += 1
             self._site.tell(self.executor, "warning", f"{reason}; waiting for another", "crash")
+
+    def _start_hint(self) -> str:
+        if self.executor.component.dialect == "msgpack":
+            return "Was it started with ANYBOLT_DIALECT=msgpack?"
+        return "Is it standing at a breakpoint? If it speaks msgpack, set `dialect: msgpack`."

@@ -114,8 +114,10 @@ class Endpoints:
         keys = directory / component.attach.keys if component.attach.keys else None
         endpoint = self._listen(address, keys, component, seats, admit)
         address = _EVERY_INTERFACE.sub(f"tcp://{socket.gethostname()}:", address)
-        key_file = " and ANYBOLT_KEY_FILE" if keys else ""
-        text = f"waiting for {component.name!r}: start it with ANYBOLT_ENDPOINT={address}{key_file}"
+        variables = f"ANYBOLT_ENDPOINT={address}"
+        variables += " ANYBOLT_DIALECT=msgpack" if component.dialect == "msgpack" else ""
+        variables += " and ANYBOLT_KEY_FILE" if keys else ""
+        text = f"waiting for {component.name!r}: start it with {variables}"
         self._site.log.write("info", text)
         return endpoint
 
