@@ -11,7 +11,7 @@ from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames, array_header
 from anybolt_bridge.messages import FailKind
-from anybolt_bridge.values import check_json, pack
+from anybolt_bridge.values import ALWAYS_JSON, check_json, pack
 
 
 class Said(Struct, gc=False):
@@ -50,7 +50,6 @@ _read_object = json.JSONDecoder().raw_decode
 _OBJECT_START = re.compile(r'\{\s*"')
 _LINE_END = re.compile(r"[ \t\r]*(\n|$)")
 _MOST_FALSE_STARTS = 200
-_NEVER_CHECKED = frozenset({type(None), bool, int, str})
 
 
 class JsonWire:
@@ -83,7 +82,7 @@ class JsonWire:
     @staticmethod
     def check(column: Column) -> list[Any]:
         values = column.values()
-        if not _NEVER_CHECKED.issuperset(map(type, values)):
+        if not ALWAYS_JSON.issuperset(map(type, values)):
             check_json(values)
         return values
 

@@ -9,6 +9,7 @@ from msgpack import ExtType
 from anybolt_bridge.errors import BadValueError
 
 __all__ = [
+    "ALWAYS_JSON",
     "BIG_INTEGER",
     "MAX_DEPTH",
     "SCALARS",
@@ -26,9 +27,9 @@ BIG_INTEGER = 1
 USER_CODES = range(16, 112)
 MAX_DEPTH = 200
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+ALWAYS_JSON = frozenset({type(None), bool, int, str})
 
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
-_ALWAYS_JSON = frozenset({type(None), bool, int, str})
 
 
 def encode_extension(value: object) -> ExtType:
@@ -77,7 +78,7 @@ def check_json(values: Iterable[Any], depth: int = 0) -> None:
     if depth > MAX_DEPTH:
         raise BadValueError(_TOO_DEEP)
     for value in values:
-        if type(value) in _ALWAYS_JSON or isinstance(value, str | int):
+        if type(value) in ALWAYS_JSON or isinstance(value, str | int):
             continue
         if isinstance(value, float):
             if value - value != 0:
