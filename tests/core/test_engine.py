@@ -18,8 +18,9 @@ from anybolt_bridge.values import pack
 class Rig:
     """One spout and one bolt. Tests play the bolt; the spout emits while `supply` lasts."""
 
-    def __init__(self, supply=0, tracked=True, until_idle=None, **settings):
-        spout = Component(name="spout", role="spout", streams={"default": ("n",)})
+    def __init__(self, supply=0, tracked=True, until_idle=None, send_activate=True, **settings):
+        streams = {"default": ("n",)}
+        spout = Component(name="spout", role="spout", streams=streams, send_activate=send_activate)
         bolt = Component(name="bolt", role="bolt", inputs=(Input(source="spout"),))
         config = {config_key(name): value for name, value in settings.items()}
         components = {"spout": spout, "bolt": bolt}
@@ -31,6 +32,7 @@ class Rig:
         self.bolt, self.spout = self.engine.network.nodes
         self.now, self.supply, self.tracked, self.emitted = 1.0, supply, tracked, 0
         self.verdicts, self.unread = [], []
+        self.stalled_in = None  # the spout answers nothing from this kind of command on
         for executor in (self.spout, self.bolt):
             self.engine.start(executor, (), self.now)
             self.say(executor, m.Sync(1))
@@ -45,8 +47,9 @@ class Rig:
         engine, now = self.engine, self.now
         engine.obey(self.conductor.review([engine.status(now)], now), now)
         engine.step(now)
-        commands, self.spout.outbox = self.spout.outbox, []
-        for command in commands:
+        commands = self.spout.outbox
+        while commands and type(commands[0]) is not self.stalled_in:
+            command = commands.pop(0)
             if isinstance(command, m.Ack | m.Fail):
                 self.verdicts += [(type(command), now)] * len(m.serials_in(command.ranges))
             elif isinstance(command, m.Next) and (count := min(command.count, self.supply)):
@@ -230,5 +233,25 @@ def test_a_spout_that_is_done_and_gone_is_not_waited_for():
     rig.say(rig.bolt, m.Ack([1, 2]))
     rig.step()
     rig.engine.lost(rig.spout, "exited", rig.now)
+    rig.wait(1)
+    assert rig.conductor.stage is Stage.FINISHED
+
+
+@pytest.mark.parametrize(
+    ("slow_call", "send_activate"),
+    [(m.Activate, True), (m.Next, False), (m.Ack, True), (m.Fail, True)],
+)
+def test_a_spout_is_not_idle_while_it_sets_up_or_hears_a_verdict(slow_call, send_activate):
+    """Ending the run then would leave its input unread, or a failed tuple not replayed."""
+    rig = Rig(supply=1, until_idle=1, send_activate=send_activate)
+    rig.stalled_in = slow_call
+    rig.wait(0.3)
+    if slow_call in (m.Ack, m.Fail):
+        rig.say(rig.bolt, slow_call([1, 2]))
+    rig.wait(3)
+    assert rig.spout.owed[0].kind is slow_call
+    rig.stalled_in, rig.supply = None, 0
+    rig.wait(0.8)
+    assert rig.conductor.stage is Stage.RUNNING
     rig.wait(1)
     assert rig.conductor.stage is Stage.FINISHED

@@ -407,3 +407,12 @@ def test_a_bolt_that_ends_the_run_is_not_said_to_have_restarted(project, status)
     log = project.run(status=1)
     assert f"exited with status {status}" in log
     assert "restarted" not in log
+
+
+@pytest.mark.parametrize("send_activate", [True, False])
+def test_a_classic_spout_whose_set_up_never_ends_cannot_start(project, send_activate):
+    config = {"topology.subprocess.start.timeout.secs": 0.7}
+    code = "raw.handshake(); signal.pause()"
+    project.spout("stuck", code, config=config, send_activate=send_activate)
+    log = project.run("--until-idle", "0.1", status=1)
+    assert "spout 'stuck' cannot start" in log

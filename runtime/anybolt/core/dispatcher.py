@@ -60,8 +60,8 @@ class Dispatcher:
         # Until all have started, even a spout that emits unprompted moves no tuple.
         too_early = is_spout and not (orders.active or orders.flushing)
         executor.paused = running and (flooded or too_early)
-        if is_spout and (jammed or not (running or executor.is_excused)):
-            source.active_at = now  # it has had no chance to emit, so it is not idle
+        if is_spout:
+            source.hold_back(jammed or executor.is_awaited, now)
         wake_at = math.inf
         if source.retrier and (source.retrier.waiting or executor in self._outages):
             wake_at = self._retry(node, now, jammed)

@@ -17,9 +17,9 @@ def status_of(network: Network, orders: Orders, activity: int, now: float) -> St
     spouts = [node.source for node in nodes if node.executor.component.role == "spout"]
     to_clean = network.stations[orders.clean].nodes if orders.clean else []
     cleaned = all(it.executor.cleaned and not it.executor.is_cleaning for it in to_clean)
-    active_at = max((now if it.pending else it.active_at for it in spouts), default=-math.inf)
+    active_at = max((source.idle_since(now) for source in spouts), default=-math.inf)
     return Status(
-        ready=all(it.executor.phase is Phase.RUNNING or it.executor.is_excused for it in nodes),
+        ready=not any(node.executor.is_awaited for node in nodes),
         done=all(source.done for source in spouts),
         blocked=any(source.blocked for source in spouts),
         still=all(source.is_still(now) for source in spouts),

@@ -204,6 +204,10 @@ class Engine:
             elif owed.kind is Start:
                 executor.phase = Phase.RUNNING
                 executor.inbox.pace.start(now)
+            elif owed.kind is messages.Ack or owed.kind is messages.Fail:
+                node.source.active_at = now
+            elif owed.kind is messages.Activate and executor.component.send_activate:
+                executor.opening, node.source.active_at = False, now
             executor.answered_at = now
 
     def _report(self, executor: Executor, event: Event) -> None:

@@ -106,6 +106,7 @@ class Executor:
         self.has_acked = self.had_untracked = self.saved_state = False
         self.overdue_since: float | None = None  # its work has timed out, with no progress since
         self.extended = self.emitted_direct = False
+        self.opening = self.component.role == "spout"  # it has answered no command yet
         self.cohort = self.cohort_from = 0  # that of its last input, and from which serial
         self.acked_at, self.acked_until = 0.0, 0  # its last ack, and the serial after it
         self.read_until = 0  # it has read the serials below this
@@ -141,6 +142,17 @@ class Executor:
         )
 
     @property
+    def is_awaited(self) -> bool:
+        return self.phase is not Phase.RUNNING and not self.is_excused
+
+    @property
+    def is_setting_up(self) -> bool:
+        """A classic spout shows that its set-up is over only by answering its first command."""
+        return self.phase is Phase.STARTING or (
+            self.opening and not self.extended and bool(self.owed)
+        )
+
+    @property
     def is_cleaning(self) -> bool:
         return self.owes(Cleanup)
 
@@ -159,12 +171,8 @@ class Executor:
         # An attached process may be standing at a breakpoint. Its connection shows if it lives.
         if not self.owed or self.component.attach:
             return None
-        # A classic spout shows that its set-up is over only by answering its first command.
-        starting = self.phase is Phase.STARTING or (
-            self.owed[0].kind is Activate and not self.extended
-        )
         key, limit = "topology.subprocess.timeout.secs", self.settings.subprocess_timeout_secs
-        if starting:
+        if self.is_setting_up:
             key = "topology.subprocess.start.timeout.secs"
             limit = self.settings.subprocess_start_timeout_secs
         if self.overdue_since and now - self.overdue_since > limit:

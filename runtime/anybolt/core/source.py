@@ -47,7 +47,8 @@ class Source:
         self.stages = stages  # by stream: the tasks of each coordinated bolt downstream, in order
         self.finite = finite
         self.pending = 0  # roots with no final verdict, those of lost processes too
-        self.active_at = 0.0  # when it last emitted or had a root pending
+        self.active_at = 0.0  # when it was last known not to be idle
+        self._held_back = False  # by a jam downstream, or for want of a process
         self.wake_at = math.inf
         self.has_news = True  # something has happened that may make a command due
         self.forget_process()
@@ -72,6 +73,17 @@ class Source:
     def blocked(self) -> bool:
         """A task will emit nothing new until some of its roots are settled."""
         return any(not task.done and not self._room(task) for task in self._tasks.values())
+
+    def hold_back(self, held_back: bool, now: float) -> None:
+        if self._held_back:
+            self.active_at = now
+        self._held_back = held_back
+
+    def idle_since(self, now: float) -> float:
+        """A spout is not idle while it has no chance to emit."""
+        executor = self.executor
+        unable = self._held_back or executor.is_awaited or executor.is_setting_up
+        return now if self.pending or unable or executor.owes(Ack, Fail) else self.active_at
 
     def is_still(self, now: float) -> bool:
         """Each task is done, blocked, or has had nothing to emit for a while."""
@@ -112,6 +124,8 @@ class Source:
 
     def answered_next(self, task_id: int, now: float) -> None:
         task = self._tasks[task_id]
+        if self.executor.opening:
+            self.executor.opening, self.active_at = False, now
         if task.emitted:
             task.pace.finished(task.emitted, task.row_bytes, now)
             task.dry_since = None

@@ -69,7 +69,7 @@ class Spawned(Seat):
             self._hint = self._start_hint()
         self._fault, self._kill_at = fault, self._site.poller.now + GRACE_SECS
         self._call = executor.current_call() if executor.owed else None
-        self._was_up = executor.phase is Phase.RUNNING
+        self._was_up = executor.phase is Phase.RUNNING and not (fault and executor.is_setting_up)
         executor.phase, self.wake_at = Phase.DOWN, 0.0
         if fault:
             ask_to_end(self._child.pid)
