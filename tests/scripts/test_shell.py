@@ -52,6 +52,15 @@ SUCCEEDING = [
     'while read -r l; do echo "$l" | grep a; n=$l; done <<E; echo $n\na\nb\nE',
     'while read -r l; do echo "$l" | grep a; done',
     "f() { for x in 1; do echo | grep a; return; done; }; f; grep nothing",
+    'while read -r l; do if true; then [ "$l" = "a 2" ] && echo "$l"; else echo; fi; done',
+    'while read -r l; do if true; then echo "$l" | grep a; else echo; fi; done | cat',
+    'while read -r l; do case $l in b*) [ "$l" = "b|1" ] && echo "$l";; *) :;; esac; done',
+    'f() { [ "$1" = "a 2" ] && echo "$1"; }; while read -r l; do f "$l" || echo no; f "$l"; done',
+    'while read -r l; do x=$(echo "$l" | grep a) && echo "$x"; done',
+    'cat | while read -r l; do ! echo "$l" | grep -q b && echo "$l"; done | cat',
+    'while read -r l; do [ "$l" = "a 2" ] && echo "$l"; done && echo on',
+    "if true; then grep nothing; else cat; fi",
+    "f() { if [ $1 ]; then f; else grep nothing; fi; }; f 1 | cat",
 ]
 FAILING = [
     ("sh -c 'exit 3' | cat", "`sh -c 'exit 3'` exited with status 3"),
@@ -75,7 +84,12 @@ FAILING = [
     ("{ grep -q nothing && echo found; false; } | cat", "exited with status 1"),
     ("{ grep -q b && false; } | cat", "exited with status 1"),
     ('while read -r l; do [ "$l" ] && false; done', "exited with status 1"),
-    ('while read -r l; do [ "$l" -gt 1 ] && echo; done', "exited with status 1"),
+    ('while read -r l; do [ "$l" -gt 1 ] && echo; done', "exited with status 2"),
+    ("for x in 1 2; do [ $x = 1 ] || exit 1; grep $x /dev/null; done", "exited with status 1"),
+    ("for x in 1 2; do [ $x = 1 ] || exit 1; [ $x = 2 ] && :; done | cat", "exited with status 1"),
+    ("set -e; f() { [ $1 = 2 ] && :; }; for x in 1 2; do f $x; done", "exited with status 1"),
+    ("for x in 1 2; do [ $x = 2 ] && false; done", "exited with status 1"),
+    ("for x in 1; do [ $x = 2 ] && : || false; done", "exited with status 1"),
     ("[ a = b ] && cat", "exited with status 1"),
     ("exec false | cat", "exited with status 1"),
     ("f() { false | cat; }; for x in 1; do f; done; true", "`false`"),
@@ -127,6 +141,15 @@ def test_an_error_in_jq_that_the_script_allows_is_no_failure(start_mode):
     assert start_mode(BatchMode, f"{JQ} || true").ask(LINES).columns == [LINES[::2]]
     assert start_mode(BatchMode, JQ, success_codes=(0, 5)).ask(LINES).columns == [LINES[::2]]
     assert start_mode(BatchMode, ["sh", "-c", f"{JQ} || echo no"]).ask(["a 2"]).columns == [["no"]]
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_a_loop_may_end_with_a_test_by_jq(start_mode):
+    script = 'while read -r l; do echo "$l" | jq -e ". + 1 > 2" >/dev/null && echo "$l"; done'
+    mode = start_mode(BatchMode, script)
+    assert mode.ask(["2", "1"]).columns == [["2"]]
+    with pytest.raises(ScriptFailedError, match="jq: error"):
+        mode.ask(["[]"])
 
 
 @pytest.mark.parametrize("count", [2, 200_000])

@@ -27,13 +27,26 @@ class Token:
 
 @dataclass(eq=False)
 class Stage:
+    """A simple command, or a compound one such as a loop or a group."""
+
     start: int
     stop: int
     words: list[Token] = field(default_factory=list)  # none for a compound command
+    is_loop: bool = False
+    defines: str | None = None  # the name of the function that it is
     pipeline: int | None = None  # where its pipeline starts, unless the script tests that itself
     feeds_another: bool = False
     checked: bool = False  # the script would go on without noticing that it failed
     final: bool = False  # its status may become the script's
+    has_fallback: bool = False  # `||` follows it
+    ends_with: list["Pipeline"] = field(default_factory=list)  # whose status it may take
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    start: int
+    last: Stage
+    negated: bool
 
 
 @dataclass
@@ -44,28 +57,43 @@ class _Level:
     pipeline: list[Stage] = field(default_factory=list)
     stage: Stage | None = None
     in_test: bool = False
-    negated: bool = False
+    negation: Token | None = None
     after_and: bool = False
+    chain: list[Pipeline] = field(default_factory=list)  # the latest, and those `&&` joins to it
+    ends_with: list[Pipeline] = field(default_factory=list)  # the last chain of each branch so far
     header_ends_at: str | None = None  # while in a `for` header or a `case` pattern
 
 
+class Outline:
+    def __init__(self, source: str) -> None:
+        parser = _Parser()
+        tokens = _tokens(source)
+        for token in tokens:
+            if _REDIRECT.fullmatch(token.text):
+                parser.extend_stage(token, next(tokens, token))
+            else:
+                parser.take(token)
+        self.whole = Stage(0, len(source), ends_with=parser.end_branch(""))
+        self.stages = parser.stages  # all outside `$(...)`, in the order they end
+        self._functions = {stage.defines: stage for stage in self.stages if stage.defines}
+        for pipeline in self.endings(self.whole):
+            pipeline.last.final = not pipeline.negated
+
+    def endings(self, outer: Stage) -> list[Pipeline]:
+        """The pipelines whose status may become that of `outer`, each before those inside it."""
+        found: list[Pipeline] = []
+        stages = [outer]
+        while stages:
+            stage = stages.pop()
+            body = self._functions.get(stage.words[0].text, stage) if stage.words else stage
+            new = [pipeline for pipeline in body.ends_with if pipeline not in found]
+            found += new
+            stages += [pipeline.last for pipeline in new if not pipeline.negated]
+        return found
+
+
 def find_stages(source: str) -> list[Stage]:
-    """Every command outside `$(...)`, whether alone or in a pipeline, in the order they end."""
-    parser = _Parser()
-    tokens = _tokens(source)
-    for token in tokens:
-        if _REDIRECT.fullmatch(token.text):
-            parser.extend_stage(token, next(tokens, token))
-        else:
-            parser.take(token)
-    parser.end_pipeline("")
-    return parser.stages
-
-
-def last_inside(outer: Stage, stages: list[Stage]) -> Stage | None:
-    """The simple command that a loop or a group ends with, whose status it takes."""
-    inside = (s for s in stages if s.words and outer.start < s.start < outer.stop)
-    return max(inside, key=lambda stage: stage.start, default=None)
+    return Outline(source).stages
 
 
 class _Parser:
@@ -77,25 +105,27 @@ class _Parser:
         level, text = self._levels[-1], token.text
         may_be_keyword = not (level.stage and level.stage.words)
         if text == level.closer and (may_be_keyword or text == ")"):
-            self.end_pipeline(text)
+            ends_with = self.end_branch(text)
             self._levels.pop()
-            self.extend_stage(token, token)
+            self.extend_stage(token, token).ends_with = ends_with
         elif level.header_ends_at:
             level.header_ends_at = None if text == level.header_ends_at else level.header_ends_at
         elif text == "|":
             self._end_stage()
         elif text == "\n" and not level.stage:
             pass
-        elif text in ("&&", "||", ";;", ";", "&", "\n"):
-            self.end_pipeline(text)
-            level.header_ends_at = ")" if text == ";;" else None
+        elif text in ("&&", "||", ";", "&", "\n"):
+            self._end_pipeline(text)
+        elif text == ";;":
+            self.end_branch(text)
+            level.header_ends_at = ")"
         elif text == "(" or (may_be_keyword and text in _CLOSERS):
             self._open(token)
         elif may_be_keyword and text in ("then", "do", "else", "elif"):
-            self.end_pipeline(text)
+            self.end_branch(text)
             level.in_test = text in _TESTS
         elif may_be_keyword and text == "!":
-            level.negated = True
+            level.negation = token
         else:
             self.extend_stage(token, token).words.append(token)
 
@@ -103,29 +133,41 @@ class _Parser:
         level = self._levels[-1]
         if level.stage is None:
             level.stage = Stage(first.start, last.stop)
-            if not level.pipeline and not level.after_and:
-                for earlier in self.stages:
-                    earlier.final = False
         level.stage.stop = last.stop
         return level.stage
 
-    def end_pipeline(self, separator: str) -> None:
+    def end_branch(self, separator: str) -> list[Pipeline]:
+        self._end_pipeline(separator)
+        level = self._levels[-1]
+        level.ends_with += [] if level.in_test else level.chain
+        level.chain = []
+        return level.ends_with
+
+    def _end_pipeline(self, separator: str) -> None:
         self._end_stage()
         level = self._levels[-1]
-        tested = separator in ("||", "&") or any(
-            outer.in_test or outer.negated for outer in self._levels
-        )
+        if not level.pipeline:
+            return
+        first, last = level.pipeline[0], level.pipeline[-1]
+        passed_over = separator in ("||", "&")
+        tested = passed_over or any(outer.in_test or outer.negation for outer in self._levels)
         for stage in level.pipeline:
-            stage.feeds_another = stage is not level.pipeline[-1]
-            if len(level.pipeline) > 1 and not tested:
-                stage.pipeline = level.pipeline[0].start
+            stage.feeds_another = stage is not last
+            if first is not last and not tested:
+                stage.pipeline = first.start
                 stage.checked = stage.feeds_another or separator != "&&"
-            stage.final = not stage.feeds_another and not tested
+        last.has_fallback = separator == "||"
+        pipeline = Pipeline((level.negation or first).start, last, bool(level.negation))
+        joined = level.chain if level.after_and else []
+        level.chain = [] if passed_over else [*joined, pipeline]
         self.stages += level.pipeline
-        level.pipeline, level.negated, level.after_and = [], False, separator == "&&"
+        level.pipeline, level.negation, level.after_and = [], None, separator == "&&"
 
     def _open(self, token: Token) -> None:
-        self.extend_stage(token, token).words.clear()  # any word so far is a function's name
+        stage = self.extend_stage(token, token)
+        if stage.words:
+            stage.defines, stage.words = stage.words[-1].text, []
+        stage.is_loop = _CLOSERS[token.text] == "done"
         header_ends_at = {"for": "do", "case": ")"}.get(token.text)
         in_test = token.text in _TESTS
         self._levels.append(

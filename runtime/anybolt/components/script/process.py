@@ -11,8 +11,9 @@ import tty
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from anybolt.components.script.command import JQ_ERROR_STATUS, Command
+from anybolt.components.script.command import Command
 from anybolt.components.script.errors import ScriptFailedError, UnusableScriptError
+from anybolt.components.script.tools import JQ_ERROR_STATUS
 from anybolt.components.waiting import ready
 from anybolt_bridge.guardian import Guardian, end_group
 
@@ -170,7 +171,7 @@ class Process:
         if failure := self._statuses.failure(returncode):
             raise self.error(*failure)
         ended = returncode is not None and self._stdout not in self._open
-        if self._command.jq_error_fails and (ended or self._command.fails_early):
+        if self._command.jq_error_fails and (ended or self._command.acks_on_proof):
             self.check_jq()
         return ended
 
