@@ -42,6 +42,27 @@ def test_line_numbers_go_on_after_resuming(start):
     assert task.rejected[0][1].startswith("in, line 3:")
 
 
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize("before", ["", "a\n"])
+def test_a_last_line_that_was_half_written_comes_again_whole(start, follow, before):
+    Path("in").write_text(before + "ha")
+    assert start("in").lines() == [*before.split(), "ha"]
+    Path("in").write_bytes(before.encode() + b"half\n\xff\n")
+    assert start("in", follow=follow).lines(1, ack=False) == ["half"]
+    task = start("in", follow=follow)
+    assert task.lines() == ["half"]
+    assert task.rejected[0][1].startswith(f"in, line {len(before.split()) + 2}:")
+    assert start("in").lines() == task.warnings == []
+
+
+def test_a_first_line_after_a_hole_is_not_taken_for_half_a_line(start):
+    Path("in").write_bytes(b"\0" * 20 + b"a\n\xff\n")
+    start("in").lines(ack=False)
+    task = start("in")
+    assert task.lines() == ["a"]
+    assert task.rejected[0][1].startswith("in, line 2:")
+
+
 @pytest.mark.parametrize("new", [["z"], ["x", "y"], ["a", "c", "d"]])
 @pytest.mark.parametrize("in_place", [True, False])
 def test_a_replaced_or_truncated_file_is_read_from_the_start(start, new, in_place):

@@ -94,15 +94,8 @@ class Cursor:
 
     def seek_end(self) -> None:
         """Go to the start of the line that is being written, or will be next."""
-        offset = self.size
-        while offset:
-            start = max(0, offset - READ_SIZE)
-            whole = os.pread(self.open(), offset - start, start).rfind(b"\n") + 1
-            if whole:
-                offset = start + whole
-                self.seek(Position(offset, None, fingerprint(*self._windows(offset), offset)))
-                return
-            offset = start
+        if offset := self._line_start(self.size):
+            self._go_to(offset, None)
 
     def blocks(self) -> Iterator[list[Block]]:
         """Read the lines that had begun when the file was last looked at."""
@@ -115,8 +108,25 @@ class Cursor:
             data = self._read()
             if not data:
                 return
+            if self.cutter.lengthens_last_line(data):  # its remainder alone would be no line
+                offset, line, _ = self.cutter.position
+                self._go_to(self._line_start(offset), line and line - 1)
+                continue
             end = data.find(b"\n", max(0, left - 1)) + 1
             yield self.cutter.feed(data[:end] if end else data)
+
+    def _line_start(self, offset: int) -> int:
+        while offset:
+            start = max(0, offset - READ_SIZE)
+            if whole := os.pread(self.open(), offset - start, start).rfind(b"\n") + 1:
+                return start + whole
+            offset = start
+        return 0
+
+    def _go_to(self, offset: int, line: int | None) -> None:
+        head, before = self._windows(offset)
+        position = Position(offset, line, fingerprint(head, before, offset))
+        self.cutter = LineCutter(self._max_line, position, head, before)
 
     def _read(self) -> bytes:
         # One call reads the new bytes and those before them, so no truncation can slip between.

@@ -11,6 +11,7 @@ from zlib import crc32
 WINDOW = 1024  # how many of a file's first bytes, and of those before a position, identify it
 READ_SIZE = 256 << 10
 
+_LINE_ENDS = (b"\n", b"\r\n")
 _COMPRESSED = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<xz>\xfd7zXZ)"
     rb"|(?P<bzip2>BZh\d1AY&SY)|(?P<zip>PK\x03\x04)"
@@ -91,7 +92,7 @@ class LineCutter:
             self.head = head
         if self._line_feed_owed:
             self._line_feed_owed = False
-            if data.startswith((b"\n", b"\r\n")):
+            if data.startswith(_LINE_ENDS):
                 data = self._pass_over(data, data.index(b"\n") + 1)
         if self.position.line == 1 and not self.unfinished and data.startswith(b"\0" * 8):
             # The hole left by a writer that kept its offset when its file was truncated.
@@ -109,6 +110,11 @@ class LineCutter:
                 blocks.append(self._cut(piece[:whole]))
             self._take(piece[whole:])
         return blocks
+
+    def lengthens_last_line(self, data: bytes) -> bool:
+        """Whether these next bytes show that a line taken for the last was half written."""
+        after_a_line = self.position.line != 1  # and not after a hole
+        return self._line_feed_owed and after_a_line and not data.startswith(_LINE_ENDS)
 
     def finish(self) -> list[Block]:
         """The source has ended: what is unfinished is its last line."""
