@@ -1,12 +1,18 @@
 """Calling a topology's functions."""
 
 import json
+import selectors
+import socket
+import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from math import inf
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from anybolt.cluster.errors import SuspendedError
 from anybolt.cluster.home import dial
+from anybolt.cluster.suspension import require_awake
 from anybolt.components.rpc.bodies import FOLDER, MSGPACK
 from anybolt.components.rpc.errors import (
     BY_KIND,
@@ -40,6 +46,8 @@ __all__ = [
     "call",
 ]
 
+_SECS_BETWEEN_LOOKS = 0.5
+
 
 def call(
     topology: str,
@@ -67,11 +75,15 @@ def call(
         with closing(connection):
             with suppress(BrokenPipeError, ConnectionResetError):  # it may have refused already
                 connection.request("POST", prefix + path, body, headers)
+            if _is_name(topology):
+                _await_reply(connection.sock, topology, timeout)
             with connection.getresponse() as response:
                 reply = response.read()
     except TimeoutError:
         within = f" in {timeout:g} s" if timeout else ""
         raise CallTimeoutError(f"no answer from {topology!r}{within}") from None
+    except SuspendedError as error:
+        raise UnavailableError(str(error)) from None
     except (OSError, HTTPException) as error:
         raise UnavailableError(f"lost {topology!r} during the call: {error}") from None
     with suppress(BadValueError, ValueError, LookupError, TypeError):
@@ -83,9 +95,24 @@ def call(
     raise CallError(f"{topology!r} gave a reply that is not anybolt's (HTTP {response.status})")
 
 
+def _is_name(topology: str) -> bool:
+    return "://" not in topology
+
+
+def _await_reply(connection: socket.socket, name: str, timeout: float | None) -> None:
+    """A suspended run takes calls, but neither answers them nor times them out."""
+    deadline = time.monotonic() + (inf if timeout is None else timeout)
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        while not selector.select(min(_SECS_BETWEEN_LOOKS, deadline - time.monotonic())):
+            require_awake(name)
+            if time.monotonic() >= deadline:
+                raise TimeoutError
+
+
 def _connect(topology: str, timeout: float | None) -> tuple[HTTPConnection, str]:
     """The connection, and what goes before /drpc in a path."""
-    by_name = "://" not in topology
+    by_name = _is_name(topology)
     try:
         if by_name:
             connection = HTTPConnection("localhost")

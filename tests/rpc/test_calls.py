@@ -1,9 +1,11 @@
 """How a call ends, from Python and from the command line."""
 
+import json
 import math
 import os
 import signal
 import stat
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,8 +14,8 @@ from anybolt import StartError, rpc
 from anybolt.components.rpc.desk import Desk
 from anybolt.rpc import call
 from anybolt_client import ExtType
-from rpc.running import oracle, running
-from support import anybolt, wait_until
+from rpc.running import PROGRAMS, oracle, running
+from support import ANYBOLT, anybolt, wait_until
 
 
 @pytest.fixture
@@ -109,6 +111,30 @@ def test_calls_come_back_after_a_pause_a_crash_of_the_spout_and_a_rebalance(tmp_
 
         run.rebalance(workers=3)
         wait_until(lambda: outcome("echo", 4) == 4)
+
+
+def test_a_call_to_a_suspended_run_is_unavailable(tmp_path):
+    bolt = {"python": str(PROGRAMS / "oracle.py"), "fields": ["request", "answer"]}
+    topology = {
+        "name": "oracle",
+        "spouts": {"calls": {"use": "rpc_calls", "with": {"functions": ["echo"]}}},
+        "bolts": {
+            "oracle": bolt | {"inputs": [{"from": "calls", "stream": "echo"}]},
+            "results": {"use": "rpc_results", "inputs": [{"from": "oracle"}]},
+        },
+    }
+    (tmp_path / "oracle.yaml").write_text(json.dumps(topology))
+    with subprocess.Popen([*ANYBOLT, "run", tmp_path / "oracle.yaml"], process_group=0) as run:
+        try:
+            wait_until(lambda: outcome("echo", 1) == 1)
+            os.killpg(run.pid, signal.SIGSTOP)
+            os.waitpid(run.pid, os.WUNTRACED)
+            with pytest.raises(rpc.UnavailableError, match="is suspended"):
+                call("oracle", "echo", 2)
+            os.killpg(run.pid, signal.SIGCONT)
+            assert call("oracle", "echo", 3) == 3
+        finally:
+            run.kill()
 
 
 def test_calls_need_tracking(tmp_path):
