@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from anybolt.cluster.errors import RefusedError
-from anybolt.core.scheduler import Assignment, Executor, schedule
+from anybolt.core.scheduler import Assignment, PlacedExecutor, schedule
 from anybolt.topology.model import Attach, Topology, config_key
 from anybolt.worker.report import WorkerReport
 from anybolt.worker.state_store import TaskKey
@@ -44,7 +44,9 @@ def resized(topology: Topology, workers: int | None, executors: Mapping[str, int
     return replace(topology, components=components, config=config)
 
 
-def ended(old: Assignment, new: Assignment, reports: Iterable[WorkerReport]) -> list[Executor]:
+def ended(
+    old: Assignment, new: Assignment, reports: Iterable[WorkerReport]
+) -> list[PlacedExecutor]:
     """The executors that a move from `old` to `new` ends."""
     classic = {
         (it.component, it.worker)
@@ -65,7 +67,7 @@ def ended(old: Assignment, new: Assignment, reports: Iterable[WorkerReport]) -> 
 
 
 def starting_over(
-    topology: Topology, gone: Iterable[Executor], with_state: Collection[TaskKey]
+    topology: Topology, gone: Iterable[PlacedExecutor], with_state: Collection[TaskKey]
 ) -> list[str]:
     """The spouts among `gone` whose successors cannot know how far they had come."""
     names, task_ids = set(), topology.task_ids()

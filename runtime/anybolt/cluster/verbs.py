@@ -23,7 +23,7 @@ from anybolt.cluster.overview import Overview, without_secrets
 from anybolt.cluster.wire import WithFarewell
 from anybolt.core.conductor import Stage
 from anybolt.core.ledger import MAX_WORKERS
-from anybolt.core.scheduler import Executor
+from anybolt.core.scheduler import PlacedExecutor
 from anybolt.worker.report import ExecutorReport
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ class _Rebalance(_Verb):
         run.log.write("info", f"rebalanced; workers: {assignment.workers}, ended: {len(ended)}")
         return dict(counts)
 
-    def _check(self, crew: Crew, ended: list[Executor]) -> None:
+    def _check(self, crew: Crew, ended: list[PlacedExecutor]) -> None:
         topology = crew.topology
         components = [topology.components[name] for name in {it.component: 0 for it in ended}]
         for component in components:
@@ -177,7 +177,7 @@ class _Rebalance(_Verb):
                 "`stateless: true` on a component of your own whose restart loses nothing"
             )
 
-    def _drain(self, run: "Run", ended: list[Executor]) -> Job:
+    def _drain(self, run: "Run", ended: list[PlacedExecutor]) -> Job:
         crew, topology = run.crew, run.crew.topology
         wait = topology.settings().message_timeout_secs if self.wait is None else self.wait
         run.held = True

@@ -54,8 +54,7 @@ class Dispatcher:
 
     def _drive(self, node: Node, now: float, jammed: bool, flooded: bool) -> float:
         executor, source, orders = node.executor, node.source, self.orders
-        is_spout = executor.component.role == "spout"
-        running = executor.phase is Phase.RUNNING
+        is_spout, running = executor.is_spout, executor.phase is Phase.RUNNING
         executor.count_busy(now)
         # Until all have started, even a spout that emits unprompted moves no tuple.
         too_early = is_spout and not (orders.active or orders.flushing)

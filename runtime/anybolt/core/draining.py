@@ -3,6 +3,7 @@
 import math
 
 from anybolt.core.acker import Acker
+from anybolt.core.concluder import Concluder
 from anybolt.core.conductor import Orders, Status
 from anybolt.core.effects import Abort, Effect, Notice
 from anybolt.core.executor import Phase
@@ -14,7 +15,7 @@ from anybolt.core.traffic import Traffic
 
 def status_of(network: Network, orders: Orders, activity: int, now: float) -> Status:
     nodes = network.nodes.values()
-    spouts = [node.source for node in nodes if node.executor.component.role == "spout"]
+    spouts = [node.source for node in nodes if node.executor.is_spout]
     to_clean = network.stations[orders.clean].nodes if orders.clean else []
     cleaned = all(it.executor.cleaned and not it.executor.is_cleaning for it in to_clean)
     active_at = max((source.idle_since(now) for source in spouts), default=-math.inf)
@@ -33,7 +34,12 @@ def status_of(network: Network, orders: Orders, activity: int, now: float) -> St
 
 
 def abandon(
-    network: Network, acker: Acker[Roots], traffic: Traffic, effects: list[Effect], now: float
+    network: Network,
+    acker: Acker[Roots],
+    traffic: Traffic,
+    concluder: Concluder,
+    effects: list[Effect],
+    now: float,
 ) -> None:
     for executor, node in network.nodes.items():
         if executor.is_cleaning:
@@ -42,7 +48,7 @@ def abandon(
             text = f"still held {executor.held.count:,} tuples when the time to drain ran out"
             effects.append(Notice("warning", text, executor))
             executor.held.remove(executor.held.everything())
-            executor.forgetful = not executor.stats.acked
+            executor.never_settles = not executor.stats.acked
         if retrier := node.source.retrier:
             traffic.losses.unfinished += node.source.pending
             for roots in retrier.give_up():
@@ -51,7 +57,7 @@ def abandon(
         for batch in inbox.drain():
             traffic.losses.unfinished += batch.rows.count
             traffic.return_credit(batch)
-    traffic.conclude(now)
+    concluder.conclude(now)
     acker.fail_all(Failure("the topology was stopped"))
     for roots, rows, failure in acker.verdicts:
         if roots.source.retrier:
@@ -68,5 +74,5 @@ def _is_settled(node: Node) -> bool:
         and not node.source.pending
         and not (node.source.has_verdicts and executor.phase is not Phase.GONE)
         and not (node.feeder.unflushed and executor.phase is Phase.RUNNING)
-        and (not executor.held.count or executor.forgetful)
+        and (not executor.held.count or executor.never_settles)
     )

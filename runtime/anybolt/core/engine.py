@@ -10,6 +10,7 @@ import numpy as np
 
 from anybolt.core.acker import Acker
 from anybolt.core.batch import Batch
+from anybolt.core.concluder import Concluder
 from anybolt.core.conductor import Orders, Status
 from anybolt.core.dispatcher import Dispatcher
 from anybolt.core.draining import abandon, status_of
@@ -22,6 +23,7 @@ from anybolt.core.peers import Acks, Fails, Forgotten, PeerMessage, Renewals, Ta
 from anybolt.core.roots import Roots
 from anybolt.core.router import CustomFactory
 from anybolt.core.scheduler import Assignment
+from anybolt.core.settler import Settler
 from anybolt.core.sweeper import Sweeper
 from anybolt.core.traffic import Traffic
 from anybolt.topology.model import Topology
@@ -52,8 +54,10 @@ class Engine:
         self.network = Network(topology, worker, make_custom, lambda: randomness.random_raw() | 1)
         tracking = settings.acker_executors != 0
         self.traffic = Traffic(self.network, self.acker, worker, tracking, randomness, self.effects)
+        self._settler = Settler(self.acker, self.traffic, self.effects)
+        self._concluder = Concluder(self.acker, self.traffic, self.effects)
         self._sweeper = Sweeper(
-            self.network, self.acker, self.traffic, settings.message_timeout_secs, self.effects
+            self.network, self.acker, settings.message_timeout_secs, self.effects
         )
         self._dispatcher = Dispatcher(self.network, self.acker, self.traffic, self.effects)
         self.assign(assignment, 0.0)
@@ -84,18 +88,18 @@ class Engine:
         if isinstance(event, _PROGRESS):
             executor.progressed, executor.overdue_since = True, None
         if type(event) is messages.Emit:
-            if not (self._dispatcher.orders.abandon and executor.component.role == "spout"):
+            if not (self._dispatcher.orders.abandon and executor.is_spout):
                 self.traffic.emit(node, event, now)
             elif event.need_task_ids:
                 executor.outbox += [messages.TaskIds([])] * event.count
         elif type(event) is messages.Ack:
-            self.traffic.ack(executor, event, now)
+            self._settler.ack(executor, event, now)
         elif type(event) is messages.Sync:
             self._answered(node, event.count, now)
         elif type(event) is messages.Fail:
-            self.traffic.fail(executor, event, now)
+            self._settler.fail(executor, event, now)
         elif type(event) is messages.Extend:
-            self.traffic.extend(executor, event, now)
+            self._settler.extend(executor, event, now)
         elif type(event) is State:
             executor.saved_state = True
             executor.uncommitted.append([])
@@ -111,10 +115,10 @@ class Engine:
         node, held = self.network.nodes[executor], executor.held
         if held.count:
             places = held.everything()
-            failure = self.traffic.blame(executor, places, Failure(reason, alone=held.count == 1))
-            self.traffic.fail_held(executor, places, failure, now)
+            failure = executor.blame(places, Failure(reason, alone=held.count == 1))
+            self._settler.fail_held(executor, places, failure, now)
         if executor.component.coordinated:
-            failure = Failure(f"bolt {executor.name!r}: {reason}")
+            failure = Failure(f"{executor.title}: {reason}")
             self._fail_requests(failure, now)
             peers = [worker for worker in range(self._workers) if worker != self._worker]
             self.outgoing += [(worker, Forgotten(failure)) for worker in peers]
@@ -172,7 +176,7 @@ class Engine:
 
     def obey(self, orders: Orders, now: float) -> None:
         if orders.abandon > self._dispatcher.orders.abandon:
-            abandon(self.network, self.acker, self.traffic, self.effects, now)
+            abandon(self.network, self.acker, self.traffic, self._concluder, self.effects, now)
         if orders != self._dispatcher.orders:
             self._wake_all()
         self._dispatcher.orders = orders
@@ -187,7 +191,7 @@ class Engine:
             self._sweeper.sweep(now)
             self._wake_all()
         if self.acker.verdicts:
-            self.traffic.conclude(now)
+            self._concluder.conclude(now)
         wake_at = min(self._sweeper.wake_at, self._dispatcher.dispatch(now))
         return now if self.acker.verdicts else wake_at
 
@@ -225,7 +229,7 @@ class Engine:
                 self.effects.append(Notice("warning", f"{what}: {detail}", executor, what))
 
     def _fail_requests(self, failure: Failure, now: float) -> None:
-        self.traffic.conclude(now)  # a request that is between two stages has no tree to fail
+        self._concluder.conclude(now)  # a request that is between two stages has no tree to fail
         self.acker.fail_all(failure)
 
     def _wake_all(self) -> None:

@@ -4,9 +4,12 @@ from collections import deque
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec.structs import replace
+
 from anybolt.core.arrays import Edges, Refs
 from anybolt.core.coordination import CoordinatedInbox
-from anybolt.core.held import Held
+from anybolt.core.failure import Failure
+from anybolt.core.held import Held, Places
 from anybolt.core.inbox import Inbox
 from anybolt.core.stats import Stats
 from anybolt.topology.model import Component, Settings
@@ -80,6 +83,8 @@ class Executor:
     ) -> None:
         self.component = component
         self.name = component.name
+        self.is_spout = component.role == "spout"
+        self.title = f"{component.role} {component.name!r}"  # as messages call it
         self.tasks = tasks
         self.settings = settings
         self.tally = tally
@@ -89,7 +94,7 @@ class Executor:
         # For each state message not yet committed, the acks that came after it.
         self.uncommitted: deque[list[tuple[Refs, Edges]]] = deque()
         self.incarnation = 0
-        self.forgetful = False  # it has let tuples expire, and has never settled one
+        self.never_settles = False  # it has let tuples expire, and has never settled one
         self.settles_late = False  # it has settled a tuple after the call that got it
         self.cleaned = False
         self._counted_at = 0.0
@@ -106,7 +111,7 @@ class Executor:
         self.has_acked = self.had_untracked = self.saved_state = False
         self.overdue_since: float | None = None  # its work has timed out, with no progress since
         self.extended = self.emitted_direct = False
-        self.opening = self.component.role == "spout"  # it has answered no command yet
+        self.opening = self.is_spout  # it has answered no command yet
         self.cohort = self.cohort_from = 0  # that of its last input, and from which serial
         self.acked_at, self.acked_until = 0.0, 0  # its last ack, and the serial after it
         self.read_until = 0  # it has read the serials below this
@@ -163,6 +168,17 @@ class Executor:
             not self.inbox.queued
             and not self.uncommitted
             and all(owed.kind is Heartbeat or owed.kind is Tick for owed in self.owed)
+        )
+
+    def blame(self, places: Places, failure: Failure) -> Failure:
+        """The failure of these held tuples, with this bolt named as its cause."""
+        return replace(
+            failure,
+            reason=f"{self.title}: {failure.reason}",
+            bolt=self.name,
+            worker=self.inbox.worker,
+            position=self.held.position(places, 0),
+            newest_ack=self.tally.newest_ack,
         )
 
     def hang(self, now: float) -> str | None:

@@ -29,7 +29,7 @@ Counts = NDArray[np.int64]  # one for each worker
 _LOCAL_OR_SHUFFLE_WEIGHT = 4.0
 
 
-class Executor(Struct, frozen=True):
+class PlacedExecutor(Struct, frozen=True):
     component: str
     tasks: tuple[int, ...]
     worker: int
@@ -37,7 +37,7 @@ class Executor(Struct, frozen=True):
 
 class Assignment(Struct, frozen=True):
     workers: int
-    executors: tuple[Executor, ...]  # in order of first task
+    executors: tuple[PlacedExecutor, ...]  # in order of first task
 
 
 def schedule(
@@ -57,11 +57,11 @@ def schedule(
         for name, tasks in topology.task_ids().items()
     }
     placed = _place_attached(topology, shares, before, workers)
-    staying: list[list[Executor]] = [[] for _ in range(workers)]
+    staying: list[list[PlacedExecutor]] = [[] for _ in range(workers)]
     for name, component in topology.components.items():
         for share in () if component.attach else shares[name]:
             if (worker := before[name].get(share, workers)) < workers:
-                staying[worker].append(Executor(name, share, worker))
+                staying[worker].append(PlacedExecutor(name, share, worker))
     room = _quotas(sum(map(len, shares.values())), placed, staying)
     evicted: Counter[str] = Counter()
     for worker, executors in enumerate(staying):
@@ -93,7 +93,7 @@ def _place_attached(
     shares: dict[str, list[Share]],
     before: dict[str, dict[Share, int]],
     workers: int,
-) -> list[Executor]:
+) -> list[PlacedExecutor]:
     """They never move while their worker lasts: the user's processes are connected to it."""
     names = [name for name, component in topology.components.items() if component.attach]
     homes = {name: next(iter(before[name].values()), workers) for name in names}
@@ -101,11 +101,13 @@ def _place_attached(
     for name in sorted(names, key=lambda name: (homes[name] >= workers, -len(shares[name]))):
         worker = homes[name] if homes[name] < workers else load.index(min(load))
         load[worker] += len(shares[name])
-        placed += [Executor(name, share, worker) for share in shares[name]]
+        placed += [PlacedExecutor(name, share, worker) for share in shares[name]]
     return placed
 
 
-def _quotas(total: int, pinned: list[Executor], staying: list[list[Executor]]) -> Counts:
+def _quotas(
+    total: int, pinned: list[PlacedExecutor], staying: list[list[PlacedExecutor]]
+) -> Counts:
     """How many unpinned executors each worker gets. The odd ones go where they save a move."""
     fixed = Counter(executor.worker for executor in pinned)
     heap = sorted((fixed[w], -fixed[w] - len(held), w) for w, held in enumerate(staying))
@@ -118,10 +120,10 @@ def _quotas(total: int, pinned: list[Executor], staying: list[list[Executor]]) -
 
 
 def _evict(
-    topology: Topology, executors: list[Executor], excess: int, evicted: Counter[str]
-) -> list[Executor]:
+    topology: Topology, executors: list[PlacedExecutor], excess: int, evicted: Counter[str]
+) -> list[PlacedExecutor]:
     """Those of one worker's executors that stay, once `excess` of them have left."""
-    groups: dict[str, list[Executor]] = defaultdict(list)
+    groups: dict[str, list[PlacedExecutor]] = defaultdict(list)
     for executor in executors:
         groups[executor.component].append(executor)
 
@@ -166,10 +168,10 @@ def _along_heavy_ties(ties: dict[str, dict[str, float]]) -> Iterator[str]:
 
 def _place_the_rest(
     shares: dict[str, list[Share]],
-    placed: list[Executor],
+    placed: list[PlacedExecutor],
     room: Counts,
     ties: dict[str, dict[str, float]],
-) -> Iterator[Executor]:
+) -> Iterator[PlacedExecutor]:
     workers = len(room)
     homes: dict[str, list[int]] = defaultdict(list)
     for executor in placed:
@@ -196,7 +198,7 @@ def _place_the_rest(
         room = left
         homes[name] += chosen
         for share, worker in zip(waiting[name], sorted(chosen)):
-            yield Executor(name, share, worker)
+            yield PlacedExecutor(name, share, worker)
 
 
 def _reach(executors: int, workers: int) -> Counts:

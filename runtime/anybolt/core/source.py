@@ -67,7 +67,7 @@ class Source:
     @property
     def is_finished(self) -> bool:
         """A spout that is done, with no root pending, needs no process."""
-        return self.executor.component.role == "spout" and self.done and not self.pending
+        return self.executor.is_spout and self.done and not self.pending
 
     @property
     def blocked(self) -> bool:

@@ -10,7 +10,6 @@ from anybolt.core.failure import Failure
 from anybolt.core.inbox import Inbox
 from anybolt.core.network import Network
 from anybolt.core.roots import Roots
-from anybolt.core.traffic import Traffic
 from anybolt_bridge.messages import Tuples
 
 _SWEEP_SECS = 0.25
@@ -22,13 +21,11 @@ class Sweeper:
         self,
         network: Network,
         acker: Acker[Roots],
-        traffic: Traffic,
         timeout: float,
         effects: list[Effect],
     ) -> None:
         self._network = network
         self._acker = acker
-        self._traffic = traffic
         self._timeout = timeout
         self._effects = effects
         self._renewed_at = 0.0
@@ -93,10 +90,10 @@ class Sweeper:
             trees = self._acker.with_ancestors(executor.held.refs[places])
             if len(culpable := np.unique(trees[ledger.are_due(trees, now)])):
                 reason = f"{late}, neither acked nor failed"
-                failure = self._traffic.blame(executor, places, Failure(reason, timed_out=True))
+                failure = executor.blame(places, Failure(reason, timed_out=True))
                 self._acker.fail(culpable, failure)
                 self._report_holder(executor)
-        acks = sum(executor.stats.acked for executor in self._network.nodes if _is_spout(executor))
+        acks = sum(executor.stats.acked for executor in self._network.nodes if executor.is_spout)
         self._acker.fail(expired, Failure(late, timed_out=True, position=acks + 1, newest_ack=acks))
 
     def _expire_held(self, executor: Executor, now: float) -> None:
@@ -105,7 +102,7 @@ class Sweeper:
         if len(stale := places[held.since[places] + self._timeout < now]):
             refs, _ = held.remove(stale)
             executor.stats.timed_out += len(refs)
-            executor.forgetful = not executor.stats.acked and not executor.stats.failed
+            executor.never_settles = not executor.stats.acked and not executor.stats.failed
             if refs.any():
                 if executor.inbox.unread:
                     executor.overdue_since = executor.overdue_since or now
@@ -121,7 +118,3 @@ class Sweeper:
             text += "Does it ack or fail every tuple?"
         executor.stats.last_error = text
         self._effects.append(Notice("warning", text, executor, "timeout"))
-
-
-def _is_spout(executor: Executor) -> bool:
-    return executor.component.role == "spout"

@@ -1,4 +1,4 @@
-"""The way of a tuple: from an emit into inboxes and trees, and from an ack to a verdict."""
+"""Sending tuples: from an emit into inboxes and trees."""
 
 import numpy as np
 from msgspec import Struct
@@ -7,22 +7,21 @@ from anybolt.core.acker import Acker
 from anybolt.core.anchors import anchor, strays, u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.batch import Batch
-from anybolt.core.coordination import ABORT, FINISH, abort_rows
+from anybolt.core.coordination import FINISH
 from anybolt.core.effects import Bury, Effect, Notice
 from anybolt.core.executor import Executor
 from anybolt.core.failure import Failure
 from anybolt.core.groupings import Choice
-from anybolt.core.held import Places
 from anybolt.core.network import Network, Node
 from anybolt.core.peers import Taken
 from anybolt.core.roots import Roots
 from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import EVERY_ROW, Rows
 from anybolt_bridge.errors import ProtocolError
-from anybolt_bridge.messages import Ack, Emit, Extend, Fail, TaskIds
+from anybolt_bridge.messages import Emit, TaskIds
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK
 
-_SETTLED = "a tuple that it had already settled, or that had timed out"
+SETTLED = "a tuple that it had already settled, or that had timed out"
 
 
 class Losses(Struct):
@@ -50,8 +49,8 @@ class Traffic:
         self._draw_edges = randomness.random_raw
         self._effects = effects
         self.losses = Losses()
-        self.activity = 0
-        self.cleaning = False
+        self.activity = 0  # see `Status`
+        self.cleaning = False  # spouts are past replaying
         self.watcher: Watcher | None = None
 
     def emit(self, node: Node, emit: Emit, now: float) -> None:
@@ -64,7 +63,7 @@ class Traffic:
             if emit.first < source.next_serial:
                 raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
             source.next_serial = emit.first + emit.count
-        if emit.first is not None or executor.component.role == "spout":
+        if emit.first is not None or executor.is_spout:
             source.emitted(emit.task, emit.count, emit.first is not None, emit.size, now)
         station = self._network.stations[executor.name]
         choice = Choice([(task, EVERY_ROW) for task in station.callers])
@@ -94,85 +93,26 @@ class Traffic:
             roots, router.route(roots.stream, roots.rows, roots.task, roots.direct), now
         )
 
-    def ack(self, executor: Executor, ack: Ack, now: float) -> None:
-        held = executor.held
-        places = held.in_ranges(ack.ranges)
-        since = held.since[places]
-        self._note_verdict(executor, "acked", ack.ranges, len(since))
-        if not len(since):
-            return
-        executor.has_acked, executor.forgetful = True, False
-        executor.acked_at, executor.acked_until = now, max(executor.acked_until, ack.ranges[-1])
-        executor.stats.add_acked(len(since), now - since[0])
-        executor.tally.newest_ack = max(executor.tally.newest_ack, held.position(places, -1))
-        if self.watcher:
-            self.watcher.settled(executor, held.serials(places), None, now)
-        refs, edges = held.remove(places)
-        if executor.uncommitted:
-            executor.uncommitted[-1].append((refs.copy(), edges.copy()))
-        else:
-            self._acker.ack(refs, edges)
+    def tell_coordinated(
+        self, roots: Roots, stream: str, rows: Rows, bolts: list[range], now: float
+    ) -> None:
+        """Send a system tuple for each request to every task of these bolts."""
+        choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
+        edges, sent = self._draw(choice, roots.count)
+        refs = np.zeros_like(sent)
+        if stream == FINISH or roots.aborted_by:
+            refs = roots.trees = self._acker.open(roots, sent, now)
+        self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
 
-    def fail(self, executor: Executor, fail: Fail, now: float) -> None:
-        places = executor.held.in_ranges(fail.ranges)
-        count = len(executor.held.refs[places])
-        self._note_verdict(executor, "failed", fail.ranges, count)
-        if not count:
-            return
-        reason = fail.reason or "no reason given"
-        executor.stats.last_error, executor.forgetful = reason, False
-        failure = self.blame(executor, places, Failure(reason, fail.kind, fail.alone))
-        text = f"failed {_tuples(count)}: {reason}"
-        self._effects.append(Notice("warning", text, executor, "fail"))
-        self.fail_held(executor, places, failure, now)
-
-    def extend(self, executor: Executor, extend: Extend, now: float) -> None:
-        places = executor.held.in_ranges(extend.ranges)
-        executor.held.since[places] = now
-        self._acker.extend(executor.held.refs[places], now)
-
-    def blame(self, executor: Executor, places: Places, failure: Failure) -> Failure:
-        return Failure(
-            f"bolt {executor.name!r}: {failure.reason}",
-            failure.kind,
-            failure.alone,
-            failure.timed_out,
-            executor.name,
-            self._worker,
-            executor.held.position(places, 0),
-            executor.tally.newest_ack,
-        )
-
-    def fail_held(self, executor: Executor, places: Places, failure: Failure, now: float) -> None:
-        if self.watcher:
-            self.watcher.settled(executor, executor.held.serials(places), failure, now)
-        refs, _ = executor.held.remove(places)
-        executor.stats.failed += len(refs)
-        self._fail(refs, failure)
+    def fail(self, refs: Refs, failure: Failure) -> None:
+        if failure.kind != "retry" or self.cleaning:
+            self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
+        self._acker.fail(refs, failure)
 
     def return_credit(self, batch: Batch) -> None:
         """The batch has left this worker's queue."""
         if batch.origin != self._worker:
             self._acker.outgoing.append((batch.origin, Taken(batch.task, batch.rows.count)))
-
-    def conclude(self, now: float) -> None:
-        """Act on the acker's verdicts."""
-        verdicts = self._acker.verdicts
-        for roots, rows, failure in verdicts:  # finishing a request adds to the list
-            source = roots.source
-            if self.watcher:
-                self.watcher.concluded(roots, rows, failure, now)
-            if failure := failure or roots.aborted_by:
-                self._failed(roots.take(rows), failure, now)
-            elif roots.stage < len(roots.stages):
-                self._finish_requests(roots.take(rows), now)
-            else:
-                if source.retrier:
-                    source.retrier.acked(roots, len(rows), now)
-                if source.executor.component.role == "spout":
-                    source.executor.stats.add_acked(len(rows), now - roots.emitted_at)
-                source.conclude(roots, roots.serials[rows], None, now)
-        verdicts.clear()
 
     def _without_strays(
         self, executor: Executor, emit: Emit, choice: Choice, retried: bool
@@ -187,7 +127,7 @@ class Traffic:
         if trees.any():
             text = "anchored a tuple to several requests, above a coordinated bolt"
             self._effects.append(Notice("warning", f"{text}. They fail", executor, "requests"))
-            self._acker.fail(trees, Failure(f"bolt {executor.name!r}: {text}"))
+            self._acker.fail(trees, Failure(f"{executor.title}: {text}"))
         rows = np.arange(emit.count)
         shares = [(task, rows[at][~stray[at]]) for task, at in choice.shares]
         return Choice([(task, at) for task, at in shares if len(at)], choice.refused)
@@ -201,7 +141,7 @@ class Traffic:
         else:
             refs, all_held = anchor(emit, sent, executor.held, self._acker, self._draw_edges, now)
             if not all_held:
-                text = f"anchored to {_SETTLED}. The new tuple is not tracked through it"
+                text = f"anchored to {SETTLED}. The new tuple is not tracked through it"
                 self._effects.append(Notice("warning", text, executor, "anchor"))
         if self.watcher:
             self.watcher.emitted(executor, emit, rows, choice, refs, edges, now)
@@ -265,54 +205,7 @@ class Traffic:
         for reason, rows in by_reason.items():
             text = executor.stats.last_error = f"a bad emit on stream {stream!r}: {reason}"
             self._effects.append(Notice("error", text, executor, "emit"))
-            who = f"{executor.component.role} {executor.name!r}"
-            self._fail(refs[rows], Failure(f"{who}: {text}", "never", alone=True))
-
-    def _fail(self, refs: Refs, failure: Failure) -> None:
-        if failure.kind != "retry" or self.cleaning:
-            self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
-        self._acker.fail(refs, failure)
-
-    def _failed(self, roots: Roots, failure: Failure, now: float) -> None:
-        source, executor = roots.source, roots.source.executor
-        source.has_news = True
-        if roots.trees is not None and not roots.aborted_by:
-            # A retry has to wait until every coordinated bolt has forgotten this attempt.
-            roots.aborted_by = failure if source.retrier else None
-            rows = abort_rows(roots.rows, roots.trees)
-            self._tell_coordinated(roots, ABORT, rows, roots.stages, now)
-            if roots.aborted_by:
-                return
-        failure, roots.aborted_by = roots.aborted_by or failure, None
-        if executor.component.role == "spout":
-            executor.stats.failed += roots.count
-            executor.stats.timed_out += roots.count * failure.timed_out
-        if not source.retrier:
-            source.conclude(roots, roots.serials, failure.reason, now)
-        elif source.retrier.failed(roots, failure, source.may_show_outage, now):
-            self._effects.append(Bury(roots, failure.reason))
-
-    def _finish_requests(self, roots: Roots, now: float) -> None:
-        """A request's tree is empty, so the next coordinated bolt has had all that it will get."""
-        ids = Rows(roots.count, roots.rows.columns[:1], 0)
-        roots.stage += 1
-        self._tell_coordinated(roots, FINISH, ids, [roots.stages[roots.stage - 1]], now)
-
-    def _tell_coordinated(
-        self, roots: Roots, stream: str, rows: Rows, bolts: list[range], now: float
-    ) -> None:
-        choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
-        edges, sent = self._draw(choice, roots.count)
-        refs = np.zeros_like(sent)
-        if stream == FINISH or roots.aborted_by:
-            refs = roots.trees = self._acker.open(roots, sent, now)
-        self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
-
-    def _note_verdict(self, executor: Executor, verb: str, ranges: list[int], found: int) -> None:
-        executor.settles_late |= found > 0 and ranges[0] < executor.read_until
-        if found != sum(ranges[1::2]) - sum(ranges[::2]):
-            text = f"{verb} {_SETTLED}. The first verdict stands"
-            self._effects.append(Notice("warning", text, executor, "verdict"))
+            self.fail(refs[rows], Failure(f"{executor.title}: {text}", "never", alone=True))
 
 
 def _task_ids(choice: Choice, count: int) -> list[TaskIds]:
@@ -322,7 +215,3 @@ def _task_ids(choice: Choice, count: int) -> list[TaskIds]:
         for row in rows:
             replies[row].tasks.append(task)
     return replies
-
-
-def _tuples(count: int) -> str:
-    return "a tuple" if count == 1 else f"{count:,} tuples"

@@ -31,9 +31,7 @@ class Spawned(Seat):
         self._endpoints = endpoints
         self._endpoint: Endpoint | None = None
         self._launch = launch_for(site.topology, executor.component, site.scratch)
-        self._restarts = Restarts(
-            executor.component.role == "spout", executor.settings.max_outage_secs
-        )
+        self._restarts = Restarts(executor.is_spout, executor.settings.max_outage_secs)
         self._child: Child | None = None
         self._kill_at: float | None = None  # set while the process is on its way out
         self._fault: str | None = None
@@ -113,7 +111,7 @@ class Spawned(Seat):
             if stdio:
                 stdio.close()
             self.wake_at = math.inf
-            site.abort(f"{self._who()} cannot be started: {error}")
+            site.abort(f"{self.executor.title} cannot be started: {error}")
             return
         finally:
             for fd in lent:
@@ -163,19 +161,19 @@ class Spawned(Seat):
             site.abort(None)
         elif status == _ENDS_THE_RUN:
             why = tail or [f"it exited with status {status}, which asks for that"]
-            site.abort("\n".join([f"{self._who()} ended the run:", *why]))
+            site.abort("\n".join([f"{executor.title} ended the run:", *why]))
         elif executor.is_cleaning and not (was_killed and executor.component.stateless):
-            site.abort(f"{self._who()} {what}{report}")
+            site.abort(f"{executor.title} {what}{report}")
         elif executor.cleaned or source.is_finished:
             site.tell(executor, "debug" if status == 0 else "warning", what + report)
             run_goes_on = True
         elif self._launch.irreplaceable and self._was_up:
-            site.abort(f"{self._who()} {what}, and {self._launch.irreplaceable}{report}")
+            site.abort(f"{executor.title} {what}, and {self._launch.irreplaceable}{report}")
         else:
             try:
                 self.wake_at = now + self._restarts.delay(self._life(was_killed, now), now)
             except GiveUpError as verdict:
-                site.abort(f"{self._who()} {verdict}: it {what}{report}")
+                site.abort(f"{executor.title} {verdict}: it {what}{report}")
             else:
                 executor.stats.restarts += 1
                 site.tell(executor, "error", f"{what}; restarting it{report}", "crash")
@@ -184,8 +182,7 @@ class Spawned(Seat):
 
     def _life(self, was_killed: bool, now: float) -> Life:
         executor, before = self.executor, self._work_done
-        is_spout = executor.component.role == "spout"
-        self._work_done = executor.stats.emitted if is_spout else executor.stats.acked
+        self._work_done = executor.stats.emitted if executor.is_spout else executor.stats.acked
         return Life(
             now - self._came_at,
             self._was_up,
@@ -194,6 +191,3 @@ class Spawned(Seat):
             was_killed,
             executor.saved_state,
         )
-
-    def _who(self) -> str:
-        return f"{self.executor.component.role} {self.executor.name!r}"
