@@ -9,9 +9,9 @@ import msgspec
 
 from anybolt.components.files.fileset import Share
 from anybolt.components.files.reader import Reader, ReadError, Rejected, Rows
+from anybolt.components.handshake import place_among_tasks, setting
 from anybolt.topology.builtins.files import ReadOptions
 from anybolt.topology.builtins.spec import OPTIONS_KEY
-from anybolt.topology.model import Settings, config_key
 from anybolt_client import Spout
 
 _FRAME_OVERHEAD = 8192  # the rest of an emit: its keys, a file's name, a reason
@@ -21,13 +21,11 @@ class ReadFile(Spout):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         options = msgspec.convert(conf[OPTIONS_KEY], ReadOptions)
         fields = context["stream->outputfields"]["default"]
-        components = context["task->component"]
-        tasks = sorted(int(task) for task in components if components[task] == self.component_name)
-        frame = conf.get(config_key("max_frame_bytes")) or Settings().max_frame_bytes
+        frame = setting(conf, "max_frame_bytes")
         max_line = max(frame - _FRAME_OVERHEAD, frame // 2)
         if options.follow:
             _allow_many_open_files()
-        share = Share(tasks.index(self.task_id), len(tasks))
+        share = Share(*place_among_tasks(context))
         try:
             self._reader = Reader(options, fields, share, max_line, self.state, self.logger.warning)
         except ReadError as error:

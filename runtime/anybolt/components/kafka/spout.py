@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from confluent_kafka import Message
 
+from anybolt.components.handshake import place_among_tasks, setting
 from anybolt.components.kafka.connection import Connection
 from anybolt.components.kafka.fetcher import Fetcher
 from anybolt.components.kafka.schemes import Rejected, Rows, Scheme
 from anybolt.topology.builtins.kafka import ReadOptions
 from anybolt.topology.builtins.spec import OPTIONS_KEY
-from anybolt.topology.model import Settings, config_key
 from anybolt_client import Spout
 
 
@@ -23,12 +23,8 @@ class ReadKafka(Spout):
             self._scheme = Scheme(options.scheme, context["stream->outputfields"]["default"])
         except Exception as error:
             self._connection.abort(f"the scheme {options.scheme} cannot be loaded: {error!r}")
-        owners = context["task->component"]
-        tasks = sorted(int(task) for task, owner in owners.items() if owner == self.component_name)
-        outage_secs = conf.get(config_key("max_outage_secs")) or Settings().max_outage_secs
-        self._fetcher = Fetcher(
-            self._connection, options, tasks.index(self.task_id), len(tasks), outage_secs
-        )
+        outage_secs = setting(conf, "max_outage_secs")
+        self._fetcher = Fetcher(self._connection, options, *place_among_tasks(context), outage_secs)
 
     def next_columns(self, count: int) -> None:
         taken = self._fetcher.take(count)

@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any
 
+from anybolt.components.handshake import setting
 from anybolt.components.script.backlog import Backlog
 from anybolt.components.script.errors import (
     ScriptFailedError,
@@ -28,7 +29,7 @@ from anybolt.components.script.modes import (
     Result,
     run_to_end,
 )
-from anybolt.components.script.setup import Wrapper, setting
+from anybolt.components.script.setup import Wrapper
 from anybolt.components.script.stream_mode import StreamMode
 from anybolt.components.script.windows import Pace, Piece, Window, to_pieces
 from anybolt_client import Batch, Bolt

@@ -1,21 +1,16 @@
 """From the handshake to a Script, for spouts and bolts alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from msgspec import convert
 
+from anybolt.components.handshake import setting
 from anybolt.components.script.errors import UnusableScriptError
 from anybolt.components.script.script import Script
 from anybolt.topology.builtins.script import ScriptOptions, find_mistakes
 from anybolt.topology.builtins.spec import OPTIONS_KEY
-from anybolt.topology.model import Settings, config_key
 from anybolt_client.component import Component
-
-
-def setting(conf: Mapping[str, Any], name: str) -> Any:
-    return conf.get(config_key(name)) or getattr(Settings(), name)
 
 
 class Wrapper(Component):
