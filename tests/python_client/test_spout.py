@@ -93,6 +93,14 @@ def test_tracked_and_untracked_rows_keep_their_order(start):
     assert host.logs == ["0", "c", "e"]
 
 
+def test_a_row_whose_id_is_none_is_untracked_among_others(start):
+    host = start(one_turn("self.emit_columns([[1, 2, 3]], [None, 'b', 'c'])"))
+    host.next()
+    assert [row.serial for row in host.rows] == [None, 1, 2]
+    host.verdict("ack", 1, 3)
+    assert host.logs == ["b", "c"]
+
+
 def test_acks_for_columns_are_slices_of_the_ids_and_go_to_their_task(start):
     source = """
         class It(Spout):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat
+from types import NoneType
 from typing import Any
 
 from anybolt_client._emits import Emit, Route
@@ -183,7 +184,8 @@ class SpoutRunner(Runner):
             emit.ids = ids[:]
         if direct_task is not None:
             emit.targets = check_targets(direct_task, count)
-        if self.pack_columns(emit, columns):
+        some_untracked = isinstance(ids, list | tuple) and NoneType in map(type, ids)
+        if not some_untracked and self.pack_columns(emit, columns):
             with self.lock:
                 self._make_way(task, stream, count)
                 self.outbox.add(emit)
