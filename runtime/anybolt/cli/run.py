@@ -1,12 +1,16 @@
 """`anybolt run`."""
 
+import os
 import sys
 from enum import StrEnum
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from anybolt.cli._shared import TopologyArgument, load_or_exit
+
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class Format(StrEnum):
@@ -33,6 +37,7 @@ def run(
     The first Ctrl-C drains it and cleans up. The second stops it at once.
     """
     topology = load_or_exit(file)
+    _import_numpy_without_threads()
     from anybolt.cli._summary import progress_display, show_summary
     from anybolt.cluster.run import Run
     from anybolt.cluster.signals import stop_on_signals
@@ -53,6 +58,14 @@ def run(
         result = started.complete(on_progress)
     show_summary(topology, result, log if is_json else None)
     raise typer.Exit(result.status)
+
+
+def _import_numpy_without_threads() -> None:
+    """OpenBLAS would start one for each core, to spin while the components are starting."""
+    if _BLAS_THREADS not in os.environ:
+        os.environ[_BLAS_THREADS] = "1"
+        import_module("numpy")
+        del os.environ[_BLAS_THREADS]  # components may want theirs
 
 
 def register(app: typer.Typer) -> None:
