@@ -14,7 +14,7 @@ _HELLO = b"hello"
 _MESSAGES_PER_TURN = 256
 _BYTES_PER_TURN = 1 << 20
 # A client answers a message at a time. Given all at once, it and the host would take turns.
-_PIECE_BYTES = 128 << 10
+_PIECE_BYTES = 64 << 10
 _QUEUED_MESSAGES = 64  # from each peer
 _MARK_BYTES = 16 << 20
 

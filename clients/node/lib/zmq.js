@@ -2,7 +2,7 @@
 // The link over a ZeroMQ DEALER socket.
 
 const fs = require("node:fs");
-const { setTimeout: sleep } = require("node:timers/promises");
+const { setImmediate: nextTurn, setTimeout: sleep } = require("node:timers/promises");
 
 /** @import { Link } from "./wire" */
 
@@ -101,6 +101,7 @@ class ZmqLink {
     for await (const [chunk] of this.#socket) {
       if (chunk.length === 0) return onEnd();
       onData(chunk);
+      await nextTurn(); // Its results leave first, for the host to work on meanwhile.
       if (this.#paused) await new Promise((resolve) => (this.#onResume = () => resolve(undefined)));
     }
   }
