@@ -39,11 +39,11 @@ def run(
     topology = load_or_exit(file)
     _import_numpy_without_threads()
     from anybolt.cli._summary import progress_display, show_summary
+    from anybolt.cluster.heap import tune_worker_process
     from anybolt.cluster.run import Run
     from anybolt.cluster.signals import stop_on_signals
     from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
-    from anybolt_bridge.memory import tune_for_batches
 
     is_json = log_format is Format.JSON
     log = Log("json" if is_json else "text", "debug" if debug else "info")
@@ -53,7 +53,7 @@ def run(
         log.write("error", str(error))
         raise typer.Exit(1) from None
     stop_on_signals(started)
-    tune_for_batches()
+    tune_worker_process()
     with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
         result = started.complete(on_progress)
     show_summary(topology, result, log if is_json else None)

@@ -13,11 +13,11 @@ from anybolt.cluster import wire
 from anybolt.cluster.agent import Agent
 from anybolt.cluster.briefing import Briefing, Standing
 from anybolt.cluster.errors import ControlError
+from anybolt.cluster.heap import tune_worker_process
 from anybolt.cluster.remote_storage import RemoteStorage
 from anybolt.core.effects import Level
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
-from anybolt_bridge.memory import tune_for_batches
 
 _MOST_WAITING_LINES = 100_000
 
@@ -81,7 +81,7 @@ def main() -> None:
             return
         with closing(agent):
             wire.send_frame(connection, wire.encode_reply(None))
-            tune_for_batches()
+            tune_worker_process()
             _serve(connection, agent, log)
 
 
