@@ -177,7 +177,8 @@ def test_no_tuple_follows_the_abort_of_a_request_that_timed_out_above(tmp_path):
 def test_a_tuple_may_hang_from_two_requests_that_are_not_retried(tmp_path):
     engine, spout, fan, counter = one_open_request(tmp_path)
     engine.received(fan, Sync(len(fan.owed)), 1)
-    engine.received(spout, Emit(spout.tasks[0], "python", 1, ROW, first=2), 1)
+    other = [Column(values=["s"]), ROW[1]]
+    engine.received(spout, Emit(spout.tasks[0], "python", 1, other, first=2), 1)
     engine.step(1)
     both = (2).to_bytes(4, "little")
     engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, base=1, sizes=both), 1)

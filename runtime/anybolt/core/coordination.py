@@ -8,12 +8,17 @@ import numpy as np
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
 from anybolt.core.inbox import Inbox
+from anybolt.core.ledger import opener_of
 from anybolt_bridge.columns import Column, Rows
 
 FINISH = "__finish"
 ABORT = "__abort"
 
 _REMEMBERED_REQUESTS = 100_000
+
+
+def ids_of(requests: Rows) -> Rows:
+    return Rows(requests.count, requests.columns[:1], 0)
 
 
 def abort_rows(requests: Rows, trees: Refs) -> Rows:
@@ -26,6 +31,7 @@ class CoordinatedInbox(Inbox):
         super().__init__(component, worker)
         self._aborted: set[int] = set()
         self._older: set[int] = set()
+        self._restarted: dict[int, int] = {}  # the present incarnation of such workers
 
     def put(self, batch: Batch, now: float) -> None:
         rows = batch.rows
@@ -33,11 +39,20 @@ class CoordinatedInbox(Inbox):
             if len(self._aborted) > _REMEMBERED_REQUESTS:
                 self._older, self._aborted = self._aborted, set()
             self._aborted.update(rows.columns[1].values())
-            batch.rows = Rows(rows.count, rows.columns[:1], 0)
-        elif self._aborted:
-            live = [it not in self._aborted and it not in self._older for it in batch.refs.tolist()]
+            batch.rows = ids_of(rows)
+        elif batch.stream == ABORT:  # with no tree to name, it is for the tries of a lost worker
+            worker, incarnation = opener_of(int(batch.refs[0]))
+            if incarnation:
+                self._restarted[worker] = incarnation
+        elif self._aborted or self._restarted:
+            live = list(map(self._is_live, batch.refs.tolist()))
             if not any(live):
                 return
             if not all(live):
                 batch = batch.take(np.flatnonzero(live))
         super().put(batch, now)
+
+    def _is_live(self, tree: int) -> bool:
+        worker, incarnation = opener_of(tree)
+        orphaned = tree and self._restarted.get(worker, incarnation) != incarnation
+        return not (orphaned or tree in self._aborted or tree in self._older)

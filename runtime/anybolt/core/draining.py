@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from anybolt.core.acker import Acker
 from anybolt.core.concluder import Concluder
 from anybolt.core.conductor import Orders, Status
@@ -57,8 +59,10 @@ def abandon(
         for batch in inbox.drain():
             traffic.losses.unfinished += batch.rows.count
             traffic.return_credit(batch)
+    waiting, stopped = traffic.turns.give_up(), Failure("the topology was stopped")
     concluder.conclude(now)
-    acker.fail_all(Failure("the topology was stopped"))
+    acker.fail_all(stopped)
+    acker.verdicts += [(request, np.arange(1), stopped) for request in waiting]
     for roots, rows, failure in acker.verdicts:
         if roots.source.retrier:
             roots.source.drop(roots, len(rows), now)

@@ -53,7 +53,9 @@ class Engine:
         self.outgoing = self.acker.outgoing  # (worker, message)
         self.network = Network(topology, worker, make_custom, lambda: randomness.random_raw() | 1)
         tracking = settings.acker_executors != 0
-        self.traffic = Traffic(self.network, self.acker, worker, tracking, randomness, self.effects)
+        self.traffic = Traffic(
+            self.network, self.acker, worker, incarnation > 0, tracking, randomness, self.effects
+        )
         self._settler = Settler(self.acker, self.traffic, self.effects)
         self._concluder = Concluder(self.acker, self.traffic, self.effects)
         self._sweeper = Sweeper(

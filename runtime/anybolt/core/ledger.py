@@ -25,6 +25,11 @@ _WORTH_MERGING = 500
 Owner = TypeVar("Owner")
 
 
+def opener_of(ref: int) -> tuple[int, int]:
+    """The worker that opened a tree, and its incarnation."""
+    return ref >> int(WORKER_SHIFT), (ref >> _INCARNATION_SHIFT) % _INCARNATIONS
+
+
 class Ledger(Generic[Owner]):
     """Trees are opened in blocks. Each comes back once, as its block's owner and its row there."""
 

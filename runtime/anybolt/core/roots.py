@@ -28,6 +28,8 @@ class Roots:
     direct: Indexes | None
     emitted_at: float
     stage: int = 0  # how many coordinated bolts have been told to finish
+    has_turn: bool = False  # see `Turns`
+    clearing: bool = False  # coordinated bolts are forgetting a lost worker's try of them
     trees: Refs | None = None  # kept only for coordinated bolts
     aborted_by: Failure | None = None  # set while they are being told of a failure
     strikes: int = 0  # retries that failed alone

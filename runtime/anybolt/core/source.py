@@ -16,6 +16,7 @@ from anybolt_bridge.messages import Ack, Activate, Deactivate, Fail, Next
 _SHORTEST_POLL_SECS = 0.001
 _LONGEST_POLL_SECS = 0.1
 _STILL_SECS = 0.1
+_MOST_WAITING_TURN = 10_000
 
 
 @dataclass(slots=True)
@@ -47,6 +48,7 @@ class Source:
         self.stages = stages  # by stream: the tasks of each coordinated bolt downstream, in order
         self.finite = finite
         self.pending = 0  # roots with no final verdict, those of lost processes too
+        self.waiting_turn = 0  # requests behind an open one with the same id
         self.active_at = 0.0  # when it was last known not to be idle
         self._held_back = False  # by a jam downstream, or for want of a process
         self.wake_at = math.inf
@@ -185,7 +187,7 @@ class Source:
                 self.executor.ask(Next(task_id, count), now, task_id)
 
     def _room(self, task: _Task) -> int:
-        count = task.pace.credit
+        count = task.pace.credit if self.waiting_turn < _MOST_WAITING_TURN else 0
         if cap := self.executor.settings.max_spout_pending:
             count = max(min(count, cap - task.pending), 0)
         return self.retrier.allowance(count) if self.retrier else count

@@ -7,7 +7,7 @@ from anybolt.core.acker import Acker
 from anybolt.core.anchors import anchor, strays, u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.batch import Batch
-from anybolt.core.coordination import FINISH
+from anybolt.core.coordination import ABORT, FINISH, ids_of
 from anybolt.core.effects import Bury, Effect, Notice
 from anybolt.core.executor import Executor
 from anybolt.core.failure import Failure
@@ -15,6 +15,7 @@ from anybolt.core.groupings import Choice
 from anybolt.core.network import Network, Node
 from anybolt.core.peers import Taken
 from anybolt.core.roots import Roots
+from anybolt.core.turns import Turns
 from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import EVERY_ROW, Rows
 from anybolt_bridge.errors import ProtocolError
@@ -38,6 +39,7 @@ class Traffic:
         network: Network,
         acker: Acker[Roots],
         worker: int,
+        restarted: bool,
         tracking: bool,
         randomness: np.random.BitGenerator,
         effects: list[Effect],
@@ -45,9 +47,11 @@ class Traffic:
         self._network = network
         self._acker = acker
         self._worker = worker
+        self._restarted = restarted
         self._tracking = tracking
         self._draw_edges = randomness.random_raw
         self._effects = effects
+        self.turns = Turns()
         self.losses = Losses()
         self.activity = 0  # see `Status`
         self.cleaning = False  # spouts are past replaying
@@ -80,15 +84,26 @@ class Traffic:
         roots = Roots(
             source, executor.incarnation, emit.task, emit.stream, serials, rows, direct, now
         )
-        if emit.reject is None:
-            self._send_roots(roots, choice, now)
-        else:
+        if emit.reject is not None:
             self._effects.append(Bury(roots, emit.reject, rejected=True))
+        elif roots.stages and not choice.refused:
+            self._begin_requests(self.turns.begin(roots), now, (roots, choice))
+        else:
+            self._send_roots(roots, choice, now)
 
     def resend(self, roots: Roots, now: float) -> None:
-        executor = roots.source.executor
-        executor.stats.retried += roots.count
-        router = self._network.stations[executor.name].router
+        roots.source.executor.stats.retried += roots.count
+        if roots.stages:
+            self._begin_requests(self.turns.begin(roots), now)
+        else:
+            self.launch(roots, now)
+
+    def end_requests(self, roots: Roots, now: float) -> None:
+        for request in self.turns.end(roots):
+            self._begin_requests(request, now)
+
+    def launch(self, roots: Roots, now: float) -> None:
+        router = self._network.stations[roots.source.executor.name].router
         self._send_roots(
             roots, router.route(roots.stream, roots.rows, roots.task, roots.direct), now
         )
@@ -100,7 +115,7 @@ class Traffic:
         choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
         edges, sent = self._draw(choice, roots.count)
         refs = np.zeros_like(sent)
-        if stream == FINISH or roots.aborted_by:
+        if stream == FINISH or roots.aborted_by or roots.clearing:
             refs = roots.trees = self._acker.open(roots, sent, now)
         self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
 
@@ -113,6 +128,20 @@ class Traffic:
         """The batch has left this worker's queue."""
         if batch.origin != self._worker:
             self._acker.outgoing.append((batch.origin, Taken(batch.task, batch.rows.count)))
+
+    def _begin_requests(
+        self, roots: Roots, now: float, routed: tuple[Roots, Choice] | None = None
+    ) -> None:
+        if not roots.count:
+            return
+        if self._restarted and roots.source.retrier:
+            # The worker before this one may have left a try half done, and could not abort it.
+            roots.clearing = True
+            self.tell_coordinated(roots, ABORT, ids_of(roots.rows), roots.stages, now)
+        elif routed and routed[0] is roots:
+            self._send_roots(*routed, now)
+        else:
+            self.launch(roots, now)
 
     def _without_strays(
         self, executor: Executor, emit: Emit, choice: Choice, retried: bool

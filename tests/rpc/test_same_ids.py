@@ -1,0 +1,145 @@
+"""Requests that share an id are never mixed: twins in the input, and replays after a crash."""
+
+import os
+import signal
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from anybolt import LocalCluster, TopologyBuilder
+from anybolt.core.batch import Batch
+from anybolt.core.conductor import Orders
+from anybolt.core.coordination import CoordinatedInbox
+from anybolt.core.engine import Engine
+from anybolt.core.ledger import Ledger
+from anybolt.core.scheduler import schedule
+from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.messages import Emit, Next, Sync
+from cluster.workload import worker_of
+from rpc.running import COUNTERS
+from support import read_jsonl, wait_until, write_files
+
+FAN = """
+    import os
+    from pathlib import Path
+    from anybolt_client import Bolt
+
+    class Fan(Bolt):
+        auto_ack = False
+        held = []
+
+        def process(self, tup):
+            for _ in range(int(tup["line"])):
+                self.emit([tup["line"], "add"])
+            self.held.append(tup)
+
+        def flush(self):
+            self.process_tick(None)
+
+        def process_tick(self, tick):
+            if not Path("hold").exists():
+                self.ack(self.held)
+                self.held = []
+
+    Fan().run()
+"""
+
+
+def counting(folder, lines, workers=1):
+    write_files(folder, {"fan.py": FAN, "in.txt": "".join(f"{n}\n" for n in lines)})
+    builder = TopologyBuilder("same", config={"topology.workers": workers}, directory=folder)
+    builder.set_spout("lines", use="read_file", options={"path": "in.txt"})
+    ticks = {"topology.tick.tuple.freq.secs": 0.02}
+    keys = {"fields": ["request", "order"], "stateless": True, "config": ticks}
+    builder.set_bolt("fan", python="fan.py", **keys).shuffle_grouping("lines")
+    keys = {"fields": ["request", "count"], "stateless": True, **COUNTERS["python"]}
+    builder.set_bolt("count", coordinated=True, **keys).shuffle_grouping("fan")
+    report = builder.set_bolt("report", use="write_file", options={"path": "out.jsonl"})
+    report.shuffle_grouping("count")
+    return builder.build()
+
+
+def answers(folder):
+    return Counter((int(row["request"]), row["count"]) for row in read_jsonl(folder / "out.jsonl"))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_twins_are_each_counted_alone(tmp_path, workers):
+    lines = [3, 3, 1, 3, 0, 0, 2, 1] * 5
+    with LocalCluster() as cluster:
+        result = cluster.submit(counting(tmp_path, lines, workers)).wait()
+    assert (result.status, result.components["lines"].retried) == (0, 0)
+    assert answers(tmp_path) == Counter((n, n) for n in lines)
+
+
+def spouts(run):
+    reports = run.overview().reports
+    return [it for report in reports for it in report.executors if it.component == "lines"]
+
+
+@pytest.mark.parametrize("victim", ["spout", "worker"])
+def test_a_replay_is_not_added_to_the_try_of_a_lost_spout(tmp_path, victim):
+    (tmp_path / "hold").touch()
+    with LocalCluster() as cluster:
+        run = cluster.submit(counting(tmp_path, [2, 3], workers=4))
+        wait_until(lambda: run.overview().totals["count"].acked == 5)
+        (first,) = spouts(run)
+        pid = first.pid if victim == "spout" else worker_of(run.overview(), "lines").pid
+        os.kill(pid, signal.SIGKILL)
+        replayed = 4 if victim == "spout" else 2  # a new worker counts from 0
+        wait_until(
+            lambda: any(it.pid != first.pid and it.pending == replayed for it in spouts(run))
+        )
+        (tmp_path / "hold").unlink()
+        assert run.wait().status == 0
+    assert set(answers(tmp_path)) == {(2, 2), (3, 3)}
+
+
+def engine_with_twins(folder, count):
+    topology = counting(folder, [1])
+    engine = Engine(
+        topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
+    )
+    executors = {it.name: it for it in engine.network.nodes}
+    for executor in executors.values():
+        engine.start(executor, (), 1)
+        engine.received(executor, Sync(1), 1)
+    spout = executors["lines"]
+    twins = [Column(values=["1"] * count)]
+    engine.received(spout, Emit(spout.tasks[0], "default", count, twins, first=1), 1)
+    return engine, spout
+
+
+@pytest.mark.parametrize(("twins", "asked"), [(10, True), (20_000, False)])
+def test_a_spout_is_held_back_while_many_twins_wait(tmp_path, twins, asked):
+    engine, spout = engine_with_twins(tmp_path, twins)
+    engine.obey(Orders(active=True), 1)
+    for _ in range(2):
+        engine.received(spout, Sync(len(spout.owed)), 1)
+        engine.step(1)
+    assert any(type(command) is Next for command in spout.outbox) == asked
+
+
+def test_twins_that_wait_when_a_stop_runs_out_of_time_are_unfinished(tmp_path):
+    engine, spout = engine_with_twins(tmp_path, 10)
+    engine.obey(Orders(abandon=1), 1)
+    assert engine.network.nodes[spout].source.pending == 0
+    assert engine.traffic.losses.unfinished >= 10
+    twin = [Column(values=["1"])]
+    engine.obey(Orders(), 1)
+    engine.received(spout, Emit(spout.tasks[0], "default", 1, twin, first=11), 1)
+    assert len(engine.acker.ledger) == 1
+
+
+def test_what_a_lost_worker_left_in_the_bolts_above_is_dropped():
+    def batch(stream, worker, incarnation):
+        edges = np.ones(1, np.uint64)
+        refs = Ledger(worker, incarnation).open(None, edges, 1)
+        return Batch(1, "fan", stream, 2, Rows(1, [Column(values=["r"])], 0), refs, edges, 0, 0, 1)
+
+    inbox = CoordinatedInbox("count", 0)
+    inbox.put(batch("__abort", 1, 1), 1)
+    for stream, *opener in [("left", 1, 0), ("replay", 1, 1), ("other", 2, 0)]:
+        inbox.put(batch(stream, *opener), 1)
+    assert [it.stream for it in inbox.queue] == ["__abort", "replay", "other"]
