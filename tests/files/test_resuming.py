@@ -76,6 +76,19 @@ def test_a_replaced_or_truncated_file_is_read_from_the_start(start, new, in_plac
     assert task.warnings == ["in was truncated or replaced, so it is read from the start"]
 
 
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_file_that_was_replaced_with_lines_unacked_is_one_dead_letter(start, follow):
+    Path("in").write_text("1\n2\n")
+    task = start("in", follow=follow)
+    task.lines(1)
+    task.reader.close()
+    Path("in").write_text("3\n")
+    task = start("in", follow=follow)
+    assert task.lines() == ["3"]
+    ((_, reason),) = task.rejected
+    assert reason.startswith("in, line 2: the file went away")
+
+
 def test_a_file_that_an_editor_saved_with_more_lines_goes_on(start):
     Path("in").write_text("a\n")
     start("in").lines()

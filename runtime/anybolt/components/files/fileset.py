@@ -165,9 +165,7 @@ class FileSet:
                 continue
             if successor and has_content and not cursor.rotated:
                 self._warn_replaced(cursor)
-            # Unless following, a new file of the same name is a new edition of the input.
-            wanted = cursor.pattern in self._options.patterns and (self._follow or not successor)
-            if owed is not None and wanted:
+            if owed is not None and cursor.pattern in self._options.patterns:
                 cursor.close()
                 cursor.retired = True
                 lost.append((cursor, Block(b"", 1, position, b"", b"", lost=True)))

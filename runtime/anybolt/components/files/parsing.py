@@ -58,7 +58,7 @@ class Parser:
 
     def parse(self, block: Block, file: str) -> Parsed:
         if block.lost:
-            reason = "the file went away before this line and those after it were all processed"
+            reason = "the file went away, or was replaced, before it was processed from here on"
             return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
         if block.too_long:
             reason = (
