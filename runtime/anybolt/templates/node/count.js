@@ -1,3 +1,5 @@
+"use strict";
+
 const { Bolt } = require("anybolt-client");
 
 class Count extends Bolt {
