@@ -19,6 +19,7 @@ class Gather extends WindowBolt {
   }
 
   fold(value, tuple) {
+    if (tuple.get("n")?.[0] === "grow") tuple.values[2].push("grown");
     if (value.length === 0 && Array.isArray(tuple.get("n"))) return tuple.get("n");
     const last = value.at(-1);
     if (Array.isArray(tuple.get("n")) && Array.isArray(last)) last.push(...tuple.get("n"));

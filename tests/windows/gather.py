@@ -15,6 +15,8 @@ class Gather(WindowBolt):
         return []
 
     def fold(self, value, tup):
+        if tup["n"] == ["grow"] or tup["n"] == ["grow", "grown"]:
+            tup.values[2].append("grown")
         if not value and isinstance(tup["n"], list):
             return tup["n"]
         if isinstance(tup["n"], list) and isinstance(value[-1], list):

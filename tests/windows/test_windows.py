@@ -42,6 +42,13 @@ def test_sliding_windows_that_take_in_one_list_later_do_not_share_it(host):
     assert [row[3] for row in bolt.rows()] == [[0, [1, 2]], [0, [1, 2]]]
 
 
+def test_a_fold_that_changes_its_input_changes_no_other_window(host):
+    bolt = host(TEN | {"slide": 5}).start()
+    bolt.send(["a", 7, ["grow"]])
+    bolt.end(finished=True)
+    assert [row[3] for row in bolt.rows()] == [["grow", "grown"]] * 2
+
+
 def test_a_replay_that_newer_tuples_overtake_after_a_crash_is_not_late(host):
     bolt = host(TEN).start()
     bolt.send(["a", 1, "acked"])

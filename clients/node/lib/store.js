@@ -5,6 +5,7 @@ const { isDeepStrictEqual } = require("node:util");
 const { badValueAt } = require("./errors.js");
 const { Loans } = require("./loans.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
+const { isMutable } = require("./values.js");
 
 /** @import { Transaction } from "./calls.js" */
 /** @import { KeyId } from "./state-keys.js" */
@@ -14,9 +15,6 @@ const ENTRY_BYTES = 32;
 const FIRST_SWEEP = 1024;
 
 const now = () => Date.now() / 1000;
-
-/** @param {unknown} value */
-const isMutable = (value) => typeof value === "object" && value !== null;
 
 /** One key. `undefined` stands for no value. */
 class Entry {

@@ -164,6 +164,27 @@ class Tuple extends Rows {
   }
 }
 
+/** The same tuple, with lists and maps of its own. */
+class TupleCopy extends Tuple {
+  #values;
+
+  /** @param {Tuple} tuple */
+  constructor({ arrival, start, stop, values }) {
+    super(arrival, start, stop);
+    const { format } = arrival.receiver.session.dialect;
+    this.#values = values.map((value) => format.open(format.seal(value)));
+  }
+
+  get values() {
+    return this.#values;
+  }
+
+  /** @param {string | number} field */
+  get(field) {
+    return this.#values[this.arrival.columns.indexOf(this.arrival.column(field))];
+  }
+}
+
 /** @implements {api.Batch} */
 class Batch extends Rows {
   /** @type {Map<any[], any[]> | undefined} So that asking for a column in a loop is cheap. */
@@ -223,4 +244,4 @@ function listRows(inputs) {
   throw new TypeError(`expected a tuple, a batch or an iterable of them, not ${inspect(inputs)}`);
 }
 
-module.exports = { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows };
+module.exports = { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, TupleCopy, listRows };

@@ -48,6 +48,9 @@ function entriesOf(value) {
   return prototype === null || prototype === Object.prototype ? Object.entries(value) : undefined;
 }
 
+/** @param {unknown} value */
+const isMutable = (value) => typeof value === "object" && value !== null;
+
 /** @param {number} depth How many lists and maps are around a list or a map. */
 function checkDepth(depth) {
   if (depth >= MAX_DEPTH) {
@@ -77,6 +80,7 @@ module.exports = {
   codecNameOf,
   codecs,
   entriesOf,
+  isMutable,
   narrow,
   notAValue,
   registerCodec,

@@ -7,11 +7,14 @@ const { Bolt, taskOf } = require("./components.js");
 const { BadValue, NeverRetry, reasonOf } = require("./errors.js");
 const { OpenWindows, PROGRESS, VALUE, isNamed, keysNamed } = require("./open-windows.js");
 const { State } = require("./state.js");
+const { TupleCopy } = require("./tuples.js");
+const { isMutable } = require("./values.js");
 const { asTime } = require("./watermark.js");
 const { Grid, mistakeIn } = require("./windowing.js");
 
 /** @import * as api from "./api" */
 /** @import { Slot } from "./open-windows.js" */
+/** @import { Tuple } from "./tuples.js" */
 
 const UNACKED = "anybolt.unacked";
 const LATE = "late";
@@ -179,9 +182,13 @@ class WindowBolt extends Bolt {
    * @param {api.Tuple} tuple
    */
   #foldInto(slots, tuple) {
+    const canBeShared = slots.length > 1 && tuple.values.some(isMutable);
     for (const slot of slots) {
       const stored = this.#state.get(slot);
-      const value = this.fold(stored === undefined ? this.initial() : stored, tuple);
+      const before = stored === undefined ? this.initial() : stored;
+      // A window that takes in a list or map of the tuple's needs a copy of its own.
+      const copied = canBeShared && typeof before !== "number";
+      const value = this.fold(before, copied ? new TupleCopy(/** @type {Tuple} */ (tuple)) : tuple);
       if (value === undefined || value instanceof Promise) {
         throw new NeverRetry("`fold` must return the window's value, and cannot be async");
       }
