@@ -13,7 +13,7 @@ from anybolt.cluster.briefing import Keys, Peer
 from anybolt.cluster.links import Links
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Acks, Fails, Forgotten, Renewals, Taken
+from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, Renewals, Taken
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt_bridge.columns import Column, Rows
@@ -120,13 +120,15 @@ def test_parcels_carry_every_message_and_leave_columns_as_they_are():
     odd.rows.columns = [Column(b"\x92\xcc\x01\xcc\x02"), Column(values=["\ud800", 2**70])]
     failure = Failure("bad \udc00", "never", alone=True, bolt="b")
     sent = [odd, Taken(3, 1), Taken(3, 4), Acks(TREES[:1], TREES[1:]), Acks(TREES[1:], TREES[:1])]
-    sent += [Renewals(TREES), Fails(TREES, failure), Forgotten(failure)]
+    sent = [Confirmed(5, 7), *sent]
+    sent += [Renewals(TREES), Fails(TREES, failure), Forgotten(failure, 5, 2)]
     parcel = parcels.read(parcels.pack(parcels.Label(5, 0, "", (0, 0), 0, 0), sent))
-    fails, forgotten, came, taken, acks, renewals = parcels.unpack(parcel)
+    fails, forgotten, came, confirmed, taken, acks, renewals = parcels.unpack(parcel)
+    assert (forgotten, confirmed) == (Forgotten(failure, 5, 2), Confirmed(5, 7))
     assert came.rows.columns[0].packed() == b"\x92\xcc\x01\xcc\x02"
     assert came.rows.columns[1].values() == ["\ud800", 2**70]
     assert (came.task, came.origin, came.rows.count, taken) == (3, 5, 2, Taken(3, 5))
-    assert fails.failure == forgotten.failure == failure
+    assert fails.failure == failure
     for trees in (came.refs, came.edges, acks.refs, acks.edges[::-1], renewals.refs, fails.refs):
         assert trees.tolist() == TREES.tolist()
 

@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from anybolt import LocalCluster, TopologyBuilder
 from anybolt.core.engine import Engine
-from anybolt.core.scheduler import schedule
+from anybolt.core.scheduler import Assignment, schedule
 from anybolt.rpc import CallError, CallFailedError, CallTimeoutError, call
 from anybolt_bridge.columns import Column
 from anybolt_bridge.messages import Ack, Emit, Fail, Sync
@@ -183,3 +184,67 @@ def test_a_tuple_may_hang_from_two_requests_that_are_not_retried(tmp_path):
     both = (2).to_bytes(4, "little")
     engine.received(fan, Emit(fan.tasks[0], "python", 1, ROW, base=1, sizes=both), 1)
     assert [batch.stream for batch in counter.inbox.queue] == ["python"]
+
+
+class Finishing:
+    """Engines in which `calls` has just sent a finish towards the counter."""
+
+    def __init__(self, folder, counters_worker):
+        self.topology = topology = counters(folder, {})
+        placed = [
+            replace(it, worker=counters_worker * (it.component == "python"))
+            for it in schedule(topology, 1).executors
+        ]
+        self.assignment = Assignment(2, tuple(placed))
+        self.engines = [self.engine(0), self.engine(1)]
+        self.request(1)
+
+    def engine(self, worker):
+        options = {"randomness": np.random.SFC64(worker), "make_custom": None}
+        return Engine(self.topology, self.assignment, worker=worker, **options)
+
+    def find(self, name):
+        return next((e, it) for e in self.engines for it in e.network.nodes if it.name == name)
+
+    def request(self, serial):
+        (engine, spout), (_, fan) = self.find("calls"), self.find("fan python")
+        if serial == 1:
+            engine.start(fan, (), 1)
+        engine.received(fan, Sync(len(fan.owed)), 1)
+        row = [Column(values=[serial]), ROW[1]]
+        engine.received(spout, Emit(spout.tasks[0], "python", 1, row, first=serial), 1)
+        engine.step(1)
+        engine.received(fan, Ack([serial, serial + 1]), 1)
+        engine.step(1)
+
+    def deliver(self):
+        while any(engine.outgoing for engine in self.engines):
+            for engine in self.engines:
+                messages, engine.outgoing[:] = list(engine.outgoing), []
+                for worker, message in messages:
+                    self.engines[worker].from_peer(message, 1)
+
+    def finishes(self):
+        self.deliver()
+        return [it.stream for it in self.find("python")[1].inbox.queue].count("__finish")
+
+
+@pytest.mark.parametrize("where", ["same worker", "queued", "on the link"])
+def test_a_finish_does_not_reach_the_next_process_of_a_bolt(tmp_path, where):
+    pair = Finishing(tmp_path, where != "same worker")
+    if where != "on the link":
+        assert pair.finishes() == 1
+    engine, counter = pair.find("python")
+    engine.lost(counter, "killed", 1)
+    assert pair.finishes() == 0
+    pair.engines[0].network.inboxes[counter.tasks[0]].pace.credit = 10  # past the abort
+    pair.request(2)
+    assert pair.finishes() == 1
+
+
+def test_a_finish_does_not_reach_the_worker_that_replaces_a_lost_one(tmp_path):
+    pair = Finishing(tmp_path, 1)
+    assert [it.stream for _, it in pair.engines[0].outgoing] == ["__finish"]
+    pair.engines[1] = pair.engine(1)
+    pair.engines[0].peer_lost(1, 1)
+    assert pair.finishes() == 0

@@ -154,7 +154,7 @@ class Links:
     def _lose(self, worker: int) -> None:
         self._engine.peer_lost(worker, self._poller.now)
         # The other workers' tuples may have been on that link too.
-        news = Forgotten(Failure(f"worker {worker}, or a link to it, was lost"))
+        news = Forgotten(Failure(f"worker {worker}, or a link to it, was lost"), self._me.index)
         self._engine.outgoing += [(other, news) for other in self._links if other != worker]
 
     def _dial(self, address: str) -> Socket:

@@ -11,7 +11,7 @@ from anybolt.cluster import wire
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Acks, Fails, Forgotten, PeerMessage, Renewals, Taken
+from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, PeerMessage, Renewals, Taken
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError
 
@@ -43,7 +43,8 @@ class Parcel(Struct, array_like=True):
     taken: dict[int, int]
     acked: tuple[bytes, bytes]
     renewed: bytes
-    fails: list[tuple[bytes | None, bytes]]  # None stands for every tree
+    fails: list[tuple[bytes | int, bytes]]  # a number is that of a `Forgotten`
+    confirmed: list[int]
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -51,9 +52,9 @@ read = msgspec.msgpack.Decoder(Parcel).decode
 
 
 def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
-    batches, refs, edges, renewed = [], [], [], []
+    batches, refs, edges, renewed, confirmed = [], [], [], [], []
     taken: Counter[int] = Counter()
-    fails: list[tuple[bytes | None, bytes]] = []
+    fails: list[tuple[bytes | int, bytes]] = []
     for message in messages:
         match message:
             case Batch():
@@ -68,23 +69,30 @@ def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
             case Fails():
                 fails.append((_bytes(message.refs), wire.encode(message.failure)))
             case Forgotten():
-                fails.append((None, wire.encode(message.failure)))
+                fails.append((message.number, wire.encode(message.failure)))
+            case Confirmed():
+                confirmed.append(message.number)
     acked = b"".join(refs), b"".join(edges)
-    return _encode(Parcel(label, batches, taken, acked, b"".join(renewed), fails))
+    return _encode(Parcel(label, batches, taken, acked, b"".join(renewed), fails, confirmed))
 
 
 def unpack(parcel: Parcel) -> Iterator[PeerMessage]:
+    peer = parcel.label.sender
     # Fails go first, so that no ack that was sent after one can complete its tree.
     for refs, packed in parcel.fails:
         failure = msgspec.convert(wire.decode(packed), Failure)
-        yield Forgotten(failure) if refs is None else Fails(_array(refs), failure)
+        yield (
+            Forgotten(failure, peer, refs)
+            if isinstance(refs, int)
+            else Fails(_array(refs), failure)
+        )
     for it in parcel.batches:
         trees = _array(it.refs)
         rows = Rows(len(trees), list(map(_unpack_column, it.columns)), it.row_bytes)
         sender = it.component, it.stream, it.source_task
-        yield Batch(
-            it.task, *sender, rows, trees, _array(it.edges), it.cohort, parcel.label.sender, 0.0
-        )
+        yield Batch(it.task, *sender, rows, trees, _array(it.edges), it.cohort, peer, 0.0)
+    for number in parcel.confirmed:  # after the batches, which may hold a finish from before it
+        yield Confirmed(peer, number)
     for task, count in parcel.taken.items():
         yield Taken(task, count)
     if parcel.acked[0]:

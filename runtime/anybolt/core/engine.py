@@ -17,9 +17,10 @@ from anybolt.core.draining import abandon, status_of
 from anybolt.core.effects import Bury, Commit, Effect, Level, Notice
 from anybolt.core.executor import Executor, Phase
 from anybolt.core.failure import Failure
+from anybolt.core.forgetting import Forgetting
 from anybolt.core.inbox import Inbox
 from anybolt.core.network import Network, Node
-from anybolt.core.peers import Acks, Fails, Forgotten, PeerMessage, Renewals, Taken
+from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, PeerMessage, Renewals, Taken
 from anybolt.core.roots import Roots
 from anybolt.core.router import CustomFactory
 from anybolt.core.scheduler import Assignment
@@ -58,6 +59,7 @@ class Engine:
         )
         self._settler = Settler(self.acker, self.traffic, self.effects)
         self._concluder = Concluder(self.acker, self.traffic, self.effects)
+        self._forgetting = Forgetting(self.network, self.acker, self.traffic, self._concluder)
         self._sweeper = Sweeper(
             self.network, self.acker, settings.message_timeout_secs, self.effects
         )
@@ -120,10 +122,7 @@ class Engine:
             failure = executor.blame(places, Failure(reason, alone=held.count == 1))
             self._settler.fail_held(executor, places, failure, now)
         if executor.component.coordinated:
-            failure = Failure(f"{executor.title}: {reason}")
-            self._fail_requests(failure, now)
-            peers = [worker for worker in range(self._workers) if worker != self._worker]
-            self.outgoing += [(worker, Forgotten(failure)) for worker in peers]
+            self._forgetting.bolt_lost(Failure(f"{executor.title}: {reason}"), self._workers, now)
         node.wake_at = 0.0
         executor.lose(now)
         if node.source.is_finished:
@@ -148,6 +147,8 @@ class Engine:
     def from_peer(self, message: PeerMessage, now: float) -> None:
         self.traffic.activity += 1
         match message:
+            case Batch() if self._forgetting.is_stale(message):
+                self.traffic.return_credit(message)
             case Batch():
                 message.queued_at = now
                 inbox = self.network.inboxes[message.task]
@@ -164,15 +165,17 @@ class Engine:
                 self.acker.fail(refs, failure)
             case Renewals(refs):
                 self.acker.extend(refs, now)
-            case Forgotten(failure):
-                self._fail_requests(failure, now)
+            case Forgotten():
+                self._forgetting.hear(message, now)
+            case Confirmed():
+                self._forgetting.confirmed(message)
 
     def peer_lost(self, worker: int, now: float) -> None:
         """A worker or the link to it has gone, and any tree may have had a tuple there."""
         for inbox in self.network.links:
             if inbox.worker == worker:
                 inbox.reset(now)
-        self._fail_requests(Failure(f"worker {worker}, or the link to it, was lost"), now)
+        self._forgetting.peer_lost(worker, now)
 
     # The life cycle
 
@@ -229,10 +232,6 @@ class Engine:
                 executor.stats.add_metric(name, value)
             case messages.Oddity(what, detail):
                 self.effects.append(Notice("warning", f"{what}: {detail}", executor, what))
-
-    def _fail_requests(self, failure: Failure, now: float) -> None:
-        self._concluder.conclude(now)  # a request that is between two stages has no tree to fail
-        self.acker.fail_all(failure)
 
     def _wake_all(self) -> None:
         for node in self.network.nodes.values():

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
@@ -110,6 +110,13 @@ class Inbox:
         """Each queued batch, with the trees of its rows that have not gone yet."""
         for index, batch in enumerate(self.queue):
             yield batch, batch.refs[0 if index else self._cursor :]
+
+    def discard(self, unwanted: Callable[[Batch], bool], now: float) -> list[Batch]:
+        batches = self.drain() if any(map(unwanted, self.queue)) else []
+        for batch in batches:
+            if not unwanted(batch):
+                Inbox.put(self, batch, now)  # a subclass has judged it already
+        return list(filter(unwanted, batches))
 
     def drain(self) -> list[Batch]:
         batches = list(self.queue)

@@ -37,6 +37,16 @@ class Forgotten:
     """A coordinated bolt has restarted, and lost its part of every open request."""
 
     failure: Failure
+    sender: int
+    number: int = 0  # any other asks for a `Confirmed`
 
 
-PeerMessage = Batch | Taken | Acks | Fails | Renewals | Forgotten
+@dataclass(slots=True)
+class Confirmed:
+    """The sender has failed its requests, so a finish that follows this is for a later one."""
+
+    sender: int
+    number: int
+
+
+PeerMessage = Batch | Taken | Acks | Fails | Renewals | Forgotten | Confirmed
