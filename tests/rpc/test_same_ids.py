@@ -12,6 +12,7 @@ from anybolt.core.batch import Batch
 from anybolt.core.conductor import Orders
 from anybolt.core.coordination import CoordinatedInbox
 from anybolt.core.engine import Engine
+from anybolt.core.failure import Failure
 from anybolt.core.ledger import Ledger
 from anybolt.core.scheduler import schedule
 from anybolt_bridge.columns import Column, Rows
@@ -130,6 +131,22 @@ def test_twins_that_wait_when_a_stop_runs_out_of_time_are_unfinished(tmp_path):
     engine.obey(Orders(), 1)
     engine.received(spout, Emit(spout.tasks[0], "default", 1, twin, first=11), 1)
     assert len(engine.acker.ledger) == 1
+
+
+def test_retries_that_go_together_take_turns_too(tmp_path):
+    engine, spout = engine_with_twins(tmp_path, 3)
+    for turn in range(8):  # each request's try, and then its abort
+        if turn == 6:
+            other = [Column(values=["2"])]
+            engine.received(spout, Emit(spout.tasks[0], "default", 1, other, first=4), 1)
+        engine.acker.fail_all(Failure("no"))
+        engine.step(1)
+    source = engine.network.nodes[spout].source
+    assert source.retrier.waiting == 4
+    for inbox in engine.network.inboxes.values():
+        inbox.drain()
+    engine.step(2)
+    assert (spout.stats.retried, source.waiting_turn, len(engine.acker.ledger)) == (4, 2, 2)
 
 
 def test_what_a_lost_worker_left_in_the_bolts_above_is_dropped():

@@ -81,4 +81,5 @@ class Roots:
             serials=np.concatenate([part.serials for part in parts]),
             rows=Rows.join([part.rows for part in parts]),
             direct=np.concatenate(targets) if targets else None,
+            trees=None,
         )
