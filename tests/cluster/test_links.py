@@ -44,6 +44,9 @@ class End(Log):
     def from_peer(self, message, now):
         self.heard.append(message.rows.columns[0].values()[0])
 
+    def peer_replaced(self, worker):
+        pass
+
     def peer_lost(self, worker, now):
         self.lost.append(worker)
 

@@ -174,10 +174,12 @@ class Client:
 
 
 class World:
+    client_type = Client
+
     def __init__(self, seed, workers=None, faults=True):
         self.rng = rng = random.Random(seed)
         self.faults = faults
-        self.topology = random_topology(rng)
+        self.topology = self.make_topology()
         self.assignment = schedule(self.topology, workers or rng.choice([1, 1, 2, 3]))
         self.conductor = Conductor(self.topology)
         self.now = 1.0
@@ -190,6 +192,9 @@ class World:
         self.engines = {}
         for worker in range(self.assignment.workers):
             self.start_worker(worker)
+
+    def make_topology(self):
+        return random_topology(self.rng)
 
     def chance(self, probability):
         return self.faults and self.now < FAULTS_END and self.rng.random() < probability
@@ -245,7 +250,7 @@ class World:
 
     def start_client(self, engine, worker, executor):
         if self.engines[worker] is engine and executor.phase is not Phase.GONE:
-            self.clients[executor] = Client(self, worker, executor)
+            self.clients[executor] = self.client_type(self, worker, executor)
             engine.start(executor, (), self.now)
 
     def crash(self, client):
@@ -269,6 +274,7 @@ class World:
                 client.alive = False
         self.start_worker(worker)
         for other in self.engines.keys() - {worker}:
+            self.engines[other].peer_replaced(worker)
             self.break_link(worker, other)
 
     def send(self, origin, target, message):

@@ -97,18 +97,17 @@ def test_a_replay_is_not_added_to_the_try_of_a_lost_spout(tmp_path, victim):
     assert set(answers(tmp_path)) == {(2, 2), (3, 3)}
 
 
-def engine_with_twins(folder, count):
+def engine_with_twins(folder, count, incarnation=0, **emit):
     topology = counting(folder, [1])
-    engine = Engine(
-        topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
-    )
+    options = {"incarnation": incarnation, "randomness": np.random.SFC64(1), "make_custom": None}
+    engine = Engine(topology, schedule(topology, 1), **options)
     executors = {it.name: it for it in engine.network.nodes}
     for executor in executors.values():
         engine.start(executor, (), 1)
         engine.received(executor, Sync(1), 1)
     spout = executors["lines"]
     twins = [Column(values=["1"] * count)]
-    engine.received(spout, Emit(spout.tasks[0], "default", count, twins, first=1), 1)
+    engine.received(spout, Emit(spout.tasks[0], "default", count, twins, first=1, **emit), 1)
     return engine, spout
 
 
@@ -120,6 +119,29 @@ def test_a_spout_is_held_back_while_many_twins_wait(tmp_path, twins, asked):
         engine.received(spout, Sync(len(spout.owed)), 1)
         engine.step(1)
     assert any(type(command) is Next for command in spout.outbox) == asked
+
+
+def test_a_spout_is_held_back_by_a_bolt_that_is_slow_to_forget_a_lost_workers_tries(tmp_path):
+    engine, spout = engine_with_twins(tmp_path, 1, incarnation=1)
+    others = [Column(values=list(range(10)))]
+    engine.received(spout, Emit(spout.tasks[0], "default", 10, others, first=2), 1)
+    engine.obey(Orders(active=True), 1)
+    for _ in range(2):
+        engine.received(spout, Sync(len(spout.owed)), 1)
+        engine.step(1)
+    assert not any(type(command) is Next for command in spout.outbox)
+
+
+def test_a_refused_twin_fails_in_its_turn(tmp_path):
+    engine, _ = engine_with_twins(tmp_path, 3, refused={1: "too deep"})
+    (fan,) = engine.network.stations["fan"].inboxes
+    assert (fan.queued, engine.acker.verdicts) == (1, [])
+    for _ in range(6):
+        engine.acker.fail_all(Failure("no", bolt="count"))
+        engine.step(1)
+    engine.step(1)
+    assert [it.topic for it in engine.effects] == ["emit"]
+    assert "too deep" in engine.effects[0].text
 
 
 def test_twins_that_wait_when_a_stop_runs_out_of_time_are_unfinished(tmp_path):
@@ -135,11 +157,11 @@ def test_twins_that_wait_when_a_stop_runs_out_of_time_are_unfinished(tmp_path):
 
 def test_retries_that_go_together_take_turns_too(tmp_path):
     engine, spout = engine_with_twins(tmp_path, 3)
-    for turn in range(8):  # each request's try, and then its abort
-        if turn == 6:
+    for turn in range(4 * 6):  # each request's try, and then as many aborts as may be refused
+        if turn == 3 * 6:
             other = [Column(values=["2"])]
             engine.received(spout, Emit(spout.tasks[0], "default", 1, other, first=4), 1)
-        engine.acker.fail_all(Failure("no"))
+        engine.acker.fail_all(Failure("no", bolt="count"))
         engine.step(1)
     source = engine.network.nodes[spout].source
     assert source.retrier.waiting == 4

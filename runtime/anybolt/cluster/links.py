@@ -88,6 +88,7 @@ class Links:
             if link.socket:
                 link.socket.close()
             link = self._links[peer.index] = _Link(peer.incarnation)
+            self._engine.peer_replaced(peer.index)
             self._lose(peer.index)
         if peer.address and not link.socket:
             link.address, link.socket = peer.address, self._dial(peer.address)

@@ -13,8 +13,9 @@ from anybolt_bridge.columns import Column, Rows
 
 FINISH = "__finish"
 ABORT = "__abort"
+ABORTED = "__aborted"  # trees that were aborted before a worker started; only its inboxes read it
 
-_REMEMBERED_REQUESTS = 100_000
+REMEMBERED_REQUESTS = 100_000
 
 
 def ids_of(requests: Rows) -> Rows:
@@ -35,15 +36,15 @@ class CoordinatedInbox(Inbox):
 
     def put(self, batch: Batch, now: float) -> None:
         rows = batch.rows
+        if batch.stream == ABORTED:
+            self._remember(rows.columns[0])
+            return
         if batch.stream == ABORT and len(rows.columns) > 1:
-            if len(self._aborted) > _REMEMBERED_REQUESTS:
-                self._older, self._aborted = self._aborted, set()
-            self._aborted.update(rows.columns[1].values())
+            self._remember(rows.columns[1])
             batch.rows = ids_of(rows)
         elif batch.stream == ABORT:  # with no tree to name, it is for the tries of a lost worker
             worker, incarnation = opener_of(int(batch.refs[0]))
-            if incarnation:
-                self._restarted[worker] = incarnation
+            self._restarted[worker] = incarnation
         elif self._aborted or self._restarted:
             live = list(map(self._is_live, batch.refs.tolist()))
             if not any(live):
@@ -51,6 +52,11 @@ class CoordinatedInbox(Inbox):
             if not all(live):
                 batch = batch.take(np.flatnonzero(live))
         super().put(batch, now)
+
+    def _remember(self, trees: Column) -> None:
+        if len(self._aborted) > REMEMBERED_REQUESTS:
+            self._older, self._aborted = self._aborted, set()
+        self._aborted.update(trees.values())
 
     def _is_live(self, tree: int) -> bool:
         worker, incarnation = opener_of(tree)

@@ -66,7 +66,7 @@ def abandon(
     for roots, rows, failure in acker.verdicts:
         if roots.source.retrier:
             roots.source.drop(roots, len(rows), now)
-        elif failure:
+        elif failure and not roots.aborted_by:  # those have had their verdict
             roots.source.conclude(roots, roots.serials[rows], failure.reason, now)
     acker.verdicts.clear()
 

@@ -170,6 +170,10 @@ class Engine:
             case Confirmed():
                 self._forgetting.confirmed(message)
 
+    def peer_replaced(self, worker: int) -> None:
+        """A new worker has taken a lost one's place. Call `peer_lost` next."""
+        self._forgetting.peer_replaced(worker)
+
     def peer_lost(self, worker: int, now: float) -> None:
         """A worker or the link to it has gone, and any tree may have had a tuple there."""
         for inbox in self.network.links:

@@ -23,6 +23,7 @@ class Forgetting:
         self._traffic = traffic
         self._concluder = concluder
         self._losses = 0
+        self._replaced: set[int] = set()
         self._unconfirmed: dict[int, Forgotten] = {}  # by the worker that has yet to hear of it
 
     def bolt_lost(self, failure: Failure, workers: int, now: float) -> None:
@@ -32,12 +33,24 @@ class Forgetting:
         self._acker.outgoing += self._unconfirmed.items()
         self._fail_requests(failure, now)
 
+    def peer_replaced(self, worker: int) -> None:
+        self._replaced.add(worker)
+        self._traffic.lost_a_worker = True
+
     def peer_lost(self, worker: int, now: float) -> None:
         self._fail_requests(Failure(f"worker {worker}, or the link to it, was lost"), now)
         outgoing = self._acker.outgoing
         outgoing[:] = [(to, it) for to, it in outgoing if to != worker or not _is_finish(it)]
         if news := self._unconfirmed.get(worker):
             outgoing.append((worker, news))
+        if worker in self._replaced and (trees := list(self._concluder.aborted_trees)):
+            stations = self._network.stations
+            tasks = [
+                task
+                for task, inbox in self._network.inboxes.items()
+                if inbox.worker == worker and stations[inbox.component].component.coordinated
+            ]
+            self._traffic.tell_aborted(trees, tasks, now)
 
     def hear(self, news: Forgotten, now: float) -> None:
         self._fail_requests(news.failure, now)

@@ -134,6 +134,8 @@ class Network:
             if component.role == "spout" and max_retries(topology, component) is not None:
                 for bolt in topology.downstream(name):
                     self.stations[bolt].retried = True
+                    if bolt in coordinated:  # a request may start there, with an abort
+                        station.downstream += self.stations[bolt].inboxes
 
     def _credit(self, task: int) -> int:
         return self.inboxes[task].pace.credit

@@ -9,10 +9,29 @@ from numpy.typing import NDArray
 
 from anybolt.core.arrays import Indexes, Refs
 from anybolt.core.failure import Failure
+from anybolt.core.groupings import Choice
 from anybolt_bridge.columns import Rows, Selection
 
 if TYPE_CHECKING:
     from anybolt.core.source import Source
+
+
+@dataclass(slots=True)
+class Route:
+    """Where the rows of an emit go. Some of them may have to wait, but none is routed twice."""
+
+    choice: Choice
+    serials: range
+
+    def of(self, serials: NDArray[np.int64]) -> Choice:
+        if len(serials) == len(self.serials):
+            return self.choice
+        place = np.full(len(self.serials), -1, np.intp)
+        place[serials - self.serials.start] = np.arange(len(serials))
+        shares = [(task, place[at][place[at] >= 0]) for task, at in self.choice.shares]
+        refused = {int(place[row]): why for row, why in self.choice.refused.items()}
+        refused.pop(-1, None)
+        return Choice([(task, at) for task, at in shares if len(at)], refused)
 
 
 @dataclass(slots=True)
@@ -28,10 +47,12 @@ class Roots:
     direct: Indexes | None
     emitted_at: float
     stage: int = 0  # how many coordinated bolts have been told to finish
+    route: Route | None = None  # of requests, until they are first sent
     has_turn: bool = False  # see `Turns`
-    clearing: bool = False  # coordinated bolts are forgetting a lost worker's try of them
+    clearing: bool = False  # coordinated bolts are forgetting what a lost worker left of them
     trees: Refs | None = None  # kept only for coordinated bolts
     aborted_by: Failure | None = None  # set while they are being told of a failure
+    refused_aborts: int = 0
     strikes: int = 0  # retries that failed alone
     first_failure: Failure | None = None
     in_streak: bool = False  # counted towards an outage already
@@ -81,5 +102,6 @@ class Roots:
             serials=np.concatenate([part.serials for part in parts]),
             rows=Rows.join([part.rows for part in parts]),
             direct=np.concatenate(targets) if targets else None,
+            route=None,
             trees=None,
         )

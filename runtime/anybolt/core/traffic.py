@@ -7,17 +7,17 @@ from anybolt.core.acker import Acker
 from anybolt.core.anchors import anchor, strays, u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.batch import Batch
-from anybolt.core.coordination import ABORT, FINISH, ids_of
+from anybolt.core.coordination import ABORT, ABORTED, FINISH, ids_of
 from anybolt.core.effects import Bury, Effect, Notice
 from anybolt.core.executor import Executor
 from anybolt.core.failure import Failure
 from anybolt.core.groupings import Choice
 from anybolt.core.network import Network, Node
 from anybolt.core.peers import Taken
-from anybolt.core.roots import Roots
+from anybolt.core.roots import Roots, Route
 from anybolt.core.turns import Turns
 from anybolt.core.watcher import Watcher
-from anybolt_bridge.columns import EVERY_ROW, Rows
+from anybolt_bridge.columns import EVERY_ROW, Column, Rows
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Emit, TaskIds
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK
@@ -47,11 +47,11 @@ class Traffic:
         self._network = network
         self._acker = acker
         self._worker = worker
-        self._restarted = restarted
         self._tracking = tracking
         self._draw_edges = randomness.random_raw
         self._effects = effects
         self.turns = Turns()
+        self.lost_a_worker = restarted
         self.losses = Losses()
         self.activity = 0  # see `Status`
         self.cleaning = False  # spouts are past replaying
@@ -86,8 +86,9 @@ class Traffic:
         )
         if emit.reject is not None:
             self._effects.append(Bury(roots, emit.reject, rejected=True))
-        elif roots.stages and not choice.refused:
-            self._begin_requests(self.turns.begin(roots), now, (roots, choice))
+        elif roots.stages:
+            roots.route = Route(choice, range(emit.first, source.next_serial))
+            self._begin_requests(self.turns.begin(roots), now)
         else:
             self._send_roots(roots, choice, now)
 
@@ -103,10 +104,12 @@ class Traffic:
             self._begin_requests(request, now)
 
     def launch(self, roots: Roots, now: float) -> None:
-        router = self._network.stations[roots.source.executor.name].router
-        self._send_roots(
-            roots, router.route(roots.stream, roots.rows, roots.task, roots.direct), now
-        )
+        if roots.route:
+            choice, roots.route = roots.route.of(roots.serials), None
+        else:
+            router = self._network.stations[roots.source.executor.name].router
+            choice = router.route(roots.stream, roots.rows, roots.task, roots.direct)
+        self._send_roots(roots, choice, now)
 
     def tell_coordinated(
         self, roots: Roots, stream: str, rows: Rows, bolts: list[range], now: float
@@ -114,10 +117,18 @@ class Traffic:
         """Send a system tuple for each request to every task of these bolts."""
         choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
         edges, sent = self._draw(choice, roots.count)
-        refs = np.zeros_like(sent)
-        if stream == FINISH or roots.aborted_by or roots.clearing:
-            refs = roots.trees = self._acker.open(roots, sent, now)
+        refs = self._acker.open(roots, sent, now)
+        if stream == FINISH:
+            roots.trees = refs
         self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
+
+    def tell_aborted(self, trees: list[int], tasks: list[int], now: float) -> None:
+        rows, untracked = (
+            Rows(len(trees), [Column(values=trees)], 0),
+            np.zeros(len(trees), np.uint64),
+        )
+        choice, edges = Choice([(task, EVERY_ROW) for task in tasks]), [untracked] * len(tasks)
+        self._enqueue((SYSTEM, ABORTED, SYSTEM_TASK), rows, choice, untracked, edges, 0, now)
 
     def fail(self, refs: Refs, failure: Failure) -> None:
         if failure.kind != "retry" or self.cleaning:
@@ -129,17 +140,13 @@ class Traffic:
         if batch.origin != self._worker:
             self._acker.outgoing.append((batch.origin, Taken(batch.task, batch.rows.count)))
 
-    def _begin_requests(
-        self, roots: Roots, now: float, routed: tuple[Roots, Choice] | None = None
-    ) -> None:
+    def _begin_requests(self, roots: Roots, now: float) -> None:
         if not roots.count:
             return
-        if self._restarted and roots.source.retrier:
-            # The worker before this one may have left a try half done, and could not abort it.
+        if self.lost_a_worker and roots.source.retrier:
+            # Part of an earlier try may have reached a bolt with no abort behind it.
             roots.clearing = True
             self.tell_coordinated(roots, ABORT, ids_of(roots.rows), roots.stages, now)
-        elif routed and routed[0] is roots:
-            self._send_roots(*routed, now)
         else:
             self.launch(roots, now)
 

@@ -178,7 +178,7 @@ class Tracer(Watcher):
             del self._roots[process]
         if failure and not source.retrier:
             self._replaying.add(source.executor.name)
-        last_try = failure and not roots.aborted_by and failure.kind == "never"
+        last_try = failure and failure.kind == "never"
         if failure and not serials and (last_try or not source.retrier):
             self._notice(roots, int(rows[0]), failure, now)
 
