@@ -247,8 +247,9 @@ def test_json_logs_are_tagged_and_text_logs_cannot_drive_the_terminal(project):
     assert "noisy[1]: \\x1b[2Jhello" in project.run()
 
 
-def test_an_idle_spout_does_not_keep_a_flush_from_one_that_is_blocked(project):
-    project.configure(max_spout_pending=3)
+@pytest.mark.parametrize("cap", [3, 100], ids=["blocked", "done"])
+def test_an_idle_spout_does_not_keep_a_flush_from_another(project, cap):
+    project.configure(max_spout_pending=cap)
     project.spout("idle", "for turn in raw.commands(): pass", fields=["n"])
     project.numbers(10)
     batches = """

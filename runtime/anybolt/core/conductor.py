@@ -54,7 +54,7 @@ class Conductor:
         self._deadline = math.inf
         self._stopping = self._exhausted = False
         self._abandon = 0
-        self._active_since = 0.0
+        self._active_since = self._still_since = 0.0
         self.stage = Stage.STARTING
         self.paused = False  # set this to deactivate the spouts
         self.settled = False
@@ -93,10 +93,14 @@ class Conductor:
             self._advance_if(cleaned and self.settled, now)
         running = self.stage is Stage.RUNNING
         over = self.stage not in (Stage.STARTING, Stage.RUNNING)
-        blocked = any(it.blocked for it in statuses) and all(it.still for it in statuses)
+        if not (still := running and all(it.still for it in statuses)):
+            self._still_since = now
+        blocked = still and any(it.blocked for it in statuses)
+        # A spout is not idle while a bolt holds its last tuples.
+        dry = self._until_idle is not None and now - self._still_since > self._until_idle
         return Orders(
             active=running and not self.paused,
-            flushing=over or self.paused or done or blocked,
+            flushing=over or self.paused or done or blocked or dry,
             ending=over or done,
             bounded=over or self._until_idle is not None,
             abandon=self._abandon,
