@@ -128,8 +128,10 @@ def test_a_slow_script_outlasts_the_hosts_timeouts(run_scripts, tmp_path):
 
 
 def test_losing_a_stream_scripts_state_shows_in_the_exit_status(run_scripts):
-    script = "if mkdir crashed; then read -r l; kill -9 $$; fi; cat"
-    result = run_scripts("a\n", {"bolt": {"script": script, "mode": "stream"}}, status=None)
+    script = "if mkdir crashed; then read -r a; read -r b; kill -9 $$; fi; cat"
+    config = {"topology.max.spout.pending": 1}  # so the first line is acked before it dies
+    bolts = {"bolt": {"script": script, "mode": "stream"}}
+    result = run_scripts("a\nb\n", bolts, status=None, config=config)
     assert result.returncode in (1, 3) and "killed by SIGKILL" in result.stderr
 
 
