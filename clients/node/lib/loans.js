@@ -3,7 +3,7 @@
 
 const { isDeepStrictEqual } = require("node:util");
 const { nameOf } = require("./state-keys.js");
-const { codecNameOf, entriesOf } = require("./values.js");
+const { codecNameOf, entriesOf, isMutable } = require("./values.js");
 
 /** @import { KeyId } from "./state-keys.js" */
 /** @import { Format, Sealed } from "./wire" */
@@ -31,7 +31,7 @@ function explainFrozen(error) {
  * @returns {boolean} False if it holds bytes or a custom type, which cannot be frozen.
  */
 function freeze(value) {
-  if (typeof value !== "object" || value === null) return true;
+  if (!isMutable(value)) return true;
   const entries = Array.isArray(value) ? value.entries() : entriesOf(value);
   if (entries === undefined || codecNameOf(value) !== undefined) return false;
   let whole = true;

@@ -5,7 +5,7 @@ const { isDeepStrictEqual } = require("node:util");
 const { badValueAt } = require("./errors.js");
 const { Loans } = require("./loans.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
-const { isMutable } = require("./values.js");
+const { copyOf, isMutable } = require("./values.js");
 
 /** @import { Transaction } from "./calls.js" */
 /** @import { KeyId } from "./state-keys.js" */
@@ -119,7 +119,7 @@ class Store {
     // What an earlier call froze may be changed again under this key.
     if (isMutable(value) && Object.isFrozen(value)) {
       try {
-        value = this.#format.open(this.#format.seal(value));
+        value = copyOf(value, this.#format);
       } catch (error) {
         throw badValueAt(nameOf(id), error);
       }

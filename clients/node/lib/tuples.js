@@ -3,6 +3,7 @@
 
 const { inspect } = require("node:util");
 const { ProtocolError, badValueAt } = require("./errors.js");
+const { copyOf } = require("./values.js");
 
 /** @import * as api from "./api" */
 /** @import { BoltTask } from "./bolt-task.js" */
@@ -172,7 +173,7 @@ class TupleCopy extends Tuple {
   constructor({ arrival, start, stop, values }) {
     super(arrival, start, stop);
     const { format } = arrival.receiver.session.dialect;
-    this.#values = values.map((value) => format.open(format.seal(value)));
+    this.#values = values.map((value) => copyOf(value, format));
   }
 
   get values() {

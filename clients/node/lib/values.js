@@ -48,8 +48,17 @@ function entriesOf(value) {
   return prototype === null || prototype === Object.prototype ? Object.entries(value) : undefined;
 }
 
-/** @param {unknown} value */
+/**
+ * @param {unknown} value
+ * @returns {value is object}
+ */
 const isMutable = (value) => typeof value === "object" && value !== null;
+
+/**
+ * @param {unknown} value
+ * @param {import("./wire").Format} format
+ */
+const copyOf = (value, format) => format.open(format.seal(value));
 
 /** @param {number} depth How many lists and maps are around a list or a map. */
 function checkDepth(depth) {
@@ -79,6 +88,7 @@ module.exports = {
   checkDepth,
   codecNameOf,
   codecs,
+  copyOf,
   entriesOf,
   isMutable,
   narrow,

@@ -8,7 +8,7 @@ const { BadValue, NeverRetry, reasonOf } = require("./errors.js");
 const { OpenWindows, PROGRESS, VALUE, isNamed, keysNamed } = require("./open-windows.js");
 const { State } = require("./state.js");
 const { TupleCopy } = require("./tuples.js");
-const { isMutable } = require("./values.js");
+const { copyOf, isMutable } = require("./values.js");
 const { asTime } = require("./watermark.js");
 const { Grid, mistakeIn } = require("./windowing.js");
 
@@ -97,7 +97,7 @@ class WindowBolt extends Bolt {
     const { outbox, session } = taskOf(this);
     const { format } = session.dialect;
     outbox.check(values, { stream, directTask });
-    const copy = values.map((value) => format.open(format.seal(value)));
+    const copy = values.map((value) => copyOf(value, format));
     const key = /** @type {any} */ ([UNACKED, this.#nextSerial++]);
     this.#state.set(key, [stream, copy, directTask ?? null]);
     this.#results.push(key);

@@ -32,7 +32,7 @@ class CoordinatedInbox(Inbox):
         super().__init__(component, worker)
         self._aborted: set[int] = set()
         self._older: set[int] = set()
-        self._restarted: dict[int, int] = {}  # the present incarnation of such workers
+        self._incarnations: dict[int, int] = {}  # by worker, as its latest opening abort showed
 
     def put(self, batch: Batch, now: float) -> None:
         rows = batch.rows
@@ -44,8 +44,8 @@ class CoordinatedInbox(Inbox):
             batch.rows = ids_of(rows)
         elif batch.stream == ABORT:  # with no tree to name, it is for the tries of a lost worker
             worker, incarnation = opener_of(int(batch.refs[0]))
-            self._restarted[worker] = incarnation
-        elif self._aborted or self._restarted:
+            self._incarnations[worker] = incarnation
+        elif self._aborted or self._incarnations:
             live = list(map(self._is_live, batch.refs.tolist()))
             if not any(live):
                 return
@@ -60,5 +60,5 @@ class CoordinatedInbox(Inbox):
 
     def _is_live(self, tree: int) -> bool:
         worker, incarnation = opener_of(tree)
-        orphaned = tree and self._restarted.get(worker, incarnation) != incarnation
+        orphaned = tree and self._incarnations.get(worker, incarnation) != incarnation
         return not (orphaned or tree in self._aborted or tree in self._older)

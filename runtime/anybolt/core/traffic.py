@@ -123,10 +123,8 @@ class Traffic:
         self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
 
     def tell_aborted(self, trees: list[int], tasks: list[int], now: float) -> None:
-        rows, untracked = (
-            Rows(len(trees), [Column(values=trees)], 0),
-            np.zeros(len(trees), np.uint64),
-        )
+        rows = Rows(len(trees), [Column(values=trees)], 0)
+        untracked = np.zeros(len(trees), np.uint64)
         choice, edges = Choice([(task, EVERY_ROW) for task in tasks]), [untracked] * len(tasks)
         self._enqueue((SYSTEM, ABORTED, SYSTEM_TASK), rows, choice, untracked, edges, 0, now)
 
