@@ -4,7 +4,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from anybolt.core.scheduler import schedule
+from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology
 from benchmarks.harness import compare, expect, run, take_json
 from benchmarks.pipeline import bolt, checked_run, topology_of

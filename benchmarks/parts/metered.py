@@ -20,7 +20,7 @@ def write_usage() -> None:
 
 
 if os.environ.get("BENCH_NO_COUNTERS"):
-    from anybolt.core.stats import Stats
+    from anybolt.core.executors.stats import Stats
 
     Stats.add_acked = lambda *_: None  # the other counters are one addition for a batch
 

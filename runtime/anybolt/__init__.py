@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control import Control, connect, list_topologies
+    from anybolt.cluster.control.control import Control, connect, list_topologies
+    from anybolt.cluster.control.result import Result
     from anybolt.cluster.errors import ControlError
     from anybolt.cluster.local import LocalCluster, RunningTopology
-    from anybolt.cluster.result import Result
     from anybolt.cluster.submission import submit
     from anybolt.topology.builder import TopologyBuilder
     from anybolt.topology.loader import load_topology
@@ -19,17 +19,17 @@ if TYPE_CHECKING:
     from anybolt.worker.errors import StartError
 
 _MODULES = {
-    "Control": "cluster.control",
+    "Control": "cluster.control.control",
     "ControlError": "cluster.errors",
     "LocalCluster": "cluster.local",
-    "Result": "cluster.result",
+    "Result": "cluster.control.result",
     "RunningTopology": "cluster.local",
     "StartError": "worker.errors",
     "Topology": "topology.model",
     "TopologyBuilder": "topology.builder",
     "TopologyError": "topology.problems",
-    "connect": "cluster.control",
-    "list_topologies": "cluster.control",
+    "connect": "cluster.control.control",
+    "list_topologies": "cluster.control.control",
     "load_topology": "topology.loader",
     "submit": "cluster.submission",
 }

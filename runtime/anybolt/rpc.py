@@ -10,9 +10,9 @@ from math import inf
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from anybolt.cluster.control.home import dial
+from anybolt.cluster.control.suspension import require_awake
 from anybolt.cluster.errors import SuspendedError
-from anybolt.cluster.home import dial
-from anybolt.cluster.suspension import require_awake
 from anybolt.components.rpc.bodies import FOLDER, MSGPACK
 from anybolt.components.rpc.errors import (
     BY_KIND,

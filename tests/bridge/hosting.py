@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from anybolt.core.conductor import Orders
 from anybolt.core.effects import Bury, Commit
 from anybolt.core.engine import Engine
-from anybolt.core.scheduler import schedule
+from anybolt.core.lifecycle import Orders
+from anybolt.placement.scheduler import schedule
+from anybolt.state import dead_letters
+from anybolt.state.store import Change, net_effect
 from anybolt.topology.model import Component, Input, Topology
-from anybolt.worker import dead_letters
 from anybolt.worker.handshake import terms_for
-from anybolt.worker.state_store import Change, net_effect
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError

@@ -9,10 +9,10 @@ import pytest
 
 from anybolt import LocalCluster, connect, list_topologies, load_topology, submit
 from anybolt.cluster import wire
-from anybolt.cluster.control import ControlError, NotRunningError, RefusedError
+from anybolt.cluster.control.control import ControlError, NotRunningError, RefusedError
+from anybolt.cluster.control.home import dial
+from anybolt.cluster.control.suspension import is_suspended
 from anybolt.cluster.errors import SuspendedError
-from anybolt.cluster.home import dial
-from anybolt.cluster.suspension import is_suspended
 from cluster.workload import Load, is_running, pids
 from observe.running import command, part, running
 from support import ANYBOLT, anybolt, wait_until, write_files
@@ -132,7 +132,7 @@ def test_a_run_works_without_a_home(idle, cluster, monkeypatch):
 def test_a_request_that_goes_wrong_leaves_the_topology_running(idle, cluster, monkeypatch):
     running = cluster.submit(load_topology(idle))
     wait_until(lambda: running.logs(last=10**30))
-    monkeypatch.setattr("anybolt.cluster.placement.resized", lambda *_: 1 / 0)
+    monkeypatch.setattr("anybolt.placement.changes.resized", lambda *_: 1 / 0)
     with pytest.raises(ControlError, match="ZeroDivisionError"):
         running.rebalance(workers=2)
     assert running.kill().status == 0

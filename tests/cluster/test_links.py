@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import zmq
 
-from anybolt.cluster import parcels
-from anybolt.cluster.briefing import Keys, Peer
-from anybolt.cluster.links import Links
+from anybolt.cluster.hosting.messages import Keys, Peer
+from anybolt.cluster.links import frames as parcels
+from anybolt.cluster.links.links import Links
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
 from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, Renewals, Taken

@@ -7,12 +7,13 @@ from contextlib import closing, suppress
 import pytest
 
 from anybolt import load_topology
-from anybolt.cluster import placement, wire
-from anybolt.cluster.control import ControlError, RefusedError
+from anybolt.cluster import wire
+from anybolt.cluster.control.control import ControlError, RefusedError
+from anybolt.cluster.hosting.remote_storage import Keeper, RemoteStorage
 from anybolt.cluster.on_ray import rules
-from anybolt.cluster.remote_storage import Keeper, RemoteStorage
-from anybolt.worker.state_store import Change
-from anybolt.worker.storage import LocalStorage
+from anybolt.placement import changes as placement
+from anybolt.state.storage import LocalStorage
+from anybolt.state.store import Change
 from cluster.workload import Load
 from support import write_files
 

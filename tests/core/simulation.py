@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anybolt.core.conductor import Conductor
 from anybolt.core.effects import Abort, Bury, Commit, Kill
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Phase
-from anybolt.core.scheduler import schedule
+from anybolt.core.executors.executor import Phase
+from anybolt.core.lifecycle import Conductor
+from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column

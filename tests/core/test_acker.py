@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from anybolt.core.acker import Acker
+from anybolt.core.acking.acker import Acker
+from anybolt.core.executors.held import Held
 from anybolt.core.failure import Failure
-from anybolt.core.held import Held
 from anybolt.core.peers import Acks
 
 

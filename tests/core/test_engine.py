@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from anybolt.core.conductor import Conductor, Stage
 from anybolt.core.effects import Commit, Kill
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Phase
-from anybolt.core.restarts import GiveUpError, Life, Restarts
-from anybolt.core.scheduler import schedule
+from anybolt.core.executors.executor import Phase
+from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
+from anybolt.core.lifecycle import Conductor, Stage
+from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology, config_key
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column

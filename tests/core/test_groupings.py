@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from anybolt.core.keys import hash_keys
-from anybolt.core.router import Router
+from anybolt.core.routing.keys import hash_keys
+from anybolt.core.routing.router import Router
 from anybolt.topology.model import Component, Input, Topology
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.values import ExtType, pack

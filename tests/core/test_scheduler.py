@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from anybolt.core.scheduler import place_workers, schedule
+from anybolt.placement.scheduler import place_workers, schedule
 from anybolt.topology.model import Attach, Component, Input, Topology
 from support import anybolt, write_files
 

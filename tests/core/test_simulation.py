@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from anybolt.core import anchors
-from anybolt.core.acker import Acker
+from anybolt.core.acking import anchors
+from anybolt.core.acking.acker import Acker
 from core.simulation import World
 
 

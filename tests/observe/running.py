@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from anybolt.cluster.control import NotRunningError, connect
+from anybolt.cluster.control.control import NotRunningError, connect
 from support import ANYBOLT, wait_until
 
 PARTS = str(Path(__file__).with_name("parts.py"))

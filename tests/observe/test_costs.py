@@ -5,16 +5,16 @@ import json
 import numpy as np
 import pytest
 
-from anybolt.core.conductor import Orders
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Phase
-from anybolt.core.looking.audience import Audience
-from anybolt.core.looking.holders import holders
-from anybolt.core.looking.limits import LEASE_SECS, MOST_VIEWERS, Tray
-from anybolt.core.looking.samples import as_json, sample
-from anybolt.core.looking.tap import TapRequest
-from anybolt.core.looking.tracer import MOST_CHILDREN, TraceRequest
-from anybolt.core.scheduler import schedule
+from anybolt.core.executors.executor import Phase
+from anybolt.core.lifecycle import Orders
+from anybolt.core.observe.audience import Audience
+from anybolt.core.observe.holders import holders
+from anybolt.core.observe.limits import LEASE_SECS, MOST_VIEWERS, Tray
+from anybolt.core.observe.samples import as_json, sample
+from anybolt.core.observe.tap import TapRequest
+from anybolt.core.observe.tracer import MOST_CHILDREN, TraceRequest
+from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.ui.trees import Forest, describe_holder, describe_tree
 from anybolt_bridge import messages as m

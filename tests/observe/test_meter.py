@@ -5,12 +5,12 @@ import io
 import pytest
 from rich.console import Console
 
-from anybolt.cluster.overview import Overview
-from anybolt.cluster.result import Totals
-from anybolt.core.conductor import Stage
-from anybolt.core.scheduler import Assignment
-from anybolt.core.stats import Stats
-from anybolt.core.traffic import Losses
+from anybolt.cluster.control.overview import Overview
+from anybolt.cluster.control.result import Totals
+from anybolt.core.executors.stats import Stats
+from anybolt.core.lifecycle import Stage
+from anybolt.core.routing.sender import Losses
+from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.ui.meter import Meter
 from anybolt.ui.table import render

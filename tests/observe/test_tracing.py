@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from anybolt.core.looking.audience import Audience
-from anybolt.core.looking.tracer import MOST_CHILDREN, TraceRequest
+from anybolt.core.observe.audience import Audience
+from anybolt.core.observe.tracer import MOST_CHILDREN, TraceRequest
 from anybolt.ui.trees import Forest, describe_tree
 from core.simulation import World
 

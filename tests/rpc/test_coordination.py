@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from anybolt import LocalCluster, TopologyBuilder
 from anybolt.core.engine import Engine
-from anybolt.core.scheduler import Assignment, schedule
+from anybolt.placement.scheduler import Assignment, schedule
 from anybolt.rpc import CallError, CallFailedError, CallTimeoutError, call
 from anybolt_bridge.columns import Column
 from anybolt_bridge.messages import Ack, Emit, Fail, Sync

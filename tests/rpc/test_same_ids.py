@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from anybolt import LocalCluster, TopologyBuilder
+from anybolt.core.acking.ledger import Ledger
 from anybolt.core.batch import Batch
-from anybolt.core.conductor import Orders
-from anybolt.core.coordination import CoordinatedInbox
 from anybolt.core.engine import Engine
 from anybolt.core.failure import Failure
-from anybolt.core.ledger import Ledger
-from anybolt.core.scheduler import schedule
+from anybolt.core.lifecycle import Orders
+from anybolt.core.requests.inbox import CoordinatedInbox
+from anybolt.placement.scheduler import schedule
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.messages import Emit, Next, Sync
 from cluster.workload import worker_of

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from anybolt import load_topology
-from anybolt.worker.state_store import FILE_NAME, Change, StateError, claimed, net_effect, opened
+from anybolt.state.store import FILE_NAME, Change, StateError, claimed, net_effect, opened
 from anybolt_bridge.values import pack, unpack
 from state.counting import BY_WORD
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control import Control
+    from anybolt.cluster.control.control import Control
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def exit_on_control_error() -> Iterator[None]:
 
 @contextmanager
 def connect_or_exit(name: str, ray: str | None) -> Iterator["Control"]:
-    from anybolt.cluster.control import connect
+    from anybolt.cluster.control.control import connect
 
     with exit_on_control_error(), connect(name, ray) as control:
         yield control

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import msgspec
 
-from anybolt.cluster.result import Result, Totals
-from anybolt.cluster.summary import summary, table
-from anybolt.core.conductor import Stage
+from anybolt.cluster.control.result import Result, Totals
+from anybolt.cluster.control.summary import summary, table
 from anybolt.core.effects import Level
+from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log, printable
 

@@ -14,8 +14,8 @@ from anybolt.cli._cluster_options import connect_or_exit
 from anybolt.cli._shared import refuse
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control import Control
-    from anybolt.cluster.overview import Overview
+    from anybolt.cluster.control.control import Control
+    from anybolt.cluster.control.overview import Overview
     from anybolt.topology.model import Component
 
 ComponentArgument = Annotated[str, typer.Argument(metavar="COMPONENT", help="A spout or a bolt.")]

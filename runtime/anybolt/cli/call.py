@@ -33,7 +33,7 @@ def call(
     import msgspec
 
     from anybolt import rpc
-    from anybolt.cluster.suspension import require_awake
+    from anybolt.cluster.control.suspension import require_awake
     from anybolt_bridge.errors import BadValueError
 
     given = sys.stdin.buffer.read() if args == "-" else os.fsencode(args)

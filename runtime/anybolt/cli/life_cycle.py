@@ -82,7 +82,7 @@ def rebalance(
 
 def kill(name: NameArgument, wait: WaitOption = None, ray: RayOption = None) -> None:
     """Drain a topology, clean it up and end it. The exit status is the run's."""
-    from anybolt.cluster.summary import summary
+    from anybolt.cluster.control.summary import summary
 
     with connect_or_exit(name, ray) as control:
         result = control.kill(wait)

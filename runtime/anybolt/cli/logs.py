@@ -13,7 +13,7 @@ from anybolt.cli._cluster_options import NameArgument, RayOption, at_home, exit_
 from anybolt.cli._shared import counted
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control import Control, LogLine
+    from anybolt.cluster.control.control import Control, LogLine
 
 
 def logs(
@@ -26,8 +26,8 @@ def logs(
     ray: RayOption = None,
 ) -> None:
     """Print a topology's recent log, or the log file of a submitted one that has ended."""
-    from anybolt.cluster.control import NotRunningError, connect
-    from anybolt.cluster.home import read_log
+    from anybolt.cluster.control.control import NotRunningError, connect
+    from anybolt.cluster.control.home import read_log
 
     with exit_on_control_error():
         try:
@@ -43,8 +43,8 @@ def logs(
 
 
 def _follow(control: "Control", last: int | None) -> None:
+    from anybolt.cluster.control.summary import summary
     from anybolt.cluster.errors import NotRunningError
-    from anybolt.cluster.summary import summary
 
     tail = next(tails := control.follow())
     seen = tail.lines[-1].number if tail.lines else 0

@@ -21,7 +21,7 @@ def plan(
     """Show which worker would run each executor, and with which tasks."""
     import msgspec
 
-    from anybolt.core.scheduler import schedule
+    from anybolt.placement.scheduler import schedule
 
     topology = load_or_exit(file)
     assignment = schedule(topology, workers or topology.settings().workers)

@@ -39,9 +39,9 @@ def run(
     topology = load_or_exit(file)
     _import_numpy_without_threads()
     from anybolt.cli._summary import progress_display, show_summary
-    from anybolt.cluster.heap import tune_worker_process
-    from anybolt.cluster.run import Run
-    from anybolt.cluster.signals import stop_on_signals
+    from anybolt.cluster.hosting.heap import tune_worker_process
+    from anybolt.cluster.supervisor.signals import stop_on_signals
+    from anybolt.cluster.supervisor.supervisor import Run
     from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
 

@@ -12,9 +12,9 @@ import typer
 from anybolt.cli._shared import counted, load_or_exit, refuse
 
 if TYPE_CHECKING:
+    from anybolt.state.dump import Dumped
+    from anybolt.state.store import StateStore
     from anybolt.topology.model import Topology
-    from anybolt.worker.state_dump import Dumped
-    from anybolt.worker.state_store import StateStore
 
 Place = Annotated[
     Path, typer.Argument(metavar="FILE", help="A topology file, or its state directory.")
@@ -31,7 +31,7 @@ def register(app: typer.Typer) -> None:
 
 def list_state(place: Place) -> None:
     """Show how many keys each task holds. A run may be using the state."""
-    from anybolt.worker.state_store import net_effect
+    from anybolt.state.store import net_effect
     from anybolt_bridge.columns import Column
 
     rows = [("COMPONENT", "TASK", "KEYS", "BYTES")]
@@ -53,7 +53,7 @@ def dump(
     ] = None,
 ) -> None:
     """Write the state to standard output, as JSON Lines. A run may be using it."""
-    from anybolt.worker.state_dump import dump_lines
+    from anybolt.state.dump import dump_lines
 
     with _reading(place) as store:
         known = sorted(store.layouts())
@@ -77,8 +77,8 @@ def restore(
     ] = False,
 ) -> None:
     """Replace the state of each component that is in a dump."""
-    from anybolt.worker.state_dump import read_dump
-    from anybolt.worker.state_store import locked, opened
+    from anybolt.state.dump import read_dump
+    from anybolt.state.store import locked, opened
 
     directory, topology = _locate(place)
     if repartition and topology is None:
@@ -95,8 +95,8 @@ def restore(
 
 
 def _fit(name: str, part: "Dumped", topology: "Topology", repartition: bool) -> "Dumped":
-    from anybolt.worker.state_dump import repartitioned
-    from anybolt.worker.state_store import Layout, check_layout
+    from anybolt.state.dump import repartitioned
+    from anybolt.state.store import Layout, check_layout
 
     component = topology.components.get(name)
     if component and part.entries and part.layout != Layout.of(component):
@@ -117,7 +117,7 @@ def _locate(place: Path) -> "tuple[Path, Topology | None]":
 
 @contextmanager
 def _reporting() -> Iterator[None]:
-    from anybolt.worker.state_store import StateError
+    from anybolt.state.store import StateError
 
     sys.set_int_max_str_digits(0)  # Integers may have any size.
     try:
@@ -131,7 +131,7 @@ def _reporting() -> Iterator[None]:
 
 @contextmanager
 def _reading(place: Path) -> Iterator["StateStore"]:
-    from anybolt.worker.state_store import FILE_NAME, StateError, opened
+    from anybolt.state.store import FILE_NAME, StateError, opened
 
     directory, _ = _locate(place)
     with _reporting():

@@ -20,7 +20,7 @@ from anybolt.cli._watching import (
 )
 
 if TYPE_CHECKING:
-    from anybolt.core.looking.samples import Sample
+    from anybolt.core.observe.samples import Sample
     from anybolt.topology.model import Topology
 
 
@@ -42,7 +42,7 @@ def tap(
     ray: RayOption = None,
 ) -> None:
     """Print a sample of the tuples that a component emits. For a sink, of those that it is sent."""
-    from anybolt.core.looking.limits import sample_allowance
+    from anybolt.core.observe.limits import sample_allowance
     from anybolt.ui.viewer import Viewer
 
     with watching(name, ray) as (control, overview), Viewer(control) as viewer:

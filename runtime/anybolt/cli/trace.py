@@ -9,7 +9,7 @@ from anybolt.cli._cluster_options import NameArgument, RayOption
 from anybolt.cli._watching import SecondsOption, remark, rounds, show, show_json, watching
 
 if TYPE_CHECKING:
-    from anybolt.core.looking.holders import Holder
+    from anybolt.core.observe.holders import Holder
     from anybolt.topology.model import Topology
 
 _ASK_HOLDERS_SECS = 1.0

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
-from anybolt.cluster.control import Control, NotRunningError, Overview
-from anybolt.cluster.result import Result
-from anybolt.cluster.run import Run
-from anybolt.core.conductor import Stage
+from anybolt.cluster.control.control import Control, NotRunningError, Overview
+from anybolt.cluster.control.result import Result
+from anybolt.cluster.supervisor.supervisor import Run
+from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log, LogFormat

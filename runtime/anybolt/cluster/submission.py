@@ -5,10 +5,10 @@ import subprocess
 import sys
 
 from anybolt.cluster import wire
-from anybolt.cluster.control import Control, connect
+from anybolt.cluster.control.control import Control, connect
 from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
-from anybolt.cluster.needs import stdio_users
 from anybolt.topology.model import Topology
+from anybolt.topology.traits import Traits
 
 
 def submit(topology: Topology, ray: str | None = None, *, fresh: bool = False) -> Control:
@@ -22,7 +22,7 @@ def submit(topology: Topology, ray: str | None = None, *, fresh: bool = False) -
 
 
 def start(topology: Topology, ray: str | None, fresh: bool) -> None:
-    if names := stdio_users(topology):
+    if names := [it.name for it in topology.components.values() if Traits(topology, it).uses_stdio]:
         raise RefusedError(
             f"{names[0]!r} uses standard input or output, and a submitted topology has neither. "
             "Give it a file, or use `anybolt run`"

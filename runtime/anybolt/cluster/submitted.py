@@ -37,9 +37,11 @@ def main() -> None:
 
 
 def _supervise(topology: Topology, fresh: bool, tell: wire.Reply) -> None:
-    from anybolt.cluster import unattended  # numpy starts threads, so not before the fork
-    from anybolt.cluster.run import Run
-    from anybolt.cluster.signals import stop_on_signals
+    from anybolt.cluster.supervisor import (
+        unattended,
+    )  # numpy starts threads, so not before the fork
+    from anybolt.cluster.supervisor.signals import stop_on_signals
+    from anybolt.cluster.supervisor.supervisor import Run
     from anybolt.worker.errors import StartError
 
     log = unattended.FileLog(topology.name)

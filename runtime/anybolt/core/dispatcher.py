@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from anybolt.core.acker import Acker
-from anybolt.core.conductor import Orders
+from anybolt.core.acking.acker import Acker
 from anybolt.core.effects import Abort, Effect, Notice
-from anybolt.core.executor import Executor, Phase
-from anybolt.core.network import Network, Node
-from anybolt.core.retries import Outage
-from anybolt.core.roots import Roots
-from anybolt.core.traffic import Traffic
+from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.graph import Network, Node
+from anybolt.core.executors.retries import Outage
+from anybolt.core.executors.roots import Roots
+from anybolt.core.lifecycle import Orders
+from anybolt.core.routing.sender import Traffic
 from anybolt_bridge.messages import Cleanup, Tuples
 
 

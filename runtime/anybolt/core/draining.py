@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from anybolt.core.acker import Acker
-from anybolt.core.concluder import Concluder
-from anybolt.core.conductor import Orders, Status
+from anybolt.core.acking.acker import Acker
+from anybolt.core.acking.verdicts import Concluder
 from anybolt.core.effects import Abort, Effect, Notice
-from anybolt.core.executor import Phase
+from anybolt.core.executors.executor import Phase
+from anybolt.core.executors.graph import Network, Node
+from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.network import Network, Node
-from anybolt.core.roots import Roots
-from anybolt.core.traffic import Traffic
+from anybolt.core.lifecycle import Orders, Status
+from anybolt.core.routing.sender import Traffic
 
 
 def status_of(network: Network, orders: Orders, activity: int, now: float) -> Status:

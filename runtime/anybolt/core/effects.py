@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from anybolt.core.roots import Roots
+from anybolt.core.executors.roots import Roots
 from anybolt_bridge.messages import State
 
 if TYPE_CHECKING:
-    from anybolt.core.executor import Executor
+    from anybolt.core.executors.executor import Executor
 
 Level = Literal["debug", "info", "warning", "error"]
 

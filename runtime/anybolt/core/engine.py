@@ -8,25 +8,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from anybolt.core.acker import Acker
+from anybolt.core.acking.acker import Acker
+from anybolt.core.acking.settler import Settler
+from anybolt.core.acking.timeouts import Sweeper
+from anybolt.core.acking.verdicts import Concluder
 from anybolt.core.batch import Batch
-from anybolt.core.concluder import Concluder
-from anybolt.core.conductor import Orders, Status
 from anybolt.core.dispatcher import Dispatcher
 from anybolt.core.draining import abandon, status_of
 from anybolt.core.effects import Bury, Commit, Effect, Level, Notice
-from anybolt.core.executor import Executor, Phase
+from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.graph import Network, Node
+from anybolt.core.executors.inbox import Inbox
+from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.forgetting import Forgetting
-from anybolt.core.inbox import Inbox
-from anybolt.core.network import Network, Node
+from anybolt.core.lifecycle import Orders, Status
 from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, PeerMessage, Renewals, Taken
-from anybolt.core.roots import Roots
-from anybolt.core.router import CustomFactory
-from anybolt.core.scheduler import Assignment
-from anybolt.core.settler import Settler
-from anybolt.core.sweeper import Sweeper
-from anybolt.core.traffic import Traffic
+from anybolt.core.requests.recovery import Forgetting
+from anybolt.core.routing.router import CustomFactory
+from anybolt.core.routing.sender import Traffic
+from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Topology
 from anybolt_bridge import messages
 from anybolt_bridge.messages import Event, Next, Start, State, Tuples

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.batch import Batch
-from anybolt.core.executor import Executor
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.groupings import Choice
-from anybolt.core.roots import Roots
+from anybolt.core.routing.groupings import Choice
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 

@@ -12,14 +12,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from anybolt.core.arrays import as_ranges
-from anybolt.core.conductor import Orders
-from anybolt.core.coordination import ABORT, FINISH
-from anybolt.core.executor import Executor
+from anybolt.core.executors.executor import Executor
+from anybolt.core.lifecycle import Orders
+from anybolt.core.requests.inbox import ABORT, FINISH
 from anybolt.testing._rig import Rig
 from anybolt.testing._step import Row, Step
 from anybolt.topology.loader import load_topology
 from anybolt.topology.model import Component, Input, Role, Topology, config_key
 from anybolt.topology.problems import suggest
+from anybolt.topology.traits import Traits
 from anybolt_bridge.messages import Ack, Activate, Event, Fail, Flush, Next, Request, Tick
 from anybolt_bridge.terms import SYSTEM
 
@@ -254,7 +255,7 @@ class TopologyHarness(_FedHarness):
             if component.role == "spout":
                 replaced.add(name)
                 self._inlets += [(name, stream) for stream in component.streams]
-            elif component.use not in (None, "script", "join"):
+            elif Traits(topology, component).is_sink:
                 replaced.add(name)
         super().__init__(
             replace(topology, config={**topology.config, **(config or {})}), replaced, timeout

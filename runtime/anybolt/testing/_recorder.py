@@ -5,13 +5,13 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.anchors import u32s
+from anybolt.core.acking.anchors import u32s
 from anybolt.core.arrays import Edges, Indexes, Refs
 from anybolt.core.effects import Level
-from anybolt.core.executor import Executor
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.groupings import Choice
-from anybolt.core.roots import Roots
+from anybolt.core.routing.groupings import Choice
 from anybolt.core.watcher import Watcher
 from anybolt.testing._step import Row, Step
 from anybolt.topology.model import Topology

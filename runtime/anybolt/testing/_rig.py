@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from anybolt.core.conductor import Orders
-from anybolt.core.executor import Executor, Phase
-from anybolt.core.network import Node
-from anybolt.core.scheduler import schedule
+from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.graph import Node
+from anybolt.core.lifecycle import Orders
+from anybolt.placement.scheduler import schedule
+from anybolt.state.storage import LocalStorage
 from anybolt.testing._recorder import RecordedLog, Recorder
 from anybolt.testing._step import Row
 from anybolt.topology.model import Topology
-from anybolt.worker.seat import Seat
-from anybolt.worker.storage import LocalStorage
+from anybolt.worker.slot import Seat
 from anybolt.worker.worker import Worker
 from anybolt_bridge.columns import Column
 from anybolt_bridge.messages import Ack, Emit, Event, Heartbeat, Sync, Tuples

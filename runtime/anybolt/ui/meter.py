@@ -7,9 +7,9 @@ from itertools import accumulate
 
 from msgspec import Struct
 
-from anybolt.cluster.overview import Overview
-from anybolt.cluster.result import Totals
-from anybolt.core.stats import Stats, latency_bound
+from anybolt.cluster.control.overview import Overview
+from anybolt.cluster.control.result import Totals
+from anybolt.core.executors.stats import Stats, latency_bound
 from anybolt.topology.model import Component, Topology
 from anybolt.worker.report import ExecutorReport
 

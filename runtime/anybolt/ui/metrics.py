@@ -15,8 +15,8 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from anybolt.cluster.overview import Overview
-from anybolt.core.stats import Stats, latency_bound
+from anybolt.cluster.control.overview import Overview
+from anybolt.core.executors.stats import Stats, latency_bound
 from anybolt.ui.meter import executors_of, state_of
 from anybolt.worker.log import printable
 

@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import Struct
 
-from anybolt.cluster.control import (
+from anybolt.cluster.control.control import (
     Control,
     ControlError,
     NotRunningError,
@@ -20,7 +20,7 @@ from anybolt.cluster.control import (
     connect,
     list_topologies,
 )
-from anybolt.cluster.suspension import suspended_names
+from anybolt.cluster.control.suspension import suspended_names
 from anybolt.ui import metrics
 from anybolt.ui.guard import add_headers, guard
 from anybolt.ui.monitor import Monitor

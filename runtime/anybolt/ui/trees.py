@@ -5,9 +5,9 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from anybolt.core.looking.holders import Holder
-from anybolt.core.looking.limits import LEASE_SECS
-from anybolt.core.looking.steps import Concluded, Delivered, Launched, Sent, Settled, Step
+from anybolt.core.observe.holders import Holder
+from anybolt.core.observe.limits import LEASE_SECS
+from anybolt.core.observe.steps import Concluded, Delivered, Launched, Sent, Settled, Step
 from anybolt.topology.model import Topology
 from anybolt.ui.viewer import as_object, duration, task_name
 

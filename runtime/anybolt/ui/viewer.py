@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from msgspec import convert
 
-from anybolt.cluster.control import Control, ControlError
-from anybolt.core.looking.holders import Holder
-from anybolt.core.looking.samples import Sample
-from anybolt.core.looking.steps import Step
+from anybolt.cluster.control.control import Control, ControlError
+from anybolt.core.observe.holders import Holder
+from anybolt.core.observe.samples import Sample
+from anybolt.core.observe.steps import Step
 from anybolt.topology.model import Topology
 from anybolt.worker.inspection import WireLine
 

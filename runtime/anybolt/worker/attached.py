@@ -2,8 +2,8 @@
 
 import math
 
-from anybolt.core.executor import Phase
-from anybolt.worker.seat import Seat
+from anybolt.core.executors.executor import Phase
+from anybolt.worker.slot import Seat
 from anybolt_bridge.channel import Channel
 
 _CHECK_SECS = 0.25

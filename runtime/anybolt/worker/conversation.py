@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Executor, Phase
+from anybolt.core.executors.executor import Executor, Phase
 from anybolt.worker.poller import Poller
 from anybolt_bridge.channel import Channel
 from anybolt_bridge.errors import BadValueError, ProtocolError

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from anybolt.core.groupings import CustomGrouping
+from anybolt.core.routing.groupings import CustomGrouping
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.worker.errors import StartError
 from anybolt.worker.handshake import context_for

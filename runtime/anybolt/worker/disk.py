@@ -7,10 +7,10 @@ from functools import partial
 from queue import SimpleQueue
 
 from anybolt.core.effects import Bury
-from anybolt.worker import dead_letters
+from anybolt.state import dead_letters
+from anybolt.state.storage import Storage
+from anybolt.state.store import Change, TaskKey
 from anybolt.worker.mailbox import Mailbox
-from anybolt.worker.state_store import Change, TaskKey
-from anybolt.worker.storage import Storage
 
 
 @dataclass(slots=True)

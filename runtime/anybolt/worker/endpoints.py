@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from anybolt.topology.model import Component
 from anybolt.worker.attached import Attached
-from anybolt.worker.seat import Seat
-from anybolt.worker.site import Site
+from anybolt.worker.context import Site
+from anybolt.worker.slot import Seat
 from anybolt_bridge.channel import Channel
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec import Struct, ValidationError, convert, to_builtins
 
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Executor
-from anybolt.core.looking.audience import Audience
-from anybolt.core.looking.holders import holders
-from anybolt.core.looking.limits import Leases, Tray, time_allowance
-from anybolt.core.looking.samples import SAMPLE_SECS
-from anybolt.core.looking.tap import TapRequest
-from anybolt.core.looking.tracer import TraceRequest
+from anybolt.core.executors.executor import Executor
+from anybolt.core.observe.audience import Audience
+from anybolt.core.observe.holders import holders
+from anybolt.core.observe.limits import Leases, Tray, time_allowance
+from anybolt.core.observe.samples import SAMPLE_SECS
+from anybolt.core.observe.tap import TapRequest
+from anybolt.core.observe.tracer import TraceRequest
 from anybolt.topology.model import Topology
 from anybolt.worker.conversation import Wiretap
 from anybolt.worker.log import Log

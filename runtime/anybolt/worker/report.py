@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from anybolt.core.stats import Stats
-from anybolt.core.traffic import Losses
+from anybolt.core.executors.stats import Stats
+from anybolt.core.routing.sender import Losses
 
 
 class ExecutorReport(Struct):

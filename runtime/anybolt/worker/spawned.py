@@ -6,11 +6,11 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
-from anybolt.core.executor import Executor, Phase
-from anybolt.core.restarts import GiveUpError, Life, Restarts
+from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
+from anybolt.worker.context import Site
 from anybolt.worker.launch import launch_for
-from anybolt.worker.seat import Seat
-from anybolt.worker.site import Site
+from anybolt.worker.slot import Seat
 from anybolt_bridge.child import Child, describe_status
 from anybolt_bridge.guardian import GRACE_SECS, ask_to_end
 from anybolt_bridge.stdio import StdioChannel

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import DecodeError
 
-from anybolt.core.looking.samples import CUT, as_json
+from anybolt.core.observe.samples import CUT, as_json
 from anybolt.topology.model import Settings, config_key
 from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError, ProtocolError

@@ -12,12 +12,15 @@ import numpy as np
 
 from anybolt.core.effects import Abort, Bury, Commit, Effect, Kill, Notice
 from anybolt.core.engine import Engine
-from anybolt.core.executor import Executor
-from anybolt.core.scheduler import Assignment
+from anybolt.core.executors.executor import Executor
+from anybolt.placement.scheduler import Assignment
+from anybolt.state.dead_letters import dead_letter_path
+from anybolt.state.storage import LocalStorage, Storage
+from anybolt.state.store import Change
 from anybolt.topology.model import Topology
 from anybolt.worker.attached import Attached
+from anybolt.worker.context import Site
 from anybolt.worker.custom_grouping import make_custom
-from anybolt.worker.dead_letters import dead_letter_path
 from anybolt.worker.disk import Disk
 from anybolt.worker.endpoints import Endpoints
 from anybolt.worker.errors import StartError
@@ -26,11 +29,8 @@ from anybolt.worker.log import Log
 from anybolt.worker.mailbox import Mailbox
 from anybolt.worker.poller import Poller
 from anybolt.worker.report import ExecutorReport, WorkerReport
-from anybolt.worker.seat import Seat
-from anybolt.worker.site import Site
+from anybolt.worker.slot import Seat
 from anybolt.worker.spawned import Spawned
-from anybolt.worker.state_store import Change
-from anybolt.worker.storage import LocalStorage, Storage
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.guardian import GRACE_SECS, Guardian
 

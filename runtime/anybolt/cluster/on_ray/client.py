@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from anybolt.cluster import wire
-from anybolt.cluster.control import Control
+from anybolt.cluster.control.control import Control
 from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.cluster.on_ray.rules import travelling_inputs
 from anybolt.topology.model import Topology

@@ -17,10 +17,10 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from anybolt.cluster import wire
-from anybolt.cluster.briefing import Briefing, Keys
-from anybolt.cluster.hosting import Member, WorkerProcess, patience_secs
-from anybolt.cluster.remote_storage import Keeper
-from anybolt.core.scheduler import place_workers
+from anybolt.cluster.hosting.hosting import Member, WorkerProcess, patience_secs
+from anybolt.cluster.hosting.messages import Briefing, Keys
+from anybolt.cluster.hosting.remote_storage import Keeper
+from anybolt.placement.scheduler import place_workers
 from anybolt.worker.mailbox import Mailbox
 from anybolt_bridge.curve import new_pair
 from anybolt_bridge.guardian import Guardian

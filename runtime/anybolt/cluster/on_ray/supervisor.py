@@ -10,18 +10,19 @@ import ray
 from msgspec import convert
 from msgspec.structs import replace
 
-from anybolt.cluster import unattended, verbs, wire
+from anybolt.cluster import wire
+from anybolt.cluster.control.home import private_folder
 from anybolt.cluster.errors import ControlError
-from anybolt.cluster.home import private_folder
+from anybolt.cluster.hosting.remote_storage import Keeper
 from anybolt.cluster.on_ray import rules
 from anybolt.cluster.on_ray.nodes import Nodes
-from anybolt.cluster.remote_storage import Keeper
-from anybolt.cluster.run import Run
+from anybolt.cluster.supervisor import unattended, verbs
+from anybolt.cluster.supervisor.supervisor import Run
+from anybolt.state.dead_letters import dead_letter_path
+from anybolt.state.storage import LocalStorage
 from anybolt.topology.model import Topology
-from anybolt.worker.dead_letters import dead_letter_path
 from anybolt.worker.errors import StartError
 from anybolt.worker.mailbox import Mailbox
-from anybolt.worker.storage import LocalStorage
 
 _LAST_REPLIES_SECS = 5.0
 

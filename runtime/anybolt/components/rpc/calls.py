@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
+from anybolt.cluster.control.home import Listing
 from anybolt.cluster.errors import RefusedError
-from anybolt.cluster.home import Listing
 from anybolt.components.rpc.bodies import FOLDER
 from anybolt.components.rpc.desk import Desk
 from anybolt.components.rpc.errors import CallTimeoutError

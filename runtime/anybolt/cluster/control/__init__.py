@@ -1,0 +1,1 @@
+"""How other processes find a running topology, and what they can ask of it."""

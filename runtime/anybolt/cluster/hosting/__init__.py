@@ -1,0 +1,1 @@
+"""Where a worker's process runs, and how it answers its supervisor."""

@@ -1,0 +1,44 @@
+"""What a supervisor and its workers tell each other."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from anybolt.core.effects import Level
+from anybolt.core.lifecycle import Status
+from anybolt.placement.scheduler import Assignment
+from anybolt.topology.model import Topology
+from anybolt.worker.report import WorkerReport
+
+
+class Keys(Struct, frozen=True):
+    """CURVE pairs of public and secret key, made for one run of one topology."""
+
+    server: tuple[str, str]
+    client: tuple[str, str]
+
+
+class Peer(Struct, frozen=True):
+    index: int
+    incarnation: int
+    address: str | None  # None until it listens
+
+
+class Briefing(Struct, frozen=True):
+    topology: Topology
+    assignment: Assignment
+    index: int
+    incarnation: int
+    state_directory: str | None
+    host: str | None = None  # on Ray, the node's address
+    keys: Keys | None = None
+    storage_fd: int | None = None  # on Ray, the way to the head node's disk
+
+
+class Standing(Struct):
+    status: Status
+    report: WorkerReport | None
+    address: str | None
+    host: str | None
+    pid: int
+    log: list[tuple[Level, str, dict[str, Any]]]

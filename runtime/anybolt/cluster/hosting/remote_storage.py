@@ -1,0 +1,79 @@
+"""State and dead letters of workers on other machines, kept on the supervisor's disk."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from anybolt.cluster import wire
+from anybolt.cluster.errors import ControlError
+from anybolt.state.storage import Storage
+from anybolt.state.store import Change, TaskKey
+
+
+class RemoteStorage:
+    """The worker's end. A call returns once the other end has it on disk."""
+
+    def __init__(self, connection: socket.socket, index: int, incarnation: int) -> None:
+        self._connection = connection
+        self._who = index, incarnation
+        self._calls = 0
+
+    def load(self, task: TaskKey) -> list[Change]:
+        return [Change(*change) for change in self._call("load", task)]
+
+    def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
+        self._call("commit", changes)
+
+    def append_letters(self, lines: bytes) -> None:
+        self._call("append_letters", lines)
+
+    def compact_grown(self) -> None:
+        """The keeper sees to this."""
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _call(self, verb: str, argument: object) -> Any:
+        self._calls += 1
+        request = wire.encode([*self._who, self._calls, verb, argument])
+        value = wire.decode_reply(wire.exchange(self._connection, request))
+        if isinstance(value, ControlError):
+            raise value
+        return value
+
+
+class Keeper:
+    """The supervisor's end, for any thread."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._thread = ThreadPoolExecutor(1)
+        self._latest: dict[int, tuple[int, int]] = {}
+        self._written: dict[int, tuple[int, int]] = {}
+
+    def answer(self, request: bytes) -> bytes:
+        try:
+            return wire.encode_reply(self._thread.submit(self._do, *wire.decode(request)).result())
+        except Exception as error:
+            return wire.encode_reply(ControlError(str(error)))
+
+    def close(self) -> None:
+        self._thread.submit(self._storage.close)
+        self._thread.shutdown()
+
+    def _do(self, index: int, incarnation: int, number: int, verb: str, argument: Any) -> object:
+        # A worker that was cut off may still be running, and must not undo its successor's work.
+        if (incarnation, number) < self._latest.get(index, (0, 0)):
+            raise ControlError(f"worker {index} has been replaced")
+        self._latest[index] = incarnation, number
+        if verb == "load":
+            return self._storage.load(tuple(argument))
+        if self._written.get(index) == (incarnation, number):  # Ray repeats a call with no reply
+            return None
+        if verb == "commit":
+            self._storage.commit([(tuple(task), Change(*change)) for task, change in argument])
+            self._storage.compact_grown()
+        else:
+            self._storage.append_letters(argument)
+        self._written[index] = incarnation, number
+        return None

@@ -1,0 +1,89 @@
+"""The program of a worker in a process of its own. Its argument is the supervisor's socket."""
+
+import math
+import socket
+import sys
+from collections import deque
+from contextlib import closing, suppress
+from typing import Any
+
+from msgspec import convert
+
+from anybolt.cluster import wire
+from anybolt.cluster.errors import ControlError
+from anybolt.cluster.hosting.agent import Agent
+from anybolt.cluster.hosting.heap import tune_worker_process
+from anybolt.cluster.hosting.messages import Briefing, Standing
+from anybolt.cluster.hosting.remote_storage import RemoteStorage
+from anybolt.core.effects import Level
+from anybolt.worker.errors import StartError
+from anybolt.worker.log import Log
+
+_MOST_WAITING_LINES = 100_000
+
+
+class _ForwardedLog(Log):
+    """The supervisor writes the lines, so that a run has one log wherever its workers are."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: list[tuple[Level, str, dict[str, Any]]] = []
+        self._dropped = 0
+
+    def write(self, level: Level, text: str, **tags: object) -> None:
+        if len(self._lines) < _MOST_WAITING_LINES:
+            self._lines.append((level, text, tags))
+        else:
+            self._dropped += 1
+
+    def take(self) -> list[tuple[Level, str, dict[str, Any]]]:
+        lines, self._lines = self._lines, []
+        if self._dropped:
+            lines.append(("warning", f"the log fell behind and lost {self._dropped:,} lines", {}))
+            self._dropped = 0
+        return lines
+
+
+def _serve(connection: socket.socket, agent: Agent, log: _ForwardedLog) -> None:
+    requests: deque[bytes] = deque()
+
+    def orphaned() -> None:
+        agent.worker.abort(None)
+        requests.append(wire.encode(["finish", {"abort": True}]))
+
+    stream = wire.Stream(connection, agent.worker.poller, requests.append, orphaned)
+    while not agent.is_closed:
+        if not requests:
+            agent.turn(math.inf)
+            continue
+        verb, arguments = wire.decode(requests.popleft())
+        if verb == "finish":  # the poller closes with the worker
+            stream.leave_poller()
+        value = agent.answer(verb, arguments)
+        if isinstance(value, Standing):
+            value.log = log.take()
+        stream.send(wire.encode_reply(value))
+    stream.flush()
+
+
+def main() -> None:
+    with socket.socket(fileno=int(sys.argv[1])) as connection, suppress(ConnectionError):
+        _, arguments = wire.decode(wire.receive_frame(connection))
+        log = _ForwardedLog()
+        briefing, storage = convert(arguments["briefing"], Briefing), None
+        if briefing.storage_fd is not None:
+            to_head = socket.socket(fileno=briefing.storage_fd)
+            storage = RemoteStorage(to_head, briefing.index, briefing.incarnation)
+        try:
+            agent = Agent(briefing, log, storage)
+        except StartError as error:
+            wire.send_frame(connection, wire.encode_reply(ControlError(str(error))))
+            return
+        with closing(agent):
+            wire.send_frame(connection, wire.encode_reply(None))
+            tune_worker_process()
+            _serve(connection, agent, log)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""How workers send tuples and acks to one another."""

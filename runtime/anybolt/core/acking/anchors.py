@@ -1,0 +1,92 @@
+"""Ties emitted tuples into their parents' trees."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt.core.acking.acker import Acker
+from anybolt.core.arrays import Edges, Indexes, Refs, xor_runs
+from anybolt.core.executors.held import Held, Places
+from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.messages import Emit
+
+
+def u32s(packed: bytes) -> Indexes:
+    return np.frombuffer(packed, "<u4").astype(np.intp)
+
+
+def anchor(
+    emit: Emit,
+    sent: Edges,
+    held: Held,
+    acker: Acker[Any],
+    draw_edges: Callable[[int], Edges],
+    now: float,
+) -> tuple[Refs, bool]:
+    """Return each row's tree, and whether all parents were still held.
+
+    `sent` is, for each row, the XOR of the edges to its recipients.
+    """
+    repeats = None if emit.repeats is None else u32s(emit.repeats)
+    set_edges = sent if repeats is None else xor_runs(sent, repeats)
+    if emit.sizes is None:
+        places = _parents(emit, len(set_edges), held)
+        set_refs = _charge(held, places, set_edges)
+    else:
+        sizes = u32s(emit.sizes)
+        places = _parents(emit, int(sizes.sum()), held)
+        sets, starts = np.arange(len(sizes)).repeat(sizes), sizes.cumsum() - sizes
+        trees, firsts = held.refs[places], starts[sets]
+        # Parents in one tree need no joint, and an aborted request is known only by its tree.
+        mixed = np.bincount(sets, trees != trees[firsts], len(sizes)) > 0
+        # Rows that went nowhere leave no trace in their parents' trees.
+        joined = mixed & (set_edges != 0)
+        of_joint = joined.repeat(sizes)
+        parent_edges = set_edges.repeat(sizes)
+        parent_edges[firsts != np.arange(len(sets))] = 0
+        parent_edges[of_joint] = joint_edges = draw_edges(int(np.count_nonzero(of_joint)))
+        parent_refs = _charge(held, places, parent_edges)
+        set_refs = np.zeros(len(sizes), np.uint64)
+        plain = ~mixed & (sizes > 0)
+        set_refs[plain] = parent_refs[starts[plain]]
+        if parent_refs[of_joint].any():
+            set_refs[joined] = acker.join(
+                parent_refs[of_joint], joint_edges, sizes[joined], set_edges[joined], now
+            )
+    all_held = isinstance(places, slice) or np.count_nonzero(places) == len(places)
+    return set_refs if repeats is None else set_refs.repeat(repeats), bool(all_held)
+
+
+def strays(emit: Emit, held: Held, mixed: bool, lost: bool) -> tuple[NDArray[np.bool_], Refs]:
+    """The rows whose parents are of `mixed` trees, or include a `lost` one, and their trees."""
+    repeats = np.ones(emit.count, np.intp) if emit.repeats is None else u32s(emit.repeats)
+    sizes = np.ones(len(repeats), np.intp) if emit.sizes is None else u32s(emit.sizes)
+    places = _parents(emit, int(sizes.sum()), held)
+    sets, trees = np.arange(len(sizes)).repeat(sizes), held.refs[places]
+    odd = (trees != trees[(sizes.cumsum() - sizes)[sets]]) & mixed
+    if lost and not isinstance(places, slice):
+        odd |= places == 0
+    stray = np.bincount(sets, odd, len(sizes)) > 0
+    return stray.repeat(repeats), trees[stray[sets]]
+
+
+def _parents(emit: Emit, count: int, held: Held) -> Places:
+    assert emit.base is not None
+    if emit.parents is not None:
+        return held.of_serials(u32s(emit.parents) + emit.base)
+    if count >= held.next_serial:
+        raise ProtocolError("an emit is anchored to more tuples than were sent")
+    places = held.in_range(emit.base, emit.base + count)
+    if isinstance(places, slice) and places.stop - places.start == count:
+        return places
+    return held.of_serials(np.arange(emit.base, emit.base + count))
+
+
+def _charge(held: Held, places: Places, edges: Edges) -> Refs:
+    if isinstance(places, slice):
+        held.edges[places] ^= edges
+        return held.refs[places].copy()
+    np.bitwise_xor.at(held.edges, places, edges)
+    return held.refs[places]

@@ -1,0 +1,94 @@
+"""All the taps and traces of one worker. It is the watcher only while it has any."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt.core.arrays import Edges, Indexes, Refs
+from anybolt.core.batch import Batch
+from anybolt.core.engine import Engine
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.roots import Roots
+from anybolt.core.failure import Failure
+from anybolt.core.observe.limits import Leases, time_allowance
+from anybolt.core.observe.samples import Sample
+from anybolt.core.observe.steps import Step
+from anybolt.core.observe.tap import Tap, TapRequest
+from anybolt.core.observe.tracer import Tracer, TraceRequest
+from anybolt.core.routing.groupings import Choice
+from anybolt.core.watcher import Watcher
+from anybolt_bridge.columns import Rows
+from anybolt_bridge.messages import Emit
+
+_Kind = TypeVar("_Kind", bound=Watcher)
+
+
+class Audience(Watcher):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._leases: Leases[Watcher] = Leases()
+        self._tapping_time, self._tracing_time = time_allowance(), time_allowance()
+
+    def tap(self, request: TapRequest, now: float) -> tuple[list[Sample], int]:
+        """The samples since the viewer's last visit, and how many tuples were left out."""
+        tap = self._renew(request.viewer, Tap, lambda: Tap(request, self._tapping_time), now)
+        return tap.tray.take()
+
+    def trace(self, request: TraceRequest, now: float) -> list[Step]:
+        return self._renew(
+            request.viewer, Tracer, lambda: Tracer(request, self._engine, self._tracing_time), now
+        ).visit(now)
+
+    def leave(self, viewer: str, now: float) -> None:
+        self._leases.end(viewer, now)
+        self._engine.traffic.watcher = self if self._leases.items else None
+
+    def launched(
+        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+    ) -> None:
+        for watcher in self._present(now):
+            watcher.launched(roots, rows, choice, refs, edges, now)
+
+    def emitted(
+        self,
+        executor: Executor,
+        emit: Emit,
+        rows: Rows,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
+    ) -> None:
+        for watcher in self._present(now):
+            watcher.emitted(executor, emit, rows, choice, refs, edges, now)
+
+    def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
+        for watcher in self._present(now):
+            watcher.delivered(executor, batch, first_serial, now)
+
+    def settled(
+        self, executor: Executor, serials: NDArray[np.int64], failure: Failure | None, now: float
+    ) -> None:
+        for watcher in self._present(now):
+            watcher.settled(executor, serials, failure, now)
+
+    def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
+        for watcher in self._present(now):
+            watcher.concluded(roots, rows, failure, now)
+
+    def _renew(
+        self, viewer: str, kind: type[_Kind], make: Callable[[], _Kind], now: float
+    ) -> _Kind:
+        watcher = self._leases.renew(viewer, make, now)
+        self._engine.traffic.watcher = self
+        if not isinstance(watcher, kind):
+            raise ValueError(f"the viewer {viewer!r} is looking at something else")
+        return watcher
+
+    def _present(self, now: float) -> Iterable[Watcher]:
+        if now > self._leases.first_end:
+            self._leases.expire(now)
+            self._engine.traffic.watcher = self if self._leases.items else None
+        return self._leases.items.values()

@@ -1,0 +1,66 @@
+"""Which bolts sit on tuples, whether or not a trace saw those tuples arrive."""
+
+import numpy as np
+from msgspec import Struct
+
+from anybolt.core.arrays import Refs
+from anybolt.core.engine import Engine
+from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.roots import Roots
+from anybolt.core.observe.samples import Sample, sample
+from anybolt.core.observe.tracer import VALUE_CHARACTERS
+from anybolt_bridge.messages import Tuples
+
+LONG_SECS = 1.0
+
+
+class Holder(Struct):
+    component: str
+    tasks: tuple[int, ...]
+    held: int  # tracked tuples that it has read, and has had for long
+    oldest_secs: float
+    root: Sample | None  # of the oldest, if this worker has its values
+    settled: int
+    timed_out: int
+    call: str | None  # what it is in the middle of, if it has been silent for long
+    silent_secs: float
+
+
+def holders(engine: Engine, now: float) -> list[Holder]:
+    bolts = [it for it in engine.network.nodes if it.component.role == "bolt"]
+    found = [_describe(engine, executor, now) for executor in bolts]
+    return [it for it in found if it.held or it.timed_out or it.call]
+
+
+def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
+    held, stats = executor.held, executor.stats
+    long_secs = LONG_SECS
+    if executor.inbox.unread and stats.acked and not stats.timed_out:  # it may only be slow
+        long_secs = max(long_secs, executor.settings.message_timeout_secs / 3)
+    unread = next((it.first for it in executor.owed if it.kind is Tuples), held.next_serial)
+    places = held.everything()
+    ages = now - held.since[places]
+    stale = (ages >= long_secs) & (held.serials(places) < unread) & (held.refs[places] != 0)
+    # The acks of an executor that is not being read from may be in its pipe.
+    heard = executor.phase is Phase.RUNNING and not executor.paused
+    places, ages = places[stale & heard], ages[stale & heard]
+    silent_secs = now - executor.heard_at if heard and executor.owed else 0.0
+    return Holder(
+        executor.name,
+        executor.tasks,
+        len(places),
+        float(np.max(ages, initial=0)),
+        _root(engine, held.refs[places[[ages.argmax()]]]) if len(places) else None,
+        stats.acked + stats.failed,
+        stats.timed_out,
+        executor.current_call() if silent_secs >= long_secs else None,
+        silent_secs,
+    )
+
+
+def _root(engine: Engine, refs: Refs) -> Sample | None:
+    for owner, rows in engine.acker.ledger.find(engine.acker.with_ancestors(refs)):
+        if isinstance(owner, Roots) and owner.rows.columns:
+            sender = (owner.source.executor.name, owner.task, owner.stream)
+            return sample(sender, owner.rows, int(rows[0]), VALUE_CHARACTERS)
+    return None

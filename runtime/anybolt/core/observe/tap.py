@@ -1,0 +1,75 @@
+"""Samples what one component emits, or what it is sent."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from anybolt.core.arrays import Edges, Refs
+from anybolt.core.batch import Batch
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.roots import Roots
+from anybolt.core.observe.limits import Allowance, Tray, sample_allowance
+from anybolt.core.observe.samples import Sample, opening_cost, sample
+from anybolt.core.routing.groupings import Choice
+from anybolt.core.watcher import Watcher
+from anybolt_bridge.columns import Rows
+from anybolt_bridge.messages import Emit
+
+VALUE_CHARACTERS = 10_000
+
+
+class TapRequest(Struct):
+    viewer: str
+    component: str
+    rate: Annotated[float, Meta(gt=0, le=1000)]  # tuples a second
+    inputs: bool = False
+    stream: str | None = None
+
+
+class Tap(Watcher):
+    def __init__(self, request: TapRequest, time: Allowance) -> None:
+        self._request = request
+        self._time = time
+        self._samples = sample_allowance(request.rate)
+        self.tray: Tray[Sample] = Tray()
+
+    def launched(
+        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+    ) -> None:
+        name = roots.source.executor.name
+        if name == self._request.component and not self._request.inputs:
+            self._pass((name, roots.task, roots.stream), rows, now)
+
+    def emitted(
+        self,
+        executor: Executor,
+        emit: Emit,
+        rows: Rows,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
+    ) -> None:
+        if executor.name == self._request.component and not self._request.inputs:
+            self._pass((executor.name, emit.task, emit.stream), rows, now)
+
+    def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
+        if self._request.inputs and executor.name == self._request.component:
+            self._pass((batch.component, batch.source_task, batch.stream), batch.rows, now)
+
+    def _pass(self, sender: tuple[str, int, str], rows: Rows, now: float) -> None:
+        if self._request.stream not in (None, sender[2]):
+            return
+        self.tray.left_out += rows.count
+        wanted = min(int(self._samples.left(now)), rows.count)
+        if wanted < 1 or self._time.left(now) <= 0:
+            return
+        self._time.spend(opening_cost(rows))
+        for index in range(wanted):
+            taken = sample(sender, rows, index * rows.count // wanted, VALUE_CHARACTERS)
+            self.tray.left_out -= 1
+            self.tray.put(taken)
+            self._samples.spend(1)
+            self._time.spend(taken.cost)
+            if self._time.left(now) <= -self._time.most:
+                return

@@ -1,0 +1,1 @@
+"""Requests to coordinated bolts, which are told when each is complete or has failed."""

@@ -1,0 +1,1 @@
+"""From an emit to the inboxes of the tasks that get its tuples."""

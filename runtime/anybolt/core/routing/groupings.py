@@ -1,0 +1,162 @@
+"""The groupings: which tasks of a bolt get which rows of a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anybolt.core.arrays import Indexes, split_by
+from anybolt.core.routing.keys import hash_column, hash_keys
+from anybolt_bridge.columns import EVERY_ROW, Column, Rows, Selection
+from anybolt_bridge.errors import BadValueError
+
+# Shuffle sends a batch whole, and so unopened, once that tilts the shares by less than 1 in this.
+_SHUFFLE_TOLERANCE = 200
+_LEVELLING_PASSES = 3
+
+
+@dataclass(slots=True)
+class Choice:
+    shares: list[tuple[int, Selection]]  # no row twice in one share
+    refused: dict[int, str] = field(default_factory=dict)
+
+
+class Grouping(Protocol):
+    def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice: ...
+
+
+class CustomGrouping(Protocol):
+    """The user's class."""
+
+    def choose_tasks(self, source_task: int, values: list[Any]) -> Sequence[int]: ...
+
+
+class Everyone:
+    """`all`, and `global` or any other grouping when there is one task to choose."""
+
+    def __init__(self, tasks: Sequence[int]) -> None:
+        self._choice = Choice([(task, EVERY_ROW) for task in tasks])
+
+    def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
+        return self._choice
+
+
+class Shuffle:
+    def __init__(self, tasks: Sequence[int], credit: Callable[[int], int]) -> None:
+        self._tasks = tasks
+        self._credit = credit
+        self._sent = [0] * len(tasks)
+        self._cursor = 0
+
+    def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
+        sent, tasks, count = self._sent, self._tasks, rows.count
+        if count > 1 and count * _SHUFFLE_TOLERANCE <= sent[0]:
+            least = sent.index(min(sent))
+            if 2 * count <= self._credit(tasks[least]):
+                sent[least] += count
+                return Choice([(tasks[least], EVERY_ROW)])
+        share, extra = divmod(count, len(tasks))
+        shares: list[tuple[int, Selection]] = []
+        start = 0
+        for turn in range(min(count, len(tasks))):
+            index, size = (self._cursor + turn) % len(tasks), share + (turn < extra)
+            shares.append((tasks[index], slice(start, start + size)))
+            sent[index] += size
+            start += size
+        self._cursor = (self._cursor + extra) % len(tasks)
+        return Choice(shares)
+
+
+class Fields:
+    def __init__(self, tasks: Sequence[int], fields: Sequence[str], by: Sequence[str]) -> None:
+        self._tasks = tasks
+        self._by = by
+        self._key_columns = [fields.index(name) for name in by]
+        self._index_type = np.min_scalar_type(len(tasks) ** 2)  # small integers sort fastest
+
+    def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
+        keys = Rows(rows.count, [rows.columns[index] for index in self._key_columns], 0)
+        try:
+            hashes = hash_keys(keys.columns)
+        except BadValueError:
+            return Choice([], keys.refusals(self._by, hash_column))
+        chosen = split_by(self._indexes(hashes).astype(self._index_type))
+        return Choice([(self._tasks[index], at) for index, at in chosen])
+
+    def _indexes(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
+        return _scaled(hashes, len(self._tasks))
+
+
+class PartialKey(Fields):
+    """Each key has two tasks. Its rows go to them so as to level what each has had."""
+
+    def __init__(self, tasks: Sequence[int], fields: Sequence[str], by: Sequence[str]) -> None:
+        super().__init__(tasks, fields, by)
+        self._sent = [0] * len(tasks)
+
+    def _indexes(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
+        count = len(self._tasks)
+        first = _scaled(hashes, count)
+        second = (first + 1 + _scaled(hashes << np.uint64(32), count - 1)) % count
+        pairs = (first * count + second).astype(self._index_type)
+        order = pairs.argsort(kind="stable")
+        present, starts, sizes = np.unique(pairs[order], return_index=True, return_counts=True)
+        quotas = self._level([divmod(pair, count) for pair in present.tolist()], sizes.tolist())
+        overflow = order[np.arange(len(order)) >= (starts + quotas).repeat(sizes)]
+        first[overflow] = second[overflow]
+        return first
+
+    def _level(self, pairs: list[tuple[int, int]], sizes: list[int]) -> list[int]:
+        """How many of each pair's rows go to its first task."""
+        sent, quotas = self._sent, list(sizes)
+        for (one, _), size in zip(pairs, sizes):
+            sent[one] += size
+        for _ in range(_LEVELLING_PASSES if sum(sizes) > 10 * len(pairs) else 1):
+            for at, (one, other) in enumerate(pairs):
+                moved = min(max((sent[one] - sent[other]) // 2, quotas[at] - sizes[at]), quotas[at])
+                quotas[at] -= moved
+                sent[one] -= moved
+                sent[other] += moved
+        return quotas
+
+
+class Direct:
+    def __init__(self, tasks: Sequence[int]) -> None:
+        self._tasks = tasks
+
+    def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
+        assert direct is not None
+        return Choice([(task, at) for task, at in split_by(direct) if task in self._tasks])
+
+
+class Custom:
+    def __init__(self, tasks: Sequence[int], fields: Sequence[str], user: CustomGrouping) -> None:
+        self._tasks = tasks
+        self._fields = fields
+        self._user = user
+
+    def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
+        try:
+            tuples = rows.tuples()
+        except BadValueError:
+            return Choice([], rows.refusals(self._fields, Column.values))
+        chosen: dict[int, list[int]] = {task: [] for task in self._tasks}
+        refused = {}
+        choose_tasks, name = self._user.choose_tasks, type(self._user).__name__
+        for row, values in enumerate(map(list, tuples)):
+            try:
+                for task in choose_tasks(source_task, values):
+                    if task not in chosen:
+                        refused[row] = f"{name} chose task {task!r}, not one of {list(chosen)}"
+                    elif not (taken := chosen[task]) or taken[-1] != row:
+                        taken.append(row)
+            except Exception as error:
+                refused[row] = f"{name}.choose_tasks raised {error!r}"
+        return Choice([(task, np.array(at)) for task, at in chosen.items() if at], refused)
+
+
+def _scaled(hashes: NDArray[np.uint64], count: int) -> Indexes:
+    """The top 32 bits, mapped evenly onto range(count) without a division."""
+    return ((hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)).view(np.intp)

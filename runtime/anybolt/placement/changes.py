@@ -1,0 +1,81 @@
+"""Assignments for a running topology, and what a change of one costs. No I/O."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from anybolt.cluster.errors import RefusedError
+from anybolt.placement.scheduler import Assignment, PlacedExecutor, schedule
+from anybolt.state.store import TaskKey
+from anybolt.topology.model import Attach, Topology, config_key
+from anybolt.topology.traits import Traits
+from anybolt.worker.report import WorkerReport
+
+
+def assign(
+    topology: Topology, pinned: Collection[str] = (), previous: Assignment | None = None
+) -> Assignment:
+    """The `pinned` components go to worker 0."""
+    workers = topology.settings().workers
+    if pinned:
+        # The scheduler leaves an attached component in the worker that has it.
+        fixed = {
+            name: replace(topology.components[name], attach=Attach(endpoint="")) for name in pinned
+        }
+        topology = replace(topology, components=topology.components | fixed)
+        if previous is None:
+            spread = schedule(topology, 1).executors
+            previous = Assignment(1, tuple(it for it in spread if it.component in pinned))
+    return schedule(topology, workers, previous)
+
+
+def resized(topology: Topology, workers: int | None, executors: Mapping[str, int]) -> Topology:
+    components = dict(topology.components)
+    for name, count in executors.items():
+        if name not in components:
+            raise RefusedError(f"there is no component {name!r}; there are {', '.join(components)}")
+        tasks = components[name].tasks
+        if not 1 <= count <= tasks:
+            raise RefusedError(
+                f"{name!r} can have from 1 to {tasks} executors, not {count}: its `tasks` is "
+                f"{tasks}, and that is fixed while the topology runs"
+            )
+        components[name] = replace(components[name], parallelism=count)
+    config = topology.config | ({config_key("workers"): workers} if workers else {})
+    return replace(topology, components=components, config=config)
+
+
+def ended(
+    old: Assignment, new: Assignment, reports: Iterable[WorkerReport]
+) -> list[PlacedExecutor]:
+    """The executors that a move from `old` to `new` ends."""
+    classic = {
+        (it.component, it.worker)
+        for report in reports
+        for it in report.executors
+        if it.dialect not in (None, "batch")
+    }
+    kept = set(new.executors)
+    places = {(task, it.worker) for it in kept for task in it.tasks}
+    gone = []
+    for executor in old.executors:
+        if (executor.component, executor.worker) in classic:  # each task has its own process
+            moving = [task for task in executor.tasks if (task, executor.worker) not in places]
+            gone += [replace(executor, tasks=(task,)) for task in moving]
+        elif executor not in kept:
+            gone.append(executor)
+    return gone
+
+
+def starting_over(
+    topology: Topology, gone: Iterable[PlacedExecutor], with_state: Collection[TaskKey]
+) -> list[str]:
+    """The spouts among `gone` whose successors cannot know how far they had come."""
+    names, task_ids = set(), topology.task_ids()
+    for executor in gone:
+        spout = topology.components[name := executor.component]
+        if Traits(topology, spout).may_start_over:
+            keys = [(name, task - task_ids[name].start) for task in executor.tasks]
+            if not all(key in with_state for key in keys):
+                names.add(name)
+    return sorted(names)

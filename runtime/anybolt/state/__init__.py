@@ -1,0 +1,1 @@
+"""What outlives a run: stored state, its dumps, and dead letters."""

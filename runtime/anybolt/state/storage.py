@@ -1,0 +1,49 @@
+"""Where a worker's state and dead letters go. Every call may block."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from anybolt.state import dead_letters
+from anybolt.state.store import Change, StateStore, TaskKey
+
+
+class Storage(Protocol):
+    """One thread makes all the calls. An exception ends the run."""
+
+    def load(self, task: TaskKey) -> list[Change]: ...
+
+    def commit(self, changes: list[tuple[TaskKey, Change]]) -> None: ...
+
+    def append_letters(self, lines: bytes) -> None: ...
+
+    def compact_grown(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class LocalStorage:
+    def __init__(self, state_directory: Path, durable: bool, dead_letter_path: Path) -> None:
+        self._state_directory = state_directory
+        self._durable = durable
+        self._dead_letter_path = dead_letter_path
+
+    @cached_property
+    def _store(self) -> StateStore:
+        return StateStore(self._state_directory, self._durable)
+
+    def load(self, task: TaskKey) -> list[Change]:
+        return self._store.load(task)
+
+    def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
+        self._store.commit(changes)
+
+    def append_letters(self, lines: bytes) -> None:
+        dead_letters.append(self._dead_letter_path, lines)
+
+    def compact_grown(self) -> None:
+        self._store.compact_grown()
+
+    def close(self) -> None:
+        if "_store" in vars(self):
+            self._store.close()
