@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from anybolt.cluster.control.control import list_topologies
+from anybolt.cluster.discovery import list_topologies
 from benchmarks.harness import ANYBOLT, ROUNDS, compare
 from benchmarks.wordcount import LINES, Workload
 

@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Control, connect, list_topologies
+    from anybolt.cluster.control.control import Control
     from anybolt.cluster.control.result import Result
+    from anybolt.cluster.discovery import connect, list_topologies
     from anybolt.cluster.errors import ControlError
     from anybolt.cluster.local import LocalCluster, RunningTopology
     from anybolt.cluster.submission import submit
@@ -28,8 +29,8 @@ _MODULES = {
     "Topology": "topology.model",
     "TopologyBuilder": "topology.builder",
     "TopologyError": "topology.problems",
-    "connect": "cluster.control.control",
-    "list_topologies": "cluster.control.control",
+    "connect": "cluster.discovery",
+    "list_topologies": "cluster.discovery",
     "load_topology": "topology.loader",
     "submit": "cluster.submission",
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anybolt.core.effects import Bury, Commit
+from anybolt.core.effects import Commit, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.lifecycle import Orders
 from anybolt.placement.scheduler import schedule
@@ -45,7 +45,7 @@ def host(dialect, role, chunks):
         topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
     )
     engine.obey(Orders(active=True), 1.0)
-    sessions = {it: Session(terms_for(topology, it, "/")) for it in engine.network.nodes}
+    sessions = {it: Session(terms_for(topology, it, "/")) for it in engine.graph.executors}
     sender, subject, *_ = sessions
     for executor, session in sessions.items():
         session.feed(pid_reply(executor.component.dialect, extended=True))
@@ -64,8 +64,10 @@ def host(dialect, role, chunks):
                 session.send(command)
             executor.outbox.clear()
             session.take_output()
-    dead_letters.as_lines(effect for effect in engine.effects if isinstance(effect, Bury))
-    for commit in [effect for effect in engine.effects if isinstance(effect, Commit)]:
+    dead_letters.as_lines(
+        effect for effect in engine.outbox.effects if isinstance(effect, WriteDeadLetters)
+    )
+    for commit in [effect for effect in engine.outbox.effects if isinstance(effect, Commit)]:
         try:
             change = Change.of(commit.state)
         except BadValueError:

@@ -9,10 +9,9 @@ import pytest
 
 from anybolt import LocalCluster, connect, list_topologies, load_topology, submit
 from anybolt.cluster import wire
-from anybolt.cluster.control.control import ControlError, NotRunningError, RefusedError
 from anybolt.cluster.control.home import dial
 from anybolt.cluster.control.suspension import is_suspended
-from anybolt.cluster.errors import SuspendedError
+from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError, SuspendedError
 from cluster.workload import Load, is_running, pids
 from observe.running import command, part, running
 from support import ANYBOLT, anybolt, wait_until, write_files

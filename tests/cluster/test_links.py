@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import zmq
 
-from anybolt.cluster.hosting.messages import Keys, Peer
-from anybolt.cluster.links import frames as parcels
+from anybolt.cluster.links import frames
 from anybolt.cluster.links.links import Links
+from anybolt.cluster.links.peer import Keys, Peer
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, Renewals, Taken
+from anybolt.core.outbox import Outbox
+from anybolt.core.peers import Acks, Confirmed, Fails, Renewals, Taken, TreesLost
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt_bridge.columns import Column, Rows
@@ -36,7 +37,7 @@ class End(Log):
 
     def __init__(self, poller, index, keys, incarnation=0):
         super().__init__()
-        self.outgoing, self.heard, self.lost, self.logged = [], [], [], []
+        self.outbox, self.heard, self.lost, self.logged = Outbox(index, 2), [], [], []
         me = Peer(index, incarnation, "tcp://127.0.0.1:*")
         self.links = Links(self, poller, self, me, 2, keys)
         self.peer = Peer(index, incarnation, self.links.address)
@@ -118,16 +119,16 @@ def world():
         yield World(resources)
 
 
-def test_parcels_carry_every_message_and_leave_columns_as_they_are():
+def test_frames_carry_every_message_and_leave_columns_as_they_are():
     odd = batch("x")
     odd.rows.columns = [Column(b"\x92\xcc\x01\xcc\x02"), Column(values=["\ud800", 2**70])]
     failure = Failure("bad \udc00", "never", alone=True, bolt="b")
     sent = [odd, Taken(3, 1), Taken(3, 4), Acks(TREES[:1], TREES[1:]), Acks(TREES[1:], TREES[:1])]
     sent = [Confirmed(5, 7), *sent]
-    sent += [Renewals(TREES), Fails(TREES, failure), Forgotten(failure, 5, 2)]
-    parcel = parcels.read(parcels.pack(parcels.Label(5, 0, "", (0, 0), 0, 0), sent))
-    fails, forgotten, came, confirmed, taken, acks, renewals = parcels.unpack(parcel)
-    assert (forgotten, confirmed) == (Forgotten(failure, 5, 2), Confirmed(5, 7))
+    sent += [Renewals(TREES), Fails(TREES, failure), TreesLost(failure, 5, 2)]
+    frame = frames.read(frames.pack(frames.Label(5, 0, "", (0, 0), 0, 0), sent))
+    fails, forgotten, came, confirmed, taken, acks, renewals = frames.unpack(frame)
+    assert (forgotten, confirmed) == (TreesLost(failure, 5, 2), Confirmed(5, 7))
     assert came.rows.columns[0].packed() == b"\x92\xcc\x01\xcc\x02"
     assert came.rows.columns[1].values() == ["\ud800", 2**70]
     assert (came.task, came.origin, came.rows.count, taken) == (3, 5, 2, Taken(3, 5))
@@ -139,7 +140,7 @@ def test_parcels_carry_every_message_and_leave_columns_as_they_are():
 def test_nobody_on_the_way_can_read_a_tuple(world):
     sender, receiver = world.end(0), world.end(1)
     relay = world.relay(sender, receiver)
-    sender.outgoing += [(1, batch(f"top secret {number}")) for number in range(100)]
+    sender.outbox.messages += [(1, batch(f"top secret {number}")) for number in range(100)]
     world.until(lambda: len(receiver.heard) == 100)
     assert receiver.heard == [f"top secret {number}" for number in range(100)]
     assert len(relay.overheard) > 2000
@@ -151,18 +152,18 @@ def test_a_peer_without_the_keys_cannot_inject_a_tuple(world):
     """One speaks in the clear, and one knows the receiver's public key."""
     receiver, stranger = world.end(1), world.end(0, Keys(KEYS.server, new_pair()))
     stranger.links.meet(receiver.peer)
-    stranger.outgoing.append((1, batch("forged")))
+    stranger.outbox.send(1, batch("forged"))
     with zmq.Context() as context, context.socket(zmq.PUSH) as plain:
         plain.linger = 0
         with plain.get_monitor_socket(zmq.EVENT_DISCONNECTED) as hung_up:
             plain.connect(receiver.peer.address)
-            label = parcels.Label(0, 0, stranger.peer.address, (1, 0), 0, 0)
-            plain.send(parcels.pack(label, [batch("forged")]))
+            label = frames.Label(0, 0, stranger.peer.address, (1, 0), 0, 0)
+            plain.send(frames.pack(label, [batch("forged")]))
             world.until(lambda: hung_up.poll(0) and "turned away" in str(receiver.logged))
             plain.disable_monitor()
     friend = world.end(0)
     friend.links.meet(receiver.peer)
-    friend.outgoing.append((1, batch("genuine")))
+    friend.outbox.send(1, batch("genuine"))
     world.until(lambda: receiver.heard)
     assert receiver.heard == ["genuine"]
 
@@ -173,7 +174,7 @@ def test_a_peer_without_the_keys_cannot_pose_as_the_receiver(world):
     failure = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     with impostor.links._inbound.get_monitor_socket(failure) as failed:
         relay = world.relay(sender, impostor)
-        sender.outgoing.append((1, batch("top secret")))
+        sender.outbox.send(1, batch("top secret"))
         world.until(lambda: failed.poll(0))
         impostor.links._inbound.disable_monitor()
     assert impostor.heard == []
@@ -183,14 +184,14 @@ def test_a_peer_without_the_keys_cannot_pose_as_the_receiver(world):
 def test_both_ends_hear_of_a_break_even_if_nothing_follows_it(world):
     sender, receiver = world.end(0), world.end(1)
     relay = world.relay(sender, receiver)
-    sender.outgoing.append((1, batch("before")))
+    sender.outbox.send(1, batch("before"))
     world.until(lambda: receiver.heard)
     relay.swallowing, relay.overheard = True, b""
-    sender.outgoing.append((1, batch("lost" * 1000)))
+    sender.outbox.send(1, batch("lost" * 1000))
     world.until(lambda: len(relay.overheard) > 8000)
     relay.cut()
     world.until(lambda: sender.lost and receiver.lost)
-    sender.outgoing.append((1, batch("after")))
+    sender.outbox.send(1, batch("after"))
     world.until(lambda: len(receiver.heard) == 2)
     assert (receiver.heard, sender.lost[0], receiver.lost[0]) == (["before", "after"], 1, 0)
 
@@ -200,7 +201,7 @@ def test_what_is_sent_while_a_worker_is_down_waits_for_its_successor(world):
     sender.links.meet(first.peer)
     sender.links.meet(Peer(1, 1, None))
     assert sender.lost == [1]
-    sender.outgoing.append((1, batch("kept")))
+    sender.outbox.send(1, batch("kept"))
     second = world.end(1, incarnation=1)
     second.links.meet(sender.peer)
     world.until(lambda: second.heard)
@@ -215,6 +216,6 @@ def test_a_link_is_dialled_again_after_a_peer_breaks_the_protocol(world):
     with relay._listener.accept()[0] as keyless:
         keyless.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x01" + b"NULL".ljust(52, b"\0"))
         wait_until(lambda: not first.poll(0, zmq.POLLOUT))
-    sender.outgoing.append((1, batch("after")))
+    sender.outbox.send(1, batch("after"))
     world.until(lambda: receiver.heard)
     assert receiver.heard == ["after"]

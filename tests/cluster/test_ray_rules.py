@@ -8,10 +8,10 @@ import pytest
 
 from anybolt import load_topology
 from anybolt.cluster import wire
-from anybolt.cluster.control.control import ControlError, RefusedError
-from anybolt.cluster.hosting.remote_storage import Keeper, RemoteStorage
+from anybolt.cluster.errors import ControlError, RefusedError
+from anybolt.cluster.hosting.remote_storage import RemoteStorage, StorageServer
 from anybolt.cluster.on_ray import rules
-from anybolt.placement import changes as placement
+from anybolt.placement import changes
 from anybolt.state.storage import LocalStorage
 from anybolt.state.store import Change
 from cluster.workload import Load
@@ -55,8 +55,8 @@ def test_input_that_ray_left_out_of_its_copy_is_named(tmp_path):
 def test_files_stay_in_the_first_worker_through_rebalances(tmp_path):
     topology, assignment = load_topology(Load(tmp_path, 3).file), None
     for workers, stamps in [(3, 2), (5, 6), (1, 3), (4, 1)]:
-        topology = placement.resized(topology, workers, {"stamp": stamps})
-        assignment = placement.assign(topology, rules.pinned(topology), assignment)
+        topology = changes.resized(topology, workers, {"stamp": stamps})
+        assignment = changes.assign(topology, rules.pinned(topology), assignment)
         assert {it.worker for it in assignment.executors if it.component in ("lines", "out")} == {0}
         assert len({it.worker for it in assignment.executors}) >= min(workers, 3)
 
@@ -66,7 +66,7 @@ def test_a_call_that_ray_repeats_writes_its_dead_letters_once(tmp_path):
         return wire.decode_reply(keeper.answer(wire.encode([1, 0, number, "append_letters", line])))
 
     line, letters = b"{}\n", tmp_path / "later/dead.jsonl"
-    with closing(Keeper(LocalStorage(tmp_path, False, letters))) as keeper:
+    with closing(StorageServer(LocalStorage(tmp_path, False, letters))) as keeper:
         assert all(isinstance(append(1), ControlError) for _ in range(2)), "it was never written"
         letters.parent.mkdir()
         assert [append(number) for number in (2, 2, 3, 3)] == [None] * 4
@@ -85,7 +85,7 @@ def test_a_replaced_worker_cannot_change_stored_state(tmp_path):
         return closing(RemoteStorage(far, 1, incarnation))
 
     task, change = ("count", 0), Change(b"\x91\x01", b"\x91\x02")
-    keeper = Keeper(LocalStorage(tmp_path, False, tmp_path / "dead.jsonl"))
+    keeper = StorageServer(LocalStorage(tmp_path, False, tmp_path / "dead.jsonl"))
     with closing(keeper), storage(0) as old, storage(1) as new:
         old.commit([(task, change)])
         old.append_letters(b"{}\n")

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from anybolt import load_topology
-from anybolt.cluster.control.control import ControlError, RefusedError
+from anybolt.cluster.errors import ControlError, RefusedError
 from cluster.workload import Load, pids
 from support import read_jsonl, wait_until, write_files
 

@@ -1,4 +1,4 @@
-"""Engines, a conductor and made-up clients on one simulated clock, with faults from one seed."""
+"""Engines, a lifecycle and made-up clients on one simulated clock, with faults from one seed."""
 
 import heapq
 import itertools
@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anybolt.core.effects import Abort, Bury, Commit, Kill
+from anybolt.core.effects import Abort, Commit, Kill, WriteDeadLetters
 from anybolt.core.engine import Engine
-from anybolt.core.executors.executor import Phase
-from anybolt.core.lifecycle import Conductor
+from anybolt.core.executors.process import Phase
+from anybolt.core.lifecycle import Lifecycle
 from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology
 from anybolt_bridge import messages as m
@@ -84,7 +84,7 @@ class Client:
 
     def say(self, event):
         if self.alive:
-            self.executor.heard_at = self.world.now
+            self.executor.process.heard(self.world.now)
             self.world.engines[self.worker].received(self.executor, event, self.world.now)
 
     def handle(self, command):
@@ -181,7 +181,7 @@ class World:
         self.faults = faults
         self.topology = self.make_topology()
         self.assignment = schedule(self.topology, workers or rng.choice([1, 1, 2, 3]))
-        self.conductor = Conductor(self.topology)
+        self.lifecycle = Lifecycle(self.topology)
         self.now = 1.0
         self.agenda, self.order = [], itertools.count()
         self.senders, self.copies = [], defaultdict(list)
@@ -245,11 +245,11 @@ class World:
             randomness=np.random.SFC64(self.rng.getrandbits(32)),
             make_custom=None,
         )
-        for executor in engine.network.nodes:
+        for executor in engine.graph.executors:
             self.start_client(engine, worker, executor)
 
     def start_client(self, engine, worker, executor):
-        if self.engines[worker] is engine and executor.phase is not Phase.GONE:
+        if self.engines[worker] is engine and executor.process.phase is not Phase.GONE:
             self.clients[executor] = self.client_type(self, worker, executor)
             engine.start(executor, (), self.now)
 
@@ -269,7 +269,7 @@ class World:
 
     def crash_worker(self, worker):
         self.seen["dead worker"] += 1
-        for executor in self.engines[worker].network.nodes:
+        for executor in self.engines[worker].graph.executors:
             if client := self.clients.pop(executor, None):
                 client.alive = False
         self.start_worker(worker)
@@ -290,31 +290,30 @@ class World:
 
     def step(self, worker, engine):
         wake_at = engine.step(self.now)
-        for executor in engine.network.nodes:
+        for executor in engine.graph.executors:
             for command in executor.outbox:
                 self.clients[executor].hear(command)
             executor.outbox.clear()
-        for target, message in engine.outgoing:
+        for target, message in engine.outbox.take_messages():
             self.send(worker, target, message)
-        engine.outgoing.clear()
-        for effect in engine.effects:
+        for effect in engine.outbox.effects:
             assert not isinstance(effect, Abort), effect
             if isinstance(effect, Kill):
                 self.crash(self.clients[effect.executor])
                 wake_at = self.now
             elif isinstance(effect, Commit):
                 self.at(self.now + 0.02, engine.committed, effect.executor)
-            elif isinstance(effect, Bury):
+            elif isinstance(effect, WriteDeadLetters):
                 self.seen["dead letter"] += 1
                 self.buried.update(effect.roots.rows.columns[0].values())
-                self.at(self.now + 0.02, engine.buried, effect, self.now)
-        engine.effects.clear()
+                self.at(self.now + 0.02, engine.dead_letters_written, effect, self.now)
+        engine.outbox.effects.clear()
         return wake_at
 
     def run(self):
         while True:
             statuses = [engine.status(self.now) for engine in self.engines.values()]
-            orders = self.conductor.review(statuses, self.now)
+            orders = self.lifecycle.review(statuses, self.now)
             if orders.finished:
                 break
             wake_at = self.now + (0.02 if all(it.settled for it in statuses) else 0.25)
@@ -342,9 +341,9 @@ class World:
             engine.step(self.now + 2 * TIMEOUT)  # joints of trees that failed elsewhere expire
             assert not len(engine.acker.ledger)
             assert not engine.acker.ledger._owners
-            for inbox in engine.network.inboxes.values():
+            for inbox in engine.graph.inboxes.values():
                 assert not inbox.queue and not inbox.queued and not inbox.unread
-            for executor, node in engine.network.nodes.items():
+            for executor in engine.graph.executors:
                 assert not executor.held.count and not executor.held.size
-                assert not executor.uncommitted and not node.source.pending
-                assert not (node.source.retrier and node.source.retrier.waiting)
+                assert not executor.inputs.uncommitted and not executor.source.pending
+                assert not (executor.source.retrier and executor.source.retrier.waiting)

@@ -8,6 +8,7 @@ import pytest
 from anybolt.core.acking.acker import Acker
 from anybolt.core.executors.held import Held
 from anybolt.core.failure import Failure
+from anybolt.core.outbox import Outbox
 from anybolt.core.peers import Acks
 
 
@@ -23,9 +24,9 @@ class Tuple:
 @pytest.mark.parametrize("seed", range(200))
 def test_verdicts_match_a_naive_model_in_any_order_of_arrival(seed):
     rng = random.Random(seed)
-    ackers = [Acker(worker, 0, timeout=10) for worker in range(rng.randint(1, 3))]
-    for acker in ackers:
-        acker.has_peers = len(ackers) > 1
+    workers = rng.randint(1, 3)
+    outboxes = [Outbox(worker, workers) for worker in range(workers)]
+    ackers = [Acker(worker, 0, 10, outbox) for worker, outbox in enumerate(outboxes)]
 
     def edge():
         return rng.getrandbits(64)
@@ -63,13 +64,12 @@ def test_verdicts_match_a_naive_model_in_any_order_of_arrival(seed):
             acker = rng.choice(ackers)
             acker.ack(array(*(it.ref for it in acked)), array(*(it.edge for it in acked)))
             acker.fail(array(*(it.ref for it in some if it in failing)), Failure("on purpose"))
-        for acker in ackers:
-            in_flight += acker.outgoing
+        for acker, outbox in zip(ackers, outboxes):
+            in_flight += outbox.take_messages()
             for root, _, failure in acker.verdicts:
                 assert root not in verdicts
                 verdicts[root] = failure is None
                 assert failure or not any(root in it.roots for it in unsettled)
-            acker.outgoing.clear()
             acker.verdicts.clear()
     roots = range(max(verdicts) + 1)
     assert verdicts == {root: not any(root in it.roots for it in failing) for root in roots}
@@ -77,7 +77,7 @@ def test_verdicts_match_a_naive_model_in_any_order_of_arrival(seed):
 
 
 def test_a_late_update_cannot_touch_the_tree_that_took_its_slot():
-    acker = Acker(0, 0, timeout=10)
+    acker = Acker(0, 0, 10, Outbox(0, 1))
     old = acker.open("old", array(5), 0)
     acker.fail(old, Failure("timed out"))
     acker.open("new", array(5), 0)
@@ -87,14 +87,14 @@ def test_a_late_update_cannot_touch_the_tree_that_took_its_slot():
 
 
 def test_an_update_for_an_earlier_incarnation_is_ignored():
-    before, after = Acker(0, 0, timeout=10), Acker(0, 1, timeout=10)
+    before, after = Acker(0, 0, 10, Outbox(0, 1)), Acker(0, 1, 10, Outbox(0, 1))
     after.open("new", array(5), 0)
     after.ack(before.open("old", array(*[5] * 5000), 0), array(*[5] * 5000))
     assert not after.verdicts
 
 
 def test_more_time_passes_up_through_a_joint():
-    acker = Acker(0, 0, timeout=10)
+    acker = Acker(0, 0, 10, Outbox(0, 1))
     roots = acker.open("roots", array(1, 2, 3), 0)
     acker.extend(acker.join(roots[:2], array(7, 8), np.array([2]), array(9), 0), now=5)
     assert acker.ledger.due_by(12).tolist() == [roots[2]]

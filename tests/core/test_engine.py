@@ -5,9 +5,8 @@ import pytest
 
 from anybolt.core.effects import Commit, Kill
 from anybolt.core.engine import Engine
-from anybolt.core.executors.executor import Phase
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
-from anybolt.core.lifecycle import Conductor, Stage
+from anybolt.core.lifecycle import Lifecycle, Stage
 from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology, config_key
 from anybolt_bridge import messages as m
@@ -25,11 +24,11 @@ class Rig:
         config = {config_key(name): value for name, value in settings.items()}
         components = {"spout": spout, "bolt": bolt}
         topology = Topology(name="t", directory="/", components=components, config=config)
-        self.conductor = Conductor(topology, until_idle)
+        self.lifecycle = Lifecycle(topology, until_idle)
         self.engine = Engine(
             topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
         )
-        self.bolt, self.spout = self.engine.network.nodes
+        self.bolt, self.spout = self.engine.graph.executors
         self.now, self.supply, self.tracked, self.emitted = 1.0, supply, tracked, 0
         self.verdicts, self.unread = [], []
         self.stalled_in = None  # the spout answers nothing from this kind of command on
@@ -39,13 +38,13 @@ class Rig:
             executor.outbox.clear()
 
     def say(self, executor, *events):
-        executor.heard_at = self.now
+        executor.process.heard(self.now)
         for event in events:
             self.engine.received(executor, event, self.now)
 
     def step(self):
         engine, now = self.engine, self.now
-        engine.obey(self.conductor.review([engine.status(now)], now), now)
+        engine.obey(self.lifecycle.review([engine.status(now)], now), now)
         engine.step(now)
         commands = self.spout.outbox
         while commands and type(commands[0]) is not self.stalled_in:
@@ -89,7 +88,7 @@ class Rig:
                     done = 0
 
     def effects(self, kind):
-        return [effect for effect in self.engine.effects if isinstance(effect, kind)]
+        return [effect for effect in self.engine.outbox.effects if isinstance(effect, kind)]
 
 
 @pytest.mark.parametrize("reading", [True, False])
@@ -110,7 +109,7 @@ def test_a_spout_that_emits_by_itself_is_polled_as_seldom_as_a_dry_one():
             if unprompted and millisecond % 20 == 0:
                 rig.say(rig.spout, m.Emit(2, "default", 1, [Column(pack([0]))]))
             rig.engine.step(rig.now)
-            count += rig.spout.owes(m.Next)
+            count += rig.spout.process.owes(m.Next)
             rig.step()
             rig.say(rig.bolt, m.Sync(len(rig.bolt.owed)))
         return count
@@ -141,7 +140,7 @@ def test_a_slow_bolt_keeps_the_backlog_short_and_nothing_times_out(tracked, per_
 def test_a_spout_that_is_held_back_is_not_idle():
     rig = Rig(supply=100, tracked=False, until_idle=1)
     rig.wait(5, reading=False)
-    assert rig.conductor.stage is Stage.RUNNING
+    assert rig.lifecycle.stage is Stage.RUNNING
 
 
 def test_a_bolt_at_the_cap_on_unsettled_bytes_gets_a_flush_and_no_more_input():
@@ -189,9 +188,9 @@ def test_a_client_that_only_logs_lives_until_well_after_its_tuple_times_out():
 def test_a_stop_ends_in_time_and_each_pending_tuple_gets_its_verdict():
     rig = Rig(supply=5)
     rig.wait(1)
-    rig.conductor.stop(rig.now, wait=2)
+    rig.lifecycle.stop(rig.now, wait=2)
     rig.wait(2.6)
-    assert rig.conductor.stage is Stage.FINISHED
+    assert rig.lifecycle.stage is Stage.FINISHED
     assert [verdict for verdict, _ in rig.verdicts] == [m.Fail] * 5
 
 
@@ -229,12 +228,12 @@ def test_a_spout_that_is_done_and_gone_is_not_waited_for():
     rig = Rig(supply=1)
     rig.wait(0.2)
     rig.say(rig.spout, m.Done(2))
-    rig.spout.phase = Phase.DOWN
+    rig.spout.process.hang_up()
     rig.say(rig.bolt, m.Ack([1, 2]))
     rig.step()
     rig.engine.lost(rig.spout, "exited", rig.now)
     rig.wait(1)
-    assert rig.conductor.stage is Stage.FINISHED
+    assert rig.lifecycle.stage is Stage.FINISHED
 
 
 @pytest.mark.parametrize(
@@ -252,6 +251,6 @@ def test_a_spout_is_not_idle_while_it_sets_up_or_hears_a_verdict(slow_call, send
     assert rig.spout.owed[0].kind is slow_call
     rig.stalled_in, rig.supply = None, 0
     rig.wait(0.8)
-    assert rig.conductor.stage is Stage.RUNNING
+    assert rig.lifecycle.stage is Stage.RUNNING
     rig.wait(1)
-    assert rig.conductor.stage is Stage.FINISHED
+    assert rig.lifecycle.stage is Stage.FINISHED

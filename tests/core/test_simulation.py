@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from anybolt.core.acking import anchors
 from anybolt.core.acking.acker import Acker
+from anybolt.core.executors.held import Held
 from core.simulation import World
 
 
@@ -25,7 +25,7 @@ def test_with_no_faults_every_root_is_acked():
 
 
 def test_the_simulation_catches_an_acker_that_forgets_children(monkeypatch):
-    monkeypatch.setattr(anchors, "_charge", lambda held, places, edges: held.refs[places] * 0)
+    monkeypatch.setattr(Held, "add_children", lambda held, places, edges: held.refs[places] * 0)
     with pytest.raises(AssertionError, match="acked before its tree was done"):
         for seed in range(50):
             World(seed).run()

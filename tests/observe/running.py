@@ -5,7 +5,8 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from anybolt.cluster.control.control import NotRunningError, connect
+from anybolt.cluster.discovery import connect
+from anybolt.cluster.errors import NotRunningError
 from support import ANYBOLT, wait_until
 
 PARTS = str(Path(__file__).with_name("parts.py"))

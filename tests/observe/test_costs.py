@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from anybolt.core.engine import Engine
-from anybolt.core.executors.executor import Phase
+from anybolt.core.executors.process import Phase
 from anybolt.core.lifecycle import Orders
-from anybolt.core.observe.audience import Audience
 from anybolt.core.observe.holders import holders
-from anybolt.core.observe.limits import LEASE_SECS, MOST_VIEWERS, Tray
+from anybolt.core.observe.limits import LEASE_SECS, MOST_VIEWERS, SampleBuffer
+from anybolt.core.observe.observers import Observers
 from anybolt.core.observe.samples import as_json, sample
 from anybolt.core.observe.tap import TapRequest
 from anybolt.core.observe.tracer import MOST_CHILDREN, TraceRequest
@@ -44,12 +44,12 @@ class Chain:
             randomness=np.random.SFC64(1),
             make_custom=None,
         )
-        self.executors = {it.name: it for it in self.engine.network.nodes}
+        self.executors = {it.name: it for it in self.engine.graph.executors}
         for executor in self.executors.values():
-            executor.phase = Phase.RUNNING
+            executor.process.phase = Phase.RUNNING
             executor.inbox.pace.credit = 1 << 20
         self.engine.obey(Orders(active=True), 0)
-        self.audience = Audience(self.engine)
+        self.observers = Observers(self.engine)
         self.now, self.serial = 1.0, 1
 
     def say(self, name, event):
@@ -65,10 +65,10 @@ class Chain:
         self.serial += count
 
     def trace(self):
-        return self.audience.trace(TraceRequest("viewer", 1), self.now)
+        return self.observers.trace(TraceRequest("viewer", 1), self.now)
 
     def tap(self, rate=10, viewer="viewer"):
-        return self.audience.tap(TapRequest(viewer, "spout", rate), self.now)
+        return self.observers.tap(TapRequest(viewer, "spout", rate), self.now)
 
     def lines(self):
         forest = Forest(self.topology)
@@ -78,16 +78,16 @@ class Chain:
 
 def test_a_viewer_that_stops_asking_is_forgotten():
     chain = Chain()
-    assert chain.engine.traffic.watcher is None
+    assert chain.engine.outbox.watcher is None
     chain.tap()
     chain.launch(1)
-    assert chain.engine.traffic.watcher is chain.audience
+    assert chain.engine.outbox.watcher is chain.observers
     chain.now += LEASE_SECS + 1
     chain.launch(1)
-    assert chain.engine.traffic.watcher is None
+    assert chain.engine.outbox.watcher is None
     assert chain.tap() == ([], 0)
-    chain.audience.leave("viewer", chain.now)
-    assert chain.engine.traffic.watcher is None
+    chain.observers.leave("viewer", chain.now)
+    assert chain.engine.outbox.watcher is None
 
 
 def test_a_tap_shows_all_of_a_slow_stream():
@@ -102,7 +102,7 @@ def test_even_a_greedy_tap_opens_few_batches_of_a_fast_stream(monkeypatch):
     opened, take = set(), Column.take
     monkeypatch.setattr(Column, "take", lambda it, rows: opened.add(it) or take(it, rows))
     chain = Chain()
-    chain.executors["bolt"].phase = Phase.STARTING
+    chain.executors["bolt"].process.phase = Phase.STARTING
     chain.tap(1000)
     for _ in range(200):
         chain.now += 0.005
@@ -113,7 +113,7 @@ def test_even_a_greedy_tap_opens_few_batches_of_a_fast_stream(monkeypatch):
 
 
 def test_viewers_and_what_waits_for_them_are_bounded():
-    chain, tray = Chain(), Tray()
+    chain, tray = Chain(), SampleBuffer()
     for viewer in range(MOST_VIEWERS):
         chain.tap(viewer=str(viewer))
     with pytest.raises(ValueError, match="16 viewers"):
@@ -149,7 +149,7 @@ def test_a_holder_is_named_with_no_trace_running_but_not_for_tuples_it_has_yet_t
     chain = Chain(**{"topology.max.retries": 1})
     chain.launch(3)
     chain.now += 2
-    chain.executors["bolt"].heard_at = chain.now
+    chain.executors["bolt"].process.heard(chain.now)
     assert [it for it in holders(chain.engine, chain.now) if it.held] == []
     chain.say("bolt", m.Sync(1))
     (holder,) = [it for it in holders(chain.engine, chain.now) if it.held]

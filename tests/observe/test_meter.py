@@ -7,9 +7,9 @@ from rich.console import Console
 
 from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Totals
+from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import Stats
 from anybolt.core.lifecycle import Stage
-from anybolt.core.routing.sender import Losses
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.ui.meter import Meter

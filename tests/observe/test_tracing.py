@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from anybolt.core.observe.audience import Audience
+from anybolt.core.observe.observers import Observers
 from anybolt.core.observe.tracer import MOST_CHILDREN, TraceRequest
 from anybolt.ui.trees import Forest, describe_tree
 from core.simulation import World
@@ -13,15 +13,15 @@ from core.simulation import World
 
 class TracedWorld(World):
     def __init__(self, seed, **options):
-        self.audiences, self.steps, self.trees = {}, [], []
+        self.observers, self.steps, self.trees = {}, [], []
         super().__init__(seed, **options)
         self.forest = Forest(self.topology)
         self.visited_at = 0
 
     def start_worker(self, worker):
         super().start_worker(worker)
-        self.audiences[worker] = Audience(self.engines[worker])
-        self.audiences[worker].trace(TraceRequest("test", 100), self.now)
+        self.observers[worker] = Observers(self.engines[worker])
+        self.observers[worker].trace(TraceRequest("test", 100), self.now)
 
     def step(self, worker, engine):
         if self.now > self.visited_at:
@@ -31,7 +31,7 @@ class TracedWorld(World):
     def visit(self):
         self.visited_at = self.now
         request = TraceRequest("test", 100)
-        steps = [step for it in self.audiences.values() for step in it.trace(request, self.now)]
+        steps = [step for it in self.observers.values() for step in it.trace(request, self.now)]
         self.trees += self.forest.grow(steps, self.now)
 
     def run(self):

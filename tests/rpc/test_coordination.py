@@ -133,7 +133,7 @@ def one_open_request(folder):
     engine = Engine(
         topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
     )
-    executors = {it.name: it for it in engine.network.nodes}
+    executors = {it.name: it for it in engine.graph.executors}
     for executor in executors.values():
         engine.start(executor, (), 1)
         engine.received(executor, Sync(1), 1)
@@ -204,7 +204,7 @@ class Finishing:
         return Engine(self.topology, self.assignment, worker=worker, **options)
 
     def find(self, name):
-        return next((e, it) for e in self.engines for it in e.network.nodes if it.name == name)
+        return next((e, it) for e in self.engines for it in e.graph.executors if it.name == name)
 
     def request(self, serial):
         (engine, spout), (_, fan) = self.find("calls"), self.find("fan python")
@@ -218,10 +218,9 @@ class Finishing:
         engine.step(1)
 
     def deliver(self):
-        while any(engine.outgoing for engine in self.engines):
+        while any(engine.outbox.messages for engine in self.engines):
             for engine in self.engines:
-                messages, engine.outgoing[:] = list(engine.outgoing), []
-                for worker, message in messages:
+                for worker, message in engine.outbox.take_messages():
                     self.engines[worker].from_peer(message, 1)
 
     def finishes(self):
@@ -237,14 +236,14 @@ def test_a_finish_does_not_reach_the_next_process_of_a_bolt(tmp_path, where):
     engine, counter = pair.find("python")
     engine.lost(counter, "killed", 1)
     assert pair.finishes() == 0
-    pair.engines[0].network.inboxes[counter.tasks[0]].pace.credit = 10  # past the abort
+    pair.engines[0].graph.inboxes[counter.tasks[0]].pace.credit = 10  # past the abort
     pair.request(2)
     assert pair.finishes() == 1
 
 
 def test_a_finish_does_not_reach_the_worker_that_replaces_a_lost_one(tmp_path):
     pair = Finishing(tmp_path, 1)
-    assert [it.stream for _, it in pair.engines[0].outgoing] == ["__finish"]
+    assert [it.stream for _, it in pair.engines[0].outbox.messages] == ["__finish"]
     pair.engines[1] = pair.engine(1)
     pair.engines[0].peer_lost(1, 1)
     assert pair.finishes() == 0

@@ -101,7 +101,7 @@ def engine_with_twins(folder, count, incarnation=0, **emit):
     topology = counting(folder, [1])
     options = {"incarnation": incarnation, "randomness": np.random.SFC64(1), "make_custom": None}
     engine = Engine(topology, schedule(topology, 1), **options)
-    executors = {it.name: it for it in engine.network.nodes}
+    executors = {it.name: it for it in engine.graph.executors}
     for executor in executors.values():
         engine.start(executor, (), 1)
         engine.received(executor, Sync(1), 1)
@@ -134,21 +134,21 @@ def test_a_spout_is_held_back_by_a_bolt_that_is_slow_to_forget_a_lost_workers_tr
 
 def test_a_refused_twin_fails_in_its_turn(tmp_path):
     engine, _ = engine_with_twins(tmp_path, 3, refused={1: "too deep"})
-    (fan,) = engine.network.stations["fan"].inboxes
+    (fan,) = engine.graph.components["fan"].inboxes
     assert (fan.queued, engine.acker.verdicts) == (1, [])
     for _ in range(6):
         engine.acker.fail_all(Failure("no", bolt="count"))
         engine.step(1)
     engine.step(1)
-    assert [it.topic for it in engine.effects] == ["emit"]
-    assert "too deep" in engine.effects[0].text
+    assert [it.topic for it in engine.outbox.effects] == ["emit"]
+    assert "too deep" in engine.outbox.effects[0].text
 
 
 def test_twins_that_wait_when_a_stop_runs_out_of_time_are_unfinished(tmp_path):
     engine, spout = engine_with_twins(tmp_path, 10)
     engine.obey(Orders(abandon=1), 1)
-    assert engine.network.nodes[spout].source.pending == 0
-    assert engine.traffic.losses.unfinished >= 10
+    assert spout.source.pending == 0
+    assert engine.losses.unfinished >= 10
     twin = [Column(values=["1"])]
     engine.obey(Orders(), 1)
     engine.received(spout, Emit(spout.tasks[0], "default", 1, twin, first=11), 1)
@@ -163,9 +163,9 @@ def test_retries_that_go_together_take_turns_too(tmp_path):
             engine.received(spout, Emit(spout.tasks[0], "default", 1, other, first=4), 1)
         engine.acker.fail_all(Failure("no", bolt="count"))
         engine.step(1)
-    source = engine.network.nodes[spout].source
+    source = spout.source
     assert source.retrier.waiting == 4
-    for inbox in engine.network.inboxes.values():
+    for inbox in engine.graph.inboxes.values():
         inbox.drain()
     engine.step(2)
     assert (spout.stats.retried, source.waiting_turn, len(engine.acker.ledger)) == (4, 2, 2)

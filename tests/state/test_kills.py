@@ -11,7 +11,8 @@ from contextlib import ExitStack, suppress
 import pytest
 import yaml
 
-from anybolt.cluster.control.control import ControlError, connect
+from anybolt.cluster.discovery import connect
+from anybolt.cluster.errors import ControlError
 from runtime.project import Project, send_signal
 from state.counting import append, feed, follow, totals, word_count
 from support import REPO, anybolt, read_jsonl, wait_until

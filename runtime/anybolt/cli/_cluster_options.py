@@ -33,7 +33,7 @@ def exit_on_control_error() -> Iterator[None]:
 
 @contextmanager
 def connect_or_exit(name: str, ray: str | None) -> Iterator["Control"]:
-    from anybolt.cluster.control.control import connect
+    from anybolt.cluster.discovery import connect
 
     with exit_on_control_error(), connect(name, ray) as control:
         yield control

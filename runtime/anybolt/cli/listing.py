@@ -9,7 +9,7 @@ import typer
 from anybolt.cli._cluster_options import RayOption, exit_on_control_error
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Overview
+    from anybolt.cluster.control.overview import Overview
 
 
 def show_list(
@@ -19,8 +19,8 @@ def show_list(
     """List the topologies that are running."""
     import msgspec
 
-    from anybolt.cluster.control.control import list_topologies
     from anybolt.cluster.control.suspension import suspended_names
+    from anybolt.cluster.discovery import list_topologies
     from anybolt.worker.log import printable
 
     with exit_on_control_error():

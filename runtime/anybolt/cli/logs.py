@@ -13,7 +13,8 @@ from anybolt.cli._cluster_options import NameArgument, RayOption, at_home, exit_
 from anybolt.cli._shared import counted
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Control, LogLine
+    from anybolt.cluster.control.control import Control
+    from anybolt.cluster.control.journal import LogLine
 
 
 def logs(
@@ -26,8 +27,9 @@ def logs(
     ray: RayOption = None,
 ) -> None:
     """Print a topology's recent log, or the log file of a submitted one that has ended."""
-    from anybolt.cluster.control.control import NotRunningError, connect
     from anybolt.cluster.control.home import read_log
+    from anybolt.cluster.discovery import connect
+    from anybolt.cluster.errors import NotRunningError
 
     with exit_on_control_error():
         try:

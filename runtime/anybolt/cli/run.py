@@ -41,21 +41,21 @@ def run(
     from anybolt.cli._summary import progress_display, show_summary
     from anybolt.cluster.hosting.heap import tune_worker_process
     from anybolt.cluster.supervisor.signals import stop_on_signals
-    from anybolt.cluster.supervisor.supervisor import Run
+    from anybolt.cluster.supervisor.supervisor import Supervisor
     from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
 
     is_json = log_format is Format.JSON
     log = Log("json" if is_json else "text", "debug" if debug else "info")
     try:
-        started = Run(topology, log, until_idle=until_idle, fresh=fresh)
+        supervisor = Supervisor(topology, log, until_idle=until_idle, fresh=fresh)
     except StartError as error:
         log.write("error", str(error))
         raise typer.Exit(1) from None
-    stop_on_signals(started)
+    stop_on_signals(supervisor)
     tune_worker_process()
     with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
-        result = started.complete(on_progress)
+        result = supervisor.complete(on_progress)
     show_summary(topology, result, log if is_json else None)
     raise typer.Exit(result.status)
 

@@ -27,7 +27,7 @@ def ui(
     """
     import asyncio
 
-    from anybolt.cluster.control.control import list_topologies
+    from anybolt.cluster.discovery import list_topologies
 
     try:
         from anybolt.ui.server import HOST, Dashboard, serve

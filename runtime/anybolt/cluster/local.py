@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 
-from anybolt.cluster.control.control import Control, NotRunningError, Overview
+from anybolt.cluster.control.control import Control
+from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Result
-from anybolt.cluster.supervisor.supervisor import Run
+from anybolt.cluster.errors import NotRunningError
+from anybolt.cluster.supervisor.supervisor import Supervisor
 from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
 from anybolt.worker.errors import StartError
@@ -15,9 +17,9 @@ from anybolt.worker.log import Log, LogFormat
 
 
 class RunningTopology(Control):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run.name, run.call)
-        self._run = run
+    def __init__(self, supervisor: Supervisor) -> None:
+        super().__init__(supervisor.name, supervisor.call)
+        self._supervisor = supervisor
         self._result: Future[Result] = Future()
         self._started = threading.Event()
         self._was_running = False
@@ -33,7 +35,7 @@ class RunningTopology(Control):
 
     def kill(self, wait: float | None = None) -> Result:
         """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""
-        self._run.stop(wait)
+        self._supervisor.stop(wait)
         return self.wait()
 
     def _await_start(self) -> None:
@@ -43,7 +45,7 @@ class RunningTopology(Control):
 
     def _complete(self) -> None:
         try:
-            self._result.set_result(self._run.complete(self._observe))
+            self._result.set_result(self._supervisor.complete(self._observe))
         except BaseException as error:
             self._result.set_exception(error)
         self._started.set()
@@ -67,8 +69,8 @@ class LocalCluster:
         """Return once every component has started. Raises StartError if one cannot."""
         if topology.name in self._topologies and self._topologies[topology.name].is_alive:
             raise StartError(f"a topology named {topology.name!r} is running already")
-        run = Run(topology, Log(self._log_format), until_idle=until_idle, fresh=fresh)
-        running = self._topologies[topology.name] = RunningTopology(run)
+        supervisor = Supervisor(topology, Log(self._log_format), until_idle=until_idle, fresh=fresh)
+        running = self._topologies[topology.name] = RunningTopology(supervisor)
         running._await_start()
         return running
 
@@ -101,7 +103,7 @@ class LocalCluster:
 
     def shutdown(self) -> None:
         for running in self._topologies.values():
-            running._run.stop()
+            running._supervisor.stop()
         for running in self._topologies.values():
             running.wait()
 

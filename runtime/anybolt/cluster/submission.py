@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 from anybolt.cluster import wire
-from anybolt.cluster.control.control import Control, connect
+from anybolt.cluster.control.control import Control
+from anybolt.cluster.discovery import connect
 from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits

@@ -41,16 +41,16 @@ def _supervise(topology: Topology, fresh: bool, tell: wire.Reply) -> None:
         unattended,
     )  # numpy starts threads, so not before the fork
     from anybolt.cluster.supervisor.signals import stop_on_signals
-    from anybolt.cluster.supervisor.supervisor import Run
+    from anybolt.cluster.supervisor.supervisor import Supervisor
     from anybolt.worker.errors import StartError
 
     log = unattended.FileLog(topology.name)
     try:
-        run = Run(topology, log, fresh=fresh, submitted=True)
+        supervisor = Supervisor(topology, log, fresh=fresh, submitted=True)
     except StartError as error:
         raise ControlError(str(error)) from None
-    stop_on_signals(run)
-    unattended.complete(run, log, tell)
+    stop_on_signals(supervisor)
+    unattended.complete(supervisor, log, tell)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,10 @@ Indexes = NDArray[np.intp]
 _Item = TypeVar("_Item", bound=np.generic)
 
 
+def u32s(packed: bytes) -> Indexes:
+    return np.frombuffer(packed, "<u4").astype(np.intp)
+
+
 def grown(array: NDArray[_Item], size: int) -> NDArray[_Item]:
     larger = np.zeros(size, array.dtype)
     larger[: len(array)] = array

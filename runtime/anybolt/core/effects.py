@@ -1,13 +1,11 @@
 """What the engine asks of the worker, beyond sending bytes."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt_bridge.messages import State
-
-if TYPE_CHECKING:
-    from anybolt.core.executors.executor import Executor
 
 Level = Literal["debug", "info", "warning", "error"]
 
@@ -18,7 +16,7 @@ class Notice:
 
     level: Level
     text: str
-    executor: "Executor"
+    executor: Executor
     topic: str | None = None
     task: int | None = None
 
@@ -27,24 +25,25 @@ class Notice:
 class Commit:
     """Store these changes, then call `Engine.committed`."""
 
-    executor: "Executor"
+    executor: Executor
     state: State
 
 
 @dataclass(slots=True)
-class Bury:
-    """Write these dead letters and sync them, then call `Engine.buried`."""
+class WriteDeadLetters:
+    """Write them and sync the file, then call `Engine.dead_letters_written`."""
 
+    executor: Executor
     roots: Roots
     reason: str
-    rejected: bool = False
+    rejected: bool = False  # the source could not read them, so they were never sent
 
 
 @dataclass(slots=True)
 class Kill:
     """This executor has hung. End its process, then call `Engine.lost`."""
 
-    executor: "Executor"
+    executor: Executor
     reason: str
 
 
@@ -55,4 +54,4 @@ class Abort:
     reason: str
 
 
-Effect = Notice | Commit | Bury | Kill | Abort
+Effect = Notice | Commit | WriteDeadLetters | Kill | Abort

@@ -1,7 +1,7 @@
-"""One worker's logic, with no I/O.
+"""One worker's logic, with no I/O. It hands each event to the part that it concerns.
 
-The worker tells the engine what happened and calls `step`. It then sends what is in each executor's
-outbox and in `outgoing`, and carries out `effects`.
+The worker tells the engine what happened and calls `step`. It then sends each executor's commands,
+and carries out what is in the `outbox`.
 """
 
 from collections.abc import Iterable
@@ -10,29 +10,32 @@ import numpy as np
 
 from anybolt.core.acking.acker import Acker
 from anybolt.core.acking.settler import Settler
-from anybolt.core.acking.timeouts import Sweeper
-from anybolt.core.acking.verdicts import Concluder
+from anybolt.core.acking.timeouts import Timeouts
+from anybolt.core.acking.verdicts import Losses, RootAcker, Verdicts
+from anybolt.core.arrays import u32s
 from anybolt.core.batch import Batch
 from anybolt.core.dispatcher import Dispatcher
-from anybolt.core.draining import abandon, status_of
-from anybolt.core.effects import Bury, Commit, Effect, Level, Notice
-from anybolt.core.executors.executor import Executor, Phase
-from anybolt.core.executors.graph import Network, Node
-from anybolt.core.executors.inbox import Inbox
+from anybolt.core.effects import Abort, Commit, Level, Notice, WriteDeadLetters
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.graph import LocalGraph
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
 from anybolt.core.lifecycle import Orders, Status
-from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, PeerMessage, Renewals, Taken
-from anybolt.core.requests.recovery import Forgetting
+from anybolt.core.outbox import Outbox
+from anybolt.core.peers import Acks, Confirmed, Fails, PeerMessage, Renewals, Taken, TreesLost
+from anybolt.core.requests.coordinator import Coordinator
+from anybolt.core.requests.inbox import new_inbox
+from anybolt.core.requests.paths import RequestPaths
+from anybolt.core.requests.recovery import Recovery
+from anybolt.core.requests.requests import Requests
 from anybolt.core.routing.router import CustomFactory
-from anybolt.core.routing.sender import Traffic
+from anybolt.core.routing.sender import Sender
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Topology
-from anybolt_bridge import messages
-from anybolt_bridge.messages import Event, Next, Start, State, Tuples
+from anybolt_bridge import messages as m
+from anybolt_bridge.columns import Rows
 
 _LOG_LEVELS: dict[int, Level] = {0: "debug", 1: "debug", 3: "warning", 4: "error"}
-_PROGRESS = (messages.Emit, messages.Ack, messages.Sync, messages.Fail, messages.Extend)
 
 
 class Engine:
@@ -46,118 +49,107 @@ class Engine:
         randomness: np.random.BitGenerator,
         make_custom: CustomFactory,
     ) -> None:
-        settings = topology.settings()
-        self._worker = worker
-        self._workers = 0
-        self.effects: list[Effect] = []
-        self.acker: Acker[Roots] = Acker(worker, incarnation, settings.message_timeout_secs)
-        self.outgoing = self.acker.outgoing  # (worker, message)
-        self.network = Network(topology, worker, make_custom, lambda: randomness.random_raw() | 1)
-        tracking = settings.acker_executors != 0
-        self.traffic = Traffic(
-            self.network, self.acker, worker, incarnation > 0, tracking, randomness, self.effects
-        )
-        self._settler = Settler(self.acker, self.traffic, self.effects)
-        self._concluder = Concluder(self.acker, self.traffic, self.effects)
-        self._forgetting = Forgetting(self.network, self.acker, self.traffic, self._concluder)
-        self._sweeper = Sweeper(
-            self.network, self.acker, settings.message_timeout_secs, self.effects
-        )
-        self._dispatcher = Dispatcher(self.network, self.acker, self.traffic, self.effects)
+        timeout, draw = topology.settings().message_timeout_secs, randomness.random_raw
+        self._paths = paths = RequestPaths(topology)
+        self.outbox = outbox = Outbox(worker, assignment.workers)
+        self.graph = LocalGraph(topology, worker, new_inbox, paths.aborts_to, lambda: draw() | 1)
+        self.acker: RootAcker = Acker(worker, incarnation, timeout, outbox)
+        self._verdicts = Verdicts(self.acker, outbox)
+        self._settler = Settler(self.acker, self._verdicts, outbox)
+        self._timeouts = Timeouts(self.graph, self.acker, outbox)
+        self._sender = Sender(self.graph, self.acker, self._verdicts, outbox, draw, make_custom)
+        self._coordinator = Coordinator(paths, self._sender, self.acker, self._verdicts, outbox)
+        self._recovery = Recovery(self.graph, self._coordinator, self.acker, outbox)
+        self._dispatcher = Dispatcher(self.graph, self.acker, outbox, self._resend)
+        self._orders = Orders()
+        self._other_activity = 0
+        if incarnation:
+            self._coordinator.worker_replaced()
         self.assign(assignment, 0.0)
 
-    def assign(self, assignment: Assignment, now: float) -> None:
-        """Executors that leave `network.nodes` should have drained, and their processes ended."""
-        self._workers = assignment.workers
-        self.acker.has_peers = assignment.workers > 1
-        self._requeue(self.network.assign(assignment), now)
+    @property
+    def activity(self) -> int:
+        """It changes whenever a tuple moves or a spout is done."""
+        return self._sender.sends + self._other_activity
+
+    @property
+    def losses(self) -> Losses:
+        return self._verdicts.losses
+
+    def step(self, now: float) -> float:
+        """Do all that is due. Return when to step again if nothing happens before."""
+        if now >= self._timeouts.wake_at:
+            self._timeouts.check(now)
+        if self.acker.verdicts:
+            self._conclude(now)
+        wake_at = min(self._timeouts.wake_at, self._dispatcher.dispatch(self._orders, now))
+        return now if self.acker.verdicts else wake_at
 
     # What processes do
 
-    def greeted(self, executor: Executor, greeting: messages.Greeted, now: float) -> None:
+    def greeted(self, executor: Executor, greeting: m.Greeted, now: float) -> None:
         """A process has answered the handshake. This may add executors."""
-        executor.extended = greeting.extended
-        if greeting.dialect != "batch" and self.network.one_task_each(executor.name):
-            self._requeue(self.network.stations[executor.name].inboxes, now)
+        executor.process.greeted(greeting.extended)
+        if greeting.dialect != "batch":
+            self.graph.one_task_each(executor.name, now)
 
-    def start(self, executor: Executor, stored: Iterable[State], now: float) -> None:
-        executor.phase = Phase.STARTING
-        executor.outbox += stored
-        executor.ask(Start(), now)
+    def start(self, executor: Executor, stored: Iterable[m.State], now: float) -> None:
+        executor.process.start(stored, now)
 
-    def received(self, executor: Executor, event: Event, now: float) -> None:
+    def received(self, executor: Executor, event: m.Event, now: float) -> None:
         """Raises ProtocolError if the process has to go."""
-        node = self.network.nodes[executor]
-        node.source.has_news = True
-        if isinstance(event, _PROGRESS):
-            executor.progressed, executor.overdue_since = True, None
-        if type(event) is messages.Emit:
-            if not (self._dispatcher.orders.abandon and executor.is_spout):
-                self.traffic.emit(node, event, now)
-            elif event.need_task_ids:
-                executor.outbox += [messages.TaskIds([])] * event.count
-        elif type(event) is messages.Ack:
+        executor.said(event)
+        if type(event) is m.Emit:
+            self._emit(executor, event, now)
+        elif type(event) is m.Ack:
             self._settler.ack(executor, event, now)
-        elif type(event) is messages.Sync:
-            self._answered(node, event.count, now)
-        elif type(event) is messages.Fail:
+        elif type(event) is m.Sync:
+            executor.answered(event.count, now)
+        elif type(event) is m.Fail:
             self._settler.fail(executor, event, now)
-        elif type(event) is messages.Extend:
+        elif type(event) is m.Extend:
             self._settler.extend(executor, event, now)
-        elif type(event) is State:
-            executor.saved_state = True
-            executor.uncommitted.append([])
-            self.effects.append(Commit(executor, event))
-        elif type(event) is messages.Done:
-            self.traffic.activity += 1
-            node.source.said_done(event.task)
+        elif type(event) is m.State:
+            executor.inputs.await_commit()
+            self.outbox.add(Commit(executor, event))
+        elif type(event) is m.Done:
+            self._other_activity += 1
+            executor.source.said_done(event.task)
         else:
             self._report(executor, event)
 
     def lost(self, executor: Executor, reason: str, now: float) -> None:
         """The process has gone. What it held fails at once."""
-        node, held = self.network.nodes[executor], executor.held
-        if held.count:
-            places = held.everything()
-            failure = executor.blame(places, Failure(reason, alone=held.count == 1))
-            self._settler.fail_held(executor, places, failure, now)
+        self._settler.fail_all(executor, reason, now)
         if executor.component.coordinated:
-            self._forgetting.bolt_lost(Failure(f"{executor.title}: {reason}"), self._workers, now)
-        node.wake_at = 0.0
-        executor.lose(now)
-        if node.source.is_finished:
-            executor.phase = Phase.GONE
-        else:
-            node.source.forget_process()
+            self._conclude(now)
+            self._recovery.bolt_lost(Failure(f"{executor.title}: {reason}"), now)
+        executor.lose_process(reason, now)
 
     # What the worker has done
 
     def committed(self, executor: Executor) -> None:
-        for refs, edges in executor.uncommitted.popleft():
-            self.acker.ack(refs, edges)
+        self._settler.committed(executor)
 
-    def buried(self, burial: Bury, now: float) -> None:
-        roots = burial.roots
-        roots.source.executor.stats.dead += roots.count
-        self.traffic.losses.dead_letters += roots.count
-        roots.source.conclude(roots, roots.serials, None, now)
+    def dead_letters_written(self, letters: WriteDeadLetters, now: float) -> None:
+        self._verdicts.dead_letters_written(letters, now)
 
     # What other workers do
 
     def from_peer(self, message: PeerMessage, now: float) -> None:
-        self.traffic.activity += 1
+        self._other_activity += 1
         match message:
-            case Batch() if self._forgetting.is_stale(message):
-                self.traffic.return_credit(message)
+            case Batch() if self._recovery.is_stale(message):
+                self.outbox.return_credit(message)
             case Batch():
                 message.queued_at = now
-                inbox = self.network.inboxes[message.task]
+                inbox = self.graph.inboxes[message.task]
                 expected = inbox.queued + message.rows.count
                 inbox.put(message, now)
-                if dropped := expected - inbox.queued:
-                    self.outgoing.append((message.origin, Taken(message.task, dropped)))
+                if dropped := expected - inbox.queued:  # they were of aborted requests
+                    self.outbox.send(message.origin, Taken(message.task, dropped))
             case Taken(task, count):
-                if (inbox := self.network.inboxes[task]).worker != self._worker:
+                if (inbox := self.graph.inboxes[task]).worker != self.graph.worker:
                     inbox.was_read(count, now)
             case Acks(refs, edges):
                 self.acker.ack(refs, edges)
@@ -165,82 +157,124 @@ class Engine:
                 self.acker.fail(refs, failure)
             case Renewals(refs):
                 self.acker.extend(refs, now)
-            case Forgotten():
-                self._forgetting.hear(message, now)
+            case TreesLost():
+                self._conclude(now)
+                self._recovery.hear(message, now)
             case Confirmed():
-                self._forgetting.confirmed(message)
+                self._recovery.confirmed(message)
 
     def peer_replaced(self, worker: int) -> None:
         """A new worker has taken a lost one's place. Call `peer_lost` next."""
-        self._forgetting.peer_replaced(worker)
+        self._recovery.peer_replaced(worker)
 
     def peer_lost(self, worker: int, now: float) -> None:
         """A worker or the link to it has gone, and any tree may have had a tuple there."""
-        for inbox in self.network.links:
+        for inbox in self.graph.links:
             if inbox.worker == worker:
                 inbox.reset(now)
-        self._forgetting.peer_lost(worker, now)
+        self._conclude(now)
+        self._recovery.peer_lost(worker, now)
 
-    # The life cycle
+    # What the supervisor asks
+
+    def assign(self, assignment: Assignment, now: float) -> None:
+        """Executors that leave the graph should have drained. End their processes next."""
+        self.outbox.resize(assignment.workers)
+        self.graph.assign(assignment, now)
+        self._sender.plan_routes()
 
     def obey(self, orders: Orders, now: float) -> None:
-        if orders.abandon > self._dispatcher.orders.abandon:
-            abandon(self.network, self.acker, self.traffic, self._concluder, self.effects, now)
-        if orders != self._dispatcher.orders:
-            self._wake_all()
-        self._dispatcher.orders = orders
-        self.traffic.cleaning = orders.clean is not None
+        if orders.abandon > self._orders.abandon:
+            self._abandon(now)
+        if orders != self._orders:
+            for executor in self.graph.executors:
+                executor.wake()
+        self._orders = orders
+        self._verdicts.set_cleaning_up(orders.clean is not None)
 
     def status(self, now: float) -> Status:
-        return status_of(self.network, self._dispatcher.orders, self.traffic.activity, now)
+        return self.graph.status(self._orders, self.activity, now)
 
-    def step(self, now: float) -> float:
-        """Do all that is due. Return when to step again if nothing happens before."""
-        if now >= self._sweeper.wake_at:
-            self._sweeper.sweep(now)
-            self._wake_all()
-        if self.acker.verdicts:
-            self._concluder.conclude(now)
-        wake_at = min(self._sweeper.wake_at, self._dispatcher.dispatch(now))
-        return now if self.acker.verdicts else wake_at
+    def _emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
+        if self._orders.abandon and executor.is_spout:  # too late: its tuples go nowhere
+            executor.process.reply([m.TaskIds([])] * emit.count * emit.need_task_ids)
+            return
+        executor.source.emitted(emit, now)
+        rows = Rows(emit.count, emit.columns, emit.size / emit.count)
+        direct = None if emit.direct is None else u32s(emit.direct)
+        choice = self._sender.route(executor, emit, rows, direct)
+        coordinated = (executor.name, emit.stream) in self._paths.stages
+        if coordinated and emit.base is not None:
+            choice = self._coordinator.without_strays(executor, emit, choice)
+        if emit.need_task_ids:
+            executor.process.reply(list(map(m.TaskIds, choice.tasks_by_row(emit.count))))
+        if emit.first is None:
+            self._sender.send_anchored(executor, emit, rows, choice, now)
+            return
+        serials, incarnation = (
+            np.arange(emit.first, emit.first + emit.count),
+            executor.process.incarnation,
+        )
+        roots = Roots(incarnation, emit.task, emit.stream, serials, rows, direct, now)
+        if emit.reject is not None:
+            self.outbox.add(WriteDeadLetters(executor, roots, emit.reject, rejected=True))
+        elif coordinated and executor.is_spout:
+            self._coordinator.open(executor, roots, choice, now)
+        else:
+            self._sender.send_roots(executor, roots, choice, now)
+            if not executor.source.retrier:
+                roots.drop_values()
 
-    def _answered(self, node: Node, count: int, now: float) -> None:
-        executor = node.executor
-        executor.count_busy(now)
-        for _ in range(min(count, len(executor.owed))):
-            owed = executor.owed.popleft()
-            if owed.kind is Tuples:
-                executor.inbox.was_read(owed.count, now)
-                executor.read_until = owed.first + owed.count
-            elif owed.kind is Next:
-                node.source.answered_next(owed.task, now)
-            elif owed.kind is Start:
-                executor.phase = Phase.RUNNING
-                executor.inbox.pace.start(now)
-            elif owed.kind is messages.Ack or owed.kind is messages.Fail:
-                node.source.active_at = now
-            elif owed.kind is messages.Activate and executor.component.send_activate:
-                executor.opening, node.source.active_at = False, now
-            executor.answered_at = now
+    def _resend(self, executor: Executor, roots: Roots, now: float) -> None:
+        if isinstance(roots, Requests):
+            self._coordinator.begin_try(roots, now)
+        else:
+            self._sender.send_roots(executor, roots, None, now)
 
-    def _report(self, executor: Executor, event: Event) -> None:
+    def _conclude(self, now: float) -> None:
+        """Act on the trees that have ended.
+
+        Do this before failing all trees, since a request has none between two of its stages.
+        """
+        for (executor, roots), rows, failure in self.acker.take_verdicts():
+            if isinstance(roots, Requests):
+                self._coordinator.tree_ended(roots, rows, failure, now)
+            else:
+                self._verdicts.tree_ended(executor, roots, rows, failure, now)
+
+    def _abandon(self, now: float) -> None:
+        """The time to drain has run out. Drop all that is held, queued or pending."""
+        for executor in self.graph.executors:
+            if executor.is_cleaning:
+                self.outbox.add(Abort(f"{executor.name!r} did not finish its cleanup in time"))
+            if count := executor.held.count:
+                text = f"still held {count:,} tuples when the time to drain ran out"
+                self.outbox.add(Notice("warning", text, executor))
+                executor.inputs.drop_all()
+            if executor.source.retrier:
+                self._verdicts.count_unfinished(executor.source.pending)
+                executor.source.stop_retrying(now)
+        for batch in [batch for inbox in self.graph.all_inboxes() for batch in inbox.drain()]:
+            self._verdicts.count_unfinished(batch.rows.count)
+            self.outbox.return_credit(batch)
+        waiting, stopped = self._coordinator.give_up(), Failure("the topology was stopped")
+        self._conclude(now)
+        self.acker.fail_all(stopped)
+        for (executor, roots), rows, _ in self.acker.take_verdicts():
+            # A spout that hears its own fails has had one for each request that is being aborted.
+            if executor.source.retrier or not (isinstance(roots, Requests) and roots.aborted_by):
+                executor.source.abandon(roots.take(rows), stopped.reason, now)
+        for request in waiting:
+            request.spout.source.abandon(request, stopped.reason, now)
+
+    def _report(self, executor: Executor, event: m.Event) -> None:
         match event:
-            case messages.Log(task, text, level):
-                self.effects.append(
-                    Notice(_LOG_LEVELS.get(level, "info"), text, executor, None, task)
-                )
-            case messages.Error(task, text):
-                executor.stats.last_error = text
-                self.effects.append(Notice("error", text, executor, "error", task))
-            case messages.Metrics(_, name, value):
+            case m.Log(task, text, level):
+                self.outbox.add(Notice(_LOG_LEVELS.get(level, "info"), text, executor, None, task))
+            case m.Error(task, text):
+                executor.stats.note_error(text)
+                self.outbox.add(Notice("error", text, executor, "error", task))
+            case m.Metrics(_, name, value):
                 executor.stats.add_metric(name, value)
-            case messages.Oddity(what, detail):
-                self.effects.append(Notice("warning", f"{what}: {detail}", executor, what))
-
-    def _wake_all(self) -> None:
-        for node in self.network.nodes.values():
-            node.wake_at = 0.0
-
-    def _requeue(self, inboxes: Iterable[Inbox], now: float) -> None:
-        for batch in [batch for inbox in inboxes for batch in inbox.drain()]:
-            self.network.inboxes[batch.task].put(batch, now)
+            case m.Oddity(what, detail):
+                self.outbox.add(Notice("warning", f"{what}: {detail}", executor, what))

@@ -1,7 +1,7 @@
 """A run's life cycle: start together, run, drain, clean up in order, finish.
 
-The conductor sees every worker's Status and gives all of them the same Orders. Both describe a
-state and not a change, so either may be sent again, or lost, without harm.
+`Lifecycle` sees every worker's Status and gives all of them the same Orders. Both describe a state
+and not a change, so either may be sent again, or lost, without harm.
 """
 
 import math
@@ -39,12 +39,13 @@ class Orders(Struct, frozen=True):
 class Stage(StrEnum):
     STARTING = "starting"
     RUNNING = "running"
+    REBALANCING = "rebalancing"
     DRAINING = "draining"
     CLEANING = "cleaning up"
     FINISHED = "finished"
 
 
-class Conductor:
+class Lifecycle:
     def __init__(self, topology: Topology, until_idle: float | None = None) -> None:
         self._settings = settings = topology.settings()
         self._cleanup_secs = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
@@ -52,18 +53,42 @@ class Conductor:
         self._to_clean = list(topology.components)
         self._activity: list[int] | None = None
         self._deadline = math.inf
-        self._stopping = self._exhausted = False
+        self._exhausted = self._emptying = False
+        self._deferred_stops: list[float | None] = []
         self._abandon = 0
         self._active_since = self._still_since = 0.0
         self.stage = Stage.STARTING
-        self.paused = False  # set this to deactivate the spouts
-        self.settled = False
+        self.deactivated = self.stopping = False
+        self.ready = self.settled = False  # as of the last review
+
+    @property
+    def outward_stage(self) -> Stage:
+        """To its users, a topology is running all through a rebalance."""
+        return Stage.RUNNING if self.stage is Stage.REBALANCING else self.stage
+
+    def set_active(self, active: bool) -> None:
+        self.deactivated = not active
+
+    def begin_rebalance(self) -> None:
+        """The run does not begin to end until `end_rebalance`, even if it is told to stop."""
+        self.stage = Stage.REBALANCING
+
+    def empty_for_rebalance(self) -> None:
+        """Pause the spouts, and have the bolts settle all that they hold."""
+        self._emptying = True
+
+    def end_rebalance(self, now: float) -> None:
+        self.stage, self._emptying = Stage.RUNNING, False
+        while self._deferred_stops:
+            self.stop(now, self._deferred_stops.pop())
 
     def stop(self, now: float, wait: float | None = None) -> None:
         """Drain for at most `wait`, by default one message time-out, and then clean up."""
-        self._stopping = True
+        self.stopping = True
         if self.stage is Stage.STARTING:
             self.stage = Stage.FINISHED
+        elif self.stage is Stage.REBALANCING:
+            self._deferred_stops.append(wait)
         elif self.stage in (Stage.RUNNING, Stage.DRAINING):
             self.stage = Stage.DRAINING
             wait = self._settings.message_timeout_secs if wait is None else wait
@@ -74,11 +99,13 @@ class Conductor:
     def review(self, statuses: Sequence[Status], now: float) -> Orders:
         """Take one fresh status from each worker."""
         self._judge_settled(statuses)
-        done = all(status.done for status in statuses)
-        if self.paused or self.stage is Stage.STARTING:
+        self.ready = all(status.ready for status in statuses)
+        done = all(status.done for status in statuses) and self.stage is not Stage.REBALANCING
+        paused = self.deactivated or self._emptying
+        if paused or self.stage is Stage.STARTING:
             self._active_since = now
         if self.stage is Stage.STARTING:
-            if all(status.ready for status in statuses):
+            if self.ready:
                 self.stage = Stage.RUNNING
         elif self.stage is Stage.RUNNING:
             idle_secs = min(now - self._active_since, *(status.idle_secs for status in statuses))
@@ -91,17 +118,17 @@ class Conductor:
         elif self.stage is Stage.CLEANING:
             cleaned = all(status.cleaned == self._to_clean[0] for status in statuses)
             self._advance_if(cleaned and self.settled, now)
-        running = self.stage is Stage.RUNNING
-        over = self.stage not in (Stage.STARTING, Stage.RUNNING)
+        running = self.outward_stage is Stage.RUNNING
+        over = not running and self.stage is not Stage.STARTING
         if not (still := running and all(it.still for it in statuses)):
             self._still_since = now
         blocked = still and any(it.blocked for it in statuses)
         # A spout is not idle while a bolt holds its last tuples.
         dry = self._until_idle is not None and now - self._still_since > self._until_idle
         return Orders(
-            active=running and not self.paused,
-            flushing=over or self.paused or done or blocked or dry,
-            ending=over or done,
+            active=running and not paused,
+            flushing=over or paused or done or blocked or dry,
+            ending=over or done or self._emptying,
             bounded=over or self._until_idle is not None,
             abandon=self._abandon,
             clean=self._to_clean[0] if self.stage is Stage.CLEANING else None,
@@ -110,8 +137,8 @@ class Conductor:
         )
 
     def _judge_settled(self, statuses: Sequence[Status]) -> None:
-        # Workers report at different moments, so a tuple could slip between two reports. It
-        # cannot also leave all of them unchanged in the next round.
+        # Workers report at different moments, so a tuple on a link may be in no report. It would
+        # change some worker's activity, so two rounds in a row have to agree.
         quiet = all(status.settled and status.abandoned == self._abandon for status in statuses)
         activity = [status.activity for status in statuses] if quiet else None
         self.settled = quiet and (len(statuses) == 1 or activity == self._activity)
@@ -125,5 +152,5 @@ class Conductor:
         if self.stage is Stage.CLEANING:
             del self._to_clean[0]
         self.stage = Stage.CLEANING if self._to_clean else Stage.FINISHED
-        if self._stopping:
+        if self.stopping:
             self._deadline = now + self._cleanup_secs

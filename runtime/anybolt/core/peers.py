@@ -33,20 +33,20 @@ class Renewals:
 
 
 @dataclass(slots=True)
-class Forgotten:
-    """A coordinated bolt has restarted, and lost its part of every open request."""
+class TreesLost:
+    """Any open tree may have lost a part, with a link or a coordinated bolt. Fail them all."""
 
     failure: Failure
     sender: int
-    number: int = 0  # any other asks for a `Confirmed`
+    number: int = 0  # if not 0, the sender waits for a `Confirmed` with this number
 
 
 @dataclass(slots=True)
 class Confirmed:
-    """The sender has failed its requests, so a finish that follows this is for a later one."""
+    """The sender has failed its trees, so any finish that follows is for a newer request."""
 
     sender: int
     number: int
 
 
-PeerMessage = Batch | Taken | Acks | Fails | Renewals | Forgotten | Confirmed
+PeerMessage = Batch | Taken | Acks | Fails | Renewals | TreesLost | Confirmed

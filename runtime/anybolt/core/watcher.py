@@ -1,14 +1,13 @@
-"""Where taps and traces listen in. While `Traffic.watcher` is None they cost nothing."""
+"""Where taps and traces listen in. While `Outbox.watcher` is None they cost nothing."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch
+from anybolt.core.batch import Batch, Choice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.routing.groupings import Choice
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
@@ -19,7 +18,13 @@ class Watcher:
     entry of `refs` may still be replaced by what `Ledger.mark` gives for it."""
 
     def launched(
-        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+        self,
+        executor: Executor,
+        roots: Roots,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
     ) -> None:
         """Roots were sent, for the first time or again."""
 
@@ -43,5 +48,7 @@ class Watcher:
     ) -> None:
         """A bolt acked or failed these, or died holding them."""
 
-    def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
-        """These rows' trees have ended."""
+    def concluded(
+        self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
+    ) -> None:
+        """These roots are acked, or this try of them has failed."""

@@ -1,15 +1,12 @@
-"""Assignments for a running topology, and what a change of one costs. No I/O."""
+"""Assignments for a running topology, and what a change of one costs."""
 
 from collections.abc import Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from anybolt.cluster.errors import RefusedError
 from anybolt.placement.scheduler import Assignment, PlacedExecutor, schedule
-from anybolt.state.store import TaskKey
 from anybolt.topology.model import Attach, Topology, config_key
 from anybolt.topology.traits import Traits
-from anybolt.worker.report import WorkerReport
 
 
 def assign(
@@ -30,13 +27,14 @@ def assign(
 
 
 def resized(topology: Topology, workers: int | None, executors: Mapping[str, int]) -> Topology:
+    """Raises ValueError, with a message for the user."""
     components = dict(topology.components)
     for name, count in executors.items():
         if name not in components:
-            raise RefusedError(f"there is no component {name!r}; there are {', '.join(components)}")
+            raise ValueError(f"there is no component {name!r}; there are {', '.join(components)}")
         tasks = components[name].tasks
         if not 1 <= count <= tasks:
-            raise RefusedError(
+            raise ValueError(
                 f"{name!r} can have from 1 to {tasks} executors, not {count}: its `tasks` is "
                 f"{tasks}, and that is fixed while the topology runs"
             )
@@ -46,20 +44,17 @@ def resized(topology: Topology, workers: int | None, executors: Mapping[str, int
 
 
 def ended(
-    old: Assignment, new: Assignment, reports: Iterable[WorkerReport]
+    old: Assignment, new: Assignment, classic: Collection[tuple[str, int]]
 ) -> list[PlacedExecutor]:
-    """The executors that a move from `old` to `new` ends."""
-    classic = {
-        (it.component, it.worker)
-        for report in reports
-        for it in report.executors
-        if it.dialect not in (None, "batch")
-    }
+    """The executors that a move from `old` to `new` ends.
+
+    `classic` has the components, each with a worker, whose processes host one task each.
+    """
     kept = set(new.executors)
     places = {(task, it.worker) for it in kept for task in it.tasks}
     gone = []
     for executor in old.executors:
-        if (executor.component, executor.worker) in classic:  # each task has its own process
+        if (executor.component, executor.worker) in classic:
             moving = [task for task in executor.tasks if (task, executor.worker) not in places]
             gone += [replace(executor, tasks=(task,)) for task in moving]
         elif executor not in kept:
@@ -68,9 +63,12 @@ def ended(
 
 
 def starting_over(
-    topology: Topology, gone: Iterable[PlacedExecutor], with_state: Collection[TaskKey]
+    topology: Topology, gone: Iterable[PlacedExecutor], with_state: Collection[tuple[str, int]]
 ) -> list[str]:
-    """The spouts among `gone` whose successors cannot know how far they had come."""
+    """The spouts among `gone` whose successors cannot know how far they had come.
+
+    `with_state` has the tasks with stored state, as a component and an index within it.
+    """
     names, task_ids = set(), topology.task_ids()
     for executor in gone:
         spout = topology.components[name := executor.component]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from anybolt.core.effects import Bury
+from anybolt.core.effects import WriteDeadLetters
 from anybolt.topology.model import Topology
 from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError
@@ -19,8 +19,8 @@ def dead_letter_path(topology: Topology) -> Path:
     return Path(topology.directory, f"{topology.name}.dead.jsonl")
 
 
-def as_lines(burials: Iterable[Bury]) -> bytes:
-    return "".join(json.dumps(letter) + "\n" for it in burials for letter in _letters(it)).encode()
+def as_lines(effects: Iterable[WriteDeadLetters]) -> bytes:
+    return "".join(json.dumps(letter) + "\n" for it in effects for letter in _letters(it)).encode()
 
 
 def append(path: Path, lines: bytes) -> None:
@@ -41,9 +41,8 @@ def append(path: Path, lines: bytes) -> None:
             os.close(directory)
 
 
-def _letters(burial: Bury) -> Iterator[dict[str, Any]]:
-    roots = burial.roots
-    component = roots.source.executor.component
+def _letters(effect: WriteDeadLetters) -> Iterator[dict[str, Any]]:
+    roots, component = effect.roots, effect.executor.component
     columns = [_values(column, roots.count) for column in roots.rows.columns]
     time = datetime.now(UTC).isoformat(timespec="seconds")
     for row in range(roots.count):
@@ -52,9 +51,9 @@ def _letters(burial: Bury) -> Iterator[dict[str, Any]]:
             "stream": roots.stream,
             "fields": component.streams.get(roots.stream, ()),
             "tuple": [values[row] for values in columns],
-            "reason": burial.reason,
+            "reason": effect.reason,
             "time": time,
-        } | ({"rejected": True} if burial.rejected else {})
+        } | ({"rejected": True} if effect.rejected else {})
 
 
 def _values(column: Column, count: int) -> list[Any]:

@@ -24,7 +24,7 @@ from anybolt.topology.traits import Traits
 from anybolt_bridge.messages import Ack, Activate, Event, Fail, Flush, Next, Request, Tick
 from anybolt_bridge.terms import SYSTEM
 
-Source = Topology | str | os.PathLike[str]
+TopologyOrPath = Topology | str | os.PathLike[str]
 Values = Sequence[Any] | Mapping[str, Any]
 
 _TIMEOUT_SECS = 20.0
@@ -105,8 +105,8 @@ class _Harness:
 
     def _ask(self, name: str, request: Request) -> None:
         __tracebackhide__ = True
-        for node in self._rig.nodes(name):
-            node.executor.ask(request, self._rig.poller.now)
+        for executor in self._rig.executors_of(name):
+            executor.process.ask(request, self._rig.poller.now)
         self._rig.rest()
 
     def _step(self) -> Step:
@@ -198,7 +198,7 @@ class BoltHarness(_FedHarness):
 
     def __init__(
         self,
-        topology: Source,
+        topology: TopologyOrPath,
         name: str,
         *,
         config: Mapping[str, Any] | None = None,
@@ -242,7 +242,7 @@ class TopologyHarness(_FedHarness):
 
     def __init__(
         self,
-        topology: Source,
+        topology: TopologyOrPath,
         *,
         stand_ins: Collection[str] = (),
         config: Mapping[str, Any] | None = None,
@@ -269,7 +269,7 @@ class SpoutHarness(_Harness):
 
     def __init__(
         self,
-        topology: Source,
+        topology: TopologyOrPath,
         name: str,
         *,
         config: Mapping[str, Any] | None = None,
@@ -290,13 +290,13 @@ class SpoutHarness(_Harness):
     @property
     def done(self) -> bool:
         """The spout has said that it has nothing left."""
-        return self._rig.nodes(self._name)[0].source.done
+        return self._rig.executors_of(self._name)[0].source.done
 
     def next(self, count: int | None = 1) -> Step:
         """Ask until it has emitted `count` tuples, or with None any number, or says it is done."""
         __tracebackhide__ = True
         rig, asked = self._rig, -1
-        executor, emitted = rig.nodes(self._name)[0].executor, rig.recorder.step.emitted
+        executor, emitted = rig.executors_of(self._name)[0], rig.recorder.step.emitted
 
         def has_enough() -> bool:
             nonlocal asked
@@ -306,7 +306,7 @@ class SpoutHarness(_Harness):
             if asked == len(emitted):
                 time.sleep(_DRY_SPOUT_SECS)
             asked, task = len(emitted), executor.tasks[0]
-            executor.ask(Next(task, wanted), rig.poller.now, task)
+            executor.process.ask(Next(task, wanted), rig.poller.now, task)
             return False
 
         rig.rest(has_enough, f"{self._name!r} has neither emitted enough nor said that it is done")
@@ -345,7 +345,7 @@ def _serials_held(executor: Executor, tree: int) -> list[int]:
     return as_ranges(serials) if len(serials) else []
 
 
-def _loaded(topology: Source) -> Topology:
+def _loaded(topology: TopologyOrPath) -> Topology:
     return topology if isinstance(topology, Topology) else load_topology(topology)
 
 

@@ -5,13 +5,12 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.acking.anchors import u32s
-from anybolt.core.arrays import Edges, Indexes, Refs
+from anybolt.core.arrays import Edges, Indexes, Refs, u32s
+from anybolt.core.batch import Choice
 from anybolt.core.effects import Level
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.routing.groupings import Choice
 from anybolt.core.watcher import Watcher
 from anybolt.testing._step import Row, Step
 from anybolt.topology.model import Topology
@@ -31,10 +30,18 @@ class Recorder(Watcher):
         self.trees: dict[int, tuple[Row, int]] = {}  # of real sources' rows, by their `id()`
 
     def launched(
-        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+        self,
+        executor: Executor,
+        roots: Roots,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
     ) -> None:
-        if (executor := roots.source.executor).name not in self._stand_ins:
-            for at, row in self._record(executor, roots.stream, rows, choice, refs != 0).items():
+        if executor.name not in self._stand_ins:
+            for at, row in self._record(
+                executor, roots.stream, roots.rows, choice, refs != 0
+            ).items():
                 self.trees[id(row)] = row, int(refs[at])
 
     def emitted(
@@ -53,11 +60,11 @@ class Recorder(Watcher):
             anchored = (u32s(emit.sizes) > 0).repeat(repeats)
         self._record(executor, emit.stream, rows, choice, anchored)
 
-    def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
-        if not failure and roots.stage < len(roots.stages):
-            return
+    def concluded(
+        self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
+    ) -> None:
         for serial in np.sort(roots.serials[rows]).tolist():
-            if (row := self.fed.pop((roots.source.executor, serial), None)) is not None:
+            if (row := self.fed.pop((executor, serial), None)) is not None:
                 (self.step.failed if failure else self.step.acked).append(row)
                 if failure:
                     row.reason, row.kind = failure.reason, failure.kind

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
-from anybolt.core.executors.executor import Executor, Phase
-from anybolt.core.executors.graph import Node
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.process import Phase
 from anybolt.core.lifecycle import Orders
 from anybolt.placement.scheduler import schedule
 from anybolt.state.storage import LocalStorage
 from anybolt.testing._recorder import RecordedLog, Recorder
 from anybolt.testing._step import Row
 from anybolt.topology.model import Topology
-from anybolt.worker.slot import Seat
+from anybolt.worker.slot import ExecutorSlot
 from anybolt.worker.worker import Worker
 from anybolt_bridge.columns import Column
 from anybolt_bridge.messages import Ack, Emit, Event, Heartbeat, Sync, Tuples
@@ -30,10 +29,10 @@ class ComponentError(AssertionError):
     """A component crashed, ended the run, or did not do in time what the test waited for."""
 
 
-class _StandIn(Seat):
+class _StandIn(ExecutorSlot):
     def tend(self, now: float) -> None:
         self.wake_at = math.inf
-        self._site.engine.start(self.executor, (), now)
+        self._context.engine.start(self.executor, (), now)
 
     def lose(self, fault: str | None) -> None:
         raise AssertionError(f"a stand-in always answers, but {fault}")
@@ -57,21 +56,22 @@ class Rig(Worker):
         self._log = RecordedLog(self.recorder)
         storage = LocalStorage(folder, False, folder / "dead.jsonl")
         super().__init__(topology, schedule(topology, 1), self._log, folder, storage=storage)
-        self.engine.traffic.watcher = self.recorder
-        self.before_waiting = self._play_stand_ins
+        self.engine.outbox.watch(self.recorder)
         # Spouts are never active, so only the test asks them. With `flushing`, they are heard.
         self.engine.obey(Orders(flushing=holding), self.poller.now)
 
-    def nodes(self, name: str) -> list[Node]:
-        return self.engine.network.stations[name].nodes
+    def executors_of(self, name: str) -> list[Executor]:
+        return self.engine.graph.components[name].executors
 
     def executors(self, stand_ins: bool) -> Iterator[Executor]:
-        return (it for it in self.engine.network.nodes if (it.name in self._stand_ins) == stand_ins)
+        return (
+            it for it in self.engine.graph.executors if (it.name in self._stand_ins) == stand_ins
+        )
 
     def emit(self, source: str, stream: str, rows: Sequence[Row], direct: int | None) -> None:
         """Emit tracked tuples from a stand-in."""
-        node = self.nodes(source)[0]
-        executor, first = node.executor, node.source.next_serial
+        executor = self.executors_of(source)[0]
+        first = executor.source.next_serial
         packed = [pack(column) for column in zip(*rows)]
         emit = Emit(executor.tasks[0], stream, len(rows), list(map(Column, packed)), first=first)
         emit.size = sum(map(len, packed))
@@ -80,7 +80,7 @@ class Rig(Worker):
         self.recorder.fed |= {(executor, serial): row for serial, row in enumerate(rows, first)}
         self.say(executor, emit)
         if source == SYSTEM:
-            for inbox in self.engine.network.stations[source].downstream:
+            for inbox in self.engine.graph.components[source].downstream:
                 inbox.queue[-1].source_task = SYSTEM_TASK
 
     def say(self, stand_in: Executor, event: Event) -> None:
@@ -100,37 +100,34 @@ class Rig(Worker):
                 said = "".join(f"\n  {line}" for line in self._log.recent)
                 said = said and f"\nThe log ends with:{said}"
                 raise ComponentError(f"after {self._timeout():g} s, {busy or hint}{said}")
-            self.turn(self.poller.now + _LONGEST_TURN_SECS)
+            self.turn(self.poller.now + _LONGEST_TURN_SECS, self._play_stand_ins)
 
     def _busy(self) -> str | None:
-        for executor, node in self.engine.network.nodes.items():
-            if executor.phase is Phase.GONE:
+        for executor in self.engine.graph.executors:
+            if executor.process.phase is Phase.GONE:
                 continue
-            if executor.phase is not Phase.RUNNING:
+            if executor.process.phase is not Phase.RUNNING:
                 return f"{executor.name!r} has not started"
             if any(owed.kind is not Heartbeat for owed in executor.owed):
-                return f"{executor.name!r} is still in {executor.current_call()}"
-            if not executor.at_rest or node.source.has_verdicts:
+                return f"{executor.name!r} is still in {executor.process.current_call()}"
+            if not executor.at_rest or executor.source.has_verdicts:
                 return f"{executor.name!r} still has work waiting"
-        unfinished = self.engine.acker.verdicts or self.engine.effects
+        unfinished = self.engine.acker.verdicts or self.engine.outbox.effects
         return "the runtime is still busy" if unfinished else None
 
-    def _fill_seats(self) -> None:
+    def _fill_slots(self) -> None:
         for executor in self.executors(stand_ins=True):
-            self._seats.setdefault(executor, _StandIn(executor, self._site))
-        super()._fill_seats()
+            self._slots.setdefault(executor, _StandIn(executor, self._context))
+        for executor in self.executors(stand_ins=False):
+            executor.feeder.stop_ticks()  # the test sends them
+        super()._fill_slots()
 
     def _play_stand_ins(self) -> float:
-        for executor in self.executors(stand_ins=False):
-            # Its handshake has told it how often ticks come. From here on the test sends them.
-            if executor.phase is not Phase.DOWN and executor.settings.tick_tuple_freq_secs:
-                executor.settings = replace(executor.settings, tick_tuple_freq_secs=None)
         wake_at = math.inf
         for executor in self.executors(stand_ins=True):
-            for request in executor.outbox:
+            for request in executor.process.take_outbox():
                 if isinstance(request, Tuples) and not self._holding:
                     self.say(executor, Ack([request.first, request.first + request.count]))
                 self.say(executor, Sync(1))
                 wake_at = self.poller.now
-            executor.outbox.clear()
         return wake_at

@@ -7,7 +7,8 @@ from itertools import count
 
 from msgspec import Struct
 
-from anybolt.cluster.control.control import Control, LogLine
+from anybolt.cluster.control.control import Control
+from anybolt.cluster.control.journal import LogLine
 from anybolt.ui.meter import Meter, Snapshot
 from anybolt.ui.trees import Forest, Tree, describe_holder
 from anybolt.ui.viewer import Viewer

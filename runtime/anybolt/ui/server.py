@@ -12,15 +12,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from msgspec import Struct
 
-from anybolt.cluster.control.control import (
-    Control,
-    ControlError,
-    NotRunningError,
-    Overview,
-    connect,
-    list_topologies,
-)
+from anybolt.cluster.control.control import Control
+from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.suspension import suspended_names
+from anybolt.cluster.discovery import connect, list_topologies
+from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.ui import metrics
 from anybolt.ui.guard import add_headers, guard
 from anybolt.ui.monitor import Monitor

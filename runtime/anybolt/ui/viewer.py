@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from msgspec import convert
 
-from anybolt.cluster.control.control import Control, ControlError
+from anybolt.cluster.control.control import Control
+from anybolt.cluster.errors import ControlError
 from anybolt.core.observe.holders import Holder
 from anybolt.core.observe.samples import Sample
 from anybolt.core.observe.steps import Step

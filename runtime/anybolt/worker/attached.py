@@ -2,21 +2,21 @@
 
 import math
 
-from anybolt.core.executors.executor import Phase
-from anybolt.worker.slot import Seat
+from anybolt.core.executors.process import Phase
+from anybolt.worker.slot import ExecutorSlot
 from anybolt_bridge.channel import Channel
 
 _CHECK_SECS = 0.25
 
 
-class Attached(Seat):
+class Attached(ExecutorSlot):
     @property
     def is_vacant(self) -> bool:
-        return self.conversation is None and self.executor.phase is not Phase.GONE
+        return self.conversation is None and self.executor.process.phase is not Phase.GONE
 
     def admit(self, channel: Channel) -> None:
-        self._site.tell(self.executor, "info", "a process has attached")
-        self._expect(self._site.poller.now)
+        self._context.tell(self.executor, "info", "a process has attached")
+        self._expect(self._context.poller.now)
         self._converse(channel)
         self.wake_at = 0.0
 
@@ -31,8 +31,8 @@ class Attached(Seat):
             self._hang_up()
             reason = fault or "the attached process left"
             self._vacate(reason)
-            self.executor.stats.restarts += 1
-            self._site.tell(self.executor, "warning", f"{reason}; waiting for another", "crash")
+            self.executor.stats.add_restart()
+            self._context.tell(self.executor, "warning", f"{reason}; waiting for another", "crash")
 
     def _start_hint(self) -> str:
         if self.executor.component.dialect == "msgpack":

@@ -17,7 +17,7 @@ from anybolt_bridge.guardian import Guardian
 
 
 @dataclass
-class Site:
+class WorkerContext:
     topology: Topology
     engine: Engine
     poller: Poller
@@ -27,13 +27,16 @@ class Site:
     guardian: Guardian
     scratch: Path
     abort: Callable[[str | None], None]  # end the run now; with no reason, that is no failure
-    amnesiacs: set[str] = field(default_factory=set)  # bolts that may have lost acked work
+    lost_memory: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._task_ids = self.topology.task_ids()
 
     def task_key(self, executor: Executor, task: int) -> TaskKey:
         return executor.name, task - self._task_ids[executor.name].start
+
+    def note_lost_memory(self, executor: Executor) -> None:
+        self.lost_memory.add(executor.name)
 
     def tell(
         self,

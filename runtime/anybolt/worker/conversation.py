@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from anybolt.core.engine import Engine
-from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.process import Phase
 from anybolt.worker.poller import Poller
 from anybolt_bridge.channel import Channel
 from anybolt_bridge.errors import BadValueError, ProtocolError
@@ -52,7 +53,7 @@ class Conversation:
         if data is None:
             self._end(None)
         elif data:
-            self._executor.heard_at = self._poller.now
+            self._executor.process.heard(self._poller.now)
             if self._wiretap:
                 self._wiretap("client", data, self.session)
             try:
@@ -72,17 +73,16 @@ class Conversation:
 
     def send(self) -> bool:
         """Send the executor's outbox. Return whether the engine has more to do because of it."""
-        executor = self._executor
-        if executor.paused == self._reading:
-            self._set_reading(not executor.paused)
-        if not executor.outbox:
+        process = self._executor.process
+        if process.paused == self._reading:
+            self._set_reading(not process.paused)
+        if not process.outbox:
             return False
         try:
-            for command in executor.outbox:
+            for command in process.take_outbox():
                 self.session.send(command)
-            executor.outbox.clear()
             self._write(self.session.take_output())
-            if self._channel.backlog > _LONGEST_BACKLOG and executor.phase is Phase.RUNNING:
+            if self._channel.backlog > _LONGEST_BACKLOG and process.phase is Phase.RUNNING:
                 raise ProtocolError("goes on writing, but does not read its input")
             return self._pass_events()
         except (ProtocolError, BadValueError) as error:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
 
-from anybolt.core.effects import Bury
+from anybolt.core.effects import WriteDeadLetters
 from anybolt.state import dead_letters
 from anybolt.state.storage import Storage
 from anybolt.state.store import Change, TaskKey
@@ -19,7 +19,7 @@ class _Load:
     then: Callable[[list[list[Change]]], None]
 
 
-_Write = tuple[tuple[TaskKey, Change] | Bury, Callable[[], None]]
+_Write = tuple[tuple[TaskKey, Change] | WriteDeadLetters, Callable[[], None]]
 
 
 class Disk:
@@ -39,8 +39,8 @@ class Disk:
     def commit(self, task: TaskKey, change: Change, then: Callable[[], None]) -> None:
         self._jobs.put(((task, change), then))
 
-    def bury(self, burial: Bury, then: Callable[[], None]) -> None:
-        self._jobs.put((burial, then))
+    def write_dead_letters(self, letters: WriteDeadLetters, then: Callable[[], None]) -> None:
+        self._jobs.put((letters, then))
 
     def close(self) -> None:
         """Finish what was asked for."""
@@ -62,10 +62,10 @@ class Disk:
     def _do(self, jobs: list[_Load | _Write | None]) -> bool:
         """All that gathered during the last sync shares the next one."""
         writes = [job for job in jobs if isinstance(job, tuple)]
-        if changes := [what for what, _ in writes if not isinstance(what, Bury)]:
+        if changes := [what for what, _ in writes if not isinstance(what, WriteDeadLetters)]:
             self._storage.commit(changes)
-        if burials := [what for what, _ in writes if isinstance(what, Bury)]:
-            self._storage.append_letters(dead_letters.as_lines(burials))
+        if letters := [what for what, _ in writes if isinstance(what, WriteDeadLetters)]:
+            self._storage.append_letters(dead_letters.as_lines(letters))
         for _, then in writes:
             self._mailbox.post(then)
         for job in jobs:

@@ -10,9 +10,9 @@ from msgspec import Struct, ValidationError, convert, to_builtins
 
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
-from anybolt.core.observe.audience import Audience
 from anybolt.core.observe.holders import holders
-from anybolt.core.observe.limits import Leases, Tray, time_allowance
+from anybolt.core.observe.limits import Leases, SampleBuffer, time_allowance
+from anybolt.core.observe.observers import Observers
 from anybolt.core.observe.samples import SAMPLE_SECS
 from anybolt.core.observe.tap import TapRequest
 from anybolt.core.observe.tracer import TraceRequest
@@ -47,7 +47,7 @@ class _Leaving(Struct):
 class _WireViewer:
     def __init__(self, request: WireRequest) -> None:
         self.request = request
-        self.tray: Tray[WireLine] = Tray()
+        self.buffer: SampleBuffer[WireLine] = SampleBuffer()
         self.readers: dict[Executor, tuple[Session, WireReader]] = {}
         self.gap = False
 
@@ -67,7 +67,7 @@ class Inspector:
         self._engine = engine
         self._poller = poller
         self._log = log
-        self._audience = Audience(engine)
+        self._observers = Observers(engine)
         self._wire_viewers: Leases[_WireViewer] = Leases()
         self._wire_time = time_allowance()
 
@@ -87,18 +87,18 @@ class Inspector:
     def _answer(self, verb: str, arguments: dict[str, Any], now: float) -> object:
         match verb:
             case "tap":
-                return self._audience.tap(convert(arguments, TapRequest), now)
+                return self._observers.tap(convert(arguments, TapRequest), now)
             case "trace":
-                return self._audience.trace(convert(arguments, TraceRequest), now)
+                return self._observers.trace(convert(arguments, TraceRequest), now)
             case "holders":
                 return holders(self._engine, now)
             case "wire":
                 request = convert(arguments, WireRequest)
                 make = partial(_WireViewer, request)
-                return self._wire_viewers.renew(request.viewer, make, now).tray.take()[0]
+                return self._wire_viewers.renew(request.viewer, make, now).buffer.take()[0]
             case "leave":
                 viewer = convert(arguments, _Leaving).viewer
-                self._audience.leave(viewer, now)
+                self._observers.leave(viewer, now)
                 self._wire_viewers.end(viewer, now)
                 return None
         raise ValueError(f"unknown verb {verb!r}")
@@ -128,7 +128,7 @@ class Inspector:
                 continue
             time.spend(len(data) * _SECS_PER_WIRE_BYTE)
             for line in reader.read(side, data, session):
-                viewer.tray.put(WireLine(executor.tasks[0], side, text := line(), viewer.gap))
+                viewer.buffer.put(WireLine(executor.tasks[0], side, text := line(), viewer.gap))
                 time.spend(SAMPLE_SECS + len(text) * _SECS_PER_WIRE_CHARACTER)
                 viewer.gap = time.left(now) < -time.most
                 if viewer.gap:

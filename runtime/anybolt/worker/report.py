@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import Stats
-from anybolt.core.routing.sender import Losses
 
 
 class ExecutorReport(Struct):
@@ -23,6 +23,6 @@ class ExecutorReport(Struct):
 class WorkerReport(Struct):
     executors: list[ExecutorReport]
     losses: Losses
-    amnesiacs: list[str]
-    aborted: bool
-    failure: str | None
+    lost_memory: list[str] = []  # bolts that restarted, and may have lost acked work
+    aborted: bool = False
+    failure: str | None = None

@@ -3,9 +3,9 @@
 import math
 from functools import partial
 
-from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.executor import Executor
 from anybolt.state.store import Change
-from anybolt.worker.context import Site
+from anybolt.worker.context import WorkerContext
 from anybolt.worker.conversation import Conversation
 from anybolt.worker.handshake import terms_for
 from anybolt_bridge.channel import Channel
@@ -14,12 +14,12 @@ from anybolt_bridge.messages import Greeted
 _SLOW_START_SECS = 5.0
 
 
-class Seat:
+class ExecutorSlot:
     """Subclasses say where clients come from, and what happens when one goes."""
 
-    def __init__(self, executor: Executor, site: Site) -> None:
+    def __init__(self, executor: Executor, context: WorkerContext) -> None:
         self.executor = executor
-        self._site = site
+        self._context = context
         self.conversation: Conversation | None = None
         self.dialect: str | None = None
         self.pid: int | None = None
@@ -49,12 +49,19 @@ class Seat:
         self._hang_up()
 
     def _converse(self, channel: Channel) -> None:
-        site = self._site
-        terms = terms_for(site.topology, self.executor, str(site.scratch / "pids"))
+        context = self._context
+        terms = terms_for(context.topology, self.executor, str(context.scratch / "pids"))
         self._has_state = terms.state
-        wiretap = site.inspector.wiretap(self.executor)
+        wiretap = context.inspector.wiretap(self.executor)
         self.conversation = Conversation(
-            self.executor, terms, channel, site.engine, site.poller, self._greet, self.lose, wiretap
+            self.executor,
+            terms,
+            channel,
+            context.engine,
+            context.poller,
+            self._greet,
+            self.lose,
+            wiretap,
         )
 
     def _hang_up(self) -> None:
@@ -74,7 +81,7 @@ class Seat:
             self.lose(f"did not answer the handshake in {limit:g} s ({key}). {self._start_hint()}")
         elif waited > _SLOW_START_SECS:
             text = f"has not answered the handshake yet. {self._start_hint()}"
-            self._site.tell(self.executor, "warning", text, "start")
+            self._context.tell(self.executor, "warning", text, "start")
 
     def _start_hint(self) -> str:
         component = self.executor.component
@@ -90,14 +97,14 @@ class Seat:
         )
 
     def _greet(self, greeted: Greeted) -> None:
-        site, executor = self._site, self.executor
+        context, executor = self._context, self.executor
         self._greeted, self.dialect = True, greeted.dialect
-        site.engine.greeted(executor, greeted, site.poller.now)
+        context.engine.greeted(executor, greeted, context.poller.now)
         if greeted.extended and self._has_state:
-            keys = [site.task_key(executor, task) for task in executor.tasks]
-            site.disk.load(keys, partial(self._restore, self.conversation))
+            keys = [context.task_key(executor, task) for task in executor.tasks]
+            context.disk.load(keys, partial(self._restore, self.conversation))
         else:
-            site.engine.start(executor, (), site.poller.now)
+            context.engine.start(executor, (), context.poller.now)
 
     def _restore(self, conversation: Conversation | None, stored: list[list[Change]]) -> None:
         if conversation is self.conversation:
@@ -106,17 +113,10 @@ class Seat:
                 for task, changes in zip(self.executor.tasks, stored)
                 for change in changes
             ]
-            self._site.engine.start(self.executor, states, self._site.poller.now)
+            self._context.engine.start(self.executor, states, self._context.poller.now)
 
     def _vacate(self, reason: str, run_goes_on: bool = True) -> None:
-        """Tell the engine that the client has gone, and own up to what went with it."""
-        executor, site = self.executor, self._site
-        cleaned = executor.cleaned and not executor.is_cleaning
-        # Nobody replays an untracked tuple either.
-        beyond_replay = executor.has_acked or executor.had_untracked
-        if run_goes_on and beyond_replay and not (executor.component.stateless or cleaned):
-            site.amnesiacs.add(executor.name)
-        executor.stats.last_error = reason
-        site.engine.lost(executor, reason, site.poller.now)
-        if executor.cleaned:
-            executor.phase = Phase.GONE
+        """Tell the engine that the client has gone, and note if its memory went with it."""
+        if run_goes_on and self.executor.has_memory_to_lose:
+            self._context.note_lost_memory(self.executor)
+        self._context.engine.lost(self.executor, reason, self._context.poller.now)

@@ -6,11 +6,12 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
-from anybolt.core.executors.executor import Executor, Phase
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.process import Phase
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
-from anybolt.worker.context import Site
+from anybolt.worker.context import WorkerContext
 from anybolt.worker.launch import launch_for
-from anybolt.worker.slot import Seat
+from anybolt.worker.slot import ExecutorSlot
 from anybolt_bridge.child import Child, describe_status
 from anybolt_bridge.guardian import GRACE_SECS, ask_to_end
 from anybolt_bridge.stdio import StdioChannel
@@ -25,12 +26,12 @@ _CHECK_SECS = 0.25  # a grandchild may hold the pipes open, so their end is no s
 _REAP_SECS = 0.003
 
 
-class Spawned(Seat):
-    def __init__(self, executor: Executor, site: Site, endpoints: "Endpoints") -> None:
-        super().__init__(executor, site)
+class Spawned(ExecutorSlot):
+    def __init__(self, executor: Executor, context: WorkerContext, endpoints: "Endpoints") -> None:
+        super().__init__(executor, context)
         self._endpoints = endpoints
         self._endpoint: Endpoint | None = None
-        self._launch = launch_for(site.topology, executor.component, site.scratch)
+        self._launch = launch_for(context.topology, executor.component, context.scratch)
         self._restarts = Restarts(executor.is_spout, executor.settings.max_outage_secs)
         self._child: Child | None = None
         self._kill_at: float | None = None  # set while the process is on its way out
@@ -60,15 +61,16 @@ class Spawned(Seat):
     def lose(self, fault: str | None) -> None:
         if self._kill_at is not None or self._child is None:
             return
-        executor = self.executor
+        process = self.executor.process
         if fault is None and self._greeted:
-            self._hint = executor.quirk_hint() or ""
+            self._hint = process.quirk_hint() or ""
         elif fault is None and self.dialect is None:  # no earlier process has spoken the protocol
             self._hint = self._start_hint()
-        self._fault, self._kill_at = fault, self._site.poller.now + GRACE_SECS
-        self._call = executor.current_call() if executor.owed else None
-        self._was_up = executor.phase is Phase.RUNNING and not (fault and executor.is_setting_up)
-        executor.phase, self.wake_at = Phase.DOWN, 0.0
+        self._fault, self._kill_at = fault, self._context.poller.now + GRACE_SECS
+        self._call = process.current_call() if process.owed else None
+        self._was_up = process.phase is Phase.RUNNING and not (fault and process.is_setting_up)
+        self.wake_at = 0.0
+        process.hang_up()
         if fault:
             ask_to_end(self._child.pid)
         self._hang_up()
@@ -86,7 +88,7 @@ class Spawned(Seat):
             self._destroy(self._child)
 
     def _spawn(self, now: float) -> None:
-        site, launch = self._site, self._launch
+        context, launch = self._context, self._launch
         env, stdio, lent = dict(launch.env), None, []
         try:
             if self.executor.component.transport == "zmq":
@@ -104,20 +106,20 @@ class Spawned(Seat):
                 cwd=launch.cwd,
                 env=env,
                 stdio=stdio,
-                guardian=site.guardian,
+                guardian=context.guardian,
                 pass_fds=lent,
             )
         except (OSError, ValueError) as error:
             if stdio:
                 stdio.close()
             self.wake_at = math.inf
-            site.abort(f"{self.executor.title} cannot be started: {error}")
+            context.abort(f"{self.executor.title} cannot be started: {error}")
             return
         finally:
             for fd in lent:
                 os.close(fd)
         self.pid, self.wake_at, self._hint = self._child.pid, now + _CHECK_SECS, ""
-        site.poller.on_readable(self._child.log_fd, self._read_log)
+        context.poller.on_readable(self._child.log_fd, self._read_log)
         self._expect(now)
         if stdio:
             self._converse(stdio)
@@ -126,16 +128,16 @@ class Spawned(Seat):
         assert self._child
         lines = self._child.read_log(last)
         if lines is None:
-            self._site.poller.forget(self._child.log_fd)
-            self.wake_at = min(self.wake_at, self._site.poller.now + _REAP_SECS)
+            self._context.poller.forget(self._child.log_fd)
+            self.wake_at = min(self.wake_at, self._context.poller.now + _REAP_SECS)
         for line in filter(None, lines or ()):
-            self._site.tell(self.executor, "info", line)
+            self._context.tell(self.executor, "info", line)
         return bool(lines)
 
     def _destroy(self, child: Child) -> int:
         self._read_log()
         self._read_log(last=True)
-        self._site.poller.forget(child.log_fd)
+        self._context.poller.forget(child.log_fd)
         if self._endpoint:
             self._endpoints.close(self._endpoint)
         self._child = self._endpoint = self._kill_at = self.pid = None
@@ -143,7 +145,7 @@ class Spawned(Seat):
         return child.destroy()
 
     def _reap(self, exited: bool, now: float) -> None:
-        site, executor, child = self._site, self.executor, self._child
+        context, executor, child = self._context, self.executor, self._child
         assert child
         status = self._destroy(child)
         tail = [line for line in child.tail if line]
@@ -155,28 +157,27 @@ class Spawned(Seat):
         if self._hint and (self._greeted or not (tail and status) or executor.component.dialect):
             report += f"\n{self._hint}"
         was_killed = status in _KILLED and not self._fault
-        source = site.engine.network.nodes[executor].source
         self.wake_at, run_goes_on = math.inf, False
         if status == _READER_WENT_AWAY and self._launch.uses_stdio:
-            site.abort(None)
+            context.abort(None)
         elif status == _ENDS_THE_RUN:
             why = tail or [f"it exited with status {status}, which asks for that"]
-            site.abort("\n".join([f"{executor.title} ended the run:", *why]))
+            context.abort("\n".join([f"{executor.title} ended the run:", *why]))
         elif executor.is_cleaning and not (was_killed and executor.component.stateless):
-            site.abort(f"{executor.title} {what}{report}")
-        elif executor.cleaned or source.is_finished:
-            site.tell(executor, "debug" if status == 0 else "warning", what + report)
+            context.abort(f"{executor.title} {what}{report}")
+        elif executor.cleaned or executor.source.is_finished:
+            context.tell(executor, "debug" if status == 0 else "warning", what + report)
             run_goes_on = True
         elif self._launch.irreplaceable and self._was_up:
-            site.abort(f"{executor.title} {what}, and {self._launch.irreplaceable}{report}")
+            context.abort(f"{executor.title} {what}, and {self._launch.irreplaceable}{report}")
         else:
             try:
                 self.wake_at = now + self._restarts.delay(self._life(was_killed, now), now)
             except GiveUpError as verdict:
-                site.abort(f"{executor.title} {verdict}: it {what}{report}")
+                context.abort(f"{executor.title} {verdict}: it {what}{report}")
             else:
-                executor.stats.restarts += 1
-                site.tell(executor, "error", f"{what}; restarting it{report}", "crash")
+                executor.stats.add_restart()
+                context.tell(executor, "error", f"{what}; restarting it{report}", "crash")
                 run_goes_on = True
         self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what, run_goes_on)
 
@@ -189,5 +190,5 @@ class Spawned(Seat):
             self._work_done - before,
             bool(executor.held.count),
             was_killed,
-            executor.saved_state,
+            executor.process.saved_state,
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anybolt.core.effects import Abort, Bury, Commit, Effect, Kill, Notice
+from anybolt.core.effects import Abort, Commit, Effect, Kill, Notice, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.placement.scheduler import Assignment
@@ -19,7 +19,7 @@ from anybolt.state.storage import LocalStorage, Storage
 from anybolt.state.store import Change
 from anybolt.topology.model import Topology
 from anybolt.worker.attached import Attached
-from anybolt.worker.context import Site
+from anybolt.worker.context import WorkerContext
 from anybolt.worker.custom_grouping import make_custom
 from anybolt.worker.disk import Disk
 from anybolt.worker.endpoints import Endpoints
@@ -29,7 +29,7 @@ from anybolt.worker.log import Log
 from anybolt.worker.mailbox import Mailbox
 from anybolt.worker.poller import Poller
 from anybolt.worker.report import ExecutorReport, WorkerReport
-from anybolt.worker.slot import Seat
+from anybolt.worker.slot import ExecutorSlot
 from anybolt.worker.spawned import Spawned
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.guardian import GRACE_SECS, Guardian
@@ -63,9 +63,7 @@ class Worker:
             randomness=np.random.SFC64(),
             make_custom=partial(make_custom, topology),
         )
-        # Called between the engine's step and the wait. It returns the latest time to wake up.
-        self.before_waiting: Callable[[], float] | None = None
-        self._seats: dict[Executor, Seat] = {}
+        self._slots: dict[Executor, ExecutorSlot] = {}
         with ExitStack() as resources:
             self.scratch = scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
             (scratch / "pids").mkdir()
@@ -81,7 +79,7 @@ class Worker:
             disk = Disk(storage, self.mailbox, self.abort)
             resources.callback(disk.close)
             inspector = Inspector(topology, self.engine, self.poller, log)
-            self._site = Site(
+            self._context = WorkerContext(
                 topology,
                 self.engine,
                 self.poller,
@@ -92,36 +90,37 @@ class Worker:
                 scratch,
                 self.abort,
             )
-            self._endpoints = Endpoints(self._site)
+            self._endpoints = Endpoints(self._context)
             resources.callback(self._close_endpoints)
             try:
-                self._fill_seats()
+                self._fill_slots()
             except OSError as error:
                 raise StartError(str(error)) from error
             self._resources = resources.pop_all()
 
-    def turn(self, until: float) -> None:
-        """Do what is due, then wait for input, at most until then on the poller's clock."""
+    def turn(self, until: float, before_waiting: Callable[[], float] | None = None) -> None:
+        """Do what is due, then wait for input, at most until then on the poller's clock.
+
+        `before_waiting` is called in between, and returns the latest time to wake up.
+        """
         engine, now = self.engine, self.poller.read_clock()
         until = min(until, engine.step(now))
-        if len(self._seats) != len(engine.network.nodes):
-            self._fill_seats()
+        if len(self._slots) != len(engine.graph.executors):
+            self._fill_slots()
         # Bolts first, so that a tuple on its way does not wait while a spout is asked for more.
-        for seat in reversed(self._seats.values()):
-            if seat.conversation and seat.conversation.send():
+        for slot in reversed(self._slots.values()):
+            if slot.conversation and slot.conversation.send():
                 until = now
-            if now >= seat.wake_at:
-                seat.tend(now)
+            if now >= slot.wake_at:
+                slot.tend(now)
                 until = now
-            elif seat.wake_at < until:
-                until = seat.wake_at
-        if engine.effects:
-            for effect in engine.effects:
-                self._perform(effect)
-            engine.effects.clear()
+            elif slot.wake_at < until:
+                until = slot.wake_at
+        if engine.outbox.effects:
+            self._perform_effects()
             until = now
-        if self.before_waiting:
-            until = min(until, self.before_waiting())
+        if before_waiting:
+            until = min(until, before_waiting())
         if self._endpoints.open:
             self.poller.wait(now if self._endpoints.have_input() else until)
             self._endpoints.pump()
@@ -131,30 +130,31 @@ class Worker:
     def assign(self, assignment: Assignment) -> None:
         """End the executors that have no place here any more, and start the new ones."""
         self.engine.assign(assignment, self.poller.now)
-        leaving = [it for it in self._seats if it not in self.engine.network.nodes]
-        self._dismiss([self._seats.pop(executor) for executor in leaving], _GOODBYE_SECS)
-        self._fill_seats()
+        staying = set(self.engine.graph.executors)
+        leaving = [it for it in self._slots if it not in staying]
+        self._dismiss([self._slots.pop(executor) for executor in leaving], _GOODBYE_SECS)
+        self._fill_slots()
 
     def abort(self, failure: str | None) -> None:
         self.aborted = True
         self._failure = self._failure or failure
 
     def inspect(self, verb: str, arguments: dict[str, Any]) -> Any:
-        return self._site.inspector.inspect(verb, arguments)
+        return self._context.inspector.inspect(verb, arguments)
 
     def report(self) -> WorkerReport:
         executors = []
-        for executor, seat in self._seats.items():
-            source = self.engine.network.nodes[executor].source
+        for executor, slot in self._slots.items():
+            source = executor.source
             outage = source.retrier.outage if source.retrier else None
             executors.append(
                 ExecutorReport(
                     executor.name,
                     executor.tasks,
                     self._index,
-                    seat.pid,
-                    seat.dialect,
-                    executor.phase.name.lower(),
+                    slot.pid,
+                    slot.dialect,
+                    executor.process.phase.name.lower(),
                     executor.inbox.queued,
                     executor.held.count,
                     source.pending,
@@ -162,73 +162,79 @@ class Worker:
                     executor.stats.snapshot(),
                 )
             )
-        losses, amnesiacs = copy.copy(self.engine.traffic.losses), sorted(self._site.amnesiacs)
-        return WorkerReport(executors, losses, amnesiacs, self.aborted, self._failure)
+        losses, lost_memory = copy.copy(self.engine.losses), sorted(self._context.lost_memory)
+        return WorkerReport(executors, losses, lost_memory, self.aborted, self._failure)
 
     def close(self) -> None:
         with self._resources:
-            for effect in self.engine.effects:
-                self._perform(effect)
-            self._dismiss(list(self._seats.values()), 0 if self.aborted else _GOODBYE_SECS)
+            self._perform_effects()
+            self._dismiss(list(self._slots.values()), 0 if self.aborted else _GOODBYE_SECS)
 
-    def _fill_seats(self) -> None:
-        for executor in self.engine.network.nodes:
-            if executor not in self._seats:
-                self._seats[executor] = (
-                    Attached(executor, self._site)
+    def _fill_slots(self) -> None:
+        for executor in self.engine.graph.executors:
+            if executor not in self._slots:
+                self._slots[executor] = (
+                    Attached(executor, self._context)
                     if executor.component.attach
-                    else Spawned(executor, self._site, self._endpoints)
+                    else Spawned(executor, self._context, self._endpoints)
                 )
         self._endpoints.set_attached(
-            [it for it in self._seats.values() if isinstance(it, Attached)]
+            [it for it in self._slots.values() if isinstance(it, Attached)]
         )
 
+    def _perform_effects(self) -> None:
+        while effects := self.engine.outbox.take_effects():
+            for effect in effects:
+                self._perform(effect)
+
     def _perform(self, effect: Effect) -> None:
-        site = self._site
+        context = self._context
         match effect:
             case Notice(level, text, executor, topic, task):
-                site.tell(executor, level, text, topic, task)
+                context.tell(executor, level, text, topic, task)
             case Commit():
                 self._commit(effect)
-            case Bury(roots, reason):
+            case WriteDeadLetters(executor, roots, reason):
                 text = f"giving up on {roots.count:,} of its tuples, as dead letters: {reason}"
-                site.tell(roots.source.executor, "error", text, "dead", roots.task)
-                site.disk.bury(effect, lambda: self.engine.buried(effect, self.poller.now))
+                context.tell(executor, "error", text, "dead", roots.task)
+                context.disk.write_dead_letters(
+                    effect, lambda: self.engine.dead_letters_written(effect, self.poller.now)
+                )
             case Kill(executor, reason):
-                self._seats[executor].lose(reason)
+                self._slots[executor].lose(reason)
             case Abort(reason):
                 self.abort(reason)
 
     def _commit(self, commit: Commit) -> None:
-        executor, site = commit.executor, self._site
+        executor, context = commit.executor, self._context
         try:
-            if executor.component.role == "bolt" and site.topology.state is None:
+            if executor.component.role == "bolt" and context.topology.state is None:
                 raise BadValueError("the topology has no `state:` directory")
             change = Change.of(commit.state)
         except BadValueError as error:
             self.abort(f"the state of {executor.name!r} cannot be stored: {error}")
             return
-        task = site.task_key(executor, commit.state.task)
-        site.disk.commit(task, change, partial(self.engine.committed, executor))
+        task = context.task_key(executor, commit.state.task)
+        context.disk.commit(task, change, partial(self.engine.committed, executor))
 
-    def _dismiss(self, seats: list[Seat], patience: float) -> None:
+    def _dismiss(self, slots: list[ExecutorSlot], patience: float) -> None:
         """End of input, then TERM, then KILL, without waiting for anyone to close a pipe."""
         if patience:  # a client cleans up at the end of its input, which an abort must not cause
-            for seat in seats:
-                seat.say_goodbye()
-            self._wait_for_exits(seats, patience)
-            for seat in [seat for seat in seats if not seat.has_left()]:
+            for slot in slots:
+                slot.say_goodbye()
+            self._wait_for_exits(slots, patience)
+            for slot in [slot for slot in slots if not slot.has_left()]:
                 text = f"did not exit within {patience:g} s of the end of its input; ending it"
-                self._site.tell(seat.executor, "warning", text)
-        for seat in seats:
-            seat.terminate()
-        self._wait_for_exits(seats, GRACE_SECS)
-        for seat in seats:
-            seat.close()
+                self._context.tell(slot.executor, "warning", text)
+        for slot in slots:
+            slot.terminate()
+        self._wait_for_exits(slots, GRACE_SECS)
+        for slot in slots:
+            slot.close()
 
-    def _wait_for_exits(self, seats: list[Seat], patience: float) -> None:
+    def _wait_for_exits(self, slots: list[ExecutorSlot], patience: float) -> None:
         deadline = self.poller.read_clock() + patience
-        while self.poller.now < deadline and not all(seat.has_left() for seat in seats):
+        while self.poller.now < deadline and not all(slot.has_left() for slot in slots):
             self.poller.wait(self.poller.now + _LEAVING_POLL_SECS)
 
     def _close_endpoints(self) -> None:

@@ -1,6 +1,5 @@
 """Watching and steering a running topology, wherever it runs."""
 
-import math
 import socket
 import threading
 import time
@@ -11,27 +10,15 @@ from typing import Any, Self
 from msgspec import convert
 
 from anybolt.cluster.control import suspension
-from anybolt.cluster.control.home import dial, known_names
+from anybolt.cluster.control.home import dial
 from anybolt.cluster.control.journal import LogLine, LogTail
 from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Result
-from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError, SuspendedError
+from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.cluster.wire import decode_reply, encode, receive_frame, send_frame
-
-__all__ = [
-    "Control",
-    "ControlError",
-    "LogLine",
-    "NotRunningError",
-    "Overview",
-    "RefusedError",
-    "connect",
-    "list_topologies",
-]
 
 _FOLLOW_SECS = 0.2
 _CHECK_SECS = 1.0  # between looks at a supervisor that has not answered
-_LISTING_SECS = 10.0
 
 
 class Control:
@@ -111,39 +98,12 @@ class Control:
         return value
 
 
-def connect(name: str, ray: str | None = None) -> Control:
-    """Reach a topology of this user's on this machine, or one on the Ray cluster at `ray`."""
-    if ray:
-        from anybolt.cluster.on_ray import client
-
-        return client.connect(name, ray)
-    return _connect_here(name, math.inf)
+def connect_here(name: str, patience_secs: float) -> Control:
+    connection = _Connection(name, patience_secs)
+    return Control(name, connection.call, connection.close, lambda: suspension.resume(name))
 
 
-def list_topologies(ray: str | None = None) -> list[Overview]:
-    """Those that are suspended cannot answer, and are left out."""
-    if ray:
-        from anybolt.cluster.on_ray import client
-
-        names = client.names(ray)
-    else:
-        names = known_names()
-    found = []
-    for name in names:
-        with (
-            suppress(NotRunningError, SuspendedError),
-            connect(name, ray) if ray else _connect_here(name, _LISTING_SECS) as control,
-        ):
-            found.append(control.overview())
-    return found
-
-
-def _connect_here(name: str, patience_secs: float) -> Control:
-    line = _Line(name, patience_secs)
-    return Control(name, line.call, line.close, lambda: suspension.resume(name))
-
-
-class _Line:
+class _Connection:
     def __init__(self, name: str, patience_secs: float) -> None:
         self._name = name
         self._patience_secs = patience_secs

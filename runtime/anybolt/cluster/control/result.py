@@ -52,7 +52,7 @@ def judge(topology: Topology, reports: Sequence[WorkerReport], seconds: float) -
             f"the time to drain ran out with tuples unfinished: {unfinished:,}. They were not acked"
         )
     status = 1 if problems else 0
-    for name in sorted({name for report in reports for name in report.amnesiacs}):
+    for name in sorted({name for report in reports for name in report.lost_memory}):
         status = status or 3
         problems.append(
             f"bolt {name!r} restarted after it had taken input, and may have lost what it held in "

@@ -1,4 +1,4 @@
-"""A worker as one of a crew: it does what the supervisor asks, and keeps its links."""
+"""Runs one worker for a supervisor: it does what that asks, and keeps the worker's links."""
 
 import os
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec import convert
 
 from anybolt.cluster.errors import RefusedError
-from anybolt.cluster.hosting.messages import Briefing, Peer, Standing
-from anybolt.core.executors.executor import Phase
+from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
+from anybolt.cluster.links.peer import Peer
 from anybolt.core.lifecycle import Orders
 from anybolt.placement.scheduler import Assignment
 from anybolt.state.storage import Storage
@@ -17,7 +17,6 @@ from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.report import ExecutorReport
 from anybolt.worker.worker import Worker
-from anybolt_bridge.messages import Cleanup
 
 if TYPE_CHECKING:
     from anybolt.cluster.links.links import Links
@@ -26,34 +25,34 @@ if TYPE_CHECKING:
 class Agent:
     """Call `answer` between turns. Raises StartError."""
 
-    def __init__(self, briefing: Briefing, log: Log, storage: Storage | None = None) -> None:
-        self._briefing = briefing
+    def __init__(self, config: WorkerConfig, log: Log, storage: Storage | None = None) -> None:
+        self._config = config
         self._log = log
         self._links: Links | None = None
         self._workers = 0
-        self._holding = self.is_closed = False
-        state = Path(briefing.state_directory) if briefing.state_directory else None
+        self._moving = self.is_closed = False
+        state = Path(config.state_directory) if config.state_directory else None
         self.worker = Worker(
-            briefing.topology,
-            briefing.assignment,
+            config.topology,
+            config.assignment,
             log,
             state,
-            index=briefing.index,
-            incarnation=briefing.incarnation,
+            index=config.index,
+            incarnation=config.incarnation,
             storage=storage,
         )
         try:
-            self._link_up(briefing.assignment.workers)
+            self._link_up(config.assignment.workers)
         except StartError:
             self.worker.abort(None)
             self.close()
             raise
 
     def turn(self, until: float) -> None:
-        if self._holding or self.worker.aborted:
+        if self._moving or self.worker.aborted:
             self.worker.poller.wait(until)
         else:
-            self.worker.turn(until)
+            self.worker.turn(until, self._links.exchange if self._links else None)
 
     def answer(self, verb: str, arguments: dict[str, Any]) -> Any:
         action: Callable[..., Any] = getattr(self, f"_on_{verb}")
@@ -66,12 +65,12 @@ class Agent:
                 self._links.close()
             self.worker.close()
 
-    def _on_review(self, orders: object, with_report: bool, roster: object = None) -> Standing:
+    def _on_review(self, orders: object, with_report: bool, roster: object = None) -> WorkerStatus:
         if roster and self._links:
             for peer in convert(roster, list[Peer]):
                 self._links.meet(peer)
         self.worker.engine.obey(convert(orders, Orders), self.worker.poller.now)
-        return self._standing(with_report or self.worker.aborted)
+        return self._status(with_report or self.worker.aborted)
 
     def _on_inspect(self, verb: str, arguments: Any) -> Any:
         try:
@@ -81,43 +80,42 @@ class Agent:
 
     def _on_clean(self, tasks: list[int]) -> None:
         """These tasks are about to move, so their executors clean up."""
-        for executor in self.worker.engine.network.nodes:
-            if executor.tasks[0] in tasks and executor.phase is Phase.RUNNING:
-                if not executor.cleaned:
-                    executor.ask(Cleanup(False), self.worker.poller.now)
-                executor.cleaned = True
+        for executor in self.worker.engine.graph.executors:
+            if executor.tasks[0] in tasks:
+                executor.clean_up(False, self.worker.poller.now)
 
     def _on_assign(self, assignment: object) -> list[ExecutorReport]:
         """End the executors that leave, and report on them. New ones start at `resume`."""
-        nodes = self.worker.engine.network.nodes
+        executors = self.worker.engine.graph.executors
         before = {it.tasks: it for it in self.worker.report().executors}
-        self._holding = True
+        self._moving = True
         self.worker.assign(new := convert(assignment, Assignment))
         try:
             self._link_up(new.workers)
         except StartError as error:
             self.worker.abort(str(error))
-        return [before[it.tasks] for it in nodes if it not in self.worker.engine.network.nodes]
+        staying = set(self.worker.engine.graph.executors)
+        return [before[it.tasks] for it in executors if it not in staying]
 
     def _on_resume(self) -> None:
-        self._holding = False
+        self._moving = False
         # If anything was still on its way, it may have gone with an executor or a worker.
         for worker in range(self._workers):
             self.worker.engine.peer_lost(worker, self.worker.poller.now)
 
-    def _on_finish(self, abort: bool) -> Standing:
+    def _on_finish(self, abort: bool) -> WorkerStatus:
         if abort:
             self.worker.abort(None)
         self.close()
-        return self._standing(True)
+        return self._status(True)
 
-    def _standing(self, with_report: bool) -> Standing:
+    def _status(self, with_report: bool) -> WorkerStatus:
         worker = self.worker
-        return Standing(
+        return WorkerStatus(
             worker.engine.status(worker.poller.now),
             worker.report() if with_report else None,
             self._links.address if self._links else None,
-            self._briefing.host,
+            self._config.host,
             os.getpid(),
             [],
         )
@@ -129,9 +127,8 @@ class Agent:
         elif workers > 1:
             from anybolt.cluster.links.links import Links  # one worker starts sooner without ZeroMQ
 
-            briefing, worker = self._briefing, self.worker
-            host = f"[{briefing.host}]" if ":" in (briefing.host or "") else briefing.host
+            config, worker = self._config, self.worker
+            host = f"[{config.host}]" if ":" in (config.host or "") else config.host
             address = f"tcp://{host}:*" if host else f"ipc://{worker.scratch}/in"
-            me = Peer(briefing.index, briefing.incarnation, address)
-            self._links = Links(worker.engine, worker.poller, self._log, me, workers, briefing.keys)
-            worker.before_waiting = self._links.exchange
+            me = Peer(config.index, config.incarnation, address)
+            self._links = Links(worker.engine, worker.poller, self._log, me, workers, config.keys)

@@ -15,9 +15,10 @@ from anybolt_bridge.child import describe_status
 from anybolt_bridge.guardian import GRACE_SECS, Guardian, end_group
 
 _LEAST_PATIENCE_SECS = 30.0
+_WORKER_MAIN = "anybolt.cluster.hosting.worker_main"
 
 
-class Member(Protocol):
+class WorkerHandle(Protocol):
     """One life of one worker. Replies come on the supervisor's loop, in the requests' order."""
 
     def ask(self, verb: str, arguments: dict[str, Any], then: wire.Reply) -> None: ...
@@ -30,8 +31,8 @@ class Hosting(Protocol):
     patience_secs: float  # for an answer, before a worker counts as hung
     pinned: Collection[str]  # components that must run in worker 0
 
-    def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> Member:
-        """Its first request is "begin", with the briefing."""
+    def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
+        """Its first request is "begin", with its `WorkerConfig`."""
         ...
 
     def release(self, index: int) -> None:
@@ -64,13 +65,7 @@ class WorkerProcess:
         with theirs:
             # -P keeps the user's files from shadowing modules, and the session keeps Ctrl-C away.
             self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "anybolt.cluster.hosting.worker_main",
-                    str(theirs.fileno()),
-                ],
+                [sys.executable, "-P", "-m", _WORKER_MAIN, str(theirs.fileno())],
                 pass_fds=[theirs.fileno(), *pass_fds],
                 start_new_session=True,
             )
@@ -88,7 +83,7 @@ class WorkerProcess:
         return describe_status(self._process.returncode)
 
 
-class _Neighbour:
+class _LocalProcess:
     def __init__(self, poller: Poller, guardian: Guardian, on_loss: Callable[[str], None]) -> None:
         self._process = WorkerProcess(guardian)
         self._waiting: deque[wire.Reply] = deque()
@@ -117,8 +112,8 @@ class ThisMachine:
         self._poller = poller
         self._guardian = guardian
 
-    def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> Member:
-        return _Neighbour(self._poller, self._guardian, on_loss)
+    def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
+        return _LocalProcess(self._poller, self._guardian, on_loss)
 
     def release(self, index: int) -> None:
         pass

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from anybolt.cluster.links.peer import Keys
 from anybolt.core.effects import Level
 from anybolt.core.lifecycle import Status
 from anybolt.placement.scheduler import Assignment
@@ -11,20 +12,7 @@ from anybolt.topology.model import Topology
 from anybolt.worker.report import WorkerReport
 
 
-class Keys(Struct, frozen=True):
-    """CURVE pairs of public and secret key, made for one run of one topology."""
-
-    server: tuple[str, str]
-    client: tuple[str, str]
-
-
-class Peer(Struct, frozen=True):
-    index: int
-    incarnation: int
-    address: str | None  # None until it listens
-
-
-class Briefing(Struct, frozen=True):
+class WorkerConfig(Struct, frozen=True):
     topology: Topology
     assignment: Assignment
     index: int
@@ -35,7 +23,7 @@ class Briefing(Struct, frozen=True):
     storage_fd: int | None = None  # on Ray, the way to the head node's disk
 
 
-class Standing(Struct):
+class WorkerStatus(Struct):
     status: Status
     report: WorkerReport | None
     address: str | None

@@ -28,7 +28,7 @@ class RemoteStorage:
         self._call("append_letters", lines)
 
     def compact_grown(self) -> None:
-        """The keeper sees to this."""
+        """The `StorageServer` sees to this."""
 
     def close(self) -> None:
         self._connection.close()
@@ -42,7 +42,7 @@ class RemoteStorage:
         return value
 
 
-class Keeper:
+class StorageServer:
     """The supervisor's end, for any thread."""
 
     def __init__(self, storage: Storage) -> None:

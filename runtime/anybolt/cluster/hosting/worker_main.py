@@ -13,7 +13,7 @@ from anybolt.cluster import wire
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.hosting.agent import Agent
 from anybolt.cluster.hosting.heap import tune_worker_process
-from anybolt.cluster.hosting.messages import Briefing, Standing
+from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
 from anybolt.cluster.hosting.remote_storage import RemoteStorage
 from anybolt.core.effects import Level
 from anybolt.worker.errors import StartError
@@ -60,7 +60,7 @@ def _serve(connection: socket.socket, agent: Agent, log: _ForwardedLog) -> None:
         if verb == "finish":  # the poller closes with the worker
             stream.leave_poller()
         value = agent.answer(verb, arguments)
-        if isinstance(value, Standing):
+        if isinstance(value, WorkerStatus):
             value.log = log.take()
         stream.send(wire.encode_reply(value))
     stream.flush()
@@ -70,12 +70,12 @@ def main() -> None:
     with socket.socket(fileno=int(sys.argv[1])) as connection, suppress(ConnectionError):
         _, arguments = wire.decode(wire.receive_frame(connection))
         log = _ForwardedLog()
-        briefing, storage = convert(arguments["briefing"], Briefing), None
-        if briefing.storage_fd is not None:
-            to_head = socket.socket(fileno=briefing.storage_fd)
-            storage = RemoteStorage(to_head, briefing.index, briefing.incarnation)
+        config, storage = convert(arguments["config"], WorkerConfig), None
+        if config.storage_fd is not None:
+            to_head = socket.socket(fileno=config.storage_fd)
+            storage = RemoteStorage(to_head, config.index, config.incarnation)
         try:
-            agent = Agent(briefing, log, storage)
+            agent = Agent(config, log, storage)
         except StartError as error:
             wire.send_frame(connection, wire.encode_reply(ControlError(str(error))))
             return

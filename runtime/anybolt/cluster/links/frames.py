@@ -11,7 +11,7 @@ from anybolt.cluster import wire
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Acks, Confirmed, Fails, Forgotten, PeerMessage, Renewals, Taken
+from anybolt.core.peers import Acks, Confirmed, Fails, PeerMessage, Renewals, Taken, TreesLost
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError
 
@@ -22,7 +22,7 @@ class Label(Struct, array_like=True):
     address: str  # the sender's
     receiver: tuple[int, int]  # its index and incarnation
     number: int  # from 0, on this link
-    gaps: int  # how often the sender has found parcels missing that came the other way
+    gaps: int  # how often the sender has found frames missing that came the other way
 
 
 class _Batch(Struct, array_like=True):
@@ -37,18 +37,18 @@ class _Batch(Struct, array_like=True):
     cohort: int
 
 
-class Parcel(Struct, array_like=True):
+class PeerFrame(Struct, array_like=True):
     label: Label
     batches: list[_Batch]
     taken: dict[int, int]
     acked: tuple[bytes, bytes]
     renewed: bytes
-    fails: list[tuple[bytes | int, bytes]]  # a number is that of a `Forgotten`
+    fails: list[tuple[bytes | int, bytes]]  # a number is that of a `TreesLost`
     confirmed: list[int]
 
 
 _encode = msgspec.msgpack.Encoder().encode
-read = msgspec.msgpack.Decoder(Parcel).decode
+read = msgspec.msgpack.Decoder(PeerFrame).decode
 
 
 def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
@@ -68,37 +68,37 @@ def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
                 renewed.append(_bytes(message.refs))
             case Fails():
                 fails.append((_bytes(message.refs), wire.encode(message.failure)))
-            case Forgotten():
+            case TreesLost():
                 fails.append((message.number, wire.encode(message.failure)))
             case Confirmed():
                 confirmed.append(message.number)
     acked = b"".join(refs), b"".join(edges)
-    return _encode(Parcel(label, batches, taken, acked, b"".join(renewed), fails, confirmed))
+    return _encode(PeerFrame(label, batches, taken, acked, b"".join(renewed), fails, confirmed))
 
 
-def unpack(parcel: Parcel) -> Iterator[PeerMessage]:
-    peer = parcel.label.sender
+def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
+    peer = frame.label.sender
     # Fails go first, so that no ack that was sent after one can complete its tree.
-    for refs, packed in parcel.fails:
+    for refs, packed in frame.fails:
         failure = msgspec.convert(wire.decode(packed), Failure)
         yield (
-            Forgotten(failure, peer, refs)
+            TreesLost(failure, peer, refs)
             if isinstance(refs, int)
             else Fails(_array(refs), failure)
         )
-    for it in parcel.batches:
+    for it in frame.batches:
         trees = _array(it.refs)
         rows = Rows(len(trees), list(map(_unpack_column, it.columns)), it.row_bytes)
         sender = it.component, it.stream, it.source_task
         yield Batch(it.task, *sender, rows, trees, _array(it.edges), it.cohort, peer, 0.0)
-    for number in parcel.confirmed:  # after the batches, which may hold a finish from before it
+    for number in frame.confirmed:  # after the batches, which may hold a finish from before it
         yield Confirmed(peer, number)
-    for task, count in parcel.taken.items():
+    for task, count in frame.taken.items():
         yield Taken(task, count)
-    if parcel.acked[0]:
-        yield Acks(*map(_array, parcel.acked))
-    if parcel.renewed:
-        yield Renewals(_array(parcel.renewed))
+    if frame.acked[0]:
+        yield Acks(*map(_array, frame.acked))
+    if frame.renewed:
+        yield Renewals(_array(frame.renewed))
 
 
 def _pack_batch(batch: Batch) -> _Batch:

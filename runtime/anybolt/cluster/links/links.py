@@ -1,6 +1,6 @@
 """A worker's links to the others: one socket that it listens on, and one to each peer.
 
-ZeroMQ reconnects by itself, and loses what was on its way without a word. So parcels are numbered,
+ZeroMQ reconnects by itself, and loses what was on its way without a word. So frames are numbered,
 an empty one goes out every second, and both ends of a link hear of any gap.
 """
 
@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import zmq
 
-from anybolt.cluster.hosting.messages import Keys, Peer
-from anybolt.cluster.links import frames as parcels
+from anybolt.cluster.links import frames
+from anybolt.cluster.links.peer import Keys, Peer
 from anybolt.core.engine import Engine
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Forgotten, PeerMessage
+from anybolt.core.peers import PeerMessage, TreesLost
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
@@ -78,7 +78,7 @@ class Links:
                 self._links.setdefault(worker, _Link())
 
     def meet(self, peer: Peer) -> _Link | None:
-        """Take news of a peer, from its own parcel or from the supervisor, unless it is old."""
+        """Take news of a peer, from its own frame or from the supervisor, unless it is old."""
         link = self._links.get(peer.index)
         if link is None or peer.incarnation < link.incarnation:
             return None
@@ -98,20 +98,19 @@ class Links:
         """Send what the engine has put out. Return when to come back."""
         now = self._poller.now
         heard = self._receive()
-        for worker, message in self._engine.outgoing:
+        for worker, message in self._engine.outbox.take_messages():
             if link := self._links.get(worker):
                 link.waiting.append(message)
-        self._engine.outgoing.clear()
         if beat := now >= self._beat_at:
             self._beat_at = now + _BEAT_SECS
         for worker, link in self._links.items():
             if link.socket and (link.waiting or beat):
                 me, receiver = self._me, (worker, link.incarnation)
-                label = parcels.Label(
+                label = frames.Label(
                     me.index, me.incarnation, self.address, receiver, link.sent, link.gaps_here
                 )
                 try:
-                    link.socket.send(parcels.pack(label, link.waiting), zmq.NOBLOCK, copy=False)
+                    link.socket.send(frames.pack(label, link.waiting), zmq.NOBLOCK, copy=False)
                 except zmq.Again:  # after a protocol error, ZeroMQ drops the address for good
                     link.socket.close()
                     link.socket = self._dial(link.address)
@@ -131,17 +130,17 @@ class Links:
             text = f"turned away a peer at {address}, which lacks this topology's key"
             self._log.write_seldom("key", now, "warning", text)
         while is_readable(self._inbound):
-            parcel, heard = parcels.read(self._inbound.recv()), True
-            label = parcel.label
+            frame, heard = frames.read(self._inbound.recv()), True
+            label = frame.label
             if label.receiver != (self._me.index, self._me.incarnation):
                 continue  # for an earlier worker at this port
             if link := self.meet(Peer(label.sender, label.incarnation, label.address)):
                 self._check_for_gaps(link, label)
-                for message in parcels.unpack(parcel):
+                for message in frames.unpack(frame):
                     self._engine.from_peer(message, now)
         return heard
 
-    def _check_for_gaps(self, link: _Link, label: parcels.Label) -> None:
+    def _check_for_gaps(self, link: _Link, label: frames.Label) -> None:
         missed = label.number != link.received
         if missed:
             link.gaps_here += 1
@@ -155,8 +154,9 @@ class Links:
     def _lose(self, worker: int) -> None:
         self._engine.peer_lost(worker, self._poller.now)
         # The other workers' tuples may have been on that link too.
-        news = Forgotten(Failure(f"worker {worker}, or a link to it, was lost"), self._me.index)
-        self._engine.outgoing += [(other, news) for other in self._links if other != worker]
+        news = TreesLost(Failure(f"worker {worker}, or a link to it, was lost"), self._me.index)
+        for other in self._links.keys() - {worker}:
+            self._engine.outbox.send(other, news)
 
     def _dial(self, address: str) -> Socket:
         socket = self._socket(zmq.PUSH)

@@ -29,7 +29,7 @@ _attached_to: str | None = None
 
 
 def submit(topology: Topology, address: str, fresh: bool) -> None:
-    from anybolt.cluster.on_ray.supervisor import Supervisor
+    from anybolt.cluster.on_ray.supervisor import SupervisorActor
 
     name, inputs = topology.name, travelling_inputs(topology)
     taken = ControlError(f"a topology named {name!r} is running already")
@@ -41,7 +41,7 @@ def submit(topology: Topology, address: str, fresh: bool) -> None:
         if not ray.get((before := ray.get_actor(name, NAMESPACE)).has_ended.remote()):
             raise taken
         ray.kill(before)
-    actor_class: Any = ray.remote(Supervisor)
+    actor_class: Any = ray.remote(SupervisorActor)
     try:
         supervisor = actor_class.options(
             name=name,

@@ -17,9 +17,10 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from anybolt.cluster import wire
-from anybolt.cluster.hosting.hosting import Member, WorkerProcess, patience_secs
-from anybolt.cluster.hosting.messages import Briefing, Keys
-from anybolt.cluster.hosting.remote_storage import Keeper
+from anybolt.cluster.hosting.hosting import WorkerHandle, WorkerProcess, patience_secs
+from anybolt.cluster.hosting.messages import WorkerConfig
+from anybolt.cluster.hosting.remote_storage import StorageServer
+from anybolt.cluster.links.peer import Keys
 from anybolt.placement.scheduler import place_workers
 from anybolt.worker.mailbox import Mailbox
 from anybolt_bridge.curve import new_pair
@@ -47,8 +48,8 @@ class WorkerActor:
     def _pass_on(self, request: bytes) -> bytes | str:
         verb, arguments = wire.decode(request)
         if verb == "begin":
-            briefing = self._spawn(convert(arguments["briefing"], Briefing))
-            request = wire.encode([verb, {"briefing": briefing}])
+            config = self._spawn(convert(arguments["config"], WorkerConfig))
+            request = wire.encode([verb, {"config": config}])
         if not self._process:  # Ray has restarted this actor
             return "was lost with its node or its actor"
         try:
@@ -63,16 +64,16 @@ class WorkerActor:
         process, self._process = self._process, None
         return process.end() if process else "has ended"
 
-    def _spawn(self, briefing: Briefing) -> Briefing:
+    def _spawn(self, config: WorkerConfig) -> WorkerConfig:
         self.end()
         ours, theirs = socket.socketpair()
         threading.Thread(target=self._relay_storage, args=[ours], daemon=True).start()
         with theirs:
             self._process = WorkerProcess(self._guardian, [theirs.fileno()])
-            self._process.connection.settimeout(patience_secs(briefing.topology))
+            self._process.connection.settimeout(patience_secs(config.topology))
             return replace(
-                briefing,
-                topology=replace(briefing.topology, directory=os.getcwd()),
+                config,
+                topology=replace(config.topology, directory=os.getcwd()),
                 host=ray.util.get_node_ip_address(),  # type: ignore[no-untyped-call]
                 keys=self._keys,
                 storage_fd=theirs.fileno(),
@@ -118,9 +119,13 @@ class Nodes:
     patience_secs = math.inf  # the actor watches its worker, and Ray watches the node
 
     def __init__(
-        self, supervisor: Any, keeper: Keeper, mailbox: Mailbox, pinned: Collection[str]
+        self,
+        supervisor: Any,
+        storage_server: StorageServer,
+        mailbox: Mailbox,
+        pinned: Collection[str],
     ) -> None:
-        self._keeper = keeper
+        self._storage_server = storage_server
         self.pinned = pinned
         self._supervisor = supervisor
         self._mailbox = mailbox
@@ -130,7 +135,7 @@ class Nodes:
         self._actors: dict[int, Any] = {}
         self._places: dict[int, str] = {}
 
-    def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> Member:
+    def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
         if index not in self._actors:
             stays = bool(self.pinned) and index == 0
             self._places[index] = self._head if stays else self._place(index, workers)
@@ -149,7 +154,7 @@ class Nodes:
             del self._places[index]
 
     def close(self) -> None:
-        self._keeper.close()
+        self._storage_server.close()
 
     def _place(self, index: int, workers: int) -> str:
         """A node with no CPUs, as a head often is, takes no workers."""

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from anybolt.cluster import wire
 from anybolt.cluster.control.home import private_folder
 from anybolt.cluster.errors import ControlError
-from anybolt.cluster.hosting.remote_storage import Keeper
+from anybolt.cluster.hosting.remote_storage import StorageServer
 from anybolt.cluster.on_ray import rules
 from anybolt.cluster.on_ray.nodes import Nodes
 from anybolt.cluster.supervisor import unattended, verbs
-from anybolt.cluster.supervisor.supervisor import Run
+from anybolt.cluster.supervisor.supervisor import Supervisor
 from anybolt.state.dead_letters import dead_letter_path
 from anybolt.state.storage import LocalStorage
 from anybolt.topology.model import Topology
@@ -27,11 +27,11 @@ from anybolt.worker.mailbox import Mailbox
 _LAST_REPLIES_SECS = 5.0
 
 
-class Supervisor:
-    _keeper: Keeper
+class SupervisorActor:
+    _storage_server: StorageServer
 
     def __init__(self) -> None:
-        self._run: Future[Run] = Future()
+        self._supervisor: Future[Supervisor] = Future()
         self._itself = ray.get_runtime_context().current_actor
 
     def start(self, packed: bytes, fresh: bool, inputs: list[str]) -> str | None:
@@ -39,12 +39,14 @@ class Supervisor:
 
         def make_hosting(mailbox: Mailbox, state_directory: str) -> Nodes:
             durable, letters = topology.state is not None, dead_letter_path(topology)
-            self._keeper = Keeper(LocalStorage(Path(state_directory), durable, letters))
-            return Nodes(self._itself, self._keeper, mailbox, rules.pinned(topology))
+            self._storage_server = StorageServer(
+                LocalStorage(Path(state_directory), durable, letters)
+            )
+            return Nodes(self._itself, self._storage_server, mailbox, rules.pinned(topology))
 
         def supervise() -> None:
             try:
-                unattended.complete(run, log, started.set_result)
+                unattended.complete(supervisor, log, started.set_result)
             finally:
                 threading.Timer(_LAST_REPLIES_SECS, ray.kill, [self._itself]).start()
 
@@ -56,23 +58,25 @@ class Supervisor:
             # Dead letters and a relative `state:` go here: Ray deletes its copy of the folder.
             (folder := private_folder("ray") / quote(topology.name, safe="")).mkdir(exist_ok=True)
             topology = replace(topology, directory=str(folder))
-            run = Run(topology, log, fresh=fresh, submitted=True, elsewhere=make_hosting)
+            supervisor = Supervisor(
+                topology, log, fresh=fresh, submitted=True, elsewhere=make_hosting
+            )
         except (StartError, OSError) as error:
             return str(error)
-        self._run.set_result(run)
+        self._supervisor.set_result(supervisor)
         started: Future[ControlError | None] = Future()
         threading.Thread(target=supervise, daemon=True).start()
         return None if (problem := started.result()) is None else str(problem)
 
     def has_ended(self) -> bool:
-        return self._run.done() and self._run.result().ended
+        return self._supervisor.done() and self._supervisor.result().ended
 
     def control(self, request: bytes) -> bytes:
-        run = self._run.result()
-        reply, (verb, arguments) = run.call(request), wire.decode(request)
-        if verb == "follow" and run.ended:
-            return wire.encode_reply(convert(arguments, verbs.Follow).at_end(run))
+        supervisor = self._supervisor.result()
+        reply, (verb, arguments) = supervisor.call(request), wire.decode(request)
+        if verb == "follow" and supervisor.ended:
+            return wire.encode_reply(convert(arguments, verbs.Follow).at_end(supervisor.run))
         return reply
 
     def store(self, request: bytes) -> bytes:
-        return self._keeper.answer(request)
+        return self._storage_server.answer(request)

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,19 +13,22 @@ from typing import Any
 from msgspec import convert
 
 from anybolt.cluster.control.overview import WorkerPlace
+from anybolt.cluster.control.result import Result, Totals
 from anybolt.cluster.errors import ControlError
-from anybolt.cluster.hosting.hosting import Hosting, Member
-from anybolt.cluster.hosting.messages import Briefing, Peer, Standing
+from anybolt.cluster.hosting.hosting import Hosting, WorkerHandle
+from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
+from anybolt.cluster.links.peer import Peer
 from anybolt.cluster.supervisor.history import History
+from anybolt.cluster.supervisor.loop import Loop
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
-from anybolt.core.lifecycle import Conductor, Orders, Stage, Status
+from anybolt.core.lifecycle import Lifecycle, Orders, Stage, Status
+from anybolt.placement.changes import assign
 from anybolt.placement.scheduler import Assignment
 from anybolt.state.store import StateStore, TaskKey
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log
-from anybolt.worker.poller import Poller
-from anybolt.worker.report import WorkerReport
+from anybolt.worker.report import ExecutorReport, WorkerReport
 
 _UNKNOWN = Status(
     ready=False,
@@ -49,64 +52,72 @@ class Call:
 
 
 @dataclass(eq=False)
-class Post:
-    """A worker's place in the crew, which one process after another fills."""
+class WorkerSlot:
+    """A worker's place in the pool, which one process after another fills."""
 
     index: int
     incarnation: int
     restarts: Restarts
-    member: Member | None = None
+    handle: WorkerHandle | None = None
     start_at: float = 0.0
     calls: deque[Call] = field(default_factory=deque)
     review: Call | None = None
-    standing: Standing | None = None
-    status: Status | None = None  # not yet seen by the conductor
+    latest: WorkerStatus | None = None
+    status: Status | None = None  # that the life cycle has not seen yet
     report: WorkerReport | None = None
     roster_sent: int = -1
     losses: int = 0
     dismissed: bool = False
 
 
-class Crew:
+class WorkerPool:
     def __init__(
         self,
         topology: Topology,
-        assignment: Assignment,
         state_directory: str,
         hosting: Hosting,
-        conductor: Conductor,
-        poller: Poller,
+        lifecycle: Lifecycle,
+        loop: Loop,
         log: Log,
-        in_process: Member | None,
     ) -> None:
         self.topology = topology
-        self.assignment = assignment
+        self.assignment = assign(topology, hosting.pinned)
         self.hosting = hosting
-        self.history = History()
+        self._history = History()
         self.aborted = False
-        self.posts: list[Post] = []
+        self.slots: list[WorkerSlot] = []
         self._state_directory = state_directory
-        self._conductor = conductor
-        self._poller = poller
+        self._lifecycle = lifecycle
+        self._poller = loop.poller
         self._log = log
         self._incarnations: dict[int, int] = {}  # the last of each dismissed worker
         self._roster_version = 0
-        self.enlarge()
-        self.posts[0].member = in_process
+        self._add_slots()
+        for slot, handle in zip(self.slots, loop.workers):
+            slot.handle = handle
 
     def abort(self, failure: str | None) -> None:
         self.aborted = True
-        self.history.fail(failure)
+        self._history.fail(failure)
 
     def reports(self) -> list[WorkerReport]:
-        return [post.report for post in self.posts if post.report]
+        return [slot.report for slot in self.slots if slot.report]
+
+    def executor_reports(self) -> list[ExecutorReport]:
+        return [executor for report in self.reports() for executor in report.executors]
+
+    def totals(self) -> dict[str, Totals]:
+        return self._history.totals(self.topology, self.reports())
+
+    def result(self, seconds: float) -> Result:
+        return self._history.judge(self.topology, seconds)
 
     def places(self) -> list[WorkerPlace]:
         return [
-            WorkerPlace(post.index, it.pid, it.host, post.losses)
-            if (it := post.standing)
-            else WorkerPlace(post.index, None, None, post.losses)
-            for post in self.posts
+            WorkerPlace(slot.index, it.pid, it.host, slot.losses)
+            if (it := slot.latest)
+            else WorkerPlace(slot.index, None, None, slot.losses)
+            for slot in self.slots
         ]
 
     def tasks_with_state(self) -> set[TaskKey]:
@@ -116,152 +127,170 @@ class Crew:
         except sqlite3.Error as error:
             raise ControlError(f"cannot read the stored state: {error}") from None
 
-    def enlarge(self) -> None:
-        """Add the posts that the assignment needs."""
-        for index in range(len(self.posts), self.assignment.workers):
-            restarts = Restarts(False, self.topology.settings().max_outage_secs)
-            self.posts.append(Post(index, self._incarnations.get(index, -1) + 1, restarts))
-        self._roster_version += 1
+    def reassign(self, topology: Topology, assignment: Assignment) -> list[Call]:
+        """End the executors and workers that have no place any more. Call `resume` after that."""
+        self.topology, self.assignment = topology, assignment
+        return self.dismiss(assignment.workers) + [
+            self.ask(slot, "assign", {"assignment": assignment}, partial(self._note_ended, slot))
+            for slot in self.slots[: assignment.workers]
+        ]
 
-    def dismiss(self, posts: Iterable[Post], abort: bool = False) -> list[Call]:
-        """Ask them to finish. Call `remove` once they have, or once that has taken too long."""
+    def resume(self) -> None:
+        self.remove(self.assignment.workers)
+        self.ask_all("resume")
+        self._add_slots()
+
+    def dismiss(self, first: int, abort: bool = False) -> list[Call]:
+        """Ask the workers from this one on to finish. `remove` them once they have, or are late."""
         calls = []
-        for post in posts:
-            post.dismissed = True
-            calls.append(self.ask(post, "finish", {"abort": abort}, partial(self._hear, post)))
+        for slot in [slot for slot in self.slots[first:] if not slot.dismissed]:
+            slot.dismissed = True
+            calls.append(self.ask(slot, "finish", {"abort": abort}, partial(self._hear, slot)))
         return calls
 
     def remove(self, first: int) -> None:
-        while len(self.posts) > first:
-            post = self.posts.pop()
-            self._vacate(post)
-            self._incarnations[post.index] = post.incarnation
-            self.hosting.release(post.index)
+        while len(self.slots) > first:
+            slot = self.slots.pop()
+            self._vacate(slot)
+            self._incarnations[slot.index] = slot.incarnation
+            self.hosting.release(slot.index)
 
     def ask_all(self, verb: str, /, **arguments: object) -> list[Call]:
-        return [self.ask(post, verb, arguments) for post in self.posts if not post.dismissed]
+        return [self.ask(slot, verb, arguments) for slot in self.slots if not slot.dismissed]
 
     def ask(
         self,
-        post: Post,
+        slot: WorkerSlot,
         verb: str,
         arguments: dict[str, Any],
         then: Callable[[Any], None] | None = None,
     ) -> Call:
         def answered(value: Any) -> None:
             if not call.over:
-                post.calls.popleft()
+                slot.calls.popleft()
                 call.over, call.answered, call.value = True, True, value
                 if then:
                     then(value)
 
-        call = Call(self._poller.now, over=post.member is None)
-        if post.member:
-            post.calls.append(call)
-            post.member.ask(verb, arguments, answered)
+        call = Call(self._poller.now, over=slot.handle is None)
+        if slot.handle:
+            slot.calls.append(call)
+            slot.handle.ask(verb, arguments, answered)
         return call
 
     def poll(self, orders: Orders, with_reports: bool) -> list[Call]:
         """Give the orders to each worker that is not still busy with the last ones."""
         calls, now, roster = [], self._poller.now, None
-        for post in self.posts:
-            if post.dismissed:
+        for slot in self.slots:
+            if slot.dismissed:
                 continue
-            if post.calls and now - post.calls[0].sent_at > self.hosting.patience_secs:
+            if slot.calls and now - slot.calls[0].sent_at > self.hosting.patience_secs:
                 what = f"hung: it answered nothing for {self.hosting.patience_secs:g} s"
-                self._lose(post, post.incarnation, what)
-            if not post.member and now >= post.start_at:
-                self._start(post)
-            if post.member and (post.review is None or post.review.over):
-                with_report = with_reports or post.report is None
+                self._lose(slot, slot.incarnation, what)
+            if not slot.handle and now >= slot.start_at:
+                self._start(slot)
+            if slot.handle and (slot.review is None or slot.review.over):
+                with_report = with_reports or slot.report is None
                 arguments: dict[str, Any] = {"orders": orders, "with_report": with_report}
-                if post.roster_sent != self._roster_version:
-                    post.roster_sent = self._roster_version
+                if slot.roster_sent != self._roster_version:
+                    slot.roster_sent = self._roster_version
                     arguments["roster"] = roster = roster or self._roster()
-                post.review = self.ask(post, "review", arguments, partial(self._hear, post))
-                calls.append(post.review)
+                slot.review = self.ask(slot, "review", arguments, partial(self._hear, slot))
+                calls.append(slot.review)
         return calls
 
     def take_statuses(self) -> list[Status]:
-        statuses = [post.status or _UNKNOWN for post in self.posts]
-        for post in self.posts:
-            post.status = None
+        statuses = [slot.status or _UNKNOWN for slot in self.slots]
+        for slot in self.slots:
+            slot.status = None
         return statuses
+
+    def _add_slots(self) -> None:
+        for index in range(len(self.slots), self.assignment.workers):
+            restarts = Restarts(False, self.topology.settings().max_outage_secs)
+            self.slots.append(WorkerSlot(index, self._incarnations.get(index, -1) + 1, restarts))
+        self._roster_version += 1
+
+    def _note_ended(self, slot: WorkerSlot, answer: object) -> None:
+        self._history.add_executors(ended := convert(answer, list[ExecutorReport]))
+        if report := slot.report:
+            tasks = {it.tasks for it in ended}
+            report.executors = [it for it in report.executors if it.tasks not in tasks]
 
     def _roster(self) -> list[Peer]:
         return [
-            Peer(post.index, post.incarnation, post.standing.address if post.standing else None)
-            for post in self.posts
+            Peer(slot.index, slot.incarnation, slot.latest.address if slot.latest else None)
+            for slot in self.slots
         ]
 
-    def _start(self, post: Post) -> None:
+    def _start(self, slot: WorkerSlot) -> None:
         def begun(answer: object) -> None:
             if isinstance(answer, ControlError):
                 self.abort(str(answer))
 
-        on_loss = partial(self._lose, post, post.incarnation)
+        on_loss = partial(self._lose, slot, slot.incarnation)
         try:
             if self.topology.state is None:  # workers that made the file at once would clash
                 StateStore(Path(self._state_directory), durable=False).close()
-            post.member = self.hosting.start(post.index, self.assignment.workers, on_loss)
+            slot.handle = self.hosting.start(slot.index, self.assignment.workers, on_loss)
         except (OSError, sqlite3.Error) as error:
             on_loss(f"could not be started: {error}")
             return
-        briefing = Briefing(
-            self.topology, self.assignment, post.index, post.incarnation, self._state_directory
+        config = WorkerConfig(
+            self.topology, self.assignment, slot.index, slot.incarnation, self._state_directory
         )
-        self.ask(post, "begin", {"briefing": briefing}, begun)
+        self.ask(slot, "begin", {"config": config}, begun)
 
-    def _hear(self, post: Post, answer: object) -> None:
-        standing = convert(answer, Standing)
-        for level, text, tags in standing.log:
+    def _hear(self, slot: WorkerSlot, answer: object) -> None:
+        latest = convert(answer, WorkerStatus)
+        for level, text, tags in latest.log:
             self._log.write(level, text, **tags)
-        if standing.address != (post.standing.address if post.standing else None):
+        if latest.address != (slot.latest.address if slot.latest else None):
             self._roster_version += 1
-        post.standing, post.status = standing, standing.status
-        if report := standing.report:
-            post.report = report
-            if report.failure or (report.aborted and not post.dismissed):
+        slot.latest, slot.status = latest, latest.status
+        if report := latest.report:
+            slot.report = report
+            if report.failure or (report.aborted and not slot.dismissed):
                 self.abort(report.failure)
 
-    def _vacate(self, post: Post) -> None:
-        if post.member:
-            post.member.close()
-        for call in post.calls:
+    def _vacate(self, slot: WorkerSlot) -> None:
+        if slot.handle:
+            slot.handle.close()
+        for call in slot.calls:
             call.over = True
-        post.calls.clear()
-        if post.report:
-            self.history.add(post.report)
-        post.member = post.standing = post.status = post.report = None
-        post.roster_sent = -1
+        slot.calls.clear()
+        if slot.report:
+            self._history.add(slot.report)
+        slot.handle = slot.latest = slot.status = slot.report = None
+        slot.roster_sent = -1
 
-    def _lose(self, post: Post, incarnation: int, what: str) -> None:
-        if incarnation != post.incarnation:
+    def _lose(self, slot: WorkerSlot, incarnation: int, what: str) -> None:
+        if incarnation != slot.incarnation:
             return
-        was_up, now, stage = post.standing is not None, self._poller.now, self._conductor.stage
-        self._vacate(post)
-        post.incarnation += 1
+        was_up, now, stage = slot.latest is not None, self._poller.now, self._lifecycle.stage
+        self._vacate(slot)
+        slot.incarnation += 1
         self._roster_version += 1
-        if post.dismissed or self.aborted:
+        if slot.dismissed or self.aborted:
             return
-        what = f"worker {post.index} {what}"
-        names = [it.component for it in self.assignment.executors if it.worker == post.index]
+        what = f"worker {slot.index} {what}"
+        names = [it.component for it in self.assignment.executors if it.worker == slot.index]
         if not was_up or stage is Stage.STARTING:
             names = []  # they had no input yet
         for name in names:
             if why := Traits(self.topology, self.topology.components[name]).irreplaceable():
                 self.abort(f"{what}, with the spout {name!r} in it, and {why}")
-        lived, post.losses = now - post.start_at, post.losses + 1
+        lived, slot.losses = now - slot.start_at, slot.losses + 1
         try:
-            post.start_at = now + post.restarts.delay(Life(lived, was_up, held=was_up), now)
+            slot.start_at = now + slot.restarts.delay(Life(lived, was_up, held=was_up), now)
         except GiveUpError:
-            post.start_at = math.inf
+            slot.start_at = math.inf
         if stage is Stage.CLEANING:
             self.abort(f"{what} during the cleanup")
-        elif post.start_at == math.inf:
+        elif slot.start_at == math.inf:
             self.abort(f"{what}, and cannot be started again")
         elif not self.aborted:
             self._log.write("error", f"{what}; restarting it")
-            for name in self.history.count_restarts(self.topology, names):
+            for name in self._history.count_restarts(self.topology, names):
                 text = f"bolt {name!r} was in it, and has lost what it held in memory"
                 self._log.write("error", f"{text}; the run will end with status 3")

@@ -2,14 +2,14 @@
 
 import signal
 
-from anybolt.cluster.supervisor.supervisor import Run
+from anybolt.cluster.supervisor.supervisor import Supervisor
 
 
-def stop_on_signals(run: Run) -> None:
+def stop_on_signals(supervisor: Supervisor) -> None:
     def drain(number: int, frame: object) -> None:
         for each in stopping:
-            signal.signal(each, lambda *_: run.abort("stopped at once by a second signal"))
-        run.stop()
+            signal.signal(each, lambda *_: supervisor.abort("stopped at once by a second signal"))
+        supervisor.stop()
 
     stopping = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup

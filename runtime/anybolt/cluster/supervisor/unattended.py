@@ -8,7 +8,7 @@ from contextlib import suppress
 from anybolt.cluster.control.home import log_path, private_folder
 from anybolt.cluster.control.summary import summary
 from anybolt.cluster.errors import ControlError
-from anybolt.cluster.supervisor.supervisor import Run
+from anybolt.cluster.supervisor.supervisor import Supervisor
 from anybolt.core.effects import Level
 from anybolt.core.lifecycle import Stage
 from anybolt.worker.log import Log
@@ -38,7 +38,9 @@ class FileLog(Log):
                 self.begin()
 
 
-def complete(run: Run, log: FileLog, tell: Callable[[ControlError | None], None]) -> None:
+def complete(
+    supervisor: Supervisor, log: FileLog, tell: Callable[[ControlError | None], None]
+) -> None:
     """Call `tell` once: when every component has started, or with the reason why not."""
     started = False
 
@@ -46,16 +48,18 @@ def complete(run: Run, log: FileLog, tell: Callable[[ControlError | None], None]
         nonlocal started
         if stage is not Stage.STARTING and not started:
             started = True
-            run.log.write("info", f"{run.name} is running")
+            supervisor.log.write("info", f"{supervisor.name} is running")
             tell(None)
 
     try:
         log.begin()
     except OSError as error:
-        run.abort(f"cannot write the log: {error}")
-    problems = [f"the supervisor failed; see {log_path(run.name)}"]
+        supervisor.abort(f"cannot write the log: {error}")
+    problems = [f"the supervisor failed; see {log_path(supervisor.name)}"]
     try:
-        result = run.complete(observe, lambda end: print(summary(run.name, end), file=sys.stderr))
+        result = supervisor.complete(
+            observe, lambda end: print(summary(supervisor.name, end), file=sys.stderr)
+        )
         problems = result.problems
     finally:
         if not started:

@@ -5,6 +5,7 @@ that holds an edge in each parent's tree, and passes its verdict, or more time, 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -13,7 +14,8 @@ import numpy as np
 from anybolt.core.acking.ledger import WORKER_SHIFT, Ledger
 from anybolt.core.arrays import Edges, Indexes, Refs, spans, split_by
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Acks, Fails, PeerMessage, Renewals
+from anybolt.core.outbox import Outbox
+from anybolt.core.peers import Acks, Fails, Renewals
 
 Roots = TypeVar("Roots")
 
@@ -30,15 +32,14 @@ class _Joints:
 
 
 class Acker(Generic[Roots]):
-    """Verdicts gather in `verdicts`, and updates for other workers' trees in `outgoing`."""
+    """Trees that end gather in `verdicts`. Updates for other workers' trees go to the outbox."""
 
-    def __init__(self, worker: int, incarnation: int, timeout: float) -> None:
+    def __init__(self, worker: int, incarnation: int, timeout: float, outbox: Outbox) -> None:
         self._worker = worker
         self._timeout = timeout
         self.ledger: Ledger[Roots | _Joints] = Ledger(worker, incarnation)
-        self.has_peers = False
+        self._outbox = outbox
         self.verdicts: list[tuple[Roots, Indexes, Failure | None]] = []
-        self.outgoing: list[tuple[int, PeerMessage]] = []
 
     def open(self, roots: Roots, edges: Edges, now: float) -> Refs:
         """Start a tree for each root, given the XOR of the edges to its first recipients."""
@@ -47,6 +48,16 @@ class Acker(Generic[Roots]):
             unsent = edges == 0
             self.ack(refs[unsent], edges[unsent])
         return refs
+
+    def skip(self, roots: Roots, count: int) -> Refs:
+        """With tracking off, roots get no trees, and count as acked at once."""
+        self.verdicts.append((roots, np.arange(count), None))
+        return np.zeros(count, np.uint64)
+
+    def take_verdicts(self) -> Iterator[tuple[Roots, Indexes, Failure | None]]:
+        """This includes those that come up while the caller acts on earlier ones."""
+        yield from self.verdicts
+        self.verdicts.clear()
 
     def join(
         self, parents: Refs, parent_edges: Edges, sizes: Indexes, edges: Edges, now: float
@@ -60,7 +71,7 @@ class Acker(Generic[Roots]):
         updates = [(refs, edges)]
         for refs, edges in updates:
             for worker, at in self._elsewhere(refs):
-                self.outgoing.append((worker, Acks(refs[at].copy(), edges[at].copy())))
+                self._outbox.send(worker, Acks(refs[at].copy(), edges[at].copy()))
             for owner, rows in self.ledger.xor(refs, edges):
                 if isinstance(owner, _Joints):
                     parents = owner.parents(rows)
@@ -72,7 +83,7 @@ class Acker(Generic[Roots]):
         updates = [(refs, failure)]
         for refs, failure in updates:
             for worker, at in self._elsewhere(refs):
-                self.outgoing.append((worker, Fails(refs[at].copy(), failure)))
+                self._outbox.send(worker, Fails(refs[at].copy(), failure))
             for owner, rows in self.ledger.close(refs):
                 if isinstance(owner, _Joints):
                     updates.append((owner.refs[owner.parents(rows)], failure.shared()))
@@ -86,7 +97,7 @@ class Acker(Generic[Roots]):
         updates = [refs]
         for refs in updates:
             for worker, at in self._elsewhere(refs):
-                self.outgoing.append((worker, Renewals(np.unique(refs[at]))))
+                self._outbox.send(worker, Renewals(np.unique(refs[at])))
             for owner, rows in self.ledger.renew(refs, now + self._timeout):
                 if isinstance(owner, _Joints):
                     updates.append(owner.refs[owner.parents(rows)])
@@ -101,7 +112,7 @@ class Acker(Generic[Roots]):
         return np.concatenate(found)
 
     def _elsewhere(self, refs: Refs) -> list[tuple[int, slice | Indexes]]:
-        if not self.has_peers or not len(refs):
+        if not self._outbox.peers or not len(refs):
             return []
         workers = (refs >> WORKER_SHIFT).astype(np.uint16)
         workers[refs == 0] = self._worker

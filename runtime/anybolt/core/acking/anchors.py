@@ -7,14 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.acking.acker import Acker
-from anybolt.core.arrays import Edges, Indexes, Refs, xor_runs
+from anybolt.core.arrays import Edges, Refs, u32s, xor_runs
 from anybolt.core.executors.held import Held, Places
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Emit
-
-
-def u32s(packed: bytes) -> Indexes:
-    return np.frombuffer(packed, "<u4").astype(np.intp)
 
 
 def anchor(
@@ -33,7 +29,7 @@ def anchor(
     set_edges = sent if repeats is None else xor_runs(sent, repeats)
     if emit.sizes is None:
         places = _parents(emit, len(set_edges), held)
-        set_refs = _charge(held, places, set_edges)
+        set_refs = held.add_children(places, set_edges)
     else:
         sizes = u32s(emit.sizes)
         places = _parents(emit, int(sizes.sum()), held)
@@ -47,7 +43,7 @@ def anchor(
         parent_edges = set_edges.repeat(sizes)
         parent_edges[firsts != np.arange(len(sets))] = 0
         parent_edges[of_joint] = joint_edges = draw_edges(int(np.count_nonzero(of_joint)))
-        parent_refs = _charge(held, places, parent_edges)
+        parent_refs = held.add_children(places, parent_edges)
         set_refs = np.zeros(len(sizes), np.uint64)
         plain = ~mixed & (sizes > 0)
         set_refs[plain] = parent_refs[starts[plain]]
@@ -60,7 +56,10 @@ def anchor(
 
 
 def strays(emit: Emit, held: Held, mixed: bool, lost: bool) -> tuple[NDArray[np.bool_], Refs]:
-    """The rows whose parents are of `mixed` trees, or include a `lost` one, and their trees."""
+    """The rows that are not in exactly one tree, and the trees of their anchors.
+
+    `mixed` looks for anchors in several trees, and `lost` for anchors that have timed out.
+    """
     repeats = np.ones(emit.count, np.intp) if emit.repeats is None else u32s(emit.repeats)
     sizes = np.ones(len(repeats), np.intp) if emit.sizes is None else u32s(emit.sizes)
     places = _parents(emit, int(sizes.sum()), held)
@@ -82,11 +81,3 @@ def _parents(emit: Emit, count: int, held: Held) -> Places:
     if isinstance(places, slice) and places.stop - places.start == count:
         return places
     return held.of_serials(np.arange(emit.base, emit.base + count))
-
-
-def _charge(held: Held, places: Places, edges: Edges) -> Refs:
-    if isinstance(places, slice):
-        held.edges[places] ^= edges
-        return held.refs[places].copy()
-    np.bitwise_xor.at(held.edges, places, edges)
-    return held.refs[places]

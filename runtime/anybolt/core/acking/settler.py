@@ -1,71 +1,64 @@
-"""What a bolt says of the tuples that it holds: ack, fail, or more time."""
+"""Settling: a bolt's ack or fail of the tuples that it holds, on its way to their trees."""
 
-from anybolt.core.acking.acker import Acker
-from anybolt.core.effects import Effect, Notice
+from anybolt.core.acking.verdicts import RootAcker, Verdicts
+from anybolt.core.effects import Notice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.held import Places
-from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.routing.sender import SETTLED, Traffic
+from anybolt.core.outbox import Outbox
 from anybolt_bridge.messages import Ack, Extend, Fail
+
+SETTLED = "a tuple that it had already settled, or that had timed out"
 
 
 class Settler:
-    def __init__(self, acker: Acker[Roots], traffic: Traffic, effects: list[Effect]) -> None:
+    def __init__(self, acker: RootAcker, verdicts: Verdicts, outbox: Outbox) -> None:
         self._acker = acker
-        self._traffic = traffic
-        self._effects = effects
+        self._verdicts = verdicts
+        self._outbox = outbox
 
     def ack(self, executor: Executor, ack: Ack, now: float) -> None:
-        held = executor.held
-        places = held.in_ranges(ack.ranges)
-        since = held.since[places]
-        self._note_verdict(executor, "acked", ack.ranges, len(since))
-        if not len(since):
-            return
-        executor.has_acked, executor.never_settles = True, False
-        executor.acked_at, executor.acked_until = now, max(executor.acked_until, ack.ranges[-1])
-        executor.stats.add_acked(len(since), now - since[0])
-        executor.tally.newest_ack = max(executor.tally.newest_ack, held.position(places, -1))
-        if watcher := self._traffic.watcher:
-            watcher.settled(executor, held.serials(places), None, now)
-        refs, edges = held.remove(places)
-        if executor.uncommitted:
-            executor.uncommitted[-1].append((refs.copy(), edges.copy()))
-        else:
-            self._acker.ack(refs, edges)
-
-    def fail(self, executor: Executor, fail: Fail, now: float) -> None:
-        places = executor.held.in_ranges(fail.ranges)
-        count = len(executor.held.refs[places])
-        self._note_verdict(executor, "failed", fail.ranges, count)
+        places, count = self._find(executor, "acked", ack.ranges)
         if not count:
             return
-        reason = fail.reason or "no reason given"
-        executor.stats.last_error, executor.never_settles = reason, False
-        failure = executor.blame(places, Failure(reason, fail.kind, fail.alone))
-        text = f"failed {_tuples(count)}: {reason}"
-        self._effects.append(Notice("warning", text, executor, "fail"))
-        self.fail_held(executor, places, failure, now)
+        if watcher := self._outbox.watcher:
+            watcher.settled(executor, executor.held.serials(places), None, now)
+        if update := executor.inputs.ack(places, ack.ranges, now):
+            self._acker.ack(*update)
+
+    def committed(self, executor: Executor) -> None:
+        for update in executor.inputs.committed():
+            self._acker.ack(*update)
+
+    def fail(self, executor: Executor, fail: Fail, now: float) -> None:
+        places, count = self._find(executor, "failed", fail.ranges)
+        if not count:
+            return
+        executor.stats.note_error(reason := fail.reason or "no reason given")
+        tuples = "a tuple" if count == 1 else f"{count:,} tuples"
+        self._outbox.add(Notice("warning", f"failed {tuples}: {reason}", executor, "fail"))
+        self._fail(executor, places, fail.ranges, Failure(reason, fail.kind, fail.alone), now)
+
+    def fail_all(self, executor: Executor, reason: str, now: float) -> None:
+        if count := executor.held.count:
+            failure = Failure(reason, alone=count == 1)
+            self._fail(executor, executor.held.everything(), None, failure, now)
 
     def extend(self, executor: Executor, extend: Extend, now: float) -> None:
-        places = executor.held.in_ranges(extend.ranges)
-        executor.held.since[places] = now
-        self._acker.extend(executor.held.refs[places], now)
+        self._acker.extend(executor.held.renew(executor.held.in_ranges(extend.ranges), now), now)
 
-    def fail_held(self, executor: Executor, places: Places, failure: Failure, now: float) -> None:
-        if watcher := self._traffic.watcher:
-            watcher.settled(executor, executor.held.serials(places), failure, now)
-        refs, _ = executor.held.remove(places)
-        executor.stats.failed += len(refs)
-        self._traffic.fail(refs, failure)
-
-    def _note_verdict(self, executor: Executor, verb: str, ranges: list[int], found: int) -> None:
-        executor.settles_late |= found > 0 and ranges[0] < executor.read_until
-        if found != sum(ranges[1::2]) - sum(ranges[::2]):
+    def _find(self, executor: Executor, verb: str, ranges: list[int]) -> tuple[Places, int]:
+        places = executor.held.in_ranges(ranges)
+        count = len(executor.held.refs[places])
+        if count != sum(ranges[1::2]) - sum(ranges[::2]):
             text = f"{verb} {SETTLED}. The first verdict stands"
-            self._effects.append(Notice("warning", text, executor, "verdict"))
+            self._outbox.add(Notice("warning", text, executor, "verdict"))
+        return places, count
 
-
-def _tuples(count: int) -> str:
-    return "a tuple" if count == 1 else f"{count:,} tuples"
+    def _fail(
+        self, executor: Executor, places: Places, ranges: list[int] | None, why: Failure, now: float
+    ) -> None:
+        failure = executor.inputs.blame(places, why)
+        if watcher := self._outbox.watcher:
+            watcher.settled(executor, executor.held.serials(places), failure, now)
+        self._verdicts.fail_trees(executor.inputs.fail(places, ranges), failure)

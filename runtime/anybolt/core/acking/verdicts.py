@@ -1,92 +1,61 @@
-"""What follows the end of a root's tree: a verdict, a retry, or a request's next stage."""
+"""What follows the end of a tree: its source hears of it, or its root is a dead letter."""
 
-from collections import deque
-from dataclasses import replace
+import numpy as np
+from msgspec import Struct
 
 from anybolt.core.acking.acker import Acker
-from anybolt.core.effects import Bury, Effect
+from anybolt.core.arrays import Indexes, Refs
+from anybolt.core.effects import WriteDeadLetters
+from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.requests.inbox import ABORT, FINISH, REMEMBERED_REQUESTS, abort_rows, ids_of
-from anybolt.core.routing.sender import Traffic
+from anybolt.core.outbox import Outbox
 
-_MOST_REFUSED_ABORTS = 5  # so that a bolt which acks no abort cannot hold an id for ever
+RootAcker = Acker[tuple[Executor, Roots]]  # it knows a tree by its root, and who emitted that
 
 
-class Concluder:
-    def __init__(self, acker: Acker[Roots], traffic: Traffic, effects: list[Effect]) -> None:
+class Losses(Struct):
+    """Work that was not done, which the run's exit status reports."""
+
+    tuples: int = 0  # undeliverable, and nobody can replay them
+    unfinished: int = 0  # still queued, or being retried, when the time to drain ran out
+    dead_letters: int = 0
+
+
+class Verdicts:
+    def __init__(self, acker: RootAcker, outbox: Outbox) -> None:
         self._acker = acker
-        self._traffic = traffic
-        self._effects = effects
-        self.aborted_trees: deque[int] = deque(maxlen=REMEMBERED_REQUESTS)
+        self._outbox = outbox
+        self._cleaning_up = False
+        self.losses = Losses()
 
-    def conclude(self, now: float) -> None:
-        """Act on the acker's verdicts."""
-        verdicts = self._acker.verdicts
-        for roots, rows, failure in verdicts:  # finishing a request adds to the list
-            if roots.aborted_by:
-                self._aborted(roots.take(rows), failure, now)
-                continue
-            source = roots.source
-            if watcher := self._traffic.watcher:
-                watcher.concluded(roots, rows, failure, now)
-            if failure:
-                self._failed(roots.take(rows), failure, now)
-            elif roots.clearing:
-                self._traffic.launch(replace(roots.take(rows), clearing=False), now)
-            elif roots.stage < len(roots.stages):
-                self._finish_requests(roots.take(rows), now)
-            else:
-                if source.retrier:
-                    source.retrier.acked(roots, len(rows), now)
-                if source.executor.is_spout:
-                    source.executor.stats.add_acked(len(rows), now - roots.emitted_at)
-                source.conclude(roots, roots.serials[rows], None, now)
-                if roots.has_turn:
-                    self._traffic.end_requests(roots.take(rows), now)
-        verdicts.clear()
+    def set_cleaning_up(self, cleaning_up: bool) -> None:
+        """During the cleanup, no spout replays anything."""
+        self._cleaning_up = cleaning_up
 
-    def _failed(self, roots: Roots, failure: Failure, now: float) -> None:
-        roots.source.has_news, roots.clearing = True, False
-        if roots.trees is None:
-            self._traffic.end_requests(roots, now)
-        else:
-            roots.aborted_by, roots.refused_aborts = failure, 0
-            self.aborted_trees += roots.trees.tolist()
-            self._abort(roots, now)
-        if not (roots.aborted_by and roots.source.retrier):
-            self._fail_or_retry(roots, failure, now)
+    def fail_trees(self, refs: Refs, failure: Failure) -> None:
+        """A tuple with no tree is lost. That counts, unless its sender may yet try it again."""
+        if failure.kind != "retry" or self._cleaning_up:
+            self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
+        self._acker.fail(refs, failure)
 
-    def _abort(self, roots: Roots, now: float) -> None:
-        assert roots.trees is not None
-        rows = abort_rows(roots.rows, roots.trees)
-        self._traffic.tell_coordinated(roots, ABORT, rows, roots.stages, now)
-
-    def _aborted(self, roots: Roots, failure: Failure | None, now: float) -> None:
-        """A retry, or a twin, waits until every coordinated bolt has forgotten this try."""
+    def tree_ended(
+        self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
+    ) -> None:
+        if watcher := self._outbox.watcher:
+            watcher.concluded(executor, roots, rows, failure, now)
         if failure:
-            roots.refused_aborts += failure.bolt is not None or failure.timed_out
-            if roots.refused_aborts < _MOST_REFUSED_ABORTS:
-                self._abort(roots, now)
-                return
-        cause, roots.aborted_by = roots.aborted_by, None
-        roots.source.has_news = True
-        self._traffic.end_requests(roots, now)
-        if cause and roots.source.retrier:
-            self._fail_or_retry(roots, cause, now)
+            self.fail_roots(executor, roots.take(rows), failure, now)
+        else:
+            executor.source.acked(roots, rows, now)
 
-    def _fail_or_retry(self, roots: Roots, failure: Failure, now: float) -> None:
-        source, executor = roots.source, roots.source.executor
-        if executor.is_spout:
-            executor.stats.failed += roots.count
-            executor.stats.timed_out += roots.count * failure.timed_out
-        if not source.retrier:
-            source.conclude(roots, roots.serials, failure.reason, now)
-        elif source.retrier.failed(roots, failure, source.may_show_outage, now):
-            self._effects.append(Bury(roots, failure.reason))
+    def fail_roots(self, executor: Executor, roots: Roots, failure: Failure, now: float) -> None:
+        if executor.source.failed(roots, failure, now):
+            self._outbox.add(WriteDeadLetters(executor, roots, failure.reason))
 
-    def _finish_requests(self, roots: Roots, now: float) -> None:
-        """A request's tree is empty, so the next coordinated bolt has had all that it will get."""
-        bolt = roots.stages[roots.stage]
-        roots.stage += 1
-        self._traffic.tell_coordinated(roots, FINISH, ids_of(roots.rows), [bolt], now)
+    def dead_letters_written(self, letters: WriteDeadLetters, now: float) -> None:
+        self.losses.dead_letters += letters.roots.count
+        letters.executor.source.dead_letters_written(letters.roots, now)
+
+    def count_unfinished(self, count: int) -> None:
+        self.losses.unfinished += count

@@ -1,216 +1,198 @@
-"""What the engine knows of one component process: what it was asked, and what it holds."""
+"""An executor: one process after another that hosts some tasks of a component."""
 
-from collections import deque
-from dataclasses import dataclass
-from enum import Enum, auto
+import math
+from collections.abc import Callable
+from typing import Final
 
-from msgspec.structs import replace
+import numpy as np
 
-from anybolt.core.arrays import Edges, Refs
-from anybolt.core.executors.held import Held, Places
+from anybolt.core.arrays import Refs
+from anybolt.core.batch import Batch
+from anybolt.core.executors.feeder import Feeder
 from anybolt.core.executors.inbox import Inbox
+from anybolt.core.executors.inputs import AckProgress, Inputs
+from anybolt.core.executors.process import Phase, Process
+from anybolt.core.executors.retries import retrier_for
+from anybolt.core.executors.source import Source
 from anybolt.core.executors.stats import Stats
-from anybolt.core.failure import Failure
-from anybolt.core.requests.inbox import CoordinatedInbox
-from anybolt.topology.model import Component, Settings
-from anybolt_bridge.messages import (
-    Ack,
-    Activate,
-    Cleanup,
-    Command,
-    Deactivate,
-    Fail,
-    Flush,
-    Heartbeat,
-    Next,
-    Request,
-    Start,
-    Tick,
-    Tuples,
-)
-
-_CALLS: dict[type, str] = {
-    Start: "its set-up",
-    Tuples: "processing a tuple",
-    Tick: "processing a tick",
-    Flush: "flush",
-    Cleanup: "cleanup",
-    Heartbeat: "answering a heartbeat",
-    Next: "next",
-    Ack: "ack",
-    Fail: "fail",
-    Activate: "activate",
-    Deactivate: "deactivate",
-}
-
-
-class Phase(Enum):
-    DOWN = auto()  # there is no process, or it has not answered the handshake
-    STARTING = auto()  # user code is being set up
-    RUNNING = auto()
-    GONE = auto()  # and will not be started again
-
-
-@dataclass(slots=True)
-class Owed:
-    """A request that has not been answered."""
-
-    kind: type
-    sent_at: float
-    task: int = 0
-    first: int = 0
-    count: int = 0
-
-
-@dataclass(slots=True)
-class Tally:
-    """Shared by a bolt's executors in one worker. See `Failure`."""
-
-    delivered: int = 0
-    newest_ack: int = -1
+from anybolt.core.lifecycle import Orders
+from anybolt.topology.model import Component, Topology
+from anybolt_bridge import messages as m
 
 
 class Executor:
-    """It outlives its processes. `incarnation` counts them."""
+    """It makes the transitions that concern several of its parts. Each part makes its own."""
 
     def __init__(
         self,
+        topology: Topology,
         component: Component,
         tasks: tuple[int, ...],
-        settings: Settings,
-        worker: int,
-        tally: Tally,
+        inbox: Inbox,
+        progress: AckProgress,
+        new_cohort: Callable[[], int],
     ) -> None:
-        self.component = component
-        self.name = component.name
-        self.is_spout = component.role == "spout"
-        self.title = f"{component.role} {component.name!r}"  # as messages call it
+        self.component: Final = component
+        self.name: Final = component.name
+        self.is_spout: Final = component.role == "spout"
+        self.title: Final = f"{component.role} {component.name!r}"  # as messages call it
+        self.settings: Final = topology.settings(component)
+        self.stats: Final = Stats()
+        self.inbox: Final = inbox
+        self.process: Final = Process(component, self.settings, self.stats)
+        self.inputs: Final = Inputs(progress, self.stats)
+        self.feeder: Final = Feeder(self.process, inbox, self.inputs, self.settings, self.stats)
+        retrier = retrier_for(topology, component, new_cohort)
+        self.source: Final = Source(
+            component, tasks, self.process, retrier, self.settings, self.stats
+        )
+        # Short names for what is read most.
+        self.held: Final = self.inputs.held
+        self.outbox: Final = self.process.outbox
+        self.owed: Final = self.process.owed
         self.tasks = tasks
-        self.settings = settings
-        self.tally = tally
-        self.stats = Stats()
-        self.inbox = (CoordinatedInbox if component.coordinated else Inbox)(component.name, worker)
-        self.outbox: list[Command] = []
-        # For each state message not yet committed, the acks that came after it.
-        self.uncommitted: deque[list[tuple[Refs, Edges]]] = deque()
-        self.incarnation = 0
-        self.never_settles = False  # it has let tuples expire, and has never settled one
-        self.settles_late = False  # it has settled a tuple after the call that got it
-        self.cleaned = False
-        self._counted_at = 0.0
-        self._forget_process()
-
-    def _forget_process(self) -> None:
-        self.phase = Phase.DOWN
-        self.held = Held()
-        self.owed: deque[Owed] = deque()
-        self.outbox.clear()
-        self.paused = False  # the worker is not reading from it
-        self.heard_at = self.answered_at = 0.0
-        self.progressed = False  # since the engine last looked
-        self.has_acked = self.had_untracked = self.saved_state = False
-        self.overdue_since: float | None = None  # its work has timed out, with no progress since
-        self.extended = self.emitted_direct = False
-        self.opening = self.is_spout  # it has answered no command yet
-        self.cohort = self.cohort_from = 0  # that of its last input, and from which serial
-        self.acked_at, self.acked_until = 0.0, 0  # its last ack, and the serial after it
-        self.read_until = 0  # it has read the serials below this
-
-    def lose(self, now: float) -> None:
-        self._forget_process()
-        self.incarnation += 1
-        self.inbox.reset(now)
-
-    def ask(
-        self, request: Request, now: float, task: int = 0, first: int = 0, count: int = 0
-    ) -> None:
-        if not self.owed:
-            # Only an outstanding request is timed.
-            self.heard_at = self.answered_at = self._counted_at = now
-        self.owed.append(Owed(type(request), now, task, first, count))
-        self.outbox.append(request)
-
-    def count_busy(self, now: float) -> None:
-        """Call this before `owed` or `paused` changes. Waiting to be read from is no work."""
-        if self.owed and not self.paused and self.phase is Phase.RUNNING:
-            self.stats.busy_secs += now - self._counted_at
-        self._counted_at = now
-
-    def owes(self, *kinds: type) -> bool:
-        return any(owed.kind in kinds for owed in self.owed)
-
-    @property
-    def is_excused(self) -> bool:
-        """The run does not wait for a process that has ended for good, or that the user starts."""
-        return self.phase is Phase.GONE or (
-            self.phase is Phase.DOWN and self.component.attach is not None
-        )
-
-    @property
-    def is_awaited(self) -> bool:
-        return self.phase is not Phase.RUNNING and not self.is_excused
-
-    @property
-    def is_setting_up(self) -> bool:
-        """A classic spout shows that its set-up is over only by answering its first command."""
-        return self.phase is Phase.STARTING or (
-            self.opening and not self.extended and bool(self.owed)
-        )
+        self.cleaned = False  # it has been asked to clean up, or will not be
+        self.wake_at = 0.0  # when `drive` is next due, if nothing happens before
+        self._has_news = True
 
     @property
     def is_cleaning(self) -> bool:
-        return self.owes(Cleanup)
+        return self.process.owes(m.Cleanup)
 
     @property
     def at_rest(self) -> bool:
         """It has no work, though it may hold tuples."""
         return (
             not self.inbox.queued
-            and not self.uncommitted
-            and all(owed.kind is Heartbeat or owed.kind is Tick for owed in self.owed)
+            and not self.inputs.uncommitted
+            and all(owed.kind is m.Heartbeat or owed.kind is m.Tick for owed in self.owed)
         )
 
-    def blame(self, places: Places, failure: Failure) -> Failure:
-        """The failure of these held tuples, with this bolt named as its cause."""
-        return replace(
-            failure,
-            reason=f"{self.title}: {failure.reason}",
-            bolt=self.name,
-            worker=self.inbox.worker,
-            position=self.held.position(places, 0),
-            newest_ack=self.tally.newest_ack,
+    @property
+    def is_settled(self) -> bool:
+        """Nothing would be lost if it ended now."""
+        phase = self.process.phase
+        return (
+            self.at_rest
+            and not self.source.pending
+            and not (self.source.has_verdicts and phase is not Phase.GONE)
+            and not (self.feeder.unflushed and phase is Phase.RUNNING)
+            and (not self.held.count or self.inputs.never_settles)
         )
 
-    def hang(self, now: float) -> str | None:
-        if self.paused:
-            self.heard_at, self.overdue_since = now, None
-        # An attached process may be standing at a breakpoint. Its connection shows if it lives.
-        if not self.owed or self.component.attach:
-            return None
-        key, limit = "topology.subprocess.timeout.secs", self.settings.subprocess_timeout_secs
-        if self.is_setting_up:
-            key = "topology.subprocess.start.timeout.secs"
-            limit = self.settings.subprocess_start_timeout_secs
-        if self.overdue_since and now - self.overdue_since > limit:
-            return f"hung in {self.current_call()}, which timed out over {limit:g} s ago ({key})"
-        if now - self.heard_at <= limit:
-            return None
-        hung = f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"
-        return f"{hung}. {hint}" if (hint := self.quirk_hint()) else hung
+    @property
+    def has_memory_to_lose(self) -> bool:
+        """Its process may keep in memory what it got from tuples that nobody will replay."""
+        cleaned_up = self.cleaned and not self.is_cleaning
+        beyond_replay = self.inputs.has_acked or self.inputs.had_untracked
+        return beyond_replay and not (self.component.stateless or cleaned_up)
 
-    def quirk_hint(self) -> str | None:
-        """Existing clients disagree on two points, and stall or crash on the other way."""
-        if self.extended:
-            return None
-        if self.owes(Activate, Deactivate):
-            return "If it does not know `activate`, set `send_activate: false` on it"
-        if self.emitted_direct:
-            return (
-                "If it expects no task ids after a direct emit, remove `direct_task_ids`"
-                if self.component.direct_task_ids
-                else "If it waits for task ids after a direct emit, set `direct_task_ids: true`"
-            )
-        return None
+    def keep_first_task(self) -> None:
+        self.tasks = self.tasks[:1]
+        self.source.start_over(self.tasks)
 
-    def current_call(self) -> str:
-        return _CALLS[self.owed[0].kind]
+    def said(self, event: m.Event) -> None:
+        self._has_news = True
+        self.process.said(event)
+
+    def answered(self, count: int, now: float) -> None:
+        """The process has synced this many commands."""
+        for _ in range(min(count, len(self.owed))):
+            owed = self.owed[0]
+            if owed.kind is m.Tuples:
+                self.inbox.was_read(owed.count, now)
+                self.inputs.was_read(owed.first + owed.count)
+            elif owed.kind is m.Start:
+                self.inbox.pace.start(now)
+            else:
+                self.source.answered(owed, now)
+            self.process.answered(now)
+
+    def lose_process(self, reason: str, now: float) -> None:
+        finished = self.source.is_finished
+        self.process.reset(Phase.GONE if finished or self.cleaned else Phase.DOWN)
+        self.inbox.reset(now)
+        self.inputs.forget_process()
+        self.feeder.forget_process()
+        if not finished:
+            self.source.start_over(self.tasks)
+        self.stats.note_error(reason)
+        self.wake_at = 0.0
+
+    def clean_up(self, exhausted: bool, now: float) -> None:
+        if self.process.phase is Phase.RUNNING and not self.cleaned:
+            self.cleaned = True
+            self.process.ask(m.Cleanup(exhausted), now)
+
+    def wake(self) -> None:
+        self._has_news = True
+
+    def is_due(self, now: float) -> bool:
+        return (
+            self._has_news or now >= self.wake_at or self.inbox.queued > 0 or self.source.has_news
+        )
+
+    def drive(
+        self, orders: Orders, stop_feeding: bool, stop_reading: bool, retry_at: float, now: float
+    ) -> list[tuple[Batch, int]]:
+        """Send what is due. Return the batches that left the inbox, each with its first serial."""
+        process, source, delivered = self.process, self.source, []
+        self.wake_at, self._has_news = retry_at, stop_feeding  # look again once there is room
+        # Until all have started, even a spout that emits unprompted moves no tuple.
+        too_early = self.is_spout and not (orders.active or orders.flushing)
+        process.pause(stop_reading or too_early, now)
+        source.catch_up(stop_feeding, now)
+        if process.phase is not Phase.RUNNING:
+            self.cleaned |= orders.clean == self.name and process.is_excused
+            return []
+        if self.is_spout:
+            delivered = self._deliver_answers(now) if self.inbox.queued else []
+            self.wake_at = min(retry_at, source.ask_for_tuples(orders.active, stop_feeding, now))
+        else:
+            stopping = orders.ending and not orders.active
+            delivered = self.feeder.feed(stop_feeding, stopping, not self.cleaned, now)
+            self.wake_at = min(retry_at, self.feeder.wake_at)
+        if orders.clean == self.name:
+            self.clean_up(orders.exhausted, now)
+        return delivered
+
+    def flush(self, ending: bool, now: float) -> float:
+        """Ask a bolt at rest for what it has kept back. Return when to ask again."""
+        has_work = self.held.count or (self.feeder.unflushed and ending)
+        if not (has_work and self.process.phase is Phase.RUNNING and self.at_rest):
+            return math.inf
+        if self.cleaned:
+            self.feeder.skip_flush()
+            return math.inf
+        self.feeder.flush(now)
+        return self.feeder.wake_at
+
+    def renew_waiting(self, last_renewal: float, timeout: float, now: float) -> list[Refs]:
+        """The trees of the tuples whose turn has not come, unless the process is stuck."""
+        process, held = self.process, self.held
+        if not (process.take_progress() or process.paused) and self.inbox.unread:
+            return []
+        # While it is not read from, its acks may be in the pipe.
+        trees = [held.renew(held.everything(), now)] if process.paused else []
+        trees += self.inbox.queued_before(last_renewal)
+        trees += self.inputs.renew_backlog(last_renewal, timeout, now)
+        for owed in self.owed:
+            if owed.kind is m.Tuples and owed.sent_at < last_renewal:
+                trees.append(held.renew(held.in_range(owed.first, owed.first + owed.count), now))
+        return trees
+
+    def expire_held(self, timeout: float, now: float) -> bool:
+        """Return whether a tracked tuple has timed out here."""
+        expired = self.inputs.expire(timeout, now)
+        if expired and self.inbox.unread:
+            self.process.mark_overdue(now)
+        return expired
+
+    def _deliver_answers(self, now: float) -> list[tuple[Batch, int]]:
+        """A spout's only input is the answers to its calls. It holds none, so all have serial 1."""
+        answers = self.inbox.drain()
+        for batch in answers:
+            if (rows := batch.rows.take(np.flatnonzero(batch.refs))).count:
+                sender = (batch.component, batch.stream, batch.source_task)
+                self.process.ask(m.Tuples(batch.task, *sender, 1, rows.count, rows.columns), now)
+        return [(batch, 1) for batch in answers]

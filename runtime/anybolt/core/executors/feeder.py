@@ -3,7 +3,11 @@
 import math
 
 from anybolt.core.batch import Batch
-from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.inbox import Inbox
+from anybolt.core.executors.inputs import Inputs
+from anybolt.core.executors.process import Process
+from anybolt.core.executors.stats import Stats
+from anybolt.topology.model import Settings
 from anybolt_bridge.messages import Flush, Heartbeat, Tick, Tuples
 
 _HEARTBEAT_SECS = 1.0
@@ -18,8 +22,15 @@ _RATE_MEMORY_SECS = 4.0
 
 
 class Feeder:
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(
+        self, process: Process, inbox: Inbox, inputs: Inputs, settings: Settings, stats: Stats
+    ) -> None:
+        self._process = process
+        self._inbox = inbox
+        self._inputs = inputs
+        self._settings = settings
+        self._stats = stats
+        self._tick_secs = settings.tick_tuple_freq_secs
         self._next_tick: float | None = None
         self._fence_until: float | None = None
         self._counting_since = self._acked_before = 0.0
@@ -27,53 +38,63 @@ class Feeder:
         self._flush_gap = _FIRST_FLUSH_GAP_SECS
         self.unflushed = False  # it has had input since its last flush
         self.wake_at = math.inf
+        self.forget_process()
 
-    def feed(self, now: float, jammed: bool, stopping: bool) -> list[tuple[Batch, int]]:
+    def forget_process(self) -> None:
+        self.cohort = self._cohort_from = 0  # that of its last input, and from which serial
+
+    def stop_ticks(self) -> None:
+        self._tick_secs = None
+
+    def feed(
+        self, stop_feeding: bool, stopping: bool, with_ticks: bool, now: float
+    ) -> list[tuple[Batch, int]]:
         """Send what is due. Return the batches that went, each with its first serial."""
-        executor, inbox = self._executor, self._executor.inbox
+        process, inbox, inputs = self._process, self._inbox, self._inputs
         self.wake_at = math.inf
-        if (seconds := executor.settings.tick_tuple_freq_secs) and not executor.cleaned:
-            self._tick(seconds, now)
-        jammed = jammed or len(executor.uncommitted) > _MOST_UNCOMMITTED
-        if executor.settles_late and self._is_behind(now):
-            jammed, self.wake_at = True, min(self.wake_at, executor.acked_at + _TRICKLE_SECS)
+        if self._tick_secs and with_ticks:
+            self._tick(self._tick_secs, now)
+        stop_feeding = stop_feeding or len(inputs.uncommitted) > _MOST_UNCOMMITTED
+        if inputs.settles_late and self._is_behind(now):
+            stop_feeding, self.wake_at = True, min(self.wake_at, inputs.acked_at + _TRICKLE_SECS)
         sent = []
-        while not jammed and inbox.can_send:
+        while not stop_feeding and inbox.can_send:
             # After a stop no more is coming, so the queue bounds what the bolt can be left holding.
             if not (stopping or self._has_room()) or not self._may_follow(inbox.queue[0], now):
-                if not inbox.unread and executor.held.count:
+                if not inbox.unread and inputs.held.count:
                     self.flush(now)
                 break
-            sent.append((batch := inbox.take(), executor.held.next_serial))
-            self._deliver(batch, now)
-        if not executor.owed and now - executor.answered_at >= _HEARTBEAT_SECS:
-            executor.ask(Heartbeat(), now)
+            sent.append((batch := inbox.take(), self._deliver(batch, now)))
+        if not process.owed and now - process.answered_at >= _HEARTBEAT_SECS:
+            process.ask(Heartbeat(), now)
         return sent
 
     def flush(self, now: float) -> None:
         """Ask the bolt to settle what it holds: at once after new input, then ever less often."""
-        if now >= self._next_flush and not self._executor.owes(Flush):
-            self._executor.ask(Flush(), now)
+        if now >= self._next_flush and not self._process.owes(Flush):
+            self._process.ask(Flush(), now)
             self.unflushed = False
             self._next_flush = now + self._flush_gap
             self._flush_gap = min(2 * self._flush_gap, _LONGEST_FLUSH_GAP_SECS)
         if self._next_flush > now:
             self.wake_at = min(self.wake_at, self._next_flush)
 
+    def skip_flush(self) -> None:
+        self.unflushed = False
+
     def _tick(self, seconds: float, now: float) -> None:
         if self._next_tick is None:
             self._next_tick = now + seconds
         elif now >= self._next_tick:
             self._next_tick += seconds * (1 + (now - self._next_tick) // seconds)
-            if not self._executor.owes(Tick):
-                self._executor.ask(Tick(seconds), now)
+            if not self._process.owes(Tick):
+                self._process.ask(Tick(seconds), now)
         self.wake_at = self._next_tick
 
     def _is_behind(self, now: float) -> bool:
         """A bolt that reads at once and queues the work itself must not be sent more than it can
         do in time. This lasts only while its acks keep coming, since a join may need more input."""
-        executor = self._executor
-        held, acked = executor.held.count, executor.stats.acked
+        held, acked = self._inputs.held.count, self._stats.acked
         if not held:
             self._counting_since, self._acked_before = now, acked
         elapsed, done = now - self._counting_since, acked - self._acked_before
@@ -82,54 +103,41 @@ class Feeder:
             self._acked_before += done / 2
         return (
             held > _SMALLEST_BACKLOG
-            and now < executor.acked_at + _TRICKLE_SECS
-            and held * elapsed > done * executor.settings.message_timeout_secs / 3
+            and now < self._inputs.acked_at + _TRICKLE_SECS
+            and held * elapsed > done * self._settings.message_timeout_secs / 3
         )
 
     def _has_room(self) -> bool:
-        held, cap = self._executor.held, self._executor.settings.max_unsettled_bytes
-        if held.size >= cap and not self._executor.inbox.unread and not self._executor.has_acked:
+        inputs, cap = self._inputs, self._settings.max_unsettled_bytes
+        if inputs.held.size >= cap and not self._inbox.unread and not inputs.has_acked:
             # Storm lets a bolt ignore tuples that nobody tracks, so those must not stall it.
-            places = held.everything()
-            held.remove(places[held.refs[places] == 0])
-        return held.size < cap
+            inputs.drop_untracked()
+        return inputs.held.size < cap
 
     def _may_follow(self, batch: Batch, now: float) -> bool:
-        """A cohort of suspects has the executor to itself."""
-        executor = self._executor
-        if batch.cohort == executor.cohort:
+        """Tuples that are retried to find a bad one must not share a call with any others."""
+        if batch.cohort == self.cohort:
             return True
-        if executor.inbox.unread:
+        if self._inbox.unread:
             return False
-        held = executor.held
-        # What outlasted the last change of cohort is not waited for again.
-        if len(held.refs[held.in_range(executor.cohort_from, held.next_serial)]):
-            if self.unflushed or executor.owes(Flush):
+        held = self._inputs.held
+        # Wait only for the last cohort's tuples. Older ones were waited for once already.
+        if len(held.refs[held.in_range(self._cohort_from, held.next_serial)]):
+            if self.unflushed or self._process.owes(Flush):
                 return False
             self._fence_until = self._fence_until or now + _FENCE_SECS
-            if executor.settles_late and now < self._fence_until:
+            if self._inputs.settles_late and now < self._fence_until:
                 self.wake_at = min(self.wake_at, self._fence_until)
                 return False
         self._fence_until = None
-        executor.cohort, executor.cohort_from = batch.cohort, held.next_serial
+        self.cohort, self._cohort_from = batch.cohort, held.next_serial
         return True
 
-    def _deliver(self, batch: Batch, now: float) -> None:
-        executor, rows = self._executor, batch.rows
-        position = executor.tally.delivered
-        first = executor.held.add(batch.refs, batch.edges, rows.row_bytes, position, now)
-        executor.tally.delivered += rows.count
-        executor.stats.add_received(batch.task, batch.component, batch.stream, rows.count)
-        tuples = Tuples(
-            batch.task,
-            batch.component,
-            batch.stream,
-            batch.source_task,
-            first,
-            rows.count,
-            rows.columns,
-        )
-        executor.ask(tuples, now, batch.task, first, rows.count)
-        executor.had_untracked |= not batch.refs[0]
+    def _deliver(self, batch: Batch, now: float) -> int:
+        rows, first = batch.rows, self._inputs.add(batch, now)
+        sender = (batch.component, batch.stream, batch.source_task)
+        tuples = Tuples(batch.task, *sender, first, rows.count, rows.columns)
+        self._process.ask(tuples, now, batch.task, first, rows.count)
         self.unflushed = True
         self._next_flush, self._flush_gap = 0.0, _FIRST_FLUSH_GAP_SECS
+        return first

@@ -1,164 +1,123 @@
-"""One worker's share of a topology: its executors, and the way from each to every task."""
+"""One worker's share of a topology: its executors, and an inbox for every task, near or far."""
 
-from collections import defaultdict
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from anybolt.core.executors.executor import Executor, Tally
-from anybolt.core.executors.feeder import Feeder
+from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.inbox import Inbox
-from anybolt.core.executors.retries import Retrier
-from anybolt.core.executors.source import Source
-from anybolt.core.routing.router import CustomFactory, Router
+from anybolt.core.executors.inputs import AckProgress
+from anybolt.core.lifecycle import Orders, Status
 from anybolt.placement.scheduler import Assignment
-from anybolt.topology.model import Component, Topology, config_key
-from anybolt.topology.traits import Traits
-
-_BOLT_MAX_RETRIES = 10
-
-
-@dataclass(slots=True, eq=False)
-class Node:
-    """An executor with the two halves that drive it."""
-
-    executor: Executor
-    feeder: Feeder
-    source: Source
-    wake_at: float = 0.0
+from anybolt.topology.model import Component, Topology
 
 
 @dataclass(slots=True)
-class Station:
+class ComponentRuntime:
     """A component, as this worker sees it."""
 
     component: Component
-    router: Router
-    nodes: list[Node] = field(default_factory=list)
-    inboxes: list[Inbox] = field(default_factory=list)  # of all its executors, on any worker
-    downstream: list[Inbox] = field(default_factory=list)
-    callers: list[int] = field(default_factory=list)  # the spout tasks that its tuples answer
-    coordinated: set[str] = field(default_factory=set)  # its streams that reach a coordinated bolt
-    retried: bool = False  # the worker retries a spout above it
+    executors: list[Executor] = field(default_factory=list)  # those in this worker
+    inboxes: list[Inbox] = field(default_factory=list)  # of all its executors, in any worker
+    downstream: list[Inbox] = field(default_factory=list)  # those that it sends to
 
     @property
     def at_rest(self) -> bool:
-        return all(node.executor.at_rest for node in self.nodes) and not any(
-            inbox.queued or inbox.unread for inbox in self.inboxes
-        )
+        return all(it.at_rest for it in self.executors) and all(it.is_empty for it in self.inboxes)
 
 
-class Network:
+class LocalGraph:
+    """`also_sends_to` names, for a component, bolts that it sends to with no subscription."""
+
     def __init__(
         self,
         topology: Topology,
         worker: int,
-        make_custom: CustomFactory,
+        new_inbox: Callable[[Component, int], Inbox],
+        also_sends_to: Mapping[str, Sequence[str]],
         new_cohort: Callable[[], int],
     ) -> None:
-        self._topology = topology
+        self.topology = topology
         self.worker = worker
-        self._make_custom = make_custom
+        self._new_inbox = new_inbox
+        self._also_sends_to = also_sends_to
         self._new_cohort = new_cohort
-        self._task_ids = topology.task_ids()
-        self._tallies: dict[str, Tally] = defaultdict(Tally)
-        self._alone: set[str] = set()  # components whose client hosts one task to a process
+        self._progress = {name: AckProgress(name, worker) for name in topology.components}
+        self._single_task: set[str] = set()  # components whose client hosts one task to a process
         self._assignment = Assignment(0, ())
-        self.stations: dict[str, Station] = {}  # in topological order
-        self.nodes: dict[Executor, Node] = {}
+        self.components: dict[str, ComponentRuntime] = {}  # in topological order
+        self.executors: list[Executor] = []
         self.inboxes: dict[int, Inbox] = {}  # by task
-        self.links: list[Inbox] = []
+        self.links: list[Inbox] = []  # the inboxes of other workers' executors
 
-    def assign(self, assignment: Assignment) -> list[Inbox]:
-        """Keep the executors whose tasks stay. Return the inboxes that are no longer in use."""
-        self._assignment = assignment
-        kept = {executor.tasks: node for executor, node in self.nodes.items()}
-        before = self.inboxes
-        local = {
-            task for it in assignment.executors if it.worker == self.worker for task in it.tasks
-        }
-        self.nodes, self.inboxes, self.links = {}, {}, []
-        self.stations = {
-            name: Station(
-                component, Router(self._topology, component, local, self._credit, self._make_custom)
-            )
-            for name, component in self._topology.components.items()
+    def assign(self, assignment: Assignment, now: float) -> None:
+        """Keep the executors whose tasks stay. Queued tuples follow the tasks that move."""
+        self._assignment, before = assignment, self.inboxes
+        kept = {executor.tasks: executor for executor in self.executors}
+        self.executors, self.inboxes, self.links = [], {}, []
+        self.components = {
+            name: ComponentRuntime(component)
+            for name, component in self.topology.components.items()
         }
         for placed in assignment.executors:
-            station = self.stations[placed.component]
+            runtime = self.components[placed.component]
             if placed.worker != self.worker:
                 inbox = before.get(placed.tasks[0])
                 if not inbox or inbox.worker != placed.worker or inbox in self.links:
                     inbox = Inbox(placed.component, placed.worker)
                 self.links.append(inbox)
-                self._connect(station, inbox, placed.tasks)
+                self._connect(runtime, inbox, placed.tasks)
                 continue
-            alone = placed.component in self._alone
-            for tasks in [(task,) for task in placed.tasks] if alone else [placed.tasks]:
-                node = kept.get(tasks) or self._new_node(station.component, tasks)
-                self.nodes[node.executor] = node
-                station.nodes.append(node)
-                self._connect(station, node.executor.inbox, tasks)
-        for name, station in self.stations.items():
-            for bolt in {bolt.name: None for bolt, _ in self._topology.subscribers(name)}:
-                station.downstream += self.stations[bolt].inboxes
-            for spout in Traits(self._topology, station.component).callers:
-                station.callers += self._task_ids[spout]
-        self._mark_request_paths()
+            single = placed.component in self._single_task
+            for tasks in [(task,) for task in placed.tasks] if single else [placed.tasks]:
+                executor = kept.get(tasks) or self._new_executor(runtime.component, tasks)
+                self.executors.append(executor)
+                runtime.executors.append(executor)
+                self._connect(runtime, executor.inbox, tasks)
+        for name, runtime in self.components.items():
+            subscribers = [bolt.name for bolt, _ in self.topology.subscribers(name)]
+            for bolt in dict.fromkeys([*subscribers, *self._also_sends_to.get(name, ())]):
+                runtime.downstream += self.components[bolt].inboxes
         in_use = set(self.inboxes.values())
-        return [inbox for inbox in dict.fromkeys(before.values()) if inbox not in in_use]
+        self._requeue([it for it in dict.fromkeys(before.values()) if it not in in_use], now)
 
-    def one_task_each(self, name: str) -> bool:
-        """Give each of a component's tasks an executor, and return whether that added any."""
-        self._alone.add(name)
-        crowded = [node for node in self.stations[name].nodes if len(node.executor.tasks) > 1]
-        for node in crowded:
-            node.executor.tasks = node.executor.tasks[:1]
-            node.source.forget_process()
-        if crowded:
-            self.assign(self._assignment)
-        return bool(crowded)
+    def one_task_each(self, name: str, now: float) -> None:
+        """Give each of a component's tasks an executor of its own."""
+        self._single_task.add(name)
+        if crowded := [it for it in self.components[name].executors if len(it.tasks) > 1]:
+            for executor in crowded:
+                executor.keep_first_task()
+            self.assign(self._assignment, now)
+            self._requeue(self.components[name].inboxes, now)
 
-    def _mark_request_paths(self) -> None:
-        topology = self._topology
-        coordinated = {name for name, it in topology.components.items() if it.coordinated}
-        for name, station in self.stations.items() if coordinated else ():
-            component = station.component
-            station.coordinated = {
-                stream
-                for stream in component.streams
-                if coordinated.intersection(topology.downstream(name, stream))
-            }
-            if component.role == "spout" and Traits(topology, component).max_retries is not None:
-                for bolt in topology.downstream(name):
-                    self.stations[bolt].retried = True
-                    if bolt in coordinated:  # a request may start there, with an abort
-                        station.downstream += self.stations[bolt].inboxes
+    def all_inboxes(self) -> list[Inbox]:
+        return list(dict.fromkeys(self.inboxes.values()))
 
-    def _credit(self, task: int) -> int:
-        return self.inboxes[task].pace.credit
+    def status(self, orders: Orders, activity: int, now: float) -> Status:
+        spouts = [it.source for it in self.executors if it.is_spout]
+        to_clean = self.components[orders.clean].executors if orders.clean else []
+        cleaned = all(it.cleaned and not it.is_cleaning for it in to_clean)
+        return Status(
+            ready=not any(it.process.is_awaited for it in self.executors),
+            done=all(source.done for source in spouts),
+            blocked=any(source.blocked for source in spouts),
+            still=all(source.is_still(now) for source in spouts),
+            settled=all(it.is_settled for it in self.executors)
+            and all(inbox.is_empty for inbox in self.links),
+            idle_secs=now - max((source.idle_since(now) for source in spouts), default=-math.inf),
+            activity=activity,
+            cleaned=orders.clean if cleaned else None,
+            abandoned=orders.abandon,
+        )
 
-    def _connect(self, station: Station, inbox: Inbox, tasks: tuple[int, ...]) -> None:
-        station.inboxes.append(inbox)
+    def _connect(self, runtime: ComponentRuntime, inbox: Inbox, tasks: tuple[int, ...]) -> None:
+        runtime.inboxes.append(inbox)
         self.inboxes.update(dict.fromkeys(tasks, inbox))
 
-    def _new_node(self, component: Component, tasks: tuple[int, ...]) -> Node:
-        topology, settings = self._topology, self._topology.settings(component)
-        executor = Executor(component, tasks, settings, self.worker, self._tallies[component.name])
-        retries, stages = settings.max_retries, {}
-        finite = config_key("max_outage_secs") in topology.config_for(component)
-        if component.role == "bolt":
-            retries = _BOLT_MAX_RETRIES if retries is None else retries
-        else:
-            retries = Traits(topology, component).max_retries
-            stages = {
-                stream: [
-                    self._task_ids[name]
-                    for name in topology.downstream(component.name, stream)
-                    if topology.components[name].coordinated
-                ]
-                for stream in component.streams
-            }
-            finite |= Traits(topology, component).is_finite
-        patient = settings.max_retries is None
-        retrier = None if retries is None else Retrier(retries, patient, self._new_cohort)
-        return Node(executor, Feeder(executor), Source(executor, retrier, stages, finite))
+    def _new_executor(self, component: Component, tasks: tuple[int, ...]) -> Executor:
+        inbox, progress = self._new_inbox(component, self.worker), self._progress[component.name]
+        return Executor(self.topology, component, tasks, inbox, progress, self._new_cohort)
+
+    def _requeue(self, inboxes: list[Inbox], now: float) -> None:
+        for batch in [batch for inbox in inboxes for batch in inbox.drain()]:
+            self.inboxes[batch.task].put(batch, now)

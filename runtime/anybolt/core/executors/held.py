@@ -15,11 +15,14 @@ _COLUMNS = ("_serials", "refs", "edges", "since", "positions", "_bytes", "_live"
 class Held:
     """A table sorted by serial. Settled entries stay as gaps until the table is full or empty.
 
-    An entry's edge gathers those of the tuples anchored to it, so that one update both retires it
-    and announces them. Place 0 is an untracked dummy that stands for any serial that is not held.
+    An entry's edge is XORed with those of the tuples anchored to it. So its ack, in one update,
+    takes it out of the tree and puts them in. Place 0 stands for any serial that is not held.
     """
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self._serials = np.zeros(1, np.int64)
         self.refs: Refs = np.zeros(1, np.uint64)
         self.edges: Edges = np.zeros(1, np.uint64)
@@ -101,6 +104,19 @@ class Held:
         else:
             place = places[which]
         return int(self.positions[place] + self._serials[place])
+
+    def add_children(self, places: Places, edges: Edges) -> Refs:
+        """Note the edges of tuples that are anchored to these. Return the anchors' trees."""
+        if isinstance(places, slice):
+            self.edges[places] ^= edges
+            return self.refs[places].copy()
+        np.bitwise_xor.at(self.edges, places, edges)
+        return self.refs[places]
+
+    def renew(self, places: Places, now: float) -> Refs:
+        """Start their time-outs again, and return their trees."""
+        self.since[places] = now
+        return self.refs[places]
 
     def remove(self, places: Places) -> tuple[Refs, Edges]:
         """The arrays are good only until the next `add`."""

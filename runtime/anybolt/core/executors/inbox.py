@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
@@ -11,7 +11,7 @@ WORK_SECS = 0.1
 _MOST_TUPLES = 32_768
 _MOST_BYTES = 4 << 20
 _MEMORY_SECS = 0.3
-_FLOOD_TUPLES = 1024
+_OVERFULL_TUPLES = 1024
 
 
 class Pace:
@@ -61,12 +61,16 @@ class Inbox:
         return self.queued > self.pace.credit or self._queued_bytes > _MOST_BYTES
 
     @property
-    def flooded(self) -> bool:
+    def overfull(self) -> bool:
         """Senders are not even read from."""
         return (
-            self.queued > max(4 * self.pace.credit, _FLOOD_TUPLES)
+            self.queued > max(4 * self.pace.credit, _OVERFULL_TUPLES)
             or self._queued_bytes > 4 * _MOST_BYTES
         )
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.queued and not self.unread
 
     @property
     def can_send(self) -> bool:
@@ -106,16 +110,19 @@ class Inbox:
         self.pace = Pace()
         self.pace.start(now)
 
-    def waiting(self) -> Iterator[tuple[Batch, Refs]]:
-        """Each queued batch, with the trees of its rows that have not gone yet."""
-        for index, batch in enumerate(self.queue):
-            yield batch, batch.refs[0 if index else self._cursor :]
+    def queued_before(self, time: float) -> list[Refs]:
+        """The trees of the tuples that have waited here since before then."""
+        return [
+            batch.refs[0 if index else self._cursor :]
+            for index, batch in enumerate(self.queue)
+            if batch.queued_at < time
+        ]
 
     def discard(self, unwanted: Callable[[Batch], bool], now: float) -> list[Batch]:
         batches = self.drain() if any(map(unwanted, self.queue)) else []
         for batch in batches:
             if not unwanted(batch):
-                Inbox.put(self, batch, now)  # a subclass has judged it already
+                Inbox.put(self, batch, now)  # a subclass has filtered it once already
         return list(filter(unwanted, batches))
 
     def drain(self) -> list[Batch]:

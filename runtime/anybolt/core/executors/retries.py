@@ -13,9 +13,12 @@ from dataclasses import dataclass
 
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
+from anybolt.topology.model import Component, Topology, config_key
+from anybolt.topology.traits import Traits
 
 OUTAGE_STREAK = 20  # different roots that fail alone at a bolt which acks nothing meanwhile
 _SUSPICIOUS_STREAK = 3
+_BOLT_MAX_RETRIES = 10
 _FIRST_DELAY_SECS = 0.01
 _LONGEST_DELAY_SECS = 4.0
 _FIRST_PROBE_SECS = 0.1
@@ -59,7 +62,10 @@ def _same_bolt(one: Failure, other: Failure) -> bool:
 
 
 class Retrier:
-    def __init__(self, max_retries: int, patient: bool, new_cohort: Callable[[], int]) -> None:
+    def __init__(
+        self, max_retries: int, patient: bool, finite: bool, new_cohort: Callable[[], int]
+    ) -> None:
+        self.finite = finite  # too long an outage ends the run
         self._max_retries = max_retries
         self._patient = patient  # the user has not said how many retries there should be
         self._new_cohort = new_cohort
@@ -79,6 +85,10 @@ class Retrier:
         if self.waiting > _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES:
             return 0
         return min(wanted, self.outage.fresh) if self.outage else wanted
+
+    def emitted(self, count: int) -> None:
+        if self.outage:
+            self.outage.fresh = max(self.outage.fresh - count, 0)
 
     def acked(self, roots: Roots, count: int, now: float) -> None:
         self._came_back(roots, count)
@@ -127,9 +137,9 @@ class Retrier:
         kin: dict[object, list[Roots]] = {}
         while self._delayed and self._delayed[0][0] <= now:
             _, _, suspect, roots = heapq.heappop(self._delayed)
-            (self._suspects if suspect else kin.setdefault(roots.kinship(), [])).append(roots)
-        for parts in kin.values():
-            yield self._leaving(Roots.join(parts), 0)
+            (self._suspects if suspect else kin.setdefault(roots.join_key(), [])).append(roots)
+        for first, *others in kin.values():
+            yield self._leaving(first.join(others) if others else first, 0)
         if self._suspects and now >= self._next_cohort_at():
             roots = self._leaving(self._suspects.popleft(), self._new_cohort())
             self._cohort, self._cohort_left, self._cohort_sent = roots.cohort, roots.count, now
@@ -170,7 +180,7 @@ class Retrier:
 
     def _leaving(self, roots: Roots, cohort: int) -> Roots:
         self._count_waiting(roots, -1)
-        roots.cohort, roots.stage, roots.probe = cohort, 0, False
+        roots.cohort, roots.probe = cohort, False
         roots.sent_alone = cohort != 0 and roots.count == 1
         return roots
 
@@ -208,3 +218,16 @@ class Retrier:
             self._delay(roots, now, suspect=False)
         self.outage = None
         self._streaks.clear()
+
+
+def retrier_for(
+    topology: Topology, component: Component, new_cohort: Callable[[], int]
+) -> Retrier | None:
+    """None for a spout that hears its own fails."""
+    traits, given = Traits(topology, component), topology.settings(component).max_retries
+    finite, retries = config_key("max_outage_secs") in topology.config_for(component), given
+    if component.role == "spout":
+        finite, retries = finite or traits.is_finite, traits.max_retries
+    elif given is None:
+        retries = _BOLT_MAX_RETRIES
+    return None if retries is None else Retrier(retries, given is None, finite, new_cohort)

@@ -1,44 +1,21 @@
-"""Tracked tuples, as their source emitted them."""
+"""Roots: tracked tuples, as their source emitted them. Each is the start of a tree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Indexes, Refs
+from anybolt.core.arrays import Indexes
 from anybolt.core.failure import Failure
-from anybolt.core.routing.groupings import Choice
 from anybolt_bridge.columns import Rows, Selection
-
-if TYPE_CHECKING:
-    from anybolt.core.executors.source import Source
-
-
-@dataclass(slots=True)
-class Route:
-    """Where the rows of an emit go. Some of them may have to wait, but none is routed twice."""
-
-    choice: Choice
-    serials: range
-
-    def of(self, serials: NDArray[np.int64]) -> Choice:
-        if len(serials) == len(self.serials):
-            return self.choice
-        place = np.full(len(self.serials), -1, np.intp)
-        place[serials - self.serials.start] = np.arange(len(serials))
-        shares = [(task, place[at][place[at] >= 0]) for task, at in self.choice.shares]
-        refused = {int(place[row]): why for row, why in self.choice.refused.items()}
-        refused.pop(-1, None)
-        return Choice([(task, at) for task, at in shares if len(at)], refused)
 
 
 @dataclass(slots=True)
 class Roots:
-    """Some roots with one history."""
+    """Some roots of one task and stream, which have so far all fared alike."""
 
-    source: "Source"
     incarnation: int  # of the process that emitted them
     task: int
     stream: str
@@ -46,18 +23,11 @@ class Roots:
     rows: Rows  # without columns, once nothing will need them
     direct: Indexes | None
     emitted_at: float
-    stage: int = 0  # how many coordinated bolts have been told to finish
-    route: Route | None = None  # of requests, until they are first sent
-    has_turn: bool = False  # see `Turns`
-    clearing: bool = False  # coordinated bolts are forgetting what a lost worker left of them
-    trees: Refs | None = None  # kept only for coordinated bolts
-    aborted_by: Failure | None = None  # set while they are being told of a failure
-    refused_aborts: int = 0
+    # The rest is the `Retrier`'s.
     strikes: int = 0  # retries that failed alone
     first_failure: Failure | None = None
     in_streak: bool = False  # counted towards an outage already
-    # How they were last sent:
-    cohort: int = 0
+    cohort: int = 0  # this and the next two say how they were last sent
     sent_alone: bool = False
     probe: bool = False
 
@@ -65,43 +35,29 @@ class Roots:
     def count(self) -> int:
         return len(self.serials)
 
-    @property
-    def stages(self) -> list[range]:
-        return self.source.stages.get(self.stream, [])
+    def drop_values(self) -> None:
+        self.rows = Rows(self.count, [], 0)
 
-    def take(self, rows: Selection) -> "Roots":
-        if not isinstance(rows, slice):
-            if len(rows) == self.count:
-                return self
-            rows = np.sort(rows)
-        direct = None if self.direct is None else self.direct[rows]
-        trees = None if self.trees is None else self.trees[rows]
-        return replace(
-            self, serials=self.serials[rows], rows=self.rows.take(rows), direct=direct, trees=trees
-        )
+    def take(self, rows: Selection) -> Self:
+        if isinstance(rows, slice):
+            return self._part(rows)
+        return self if len(rows) == self.count else self._part(np.sort(rows))
 
-    def kinship(self) -> tuple[object, ...]:
-        """Roots with equal kinship can be joined."""
-        return (
-            self.incarnation,
-            self.task,
-            self.stream,
-            self.strikes,
-            self.in_streak,
-            len(self.rows.columns),
-            self.direct is None,
-        )
+    def join_key(self) -> tuple[object, ...]:
+        """Roots with equal keys can be joined."""
+        shape = len(self.rows.columns), self.direct is None
+        return self.incarnation, self.task, self.stream, self.strikes, self.in_streak, shape
 
-    @staticmethod
-    def join(parts: Sequence["Roots"]) -> "Roots":
-        if len(parts) == 1:
-            return parts[0]
+    def join(self, others: Sequence["Roots"]) -> Self:
+        parts: list[Roots] = [self, *others]
         targets = [part.direct for part in parts if part.direct is not None]
         return replace(
-            parts[0],
+            self,
             serials=np.concatenate([part.serials for part in parts]),
             rows=Rows.join([part.rows for part in parts]),
             direct=np.concatenate(targets) if targets else None,
-            route=None,
-            trees=None,
         )
+
+    def _part(self, rows: Selection) -> Self:
+        direct = None if self.direct is None else self.direct[rows]
+        return replace(self, serials=self.serials[rows], rows=self.rows.take(rows), direct=direct)

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import as_ranges
-from anybolt.core.executors.executor import Executor
+from anybolt.core.arrays import Indexes, as_ranges
 from anybolt.core.executors.inbox import Pace
+from anybolt.core.executors.process import Owed, Phase, Process
 from anybolt.core.executors.retries import OUTAGE_STREAK, Retrier
 from anybolt.core.executors.roots import Roots
-from anybolt_bridge.messages import Ack, Activate, Deactivate, Fail, Next
+from anybolt.core.executors.stats import Stats
+from anybolt.core.failure import Failure
+from anybolt.topology.model import Component, Settings
+from anybolt_bridge.errors import ProtocolError
+from anybolt_bridge.messages import Ack, Activate, Deactivate, Emit, Fail, Next
 
 _SHORTEST_POLL_SECS = 0.001
 _LONGEST_POLL_SECS = 0.1
@@ -38,25 +42,29 @@ class Source:
 
     def __init__(
         self,
-        executor: Executor,
+        component: Component,
+        tasks: tuple[int, ...],
+        process: Process,
         retrier: Retrier | None,
-        stages: dict[str, list[range]],
-        finite: bool,
+        settings: Settings,
+        stats: Stats,
     ) -> None:
-        self.executor = executor
+        self._is_spout = component.role == "spout"
+        self._send_activate = component.send_activate
+        self._process = process
+        self._max_pending = settings.max_spout_pending
+        self._stats = stats
         self.retrier = retrier
-        self.stages = stages  # by stream: the tasks of each coordinated bolt downstream, in order
-        self.finite = finite
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.waiting_turn = 0  # requests behind an open one with the same id
-        self.active_at = 0.0  # when it was last known not to be idle
-        self._held_back = False  # by a jam downstream, or for want of a process
-        self.wake_at = math.inf
-        self.has_news = True  # something has happened that may make a command due
-        self.forget_process()
+        self.has_news = False  # some roots have come back, which may make a command due
+        self._active_at = 0.0  # when it was last known not to be idle
+        self._held_back = False  # by a full inbox downstream, or for want of a process
+        self.start_over(tasks)
 
-    def forget_process(self) -> None:
-        self._tasks = {task: _Task() for task in self.executor.tasks}
+    def start_over(self, tasks: tuple[int, ...]) -> None:
+        """A new process knows nothing of the last one's roots."""
+        self._tasks = {task: _Task() for task in tasks}
         self._acks: list[NDArray[np.int64]] = []
         self._fails: dict[str, list[NDArray[np.int64]]] = {}
         self._active = False
@@ -69,23 +77,22 @@ class Source:
     @property
     def is_finished(self) -> bool:
         """A spout that is done, with no root pending, needs no process."""
-        return self.executor.is_spout and self.done and not self.pending
+        return self._is_spout and self.done and not self.pending
 
     @property
     def blocked(self) -> bool:
         """A task will emit nothing new until some of its roots are settled."""
         return any(not task.done and not self._room(task) for task in self._tasks.values())
 
-    def hold_back(self, held_back: bool, now: float) -> None:
-        if self._held_back:
-            self.active_at = now
-        self._held_back = held_back
+    @property
+    def has_verdicts(self) -> bool:
+        return bool(self._acks or self._fails)
 
     def idle_since(self, now: float) -> float:
         """A spout is not idle while it has no chance to emit."""
-        executor = self.executor
-        unable = self._held_back or executor.is_awaited or executor.is_setting_up
-        return now if self.pending or unable or executor.owes(Ack, Fail) else self.active_at
+        process = self._process
+        unable = self._held_back or process.is_awaited or process.is_setting_up
+        return now if self.pending or unable or process.owes(Ack, Fail) else self._active_at
 
     def is_still(self, now: float) -> bool:
         """Each task is done, blocked, or has had nothing to emit for a while."""
@@ -94,40 +101,120 @@ class Source:
             for task in self._tasks.values()
         )
 
-    @property
-    def may_show_outage(self) -> bool:
-        """It has, or may soon have, enough different roots out to tell an outage from poison."""
-        return self.pending >= OUTAGE_STREAK or any(
-            task.dry_since is None and not task.done and self._room(task)
-            for task in self._tasks.values()
-        )
+    # What the process says
 
-    @property
-    def has_verdicts(self) -> bool:
-        return bool(self._acks or self._fails)
-
-    def emitted(self, task_id: int, count: int, tracked: bool, size: int, now: float) -> None:
-        task = self._tasks[task_id]
-        task.emitted += count
-        task.row_bytes = size / count
-        if task.asked:
-            task.asked_in_vain_since = None
-        self.active_at = now
-        if tracked:
+    def emitted(self, emit: Emit, now: float) -> None:
+        """Raises ProtocolError."""
+        count, task = emit.count, self._tasks[emit.task]
+        self._stats.add_emitted(emit.task, count)
+        if emit.first is not None:
+            if emit.first < self.next_serial:
+                raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
+            self.next_serial = emit.first + count
             task.pending += count
             self.pending += count
-        if self.retrier and self.retrier.outage:
-            self.retrier.outage.fresh = max(self.retrier.outage.fresh - count, 0)
+        elif not self._is_spout:
+            return
+        task.emitted += count
+        task.row_bytes = emit.size / count
+        if task.asked:
+            task.asked_in_vain_since = None
+        self._active_at = now
+        if self.retrier:
+            self.retrier.emitted(count)
 
     def said_done(self, task_id: int) -> None:
         # If a fail is on its way to the spout, it spoke too soon.
-        if not self._fails and not self.executor.owes(Fail):
+        if not self._fails and not self._process.owes(Fail):
             self._tasks[task_id].done = True
 
-    def answered_next(self, task_id: int, now: float) -> None:
-        task = self._tasks[task_id]
-        if self.executor.opening:
-            self.executor.opening, self.active_at = False, now
+    def answered(self, owed: Owed, now: float) -> None:
+        if owed.kind is Next:
+            self._answered_next(self._tasks[owed.task], now)
+        elif owed.kind in (Ack, Fail) or (owed.kind is Activate and self._send_activate):
+            self._active_at = now
+
+    # What becomes of its roots
+
+    def acked(self, roots: Roots, rows: Indexes, now: float) -> None:
+        if self.retrier:
+            self.retrier.acked(roots, len(rows), now)
+        if self._is_spout:
+            self._stats.add_acked(len(rows), now - roots.emitted_at)
+        self._conclude(roots, roots.serials[rows], None, now)
+
+    def failed(self, roots: Roots, failure: Failure, now: float) -> bool:
+        """Fail or retry them. Return True if they are dead letters instead."""
+        self.has_news = True
+        if self._is_spout:
+            self._stats.failed += roots.count
+            self._stats.timed_out += roots.count * failure.timed_out
+        if self.retrier:
+            return self.retrier.failed(roots, failure, self._may_show_outage(), now)
+        self._conclude(roots, roots.serials, failure.reason, now)
+        return False
+
+    def due_retries(self, now: float) -> list[Roots]:
+        due = list(self.retrier.release(now)) if self.retrier else []
+        self._stats.retried += sum(roots.count for roots in due)
+        return due
+
+    def dead_letters_written(self, roots: Roots, now: float) -> None:
+        self._stats.dead += roots.count
+        self._conclude(roots, roots.serials, None, now)
+
+    def stop_retrying(self, now: float) -> None:
+        for roots in self.retrier.give_up() if self.retrier else ():
+            self._drop(roots, roots.count, now)
+
+    def abandon(self, roots: Roots, reason: str, now: float) -> None:
+        """The run is ending. A spout that leaves retries to the worker never hears a fail."""
+        if self.retrier:
+            self._drop(roots, roots.count, now)
+        else:
+            self._conclude(roots, roots.serials, reason, now)
+
+    def count_waiting_turn(self, change: int) -> None:
+        self.waiting_turn += change
+
+    # What the process is sent
+
+    def catch_up(self, stop_feeding: bool, now: float) -> None:
+        """Send the verdicts that have gathered, and note whether it is free to emit."""
+        if self._held_back:
+            self._active_at = now
+        self._held_back, self.has_news = stop_feeding or self._process.is_awaited, False
+        if (self._acks or self._fails) and self._process.phase is Phase.RUNNING:
+            if self._acks:
+                self._process.ask(Ack(as_ranges(np.concatenate(self._acks))), now)
+            for reason, serials in self._fails.items():
+                self._process.ask(Fail(as_ranges(np.concatenate(serials)), reason), now)
+            self._acks, self._fails = [], {}
+
+    def ask_for_tuples(self, active: bool, stop_feeding: bool, now: float) -> float:
+        """Return when to ask again."""
+        process, wake_at = self._process, math.inf
+        if active != self._active:
+            self._active = active
+            process.ask(Activate() if active else Deactivate(), now)
+        # Syncs are only counted, so one for `next` would hide a spout that ignores `activate`.
+        if not active or stop_feeding or process.owes(Activate):
+            return wake_at
+        for task_id, task in self._tasks.items():
+            if task.asked or task.done:
+                continue
+            if now < task.ask_at:
+                wake_at = min(wake_at, task.ask_at)
+            elif count := self._room(task):
+                if task.dry_since is not None:
+                    task.pace.start(now)
+                task.asked = True
+                process.ask(Next(task_id, count), now, task_id)
+        return wake_at
+
+    def _answered_next(self, task: _Task, now: float) -> None:
+        if self._process.opening:
+            self._active_at = now
         if task.emitted:
             task.pace.finished(task.emitted, task.row_bytes, now)
             task.dry_since = None
@@ -139,55 +226,35 @@ class Source:
             task.ask_at = now + min(pause, _LONGEST_POLL_SECS)
         task.asked, task.emitted = False, 0
 
-    def conclude(
+    def _conclude(
         self, roots: Roots, serials: NDArray[np.int64], reason: str | None, now: float
     ) -> None:
         """Give these roots their one verdict: a fail if there is a reason, else an ack."""
-        if self.drop(roots, len(serials), now):
+        if self._drop(roots, len(serials), now):
             verdicts = self._acks if reason is None else self._fails.setdefault(reason, [])
             verdicts.append(serials)
             task = self._tasks[roots.task]
             task.ask_at = 0.0
             task.done = task.done and reason is None
 
-    def drop(self, roots: Roots, count: int, now: float) -> bool:
+    def _drop(self, roots: Roots, count: int, now: float) -> bool:
         """Stop counting these roots. Return whether the process that emitted them still runs."""
         self.pending -= count
-        self.has_news = True
-        self.active_at = now
-        if roots.incarnation != self.executor.incarnation:
+        self.has_news, self._active_at = True, now
+        if roots.incarnation != self._process.incarnation:
             return False
         self._tasks[roots.task].pending -= count
         return True
 
-    def send_verdicts(self, now: float) -> None:
-        if self._acks:
-            self.executor.ask(Ack(as_ranges(np.concatenate(self._acks))), now)
-        for reason, serials in self._fails.items():
-            self.executor.ask(Fail(as_ranges(np.concatenate(serials)), reason), now)
-        self._acks, self._fails = [], {}
-
-    def ask_for_tuples(self, now: float, active: bool, jammed: bool) -> None:
-        self.wake_at = math.inf
-        if active != self._active:
-            self._active = active
-            self.executor.ask(Activate() if active else Deactivate(), now)
-        # Syncs are only counted, so one for `next` would hide a spout that ignores `activate`.
-        if not active or jammed or self.executor.owes(Activate):
-            return
-        for task_id, task in self._tasks.items():
-            if task.asked or task.done:
-                continue
-            if now < task.ask_at:
-                self.wake_at = min(self.wake_at, task.ask_at)
-            elif count := self._room(task):
-                if task.dry_since is not None:
-                    task.pace.start(now)
-                task.asked = True
-                self.executor.ask(Next(task_id, count), now, task_id)
+    def _may_show_outage(self) -> bool:
+        """It has, or may soon have, enough different roots out to tell an outage from poison."""
+        return self.pending >= OUTAGE_STREAK or any(
+            task.dry_since is None and not task.done and self._room(task)
+            for task in self._tasks.values()
+        )
 
     def _room(self, task: _Task) -> int:
         count = task.pace.credit if self.waiting_turn < _MOST_WAITING_TURN else 0
-        if cap := self.executor.settings.max_spout_pending:
-            count = max(min(count, cap - task.pending), 0)
+        if self._max_pending:
+            count = max(min(count, self._max_pending - task.pending), 0)
         return self.retrier.allowance(count) if self.retrier else count

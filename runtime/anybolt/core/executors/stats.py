@@ -62,6 +62,12 @@ class Stats(Struct):
         bucket = math.ceil(2 * math.log2(max(seconds / _SHORTEST_LATENCY_SECS, 1)))
         self.latencies[min(bucket, LATENCY_BUCKETS - 1)] += count
 
+    def note_error(self, text: str) -> None:
+        self.last_error = text
+
+    def add_restart(self) -> None:
+        self.restarts += 1
+
     def add_metric(self, name: str, value: Any) -> None:
         """Numbers add up, as in Storm's CountShellMetric. Anything else replaces."""
         before = self.metrics.get(name)

@@ -5,8 +5,8 @@ from msgspec import Struct
 
 from anybolt.core.arrays import Refs
 from anybolt.core.engine import Engine
-from anybolt.core.executors.executor import Executor, Phase
-from anybolt.core.executors.roots import Roots
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.process import Phase
 from anybolt.core.observe.samples import Sample, sample
 from anybolt.core.observe.tracer import VALUE_CHARACTERS
 from anybolt_bridge.messages import Tuples
@@ -27,13 +27,13 @@ class Holder(Struct):
 
 
 def holders(engine: Engine, now: float) -> list[Holder]:
-    bolts = [it for it in engine.network.nodes if it.component.role == "bolt"]
+    bolts = [it for it in engine.graph.executors if it.component.role == "bolt"]
     found = [_describe(engine, executor, now) for executor in bolts]
     return [it for it in found if it.held or it.timed_out or it.call]
 
 
 def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
-    held, stats = executor.held, executor.stats
+    held, stats, process = executor.held, executor.stats, executor.process
     long_secs = LONG_SECS
     if executor.inbox.unread and stats.acked and not stats.timed_out:  # it may only be slow
         long_secs = max(long_secs, executor.settings.message_timeout_secs / 3)
@@ -42,9 +42,9 @@ def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
     ages = now - held.since[places]
     stale = (ages >= long_secs) & (held.serials(places) < unread) & (held.refs[places] != 0)
     # The acks of an executor that is not being read from may be in its pipe.
-    heard = executor.phase is Phase.RUNNING and not executor.paused
+    heard = process.phase is Phase.RUNNING and not process.paused
     places, ages = places[stale & heard], ages[stale & heard]
-    silent_secs = now - executor.heard_at if heard and executor.owed else 0.0
+    silent_secs = now - process.heard_at if heard and executor.owed else 0.0
     return Holder(
         executor.name,
         executor.tasks,
@@ -53,14 +53,14 @@ def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
         _root(engine, held.refs[places[[ages.argmax()]]]) if len(places) else None,
         stats.acked + stats.failed,
         stats.timed_out,
-        executor.current_call() if silent_secs >= long_secs else None,
+        process.current_call() if silent_secs >= long_secs else None,
         silent_secs,
     )
 
 
 def _root(engine: Engine, refs: Refs) -> Sample | None:
     for owner, rows in engine.acker.ledger.find(engine.acker.with_ancestors(refs)):
-        if isinstance(owner, Roots) and owner.rows.columns:
-            sender = (owner.source.executor.name, owner.task, owner.stream)
-            return sample(sender, owner.rows, int(rows[0]), VALUE_CHARACTERS)
+        if isinstance(owner, tuple) and (roots := owner[1]).rows.columns:
+            sender = (owner[0].name, roots.task, roots.stream)
+            return sample(sender, roots.rows, int(rows[0]), VALUE_CHARACTERS)
     return None

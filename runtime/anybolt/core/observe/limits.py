@@ -39,7 +39,7 @@ def sample_allowance(per_second: float) -> Allowance:
     return Allowance(per_second, max(per_second, 1))
 
 
-class Tray(Generic[_Item]):
+class SampleBuffer(Generic[_Item]):
     """What waits for a viewer's next visit. The oldest items fall out."""
 
     def __init__(self) -> None:

@@ -5,12 +5,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from anybolt.core.arrays import Edges, Refs
-from anybolt.core.batch import Batch
+from anybolt.core.batch import Batch, Choice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
-from anybolt.core.observe.limits import Allowance, Tray, sample_allowance
+from anybolt.core.observe.limits import Allowance, SampleBuffer, sample_allowance
 from anybolt.core.observe.samples import Sample, opening_cost, sample
-from anybolt.core.routing.groupings import Choice
 from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
@@ -31,14 +30,19 @@ class Tap(Watcher):
         self._request = request
         self._time = time
         self._samples = sample_allowance(request.rate)
-        self.tray: Tray[Sample] = Tray()
+        self.buffer: SampleBuffer[Sample] = SampleBuffer()
 
     def launched(
-        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+        self,
+        executor: Executor,
+        roots: Roots,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
     ) -> None:
-        name = roots.source.executor.name
-        if name == self._request.component and not self._request.inputs:
-            self._pass((name, roots.task, roots.stream), rows, now)
+        if executor.name == self._request.component and not self._request.inputs:
+            self._pass((executor.name, roots.task, roots.stream), roots.rows, now)
 
     def emitted(
         self,
@@ -60,15 +64,15 @@ class Tap(Watcher):
     def _pass(self, sender: tuple[str, int, str], rows: Rows, now: float) -> None:
         if self._request.stream not in (None, sender[2]):
             return
-        self.tray.left_out += rows.count
+        self.buffer.left_out += rows.count
         wanted = min(int(self._samples.left(now)), rows.count)
         if wanted < 1 or self._time.left(now) <= 0:
             return
         self._time.spend(opening_cost(rows))
         for index in range(wanted):
             taken = sample(sender, rows, index * rows.count // wanted, VALUE_CHARACTERS)
-            self.tray.left_out -= 1
-            self.tray.put(taken)
+            self.buffer.left_out -= 1
+            self.buffer.put(taken)
             self._samples.spend(1)
             self._time.spend(taken.cost)
             if self._time.left(now) <= -self._time.most:

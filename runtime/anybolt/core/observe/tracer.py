@@ -13,18 +13,16 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from anybolt.core.acking.anchors import u32s
 from anybolt.core.acking.ledger import MARK, WORKER_SHIFT
-from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch
+from anybolt.core.arrays import Edges, Indexes, Refs, u32s
+from anybolt.core.batch import Batch, Choice
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.observe.limits import Allowance, Tray, sample_allowance
+from anybolt.core.observe.limits import Allowance, SampleBuffer, sample_allowance
 from anybolt.core.observe.samples import SAMPLE_SECS, Sample, opening_cost, sample
 from anybolt.core.observe.steps import Concluded, Delivered, Launched, Sent, Settled, Step
-from anybolt.core.routing.groupings import Choice
 from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
@@ -68,7 +66,7 @@ class Tracer(Watcher):
         self._lapses = 0  # emits that there was no time to look at
         self._unfollowed = 0
         self._visits = 0
-        self._tray: Tray[Step] = Tray()
+        self._buffer: SampleBuffer[Step] = SampleBuffer()
 
     def visit(self, now: float) -> list[Step]:
         self._visits += 1
@@ -77,12 +75,18 @@ class Tracer(Watcher):
             serials = np.fromiter(copies, np.int64)
             gone = serials[executor.held.of_serials(serials) == 0]
             self._settle(executor, gone.tolist(), None, now, timed_out=True)
-        return self._tray.take()[0]
+        return self._buffer.take()[0]
 
     def launched(
-        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+        self,
+        executor: Executor,
+        roots: Roots,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
     ) -> None:
-        executor, earlier = roots.source.executor, roots.first_failure
+        rows, earlier = roots.rows, roots.first_failure
         # A spout's own replay looks like any root, but it is likely to come first after a fail.
         replaying = executor.name in self._replaying
         kind = "retried" if earlier or replaying else "fresh"
@@ -98,7 +102,7 @@ class Tracer(Watcher):
         taken = self._sample((executor.name, roots.task, roots.stream), rows, row)
         sent = Sent(root, taken, self._copies(row, rows, choice, edges))
         sent.refused = choice.refused.get(row)
-        self._tray.put(Launched(sent, _reason(earlier)))
+        self._buffer.put(Launched(sent, _reason(earlier)))
 
     def emitted(
         self,
@@ -137,7 +141,7 @@ class Tracer(Watcher):
                     family.anchors(row),
                     choice.refused.get(row),
                 )
-                self._tray.put(sent)
+                self._buffer.put(sent)
             parent.children += len(children)
 
     def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
@@ -155,7 +159,7 @@ class Tracer(Watcher):
             self._expected.pop(edge, None)
             copies = self._held.setdefault(executor, {})
             _remember(copies, first_serial + row, _Copy(edge, now, self._lapses))
-            self._tray.put(Delivered(edge, now - batch.queued_at))
+            self._buffer.put(Delivered(edge, now - batch.queued_at))
             self._time.spend(SAMPLE_SECS)
 
     def settled(
@@ -164,34 +168,34 @@ class Tracer(Watcher):
         if copies := self._held.get(executor):
             self._settle(executor, _among(serials, copies), failure, now)
 
-    def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
-        source = roots.source
-        if not failure and roots.stage < len(roots.stages):
-            return
-        process = (source.executor, roots.incarnation)
+    def concluded(
+        self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
+    ) -> None:
+        source, process = executor.source, (executor, roots.incarnation)
         followed = self._roots.get(process)
         serials = _among(roots.serials[rows], followed) if followed else []
         for serial in serials:
             root, sent_at = self._roots[process].pop(serial)
-            self._tray.put(Concluded(root, now - sent_at, _reason(failure)))
+            self._buffer.put(Concluded(root, now - sent_at, _reason(failure)))
         if followed == {}:
             del self._roots[process]
         if failure and not source.retrier:
-            self._replaying.add(source.executor.name)
+            self._replaying.add(executor.name)
         last_try = failure and failure.kind == "never"
         if failure and not serials and (last_try or not source.retrier):
-            self._notice(roots, int(rows[0]), failure, now)
+            self._notice(executor, roots, int(rows[0]), failure, now)
 
-    def _notice(self, roots: Roots, row: int, failure: Failure, now: float) -> None:
+    def _notice(
+        self, executor: Executor, roots: Roots, row: int, failure: Failure, now: float
+    ) -> None:
         """A root has failed, and the worker will not send it again. Tell what is known of it."""
-        executor = roots.source.executor
         if self._may_start(executor.name, "failed", now):
             self._unfollowed += 1
             name = executor.inbox.worker << int(WORKER_SHIFT) | self._unfollowed
             self._time.spend(opening_cost(roots.rows))
             taken = self._sample((executor.name, roots.task, roots.stream), roots.rows, row)
-            self._tray.put(Launched(Sent(name, taken, []), followed=False))
-            self._tray.put(Concluded(name, now - roots.emitted_at, _reason(failure)))
+            self._buffer.put(Launched(Sent(name, taken, []), followed=False))
+            self._buffer.put(Concluded(name, now - roots.emitted_at, _reason(failure)))
 
     def _settle(
         self,
@@ -205,7 +209,7 @@ class Tracer(Watcher):
         for copy in map(copies.pop, serials):
             omitted, partial = max(copy.children - MOST_CHILDREN, 0), copy.lapses != self._lapses
             held_secs = now - copy.delivered_at
-            self._tray.put(
+            self._buffer.put(
                 Settled(copy.edge, held_secs, _reason(failure), omitted, partial, timed_out)
             )
         if not copies:

@@ -9,13 +9,14 @@ from anybolt.core.acking.ledger import opener_of
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
 from anybolt.core.executors.inbox import Inbox
+from anybolt.topology.model import Component
 from anybolt_bridge.columns import Column, Rows
 
 FINISH = "__finish"
 ABORT = "__abort"
 ABORTED = "__aborted"  # trees that were aborted before a worker started; only its inboxes read it
 
-REMEMBERED_REQUESTS = 100_000
+REMEMBERED = 100_000  # aborted requests
 
 
 def ids_of(requests: Rows) -> Rows:
@@ -27,12 +28,16 @@ def abort_rows(requests: Rows, trees: Refs) -> Rows:
     return Rows(requests.count, [*requests.columns[:1], Column(values=trees.tolist())], 0)
 
 
+def new_inbox(component: Component, worker: int) -> Inbox:
+    return (CoordinatedInbox if component.coordinated else Inbox)(component.name, worker)
+
+
 class CoordinatedInbox(Inbox):
     def __init__(self, component: str, worker: int) -> None:
         super().__init__(component, worker)
         self._aborted: set[int] = set()
         self._older: set[int] = set()
-        self._incarnations: dict[int, int] = {}  # by worker, as its latest opening abort showed
+        self._incarnations: dict[int, int] = {}  # each worker's latest, as far as it is known
 
     def put(self, batch: Batch, now: float) -> None:
         rows = batch.rows
@@ -42,7 +47,8 @@ class CoordinatedInbox(Inbox):
         if batch.stream == ABORT and len(rows.columns) > 1:
             self._remember(rows.columns[1])
             batch.rows = ids_of(rows)
-        elif batch.stream == ABORT:  # with no tree to name, it is for the tries of a lost worker
+        elif batch.stream == ABORT:
+            # One that names no tree ends all tries from before its worker's last restart.
             worker, incarnation = opener_of(int(batch.refs[0]))
             self._incarnations[worker] = incarnation
         elif self._aborted or self._incarnations:
@@ -54,7 +60,7 @@ class CoordinatedInbox(Inbox):
         super().put(batch, now)
 
     def _remember(self, trees: Column) -> None:
-        if len(self._aborted) > REMEMBERED_REQUESTS:
+        if len(self._aborted) > REMEMBERED:
             self._older, self._aborted = self._aborted, set()
         self._aborted.update(trees.values())
 

@@ -1,79 +1,79 @@
-"""Fails every open request when a coordinated bolt may have lost its part of them.
+"""Fails every open tree when a coordinated bolt, a worker or a link is lost.
 
-No finish from before then may reach the bolt's next process, which would answer from nothing.
+A bolt that restarts has forgotten its part of each request. If a finish from before the crash
+reached its next process, that would answer from nothing. So such finishes are dropped: this
+worker's at once, and another's until that worker confirms that it has failed its requests.
 """
 
-from anybolt.core.acking.acker import Acker
-from anybolt.core.acking.verdicts import Concluder
+from anybolt.core.acking.verdicts import RootAcker
 from anybolt.core.batch import Batch
-from anybolt.core.executors.graph import Network
-from anybolt.core.executors.roots import Roots
+from anybolt.core.executors.graph import LocalGraph
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Confirmed, Forgotten, PeerMessage
+from anybolt.core.outbox import Outbox
+from anybolt.core.peers import Confirmed, PeerMessage, TreesLost
+from anybolt.core.requests.coordinator import Coordinator
 from anybolt.core.requests.inbox import FINISH
-from anybolt.core.routing.sender import Traffic
 
 
-class Forgetting:
+class Recovery:
     def __init__(
-        self, network: Network, acker: Acker[Roots], traffic: Traffic, concluder: Concluder
+        self, graph: LocalGraph, coordinator: Coordinator, acker: RootAcker, outbox: Outbox
     ) -> None:
-        self._network = network
+        self._graph = graph
+        self._coordinator = coordinator
         self._acker = acker
-        self._traffic = traffic
-        self._concluder = concluder
-        self._losses = 0
+        self._outbox = outbox
+        self._bolts_lost = 0
         self._replaced: set[int] = set()
-        self._unconfirmed: dict[int, Forgotten] = {}  # by the worker that has yet to hear of it
+        self._unconfirmed: dict[int, TreesLost] = {}  # by the worker that has yet to confirm it
 
-    def bolt_lost(self, failure: Failure, workers: int, now: float) -> None:
-        self._losses += 1
-        news = Forgotten(failure, self._network.worker, self._losses)
-        self._unconfirmed = {it: news for it in range(workers) if it != self._network.worker}
-        self._acker.outgoing += self._unconfirmed.items()
-        self._fail_requests(failure, now)
+    def bolt_lost(self, failure: Failure, now: float) -> None:
+        self._bolts_lost += 1
+        news = TreesLost(failure, self._graph.worker, self._bolts_lost)
+        self._unconfirmed = dict.fromkeys(self._outbox.peers, news)
+        for worker in self._unconfirmed:
+            self._outbox.send(worker, news)
+        self._fail_all(failure, now)
 
     def peer_replaced(self, worker: int) -> None:
         self._replaced.add(worker)
-        self._traffic.lost_a_worker = True
+        self._coordinator.worker_replaced()
 
     def peer_lost(self, worker: int, now: float) -> None:
-        self._fail_requests(Failure(f"worker {worker}, or the link to it, was lost"), now)
-        outgoing = self._acker.outgoing
-        outgoing[:] = [(to, it) for to, it in outgoing if to != worker or not _is_finish(it)]
+        self._fail_all(Failure(f"worker {worker}, or the link to it, was lost"), now)
+        self._outbox.withdraw(worker, _is_finish)
         if news := self._unconfirmed.get(worker):
-            outgoing.append((worker, news))
-        if worker in self._replaced and (trees := list(self._concluder.aborted_trees)):
-            stations = self._network.stations
+            self._outbox.send(worker, news)
+        if worker in self._replaced:
+            components = self._graph.topology.components
             tasks = [
                 task
-                for task, inbox in self._network.inboxes.items()
-                if inbox.worker == worker and stations[inbox.component].component.coordinated
+                for task, inbox in self._graph.inboxes.items()
+                if inbox.worker == worker and components[inbox.component].coordinated
             ]
-            self._traffic.tell_aborted(trees, tasks, now)
+            self._coordinator.tell_of_aborts(tasks, now)
 
-    def hear(self, news: Forgotten, now: float) -> None:
-        self._fail_requests(news.failure, now)
+    def hear(self, news: TreesLost, now: float) -> None:
+        self._fail_all(news.failure, now)
         if news.number:
-            self._acker.outgoing.append((news.sender, Confirmed(self._network.worker, news.number)))
+            self._outbox.send(news.sender, Confirmed(self._graph.worker, news.number))
 
     def confirmed(self, reply: Confirmed) -> None:
-        if reply.number == self._losses:
+        if reply.number == self._bolts_lost:
             self._unconfirmed.pop(reply.sender, None)
 
     def is_stale(self, batch: Batch) -> bool:
-        """It is a finish from a worker that will fail its request when it hears."""
+        """It is a finish from a worker that has not yet heard of a bolt's crash here."""
         return batch.origin in self._unconfirmed and _is_finish(batch)
 
-    def _fail_requests(self, failure: Failure, now: float) -> None:
-        self._concluder.conclude(now)  # a request that is between two stages has no tree to fail
+    def _fail_all(self, failure: Failure, now: float) -> None:
         self._acker.fail_all(failure)
-        for inbox in set(self._network.inboxes.values()):
+        for inbox in self._graph.all_inboxes():
             for batch in inbox.discard(self._is_failed_finish, now):
-                self._traffic.return_credit(batch)
+                self._outbox.return_credit(batch)
 
     def _is_failed_finish(self, batch: Batch) -> bool:
-        return self.is_stale(batch) or (batch.origin == self._network.worker and _is_finish(batch))
+        return self.is_stale(batch) or (batch.origin == self._graph.worker and _is_finish(batch))
 
 
 def _is_finish(message: PeerMessage) -> bool:

@@ -1,13 +1,13 @@
 """The groupings: which tasks of a bolt get which rows of a batch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.arrays import Indexes, split_by
+from anybolt.core.batch import Choice
 from anybolt.core.routing.keys import hash_column, hash_keys
 from anybolt_bridge.columns import EVERY_ROW, Column, Rows, Selection
 from anybolt_bridge.errors import BadValueError
@@ -15,12 +15,6 @@ from anybolt_bridge.errors import BadValueError
 # Shuffle sends a batch whole, and so unopened, once that tilts the shares by less than 1 in this.
 _SHUFFLE_TOLERANCE = 200
 _LEVELLING_PASSES = 3
-
-
-@dataclass(slots=True)
-class Choice:
-    shares: list[tuple[int, Selection]]  # no row twice in one share
-    refused: dict[int, str] = field(default_factory=dict)
 
 
 class Grouping(Protocol):
@@ -37,7 +31,7 @@ class Everyone:
     """`all`, and `global` or any other grouping when there is one task to choose."""
 
     def __init__(self, tasks: Sequence[int]) -> None:
-        self._choice = Choice([(task, EVERY_ROW) for task in tasks])
+        self._choice = Choice.all_to(tasks)
 
     def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
         return self._choice

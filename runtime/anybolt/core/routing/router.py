@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from anybolt.core.arrays import Indexes
+from anybolt.core.batch import Choice
 from anybolt.core.routing.groupings import (
-    Choice,
     Custom,
     CustomGrouping,
     Direct,

@@ -1,174 +1,94 @@
-"""Sending tuples: from an emit into inboxes and trees."""
+"""Sending tuples: each copy gets an edge in its tree, and a place in its task's inbox."""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from msgspec import Struct
 
-from anybolt.core.acking.acker import Acker
-from anybolt.core.acking.anchors import anchor, strays, u32s
+from anybolt.core.acking.anchors import anchor
+from anybolt.core.acking.settler import SETTLED
+from anybolt.core.acking.verdicts import RootAcker, Verdicts
 from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch
-from anybolt.core.effects import Bury, Effect, Notice
+from anybolt.core.batch import Batch, Choice
+from anybolt.core.effects import Notice
 from anybolt.core.executors.executor import Executor
-from anybolt.core.executors.graph import Network, Node
-from anybolt.core.executors.roots import Roots, Route
+from anybolt.core.executors.graph import LocalGraph
+from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Taken
-from anybolt.core.requests.id_queue import Turns
-from anybolt.core.requests.inbox import ABORT, ABORTED, FINISH, ids_of
-from anybolt.core.routing.groupings import Choice
-from anybolt.core.watcher import Watcher
-from anybolt_bridge.columns import EVERY_ROW, Column, Rows
-from anybolt_bridge.errors import ProtocolError
-from anybolt_bridge.messages import Emit, TaskIds
+from anybolt.core.outbox import Outbox
+from anybolt.core.routing.router import CustomFactory, Router
+from anybolt.topology.traits import Traits
+from anybolt_bridge.columns import Rows
+from anybolt_bridge.messages import Emit
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK
 
-SETTLED = "a tuple that it had already settled, or that had timed out"
 
-
-class Losses(Struct):
-    """What the run's exit status has to own up to."""
-
-    tuples: int = 0  # undeliverable, and nobody can replay them
-    unfinished: int = 0  # still queued, or being retried, when the time to drain ran out
-    dead_letters: int = 0
-
-
-class Traffic:
+class Sender:
     def __init__(
         self,
-        network: Network,
-        acker: Acker[Roots],
-        worker: int,
-        restarted: bool,
-        tracking: bool,
-        randomness: np.random.BitGenerator,
-        effects: list[Effect],
+        graph: LocalGraph,
+        acker: RootAcker,
+        verdicts: Verdicts,
+        outbox: Outbox,
+        draw_edges: Callable[[int], Edges],
+        make_custom: CustomFactory,
     ) -> None:
-        self._network = network
+        self._graph = graph
         self._acker = acker
-        self._worker = worker
-        self._tracking = tracking
-        self._draw_edges = randomness.random_raw
-        self._effects = effects
-        self.turns = Turns()
-        self.lost_a_worker = restarted
-        self.losses = Losses()
-        self.activity = 0  # see `Status`
-        self.cleaning = False  # spouts are past replaying
-        self.watcher: Watcher | None = None
+        self._verdicts = verdicts
+        self._outbox = outbox
+        self._draw_edges = draw_edges
+        self._make_custom = make_custom
+        topology, task_ids = graph.topology, graph.topology.task_ids()
+        self._tracking = topology.settings().acker_executors != 0
+        self._callers = {  # the spout tasks that a component's tuples go back to
+            name: [task for spout in Traits(topology, it).callers for task in task_ids[spout]]
+            for name, it in topology.components.items()
+        }
+        self._routers: dict[str, Router] = {}
+        self.sends = 0
 
-    def emit(self, node: Node, emit: Emit, now: float) -> None:
-        executor, source = node.executor, node.source
-        rows = Rows(emit.count, emit.columns, emit.size / emit.count)
-        direct = None if emit.direct is None else u32s(emit.direct)
-        executor.emitted_direct = direct is not None
-        executor.stats.add_emitted(emit.task, emit.count)
-        if emit.first is not None:
-            if emit.first < source.next_serial:
-                raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
-            source.next_serial = emit.first + emit.count
-        if emit.first is not None or executor.is_spout:
-            source.emitted(emit.task, emit.count, emit.first is not None, emit.size, now)
-        station = self._network.stations[executor.name]
-        choice = Choice([(task, EVERY_ROW) for task in station.callers])
-        if emit.reject is None and not station.callers:
-            choice = station.router.route(emit.stream, rows, emit.task, direct, emit.refused)
-        if emit.base is not None and emit.stream in station.coordinated:
-            choice = self._without_strays(executor, emit, choice, station.retried)
-        if emit.need_task_ids:
-            executor.outbox += _task_ids(choice, emit.count)
-        if emit.first is None:
-            self._send_anchored(executor, emit, rows, choice, now)
-            return
-        serials = np.arange(emit.first, emit.first + emit.count)
-        roots = Roots(
-            source, executor.incarnation, emit.task, emit.stream, serials, rows, direct, now
+    def plan_routes(self) -> None:
+        """Call this whenever tasks have moved between workers."""
+        graph = self._graph
+        local = {task for executor in graph.executors for task in executor.tasks}
+        self._routers = {
+            name: Router(graph.topology, component, local, self._credit, self._make_custom)
+            for name, component in graph.topology.components.items()
+        }
+
+    def route(self, executor: Executor, emit: Emit, rows: Rows, direct: Indexes | None) -> Choice:
+        if (callers := self._callers[executor.name]) or emit.reject is not None:
+            return Choice.all_to(callers)
+        return self._routers[executor.name].route(
+            emit.stream, rows, emit.task, direct, emit.refused
         )
-        if emit.reject is not None:
-            self._effects.append(Bury(roots, emit.reject, rejected=True))
-        elif roots.stages:
-            roots.route = Route(choice, range(emit.first, source.next_serial))
-            self._begin_requests(self.turns.begin(roots), now)
-        else:
-            self._send_roots(roots, choice, now)
 
-    def resend(self, roots: Roots, now: float) -> None:
-        roots.source.executor.stats.retried += roots.count
-        if roots.stages:
-            self._begin_requests(self.turns.begin(roots), now)
-        else:
-            self.launch(roots, now)
-
-    def end_requests(self, roots: Roots, now: float) -> None:
-        for request in self.turns.end(roots):
-            self._begin_requests(request, now)
-
-    def launch(self, roots: Roots, now: float) -> None:
-        if roots.route:
-            choice, roots.route = roots.route.of(roots.serials), None
-        else:
-            router = self._network.stations[roots.source.executor.name].router
-            choice = router.route(roots.stream, roots.rows, roots.task, roots.direct)
-        self._send_roots(roots, choice, now)
-
-    def tell_coordinated(
-        self, roots: Roots, stream: str, rows: Rows, bolts: list[range], now: float
-    ) -> None:
-        """Send a system tuple for each request to every task of these bolts."""
-        choice = Choice([(task, EVERY_ROW) for tasks in bolts for task in tasks])
+    def send_roots(
+        self, executor: Executor, roots: Roots, choice: Choice | None, now: float
+    ) -> Refs:
+        """Open a tree for each, and return the trees. With no `choice`, they are routed anew."""
+        rows = roots.rows
+        if choice is None:
+            choice = self._routers[executor.name].route(
+                roots.stream, rows, roots.task, roots.direct
+            )
         edges, sent = self._draw(choice, roots.count)
-        refs = self._acker.open(roots, sent, now)
-        if stream == FINISH:
-            roots.trees = refs
-        self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, roots.cohort, now)
-
-    def tell_aborted(self, trees: list[int], tasks: list[int], now: float) -> None:
-        rows = Rows(len(trees), [Column(values=trees)], 0)
-        untracked = np.zeros(len(trees), np.uint64)
-        choice, edges = Choice([(task, EVERY_ROW) for task in tasks]), [untracked] * len(tasks)
-        self._enqueue((SYSTEM, ABORTED, SYSTEM_TASK), rows, choice, untracked, edges, 0, now)
-
-    def fail(self, refs: Refs, failure: Failure) -> None:
-        if failure.kind != "retry" or self.cleaning:
-            self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
-        self._acker.fail(refs, failure)
-
-    def return_credit(self, batch: Batch) -> None:
-        """The batch has left this worker's queue."""
-        if batch.origin != self._worker:
-            self._acker.outgoing.append((batch.origin, Taken(batch.task, batch.rows.count)))
-
-    def _begin_requests(self, roots: Roots, now: float) -> None:
-        if not roots.count:
-            return
-        if self.lost_a_worker and roots.source.retrier:
-            # Part of an earlier try may have reached a bolt with no abort behind it.
-            roots.clearing = True
-            self.tell_coordinated(roots, ABORT, ids_of(roots.rows), roots.stages, now)
+        if self._tracking:
+            refs = self._acker.open((executor, roots), sent, now)
         else:
-            self.launch(roots, now)
+            refs = self._acker.skip((executor, roots), roots.count)
+        if watcher := self._outbox.watcher:
+            watcher.launched(executor, roots, choice, refs, edges, now)
+        sender = (executor.name, roots.stream, roots.task)
+        self._enqueue(sender, rows, choice, refs, edges, roots.cohort, now)
+        if choice.refused:
+            self._refuse(executor, roots.stream, choice, refs)
+        return refs
 
-    def _without_strays(
-        self, executor: Executor, emit: Emit, choice: Choice, retried: bool
-    ) -> Choice:
-        """An abort stops only tuples of the request's own tree. Others would join its retry."""
-        mixed, lost = retried and emit.sizes is not None, executor.stats.timed_out > 0
-        if not (mixed or lost):
-            return choice
-        stray, trees = strays(emit, executor.held, mixed, lost)
-        if not stray.any():
-            return choice
-        if trees.any():
-            text = "anchored a tuple to several requests, above a coordinated bolt"
-            self._effects.append(Notice("warning", f"{text}. They fail", executor, "requests"))
-            self._acker.fail(trees, Failure(f"{executor.title}: {text}"))
-        rows = np.arange(emit.count)
-        shares = [(task, rows[at][~stray[at]]) for task, at in choice.shares]
-        return Choice([(task, at) for task, at in shares if len(at)], choice.refused)
-
-    def _send_anchored(
+    def send_anchored(
         self, executor: Executor, emit: Emit, rows: Rows, choice: Choice, now: float
     ) -> None:
+        """Send tuples that are not roots. They join their anchors' trees, if they have any."""
         edges, sent = self._draw(choice, emit.count)
         if emit.base is None:
             refs = np.zeros(emit.count, np.uint64)
@@ -176,31 +96,35 @@ class Traffic:
             refs, all_held = anchor(emit, sent, executor.held, self._acker, self._draw_edges, now)
             if not all_held:
                 text = f"anchored to {SETTLED}. The new tuple is not tracked through it"
-                self._effects.append(Notice("warning", text, executor, "anchor"))
-        if self.watcher:
-            self.watcher.emitted(executor, emit, rows, choice, refs, edges, now)
+                self._outbox.add(Notice("warning", text, executor, "anchor"))
+        if watcher := self._outbox.watcher:
+            watcher.emitted(executor, emit, rows, choice, refs, edges, now)
         sender = (executor.name, emit.stream, emit.task)
-        self._enqueue(sender, rows, choice, refs, edges, executor.cohort, now)
+        self._enqueue(sender, rows, choice, refs, edges, executor.feeder.cohort, now)
         if choice.refused:
             self._refuse(executor, emit.stream, choice, refs)
 
-    def _send_roots(self, roots: Roots, choice: Choice, now: float) -> None:
-        source, rows = roots.source, roots.rows
-        edges, sent = self._draw(choice, roots.count)
-        if not (source.retrier or roots.stages):
-            roots.rows = Rows(rows.count, [], 0)
-        if self._tracking:
-            refs = self._acker.open(roots, sent, now)
-            roots.trees = refs if roots.stages else None
+    def send_system(
+        self,
+        stream: str,
+        rows: Rows,
+        tasks: Iterable[int],
+        on_behalf_of: tuple[Executor, Roots] | None,
+        now: float,
+    ) -> Refs:
+        """Send the worker's own tuples to all these tasks: a tree for each root, or untracked."""
+        choice = Choice.all_to(tasks)
+        if on_behalf_of:
+            edges, sent = self._draw(choice, rows.count)
+            refs, cohort = self._acker.open(on_behalf_of, sent, now), on_behalf_of[1].cohort
         else:
-            refs = np.zeros(roots.count, np.uint64)
-            self._acker.verdicts.append((roots, np.arange(roots.count), None))
-        if self.watcher:
-            self.watcher.launched(roots, rows, choice, refs, edges, now)
-        sender = (source.executor.name, roots.stream, roots.task)
-        self._enqueue(sender, rows, choice, refs, edges, roots.cohort, now)
-        if choice.refused:
-            self._refuse(source.executor, roots.stream, choice, refs)
+            refs, cohort = np.zeros(rows.count, np.uint64), 0
+            edges = [refs] * len(choice.shares)
+        self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, cohort, now)
+        return refs
+
+    def _credit(self, task: int) -> int:
+        return self._graph.inboxes[task].pace.credit
 
     def _draw(self, choice: Choice, count: int) -> tuple[list[Edges], Edges]:
         """Return an edge for each row of each share, and for each row the XOR of its edges."""
@@ -227,25 +151,18 @@ class Traffic:
         cohort: int,
         now: float,
     ) -> None:
-        self.activity += 1
+        self.sends += 1
+        graph = self._graph
         for (task, at), share in zip(choice.shares, edges):
-            batch = Batch(task, *sender, rows.take(at), refs[at], share, cohort, self._worker, now)
-            self._network.inboxes[task].put(batch, now)
+            batch = Batch(task, *sender, rows.take(at), refs[at], share, cohort, graph.worker, now)
+            graph.inboxes[task].put(batch, now)
 
     def _refuse(self, executor: Executor, stream: str, choice: Choice, refs: Refs) -> None:
         by_reason: dict[str, list[int]] = {}
         for row, reason in choice.refused.items():
             by_reason.setdefault(reason, []).append(row)
         for reason, rows in by_reason.items():
-            text = executor.stats.last_error = f"a bad emit on stream {stream!r}: {reason}"
-            self._effects.append(Notice("error", text, executor, "emit"))
-            self.fail(refs[rows], Failure(f"{executor.title}: {text}", "never", alone=True))
-
-
-def _task_ids(choice: Choice, count: int) -> list[TaskIds]:
-    replies = [TaskIds([]) for _ in range(count)]
-    for task, at in choice.shares:
-        rows: range | Indexes = range(count)[at] if isinstance(at, slice) else at
-        for row in rows:
-            replies[row].tasks.append(task)
-    return replies
+            executor.stats.note_error(text := f"a bad emit on stream {stream!r}: {reason}")
+            self._outbox.add(Notice("error", text, executor, "emit"))
+            failure = Failure(f"{executor.title}: {text}", "never", alone=True)
+            self._verdicts.fail_trees(refs[rows], failure)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch
+from anybolt.core.batch import Batch, Choice
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
@@ -17,7 +17,6 @@ from anybolt.core.observe.samples import Sample
 from anybolt.core.observe.steps import Step
 from anybolt.core.observe.tap import Tap, TapRequest
 from anybolt.core.observe.tracer import Tracer, TraceRequest
-from anybolt.core.routing.groupings import Choice
 from anybolt.core.watcher import Watcher
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
@@ -25,7 +24,7 @@ from anybolt_bridge.messages import Emit
 _Kind = TypeVar("_Kind", bound=Watcher)
 
 
-class Audience(Watcher):
+class Observers(Watcher):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._leases: Leases[Watcher] = Leases()
@@ -34,7 +33,7 @@ class Audience(Watcher):
     def tap(self, request: TapRequest, now: float) -> tuple[list[Sample], int]:
         """The samples since the viewer's last visit, and how many tuples were left out."""
         tap = self._renew(request.viewer, Tap, lambda: Tap(request, self._tapping_time), now)
-        return tap.tray.take()
+        return tap.buffer.take()
 
     def trace(self, request: TraceRequest, now: float) -> list[Step]:
         return self._renew(
@@ -43,13 +42,19 @@ class Audience(Watcher):
 
     def leave(self, viewer: str, now: float) -> None:
         self._leases.end(viewer, now)
-        self._engine.traffic.watcher = self if self._leases.items else None
+        self._engine.outbox.watch(self if self._leases.items else None)
 
     def launched(
-        self, roots: Roots, rows: Rows, choice: Choice, refs: Refs, edges: list[Edges], now: float
+        self,
+        executor: Executor,
+        roots: Roots,
+        choice: Choice,
+        refs: Refs,
+        edges: list[Edges],
+        now: float,
     ) -> None:
         for watcher in self._present(now):
-            watcher.launched(roots, rows, choice, refs, edges, now)
+            watcher.launched(executor, roots, choice, refs, edges, now)
 
     def emitted(
         self,
@@ -74,15 +79,17 @@ class Audience(Watcher):
         for watcher in self._present(now):
             watcher.settled(executor, serials, failure, now)
 
-    def concluded(self, roots: Roots, rows: Indexes, failure: Failure | None, now: float) -> None:
+    def concluded(
+        self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
+    ) -> None:
         for watcher in self._present(now):
-            watcher.concluded(roots, rows, failure, now)
+            watcher.concluded(executor, roots, rows, failure, now)
 
     def _renew(
         self, viewer: str, kind: type[_Kind], make: Callable[[], _Kind], now: float
     ) -> _Kind:
         watcher = self._leases.renew(viewer, make, now)
-        self._engine.traffic.watcher = self
+        self._engine.outbox.watch(self)
         if not isinstance(watcher, kind):
             raise ValueError(f"the viewer {viewer!r} is looking at something else")
         return watcher
@@ -90,5 +97,5 @@ class Audience(Watcher):
     def _present(self, now: float) -> Iterable[Watcher]:
         if now > self._leases.first_end:
             self._leases.expire(now)
-            self._engine.traffic.watcher = self if self._leases.items else None
+            self._engine.outbox.watch(self if self._leases.items else None)
         return self._leases.items.values()

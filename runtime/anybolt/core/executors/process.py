@@ -1,0 +1,189 @@
+"""An executor's current process: what it has been asked, and whether it still answers."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from anybolt.core.executors.stats import Stats
+from anybolt.topology.model import Component, Settings
+from anybolt_bridge import messages as m
+
+_CALLS: dict[type, str] = {
+    m.Start: "its set-up",
+    m.Tuples: "processing a tuple",
+    m.Tick: "processing a tick",
+    m.Flush: "flush",
+    m.Cleanup: "cleanup",
+    m.Heartbeat: "answering a heartbeat",
+    m.Next: "next",
+    m.Ack: "ack",
+    m.Fail: "fail",
+    m.Activate: "activate",
+    m.Deactivate: "deactivate",
+}
+_PROGRESS = (m.Emit, m.Ack, m.Sync, m.Fail, m.Extend)
+
+
+class Phase(Enum):
+    DOWN = auto()  # there is no process, or it has not answered the handshake
+    STARTING = auto()  # user code is being set up
+    RUNNING = auto()
+    GONE = auto()  # and will not be started again
+
+
+@dataclass(slots=True)
+class Owed:
+    """A command that has not been answered. A client answers each, in order, with a sync."""
+
+    kind: type
+    sent_at: float
+    task: int = 0
+    first: int = 0
+    count: int = 0
+
+
+class Process:
+    def __init__(self, component: Component, settings: Settings, stats: Stats) -> None:
+        self._component = component
+        self._settings = settings
+        self._stats = stats
+        self.outbox: list[m.Command] = []  # not yet written to the process
+        self.owed: deque[Owed] = deque()
+        self.incarnation = -1  # how many processes came before this one
+        self._counted_at = 0.0
+        self.reset(Phase.DOWN)
+
+    def reset(self, phase: Phase) -> None:
+        self.phase = phase
+        self.incarnation += 1
+        self.outbox.clear()
+        self.owed.clear()
+        self.paused = False  # the worker is not reading from it
+        self.heard_at = self.answered_at = 0.0
+        self.extended = False  # it speaks anybolt's extensions to Storm's protocol
+        self.saved_state = self._emitted_direct = self._progressed = False
+        self.opening = self._component.role == "spout"  # it has not been seen to run user code
+        self._overdue_since: float | None = None  # its work has timed out, with no progress since
+
+    def greeted(self, extended: bool) -> None:
+        self.extended = extended
+
+    def start(self, stored: Iterable[m.State], now: float) -> None:
+        self.phase = Phase.STARTING
+        self.outbox += stored
+        self.ask(m.Start(), now)
+
+    def hang_up(self) -> None:
+        """It is on its way out, so nothing more is sent to it."""
+        self.phase = Phase.DOWN
+
+    def ask(
+        self, request: m.Request, now: float, task: int = 0, first: int = 0, count: int = 0
+    ) -> None:
+        if not self.owed:  # a process is timed only while it owes an answer
+            self.heard_at = self.answered_at = self._counted_at = now
+        self.owed.append(Owed(type(request), now, task, first, count))
+        self.outbox.append(request)
+
+    def reply(self, task_ids: list[m.TaskIds]) -> None:
+        self.outbox += task_ids
+
+    def take_outbox(self) -> list[m.Command]:
+        commands = self.outbox.copy()
+        self.outbox.clear()
+        return commands
+
+    def heard(self, now: float) -> None:
+        self.heard_at = now
+
+    def said(self, event: m.Event) -> None:
+        if isinstance(event, _PROGRESS):
+            self._progressed, self._overdue_since = True, None
+        if type(event) is m.Emit:
+            self._emitted_direct = event.direct is not None
+        elif type(event) is m.State:
+            self.saved_state = True
+
+    def answered(self, now: float) -> None:
+        """It has answered the oldest command that it owed."""
+        self._count_busy(now)
+        kind, self.answered_at = self.owed.popleft().kind, now
+        if kind is m.Start:
+            self.phase = Phase.RUNNING
+        elif kind is m.Next or (kind is m.Activate and self._component.send_activate):
+            self.opening = False
+
+    def pause(self, paused: bool, now: float) -> None:
+        self._count_busy(now)
+        self.paused = paused and self.phase is Phase.RUNNING
+
+    def take_progress(self) -> bool:
+        """Whether it has done any work since the last call."""
+        progressed, self._progressed = self._progressed, False
+        return progressed
+
+    def mark_overdue(self, now: float) -> None:
+        self._overdue_since = self._overdue_since or now
+
+    def owes(self, *kinds: type) -> bool:
+        return any(owed.kind in kinds for owed in self.owed)
+
+    @property
+    def is_excused(self) -> bool:
+        """The run does not wait for a process that has ended for good, or that the user starts."""
+        return self.phase is Phase.GONE or (
+            self.phase is Phase.DOWN and self._component.attach is not None
+        )
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.phase is not Phase.RUNNING and not self.is_excused
+
+    @property
+    def is_setting_up(self) -> bool:
+        """A classic spout shows that its set-up is over only by answering its first command."""
+        return self.phase is Phase.STARTING or (
+            self.opening and not self.extended and bool(self.owed)
+        )
+
+    def check_for_hang(self, now: float) -> str | None:
+        """Why it counts as hung, if it does."""
+        if self.paused:
+            self.heard_at, self._overdue_since = now, None
+        # An attached process may be standing at a breakpoint. Its connection shows if it lives.
+        if not self.owed or self._component.attach:
+            return None
+        key, limit = "topology.subprocess.timeout.secs", self._settings.subprocess_timeout_secs
+        if self.is_setting_up:
+            key = "topology.subprocess.start.timeout.secs"
+            limit = self._settings.subprocess_start_timeout_secs
+        if self._overdue_since and now - self._overdue_since > limit:
+            return f"hung in {self.current_call()}, which timed out over {limit:g} s ago ({key})"
+        if now - self.heard_at <= limit:
+            return None
+        hung = f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"
+        return f"{hung}. {hint}" if (hint := self.quirk_hint()) else hung
+
+    def quirk_hint(self) -> str | None:
+        """Storm's clients disagree on two points. Each stalls or crashes if we guess wrong."""
+        if self.extended:
+            return None
+        if self.owes(m.Activate, m.Deactivate):
+            return "If it does not know `activate`, set `send_activate: false` on it"
+        if self._emitted_direct:
+            return (
+                "If it expects no task ids after a direct emit, remove `direct_task_ids`"
+                if self._component.direct_task_ids
+                else "If it waits for task ids after a direct emit, set `direct_task_ids: true`"
+            )
+        return None
+
+    def current_call(self) -> str:
+        return _CALLS[self.owed[0].kind]
+
+    def _count_busy(self, now: float) -> None:
+        """Call this before `owed` or `paused` changes. Waiting to be read from is no work."""
+        if self.owed and not self.paused and self.phase is Phase.RUNNING:
+            self._stats.busy_secs += now - self._counted_at
+        self._counted_at = now

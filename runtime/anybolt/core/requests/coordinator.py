@@ -1,0 +1,173 @@
+"""Takes each request through its stages.
+
+A request waits until no other has its id, and is sent. Each time that its tree is done, the next
+coordinated bolt is told to finish it, which opens a new tree. After the last, the spout gets its
+ack. If a tree fails, all those bolts are told to abort, and only then is the id free again.
+"""
+
+from collections import deque
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from anybolt.core.acking.anchors import strays
+from anybolt.core.acking.verdicts import RootAcker, Verdicts
+from anybolt.core.arrays import Indexes, Refs
+from anybolt.core.batch import Choice
+from anybolt.core.effects import Notice
+from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.roots import Roots
+from anybolt.core.failure import Failure
+from anybolt.core.outbox import Outbox
+from anybolt.core.requests.id_queue import RequestIdQueue
+from anybolt.core.requests.inbox import ABORT, ABORTED, FINISH, REMEMBERED, abort_rows, ids_of
+from anybolt.core.requests.paths import RequestPaths
+from anybolt.core.requests.requests import Requests, Route
+from anybolt.core.routing.sender import Sender
+from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.messages import Emit
+
+_MOST_REFUSED_ABORTS = 5  # so that a bolt which acks no abort cannot hold an id for ever
+
+
+class Coordinator:
+    def __init__(
+        self,
+        paths: RequestPaths,
+        sender: Sender,
+        acker: RootAcker,
+        verdicts: Verdicts,
+        outbox: Outbox,
+    ) -> None:
+        self._paths = paths
+        self._sender = sender
+        self._acker = acker
+        self._verdicts = verdicts
+        self._outbox = outbox
+        self._ids = RequestIdQueue()
+        self._aborted_trees: deque[int] = deque(maxlen=REMEMBERED)
+        self._lost_a_worker = False
+
+    def open(self, spout: Executor, roots: Roots, choice: Choice, now: float) -> None:
+        """These roots, just emitted, are on a way to a coordinated bolt."""
+        stages, first = self._paths.stages[spout.name, roots.stream], int(roots.serials[0])
+        emitted = (roots.incarnation, roots.task, roots.stream, roots.serials, roots.rows)
+        route = Route(choice, range(first, first + roots.count))
+        requests = Requests(*emitted, roots.direct, now, spout=spout, stages=stages, route=route)
+        self.begin_try(requests, now)
+
+    def begin_try(self, requests: Requests, now: float) -> None:
+        requests.stage = 0
+        self._start(self._ids.enter(requests), now)
+
+    def tree_ended(
+        self, requests: Requests, rows: Indexes, failure: Failure | None, now: float
+    ) -> None:
+        if requests.aborted_by:
+            self._abort_ended(requests.take(rows), failure, now)
+        elif failure:
+            if watcher := self._outbox.watcher:
+                watcher.concluded(requests.spout, requests, rows, failure, now)
+            self._failed(requests.take(rows), failure, now)
+        elif requests.clearing:
+            self._send(replace(requests.take(rows), clearing=False), now)
+        elif requests.stage < len(requests.stages):
+            self._finish_stage(requests.take(rows), now)
+        else:
+            self._verdicts.tree_ended(requests.spout, requests, rows, None, now)
+            self._end_try(requests.take(rows), now)
+
+    def without_strays(self, bolt: Executor, emit: Emit, choice: Choice) -> Choice:
+        """Leave out the rows that are not in one request's tree.
+
+        An abort stops tuples by their tree, so these would get past it and join the next try.
+        """
+        mixed = bolt.name in self._paths.retried and emit.sizes is not None
+        lost = bolt.stats.timed_out > 0
+        if not (mixed or lost):
+            return choice
+        stray, trees = strays(emit, bolt.held, mixed, lost)
+        if not stray.any():
+            return choice
+        if trees.any():
+            text = "anchored a tuple to several requests, above a coordinated bolt"
+            self._outbox.add(Notice("warning", f"{text}. They fail", bolt, "requests"))
+            self._acker.fail(trees, Failure(f"{bolt.title}: {text}"))
+        rows = np.arange(emit.count)
+        shares = [(task, rows[at][~stray[at]]) for task, at in choice.shares]
+        return Choice([(task, at) for task, at in shares if len(at)], choice.refused)
+
+    def worker_replaced(self) -> None:
+        self._lost_a_worker = True
+
+    def tell_of_aborts(self, tasks: list[int], now: float) -> None:
+        """These tasks are in a new worker, which has not seen the aborts so far."""
+        if trees := list(self._aborted_trees):
+            rows = Rows(len(trees), [Column(values=trees)], 0)
+            self._sender.send_system(ABORTED, rows, tasks, None, now)
+
+    def give_up(self) -> list[Requests]:
+        """Return the requests that still wait for their id."""
+        return self._ids.clear()
+
+    def _start(self, requests: Requests, now: float) -> None:
+        if not requests.count:
+            return
+        if self._lost_a_worker and requests.spout.source.retrier:
+            # The lost worker may have sent part of a try with this id, and no abort after it.
+            requests.clearing = True
+            self._tell(requests, ABORT, ids_of(requests.rows), requests.stages, now)
+        else:
+            self._send(requests, now)
+
+    def _send(self, requests: Requests, now: float) -> None:
+        choice = requests.route.of(requests.serials) if requests.route else None
+        requests.route = None
+        requests.trees = self._sender.send_roots(requests.spout, requests, choice, now)
+
+    def _finish_stage(self, requests: Requests, now: float) -> None:
+        """Their trees are done, so the next coordinated bolt has had all that it will get."""
+        bolt = requests.stages[requests.stage]
+        requests.stage += 1
+        requests.trees = self._tell(requests, FINISH, ids_of(requests.rows), [bolt], now)
+
+    def _failed(self, requests: Requests, failure: Failure, now: float) -> None:
+        requests.spout.wake()
+        requests.clearing = False
+        if requests.trees is None:  # no bolt has had any of them
+            self._end_try(requests, now)
+        else:
+            requests.aborted_by, requests.refused_aborts = failure, 0
+            self._aborted_trees += requests.trees.tolist()
+            self._abort(requests, now)
+        # A retry has to wait for the abort. A spout that hears its own fails need not.
+        if not (requests.aborted_by and requests.spout.source.retrier):
+            self._verdicts.fail_roots(requests.spout, requests, failure, now)
+
+    def _abort(self, requests: Requests, now: float) -> None:
+        assert requests.trees is not None
+        self._tell(requests, ABORT, abort_rows(requests.rows, requests.trees), requests.stages, now)
+
+    def _abort_ended(self, requests: Requests, failure: Failure | None, now: float) -> None:
+        if failure:
+            requests.refused_aborts += failure.bolt is not None or failure.timed_out
+            if requests.refused_aborts < _MOST_REFUSED_ABORTS:
+                self._abort(requests, now)
+                return
+        cause, requests.aborted_by = requests.aborted_by, None
+        requests.spout.wake()
+        self._end_try(requests, now)
+        if cause and requests.spout.source.retrier:
+            self._verdicts.fail_roots(requests.spout, requests, cause, now)
+
+    def _end_try(self, requests: Requests, now: float) -> None:
+        for successor in self._ids.leave(requests):
+            self._start(successor, now)
+
+    def _tell(
+        self, requests: Requests, stream: str, rows: Rows, bolts: list[range], now: float
+    ) -> Refs:
+        return self._sender.send_system(
+            stream, rows, chain(*bolts), (requests.spout, requests), now
+        )
