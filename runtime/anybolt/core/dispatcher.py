@@ -47,9 +47,10 @@ class Dispatcher:
         if retrier and (retrier.waiting or executor in self._outages):
             self._report_outage(executor, retrier, orders, now)
             if not stop_feeding:
-                for roots in (due := executor.source.due_retries(now)):
+                for roots in executor.source.due_retries(now):
                     self._resend(executor, roots, now)
-                retry_at = min(now if due else math.inf, retrier.wake_at())
+                    retry_at = now  # its receivers have had their turn in this step
+                retry_at = min(retry_at, retrier.wake_at())
         for batch, first_serial in executor.drive(
             orders, stop_feeding, stop_reading, retry_at, now
         ):

@@ -1,6 +1,7 @@
 """An executor as the source of roots: asking a spout for tuples, and giving it its verdicts."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -154,10 +155,10 @@ class Source:
         self._conclude(roots, roots.serials, failure.reason, now)
         return False
 
-    def due_retries(self, now: float) -> list[Roots]:
-        due = list(self.retrier.release(now)) if self.retrier else []
-        self._stats.retried += sum(roots.count for roots in due)
-        return due
+    def due_retries(self, now: float) -> Iterator[Roots]:
+        for roots in self.retrier.release(now) if self.retrier else ():
+            self._stats.retried += roots.count
+            yield roots
 
     def dead_letters_written(self, roots: Roots, now: float) -> None:
         self._stats.dead += roots.count
