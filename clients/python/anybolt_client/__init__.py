@@ -1,5 +1,6 @@
 """Write spouts and bolts in Python."""
 
+from anybolt_client._mutables import canonical_key
 from anybolt_client._transport import claim_stdio_if_hosted
 from anybolt_client.batching import BatchingBolt, TicklessBatchingBolt
 from anybolt_client.bolt import Bolt
@@ -10,6 +11,7 @@ from anybolt_client.spout import ReliableSpout, Spout
 from anybolt_client.state import State
 from anybolt_client.tuples import Batch, Tuple
 from anybolt_client.values import ExtType, register_type
+from anybolt_client.watermark import Watermark, as_time
 from anybolt_client.windows import Window, WindowBolt
 
 __all__ = [
@@ -28,8 +30,11 @@ __all__ = [
     "TicklessBatchingBolt",
     "Tuple",
     "Unavailable",
+    "Watermark",
     "Window",
     "WindowBolt",
+    "as_time",
+    "canonical_key",
     "register_type",
 ]
 

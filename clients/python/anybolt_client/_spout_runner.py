@@ -54,8 +54,13 @@ class SpoutRunner(Runner):
     def on_fail(self, event: Event) -> None:
         for task, ids in self.settled(event):
             task.replaying, task.done = task.replaying or task.done, False
+            task.component.fail_reason = event.get("reason", "")
             for tup_id in ids:
                 self.call(task, task.component.fail, tup_id)
+
+    def on_tuples(self, event: Event) -> None:
+        task = self.tasks[event["task"]]
+        self.call(task, task.component.process_answers, event["columns"])
 
     def on_next(self, event: Event) -> None:
         if not self._active:

@@ -112,6 +112,14 @@ class Bolt(Component):
             task, columns, parents, repeats, stream or "default", anchors, direct_task
         )
 
+    def emit_roots(self, columns: Sequence[Any]) -> None:
+        """Emit rows that the host retries. Without the batch dialect they are only unanchored."""
+        task = self._anybolt
+        if task.runner.by_batches:
+            task.runner.emit_roots(task, columns)
+        else:
+            self.emit_columns(columns, anchors=[])
+
     def ack(self, tup: Inputs) -> None:
         """Ack a Tuple, a Batch or several of them. The first verdict on a tuple stands."""
         task = self._anybolt

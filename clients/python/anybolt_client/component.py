@@ -31,6 +31,7 @@ class Component:
     storm_conf: dict[str, Any]
     context: dict[str, Any]
     debug: bool
+    under_storm: bool  # The host has none of anybolt's extensions.
     pid: int
     state: State
     input_ended = False  # In a bolt's `cleanup`: the input has finished, and this is no mere stop.
@@ -117,6 +118,7 @@ class Component:
         self.storm_conf = conf
         self.context = context
         self.debug = bool(conf.get("topology.debug"))
+        self.under_storm = not task.runner.wire.extended
         self.pid = os.getpid()
         if not hasattr(self, "state"):  # A ported component may have its own use for the name.
             self.state = state

@@ -15,6 +15,8 @@ from anybolt_client.component import Component
 class Spout(Component):
     """Override `next_tuple`, or `next_columns`. Either should return soon if it has nothing."""
 
+    fail_reason = ""  # In `fail`: why, if the host says.
+
     def next_tuple(self) -> None:
         self.abort_run(f"{type(self).__name__} must define `next_tuple` or `next_columns`")
 
@@ -33,6 +35,9 @@ class Spout(Component):
 
     def fail(self, tup_id: Any) -> None:
         """The tuple failed or timed out. Emit it again to replay it."""
+
+    def process_answers(self, columns: Sequence[Any]) -> None:
+        """Tuples that anybolt carries back to this spout, as it does for `rpc_calls`."""
 
     def activate(self) -> None:
         """The host is about to ask for tuples."""
