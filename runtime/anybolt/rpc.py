@@ -13,8 +13,8 @@ from urllib.parse import quote, urlsplit
 from anybolt.cluster.control.home import dial
 from anybolt.cluster.control.suspension import require_awake
 from anybolt.cluster.errors import SuspendedError
-from anybolt.components.rpc.bodies import FOLDER, MSGPACK
-from anybolt.components.rpc.errors import (
+from anybolt.connectors.rpc.bodies import FOLDER, MSGPACK
+from anybolt.connectors.rpc.errors import (
     BY_KIND,
     BadCallError,
     CallError,

@@ -1,8 +1,8 @@
 import pytest
 
-from anybolt.components.files.fileset import Share
-from anybolt.components.files.reader import Reader, Rows
-from anybolt.topology.builtins.files import ReadOptions
+from anybolt.connectors.files.fileset import Share
+from anybolt.connectors.files.reader import Reader, Rows
+from anybolt.connectors.files.spec import ReadOptions
 
 
 class Task:

@@ -1,7 +1,7 @@
 import random
 from itertools import pairwise
 
-from anybolt.components.acked_ranges import AckedRanges
+from anybolt.connectors.acked_ranges import AckedRanges
 
 
 def test_first_unacked_agrees_with_a_set_for_any_order_of_acks():

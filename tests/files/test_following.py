@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from anybolt.components.files.fileset import COPY_WAIT_SECS, LINGER_SECS
-from anybolt.components.files.rotation import originals
+from anybolt.connectors.files.fileset import COPY_WAIT_SECS, LINGER_SECS
+from anybolt.connectors.files.rotation import originals
 
 either_pattern = pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
 

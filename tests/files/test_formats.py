@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from anybolt.components.files.encoding import encode_jsonl, encode_text
-from anybolt.components.files.reader import ReadError
+from anybolt.connectors.files.encoding import encode_jsonl, encode_text
+from anybolt.connectors.files.reader import ReadError
 from anybolt_bridge.tagged import to_tagged
 from anybolt_bridge.values import ExtType
 

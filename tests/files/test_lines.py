@@ -1,6 +1,6 @@
 import random
 
-from anybolt.components.files.lines import WINDOW, LineCutter, fingerprint
+from anybolt.connectors.files.lines import WINDOW, LineCutter, fingerprint
 
 
 def test_lines_and_positions_are_the_same_however_the_bytes_are_cut():

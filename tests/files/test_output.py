@@ -8,12 +8,12 @@ from contextlib import closing
 
 import pytest
 
-from anybolt.components.files.group_sync import GroupSync
-from anybolt.components.files.output import Output
+from anybolt.connectors.files.group_sync import GroupSync
+from anybolt.connectors.files.output import Output
 
 PRELUDE = """
 import resource, signal, sys
-from anybolt.components.files.output import Output
+from anybolt.connectors.files.output import Output
 path = sys.argv[1]
 output = Output(path, lambda: None, False, 1 if path == "-" else None)
 """

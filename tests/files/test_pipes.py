@@ -3,7 +3,7 @@ import resource
 
 import pytest
 
-from anybolt.components.files.output import Output
+from anybolt.connectors.files.output import Output
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from anybolt.components.files.reader import ReadError
+from anybolt.connectors.files.reader import ReadError
 
 
 def test_it_resumes_at_the_first_unacked_line_whatever_the_order_of_acks(start, monkeypatch):
-    monkeypatch.setattr("anybolt.components.files.cursor.READ_SIZE", 700)
+    monkeypatch.setattr("anybolt.connectors.files.cursor.READ_SIZE", 700)
     lines = [f"{n} " + "é" * (n % 9) for n in range(600)]
     Path("in").write_text("\r\n".join(lines))
     for seed in range(15):

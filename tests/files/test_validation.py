@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from anybolt.topology.builtins.files import READ_FILE, ReadOptions
+from anybolt.connectors.files.spec import READ_FILE, ReadOptions
 from anybolt.topology.loader import load_topology
 from anybolt.topology.problems import TopologyError
 

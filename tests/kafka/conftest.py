@@ -9,7 +9,7 @@ import pytest
 from support import ANYBOLT, anybolt, read_jsonl, write_files
 
 # A restart would hide it.
-_CRASH = re.compile(r'File ".*/components/kafka/')
+_CRASH = re.compile(r'File ".*/connectors/kafka/')
 
 
 class Job:

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from anybolt.components.kafka.encoding import encode
-from anybolt.components.kafka.schemes import Rejected, Rows, Scheme
-from anybolt.topology.builtins.kafka import WriteOptions
+from anybolt.connectors.kafka.encoding import encode
+from anybolt.connectors.kafka.schemes import Rejected, Rows, Scheme
+from anybolt.connectors.kafka.spec import WriteOptions
 from anybolt_client import ExtType
 
 

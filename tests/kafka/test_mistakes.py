@@ -56,7 +56,7 @@ def test_safe_values_of_those_settings_are_allowed(job):
 
 
 def test_a_missing_extra_is_named(job, monkeypatch):
-    monkeypatch.setattr("anybolt.topology.builtins.kafka.find_spec", lambda name: None)
+    monkeypatch.setattr("anybolt.connectors.kafka.spec.find_spec", lambda name: None)
     job.read_kafka("b:1")
     job.write_file()
     assert "pip install 'anybolt[kafka]'" in problems(job)

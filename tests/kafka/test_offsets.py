@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from anybolt.components.kafka.offsets import OffsetBook
+from anybolt.connectors.kafka.offsets import OffsetBook
 
 A, B = ("t", 0), ("t", 1)
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anybolt import StartError, rpc
-from anybolt.components.rpc.desk import Desk
+from anybolt.connectors.rpc.desk import Desk
 from anybolt.rpc import call
 from anybolt_client import ExtType
 from rpc.running import PROGRAMS, oracle, running

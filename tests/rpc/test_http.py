@@ -8,7 +8,7 @@ from http.client import HTTPConnection, HTTPResponse
 import pytest
 
 from anybolt import StartError, rpc
-from anybolt.components.rpc.server import Rules, Server
+from anybolt.connectors.rpc.server import Rules, Server
 from anybolt_bridge.values import pack
 from rpc.running import oracle, running, url_of
 from support import anybolt, wait_until

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from anybolt.components.script.script import Script
-from anybolt.components.script.windows import Window, to_pieces
-from anybolt.topology.builtins.script import ScriptOptions
+from anybolt.connectors.script.bundles import Window, to_pieces
+from anybolt.connectors.script.script import Script
+from anybolt.connectors.script.spec import ScriptOptions
 from anybolt_client.tuples import Arrival, Batch, Source
 from support import ANYBOLT, anybolt, read_jsonl
 

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from anybolt.components.script.errors import UnusableScriptError
-from anybolt.components.script.lines import LineReader, WholeLines, as_clean_file, write_lines
-from anybolt.components.script.matching import Replies, find_survivors, without_markers
-from anybolt.components.script.windows import Pace
+from anybolt.connectors.script.bundles import Pace
+from anybolt.connectors.script.errors import UnusableScriptError
+from anybolt.connectors.script.lines import LineReader, WholeLines, as_clean_file, write_lines
+from anybolt.connectors.script.matching import Replies, find_survivors, without_markers
 from anybolt_bridge.errors import BadValueError
 
 AWKWARD = ["\n", "\t", "\\", "\0", "\r", "n", "t", "0", "é", "\u2028", "\x85", "-", '"$', "𝄞", " "]

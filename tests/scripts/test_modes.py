@@ -6,15 +6,15 @@ import sys
 
 import pytest
 
-from anybolt.components.script import map_mode
-from anybolt.components.script.errors import (
+from anybolt.connectors.script import map_mode
+from anybolt.connectors.script.errors import (
     ScriptFailedError,
     ScriptLostError,
     UnusableScriptError,
 )
-from anybolt.components.script.map_mode import MapMode
-from anybolt.components.script.modes import BatchMode, EachMode, FilterMode
-from anybolt.components.script.stream_mode import StreamMode
+from anybolt.connectors.script.map_mode import MapMode
+from anybolt.connectors.script.modes import BatchMode, EachMode, FilterMode
+from anybolt.connectors.script.stream_mode import StreamMode
 from support import wait_until
 
 LONG = "é" + "x" * 1_000_000

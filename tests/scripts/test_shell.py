@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from anybolt.components.script.errors import ScriptFailedError, UnusableScriptError
-from anybolt.components.script.modes import BatchMode, run_to_end
+from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
+from anybolt.connectors.script.modes import BatchMode, run_to_end
 
 LINES = ["b|1", "a 2", "b|3"]
 

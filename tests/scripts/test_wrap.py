@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from anybolt.topology.builtins.script import wrap_arguments
+from anybolt.connectors.script.spec import wrap_arguments
 from support import anybolt, wait_until
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from anybolt.topology.builtins import files
+from anybolt.connectors.files import spec as files
 from anybolt.topology.problems import TopologyError
 
 TEMPLATE = """\

@@ -59,7 +59,7 @@ def call(
 
 
 def _show(answer: Any, as_json: bool) -> None:
-    from anybolt.components.rpc.bodies import as_json_body, encode_answer
+    from anybolt.connectors.rpc.bodies import as_json_body, encode_answer
 
     body = as_json_body(answer) if as_json else encode_answer(answer, as_msgpack=False)[1]
     if sys.stdout.isatty():

@@ -42,9 +42,9 @@ def wrap(
     """
     from msgspec import ValidationError, convert
 
-    from anybolt.components.script.bolt import ScriptBolt
-    from anybolt.components.script.spout import ReplayingScriptSpout
-    from anybolt.topology.builtins.script import ScriptOptions, find_mistakes
+    from anybolt.connectors.script.bolt import ScriptBolt
+    from anybolt.connectors.script.spec import ScriptOptions, find_mistakes
+    from anybolt.connectors.script.spout import ReplayingScriptSpout
 
     if shell and len(command) > 1:
         raise typer.BadParameter("--shell takes the whole script as one argument: quote it")

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from anybolt.topology.builtins import builtin
 from anybolt.topology.model import Component
+from anybolt.topology.registry import builtin
 
 
 def options_of(component: Component) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from anybolt.topology.builtins import NAMES, builtin
-from anybolt.topology.builtins.spec import Builtin, Surroundings
+from anybolt.topology.builtin import Builtin, Surroundings
 from anybolt.topology.definition import BoltEntry
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
+from anybolt.topology.registry import NAMES, builtin
 from anybolt.topology.shapes import conform, natural, written_keys
 from anybolt.topology.variables import Variables
 from anybolt.topology.wiring import keys_of, streams_in_doubt

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from anybolt.topology.builtins.script import wrap_arguments
+from anybolt.connectors.script.spec import wrap_arguments
 from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.topology.yaml_output import to_yaml

@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from anybolt.connectors.script.pipelines import find_stages
 from anybolt.topology.model import Attach, Component
-from anybolt.topology.pipelines import find_stages
 from anybolt.topology.problems import suggest
 
 SHELL = "/bin/sh"

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from anybolt.topology.builtin_use import script_option_keys
-from anybolt.topology.builtins import NAMES, builtin
 from anybolt.topology.definition import RUNNERS, SETTING_TYPES, TOPOLOGY_WIDE, TopologyFile
+from anybolt.topology.registry import NAMES, builtin
 
 Schema = dict[str, Any]
 

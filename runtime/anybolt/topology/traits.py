@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from anybolt.topology.builtins import builtin, max_retries
-from anybolt.topology.builtins.rpc import callers
+from anybolt.connectors.rpc.spec import callers
 from anybolt.topology.model import Component, Topology
+from anybolt.topology.registry import builtin, max_retries
 
 
 class Traits:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from anybolt.topology.builtins import max_retries
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.topology.problems import Keys, Report, listing, suggest
 from anybolt.topology.programs import custom_grouping_problem
+from anybolt.topology.registry import max_retries
 
 _KEYED = ("fields", "partial_key")
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from anybolt.core.executors.executor import Executor
-from anybolt.topology.builtins.spec import OPTIONS_KEY
+from anybolt.topology.builtin import OPTIONS_KEY
 from anybolt.topology.model import Input, Topology, config_key
 from anybolt_bridge.terms import Terms
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from anybolt.bundled import client_directory
-from anybolt.topology.builtins import builtin
 from anybolt.topology.model import Component, Topology
+from anybolt.topology.registry import builtin
 
 _CLIENT_PACKAGES = ("anybolt_client", "anybolt_bridge")
 # If anybolt itself runs as a component, these are about its own wire.

@@ -1,0 +1,141 @@
+"""One regular file, and how far it has been read."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from anybolt.connectors.files.lines import (
+    READ_SIZE,
+    WINDOW,
+    Block,
+    LineCutter,
+    Position,
+    UnreadableError,
+    fingerprint,
+)
+
+Identity = tuple[int, int]
+
+
+class RewrittenError(UnreadableError):
+    pass
+
+
+class Found(NamedTuple):
+    """A file as it was when a directory was listed."""
+
+    path: str
+    stat: os.stat_result
+
+    @property
+    def identity(self) -> Identity:
+        return self.stat.st_dev, self.stat.st_ino
+
+
+class Cursor:
+    def __init__(self, key: int, pattern: str, name: str, max_line: int) -> None:
+        self.key = key  # of its checkpoint
+        self.pattern = pattern
+        self.name = name  # the path under which it last matched the pattern
+        self.rotated = False  # whether it has stopped matching
+        self.retired = False
+        self.identity: Identity = (0, 0)
+        self.size = 0  # when last looked at
+        self.modified = 0
+        self.due = 0  # how far it is known to hold lines that this task has yet to emit
+        self.first_line: int | None = None  # its checksum, from when `due` was set
+        self.changed = True  # since it was last read to its end
+        self.last_change = 0.0
+        self.cutter = LineCutter(max_line)
+        self._max_line = max_line
+        self._path = name
+        self._descriptor: int | None = None
+
+    def point_at(self, file: Found) -> None:
+        """Read from this file next. It is opened when first needed."""
+        self.close()
+        self._path, self.identity, self.changed = file.path, file.identity, True
+        self.size, self.modified = file.stat.st_size, file.stat.st_mtime_ns
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def open(self) -> int:
+        if self._descriptor is None:
+            self._descriptor = os.open(self._path, os.O_RDONLY)
+            file = Found(self._path, os.fstat(self._descriptor))
+            if file.identity != self.identity:  # the path names another file by now
+                self.identity, self.size = file.identity, file.stat.st_size
+        return self._descriptor
+
+    def look(self, now: float) -> None:
+        stat = os.fstat(self.open())
+        if (stat.st_size, stat.st_mtime_ns) != (self.size, self.modified):
+            self.size, self.modified, self.changed = stat.st_size, stat.st_mtime_ns, True
+        if self.changed:
+            self.last_change = now
+
+    def read_head(self) -> bytes:
+        return os.pread(self.open(), WINDOW, 0)
+
+    def is_intact(self) -> bool:
+        """Whether the file still holds what was read from it."""
+        return self._windows(self.cutter.offset) == (self.cutter.head, self.cutter.tail)
+
+    def seek(self, position: Position) -> bool:
+        """Go to a position, if what comes before it in this file is what was read."""
+        head, before = self._windows(position.offset)
+        if fingerprint(head, before, position.offset) != position.fingerprint:
+            return False
+        self.cutter = LineCutter(self._max_line, position, head, before)
+        return True
+
+    def seek_end(self) -> None:
+        """Go to the start of the line that is being written, or will be next."""
+        if offset := self._line_start(self.size):
+            self._go_to(offset, None)
+
+    def blocks(self) -> Iterator[list[Block]]:
+        """Read the lines that had begun when the file was last looked at."""
+        # The likes of /proc have content but no size.
+        sizeless = not os.fstat(self.open()).st_size and not self.size
+        while True:
+            left = READ_SIZE if sizeless else self.size - self.cutter.offset
+            if left <= 0 and not self.cutter.unfinished:
+                return
+            data = self._read()
+            if not data:
+                return
+            if self.cutter.lengthens_last_line(data):  # its remainder alone would be no line
+                offset, line, _ = self.cutter.position
+                self._go_to(self._line_start(offset), line and line - 1)
+                continue
+            end = data.find(b"\n", max(0, left - 1)) + 1
+            yield self.cutter.feed(data[:end] if end else data)
+
+    def _line_start(self, offset: int) -> int:
+        while offset:
+            start = max(0, offset - READ_SIZE)
+            if whole := os.pread(self.open(), offset - start, start).rfind(b"\n") + 1:
+                return start + whole
+            offset = start
+        return 0
+
+    def _go_to(self, offset: int, line: int | None) -> None:
+        head, before = self._windows(offset)
+        position = Position(offset, line, fingerprint(head, before, offset))
+        self.cutter = LineCutter(self._max_line, position, head, before)
+
+    def _read(self) -> bytes:
+        # One call reads the new bytes and those before them, so no truncation can slip between.
+        tail = self.cutter.tail
+        data = os.pread(self.open(), len(tail) + READ_SIZE, self.cutter.offset - len(tail))
+        if not data.startswith(tail):
+            raise RewrittenError("was truncated or rewritten while it was being read")
+        return data[len(tail) :]
+
+    def _windows(self, offset: int) -> tuple[bytes, bytes]:
+        size = min(offset, WINDOW)
+        return os.pread(self.open(), size, 0), os.pread(self.open(), size, offset - size)

@@ -1,0 +1,335 @@
+"""The regular files that one task reads: finding them, resuming them, and following them.
+
+A file is known by its inode and a fingerprint of what was read, never by its name alone. When in
+doubt it is read again from the start, since a repeated line is allowed and a lost one is not.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from anybolt.connectors.files.cursor import Cursor, Found, Identity, RewrittenError
+from anybolt.connectors.files.lines import (
+    WINDOW,
+    Block,
+    CompressedError,
+    Position,
+    first_line_checksum,
+    is_text,
+)
+from anybolt.connectors.files.rotation import Neighbours, originals, regular_files
+from anybolt.connectors.files.spec import STDIO, ReadOptions
+
+LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
+COPY_WAIT_SECS = 5  # from the copy to the truncation, in copy-and-truncate
+_CLOCK_GRAIN_SECS = 2  # two changes this close together may leave the same size and time
+_BEGUN = "begun"
+
+
+@dataclass(frozen=True)
+class Share:
+    index: int = 0
+    tasks: int = 1
+
+    def owns(self, key: bytes) -> bool:
+        # Unlike a hash, a sum deals part-0, part-1, part-2 ... to the tasks in turn.
+        return sum(key) % self.tasks == self.index
+
+
+class FileSet:
+    def __init__(
+        self,
+        options: ReadOptions,
+        share: Share,
+        max_line: int,
+        state: MutableMapping[Any, Any],
+        warn: Callable[[str], None],
+        first_unacked: Callable[[Cursor], Position | None],
+    ) -> None:
+        self._options = options
+        self._follow = options.follow
+        self._share = share
+        self._max_line = max_line
+        self._state = state
+        self._warn = warn
+        self._first_unacked = first_unacked
+        self._cursors: dict[Identity, Cursor] = {}
+        self._keys = count(max((key for key in state if key != _BEGUN), default=0) + 1)
+        self._matched: dict[Identity, tuple[str, Found]] = {}
+        self._neighbours = Neighbours()
+        self._finished: deque[Identity] = deque(maxlen=1000)
+        self._suspected_copies: dict[Identity, float] = {}
+        self._warned: set[str] = set()
+
+    @property
+    def cursors(self) -> list[Cursor]:
+        """In the order to read them: a rotated file before the one that took its name."""
+        return sorted(self._cursors.values(), key=lambda cursor: not cursor.rotated)
+
+    def start(self, now: float) -> list[tuple[Cursor, Block]]:
+        """Returns the files that went away with lines unacked. An ack of its block forgets one."""
+        self._match()
+        lost = self._resume(now)
+        from_end = self._options.start == "end" and _BEGUN not in self._state
+        for cursor in self._add_new(now if _BEGUN in self._state else None):
+            if from_end and self._is_mine(cursor):
+                cursor.seek_end()
+                self.save(cursor)
+        self._state[_BEGUN] = True
+        return lost
+
+    def rescan(self, now: float) -> None:
+        self._match()
+        truncated = []
+        for cursor in self.cursors:
+            cursor.look(now)
+            if now - cursor.last_change < _CLOCK_GRAIN_SECS and not cursor.is_intact():
+                truncated.append(cursor)
+        for cursor in truncated:  # only now is every copy sure to be in a listing
+            self._after_truncation(cursor, now)
+        for cursor in self.cursors:
+            self._note_name(cursor, now)
+        self._add_new(now)
+
+    def read(self, cursor: Cursor, now: float) -> Iterator[list[Block]]:
+        if not self._follow:
+            yield from cursor.blocks()
+            yield cursor.cutter.finish()
+            cursor.close()
+            cursor.due = 0
+            self.save(cursor)
+        elif cursor.changed:
+            try:
+                if cursor.cutter.offset or self._is_mine(cursor):
+                    self._note_due(cursor)
+                    yield from cursor.blocks()
+            except RewrittenError:
+                return  # the next scan sorts it out
+            except CompressedError:
+                self._warn_once(f"{cursor.name} is compressed, so it is not followed")
+            cursor.changed, cursor.due = False, 0
+            self.save(cursor)
+        elif cursor.rotated and now - cursor.last_change > LINGER_SECS:
+            yield cursor.cutter.finish()
+            self._finished.append(cursor.identity)
+            del self._cursors[cursor.identity]
+            self._retire(cursor)
+
+    def save(self, cursor: Cursor) -> None:
+        unacked = self._first_unacked(cursor)
+        if cursor.retired and unacked is None:
+            self._state.pop(cursor.key, None)
+            return
+        names = map(os.fsencode, (cursor.pattern, cursor.name))
+        position = unacked or cursor.cutter.position
+        entry = [*names, cursor.identity[1], cursor.rotated, *position, cursor.modified]
+        # It says that lines are owed, and tells the file from others before any is acked.
+        entry.append(cursor.first_line if unacked or position.offset < cursor.due else None)
+        if self._state.get(cursor.key) != entry:
+            self._state[cursor.key] = entry
+
+    def close(self) -> None:
+        for cursor in self.cursors:
+            cursor.close()
+
+    def _match(self) -> None:
+        self._matched, self._neighbours = {}, Neighbours()
+        for pattern in self._options.patterns:
+            for file in regular_files(self._options.matches(pattern) if pattern != STDIO else ()):
+                self._matched.setdefault(file.identity, (pattern, file))
+
+    def _resume(self, now: float) -> list[tuple[Cursor, Block]]:
+        by_inode = {file.stat.st_ino: file for _, file in self._matched.values()}
+        by_path = {file.path: file for _, file in self._matched.values()}
+        moved, lost = [], []
+        for key in sorted(key for key in self._state if key != _BEGUN):
+            pattern, name, inode, rotated, *rest = self._state[key]
+            cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
+            cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest[:3])
+            modified, owed = rest[3:] or (None, None)  # the first state format had neither
+            file = by_inode.get(inode)
+            if file and file.path != cursor.name and _is_new_twin(file, position, modified):
+                moved.append((cursor, -1, position, owed))
+            elif not file or not self._adopt(cursor, file, position, owed):
+                moved.append((cursor, inode, position, owed))
+        # Only now, so that no file is taken for another that has the same content.
+        for cursor, inode, position, owed in moved:
+            successor = by_path.get(cursor.name)
+            has_content = bool(position.offset) or owed is not None
+            candidates = self._whereabouts(cursor, inode, has_content, successor)
+            if any(self._adopt(cursor, file, position, owed) for file in candidates):
+                continue
+            if successor and has_content and not cursor.rotated:
+                self._warn_replaced(cursor)
+            if owed is not None and cursor.pattern in self._options.patterns:
+                cursor.close()
+                cursor.retired = True
+                lost.append((cursor, Block(b"", 1, position, b"", b"", lost=True)))
+            else:
+                self._retire(cursor)
+        for cursor in self.cursors:
+            self._note_name(cursor, now)
+            self._note_due(cursor)
+        return lost
+
+    def _whereabouts(
+        self, cursor: Cursor, inode: int, has_content: bool, successor: Found | None
+    ) -> Iterator[Found]:
+        """Files that may hold what the cursor was reading, the likeliest first."""
+        chase = self._follow and cursor.pattern in self._options.patterns
+        renamed = self._neighbours.with_inode(cursor.name, inode) if chase else []
+        copies = self._neighbours.rotated_names(cursor.name) if chase or successor else []
+        # Inodes are reused, so with no content to go by the name must fit too.
+        yield from (file for file in renamed if has_content or file in copies)
+        if has_content and successor:
+            yield successor
+            yield from (file for file in copies[::-1] if chase or file.identity in self._matched)
+
+    def _adopt(
+        self, cursor: Cursor, file: Found, position: Position, first_line: int | None = None
+    ) -> bool:
+        if file.identity in self._cursors:
+            return False
+        cursor.point_at(file)
+        with suppress(FileNotFoundError, PermissionError):
+            by_first_line = first_line is not None and not position.offset
+            if by_first_line and first_line_checksum(cursor.read_head()) != first_line:
+                return False
+            if cursor.seek(position):
+                self._cursors[cursor.identity] = cursor
+                if not self._follow:
+                    cursor.close()
+                return True
+        return False
+
+    def _after_truncation(self, cursor: Cursor, now: float) -> None:
+        del self._cursors[cursor.identity]
+        position, head = cursor.cutter.position, cursor.cutter.head
+        for file in self._neighbours.rotated_names(cursor.name)[::-1] if position.offset else []:
+            if file.identity in self._cursors:
+                continue
+            if self._adopt(cursor, file, position):
+                cursor.look(now)
+                self.save(cursor)
+                return
+            if 0 < file.stat.st_size < position.offset and _starts_like(file, head):
+                # Lines came between the copy and the truncation, so all of the copy was read.
+                self._retire(cursor)
+                if copy := self._add(cursor.pattern, cursor.name, file, now):
+                    copy.seek_end()
+                    self.save(copy)
+                return
+        self._retire(cursor)
+        self._warn_replaced(cursor)
+
+    def _note_name(self, cursor: Cursor, now: float) -> None:
+        if match := self._matched.get(cursor.identity):
+            naming = match[0], match[1].path, False
+        else:
+            naming = cursor.pattern, cursor.name, True
+            if not cursor.rotated:
+                self._add_missed_generations(cursor, now)
+        if naming != (cursor.pattern, cursor.name, cursor.rotated):
+            cursor.pattern, cursor.name, cursor.rotated = naming
+            cursor.last_change = now
+            self.save(cursor)
+
+    def _note_due(self, cursor: Cursor) -> None:
+        """Save that the file has lines to read, so that it is missed if it goes away."""
+        if cursor.size > cursor.cutter.offset:
+            head = cursor.read_head()
+            has_line = not self._follow or b"\n" in head or len(head) == WINDOW
+            if has_line and is_text(head) and (not self._follow or self._is_mine(cursor)):
+                cursor.due, cursor.first_line = cursor.size, first_line_checksum(head)
+        if not self._follow:
+            cursor.close()
+        self.save(cursor)
+
+    def _add_missed_generations(self, cursor: Cursor, now: float) -> None:
+        """Files that took the cursor's name and were rotated away, all while nobody looked."""
+        known = self._cursors, self._matched, self._finished
+        for file in self._neighbours.rotated_names(cursor.name, numbered_only=True):
+            if (
+                file.stat.st_mtime_ns >= cursor.modified
+                and not any(file.identity in identities for identities in known)
+                and (missed := self._add(cursor.pattern, cursor.name, file, now))
+            ):
+                missed.rotated = True
+                self.save(missed)
+
+    def _add_new(self, now: float | None) -> list[Cursor]:
+        added = []
+        heads = {cursor.name: cursor.cutter.head for cursor in self.cursors}
+        for identity, (pattern, file) in self._matched.items():
+            if identity in self._cursors:
+                self._suspected_copies.pop(identity, None)
+            elif not self._follow:
+                if self._share.owns(os.fsencode(file.path)):
+                    self._add(pattern, file.path, file, 0)
+            elif now is None or not self._is_being_rotated_into(file, heads, now):
+                added.append(self._add(pattern, file.path, file, now or 0))
+        return [cursor for cursor in added if cursor]
+
+    def _add(self, pattern: str, name: str, file: Found, now: float) -> Cursor | None:
+        cursor = Cursor(next(self._keys), pattern, name, self._max_line)
+        cursor.point_at(file)
+        if self._follow:
+            try:
+                cursor.look(now)
+            except FileNotFoundError:
+                return None
+            except OSError as error:
+                self._warn_once(f"{file.path} is not followed until it can be opened: {error}")
+                return None
+            if cursor.identity != file.identity:  # rotated this instant; the next scan finds it
+                cursor.close()
+                return None
+        self._note_due(cursor)
+        self._cursors[cursor.identity] = cursor
+        return cursor
+
+    def _is_being_rotated_into(self, file: Found, heads: dict[str, bytes], now: float) -> bool:
+        """Whether a new file looks like the copy of one that is about to be truncated."""
+        suspects = filter(None, map(heads.get, originals(file.path)))
+        if not any(_starts_like(file, head) for head in suspects):
+            return False
+        since = self._suspected_copies.get(file.identity, now)
+        if file.stat.st_mtime > since:
+            since = min(now, file.stat.st_mtime)
+        self._suspected_copies[file.identity] = since
+        return now - since < COPY_WAIT_SECS
+
+    def _is_mine(self, cursor: Cursor) -> bool:
+        """Followed files are shared by their first line, which renaming and copying keep."""
+        if self._share.tasks == 1:
+            return True
+        line, ended, _ = cursor.read_head().partition(b"\n")
+        return (bool(ended) or len(line) == WINDOW) and self._share.owns(line)
+
+    def _retire(self, cursor: Cursor) -> None:
+        cursor.close()
+        cursor.retired = True
+        self.save(cursor)
+
+    def _warn_replaced(self, cursor: Cursor) -> None:
+        self._warn(f"{cursor.name} was truncated or replaced, so it is read from the start")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._warn(message)
+
+
+def _is_new_twin(file: Found, position: Position, modified: int | None) -> bool:
+    """A new file may get a deleted one's inode and content, but only a renamed one has its time."""
+    return file.stat.st_size == position.offset and modified not in (None, file.stat.st_mtime_ns)
+
+
+def _starts_like(file: Found, head: bytes) -> bool:
+    with suppress(OSError), open(file.path, "rb", buffering=0) as opened:
+        return head.startswith(opened.read(len(head)))
+    return False

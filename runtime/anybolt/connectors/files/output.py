@@ -1,0 +1,168 @@
+"""Appends whole lines to a file or a pipe that other processes may be writing too."""
+
+import errno
+import fcntl
+import os
+import select
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from anybolt.connectors.system import ready
+
+# While a write is under way, this extended attribute holds the span of the file that it fills.
+# If it is found there, the writer was killed, and what it left can be told from anybody's data.
+_WRITING = "user.anybolt.writing"
+_WAIT_SECS = 0.2
+
+
+class Output:
+    """`waiting` is called several times a second while a lock or a slow reader holds it up."""
+
+    def __init__(
+        self, path: str, waiting: Callable[[], None], sync: bool, descriptor: int | None = None
+    ) -> None:
+        self.needs_sync = False
+        self._sync = sync
+        self._replaced: list[int] = []  # descriptors that are kept until they are synced
+        self._path = path
+        self._waiting = waiting
+        self._inherited = descriptor is not None
+        self._descriptor = descriptor
+        self._mid_line = False  # in a pipe, which cannot take bytes back
+
+    def open(self) -> int:
+        """Open the file, or open it again if it has been rotated away or deleted."""
+        if self._descriptor is not None:
+            with suppress(FileNotFoundError):
+                if self._inherited or os.path.samestat(
+                    os.fstat(self._descriptor), os.stat(self._path)
+                ):
+                    return self._descriptor
+            if self.needs_sync:
+                self._replaced.append(self._descriptor)
+            else:
+                os.close(self._descriptor)
+            self._descriptor = None
+        directory = os.path.dirname(self._path) or "."
+        with suppress(FileExistsError):
+            os.makedirs(directory)
+        is_new = not os.path.exists(self._path)
+        # Holding a FIFO open for reading would hide that its reader has gone.
+        access = os.O_RDWR if is_new or os.path.isfile(self._path) else os.O_WRONLY
+        flags = access | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        self._descriptor = os.open(self._path, flags, 0o666)
+        if is_new and self._sync:
+            with suppress(OSError):  # not every file system can sync a directory
+                _sync_and_close(os.open(directory, os.O_RDONLY))
+        return self._descriptor
+
+    def write(self, lines: bytes) -> None:
+        """Write all of the lines. If OSError is raised, a file holds none of them."""
+        descriptor = self.open()
+        with self._locked(descriptor):
+            if _is_regular(descriptor):
+                self.needs_sync = self._sync
+                _append(descriptor, lines)
+            else:
+                self._send(descriptor, lines)
+
+    def sync(self) -> None:
+        """Put all that has been written on disk. One other thread may call this."""
+        if (descriptor := self._descriptor) is not None and _is_regular(descriptor):
+            os.fsync(descriptor)
+        while self._replaced:
+            _sync_and_close(self._replaced.pop())
+
+    def close(self) -> None:
+        if self._descriptor is not None and not self._inherited:
+            self._replaced.append(self._descriptor)
+            self._descriptor = None
+        while self._replaced:
+            os.close(self._replaced.pop())
+
+    @contextmanager
+    def _locked(self, descriptor: int) -> Iterator[None]:
+        # Processes that inherit one descriptor would share a flock, but not a lockf.
+        lock = fcntl.lockf if self._inherited else fcntl.flock
+        pause = 0.0002
+        while True:
+            try:
+                lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:
+                if error.errno in (errno.EAGAIN, errno.EACCES):
+                    self._waiting()
+                    time.sleep(pause := min(pause * 2, 0.02))
+                    continue
+            break  # where there are no locks, O_APPEND and PIPE_BUF keep lines whole
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock(descriptor, fcntl.LOCK_UN)
+
+    def _send(self, descriptor: int, lines: bytes) -> None:
+        """A pipe takes up to PIPE_BUF bytes whole or not at all, even from a killed writer."""
+        if self._mid_line:
+            lines = b"\n" + lines
+        sent = 0
+        while sent < len(lines):
+            self._waiting()
+            if ready([], [descriptor], _WAIT_SECS):
+                limit = sent + select.PIPE_BUF
+                end = lines.rfind(b"\n", sent, limit) + 1 or limit
+                with suppress(BlockingIOError):
+                    sent += os.write(descriptor, lines[sent:end])
+                    self._mid_line = lines[sent - 1 : sent] != b"\n"
+
+
+def _is_regular(descriptor: int) -> bool:
+    return stat.S_ISREG(os.fstat(descriptor).st_mode)
+
+
+def _sync_and_close(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _append(descriptor: int, lines: bytes) -> None:
+    _undo_killed_write(descriptor)
+    start = os.lseek(descriptor, 0, os.SEEK_END)
+    with suppress(OSError):  # standard output is not open for reading
+        if start and os.pread(descriptor, 1, start - 1) != b"\n":
+            lines = b"\n" + lines
+    _mark(descriptor, f"{start} {start + len(lines)}")
+    rest = memoryview(lines)
+    try:
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+    except OSError:
+        # Unless a program that takes no lock has appended meanwhile.
+        if os.fstat(descriptor).st_size == start + len(lines) - len(rest) > start:
+            os.ftruncate(descriptor, start)
+        raise
+    finally:
+        _mark(descriptor, None)
+
+
+def _mark(descriptor: int, span: str | None) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError):  # without the attribute, a half line is ended and left in place
+            if span:
+                os.setxattr(descriptor, _WRITING, span.encode())
+            else:
+                os.removexattr(descriptor, _WRITING)
+
+
+def _undo_killed_write(descriptor: int) -> None:
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            start, stop = map(int, os.getxattr(descriptor, _WRITING).split())
+            status = os.fstat(descriptor)
+            # A kill stops a write only at the end of a page.
+            if start < status.st_size < stop and status.st_size % 4096 == 0:
+                os.ftruncate(descriptor, start)

@@ -1,0 +1,186 @@
+"""Turns blocks of lines into columns. No I/O, and no bytecode per line unless a line is odd."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+from operator import add
+from typing import Any
+
+from msgspec import DecodeError, Struct, json
+
+from anybolt.connectors.files.lines import Block, UnreadableError
+from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, ReadOptions
+from anybolt_bridge.tagged import from_tagged
+from anybolt_bridge.values import MAX_DEPTH, check_depth
+
+Columns = list[list[Any]]
+Rejection = tuple[int, list[Any], str]
+
+_TAG = re.compile(r'"\$(?:bytes|float|ext|map)"')
+_ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
+
+
+@dataclass
+class Parsed:
+    """Every line of a block is a row, rejected or skipped. Lines are indexes into the block."""
+
+    columns: Columns
+    rows: Sequence[int]
+    rejected: list[Rejection] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+
+
+class _DeadLetter(Struct, rename={"values": "tuple"}):
+    spout: str
+    values: list[Any]
+    fields: list[str] = []
+    reason: str = ""
+    rejected: bool = False
+
+
+class _StillRejectedError(Exception):
+    """A dead letter that never was a tuple cannot be replayed as one."""
+
+    def __init__(self, values: list[Any], reason: str) -> None:
+        self.values, self.reason = values, reason
+
+
+class Parser:
+    def __init__(self, options: ReadOptions, fields: Sequence[str], max_line: int) -> None:
+        self._options = options
+        self._fields = fields
+        self._max_line = max_line
+        self.records = 0
+        self.unseen_keys = set(options.picked_keys(fields))
+
+    def parse(self, block: Block, file: str) -> Parsed:
+        if block.lost:
+            reason = "the file went away, or was replaced, before it was processed from here on"
+            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
+        if block.too_long:
+            reason = (
+                f"longer than the limit of {self._max_line} bytes,"
+                " which follows topology.max.frame.bytes; only its beginning is kept here"
+            )
+            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
+        data = block.data.removeprefix(BOM_UTF8) if block.start.offset == 0 else block.data
+        if not data:
+            return Parsed([], [], skipped=[0])
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n")
+        if block.start.offset == 0:
+            if b"\n" not in data and b"\r" in data[:-1]:
+                reason = "it has carriage returns but no line feed; convert with tr '\\r' '\\n'"
+                return Parsed([], [], [_rejection(block, 0, file, data, reason)])
+            if self._options.format == "jsonl" and _ONE_DOCUMENT.match(data):
+                raise UnreadableError(
+                    "is JSON spread over several lines, not JSON Lines; convert it with `jq -c`"
+                )
+        if self._options.format != "dead_letters":
+            with suppress(ValueError, RecursionError):
+                text = data.decode()
+                lines = text.split("\n")
+                del lines[block.count :]
+                offsets = block.offsets if OFFSET in self._fields else ()
+                return Parsed(self._columns(text, lines, file, offsets), range(block.count))
+        return self._parse_each(block, data.split(b"\n")[: block.count], file)
+
+    def _parse_each(self, block: Block, lines: list[bytes], file: str) -> Parsed:
+        rows: list[int] = []
+        parsed = Parsed([[] for _ in self._fields], rows)
+        for index, line in enumerate(lines):
+            try:
+                values = self._row(line.decode(), file, block.offsets[index])
+            except _StillRejectedError as error:
+                parsed.rejected.append((index, error.values, error.reason))
+            except (ValueError, RecursionError) as error:
+                parsed.rejected.append(_rejection(block, index, file, line, _explain(error)))
+            else:
+                if values is None:
+                    parsed.skipped.append(index)
+                    continue
+                rows.append(index)
+                for column, item in zip(parsed.columns, values):
+                    column.append(item)
+        return parsed
+
+    def _row(self, line: str, file: str, offset: int) -> list[Any] | None:
+        if self._options.format != "lines" and not line.strip():
+            return None
+        if self._options.format == "dead_letters":
+            return self._replay(line, file, offset)
+        return [column[0] for column in self._columns(line, [line], file, [offset])]
+
+    def _columns(self, text: str, lines: list[str], file: str, offsets: Sequence[int]) -> Columns:
+        if self._options.format == "lines":
+            return [
+                lines if name == LINE else [file] * len(lines) if name == FILE else list(offsets)
+                for name in self._fields
+            ]
+        values = list(map(json.decode, lines))
+        if _may_nest_too_deep(lines):
+            check_depth(values, 0 if self._options.into else -1)
+        columns = [self._pick(values, name, file, offsets) for name in self._fields]
+        self.records += len(values)
+        if self.unseen_keys:
+            self.unseen_keys.difference_update(chain.from_iterable(values))
+        return list(map(from_tagged, columns)) if _TAG.search(text) else columns
+
+    def _pick(self, values: list[Any], name: str, file: str, offsets: Sequence[int]) -> list[Any]:
+        if name == self._options.into:
+            return values
+        if self._options.into and name in (FILE, OFFSET):
+            return [file] * len(values) if name == FILE else list(offsets)
+        absent = offsets if name == OFFSET else repeat(file if name == FILE else None)
+        try:
+            return list(map(dict.get, values, repeat(name), absent))
+        except TypeError:
+            raise ValueError(f"not a JSON object, so it has no key {name!r}") from None
+
+    def _replay(self, line: str, file: str, offset: int) -> list[Any] | None:
+        letter = json.decode(line, type=_DeadLetter)
+        if self._options.spout not in (None, letter.spout):
+            return None
+        values = from_tagged(letter.values)
+        check_depth(values)
+        if letter.rejected:
+            raise _StillRejectedError(values, letter.reason)
+        named = dict(zip(letter.fields, values))
+        row = {FILE: file, OFFSET: offset} | named
+        if missing := [name for name in self._fields if name not in row]:
+            raise ValueError(
+                f"this dead letter from {letter.spout} has the fields {', '.join(named)} and not"
+                f" {', '.join(missing)}; choose one spout's with the option `spout`"
+            )
+        return [row[name] for name in self._fields]
+
+
+def label(file: str) -> str:
+    return "standard input" if file == STDIO else file
+
+
+def _rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejection:
+    value: bytes | str = line
+    with suppress(UnicodeDecodeError):
+        value = line.decode()
+    return index, [value], f"{label(file)}, {block.describe(index)}: {why}"
+
+
+def _may_nest_too_deep(lines: list[str]) -> bool:
+    if max(map(len, lines)) <= 2 * MAX_DEPTH:
+        return False
+    lists, maps = map(str.count, lines, repeat("[")), map(str.count, lines, repeat("{"))
+    return bool(max(map(add, lists, maps)) > MAX_DEPTH)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return f"not valid UTF-8: byte {error.start + 1} is 0x{error.object[error.start]:02x}"
+    if isinstance(error, RecursionError):
+        return f"it nests more than {MAX_DEPTH} levels deep"
+    if type(error) is DecodeError:
+        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
+    return str(error)

@@ -1,0 +1,64 @@
+"""Standard input and FIFOs: sources that can be read only once, and may keep a reader waiting."""
+
+import os
+from contextlib import suppress
+
+from anybolt.connectors.files.lines import READ_SIZE, Block, LineCutter
+from anybolt.connectors.files.spec import STDIO
+from anybolt.connectors.system import ready
+
+_MID_LINE_WAIT_SECS = 0.01  # for the writer of a long line to fill the pipe again
+
+
+class Pipe:
+    def __init__(self, name: str, max_line: int, follow: bool) -> None:
+        self.name = name
+        self.ended = False
+        self.cutter = LineCutter(max_line)
+        self._await_next_writer = follow and name != STDIO
+        self._descriptor = self._open()
+        self._wait = 0.0
+
+    def read(self, lines_wanted: int) -> list[Block] | None:
+        """The lines that one read completes, or None if there is nothing to read now.
+
+        It reads little ahead, since slow bolts must get through all of that when the run stops.
+        """
+        begun = self.cutter.offset - self.cutter.position.offset
+        return self._read(min(max(64, 16 * lines_wanted, begun), READ_SIZE))
+
+    def _read(self, size: int) -> list[Block] | None:
+        wait, self._wait = self._wait, 0
+        # Standard input is shared with the user's shell, so it must stay in blocking mode.
+        if self.ended or not ready([self._descriptor], [], wait):
+            return None
+        with suppress(BlockingIOError):
+            if data := os.read(self._descriptor, size):
+                blocks = self.cutter.feed(data)
+                self._wait = 0 if blocks else _MID_LINE_WAIT_SECS
+                return blocks
+            spent, self.ended = self._descriptor, not self._await_next_writer
+            if not self.ended:
+                self._descriptor = self._open()
+            os.close(spent)
+            return self.cutter.finish() or None
+        return None
+
+    def finish_line(self) -> list[Block]:
+        """Read what has come of the current line, and leave the next for whoever reads next."""
+        for _ in range(READ_SIZE):
+            if not self.cutter.unfinished or (blocks := self._read(1)) is None:
+                break
+            if blocks:
+                return blocks
+        return []
+
+    def close(self) -> None:
+        if not self.ended:
+            self.ended = True
+            os.close(self._descriptor)
+
+    def _open(self) -> int:
+        if self.name == STDIO:
+            return os.dup(int(os.environ["ANYBOLT_STDIN_FD"]))
+        return os.open(self.name, os.O_RDONLY | os.O_NONBLOCK)

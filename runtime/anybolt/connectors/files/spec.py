@@ -1,0 +1,267 @@
+"""The options of `read_file` and `write_file`, and the mistakes that can be made in them."""
+
+import glob
+import os
+import stat
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, Struct, ValidationError, convert, json
+
+from anybolt.topology.builtin import Builtin, Streams, Surroundings
+
+STDIO = "-"
+LINE, FILE, OFFSET = "line", "file", "offset"
+_SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
+_STATE_FILES = tuple(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm"))
+
+Path = Annotated[str, Meta(min_length=1)]
+
+
+class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    path: Path | Annotated[list[Path], Meta(min_length=1)]
+    format: Literal["lines", "jsonl", "dead_letters"] = "lines"
+    follow: bool = False
+    start: Literal["beginning", "end"] = "beginning"
+    into: str | None = None  # jsonl: the field that takes each line's whole value
+    spout: str | None = None  # dead_letters: replay only this spout's
+
+    @property
+    def patterns(self) -> list[str]:
+        paths = [self.path] if isinstance(self.path, str) else self.path
+        # The component's own /dev/stdin is not the run's.
+        return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
+
+    def matches(self, pattern: str, directory: str = ".") -> list[str]:
+        return matches(pattern, directory, self.format == "dead_letters")
+
+    def picked_keys(self, fields: Sequence[str]) -> list[str]:
+        """The fields that only a line's own keys can fill."""
+        others = (FILE, OFFSET, self.into)
+        return [name for name in fields if name not in others and self.format == "jsonl"]
+
+
+class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    path: Path
+    format: Literal["jsonl", "text"] = "jsonl"
+    fields: Annotated[list[str], Meta(min_length=1)] | None = None
+    sync: bool = True
+
+    @property
+    def target(self) -> str:
+        return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
+
+
+def matches(pattern: str, directory: str = ".", dead_letters: bool = False) -> list[str]:
+    """The files that a path or glob names now, in order, spelled as the pattern is."""
+    if os.path.exists(os.path.join(directory, pattern)):
+        found = [pattern]
+    else:  # a run must not take what it writes about itself for input
+        wants_dead = dead_letters or "dead" in os.path.basename(pattern)
+        own = _STATE_FILES if wants_dead else (*_STATE_FILES, ".dead.jsonl")
+        found = glob.glob(pattern, root_dir=directory, recursive=True)
+        found = [path for path in found if not (os.sep + path).endswith(own)]
+    return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
+
+
+def is_pipe(path: str) -> bool:
+    """Whether reading this path uses up what it holds."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
+
+
+class _DeadLetterHead(Struct):
+    spout: str
+    fields: tuple[str, ...]
+    rejected: bool = False
+
+
+def _files(options: ReadOptions, directory: str) -> Iterator[str]:
+    for pattern in options.patterns:
+        if pattern != STDIO:
+            yield from (
+                os.path.join(directory, path) for path in options.matches(pattern, directory)
+            )
+
+
+def _dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
+    for path in filter(os.path.isfile, _files(options, directory)):
+        with suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
+            while line := file.readline(1 << 28):
+                letter = json.decode(line, type=_DeadLetterHead)
+                if not letter.rejected and options.spout in (None, letter.spout):
+                    return letter.fields
+    return None
+
+
+def _read_streams(options: ReadOptions, around: Surroundings) -> Streams:
+    fields = around.component.streams.get("default")
+    if not fields and options.format == "dead_letters":
+        fields = _dead_letter_fields(options, around.directory)
+    return {"default": fields or (options.into or LINE,)}
+
+
+def _check_read_fields(options: ReadOptions, streams: Streams) -> Iterator[str]:
+    fields = streams.get("default", ())
+    if streams.keys() - {"default"}:
+        yield "read_file emits only on the default stream; name its columns with `fields`"
+    if options.format == "lines":
+        for field in fields:
+            if field not in (LINE, FILE, OFFSET):
+                yield (
+                    f"read_file has no field {field!r}; choose from line, file and offset,"
+                    " or pick keys of JSON objects with `format: jsonl`"
+                )
+    if options.format == "jsonl" and not fields and not options.into:
+        yield (
+            "`format: jsonl` needs `fields: [key, ...]` to pick keys as columns,"
+            " or `into: NAME` under `with` to put each whole value in one field"
+        )
+    if fields and options.into and options.into not in fields:
+        yield f"`into` names {options.into!r}; add that to `fields`"
+
+
+def _sample_keys(options: ReadOptions, directory: str) -> set[str]:
+    keys: set[str] = set()
+    for path in islice(filter(os.path.isfile, _files(options, directory)), _SAMPLE_FILES):
+        with suppress(OSError), open(path, "rb") as file:
+            for line in file.read(_SAMPLE_BYTES).removeprefix(BOM_UTF8).split(b"\n"):
+                with suppress(ValueError, RecursionError):
+                    keys.update(json.decode(line, type=dict[str, Raw]))
+    return keys
+
+
+def _check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]:
+    """A key may well be rare, so it counts as a mistake only beside one that is nearly the same."""
+    fields = around.component.streams.get("default", ())
+    picked = options.picked_keys(fields)
+    keys = _sample_keys(options, around.directory) if picked else set()
+    unused = {key.lower(): key for key in sorted(keys.difference(fields))}
+    for name in picked:
+        if name not in keys and (close := get_close_matches(name.lower(), unused, 1, cutoff=0.75)):
+            yield (
+                f"the first lines have no key {name!r}, so it would be null. Did you mean"
+                f" {unused[close[0]]!r}? If they are different keys, list both"
+            )
+
+
+def _check_source(options: ReadOptions, pattern: str, directory: str) -> Iterator[str]:
+    found, follow = options.matches(pattern, directory), options.follow
+    if os.path.isdir(os.path.join(directory, pattern)):
+        yield f"{pattern} is a directory; use a glob such as {os.path.join(pattern, '*')}"
+    elif not found and not follow:
+        yield f"no file matches {pattern} in {directory}; `follow: true` would wait for one"
+    for path in found:
+        if not os.path.exists(os.path.join(directory, path)):
+            if not follow:
+                yield f"{path} is a link to a file that does not exist"
+        elif not os.access(os.path.join(directory, path), os.R_OK):
+            yield f"{path} cannot be read: permission denied"
+
+
+def _check_read(options: ReadOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+    for pattern in options.patterns:
+        if pattern != STDIO:
+            for message in _check_source(options, pattern, around.directory):
+                yield "path", message
+    for message in _check_read_fields(options, around.component.streams):
+        yield "fields", message
+    for message in _check_spelling(options, around):
+        yield "fields", message
+    if options.start == "end" and not options.follow:
+        yield "start", "`start: end` would read nothing; add `follow: true`"
+    if options.follow and options.format == "dead_letters":
+        yield "follow", "following dead letters would replay each new failure for ever; remove it"
+    if options.into and options.format != "jsonl":
+        yield "into", "`into` needs `format: jsonl`"
+    if options.spout and options.format != "dead_letters":
+        yield "spout", "`spout` needs `format: dead_letters`"
+
+
+def _read_once(options: ReadOptions, directory: str) -> str | None:
+    if STDIO in options.patterns:
+        return "standard input cannot be read twice"
+    pipe = next(filter(is_pipe, _files(options, directory)), None)
+    return pipe and f"the pipe {pipe} cannot be read twice"
+
+
+def _glob_covers(pattern: Sequence[str], path: Sequence[str]) -> bool:
+    """Whether a glob would match a path that need not exist yet. Both are split at slashes."""
+    if not pattern or not path:
+        return not pattern and not path
+    if path[0].startswith(".") and not pattern[0].startswith("."):
+        return pattern[0] == "**" and _glob_covers(pattern[1:], path)
+    if pattern[0] == "**":
+        return _glob_covers(pattern[1:] or ["*"], path) or _glob_covers(pattern, path[1:])
+    return fnmatchcase(path[0], pattern[0]) and _glob_covers(pattern[1:], path[1:])
+
+
+def _same_regular_file(one: str | int, other: str | int) -> bool:
+    try:
+        status = os.stat(one)
+        return stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.stat(other))
+    except OSError:
+        return False
+
+
+def _reads(options: ReadOptions, directory: str, target: str | int) -> bool:
+    """`target` is an absolute path or a descriptor."""
+    sources: list[str | int] = [
+        *_files(options, directory),
+        *([0] if STDIO in options.patterns else []),
+    ]
+    if any(_same_regular_file(target, source) for source in sources):
+        return True
+    base = glob.escape(os.path.realpath(directory))
+    return isinstance(target, str) and any(
+        _glob_covers(
+            os.path.normpath(os.path.join(base, pattern)).split(os.sep),
+            spelling(target).split(os.sep),
+        )
+        for pattern in options.patterns
+        for spelling in (os.path.normpath, os.path.realpath)
+    )
+
+
+def _check_write(options: WriteOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+    if options.target != STDIO and os.path.isdir(os.path.join(around.directory, options.target)):
+        yield "path", f"{options.path} is a directory; name a file in it"
+    target = 1 if options.target == STDIO else os.path.join(around.directory, options.target)
+    for component, directory in around.upstream:
+        with suppress(ValidationError):  # reported with that component
+            if component.use == "read_file" and _reads(
+                convert(component.options, ReadOptions), directory, target
+            ):
+                name = "standard output" if target == 1 else options.path
+                yield "path", f"{component.name} would read what is written to {name}; move one"
+    for (source, _), available in around.input_fields.items():
+        for field in options.fields or ():
+            if field not in available:
+                yield "fields", f"{source} has no field {field!r}; it has {', '.join(available)}"
+
+
+READ_FILE = Builtin(
+    module="anybolt.connectors.files.spout",
+    roles=("spout",),
+    options=ReadOptions,
+    streams=_read_streams,
+    check=_check_read,
+    uses_stdio=lambda options: STDIO in options.patterns,
+    irreplaceable=_read_once,
+    finite=lambda options: not options.follow,
+)
+WRITE_FILE = Builtin(
+    module="anybolt.connectors.files.bolt",
+    roles=("bolt",),
+    options=WriteOptions,
+    check=_check_write,
+    uses_stdio=lambda options: options.target == STDIO,
+)

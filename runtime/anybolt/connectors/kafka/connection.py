@@ -1,0 +1,114 @@
+"""What the spout and the bolt share: making a librdkafka client, and telling of its troubles."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping
+from threading import Thread
+from typing import Any, NoReturn, TypeVar
+
+from confluent_kafka import KafkaError, KafkaException
+
+from anybolt.connectors.kafka.spec import ClientOptions
+from anybolt_client import Component
+from anybolt_client.errors import exit_now, traceback_of
+
+Client = TypeVar("Client")
+
+_SECRET_SETTING = re.compile(r"password|passphrase|secret|key\.pem|sasl\.username|\.config$")
+_SECS_BETWEEN_WARNINGS = 10.0
+_UNREACHABLE = (KafkaError._TRANSPORT, KafkaError._RESOLVE, KafkaError._SSL)
+_NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_DEFAULTS = {
+    "client.id": "anybolt",
+    "reconnect.backoff.max.ms": 2000,
+    "topic.metadata.refresh.interval.ms": 10_000,  # to notice new topics and partitions
+}
+
+
+class Connection:
+    """All that librdkafka says passes through here, and loses its secrets on the way."""
+
+    def __init__(self, component: Component, options: ClientOptions) -> None:
+        self._component = component
+        self._options = options
+        secrets = [value for key, value in options.settings.items() if _SECRET_SETTING.search(key)]
+        # A short one is hidden only as a word of its own, or it would garble the message.
+        self._secrets = [
+            re.compile(re.escape(it) if len(it) > 7 else rf"(?<!\w){re.escape(it)}(?!\w)")
+            for it in sorted(filter(None, secrets), key=len, reverse=True)
+        ]
+        self._warned: dict[object, float] = {}
+        self._trouble = ""
+
+    def open(self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any]) -> Client:
+        own = {"bootstrap.servers": self._options.servers, "error_cb": self.report, "logger": self}
+        settings = dict(self._options.settings)
+        settings.pop("delivery.report.only.error", None)  # it is on, and is refused as text
+        try:
+            return make({**_DEFAULTS, **defaults, **settings, **own})
+        except (KafkaException, TypeError, ValueError) as error:
+            self.abort(f"librdkafka refuses `settings`: {text_of(error)}")
+
+    def in_background(self, work: Callable[[], None]) -> Thread:
+        """If `work` raises, the process crashes and is restarted."""
+
+        def run() -> None:
+            try:
+                work()
+            except Exception as error:
+                print(self.conceal(traceback_of(error)), file=sys.stderr)
+                exit_now(1)
+
+        thread = Thread(target=run, name="kafka", daemon=True)
+        thread.start()
+        return thread
+
+    def conceal(self, text: str) -> str:
+        for secret in self._secrets:
+            text = secret.sub("[hidden]", text)
+        return text
+
+    def abort(self, reason: str) -> NoReturn:
+        self._component.abort_run(self.conceal(reason))
+
+    def warn(self, text: str, kind: object) -> None:
+        if (now := time.monotonic()) >= self._warned.get(kind, now):
+            self._warned[kind] = now + _SECS_BETWEEN_WARNINGS
+            self._component.log(self.conceal(text), "warn")
+
+    def unreachable(self) -> str:
+        return self.conceal(f"cannot reach Kafka at {self._options.servers}{self._trouble}")
+
+    def abort_if_not_allowed(self, error: KafkaError) -> None:
+        if error.code() in _NOT_ALLOWED:
+            self.abort(f"Kafka refuses access: {error.str()}")
+
+    def report(self, error: KafkaError) -> None:
+        """librdkafka recovers by itself from most errors."""
+        code, text = error.code(), error.str()
+        self.abort_if_not_allowed(error)
+        # After the second, it would leave the partitions assigned and unread for ever.
+        if error.fatal() or text.startswith("Failed to fetch committed offset"):
+            print(self.conceal(f"the Kafka client cannot go on: {text}"), file=sys.stderr)
+            exit_now(1)
+        # The same code stands for a connection that is lost in the middle of logging in.
+        if code == KafkaError._AUTHENTICATION and "SASL authentication error" in text:
+            self.abort(f"Kafka at {self._options.servers} refuses the credentials: {text}")
+        if code in (*_UNREACHABLE, KafkaError._AUTHENTICATION):
+            self._trouble = f": {text}"
+            self.warn(f"{self.unreachable()}. Still trying", "unreachable")
+        elif code != KafkaError._ALL_BROKERS_DOWN:
+            self.warn(f"Kafka: {text}", code)
+
+    def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
+        """Called as a `logging.Logger` would be."""
+        line = f"librdkafka {facility}: {text}"
+        if "debug" in self._options.settings:
+            self._component.log(self.conceal(line), "info")
+        elif level >= 30 and facility != "FAIL":  # `report` hears of those too
+            self.warn(line, facility)
+
+
+def text_of(error: Exception) -> str:
+    return error.args[0].str() if isinstance(error, KafkaException) else str(error)

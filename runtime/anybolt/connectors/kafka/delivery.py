@@ -1,0 +1,125 @@
+"""Sends records, waits for the broker, and finds out which of them failed and why."""
+
+from collections.abc import Callable
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from anybolt.connectors.kafka.connection import Connection
+from anybolt.connectors.kafka.encoding import Records
+from anybolt.connectors.kafka.spec import WriteOptions
+
+_WAIT_SECS = 0.2
+_DEFAULTS = {
+    "enable.idempotence": True,
+    "acks": "all",
+    "delivery.report.only.error": True,
+    "linger.ms": 100,  # a flush always follows, and does not wait for this
+    "partitioner": "murmur2_random",  # a key goes where Java's client would put it
+    "queue.buffering.max.messages": 1_000_000,
+    "topic.metadata.propagation.max.ms": 5000,
+}
+_TIMEOUT_MS = 15_000
+# A broker refuses a whole message set for the fault of one record in it, or of their sum.
+_BAD_RECORD = (
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_TIMESTAMP,
+)
+_BAD_TOPIC = (
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+)
+
+
+class Failure(NamedTuple):
+    reason: str
+    kind: str
+
+
+class Delivery:
+    """One thread uses it. While it waits for the broker, it calls `keep_waiting` now and then."""
+
+    def __init__(
+        self, connection: Connection, options: WriteOptions, keep_waiting: Callable[[], None]
+    ) -> None:
+        self._connection = connection
+        self._topic_is_fixed = options.topic is not None
+        self._keep_waiting = keep_waiting
+        self._reports: dict[tuple[Any, ...], KafkaError] = {}
+        defaults = _DEFAULTS | {"on_delivery": self._on_failure}
+        if "delivery.timeout.ms" not in options.settings:  # another name for the same
+            defaults["message.timeout.ms"] = _TIMEOUT_MS
+        self._producer = connection.open(Producer, defaults)
+
+    def listen(self) -> None:
+        """Hear of errors while there is nothing to send."""
+        self._producer.poll(0)
+
+    def send(self, records: Records) -> dict[int, Failure]:
+        """The rows that the broker does not have."""
+        refused_here = self._produce(records)
+        self._flush()
+        reports, self._reports = self._reports, {}
+        failures = {row: self._judge(it, records.topics[row]) for row, it in refused_here.items()}
+        suspects = []
+        # A report does not name its row. Equal records share a verdict, which can only repeat one.
+        for row, identity in enumerate(starmap(_identity, zip(*records)) if reports else ()):
+            if (error := reports.get(identity)) is not None:
+                if error.code() in _BAD_RECORD and len(records.values) > 1:
+                    suspects.append(row)
+                else:
+                    failures[row] = self._judge(error, records.topics[row])
+        middle = len(suspects) // 2
+        for rows in filter(None, (suspects[:middle], suspects[middle:])):
+            failures |= {rows[at]: it for at, it in self.send(records.pick(rows)).items()}
+        return failures
+
+    def _produce(self, records: Records) -> dict[int, KafkaError]:
+        """Queue the records, and return those that librdkafka itself refuses."""
+        refused = {}
+        done: list[None] = []
+        rows = zip(*records)
+        again: list[tuple[Any, ...]] = []
+        while len(done) < len(records.values):
+            try:
+                # After an exception, `done` keeps its length and `rows` its place.
+                done.extend(starmap(self._producer.produce, again or rows))
+            except BufferError:
+                if len(self._producer) or not again:
+                    self._flush()
+                    again = [tuple(column[len(done)] for column in records)]
+                    continue
+                refused[len(done)] = KafkaError(KafkaError.MSG_SIZE_TOO_LARGE)
+                done.append(None)
+            except KafkaException as error:
+                refused[len(done)] = error.args[0]
+                done.append(None)
+            again = []
+        return refused
+
+    def _flush(self) -> None:
+        while self._producer.flush(_WAIT_SECS):
+            self._keep_waiting()
+        self._keep_waiting()
+
+    def _on_failure(self, error: KafkaError | None, record: Message) -> None:
+        if error is not None:
+            self._reports[_identity(record.topic(), record.value(), record.key())] = error
+
+    def _judge(self, error: KafkaError, topic: str) -> Failure:
+        code = error.code()
+        if code == KafkaError._MSG_TIMED_OUT:
+            return Failure(self._connection.unreachable(), "unavailable")
+        # With a fixed topic, every tuple would fail alike until someone mends the topic.
+        hopeless = code in _BAD_RECORD or (code in _BAD_TOPIC and not self._topic_is_fixed)
+        reason = self._connection.conceal(f"cannot write to the topic {topic}: {error.str()}")
+        return Failure(reason, "never" if hopeless else "unavailable")
+
+
+def _identity(*parts: str | bytes | None) -> tuple[bytes, ...]:
+    return tuple(part.encode() if isinstance(part, str) else part or b"" for part in parts)

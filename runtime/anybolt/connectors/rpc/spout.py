@@ -1,0 +1,150 @@
+"""What `rpc_calls` runs."""
+
+import atexit
+import os
+import resource
+import socket
+import threading
+import time
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+import msgspec
+
+from anybolt.cluster.control.home import Listing
+from anybolt.cluster.errors import RefusedError
+from anybolt.connectors.rpc.bodies import FOLDER
+from anybolt.connectors.rpc.desk import Desk
+from anybolt.connectors.rpc.errors import CallTimeoutError
+from anybolt.connectors.rpc.server import Rules, Server
+from anybolt.connectors.rpc.spec import CallsOptions, is_loopback
+from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.topology.model import config_key
+from anybolt_client import Spout
+from anybolt_client._session import Session
+from anybolt_client._spout_runner import SpoutRunner
+from anybolt_client._wire import Event
+
+_MOST_OPEN = 1000
+_IDLE_CONNECTIONS = 1000
+_HANDOVER_SECS = 3.0  # in a rebalance, the process that this one replaces may still be leaving
+_HANDOVER_POLL_SECS = 0.05
+_STARTING_SECS = 10.0  # a call that comes early waits this long for the other components
+_LAST_REPLIES_SECS = 2.0
+
+
+class Calls(Spout):
+    """Calls are emitted as they come, not when the host asks."""
+
+    def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        self._options = options = msgspec.convert(conf[OPTIONS_KEY], CallsOptions)
+        if conf[config_key("acker_executors")] == 0:
+            self.abort_run("calls need tracked tuples. Remove `topology.acker.executors: 0`")
+        most_open = conf[config_key("max_spout_pending")] or _MOST_OPEN
+        # Bolts may still hold requests of this spout's earlier processes.
+        self.desk = Desk(options.functions, most_open, os.urandom(4).hex())
+        self._waiting: SimpleQueue[tuple[str, str, Any]] = SimpleQueue()
+        connections = most_open + _IDLE_CONNECTIONS
+        _allow_descriptors(2 * connections + 100)
+        listing = self._take_name()
+        atexit.register(listing.close)
+        listing.listener.listen(socket.SOMAXCONN)
+        size = options.max_request_bytes
+        self._servers = [Server(listing.listener, Rules(size, connections), self._call)]
+        if options.port is not None:
+            rules = Rules(size, connections, options.token, is_loopback(options.host))
+            self._servers.append(Server(self._listen(options.port), rules, self._call))
+        self._activated = threading.Event()
+        threading.Thread(target=self._emit_calls, daemon=True).start()
+        for server in self._servers:
+            server.start()
+
+    def activate(self) -> None:
+        self.desk.active = True
+        self._activated.set()
+
+    def deactivate(self) -> None:
+        self.desk.active = False
+
+    def next_tuple(self) -> None:
+        pass
+
+    def ack(self, tup_id: str) -> None:
+        self.desk.acked(tup_id)
+
+    def cleanup(self) -> None:
+        self.desk.close()
+        for server in self._servers:
+            server.replying.wait_for_none(_LAST_REPLIES_SECS)
+
+    def _call(self, function: str, args: Any) -> Any:
+        self._activated.wait(_STARTING_SECS)
+        call, timeout = self.desk.open(function), self._options.timeout
+        self._waiting.put((function, call.request, args))
+        try:
+            call.outcome.exception(timeout)
+        except TimeoutError:
+            raise CallTimeoutError(f"no answer in {timeout:g} s (rpc_calls' timeout)") from None
+        return call.outcome.result()
+
+    def _emit_calls(self) -> None:
+        """An emit blocks while the topology is jammed, which must not hold up a time-out."""
+        while True:
+            function, request, args = self._waiting.get()
+            self.emit([request, args], tup_id=request, stream=function)
+
+    def _take_name(self) -> Listing:
+        deadline = time.monotonic() + _HANDOVER_SECS
+        while True:
+            try:
+                return Listing(self.topology_name, exact=True, folder=FOLDER)
+            except RefusedError:
+                time.sleep(_HANDOVER_POLL_SECS)
+            except OSError as error:
+                self.abort_run(f"cannot take calls by name: {error}")
+            if time.monotonic() > deadline:
+                self.abort_run(
+                    f"another rpc_calls already takes the calls to {self.topology_name!r}. Give "
+                    "each topology a name of its own, and one rpc_calls with all of its functions"
+                )
+
+    def _listen(self, port: int) -> socket.socket:
+        host = self._options.host
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            listener = socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
+        except OSError as error:
+            self.abort_run(f"cannot listen on {host} port {port}: {error.strerror}")
+        address = f"[{host}]" if ":" in host else host
+        self.log(f"taking calls at http://{address}:{listener.getsockname()[1]}/drpc/FUNCTION")
+        return listener
+
+    def _runner_for(self, session: Session) -> SpoutRunner:
+        return _Runner(self, session, by_columns=False)
+
+
+class _Runner(SpoutRunner):
+    """Passes on two things that other spouts never hear: answers, and the reason for a fail."""
+
+    def on_tuples(self, event: Event) -> None:
+        desk: Desk = self.tasks[event["task"]].component.desk
+        for request, answer in zip(*event["columns"]):
+            desk.answered(request, answer)
+
+    def on_fail(self, event: Event) -> None:
+        for task, requests in self.settled(event):
+            for request in requests:
+                task.component.desk.failed(request, event["reason"])
+
+
+def _allow_descriptors(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a ceiling of its own
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+if __name__ == "__main__":
+    Calls().run()

@@ -1,0 +1,73 @@
+"""The inputs that a script bolt holds, shared by the threads that add them and work on them."""
+
+import os
+import threading
+from collections import deque
+from contextlib import suppress
+
+from anybolt.connectors.script.bundles import Pace, Piece, Window
+from anybolt_client import Batch
+
+_WINDOW_BYTES = 8 << 20
+
+
+class Backlog:
+    """The next window gathers here while the script works on the last."""
+
+    def __init__(self, pace: Pace, least_room: int) -> None:
+        self.ended = False
+        self._pace = pace
+        self._least_room = least_room
+        self._changed = threading.Condition()
+        self._pieces: deque[Piece] = deque()
+        self._taken: list[Batch] = []
+        self._lines = self._bytes = 0
+        # Readable when there may be something to take, so that it can be awaited with pipes.
+        self.wake, self._waker = os.pipe()
+        os.set_blocking(self.wake, False)
+
+    def put(self, piece: Piece) -> None:
+        with self._changed:
+            if not self._pieces:
+                os.write(self._waker, b".")
+            self._pieces.append(piece)
+            self._lines += len(piece.batch)
+            self._bytes += len(piece.data)
+
+    def wait_for_room(self) -> None:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: (
+                    self._lines < max(self._pace.size, self._least_room)
+                    and self._bytes < _WINDOW_BYTES
+                )
+            )
+
+    def end(self) -> None:
+        self.ended = True
+        os.write(self._waker, b".")
+
+    def take(self) -> Window:
+        """The next window, which may be empty. The one before it has been settled."""
+        with self._changed:
+            with suppress(BlockingIOError):
+                os.read(self.wake, 64)
+            pieces: list[Piece] = []
+            room = self._pace.size
+            while self._pieces and room:
+                piece = self._pieces.popleft()
+                if len(piece.batch) > room:
+                    piece, rest = piece.split(room)
+                    self._pieces.appendleft(rest)
+                pieces.append(piece)
+                room -= len(piece.batch)
+                self._bytes -= len(piece.data)
+            window = Window(pieces)
+            self._lines -= len(window)
+            self._taken = window.batches
+            self._changed.notify()
+            return window
+
+    def held(self) -> list[Batch]:
+        with self._changed:
+            return [*self._taken, *(piece.batch for piece in self._pieces)]

@@ -1,0 +1,187 @@
+"""The script bolt.
+
+The client's thread only queues input, so it stays free to answer the host. A second thread runs the
+script and settles tuples, and a third keeps the tuples that are held from timing out.
+"""
+
+import math
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+from anybolt.connectors.handshake import setting
+from anybolt.connectors.script.backlog import Backlog
+from anybolt.connectors.script.bundles import Pace, Piece, Window, to_pieces
+from anybolt.connectors.script.component import Wrapper
+from anybolt.connectors.script.errors import (
+    ScriptFailedError,
+    ScriptLostError,
+)
+from anybolt.connectors.script.failures import FailureWatch
+from anybolt.connectors.script.lines import Columns
+from anybolt.connectors.script.map_mode import MapMode
+from anybolt.connectors.script.modes import (
+    BatchMode,
+    EachMode,
+    FilterMode,
+    Mode,
+    Result,
+    run_to_end,
+)
+from anybolt.connectors.script.stream_mode import StreamMode
+from anybolt_client import Batch, Bolt
+from anybolt_client._batch_wire import BatchWire
+from anybolt_client.errors import exit_now
+
+_MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
+# A batch may last long, to outweigh a slow start. Other windows gain little by it.
+_WINDOWS_PER_TIMEOUT = 6
+_WINDOW_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
+# Storm's heartbeats queue behind tuples, so it must not be kept waiting as anybolt is.
+_ROOM_UNDER_STORM = 50_000
+_LAST_SECS_UNDER_STORM = 2.0  # where cleanup means that the host has gone
+
+
+class ScriptBolt(Wrapper, Bolt):
+    auto_ack = False
+
+    def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        with self.ending_run_if_unusable():
+            self._script = script = self.make_script(is_spout=False)
+            mode = script.options.mode
+            self._mode: Mode = (
+                _MODES[mode](script) if mode in _MODES else StreamMode(script, self._emit_loose)
+            )
+        wire = self._anybolt.runner.wire
+        self._under_storm, self._can_emit_roots = not wire.extended, isinstance(wire, BatchWire)
+        self._failures = FailureWatch(self._try_without_input)
+        target = min(_WINDOW_SECS.get(mode, math.inf), script.timeout / _WINDOWS_PER_TIMEOUT)
+        self._pace = Pace(script.options.batch_size, target)
+        self._backlog = Backlog(self._pace, _ROOM_UNDER_STORM if self._under_storm else 0)
+        self._worker = threading.Thread(target=self._work_or_exit, daemon=True)
+        self._worker.start()
+        threading.Thread(target=self._keep_alive, daemon=True).start()
+
+    def process_columns(self, batch: Batch) -> None:
+        for piece in to_pieces(batch, self._script):
+            if isinstance(piece, Piece):
+                self._backlog.put(piece)
+            else:
+                self._fail_alone(*piece, retry=False)
+        self._backlog.wait_for_room()
+
+    def cleanup(self) -> None:
+        self._backlog.end()
+        self._worker.join(_LAST_SECS_UNDER_STORM if self._under_storm else None)
+
+    def _keep_alive(self) -> None:
+        limits = ("message_timeout_secs", "subprocess_timeout_secs")
+        pause = min(setting(self.storm_conf, name) for name in limits) / 5
+        while True:
+            time.sleep(pause)
+            if (held := self._backlog.held()) or self._backlog.ended:
+                self.extend(held)
+                self.log("the script is at work", "trace")  # any message is a sign of life
+
+    def _work_or_exit(self) -> None:
+        try:
+            with self.ending_run_if_unusable():
+                try:
+                    self._work()
+                finally:
+                    self._mode.close()
+        except ScriptLostError as error:
+            print(f"{error}. What it held in memory is lost.", file=sys.stderr)
+            exit_now(1)
+        except Exception:
+            traceback.print_exc()
+            exit_now(1)
+
+    def _work(self) -> None:
+        while True:
+            ended = self._backlog.ended
+            if window := self._backlog.take():
+                lines, start = len(window), time.monotonic()
+                while isinstance(self._mode, EachMode) and len(window) > 1:
+                    first, window = window.split(1)
+                    self._settle(first)
+                self._settle(window)
+                self._pace.record(lines, time.monotonic() - start)
+            elif ended:
+                break
+            elif not self._backlog.ended:
+                self._mode.idle(self._backlog.wake)
+        self._mode.finish()
+        self._failures.finish()
+
+    def _settle(self, window: Window, is_half: bool = False) -> None:
+        """Run the script, halving a window that fails until the guilty lines stand alone."""
+        try:
+            result = self._mode.run(window)
+        except ScriptFailedError as error:
+            # Its traceback would keep the dropped output in memory while the halves run.
+            failure = ScriptFailedError(str(error), error.status, error.retry)
+        else:
+            self._release(window, result)
+            return
+        if len(window) == 1:
+            self._blame(window.batches[0], failure)
+            return
+        if not is_half:
+            self.log(f"{failure}; trying those {len(window)} lines again in halves", "warn")
+        for half in window.split(len(window) // 2):
+            self._settle(half, is_half=True)
+
+    def _release(self, window: Window, result: Result) -> None:
+        if len(result.refused) < len(window):
+            self._failures.succeeded()
+        if not self._script.fields:
+            pass
+        elif result.parents is None:
+            if result.columns:
+                self.emit_columns(result.columns, anchors=window.batches)
+        else:
+            self._emit_by_row(window, result.columns, result.parents)
+        for index, reason in result.refused.items():
+            ((batch, (at,)),) = window.runs([index])
+            self._blame(batch[at : at + 1], ScriptFailedError(reason, retry=False))
+        self.ack(window.batches)
+
+    def _emit_by_row(self, window: Window, printed: Columns, parents: Sequence[int]) -> None:
+        script, start = self._script, 0
+        for batch, rows in window.runs(parents):
+            stop = start + len(rows)
+            columns = dict(zip(script.reader.fields, (column[start:stop] for column in printed)))
+            for name in script.kept:
+                columns[name] = list(map(batch.column(name).__getitem__, rows))
+            self.emit_columns([columns[name] for name in script.fields], rows, anchors=batch)
+            start = stop
+
+    def _emit_loose(self, columns: Columns) -> None:
+        """Output whose inputs are acked already. As roots, the host retries it if it fails."""
+        if columns and self._can_emit_roots:
+            self._anybolt.runner.emit_roots(self._anybolt, columns)
+        elif columns:
+            self.emit_columns(columns, anchors=[])
+
+    def _blame(self, single: Batch, error: ScriptFailedError) -> None:
+        self._failures.failed(hash(repr(single.columns)), error)
+        self._fail_alone(single, str(error), error.retry)
+
+    def _fail_alone(self, single: Batch, reason: str, retry: bool) -> None:
+        if self._under_storm:  # where a fail carries no reason
+            self.log(reason, "error")
+        self.fail(single, reason, "retry" if retry else "never", alone=True)
+
+    def _try_without_input(self) -> ScriptFailedError | None:
+        if self._script.has_placeholders:
+            return None
+        try:
+            with self._script.start() as process:
+                run_to_end(self._script, process, b"")
+        except ScriptFailedError as error:
+            return error
+        return None

@@ -1,0 +1,48 @@
+"""From the handshake to a Script, for spouts and bolts alike."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec import convert
+
+from anybolt.connectors.handshake import setting
+from anybolt.connectors.script.errors import UnusableScriptError
+from anybolt.connectors.script.script import Script
+from anybolt.connectors.script.spec import ScriptOptions, find_mistakes
+from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt_client.component import Component
+
+
+class Wrapper(Component):
+    def __init__(self, options: ScriptOptions | None = None, fields: Sequence[str] = ()) -> None:
+        """`anybolt wrap` gives these. Under `script:` they come in the handshake."""
+        self._given_options = options
+        self._expected_fields = list(fields)
+
+    @contextmanager
+    def ending_run_if_unusable(self) -> Iterator[None]:
+        try:
+            yield
+        except UnusableScriptError as error:
+            self.abort_run(str(error))
+
+    def make_script(self, is_spout: bool) -> Script:
+        options = self._given_options or convert(self.storm_conf[OPTIONS_KEY], ScriptOptions)
+        fields = list(self.context.get("stream->outputfields", {}).get("default", ()))
+        inputs = {
+            (source, stream): names
+            for source, streams in self.context.get("source->stream->fields", {}).items()
+            for stream, names in streams.items()
+            if not stream.startswith("__")
+        }
+        mistakes = [message for _, message in find_mistakes(options, is_spout, fields, inputs)]
+        if self._expected_fields not in ([], fields):
+            mistakes.append(f"--field gives {self._expected_fields}, but the host has {fields}")
+        if undeclared := [name for name in options.keep if name not in fields]:
+            mistakes.append(f"the kept fields {undeclared} are not among its fields, {fields}")
+        if is_spout and not fields:
+            mistakes.append("a spout needs at least one field on its default stream")
+        if mistakes:
+            raise UnusableScriptError("\n".join(mistakes))
+        max_line_bytes = setting(self.storm_conf, "max_frame_bytes")
+        return Script(options, fields, inputs.values(), self.log, max_line_bytes)

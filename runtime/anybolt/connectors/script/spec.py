@@ -1,0 +1,246 @@
+"""`script:`, which runs a program that reads and writes lines as a spout or a bolt."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from os.path import basename
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, convert, structs
+
+from anybolt.topology.builtin import Builtin, Streams, Surroundings
+
+Format = Literal["text", "tsv", "json"]
+Mistakes = Iterator[tuple[str, str]]
+
+MODES = {
+    "batch": "it treats each line by itself; a fresh process for each batch. Choose this if unsure",
+    "filter": "it prints some of its lines unchanged (grep); the tuples' other fields are kept",
+    "map": "it prints exactly one line for each line (sed, cut, tr); the lowest latency",
+    "each": "it runs once for each tuple, with {field} in its arguments (curl, convert)",
+    "stream": "it needs all the lines (sort, uniq, wc, head, awk's END); a crash can lose input",
+}
+DEFAULT_FIELDS = ("line",)
+
+_ALL = tuple(MODES)
+# The modes that an option applies to, if not all. None stands for a spout.
+_APPLIES_TO: dict[str, tuple[str | None, ...]] = {
+    "send": _ALL,
+    "stdin": _ALL,
+    "stdout": ("batch", "map", "each", "stream", None),
+    "keep": ("map", "each"),
+    "marker": ("map",),
+    "batch_size": ("batch", "filter", "map"),
+    "start_ahead": ("batch", "filter"),
+    "allow_dash": ("each",),
+    "terminal": ("map", "stream", None),
+}
+# Programs that take code as an argument, and the flag that comes before it.
+_CODE_FLAGS = {
+    r"(ba|da|a|k|z|fi|t?c)?sh": r"-\w*c\w*",
+    r"python[\d.]*": r"-\w*c",
+    r"perl|ruby|node": r"-\w*[eE]|--eval",
+}
+
+
+class ScriptOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    script: str | tuple[str, ...]
+    mode: str | None = None
+    send: tuple[str, ...] | None = None  # the input fields that the script sees; all by default
+    keep: tuple[str, ...] = ()  # the output fields that are copied from the input
+    stdin: Format | None = None
+    stdout: Format | None = None
+    marker: str | None = None
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+    success_codes: tuple[Annotated[int, Meta(ge=0, le=255)], ...] | None = None
+    batch_size: Annotated[int, Meta(ge=1)] = 50_000
+    start_ahead: bool = True
+    allow_dash: bool = False
+    terminal: bool = False
+    encoding: str = "utf-8"
+    locale: str | None = None
+
+
+def placeholders(fields: Collection[str]) -> re.Pattern[str]:
+    """Matches `{name}` as group `field`, and `{{name}}`, which stands for that text, as `text`."""
+    name = "|".join([*map(re.escape, fields), r"[^\W\d]\w*"])
+    return re.compile(rf"\{{(?P<text>\{{(?:{name})\}})\}}|(?<!\$)\{{(?P<field>{name})\}}")
+
+
+def fields_in(arguments: Sequence[str], fields: Collection[str]) -> list[str]:
+    found = (match for text in arguments for match in placeholders(fields).finditer(text))
+    return [match["field"] for match in found if match["field"]]
+
+
+def sent_fields(options: ScriptOptions, fields: Sequence[str]) -> tuple[str, ...]:
+    """Which of an input's fields go to the script's standard input."""
+    if options.send is not None:
+        return options.send
+    in_arguments = (
+        options.mode == "each"
+        and not isinstance(options.script, str)
+        and fields_in(options.script, fields)
+    )
+    return () if in_arguments and not options.stdin else tuple(fields)
+
+
+def output_fields(
+    options: ScriptOptions, declared: Sequence[str] | None, inputs: Collection[Sequence[str]]
+) -> tuple[str, ...]:
+    if declared is None:
+        declared = next(iter(inputs), ()) if options.mode == "filter" else DEFAULT_FIELDS
+    return (*(name for name in options.keep if name not in declared), *declared)
+
+
+def find_mistakes(
+    options: ScriptOptions,
+    is_spout: bool,
+    fields: Sequence[str],
+    inputs: Mapping[tuple[str, str], Sequence[str]],
+) -> Mistakes:
+    """All that can be known to be wrong from the options and the fields on each side."""
+    if is_spout and options.mode is not None:
+        yield "mode", "a spout's script reads no input, so it has no mode: remove `mode`"
+        return
+    if not is_spout and options.mode not in MODES:
+        what = "needs a `mode`" if options.mode is None else f"has no mode {options.mode!r}"
+        choices = "".join(f"\n  {mode:<7} {when}" for mode, when in MODES.items())
+        yield "mode", f"a script {what}. Choose by what the script does:{choices}"
+        return
+    yield from _check_values(options)
+    printed = [name for name in fields if name not in options.keep]
+    if options.stdout == "text" and len(printed) > 1:
+        yield "stdout", f"a line of text fills one field, not {len(printed)}: use tsv or json"
+    if options.keep and not printed:
+        yield "fields", "every field is kept from the input: add one for the script's output"
+    for (source, _), available in inputs.items():
+        yield from _check_input(options, fields, source, available)
+
+
+def _check_values(options: ScriptOptions) -> Mistakes:
+    words = [options.script] if isinstance(options.script, str) else options.script
+    if not words or not words[0].strip():
+        yield "script", "the script is empty"
+    if any("\0" in word for word in words):
+        yield "script", "a command cannot hold a NUL character"
+    for name in _given(options):
+        modes = _APPLIES_TO.get(name, (options.mode,))
+        if options.mode not in modes:
+            where = f"in {options.mode} mode" if options.mode else "on a spout"
+            uses = ", ".join(mode or "spouts" for mode in modes)
+            yield name, f"`{name}` has no meaning {where}; it is for {uses}"
+    if options.marker is not None and "\n" in options.marker:
+        yield "marker", "the marker is one whole line, so it cannot hold a line break"
+    if options.success_codes == ():
+        yield "success_codes", "name at least one exit status, such as [0]"
+    if options.send == () and options.mode != "each":
+        yield "send", "name at least one field for the script to read"
+    try:
+        if "a\t\n".encode(options.encoding) != b"a\t\n":
+            yield "encoding", f"{options.encoding} does not write lines as ASCII does"
+    except (LookupError, ValueError):
+        yield "encoding", f"there is no text encoding called {options.encoding!r}"
+
+
+def _check_input(
+    options: ScriptOptions, fields: Sequence[str], source: str, available: Sequence[str]
+) -> Mistakes:
+    has = f"{source} emits {', '.join(available) or 'no fields'}"
+    wanted = {"send": options.send or (), "keep": options.keep}
+    if options.mode == "filter":
+        wanted["fields"] = tuple(fields)
+    for key, names in wanted.items():
+        for name in names:
+            if name not in available:
+                yield key, f"the input has no field {name!r}: {has}"
+    sent = sent_fields(options, available)
+    if options.stdin == "text" and len(sent) > 1:
+        yield "stdin", f"a line of text holds one field, but {has}: choose one with `send`"
+    if not available and options.mode != "each":
+        yield "inputs", f"{has}, so the script has nothing to read"
+    if options.mode == "each":
+        yield from _check_arguments(options.script, available, has)
+
+
+def _check_arguments(script: str | Sequence[str], available: Sequence[str], has: str) -> Mistakes:
+    safe_way = """pass it as an argument of its own, as in [sh, -c, 'wc "$1"', sh, '{%s}']"""
+    if isinstance(script, str):
+        for name in fields_in([script], available):
+            if name in available:
+                yield "script", f"a shell would parse {{{name}}}: {safe_way % name}"
+        return
+    for position, argument in enumerate(script):
+        for name in fields_in([argument], available):
+            if name not in available:
+                hint = f"For the text itself, write {{{{{name}}}}}"
+                yield "script", f"{{{name}}} is not a field: {has}. {hint}"
+            elif position == 0 or _is_code(script, position):
+                yield "script", f"{{{name}}} would be run as code: {safe_way % name}"
+
+
+def _is_code(arguments: Sequence[str], position: int) -> bool:
+    before = list(arguments[:position])
+    flags = []
+    while before and before[-1].startswith("-"):
+        flags.append(before.pop())
+    return any(
+        any(re.fullmatch(program, basename(word)) for word in before)
+        and any(re.fullmatch(code_flag, flag) for flag in flags)
+        for program, code_flag in _CODE_FLAGS.items()
+    )
+
+
+def _given(options: ScriptOptions) -> dict[str, Any]:
+    """The options, but for the script, that differ from their defaults."""
+    defaults = structs.asdict(ScriptOptions(script=options.script))
+    return {key: value for key, value in structs.asdict(options).items() if value != defaults[key]}
+
+
+def _streams(options: ScriptOptions, around: Surroundings) -> Streams:
+    declared = around.component.streams.get("default")
+    return {"default": output_fields(options, declared, around.input_fields.values())}
+
+
+def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
+    component, inputs = around.component, around.input_fields
+    is_spout = component.role == "spout"
+    yield from find_mistakes(options, is_spout, _streams(options, around)["default"], inputs)
+    if set(component.streams) - {"default"}:
+        yield "streams", "a script has one output, the default stream: use `fields`"
+    if options.mode == "filter" and not component.streams and len(set(inputs.values())) > 1:
+        yield "fields", "the inputs have different fields: list those to pass on in `fields`"
+    if is_spout and component.tasks > 1:
+        yield "parallelism", "each task would run the script and emit the same lines: use one"
+    for name, value in component.env.items():
+        if name == "LANG" or name.startswith("LC_"):
+            yield "env", f"a script's locale is set by an option: write `locale: {value}`"
+
+
+def wrap_arguments(options: ScriptOptions | Mapping[str, Any], streams: Streams) -> list[str]:
+    """What follows `anybolt wrap` to run the same component on any multilang host."""
+    if not isinstance(options, ScriptOptions):
+        options = convert(options, ScriptOptions)
+    arguments = [] if options.mode else ["--spout"]
+    for name, value in (_given(options) | {"fields": streams.get("default", ())}).items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            arguments.append(f"--{flag}" if value else f"--no-{flag}")
+        elif value == () and name == "send":
+            arguments.append("--send=")
+        elif isinstance(value, tuple | list):
+            arguments += [f"--{flag.removesuffix('s')}={item}" for item in value]
+        else:
+            arguments.append(f"--{flag}={value}")
+    if isinstance(options.script, str):
+        return [*arguments, "--shell", "--", options.script]
+    return [*arguments, "--", *options.script]
+
+
+SCRIPT = Builtin(
+    module="anybolt.connectors.script",
+    roles=("spout", "bolt"),
+    options=ScriptOptions,
+    streams=_streams,
+    check=_check,
+    stateless=lambda options: options.mode not in (None, "stream"),
+    finite=lambda options: True,
+)

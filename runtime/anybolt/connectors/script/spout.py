@@ -1,0 +1,107 @@
+"""The script spout: a tuple for each line that a command prints."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from anybolt.connectors.script.component import Wrapper
+from anybolt.connectors.script.errors import ScriptFailedError
+from anybolt.connectors.script.lines import Columns, WholeLines, as_clean_file, split_lines
+from anybolt.connectors.script.process import Process
+from anybolt_client import ReliableSpout, Spout
+
+_WAIT_SECS = 0.005  # for output, in each turn
+_MOST_RUNS = 5  # of a command that keeps being killed
+
+
+class ScriptSpout(Wrapper, Spout):
+    """It reads only when asked for tuples, so a full pipe holds the command back."""
+
+    def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        self._columns: Columns = [[]]
+        self._position = self._emitted = self._acked = self._runs = 0
+        self._failure: str | None = None
+        self._process: Process | None = None
+        with self.ending_run_if_unusable():
+            self._script = self.make_script(is_spout=True)
+            self._start()
+
+    def next_columns(self, count: int) -> None:
+        if self._position == len(self._columns[0]):
+            with self.ending_run_if_unusable():
+                self._refill()
+        start, self._position = self._position, min(self._position + count, len(self._columns[0]))
+        if rows := self._position - start:
+            columns = [column[start : self._position] for column in self._columns]
+            self.emit_columns(columns, ids=self._new_ids(rows))
+
+    def ack_many(self, ids: Sequence[Any]) -> None:
+        self._acked += len(ids)
+        super().ack_many(ids)
+
+    def cleanup(self) -> None:
+        if self._process:
+            self._process.close()
+        if self._failure:
+            self.abort_run(self._failure)
+
+    def _new_ids(self, count: int) -> range:
+        self._emitted += count
+        return range(self._emitted - count, self._emitted)
+
+    def _start(self) -> None:
+        self._runs += 1
+        self._lines = WholeLines(self._script.max_line_bytes)
+        self._at_start = True
+        self._heard = time.monotonic()
+        self._process = self._script.start()
+        self._process.end_input()
+
+    def _refill(self) -> None:
+        if not (process := self._process):
+            if not self._failure:
+                self.done()
+            elif self._acked == self._emitted:  # what it printed before it failed is through
+                self.abort_run(self._failure)
+            return
+        try:
+            output = self._read(process)
+        except ScriptFailedError as error:
+            if error.by_signal and self._runs < _MOST_RUNS:
+                self.log(f"{error}; running it again, so its lines may repeat", "warn")
+                process.close()
+                self._start()
+                return
+            output = self._lines.feed(process.last_output(self._script.max_line_bytes))
+            process.close()
+            self._process, self._failure = None, str(error)
+        if output:
+            self._parse(output)
+
+    def _read(self, process: Process) -> bytes:
+        timeout = self._script.options.timeout
+        if chunk := process.read(_WAIT_SECS):
+            self._heard = time.monotonic()
+            return self._lines.feed(chunk)
+        if process.succeeded():
+            process.close()
+            self._process = None
+            return self._lines.finish()
+        if timeout and time.monotonic() - self._heard > timeout:
+            raise process.timed_out(f"printed nothing for {timeout:g} s")
+        return b""
+
+    def _parse(self, output: bytes) -> None:
+        reader = self._script.reader
+        output = as_clean_file(output, reader.format, self._at_start)
+        self._columns, unreadable = reader.read(output)
+        self._position, self._at_start = 0, False
+        lines = split_lines(output) if unreadable else []
+        for (index, reason), tup_id in zip(unreadable.items(), self._new_ids(len(unreadable))):
+            self.reject([lines[index].decode(errors="backslashreplace")], tup_id, reason)
+
+
+class ReplayingScriptSpout(ScriptSpout, ReliableSpout):
+    """For a host that does not retry on its behalf."""
+
+    max_fails = 10

@@ -1,0 +1,75 @@
+"""`stream`: one process for all the input. A line is done once it is handed over."""
+
+import time
+from collections.abc import Callable
+
+from anybolt.connectors.script.bundles import Window
+from anybolt.connectors.script.errors import (
+    ScriptFailedError,
+    ScriptLostError,
+    UnusableScriptError,
+)
+from anybolt.connectors.script.lines import Columns, WholeLines
+from anybolt.connectors.script.modes import Mode, Result
+from anybolt.connectors.script.script import Script
+
+
+class StreamMode(Mode):
+    def __init__(self, script: Script, emit: Callable[[Columns], None]) -> None:
+        super().__init__(script)
+        self._emit = emit
+        self._lines = WholeLines(script.max_line_bytes)
+        self._process = script.start()
+        self._ended = self._warned = False
+
+    def run(self, window: Window) -> Result:
+        if self._ended and not self._warned:
+            self._warned = True
+            self.script.log("the script has ended, as head does; the rest of its input is dropped")
+        self._process.send(window.data)
+        self._serve_while(lambda: self._process.unsent > 0, "read none of its input")
+        return Result([])
+
+    def idle(self, wake: int) -> None:
+        if self._ended:
+            super().idle(wake)
+        else:
+            self._serve(wake)
+
+    def finish(self) -> None:
+        self._process.end_input()
+        try:
+            self._serve_while(lambda: True, "neither printed nor ended")
+        except ScriptLostError as error:  # a new process would have nothing to report
+            raise UnusableScriptError(f"at the end of its input, {error}") from None
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _serve_while(self, waiting: Callable[[], bool], fault: str) -> None:
+        timeout = self.script.timeout
+        deadline = time.monotonic() + timeout
+        while not self._ended and waiting():
+            unsent = self._process.unsent
+            if self._serve() or self._process.unsent < unsent:
+                deadline = time.monotonic() + timeout
+            elif time.monotonic() > deadline:
+                raise ScriptLostError(self._process.timed_out(f"{fault} for {timeout:g} s"))
+
+    def _serve(self, wake: int | None = None) -> bool:
+        """Emit what the script prints next, and return whether there was anything."""
+        chunk = self._process.read(1, wake)
+        output = self._lines.feed(chunk)
+        try:
+            self._ended = not chunk and self._process.succeeded()
+        except ScriptFailedError as error:
+            # One that fails of its own accord would do so again, and lose more input each time.
+            fatal = ScriptLostError if error.by_signal else UnusableScriptError
+            raise fatal(str(error)) from None
+        columns, unreadable = self.script.reader.read(
+            self._lines.finish() if self._ended else output
+        )
+        if unreadable:  # its input is acked already, so there is no tuple to fail
+            raise UnusableScriptError(next(iter(unreadable.values())))
+        self._emit(columns)
+        return bool(chunk)
