@@ -3,8 +3,9 @@
 import os
 
 import pytest
+from msgspec import convert
 
-from anybolt.connectors.script.spec import wrap_arguments
+from anybolt.connectors.script.spec import ScriptOptions, wrap_arguments
 from support import anybolt, wait_until
 
 
@@ -36,7 +37,7 @@ def test_exported_arguments_run_the_same_component(storm):
         "success_codes": [0, 5],
         "terminal": True,
     }
-    arguments = wrap_arguments(options, {"default": ("twice", "id")})
+    arguments = wrap_arguments(convert(options, ScriptOptions), {"default": ("twice", "id")})
     host = storm(*arguments, fields=["twice", "id"], input_fields=["id", "n"])
     host.send_tuples([2**70, 1], ["x", 2])
     host.wait_for(2, "ack")

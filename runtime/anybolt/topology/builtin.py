@@ -1,16 +1,17 @@
-"""What validation and the worker need to know about a built-in component without running it."""
+"""How a built-in describes itself. Each connector's `spec.py` fills in a `Builtin`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from anybolt.topology.model import Component, Role
 
 OPTIONS_KEY = "anybolt.options"  # where a built-in finds its options in the handshake's `conf`
 
 Streams = dict[str, tuple[str, ...]]
+Mistakes = Iterable[tuple[str, str]]  # each is the key at fault, and a message with the likely fix
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,47 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Builtin:
-    module: str  # run with `python -m`
-    roles: tuple[Role, ...]
+    """Where a function takes `Any`, that is an instance of `options`."""
+
+    modules: Mapping[Role, str]  # for each role that it can have, what `python -m` runs
     options: type[Struct]
-    # The streams that it emits, given its options.
     streams: Callable[[Any, Surroundings], Streams] = lambda options, around: {}
-    # Mistakes in the options, as (option or component key, message with the likely fix).
-    check: Callable[[Any, Surroundings], Iterable[tuple[str, str]]] = lambda options, around: ()
+    has_secrets: bool = False
+
+    # Validation. `check` is skipped if an option has the wrong type, or an input is itself wrong.
+    check: Callable[[Any, Surroundings], Mistakes] = lambda options, around: ()
+    check_needs_inputs: bool = True
+    # These two always run, so they get the component, whose options may be incomplete.
+    check_programs: Callable[[Component, str], Mistakes] = lambda component, directory: ()
+    # Above the named coordinated bolt, whose requests the worker retries or not.
+    check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
+
     stateless: Callable[[Any], bool] = lambda options: True
-    max_retries: int | None = 10  # as a spout, unless the topology says otherwise
     # Whether it reads the run's standard input or writes its standard output. The process then
     # finds their descriptors in ANYBOLT_STDIN_FD and ANYBOLT_STDOUT_FD.
     uses_stdio: Callable[[Any], bool] = lambda options: False
     # Why a new process could not take over from a lost one, if so. Losing it then ends the run.
     irreplaceable: Callable[[Any, str], str | None] = lambda options, directory: None
-    # Whether, as a spout, it comes to an end. Only then does a long outage end the run.
-    finite: Callable[[Any], bool] = lambda options: False
-    has_secrets: bool = False
+
+    # As a spout.
+    max_retries: int | None = 10  # unless the topology says otherwise; None forbids retries
+    finite: Callable[[Any], bool] = lambda options: False  # if so, a long outage ends the run
+    starts_over: bool = False  # it keeps no position, so a new process repeats its input
+
+    # As a bolt.
+    is_sink: bool = False
+    answers_to: str | None = None  # the built-in spout that its tuples go back to
+
+    # On a cluster, where components run in a copy of the topology's folder.
+    pinned: bool = False  # to the head node, since it has files to keep or an address
+    input_files: Callable[[Any, str], Iterable[str]] = lambda options, directory: ()
+    # Paths that must be absolute, each with what would go wrong otherwise in the `{copy}`.
+    absolute_paths: Callable[[Any], Mapping[str, str]] = lambda options: {}
+
+    # In Flux. With no command it cannot be exported.
+    storm_command: Callable[[Any, Streams], list[str]] | None = None
+    storm_differences: Mapping[Role, str] = field(default_factory=dict)
+
+    def parse(self, component: Component) -> Any:
+        """Raises msgspec.ValidationError, unless the component is from a valid topology."""
+        return convert(component.options, self.options)

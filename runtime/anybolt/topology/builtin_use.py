@@ -1,4 +1,4 @@
-"""Checks a component's use of a built-in, and takes its streams from the built-in."""
+"""Checks a component's use of a built-in, and expands the `script:` shorthand."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,8 +59,9 @@ def apply_builtin(
         report.excuse((*keys, "streams"))
         return component, False
     spec, with_keys, known = builtin(name), (*keys, "with"), len(report.problems)
-    if component.role not in spec.roles:
-        report.add((*keys, "use"), f"`{name}` is no {component.role}. Put it in {spec.roles[0]}s.")
+    if component.role not in spec.modules:
+        [role] = spec.modules
+        report.add((*keys, "use"), f"`{name}` is no {component.role}. Put it in {role}s.")
 
     given = natural(written.get("with")) or {}
     options = conform(given, spec.options, with_keys, report) if isinstance(given, dict) else {}
@@ -69,8 +70,7 @@ def apply_builtin(
     inputs_known = all((i.source, i.stream) in around.input_fields for i in component.inputs)
     inputs_known &= bool(component.inputs) or component.role == "spout"
     sound = not any(report.troubled(*keys, key) for key in ("with", "use", "fields", "streams"))
-    # A script's options can be judged without its inputs; a join's, for one, cannot.
-    if sound and (inputs_known or name == "script"):
+    if sound and (inputs_known or not spec.check_needs_inputs):
         component = _check_options(spec, around, natural(written.get("stateless")), report)
     if not sound or not inputs_known:
         report.excuse((*keys, "streams"))
@@ -87,7 +87,7 @@ def _check_options(
 ) -> Component:
     component, keys = around.component, keys_of(around.component)
     try:
-        options = msgspec.convert(component.options, spec.options)
+        options = spec.parse(component)
     except msgspec.ValidationError as error:
         report.add((*keys, "with"), f"{error}.")
         report.excuse((*keys, "streams"))
@@ -103,7 +103,7 @@ def _check_options(
 
 
 def _surroundings(component: Component, topology: Topology, report: Report) -> Surroundings:
-    """Inputs that are themselves wrong are left out."""
+    """Inputs and upstream components that have problems of their own are left out."""
     input_fields = {}
     for each in component.inputs:
         source = topology.components.get(each.source)

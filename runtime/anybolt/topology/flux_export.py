@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from anybolt.connectors.script.spec import wrap_arguments
 from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES
 from anybolt.topology.model import Component, Input, Topology
+from anybolt.topology.registry import builtin_of
 from anybolt.topology.yaml_output import to_yaml
 
 _WHOLE_SECONDS = (
@@ -55,9 +55,10 @@ def export_flux(topology: Topology) -> FluxExport:
 
 def _judge(component: Component, export: FluxExport) -> None:
     groupings = {subscription.grouping for subscription in component.inputs}
+    spec = builtin_of(component)
     obstacles = {
         f"the built-in `{component.use}` needs anybolt's worker. Put a component of your own, or"
-        " one of Storm's, in its place.": component.use not in (None, "script"),
+        " one of Storm's, in its place.": spec and not spec.storm_command,
         "Storm starts every component itself. Replace `attach` with `command`.": component.attach,
         "Storm's custom groupings are Java classes.": "custom" in groupings,
         "Storm cannot coordinate a shell bolt.": component.coordinated,
@@ -69,9 +70,9 @@ def _judge(component: Component, export: FluxExport) -> None:
         "Storm always sends activate and deactivate.": not component.send_activate,
         "Storm sends no task ids after a direct emit.": component.direct_task_ids,
         "Storm 2.6 to 2.8 crash on a shell component's direct emit.": "direct" in groupings,
-        "Storm keeps no dead letters for a script's lines, and the topology goes on after the"
-        " last.": component.use == "script" and component.role == "spout",
     }
+    if spec and (difference := spec.storm_differences.get(component.role)):
+        differences[difference] = True
     export.obstacles += [f"{component.name}: {text}" for text, holds in obstacles.items() if holds]
     export.differences += [
         f"{component.name}: {text}" for text, holds in differences.items() if holds
@@ -95,8 +96,8 @@ def _config(config: dict[str, Any], owner: str, export: FluxExport) -> dict[str,
 def _command(component: Component) -> list[str]:
     if component.python:
         command = [component.interpreter or "python3", *component.python]
-    elif component.use == "script":
-        command = ["anybolt", "wrap", *wrap_arguments(component.options, component.streams)]
+    elif (spec := builtin_of(component)) and spec.storm_command:
+        command = spec.storm_command(spec.parse(component), component.streams)
     else:
         command = list(component.command or ())
     if component.cwd != ".":  # Storm starts every component in resources/

@@ -3,33 +3,28 @@
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from anybolt.connectors.script.pipelines import find_stages
+from anybolt.topology.builtin import Mistakes
 from anybolt.topology.model import Attach, Component
 from anybolt.topology.problems import suggest
+from anybolt.topology.registry import builtin_of
 
-SHELL = "/bin/sh"
-_PLAIN_WORD = re.compile(r"[\w./+-]+")
 _INTERPRETER = re.compile(r"(python|pypy|node|nodejs|ruby|perl|php|lua|bash|sh|zsh|dash)[0-9.]*")
 _TCP = re.compile(r"tcp://.+:(?P<port>[0-9]{1,5})")
 
 
-def program_problems(component: Component, directory: Path) -> Iterator[tuple[str, str]]:
-    """Each as (the component's key, message)."""
+def program_problems(component: Component, directory: Path) -> Mistakes:
     cwd = directory / component.cwd
     if not os.path.isdir(cwd):
         yield "cwd", f"there is no directory {cwd}."
         return
-    search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
-    script = component.options.get("script") if component.use == "script" else None
-    for key, words in [("command", component.command), ("script", script)]:
-        if isinstance(words, str):
-            yield from ((key, text) for text in _shell_problems(words, cwd, search_path))
-        elif words and (problem := _command_problem(words, cwd, search_path)):
-            yield key, problem
+    search_path = search_path_of(component)
+    if spec := builtin_of(component):
+        yield from spec.check_programs(component, str(cwd))
+    if component.command and (problem := command_problem(component.command, cwd, search_path)):
+        yield "command", problem
     file = component.python[0] if component.python else "-"
     if not file.startswith("-") and (problem := missing_file(file, cwd)):
         yield "python", problem
@@ -40,47 +35,15 @@ def program_problems(component: Component, directory: Path) -> Iterator[tuple[st
         yield "attach", problem
 
 
-def syntax_problem(source: str) -> str | None:
-    try:
-        result = _ask_shell("-n", "-c", "--", source)
-    except OSError as error:
-        return f"the script cannot be given to {SHELL} ({error.strerror}): put it in a file"
-    complaint = result.stderr.decode(errors="replace").strip()
-    return f"the script is not valid for {SHELL}: {complaint}" if result.returncode else None
+def search_path_of(component: Component) -> str:
+    return component.env.get("PATH", os.environ.get("PATH", os.defpath))
 
 
-def _ask_shell(*arguments: str) -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run([SHELL, *arguments], stdin=subprocess.DEVNULL, capture_output=True)
-
-
-def _shell_problems(source: str, cwd: Path, search_path: str) -> Iterator[str]:
-    if "\0" in source:  # reported with the options
-        return
-    if problem := syntax_problem(source):
-        hint = " If the line holds ` #`, which starts a YAML comment, put it in a `|` block."
-        yield f"{problem}.{hint if 'quote' in problem or 'matching' in problem else ''}"
-        return
-    stages = find_stages(source)
-    # In anything more than one pipeline, an earlier command may provide a later one.
-    if stages and stages[-1].final and all(stage.feeds_another for stage in stages[:-1]):
-        for stage in stages:
-            words = [word.text if _PLAIN_WORD.fullmatch(word.text) else "" for word in stage.words]
-            problem = _command_problem(words, cwd, search_path) if words and words[0] else None
-            if problem and not _is_in_shell(words[0]):
-                yield problem
-
-
-def _is_in_shell(name: str) -> bool:
-    """Whether it is one of the shell's own commands, such as `cd`."""
-    found = _ask_shell("-c", 'PATH=/dev/null; command -v -- "$1"', "sh", name)
-    return "/" not in name and not found.returncode
-
-
-def _command_problem(words: Sequence[str], cwd: Path, search_path: str) -> str | None:
+def command_problem(words: Sequence[str], cwd: Path, search_path: str) -> str | None:
     program, *arguments = words
     problem = _missing_program(program, cwd, search_path)
     if not problem and _INTERPRETER.fullmatch(Path(program).name):
-        return _no_script(arguments, cwd)
+        return _missing_script(arguments, cwd)
     return problem
 
 
@@ -114,8 +77,8 @@ def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
     return f"the program `{program}` is not on PATH. {fix}"
 
 
-def _no_script(arguments: list[str], cwd: Path) -> str | None:
-    """Any other option may take a value, so what follows it cannot be judged."""
+def _missing_script(arguments: list[str], cwd: Path) -> str | None:
+    """Looks past `-u` only: any other option may take a value that looks like a file."""
     script = next((word for word in arguments if word != "-u"), "-")
     is_file_name = Path(script).suffix and not script.startswith("-") and "{" not in script
     return missing_file(script, cwd) if is_file_name else None

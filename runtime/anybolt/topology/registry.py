@@ -1,11 +1,13 @@
-"""The components that `use:` and `script:` name."""
+"""The names that `use:` takes. A spec is imported only when a topology names it."""
 
 from importlib import import_module
+from typing import cast
 
 from anybolt.topology.builtin import Builtin
-from anybolt.topology.model import Component, Topology
+from anybolt.topology.model import Component
 
-_MODULES = {
+# Each name's folder in anybolt/connectors. Its spec.py has the name in capitals.
+_FOLDERS = {
     "read_file": "files",
     "write_file": "files",
     "script": "script",
@@ -15,20 +17,13 @@ _MODULES = {
     "rpc_results": "rpc",
     "join": "join",
 }
-NAMES = tuple(_MODULES)
+NAMES = tuple(_FOLDERS)
 
 
 def builtin(name: str) -> Builtin:
-    found: Builtin = getattr(
-        import_module(f"anybolt.connectors.{_MODULES[name]}.spec"), name.upper()
-    )
-    return found
+    module = import_module(f"anybolt.connectors.{_FOLDERS[name]}.spec")
+    return cast(Builtin, getattr(module, name.upper()))
 
 
-def max_retries(topology: Topology, spout: Component) -> int | None:
-    """How often the worker retries this spout's tuples. With None, a fail goes to the spout."""
-    given = topology.settings(spout).max_retries
-    if spout.use not in NAMES:
-        return given
-    default = builtin(spout.use).max_retries
-    return default if given is None or default is None else given
+def builtin_of(component: Component) -> Builtin | None:
+    return builtin(component.use) if component.use in NAMES else None

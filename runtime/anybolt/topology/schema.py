@@ -24,7 +24,7 @@ def topology_schema() -> Schema:
     top["required"] = ["spouts"]
     for role in ("spout", "bolt"):
         entry = definitions[f"{role.title()}Entry"]
-        names = [name for name in NAMES if role in builtin(name).roles]
+        names = [name for name in NAMES if role in builtin(name).modules]
         properties = entry["properties"]
         properties["config"]["properties"] = settings | dict.fromkeys(TOPOLOGY_WIDE, False)
         properties["use"]["anyOf"] = [{"enum": names}, _VARIABLE]

@@ -7,7 +7,8 @@ from pathlib import Path
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.topology.problems import Keys, Report, listing, suggest
 from anybolt.topology.programs import custom_grouping_problem
-from anybolt.topology.registry import max_retries
+from anybolt.topology.registry import builtin_of
+from anybolt.topology.traits import Traits
 
 _KEYED = ("fields", "partial_key")
 
@@ -125,13 +126,10 @@ def _check_coordinated(
     if len(spouts) > 1:
         message = f"a request comes from one spout, but {listing(spouts)} all feed this bolt."
         report.add(keys, message + " Give each spout a bolt of its own.")
-    retried = any(max_retries(topology, topology.components[it]) is not None for it in spouts)
-    unfit = ("stream", "batch") if retried else ("stream",)
-    for script in topology.components.values():
-        mode = script.options.get("mode") if script.use == "script" else None
-        if mode in unfit and bolt.name in topology.downstream(script.name):
-            message = (
-                f"`{mode}` cannot tell which request a line of output belongs to, and the"
-                f" coordinated bolt `{bolt.name}` needs to know. Use `map`, `filter` or `each`."
-            )
-            report.add((*keys_of(script), "mode"), message)
+    retried = any(
+        Traits(topology, topology.components[name]).max_retries is not None for name in spouts
+    )
+    for other in topology.components.values():
+        if (spec := builtin_of(other)) and bolt.name in topology.downstream(other.name):
+            for key, message in spec.check_requests(other, bolt.name, retried):
+                report.add((*keys_of(other), key), message)

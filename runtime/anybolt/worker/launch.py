@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import msgspec
-
 from anybolt.bundled import client_directory
 from anybolt.topology.model import Component, Topology
-from anybolt.topology.registry import builtin
+from anybolt.topology.traits import Traits
 
 _CLIENT_PACKAGES = ("anybolt_client", "anybolt_bridge")
 # If anybolt itself runs as a component, these are about its own wire.
@@ -27,18 +25,17 @@ class Launch:
 
 
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
-    cwd = str(Path(topology.directory, component.cwd))
+    traits = Traits(topology, component)
+    cwd = traits.directory
     hidden = (*topology.private_env, *_WIRE_VARIABLES)
     env = {name: value for name, value in os.environ.items() if name not in hidden} | component.env
     _append_path(env, "PATH", client_directory("shell"))
     if component.dialect == "msgpack":
         env["ANYBOLT_DIALECT"] = "msgpack"
-    if component.use:
-        spec = builtin(component.use)
-        options = msgspec.convert(component.options, spec.options, strict=False)
+    if traits.spec:
         # -P keeps the user's files from shadowing the modules that a built-in imports.
-        command = (sys.executable, "-P", "-m", spec.module)
-        return Launch(command, cwd, env, spec.uses_stdio(options), spec.irreplaceable(options, cwd))
+        command = (sys.executable, "-P", "-m", traits.spec.modules[component.role])
+        return Launch(command, cwd, env, traits.uses_stdio, traits.irreplaceable())
     if component.python:
         if component.interpreter:
             _append_path(env, "PYTHONPATH", _client_alone(scratch))

@@ -3,49 +3,40 @@
 import os
 
 from anybolt.cluster.errors import RefusedError
-from anybolt.cluster.needs import options_of
 from anybolt.topology.model import Topology
-
-_ON_THE_HEAD = ("read_file", "write_file", "rpc_calls", "rpc_results")
+from anybolt.topology.registry import builtin_of
 
 
 def pinned(topology: Topology) -> list[str]:
     """Those with files to keep, or an address at which others have to find them."""
-    return [it.name for it in topology.components.values() if it.attach or it.use in _ON_THE_HEAD]
+    components = topology.components.values()
+    return [it.name for it in components if it.attach or ((spec := builtin_of(it)) and spec.pinned)]
 
 
 def check(topology: Topology) -> None:
-    copy = "Ray's copy of the topology's folder"
     for it in topology.components.values():
         if os.path.normpath(it.cwd).split(os.sep)[0] == os.pardir:
             raise RefusedError(
                 f"{it.name!r} has its `cwd` outside the topology's folder, and only that folder "
                 "travels. Move it inside, or give an absolute path that every node has"
             )
-        if it.use == "write_file" and not _is_absolute(it.cwd, options_of(it).target):
-            raise RefusedError(
-                f"{it.name!r} would write into {copy}, which Ray deletes. "
-                "Give it an absolute `path`, on the head node"
-            )
-        followed = (
-            options_of(it).patterns if it.use == "read_file" and options_of(it).follow else ()
-        )
-        if not all(_is_absolute(it.cwd, pattern) for pattern in followed):
-            raise RefusedError(
-                f"{it.name!r} would follow a file in {copy}, and miss what is added to yours. "
-                "Give it an absolute `path`, on the head node"
-            )
+        spec = builtin_of(it)
+        for path, harm in spec.absolute_paths(spec.parse(it)).items() if spec else ():
+            if not _is_absolute(it.cwd, path):
+                harm = harm.format(copy="Ray's copy of the topology's folder")
+                raise RefusedError(
+                    f"{it.name!r} {harm}. Give it an absolute `path`, on the head node"
+                )
 
 
 def travelling_inputs(topology: Topology) -> list[str]:
-    """The files that `read_file` will look for in the copy, relative to the folder."""
+    """The files that built-ins will look for in the copy, relative to the folder."""
     return [
         os.path.join(it.cwd, path)
         for it in topology.components.values()
-        if it.use == "read_file"
-        for pattern in options_of(it).patterns
-        if not _is_absolute(it.cwd, pattern)
-        for path in options_of(it).matches(pattern, os.path.join(topology.directory, it.cwd))
+        if (spec := builtin_of(it))
+        for path in spec.input_files(spec.parse(it), os.path.join(topology.directory, it.cwd))
+        if not _is_absolute(it.cwd, path)
     ]
 
 

@@ -11,9 +11,9 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Annotated, Literal
 
-from msgspec import Meta, Raw, Struct, ValidationError, convert, json
+from msgspec import Meta, Raw, Struct, ValidationError, json
 
-from anybolt.topology.builtin import Builtin, Streams, Surroundings
+from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 
 STDIO = "-"
 LINE, FILE, OFFSET = "line", "file", "offset"
@@ -38,7 +38,20 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
 
     def matches(self, pattern: str, directory: str = ".") -> list[str]:
-        return matches(pattern, directory, self.format == "dead_letters")
+        """The files that a path or glob names now, in order, spelled as the pattern is."""
+        if os.path.exists(os.path.join(directory, pattern)):
+            found = [pattern]
+        else:  # a glob must not pick up the run's own state or dead letters
+            wants_dead = self.format == "dead_letters" or "dead" in os.path.basename(pattern)
+            own = _STATE_FILES if wants_dead else (*_STATE_FILES, ".dead.jsonl")
+            found = glob.glob(pattern, root_dir=directory, recursive=True)
+            found = [path for path in found if not (os.sep + path).endswith(own)]
+        return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
+
+    def files(self, directory: str) -> Iterator[str]:
+        for pattern in self.patterns:
+            if pattern != STDIO:
+                yield from self.matches(pattern, directory)
 
     def picked_keys(self, fields: Sequence[str]) -> list[str]:
         """The fields that only a line's own keys can fill."""
@@ -57,18 +70,6 @@ class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
         return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
 
 
-def matches(pattern: str, directory: str = ".", dead_letters: bool = False) -> list[str]:
-    """The files that a path or glob names now, in order, spelled as the pattern is."""
-    if os.path.exists(os.path.join(directory, pattern)):
-        found = [pattern]
-    else:  # a run must not take what it writes about itself for input
-        wants_dead = dead_letters or "dead" in os.path.basename(pattern)
-        own = _STATE_FILES if wants_dead else (*_STATE_FILES, ".dead.jsonl")
-        found = glob.glob(pattern, root_dir=directory, recursive=True)
-        found = [path for path in found if not (os.sep + path).endswith(own)]
-    return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
-
-
 def is_pipe(path: str) -> bool:
     """Whether reading this path uses up what it holds."""
     try:
@@ -85,11 +86,7 @@ class _DeadLetterHead(Struct):
 
 
 def _files(options: ReadOptions, directory: str) -> Iterator[str]:
-    for pattern in options.patterns:
-        if pattern != STDIO:
-            yield from (
-                os.path.join(directory, path) for path in options.matches(pattern, directory)
-            )
+    return (os.path.join(directory, path) for path in options.files(directory))
 
 
 def _dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
@@ -167,7 +164,7 @@ def _check_source(options: ReadOptions, pattern: str, directory: str) -> Iterato
             yield f"{path} cannot be read: permission denied"
 
 
-def _check_read(options: ReadOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
     for pattern in options.patterns:
         if pattern != STDIO:
             for message in _check_source(options, pattern, around.directory):
@@ -231,14 +228,14 @@ def _reads(options: ReadOptions, directory: str, target: str | int) -> bool:
     )
 
 
-def _check_write(options: WriteOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _check_write(options: WriteOptions, around: Surroundings) -> Mistakes:
     if options.target != STDIO and os.path.isdir(os.path.join(around.directory, options.target)):
         yield "path", f"{options.path} is a directory; name a file in it"
     target = 1 if options.target == STDIO else os.path.join(around.directory, options.target)
     for component, directory in around.upstream:
         with suppress(ValidationError):  # reported with that component
             if component.use == "read_file" and _reads(
-                convert(component.options, ReadOptions), directory, target
+                READ_FILE.parse(component), directory, target
             ):
                 name = "standard output" if target == 1 else options.path
                 yield "path", f"{component.name} would read what is written to {name}; move one"
@@ -249,19 +246,26 @@ def _check_write(options: WriteOptions, around: Surroundings) -> Iterator[tuple[
 
 
 READ_FILE = Builtin(
-    module="anybolt.connectors.files.spout",
-    roles=("spout",),
+    modules={"spout": "anybolt.connectors.files.spout"},
     options=ReadOptions,
     streams=_read_streams,
     check=_check_read,
     uses_stdio=lambda options: STDIO in options.patterns,
     irreplaceable=_read_once,
     finite=lambda options: not options.follow,
+    pinned=True,
+    input_files=ReadOptions.files,
+    absolute_paths=lambda options: dict.fromkeys(
+        options.patterns if options.follow else (),
+        "would follow a file in {copy}, and miss what is added to yours",
+    ),
 )
 WRITE_FILE = Builtin(
-    module="anybolt.connectors.files.bolt",
-    roles=("bolt",),
+    modules={"bolt": "anybolt.connectors.files.bolt"},
     options=WriteOptions,
     check=_check_write,
     uses_stdio=lambda options: options.target == STDIO,
+    is_sink=True,
+    pinned=True,
+    absolute_paths=lambda options: {options.target: "would write into {copy}, which Ray deletes"},
 )

@@ -1,12 +1,12 @@
 """The options of `join`, the fields that it emits, and the mistakes that can be made with it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from anybolt.topology.builtin import Builtin, Streams, Surroundings
+from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 
 UNMATCHED = "unmatched"
 SIDES = ("left", "right")
@@ -67,7 +67,7 @@ def _streams(options: JoinOptions, around: Surroundings) -> Streams:
     return {"default": fields, UNMATCHED: (*fields, _SIDE_FIELD)}
 
 
-def _check_inputs(options: JoinOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _check_inputs(options: JoinOptions, around: Surroundings) -> Mistakes:
     component = around.component
     for at, (side, subscription) in enumerate(zip(_sides(around), component.inputs)):
         key, time = options.keys[at], options.times[at]
@@ -83,7 +83,7 @@ def _check_inputs(options: JoinOptions, around: Surroundings) -> Iterator[tuple[
             yield "inputs", f"with {component.tasks} tasks, partners could miss each other; {fix}"
 
 
-def _check(options: JoinOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _check(options: JoinOptions, around: Surroundings) -> Mistakes:
     inputs = around.component.inputs
     if not around.has_state:
         yield "use", "a join keeps waiting tuples in state; add `state: DIR` at the top level"
@@ -107,8 +107,7 @@ def _check(options: JoinOptions, around: Surroundings) -> Iterator[tuple[str, st
 
 
 JOIN = Builtin(
-    module="anybolt.connectors.join.bolt",
-    roles=("bolt",),
+    modules={"bolt": "anybolt.connectors.join.bolt"},
     options=JoinOptions,
     streams=_streams,
     check=_check,

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from anybolt.topology.builtin import Builtin, Streams, Surroundings
+from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 from anybolt.topology.problems import suggest
 
 RECORD_FIELDS = ("topic", "partition", "offset", "key", "value")
@@ -21,7 +21,6 @@ TOPIC_RULE = "a topic's name is 1 to 249 ASCII letters, digits, dots, dashes and
 
 Name = Annotated[str, Meta(min_length=1)]
 Names = Name | Annotated[list[Name], Meta(min_length=1)]
-Mistakes = Iterator[tuple[str, str]]
 # For each setting: the values that it may be given, and why no other.
 Reserved = Mapping[str, tuple[tuple[str, ...], str]]
 
@@ -143,8 +142,7 @@ def _check_write(options: WriteOptions, around: Surroundings) -> Mistakes:
 
 
 READ_KAFKA = Builtin(
-    module="anybolt.connectors.kafka.spout",
-    roles=("spout",),
+    modules={"spout": "anybolt.connectors.kafka.spout"},
     options=ReadOptions,
     streams=_read_streams,
     check=_check_read,
@@ -152,9 +150,9 @@ READ_KAFKA = Builtin(
     has_secrets=True,
 )
 WRITE_KAFKA = Builtin(
-    module="anybolt.connectors.kafka.bolt",
-    roles=("bolt",),
+    modules={"bolt": "anybolt.connectors.kafka.bolt"},
     options=WriteOptions,
     check=_check_write,
+    is_sink=True,
     has_secrets=True,
 )

@@ -1,14 +1,13 @@
 """The options of `rpc_calls` and `rpc_results`, and the mistakes that can be made in them."""
 
 import re
-from collections.abc import Iterator
 from ipaddress import ip_address
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from anybolt.topology.builtin import Builtin, Surroundings
-from anybolt.topology.model import Component, Topology, config_key
+from anybolt.topology.builtin import Builtin, Mistakes, Surroundings
+from anybolt.topology.model import Component, config_key
 
 CALL_FIELDS = ("request", "args")
 ANSWERS = "__answers"  # the runtime carries this stream back to the calls' spout
@@ -37,23 +36,14 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def callers(topology: Topology, component: Component) -> list[str]:
-    """The spouts that this component's tuples go back to."""
-    return [
-        spout.name
-        for spout in (topology.components.values() if component.use == "rpc_results" else ())
-        if spout.use == "rpc_calls" and component.name in topology.downstream(spout.name)
-    ]
-
-
-def _check_common(name: str, component: Component) -> Iterator[tuple[str, str]]:
+def _check_common(name: str, component: Component) -> Mistakes:
     if component.streams:
         yield "fields", f"{name} declares its own streams; remove `fields` and `streams`"
     if component.dialect not in (None, "batch"):
         yield "dialect", f"{name} speaks the batch dialect; remove `dialect`"
 
 
-def _check_calls(options: CallsOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _check_calls(options: CallsOptions, around: Surroundings) -> Mistakes:
     component = around.component
     yield from _check_common("rpc_calls", component)
     for function in options.functions:
@@ -72,7 +62,7 @@ def _check_calls(options: CallsOptions, around: Surroundings) -> Iterator[tuple[
         yield "token" if options.token else "host", "is for HTTP; add a `port`, such as 3774"
 
 
-def _check_results(options: ResultsOptions, around: Surroundings) -> Iterator[tuple[str, str]]:
+def _check_results(options: ResultsOptions, around: Surroundings) -> Mistakes:
     yield from _check_common("rpc_results", around.component)
     spouts = [it for it, _ in around.upstream if it.role == "spout"]
     if spouts and not any(spout.use == "rpc_calls" for spout in spouts):
@@ -86,18 +76,20 @@ def _check_results(options: ResultsOptions, around: Surroundings) -> Iterator[tu
 
 
 RPC_CALLS = Builtin(
-    module="anybolt.connectors.rpc.spout",
-    roles=("spout",),
+    modules={"spout": "anybolt.connectors.rpc.spout"},
     options=CallsOptions,
     streams=lambda options, around: dict.fromkeys(options.functions, CALL_FIELDS),
     check=_check_calls,
     max_retries=None,
     has_secrets=True,
+    pinned=True,
 )
 RPC_RESULTS = Builtin(
-    module="anybolt.connectors.rpc.bolt",
-    roles=("bolt",),
+    modules={"bolt": "anybolt.connectors.rpc.bolt"},
     options=ResultsOptions,
     streams=lambda options, around: {ANSWERS: ("request", "answer")},
     check=_check_results,
+    is_sink=True,
+    answers_to="rpc_calls",
+    pinned=True,
 )

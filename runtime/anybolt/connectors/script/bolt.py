@@ -185,3 +185,7 @@ class ScriptBolt(Wrapper, Bolt):
         except ScriptFailedError as error:
             return error
         return None
+
+
+if __name__ == "__main__":
+    ScriptBolt().run()

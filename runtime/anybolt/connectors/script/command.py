@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from anybolt.connectors.script.errors import UnusableScriptError
 from anybolt.connectors.script.rewriting import Rewriting
+from anybolt.connectors.script.shell import SHELL, syntax_problem
 from anybolt.connectors.script.spec import ScriptOptions, placeholders
 from anybolt.connectors.script.statuses import Statuses
 from anybolt.connectors.script.tools import JQ_ERROR_STATUS, Tools
-from anybolt.topology.programs import SHELL, syntax_problem
 from anybolt_bridge.errors import BadValueError
 
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"

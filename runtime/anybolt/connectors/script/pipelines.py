@@ -92,10 +92,6 @@ class Outline:
         return found
 
 
-def find_stages(source: str) -> list[Stage]:
-    return Outline(source).stages
-
-
 class _Parser:
     def __init__(self) -> None:
         self.stages: list[Stage] = []

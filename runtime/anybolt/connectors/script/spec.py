@@ -1,16 +1,17 @@
-"""`script:`, which runs a program that reads and writes lines as a spout or a bolt."""
+"""The options of `script:`, and the mistakes that can be made in them."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from os.path import basename
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, convert, structs
+from msgspec import Meta, Struct, structs
 
-from anybolt.topology.builtin import Builtin, Streams, Surroundings
+from anybolt.connectors.script.shell import check_programs
+from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.model import Component
 
 Format = Literal["text", "tsv", "json"]
-Mistakes = Iterator[tuple[str, str]]
 
 MODES = {
     "batch": "it treats each line by itself; a fresh process for each batch. Choose this if unsure",
@@ -81,14 +82,6 @@ def sent_fields(options: ScriptOptions, fields: Sequence[str]) -> tuple[str, ...
         and fields_in(options.script, fields)
     )
     return () if in_arguments and not options.stdin else tuple(fields)
-
-
-def output_fields(
-    options: ScriptOptions, declared: Sequence[str] | None, inputs: Collection[Sequence[str]]
-) -> tuple[str, ...]:
-    if declared is None:
-        declared = next(iter(inputs), ()) if options.mode == "filter" else DEFAULT_FIELDS
-    return (*(name for name in options.keep if name not in declared), *declared)
 
 
 def find_mistakes(
@@ -197,7 +190,10 @@ def _given(options: ScriptOptions) -> dict[str, Any]:
 
 def _streams(options: ScriptOptions, around: Surroundings) -> Streams:
     declared = around.component.streams.get("default")
-    return {"default": output_fields(options, declared, around.input_fields.values())}
+    if declared is None:
+        inputs = around.input_fields.values()
+        declared = next(iter(inputs), ()) if options.mode == "filter" else DEFAULT_FIELDS
+    return {"default": (*(name for name in options.keep if name not in declared), *declared)}
 
 
 def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
@@ -215,10 +211,18 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
             yield "env", f"a script's locale is set by an option: write `locale: {value}`"
 
 
-def wrap_arguments(options: ScriptOptions | Mapping[str, Any], streams: Streams) -> list[str]:
+def _check_requests(component: Component, bolt: str, retried: bool) -> Mistakes:
+    mode = component.options.get("mode")
+    if mode == "stream" or (mode == "batch" and retried):
+        message = (
+            f"`{mode}` cannot tell which request a line of output belongs to, and the"
+            f" coordinated bolt `{bolt}` needs to know. Use `map`, `filter` or `each`."
+        )
+        yield "mode", message
+
+
+def wrap_arguments(options: ScriptOptions, streams: Streams) -> list[str]:
     """What follows `anybolt wrap` to run the same component on any multilang host."""
-    if not isinstance(options, ScriptOptions):
-        options = convert(options, ScriptOptions)
     arguments = [] if options.mode else ["--spout"]
     for name, value in (_given(options) | {"fields": streams.get("default", ())}).items():
         flag = name.replace("_", "-")
@@ -236,11 +240,19 @@ def wrap_arguments(options: ScriptOptions | Mapping[str, Any], streams: Streams)
 
 
 SCRIPT = Builtin(
-    module="anybolt.connectors.script",
-    roles=("spout", "bolt"),
+    modules={"spout": "anybolt.connectors.script.spout", "bolt": "anybolt.connectors.script.bolt"},
     options=ScriptOptions,
     streams=_streams,
     check=_check,
+    check_needs_inputs=False,
+    check_programs=check_programs,
+    check_requests=_check_requests,
     stateless=lambda options: options.mode not in (None, "stream"),
     finite=lambda options: True,
+    starts_over=True,
+    storm_command=lambda options, streams: ["anybolt", "wrap", *wrap_arguments(options, streams)],
+    storm_differences={
+        "spout": "Storm keeps no dead letters for a script's lines, and the topology goes on after"
+        " the last."
+    },
 )

@@ -105,3 +105,7 @@ class ReplayingScriptSpout(ScriptSpout, ReliableSpout):
     """For a host that does not retry on its behalf."""
 
     max_fails = 10
+
+
+if __name__ == "__main__":
+    ScriptSpout().run()
