@@ -15,7 +15,6 @@ from anybolt.cluster.control.suspension import require_awake
 from anybolt.cluster.errors import SuspendedError
 from anybolt.connectors.rpc.bodies import FOLDER, MSGPACK
 from anybolt.connectors.rpc.errors import (
-    BY_KIND,
     BadCallError,
     CallError,
     CallFailedError,
@@ -27,6 +26,7 @@ from anybolt.connectors.rpc.errors import (
     UnauthorizedError,
     UnavailableError,
     UnknownFunctionError,
+    by_kind,
 )
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.values import pack, unpack
@@ -89,7 +89,7 @@ def call(
     with suppress(BadValueError, ValueError, LookupError, TypeError):
         if response.status != 200:
             refusal = json.loads(reply)
-            raise BY_KIND.get(refusal["error"], CallError)(refusal["errorMessage"])
+            raise by_kind(refusal["error"])(refusal["errorMessage"])
         if response.headers.get_content_type() == MSGPACK:
             return unpack(reply)
     raise CallError(f"{topology!r} gave a reply that is not anybolt's (HTTP {response.status})")

@@ -1,8 +1,9 @@
 import pytest
 
 from anybolt.connectors.files.fileset import Share
-from anybolt.connectors.files.reader import Reader, Rows
+from anybolt.connectors.files.reader import Reader
 from anybolt.connectors.files.spec import ReadOptions
+from anybolt.connectors.source import Accepted
 
 
 class Task:
@@ -29,7 +30,7 @@ class Task:
             idle = 0 if pieces else idle + 1
             self.now += 0 if pieces else 0.25
             for piece in pieces:
-                if isinstance(piece, Rows):
+                if isinstance(piece, Accepted):
                     rows += zip(*piece.columns, strict=True)
                     ids = piece.ids
                 else:

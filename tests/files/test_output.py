@@ -8,8 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from anybolt.connectors.files.group_sync import GroupSync
 from anybolt.connectors.files.output import Output
+from anybolt.connectors.sink import GroupCommit
+from anybolt_client import Unavailable
 
 PRELUDE = """
 import resource, signal, sys
@@ -90,18 +91,23 @@ def test_a_rotated_or_deleted_file_is_made_again(tmp_path):
     assert ((tmp_path / "old").read_bytes(), path.read_bytes()) == (b"a\n", b"b\n")
 
 
-@pytest.mark.parametrize("failure", [None, OSError(errno.EIO, "I/O error")])
+@pytest.mark.parametrize("failure", [None, Unavailable("I/O error")])
 def test_a_write_is_settled_only_by_a_sync_that_covers_it(failure):
     began, go_on, events = threading.Event(), threading.Event(), []
 
-    def sync():
+    def settle(written, error):
+        events.extend((item, error) for item in written)
+
+    def sync(written):
         began.set()
         go_on.wait()
         events.append("sync")
         if failure:
             raise failure
+        settle(written, None)
 
-    group = GroupSync(sync, lambda written, error: events.append((written, error)))
+    group = GroupCommit()
+    threading.Thread(target=group.run, args=(sync, settle), daemon=True).start()
     group.add(1)
     began.wait()
     group.add(2)

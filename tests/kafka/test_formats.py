@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from anybolt.connectors.kafka.encoding import encode
-from anybolt.connectors.kafka.schemes import Rejected, Rows, Scheme
+from anybolt.connectors.kafka.schemes import Scheme
 from anybolt.connectors.kafka.spec import WriteOptions
+from anybolt.connectors.source import Accepted, Rejected
 from anybolt_client import ExtType
 
 
@@ -16,7 +17,7 @@ def read(scheme, fields, values, keys=None):
     raw = [["t"] * count, [0] * count, list(range(count)), keys or [None] * count, values]
     outcomes = {}
     for piece in Scheme(scheme, fields).read(raw, range(100, 100 + count)):
-        if isinstance(piece, Rows):
+        if isinstance(piece, Accepted):
             outcomes.update(zip(piece.ids, zip(*piece.columns), strict=True))
         else:
             outcomes[piece.id] = piece.reason if isinstance(piece, Rejected) else None

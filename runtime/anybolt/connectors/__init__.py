@@ -1,1 +1,5 @@
-"""Built-in spouts and bolts. Each is an ordinary subprocess on the Python client."""
+"""The built-in spouts and bolts. Each is an ordinary subprocess on the public Python client.
+
+A connector is a folder. Its `spec.py` describes it to the runtime, and so imports nothing heavy.
+Its `spout.py` and `bolt.py` are the programs.
+"""

@@ -1,9 +1,18 @@
 """What the built-ins work out from their handshake."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+from msgspec import convert
+
+from anybolt.topology.builtin import OPTIONS_KEY
 from anybolt.topology.model import Settings, config_key
+
+Options = TypeVar("Options")
+
+
+def options_in(conf: Mapping[str, Any], kind: type[Options]) -> Options:
+    return convert(conf[OPTIONS_KEY], kind)
 
 
 def setting(conf: Mapping[str, Any], name: str) -> Any:

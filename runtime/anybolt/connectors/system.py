@@ -1,7 +1,12 @@
-"""Waits for descriptors, whatever their numbers are."""
+"""What the built-ins need from the operating system."""
 
+import os
 import select
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from threading import Thread
+from typing import NoReturn
 
 _SELECT_LIMIT = 1024  # FD_SETSIZE
 
@@ -18,3 +23,37 @@ def ready(readers: Sequence[int], writers: Sequence[int], timeout: float | None)
     for descriptor in writers:
         poll.register(descriptor, select.POLLOUT)
     return [descriptor for descriptor, _ in poll.poll(timeout and timeout * 1000)]
+
+
+def allow_open_files(count: int = sys.maxsize) -> None:
+    import resource  # few built-ins need it
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a ceiling of its own
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def crash(reason: str) -> NoReturn:
+    """End the process from any thread, so that the worker restarts it."""
+    try:
+        print(reason, file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)
+
+
+def in_background(work: Callable[[], None], conceal: Callable[[str], str] = str) -> Thread:
+    """If `work` raises, the process crashes. `conceal` hides secrets in the traceback."""
+
+    def run() -> None:
+        try:
+            work()
+        except Exception:
+            import traceback  # slow to import, and seldom needed
+
+            crash(conceal(traceback.format_exc().rstrip()))
+
+    thread = Thread(target=run, daemon=True)
+    thread.start()
+    return thread

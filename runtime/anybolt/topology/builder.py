@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
@@ -45,7 +44,8 @@ class BoltKeys(SpoutKeys, total=False):
 
 
 def _caller() -> Place:
-    frame = sys._getframe(1)
+    frame = inspect.currentframe()
+    assert frame
     while frame.f_globals is globals() and frame.f_back:
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, convert
@@ -38,9 +39,9 @@ class Builtin:
     # Validation. `check` is skipped if an option has the wrong type, or an input is itself wrong.
     check: Callable[[Any, Surroundings], Mistakes] = lambda options, around: ()
     check_needs_inputs: bool = True
-    # These two always run, so they get the component, whose options may be incomplete.
-    check_programs: Callable[[Component, str], Mistakes] = lambda component, directory: ()
-    # Above the named coordinated bolt, whose requests the worker retries or not.
+    # These two always run, so they read the component's `options`, which may be incomplete.
+    check_programs: Callable[[Component, Path, str], Mistakes] = lambda component, cwd, path: ()
+    # For each coordinated bolt downstream, with whether the worker retries its requests.
     check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
 
     stateless: Callable[[Any], bool] = lambda options: True

@@ -20,9 +20,9 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
     if not os.path.isdir(cwd):
         yield "cwd", f"there is no directory {cwd}."
         return
-    search_path = search_path_of(component)
+    search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
     if spec := builtin_of(component):
-        yield from spec.check_programs(component, str(cwd))
+        yield from spec.check_programs(component, cwd, search_path)
     if component.command and (problem := command_problem(component.command, cwd, search_path)):
         yield "command", problem
     file = component.python[0] if component.python else "-"
@@ -33,10 +33,6 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
         yield "interpreter", problem
     if component.attach and (problem := _attach_problem(component.attach, directory)):
         yield "attach", problem
-
-
-def search_path_of(component: Component) -> str:
-    return component.env.get("PATH", os.environ.get("PATH", os.defpath))
 
 
 def command_problem(words: Sequence[str], cwd: Path, search_path: str) -> str | None:

@@ -5,15 +5,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.fileset import FileSet, Share
 from anybolt.connectors.files.lines import Block, UnreadableError
-from anybolt.connectors.files.parsing import Columns, Parser, label
+from anybolt.connectors.files.parsing import Parser, label
 from anybolt.connectors.files.pipes import Pipe
 from anybolt.connectors.files.progress import Progress
 from anybolt.connectors.files.spec import STDIO, ReadOptions, is_pipe
+from anybolt.connectors.source import Accepted, Rejected
 
 SCAN_SECS = 0.05
 _TURN_SECS = 0.2
@@ -22,17 +23,6 @@ _RECORDS_TO_SHOW_KEYS = 10_000
 
 class ReadError(Exception):
     """Reading cannot go on. The message is for the user."""
-
-
-class Rows(NamedTuple):
-    columns: Columns
-    ids: Sequence[int]
-
-
-class Rejected(NamedTuple):
-    values: list[Any]
-    id: int
-    reason: str
 
 
 class Reader:
@@ -55,7 +45,7 @@ class Reader:
         self._progress = Progress[Cursor | Pipe]()
         self._files = FileSet(options, share, max_line, state, warn, self._progress.first_unacked)
         self._pipes: dict[str, Pipe] = {}
-        self._ready: deque[Rows | Rejected] = deque()
+        self._ready: deque[Accepted | Rejected] = deque()
         self._taken = 0  # of the rows that are first in `_ready`
         self._files_ended = False
         for pattern in () if options.follow else options.patterns:
@@ -72,16 +62,16 @@ class Reader:
         pipes_ended = all(pipe.ended for pipe in self._pipes.values())
         return self._files_ended and pipes_ended and not self._ready
 
-    def take(self, count: int) -> Iterator[Rows | Rejected]:
+    def take(self, count: int) -> Iterator[Accepted | Rejected]:
         """Up to `count` lines, without waiting for any."""
         left, deadline = count, time.monotonic() + _TURN_SECS
         while left > 0 and (self._ready or (time.monotonic() < deadline and self._read(count))):
             if self._ready:
                 piece = self._pop(left)
-                left -= len(piece.ids) if isinstance(piece, Rows) else 1
+                left -= len(piece.ids) if isinstance(piece, Accepted) else 1
                 yield piece
 
-    def take_unrepeatable(self) -> Iterator[Rows | Rejected]:
+    def take_unrepeatable(self) -> Iterator[Accepted | Rejected]:
         """Before a stop: every line that came from a pipe, since nobody can read it again."""
         for pipe in self._pipes.values():
             with _blame(pipe.name):
@@ -107,7 +97,7 @@ class Reader:
                 self._warn(f"{_label(pipe.name)} had not finished its last line: {start!r}")
             pipe.close()
 
-    def _pop(self, count: int) -> Rows | Rejected:
+    def _pop(self, count: int) -> Accepted | Rejected:
         piece = self._ready[0]
         if isinstance(piece, Rejected) or (not self._taken and count >= len(piece.ids)):
             return self._ready.popleft()
@@ -116,7 +106,7 @@ class Reader:
         if self._taken >= len(piece.ids):
             self._ready.popleft()
             self._taken = 0
-        return Rows([column[part] for column in piece.columns], piece.ids[part])
+        return Accepted([column[part] for column in piece.columns], piece.ids[part])
 
     def _read(self, lines_wanted: int) -> bool:
         """Read once from the files and from each pipe. False if none had anything."""
@@ -167,7 +157,7 @@ class Reader:
         parsed = self._parser.parse(block, file)
         if parsed.rows:
             row_ids = ids if len(parsed.rows) == len(ids) else [ids[row] for row in parsed.rows]
-            self._ready.append(Rows(parsed.columns, row_ids))
+            self._ready.append(Accepted(parsed.columns, row_ids))
         self._ready.extend(Rejected(values, ids[i], why) for i, values, why in parsed.rejected)
         self.ack([ids[index] for index in parsed.skipped])
         self._warn_of_unseen_keys(_RECORDS_TO_SHOW_KEYS)

@@ -106,9 +106,9 @@ def _read_streams(options: ReadOptions, around: Surroundings) -> Streams:
     return {"default": fields or (options.into or LINE,)}
 
 
-def _check_read_fields(options: ReadOptions, streams: Streams) -> Iterator[str]:
-    fields = streams.get("default", ())
-    if streams.keys() - {"default"}:
+def _check_read_fields(options: ReadOptions, around: Surroundings) -> Iterator[str]:
+    fields = around.component.streams.get("default", ())
+    if around.component.streams.keys() - {"default"}:
         yield "read_file emits only on the default stream; name its columns with `fields`"
     if options.format == "lines":
         for field in fields:
@@ -137,7 +137,7 @@ def _sample_keys(options: ReadOptions, directory: str) -> set[str]:
 
 
 def _check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]:
-    """A key may well be rare, so it counts as a mistake only beside one that is nearly the same."""
+    """A missing key may only be rare, so it is a mistake only if the sample has a similar one."""
     fields = around.component.streams.get("default", ())
     picked = options.picked_keys(fields)
     keys = _sample_keys(options, around.directory) if picked else set()
@@ -169,9 +169,7 @@ def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
         if pattern != STDIO:
             for message in _check_source(options, pattern, around.directory):
                 yield "path", message
-    for message in _check_read_fields(options, around.component.streams):
-        yield "fields", message
-    for message in _check_spelling(options, around):
+    for message in (*_check_read_fields(options, around), *_check_spelling(options, around)):
         yield "fields", message
     if options.start == "end" and not options.follow:
         yield "start", "`start: end` would read nothing; add `follow: true`"

@@ -1,17 +1,14 @@
 """The built-in spout `read_file`."""
 
-import resource
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from anybolt.connectors.files.fileset import Share
-from anybolt.connectors.files.reader import Reader, ReadError, Rejected, Rows
+from anybolt.connectors.files.reader import Reader, ReadError
 from anybolt.connectors.files.spec import ReadOptions
-from anybolt.connectors.handshake import place_among_tasks, setting
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.connectors.handshake import options_in, place_among_tasks, setting
+from anybolt.connectors.source import Accepted, Rejected
+from anybolt.connectors.system import allow_open_files
 from anybolt_client import Spout
 
 _FRAME_OVERHEAD = 8192  # the rest of an emit: its keys, a file's name, a reason
@@ -19,12 +16,12 @@ _FRAME_OVERHEAD = 8192  # the rest of an emit: its keys, a file's name, a reason
 
 class ReadFile(Spout):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
-        options = msgspec.convert(conf[OPTIONS_KEY], ReadOptions)
+        options = options_in(conf, ReadOptions)
         fields = context["stream->outputfields"]["default"]
         frame = setting(conf, "max_frame_bytes")
         max_line = max(frame - _FRAME_OVERHEAD, frame // 2)
         if options.follow:
-            _allow_many_open_files()
+            allow_open_files()
         share = Share(*place_among_tasks(context))
         try:
             self._reader = Reader(options, fields, share, max_line, self.state, self.logger.warning)
@@ -45,21 +42,15 @@ class ReadFile(Spout):
     def cleanup(self) -> None:
         self._reader.close()
 
-    def _send(self, pieces: Iterator[Rows | Rejected]) -> None:
+    def _send(self, pieces: Iterator[Accepted | Rejected]) -> None:
         try:
             for piece in pieces:
-                if isinstance(piece, Rows):
+                if isinstance(piece, Accepted):
                     self.emit_columns(piece.columns, ids=piece.ids)
                 else:
                     self.reject(*piece)
         except ReadError as error:
             self.abort_run(str(error))
-
-
-def _allow_many_open_files() -> None:
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):  # macOS refuses its own unlimited ceiling
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 if __name__ == "__main__":

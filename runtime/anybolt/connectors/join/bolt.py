@@ -10,17 +10,14 @@ from typing import Any
 
 import msgspec
 
+from anybolt.connectors.handshake import options_in
 from anybolt.connectors.join.spec import SIDES, UNMATCHED, JoinOptions, Side
-from anybolt.topology.builtin import OPTIONS_KEY
-from anybolt_client import DurableBolt, Tuple
-from anybolt_client._mutables import canonical_key
-from anybolt_client.durable import keys_named
-from anybolt_client.watermark import Watermark, as_time
+from anybolt_client import DurableBolt, Tuple, Watermark, as_time, canonical_key
 
-# State keys, each with a serial. A row is [side, time, key, {field: value}].
-_ROW = "anybolt.join.row"
-_ALONE = "anybolt.join.alone"
-_OPTIONS = "anybolt.join"
+# Keys in state.
+_ROW = "anybolt.join.row"  # with a serial: [side, time, key, {field: value}]
+_ALONE = "anybolt.join.alone"  # with a serial: that row has had no partner yet
+_OPTIONS = "anybolt.join"  # the inputs, keys and times that the rows were stored under
 
 _SHORTEST_SLEEP_SECS = 0.05
 
@@ -28,10 +25,10 @@ Place = tuple[float, int]  # a row's time and serial
 
 
 class Join(DurableBolt):
-    """Rows wait in state. The indexes only say where to look: a call may have been undone."""
+    """Rows wait in state. An index may name one that is gone, since a failed call is undone."""
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
-        self._options = options = msgspec.convert(conf[OPTIONS_KEY], JoinOptions)
+        self._options = options = options_in(conf, JoinOptions)
         self._sides = [
             Side(source, stream, context["source->stream->fields"][source][stream])
             for source, streams in context["source->stream->grouping"].items()
@@ -50,7 +47,7 @@ class Join(DurableBolt):
         self.call_later(0, self._expire)
 
     def _restore(self) -> None:
-        serials = [serial for _, serial in keys_named(self.state, _ROW)]
+        serials = self._stored_serials()
         shape = [[side.source, side.stream] for side in self._sides], self._options.keys
         described = msgspec.json.encode([*shape, self._options.times]).decode()
         if serials and self.state[_OPTIONS] != described:
@@ -66,8 +63,11 @@ class Join(DurableBolt):
             self._index((side, canonical_key(key)), (at, serial))
             latest = max(latest, at)
         self._serials = count(max(serials, default=-1) + 1)
-        # The clock goes on from the last arrival, so that a stop costs no row its partner.
+        # The clock resumes at the last arrival, so rows do not expire while the run is stopped.
         self._clock_zero = time.monotonic() - latest
+
+    def _stored_serials(self) -> list[int]:
+        return [key[1] for key in self.state if type(key) is tuple and key[:1] == (_ROW,)]
 
     def _index(self, group: tuple[int, Any], place: Place) -> None:
         insort(self._by_key.setdefault(group, []), place)
@@ -145,7 +145,7 @@ class Join(DurableBolt):
 
     def cleanup(self) -> None:
         if self.input_ended:
-            for _, serial in sorted(keys_named(self.state, _ROW)):
+            for serial in sorted(self._stored_serials()):
                 self._remove(serial)
 
 

@@ -1,23 +1,21 @@
-"""What the spout and the bolt share: making a librdkafka client, and telling of its troubles."""
+"""What the spout and the bolt share: making a librdkafka client, and reporting its errors."""
 
 import re
-import sys
 import time
 from collections.abc import Callable, Mapping
-from threading import Thread
 from typing import Any, NoReturn, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
 from anybolt.connectors.kafka.spec import ClientOptions
+from anybolt.connectors.system import crash
 from anybolt_client import Component
-from anybolt_client.errors import exit_now, traceback_of
 
 Client = TypeVar("Client")
 
 _SECRET_SETTING = re.compile(r"password|passphrase|secret|key\.pem|sasl\.username|\.config$")
 _SECS_BETWEEN_WARNINGS = 10.0
-_UNREACHABLE = (KafkaError._TRANSPORT, KafkaError._RESOLVE, KafkaError._SSL)
+_UNREACHABLE = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")  # names of KafkaErrors
 _NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 _DEFAULTS = {
     "client.id": "anybolt",
@@ -27,7 +25,7 @@ _DEFAULTS = {
 
 
 class Connection:
-    """All that librdkafka says passes through here, and loses its secrets on the way."""
+    """Every message from librdkafka passes through here, so that secrets can be hidden in it."""
 
     def __init__(self, component: Component, options: ClientOptions) -> None:
         self._component = component
@@ -44,25 +42,11 @@ class Connection:
     def open(self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any]) -> Client:
         own = {"bootstrap.servers": self._options.servers, "error_cb": self.report, "logger": self}
         settings = dict(self._options.settings)
-        settings.pop("delivery.report.only.error", None)  # it is on, and is refused as text
+        settings.pop("delivery.report.only.error", None)  # always on; as text it is refused
         try:
             return make({**_DEFAULTS, **defaults, **settings, **own})
         except (KafkaException, TypeError, ValueError) as error:
             self.abort(f"librdkafka refuses `settings`: {text_of(error)}")
-
-    def in_background(self, work: Callable[[], None]) -> Thread:
-        """If `work` raises, the process crashes and is restarted."""
-
-        def run() -> None:
-            try:
-                work()
-            except Exception as error:
-                print(self.conceal(traceback_of(error)), file=sys.stderr)
-                exit_now(1)
-
-        thread = Thread(target=run, name="kafka", daemon=True)
-        thread.start()
-        return thread
 
     def conceal(self, text: str) -> str:
         for secret in self._secrets:
@@ -86,20 +70,19 @@ class Connection:
 
     def report(self, error: KafkaError) -> None:
         """librdkafka recovers by itself from most errors."""
-        code, text = error.code(), error.str()
+        name, text = error.name(), error.str()
         self.abort_if_not_allowed(error)
-        # After the second, it would leave the partitions assigned and unread for ever.
+        # After a failed fetch of offsets, it would leave its partitions unread for ever.
         if error.fatal() or text.startswith("Failed to fetch committed offset"):
-            print(self.conceal(f"the Kafka client cannot go on: {text}"), file=sys.stderr)
-            exit_now(1)
-        # The same code stands for a connection that is lost in the middle of logging in.
-        if code == KafkaError._AUTHENTICATION and "SASL authentication error" in text:
+            crash(self.conceal(f"the Kafka client cannot go on: {text}"))
+        # A connection that is lost while logging in has this name too, so the text decides.
+        if name == "_AUTHENTICATION" and "SASL authentication error" in text:
             self.abort(f"Kafka at {self._options.servers} refuses the credentials: {text}")
-        if code in (*_UNREACHABLE, KafkaError._AUTHENTICATION):
+        if name in _UNREACHABLE:
             self._trouble = f": {text}"
             self.warn(f"{self.unreachable()}. Still trying", "unreachable")
-        elif code != KafkaError._ALL_BROKERS_DOWN:
-            self.warn(f"Kafka: {text}", code)
+        elif name != "_ALL_BROKERS_DOWN":
+            self.warn(f"Kafka: {text}", error.code())
 
     def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
         """Called as a `logging.Logger` would be."""

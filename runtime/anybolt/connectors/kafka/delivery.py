@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from anybolt.connectors.kafka.connection import Connection
 from anybolt.connectors.kafka.encoding import Records
 from anybolt.connectors.kafka.spec import WriteOptions
+from anybolt.connectors.sink import RowFailure
 
 _WAIT_SECS = 0.2
 _DEFAULTS = {
@@ -21,24 +22,14 @@ _DEFAULTS = {
     "topic.metadata.propagation.max.ms": 5000,
 }
 _TIMEOUT_MS = 15_000
-# A broker refuses a whole message set for the fault of one record in it, or of their sum.
-_BAD_RECORD = (
-    KafkaError.MSG_SIZE_TOO_LARGE,
-    KafkaError.RECORD_LIST_TOO_LARGE,
-    KafkaError.INVALID_RECORD,
-    KafkaError.INVALID_TIMESTAMP,
-)
+# For these a broker refuses a whole message set, so the bad record is found by halves.
+_BAD_RECORD = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE", "INVALID_RECORD", "INVALID_TIMESTAMP")
 _BAD_TOPIC = (
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
-    KafkaError._UNKNOWN_TOPIC,
-    KafkaError.TOPIC_EXCEPTION,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    "UNKNOWN_TOPIC_OR_PART",
+    "_UNKNOWN_TOPIC",
+    "TOPIC_EXCEPTION",
+    "TOPIC_AUTHORIZATION_FAILED",
 )
-
-
-class Failure(NamedTuple):
-    reason: str
-    kind: str
 
 
 class Delivery:
@@ -52,7 +43,7 @@ class Delivery:
         self._keep_waiting = keep_waiting
         self._reports: dict[tuple[Any, ...], KafkaError] = {}
         defaults = _DEFAULTS | {"on_delivery": self._on_failure}
-        if "delivery.timeout.ms" not in options.settings:  # another name for the same
+        if "delivery.timeout.ms" not in options.settings:  # an alias of the setting below
             defaults["message.timeout.ms"] = _TIMEOUT_MS
         self._producer = connection.open(Producer, defaults)
 
@@ -60,17 +51,17 @@ class Delivery:
         """Hear of errors while there is nothing to send."""
         self._producer.poll(0)
 
-    def send(self, records: Records) -> dict[int, Failure]:
-        """The rows that the broker does not have."""
+    def send(self, records: Records) -> dict[int, RowFailure]:
+        """Return the rows that the broker did not store."""
         refused_here = self._produce(records)
         self._flush()
         reports, self._reports = self._reports, {}
         failures = {row: self._judge(it, records.topics[row]) for row, it in refused_here.items()}
         suspects = []
-        # A report does not name its row. Equal records share a verdict, which can only repeat one.
+        # A report does not name its row, so equal records fail together. At worst one repeats.
         for row, identity in enumerate(starmap(_identity, zip(*records)) if reports else ()):
             if (error := reports.get(identity)) is not None:
-                if error.code() in _BAD_RECORD and len(records.values) > 1:
+                if error.name() in _BAD_RECORD and len(records.values) > 1:
                     suspects.append(row)
                 else:
                     failures[row] = self._judge(error, records.topics[row])
@@ -111,14 +102,14 @@ class Delivery:
         if error is not None:
             self._reports[_identity(record.topic(), record.value(), record.key())] = error
 
-    def _judge(self, error: KafkaError, topic: str) -> Failure:
-        code = error.code()
-        if code == KafkaError._MSG_TIMED_OUT:
-            return Failure(self._connection.unreachable(), "unavailable")
-        # With a fixed topic, every tuple would fail alike until someone mends the topic.
-        hopeless = code in _BAD_RECORD or (code in _BAD_TOPIC and not self._topic_is_fixed)
+    def _judge(self, error: KafkaError, topic: str) -> RowFailure:
+        name = error.name()
+        if name == "_MSG_TIMED_OUT":
+            return RowFailure(self._connection.unreachable(), "unavailable")
+        # A fixed topic that is bad fails every tuple, so that is an outage.
+        hopeless = name in _BAD_RECORD or (name in _BAD_TOPIC and not self._topic_is_fixed)
         reason = self._connection.conceal(f"cannot write to the topic {topic}: {error.str()}")
-        return Failure(reason, "never" if hopeless else "unavailable")
+        return RowFailure(reason, "never" if hopeless else "unavailable")
 
 
 def _identity(*parts: str | bytes | None) -> tuple[bytes, ...]:

@@ -19,6 +19,7 @@ from confluent_kafka import (
 from anybolt.connectors.kafka.connection import Connection, text_of
 from anybolt.connectors.kafka.offsets import OffsetBook, Partition, Taken
 from anybolt.connectors.kafka.spec import ReadOptions
+from anybolt.connectors.system import in_background
 
 _FETCH_RECORDS = 8192
 _AHEAD_RECORDS = 32_768
@@ -75,7 +76,7 @@ class Fetcher:
         self._consumer = connection.open(
             Consumer, _DEFAULTS | (_CLASSIC_GROUP if classic else {}) | own
         )
-        self._thread = connection.in_background(self._run)
+        self._thread = in_background(self._run, connection.conceal)
 
     def take(self, count: int) -> Taken:
         with self._changed:
@@ -131,7 +132,7 @@ class Fetcher:
                 starts = self._look_up_starts(ends)
             except KafkaException as error:
                 self._connection.abort_if_not_allowed(error.args[0])
-                self._consumer.consume(_FETCH_RECORDS, _POLL_SECS)  # hears why
+                self._consumer.consume(_FETCH_RECORDS, _POLL_SECS)  # lets the error callback run
                 self._give_up_if_long_silent()
                 continue
             self._consumer.assign(starts)
@@ -195,7 +196,7 @@ class Fetcher:
         )
         with self._changed:
             self._enter(messages)
-            # Until `latest` is committed as an offset, a successor would skip to a later one.
+            # Commit at once where `latest` began, or a restart would skip to a later end.
             pin = messages and self._options.start == "latest" and self._book.has_new_position()
         if pin:
             self._commit()
@@ -220,7 +221,7 @@ class Fetcher:
         for at in compress(range(len(messages)), map(Message.error, messages)):
             self._enter_records(messages[start:at])
             event, start = messages[at], at + 1
-            if event.error().code() == KafkaError._PARTITION_EOF:
+            if event.error().name() == "_PARTITION_EOF":
                 self._book.caught_up((event.topic(), event.partition()), event.offset())
                 self._news_at = time.monotonic()
             else:

@@ -11,22 +11,12 @@ from typing import Any, NamedTuple, cast
 from msgspec import DecodeError, json
 
 from anybolt.connectors.kafka.spec import RECORD_FIELDS
+from anybolt.connectors.source import Accepted, Rejected
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
 Column = list[Any]
 Record = tuple[str, int, int, bytes | None, bytes | None]  # as in RECORD_FIELDS
 Function = Callable[[bytes | None, bytes | None], object]
-
-
-class Rows(NamedTuple):
-    columns: Sequence[Sequence[Any]]
-    ids: range
-
-
-class Rejected(NamedTuple):
-    record: Record
-    id: int
-    reason: str
 
 
 class Skipped(NamedTuple):
@@ -43,11 +33,11 @@ class Scheme:
         self._fields = fields
         self._function = _load(name) if ":" in name else None
 
-    def read(self, raw: Sequence[Column], ids: range) -> Iterator[Rows | Rejected | Skipped]:
+    def read(self, raw: Sequence[Column], ids: range) -> Iterator[Accepted | Rejected | Skipped]:
         """Account for each id, in order. `raw` has a column for each of RECORD_FIELDS."""
         if not self._function:
             try:
-                yield Rows(self._columns(raw), ids)
+                yield Accepted(self._columns(raw), ids)
                 return
             except _UnreadableError:
                 pass
@@ -55,7 +45,7 @@ class Scheme:
         for is_row, run in groupby(results, lambda result: type(result[1]) is list):
             run_ids, outcomes = zip(*run)
             if is_row:
-                yield Rows(list(zip(*outcomes)), range(run_ids[0], run_ids[-1] + 1))
+                yield Accepted(list(zip(*outcomes)), range(run_ids[0], run_ids[-1] + 1))
             else:
                 yield from outcomes
 

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from confluent_kafka import Message
 
-from anybolt.connectors.handshake import place_among_tasks, setting
+from anybolt.connectors.handshake import options_in, place_among_tasks, setting
 from anybolt.connectors.kafka.connection import Connection
 from anybolt.connectors.kafka.fetcher import Fetcher
-from anybolt.connectors.kafka.schemes import Rejected, Rows, Scheme
+from anybolt.connectors.kafka.schemes import Scheme
 from anybolt.connectors.kafka.spec import ReadOptions
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.connectors.source import Accepted, Rejected
 from anybolt_client import Spout
 
 
 class ReadKafka(Spout):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
-        self._options = options = msgspec.convert(conf[OPTIONS_KEY], ReadOptions)
+        self._options = options = options_in(conf, ReadOptions)
         self._connection = Connection(self, options)
         try:
             self._scheme = Scheme(options.scheme, context["stream->outputfields"]["default"])
@@ -36,7 +35,7 @@ class ReadKafka(Spout):
         values = list(map(Message.value, taken.records))
         raw: list[list[Any]] = [taken.topics, taken.partitions, taken.offsets, keys, values]
         for piece in self._scheme.read(raw, taken.ids):
-            if isinstance(piece, Rows):
+            if isinstance(piece, Accepted):
                 self.emit_columns(piece.columns, ids=piece.ids)
             elif isinstance(piece, Rejected):
                 self.reject(*piece)

@@ -1,17 +1,15 @@
-"""What `rpc_results` runs."""
+"""The built-in bolt `rpc_results`."""
 
 from typing import Any
 
-import msgspec
-
+from anybolt.connectors.handshake import options_in
 from anybolt.connectors.rpc.spec import ANSWERS, ResultsOptions
-from anybolt.topology.builtin import OPTIONS_KEY
 from anybolt_client import Batch, Bolt
 
 
 class Results(Bolt):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
-        self._field = msgspec.convert(conf[OPTIONS_KEY], ResultsOptions).field or 1
+        self._field = options_in(conf, ResultsOptions).field or 1
 
     def process_columns(self, batch: Batch) -> None:
         self.emit_columns([batch.column(0), batch.column(self._field)], stream=ANSWERS)

@@ -67,18 +67,7 @@ class UnauthorizedError(ForbiddenError):
     status = 401
 
 
-BY_KIND = {
-    error.kind(): error
-    for error in (
-        CallFailedError,
-        CallTimeoutError,
-        UnknownFunctionError,
-        OverloadedError,
-        NoAnswerError,
-        UnavailableError,
-        BadCallError,
-        TooLargeError,
-        ForbiddenError,
-        UnauthorizedError,
-    )
-}
+def by_kind(kind: str) -> type[CallError]:
+    """The class for the `error` of an HTTP reply."""
+    found: type[CallError] = globals().get(f"{kind}Error", CallError)
+    return found

@@ -1,30 +1,25 @@
-"""What `rpc_calls` runs."""
+"""The built-in spout `rpc_calls`."""
 
 import atexit
 import os
-import resource
 import socket
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import Any
 
-import msgspec
-
 from anybolt.cluster.control.home import Listing
 from anybolt.cluster.errors import RefusedError
+from anybolt.connectors.handshake import options_in
 from anybolt.connectors.rpc.bodies import FOLDER
 from anybolt.connectors.rpc.desk import Desk
 from anybolt.connectors.rpc.errors import CallTimeoutError
 from anybolt.connectors.rpc.server import Rules, Server
 from anybolt.connectors.rpc.spec import CallsOptions, is_loopback
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.connectors.system import allow_open_files
 from anybolt.topology.model import config_key
 from anybolt_client import Spout
-from anybolt_client._session import Session
-from anybolt_client._spout_runner import SpoutRunner
-from anybolt_client._wire import Event
 
 _MOST_OPEN = 1000
 _IDLE_CONNECTIONS = 1000
@@ -38,15 +33,15 @@ class Calls(Spout):
     """Calls are emitted as they come, not when the host asks."""
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
-        self._options = options = msgspec.convert(conf[OPTIONS_KEY], CallsOptions)
+        self._options = options = options_in(conf, CallsOptions)
         if conf[config_key("acker_executors")] == 0:
             self.abort_run("calls need tracked tuples. Remove `topology.acker.executors: 0`")
         most_open = conf[config_key("max_spout_pending")] or _MOST_OPEN
-        # Bolts may still hold requests of this spout's earlier processes.
-        self.desk = Desk(options.functions, most_open, os.urandom(4).hex())
+        # Ids have a random prefix, since bolts may still hold requests of an earlier process.
+        self._calls = Desk(options.functions, most_open, os.urandom(4).hex())
         self._waiting: SimpleQueue[tuple[str, str, Any]] = SimpleQueue()
         connections = most_open + _IDLE_CONNECTIONS
-        _allow_descriptors(2 * connections + 100)
+        allow_open_files(2 * connections + 100)
         listing = self._take_name()
         atexit.register(listing.close)
         listing.listener.listen(socket.SOMAXCONN)
@@ -61,26 +56,33 @@ class Calls(Spout):
             server.start()
 
     def activate(self) -> None:
-        self.desk.active = True
+        self._calls.active = True
         self._activated.set()
 
     def deactivate(self) -> None:
-        self.desk.active = False
+        self._calls.active = False
 
     def next_tuple(self) -> None:
         pass
 
     def ack(self, tup_id: str) -> None:
-        self.desk.acked(tup_id)
+        self._calls.acked(tup_id)
+
+    def fail(self, tup_id: str) -> None:
+        self._calls.failed(tup_id, self.fail_reason)
+
+    def process_answers(self, columns: Sequence[Any]) -> None:
+        for request, answer in zip(*columns):
+            self._calls.answered(request, answer)
 
     def cleanup(self) -> None:
-        self.desk.close()
+        self._calls.close()
         for server in self._servers:
             server.replying.wait_for_none(_LAST_REPLIES_SECS)
 
     def _call(self, function: str, args: Any) -> Any:
         self._activated.wait(_STARTING_SECS)
-        call, timeout = self.desk.open(function), self._options.timeout
+        call, timeout = self._calls.open(function), self._options.timeout
         self._waiting.put((function, call.request, args))
         try:
             call.outcome.exception(timeout)
@@ -89,7 +91,7 @@ class Calls(Spout):
         return call.outcome.result()
 
     def _emit_calls(self) -> None:
-        """An emit blocks while the topology is jammed, which must not hold up a time-out."""
+        """An emit blocks while the topology is full, so a caller's thread could not time out."""
         while True:
             function, request, args = self._waiting.get()
             self.emit([request, args], tup_id=request, stream=function)
@@ -119,31 +121,6 @@ class Calls(Spout):
         address = f"[{host}]" if ":" in host else host
         self.log(f"taking calls at http://{address}:{listener.getsockname()[1]}/drpc/FUNCTION")
         return listener
-
-    def _runner_for(self, session: Session) -> SpoutRunner:
-        return _Runner(self, session, by_columns=False)
-
-
-class _Runner(SpoutRunner):
-    """Passes on two things that other spouts never hear: answers, and the reason for a fail."""
-
-    def on_tuples(self, event: Event) -> None:
-        desk: Desk = self.tasks[event["task"]].component.desk
-        for request, answer in zip(*event["columns"]):
-            desk.answered(request, answer)
-
-    def on_fail(self, event: Event) -> None:
-        for task, requests in self.settled(event):
-            for request in requests:
-                task.component.desk.failed(request, event["reason"])
-
-
-def _allow_descriptors(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):  # macOS has a ceiling of its own
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 if __name__ == "__main__":

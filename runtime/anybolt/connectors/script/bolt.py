@@ -5,10 +5,7 @@ script and settles tuples, and a third keeps the tuples that are held from timin
 """
 
 import math
-import sys
-import threading
 import time
-import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,10 +13,7 @@ from anybolt.connectors.handshake import setting
 from anybolt.connectors.script.backlog import Backlog
 from anybolt.connectors.script.bundles import Pace, Piece, Window, to_pieces
 from anybolt.connectors.script.component import Wrapper
-from anybolt.connectors.script.errors import (
-    ScriptFailedError,
-    ScriptLostError,
-)
+from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError
 from anybolt.connectors.script.failures import FailureWatch
 from anybolt.connectors.script.lines import Columns
 from anybolt.connectors.script.map_mode import MapMode
@@ -32,15 +26,14 @@ from anybolt.connectors.script.modes import (
     run_to_end,
 )
 from anybolt.connectors.script.stream_mode import StreamMode
+from anybolt.connectors.system import crash, in_background
 from anybolt_client import Batch, Bolt
-from anybolt_client._batch_wire import BatchWire
-from anybolt_client.errors import exit_now
 
 _MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
-# A batch may last long, to outweigh a slow start. Other windows gain little by it.
+# A bundle may take a share of the time-out, to outweigh a slow start. These modes need less.
 _WINDOWS_PER_TIMEOUT = 6
 _WINDOW_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
-# Storm's heartbeats queue behind tuples, so it must not be kept waiting as anybolt is.
+# Storm's heartbeats queue behind tuples, so the bolt must read far ahead to answer them.
 _ROOM_UNDER_STORM = 50_000
 _LAST_SECS_UNDER_STORM = 2.0  # where cleanup means that the host has gone
 
@@ -53,17 +46,14 @@ class ScriptBolt(Wrapper, Bolt):
             self._script = script = self.make_script(is_spout=False)
             mode = script.options.mode
             self._mode: Mode = (
-                _MODES[mode](script) if mode in _MODES else StreamMode(script, self._emit_loose)
+                _MODES[mode](script) if mode in _MODES else StreamMode(script, self.emit_roots)
             )
-        wire = self._anybolt.runner.wire
-        self._under_storm, self._can_emit_roots = not wire.extended, isinstance(wire, BatchWire)
         self._failures = FailureWatch(self._try_without_input)
         target = min(_WINDOW_SECS.get(mode, math.inf), script.timeout / _WINDOWS_PER_TIMEOUT)
         self._pace = Pace(script.options.batch_size, target)
-        self._backlog = Backlog(self._pace, _ROOM_UNDER_STORM if self._under_storm else 0)
-        self._worker = threading.Thread(target=self._work_or_exit, daemon=True)
-        self._worker.start()
-        threading.Thread(target=self._keep_alive, daemon=True).start()
+        self._backlog = Backlog(self._pace, _ROOM_UNDER_STORM if self.under_storm else 0)
+        self._worker = in_background(self._work_or_exit)
+        in_background(self._keep_alive)
 
     def process_columns(self, batch: Batch) -> None:
         for piece in to_pieces(batch, self._script):
@@ -75,7 +65,7 @@ class ScriptBolt(Wrapper, Bolt):
 
     def cleanup(self) -> None:
         self._backlog.end()
-        self._worker.join(_LAST_SECS_UNDER_STORM if self._under_storm else None)
+        self._worker.join(_LAST_SECS_UNDER_STORM if self.under_storm else None)
 
     def _keep_alive(self) -> None:
         limits = ("message_timeout_secs", "subprocess_timeout_secs")
@@ -94,11 +84,7 @@ class ScriptBolt(Wrapper, Bolt):
                 finally:
                     self._mode.close()
         except ScriptLostError as error:
-            print(f"{error}. What it held in memory is lost.", file=sys.stderr)
-            exit_now(1)
-        except Exception:
-            traceback.print_exc()
-            exit_now(1)
+            crash(f"{error}. What it held in memory is lost.")
 
     def _work(self) -> None:
         while True:
@@ -118,7 +104,7 @@ class ScriptBolt(Wrapper, Bolt):
         self._failures.finish()
 
     def _settle(self, window: Window, is_half: bool = False) -> None:
-        """Run the script, halving a window that fails until the guilty lines stand alone."""
+        """Run the script, halving a window that fails until each bad line is alone."""
         try:
             result = self._mode.run(window)
         except ScriptFailedError as error:
@@ -160,19 +146,12 @@ class ScriptBolt(Wrapper, Bolt):
             self.emit_columns([columns[name] for name in script.fields], rows, anchors=batch)
             start = stop
 
-    def _emit_loose(self, columns: Columns) -> None:
-        """Output whose inputs are acked already. As roots, the host retries it if it fails."""
-        if columns and self._can_emit_roots:
-            self._anybolt.runner.emit_roots(self._anybolt, columns)
-        elif columns:
-            self.emit_columns(columns, anchors=[])
-
     def _blame(self, single: Batch, error: ScriptFailedError) -> None:
         self._failures.failed(hash(repr(single.columns)), error)
         self._fail_alone(single, str(error), error.retry)
 
     def _fail_alone(self, single: Batch, reason: str, retry: bool) -> None:
-        if self._under_storm:  # where a fail carries no reason
+        if self.under_storm:  # where a fail carries no reason
             self.log(reason, "error")
         self.fail(single, reason, "retry" if retry else "never", alone=True)
 

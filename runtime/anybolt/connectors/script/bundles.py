@@ -5,15 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby, repeat
 from operator import sub
-from typing import TYPE_CHECKING
 
 from anybolt.connectors.script.lines import write_lines
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import sent_fields
-from anybolt_bridge.errors import BadValueError
-
-if TYPE_CHECKING:
-    from anybolt_client import Batch
+from anybolt.connectors.sink import encode_by_halves
+from anybolt_client import Batch
 
 _GROWTH = 16
 
@@ -22,7 +19,7 @@ _GROWTH = 16
 class Piece:
     """Tuples that arrived together, with their lines."""
 
-    batch: "Batch"
+    batch: Batch
     data: bytes
 
     def split(self, count: int) -> tuple["Piece", "Piece"]:
@@ -31,23 +28,19 @@ class Piece:
         return Piece(self.batch[:count], first), Piece(self.batch[count:], rest)
 
 
-def to_pieces(batch: "Batch", script: Script) -> Iterator["Piece | tuple[Batch, str]"]:
-    """The batch as pieces, in order, but each tuple that cannot be sent with the reason."""
+def to_pieces(batch: Batch, script: Script) -> Iterator[Piece | tuple[Batch, str]]:
+    """The batch as pieces, in order. A tuple that cannot be sent comes alone, with the reason."""
     fields = sent_fields(script.options, batch.fields)
     if not fields:
         yield Piece(batch, b"")
         return
-    columns = [batch.column(name) for name in fields]
-    try:
-        data = write_lines(columns, fields, script.input_format, script.options.encoding)
-    except BadValueError as error:
-        if middle := len(batch) // 2:
-            yield from to_pieces(batch[:middle], script)
-            yield from to_pieces(batch[middle:], script)
-        else:
-            yield batch, str(error)
-    else:
-        yield Piece(batch, data)
+
+    def encode(part: Batch) -> bytes:
+        columns = list(map(part.column, fields))
+        return write_lines(columns, fields, script.input_format, script.options.encoding)
+
+    for part, data in encode_by_halves(batch, encode):
+        yield Piece(part, data) if isinstance(data, bytes) else (part, str(data))
 
 
 class Window:
@@ -71,7 +64,7 @@ class Window:
             before.append(first)
         return Window(before), Window(after)
 
-    def runs(self, parents: Sequence[int]) -> Iterator[tuple["Batch", list[int]]]:
+    def runs(self, parents: Sequence[int]) -> Iterator[tuple[Batch, list[int]]]:
         """Indexes into the window, in order, as runs of indexes into one batch each."""
         position = 0
         for following, run in groupby(map(bisect_right, repeat(self._starts), parents)):

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 from anybolt.connectors.script.errors import UnusableScriptError
 from anybolt.connectors.script.rewriting import Rewriting
-from anybolt.connectors.script.shell import SHELL, syntax_problem
-from anybolt.connectors.script.spec import ScriptOptions, placeholders
+from anybolt.connectors.script.spec import SHELL, ScriptOptions, placeholders, syntax_problem
 from anybolt.connectors.script.statuses import Statuses
 from anybolt.connectors.script.tools import JQ_ERROR_STATUS, Tools
 from anybolt_bridge.errors import BadValueError

@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from msgspec import convert
-
-from anybolt.connectors.handshake import setting
+from anybolt.connectors.handshake import options_in, setting
 from anybolt.connectors.script.errors import UnusableScriptError
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import ScriptOptions, find_mistakes
-from anybolt.topology.builtin import OPTIONS_KEY
-from anybolt_client.component import Component
+from anybolt_client import Component
 
 
 class Wrapper(Component):
@@ -27,7 +24,7 @@ class Wrapper(Component):
             self.abort_run(str(error))
 
     def make_script(self, is_spout: bool) -> Script:
-        options = self._given_options or convert(self.storm_conf[OPTIONS_KEY], ScriptOptions)
+        options = self._given_options or options_in(self.storm_conf, ScriptOptions)
         fields = list(self.context.get("stream->outputfields", {}).get("default", ()))
         inputs = {
             (source, stream): names

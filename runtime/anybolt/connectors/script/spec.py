@@ -1,15 +1,18 @@
 """The options of `script:`, and the mistakes that can be made in them."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+import subprocess
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from os.path import basename
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from anybolt.connectors.script.shell import check_programs
+from anybolt.connectors.script.pipelines import Outline
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 from anybolt.topology.model import Component
+from anybolt.topology.programs import command_problem
 
 Format = Literal["text", "tsv", "json"]
 
@@ -21,7 +24,9 @@ MODES = {
     "stream": "it needs all the lines (sort, uniq, wc, head, awk's END); a crash can lose input",
 }
 DEFAULT_FIELDS = ("line",)
+SHELL = "/bin/sh"
 
+_PLAIN_WORD = re.compile(r"[\w./+-]+")
 _ALL = tuple(MODES)
 # The modes that an option applies to, if not all. None stands for a spout.
 _APPLIES_TO: dict[str, tuple[str | None, ...]] = {
@@ -183,7 +188,7 @@ def _is_code(arguments: Sequence[str], position: int) -> bool:
 
 
 def _given(options: ScriptOptions) -> dict[str, Any]:
-    """The options, but for the script, that differ from their defaults."""
+    """The options that differ from their defaults, apart from `script`."""
     defaults = structs.asdict(ScriptOptions(script=options.script))
     return {key: value for key, value in structs.asdict(options).items() if value != defaults[key]}
 
@@ -209,6 +214,50 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
     for name, value in component.env.items():
         if name == "LANG" or name.startswith("LC_"):
             yield "env", f"a script's locale is set by an option: write `locale: {value}`"
+
+
+def _check_programs(component: Component, cwd: Path, search_path: str) -> Mistakes:
+    script = component.options.get("script")
+    if isinstance(script, str):
+        yield from (("script", problem) for problem in _shell_problems(script, cwd, search_path))
+    elif script and (problem := command_problem(script, cwd, search_path)):
+        yield "script", problem
+
+
+def syntax_problem(source: str) -> str | None:
+    try:
+        result = _ask_shell("-n", "-c", "--", source)
+    except OSError as error:
+        return f"the script cannot be given to {SHELL} ({error.strerror}): put it in a file"
+    complaint = result.stderr.decode(errors="replace").strip()
+    return f"the script is not valid for {SHELL}: {complaint}" if result.returncode else None
+
+
+def _ask_shell(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run([SHELL, *arguments], stdin=subprocess.DEVNULL, capture_output=True)
+
+
+def _shell_problems(source: str, cwd: Path, search_path: str) -> Iterator[str]:
+    if "\0" in source:  # reported with the options
+        return
+    if problem := syntax_problem(source):
+        hint = " If the line holds ` #`, which starts a YAML comment, put it in a `|` block."
+        yield f"{problem}.{hint if 'quote' in problem or 'matching' in problem else ''}"
+        return
+    stages = Outline(source).stages
+    # In anything more than one pipeline, an earlier command may provide a later one.
+    if stages and stages[-1].final and all(stage.feeds_another for stage in stages[:-1]):
+        for stage in stages:
+            words = [word.text if _PLAIN_WORD.fullmatch(word.text) else "" for word in stage.words]
+            problem = command_problem(words, cwd, search_path) if words and words[0] else None
+            if problem and not _is_in_shell(words[0]):
+                yield problem
+
+
+def _is_in_shell(name: str) -> bool:
+    """Whether it is one of the shell's own commands, such as `cd`."""
+    found = _ask_shell("-c", 'PATH=/dev/null; command -v -- "$1"', "sh", name)
+    return "/" not in name and not found.returncode
 
 
 def _check_requests(component: Component, bolt: str, retried: bool) -> Mistakes:
@@ -245,7 +294,7 @@ SCRIPT = Builtin(
     streams=_streams,
     check=_check,
     check_needs_inputs=False,
-    check_programs=check_programs,
+    check_programs=_check_programs,
     check_requests=_check_requests,
     stateless=lambda options: options.mode not in (None, "stream"),
     finite=lambda options: True,

@@ -17,7 +17,7 @@ from anybolt.connectors.script.script import Script
 class StreamMode(Mode):
     def __init__(self, script: Script, emit: Callable[[Columns], None]) -> None:
         super().__init__(script)
-        self._emit = emit
+        self._emit = emit  # of new roots, since the inputs are acked already
         self._lines = WholeLines(script.max_line_bytes)
         self._process = script.start()
         self._ended = self._warned = False
@@ -40,7 +40,7 @@ class StreamMode(Mode):
         self._process.end_input()
         try:
             self._serve_while(lambda: True, "neither printed nor ended")
-        except ScriptLostError as error:  # a new process would have nothing to report
+        except ScriptLostError as error:  # a restart would not bring its output back
             raise UnusableScriptError(f"at the end of its input, {error}") from None
 
     def close(self) -> None:
@@ -71,5 +71,6 @@ class StreamMode(Mode):
         )
         if unreadable:  # its input is acked already, so there is no tuple to fail
             raise UnusableScriptError(next(iter(unreadable.values())))
-        self._emit(columns)
+        if columns:
+            self._emit(columns)
         return bool(chunk)
