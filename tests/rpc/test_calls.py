@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from anybolt import StartError, rpc
-from anybolt.connectors.rpc.desk import Desk
+from anybolt.connectors.rpc.open_calls import OpenCalls
 from anybolt.rpc import call
 from anybolt_client import ExtType
 from rpc.running import PROGRAMS, oracle, running
@@ -162,7 +162,7 @@ def test_the_command_prints_the_answer_or_the_cause(tmp_path):
 
 
 def test_a_verdict_that_comes_after_the_cleanup_is_ignored():
-    desk = Desk(["echo"], 2, "x")
+    desk = OpenCalls(["echo"], 2, "x")
     desk.active = True
     acked, failed = desk.open("echo"), desk.open("echo")
     desk.close()

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from anybolt.connectors.script.bundles import Window, to_pieces
+from anybolt.connectors.script.bundles import Bundle as Window
+from anybolt.connectors.script.bundles import to_pieces
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import ScriptOptions
 from anybolt_client.tuples import Arrival, Batch, Source

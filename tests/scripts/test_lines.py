@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from anybolt.connectors.script.bundles import Pace
+from anybolt.connectors.script.bundles import BundleSizer
 from anybolt.connectors.script.errors import UnusableScriptError
 from anybolt.connectors.script.lines import LineReader, WholeLines, as_clean_file, write_lines
 from anybolt.connectors.script.matching import Replies, find_survivors, without_markers
@@ -135,7 +135,7 @@ def test_a_filter_may_not_change_or_repeat_a_line(printed):
     [(0.002, 1e-6, 50_000, 50_000), (2, 0.001, 2_000, 8_000), (0.002, 5, 1, 3)],
 )
 def test_batches_outweigh_a_slow_start_but_stay_inside_the_timeout(start, per_line, least, most):
-    pace = Pace(50_000, target=10)
+    pace = BundleSizer(50_000, target=10)
     for _ in range(20):
         seconds = start + per_line * pace.size
         assert seconds < 60

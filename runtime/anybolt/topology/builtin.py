@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, convert
@@ -40,7 +39,7 @@ class Builtin:
     check: Callable[[Any, Surroundings], Mistakes] = lambda options, around: ()
     check_needs_inputs: bool = True
     # These two always run, so they read the component's `options`, which may be incomplete.
-    check_programs: Callable[[Component, Path, str], Mistakes] = lambda component, cwd, path: ()
+    check_programs: Callable[[Component, str, str], Mistakes] = lambda component, cwd, path: ()
     # For each coordinated bolt downstream, with whether the worker retries its requests.
     check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
 

@@ -16,7 +16,7 @@ _BY_SUFFIX |= {"ackers": "topology.acker.executors", "tick.secs": "topology.tick
 def checked_config(
     config: dict[str, Any], written: Mapping[str, Any], keys: Keys, report: Report
 ) -> dict[str, Any]:
-    """`config` with each setting in its own type. `written` still has the spellings."""
+    """`config` with each setting converted to its type. `written` has the values as text."""
     result = {}
     for key, value in config.items():
         inner = (*keys, key)
@@ -36,7 +36,7 @@ def checked_config(
 
 
 def _misspelling(key: str, value: Any) -> str | None:
-    """Other keys are the components' own, Storm's many `topology.*` keys among them."""
+    """The fix for a near miss of a setting. Any other key is passed on to the components."""
     if key == "topology" and isinstance(value, dict):
         return "Write each setting as one dotted key, such as `topology.workers`."
     if key == "topology.tasks":

@@ -133,7 +133,7 @@ class _Item:
 def translate_flux(
     written: Any, report: Report, directory: Path, environ: Mapping[str, str] | None
 ) -> tuple[dict[str, Any], Report]:
-    """The new report has the problems so far, and knows the Flux line behind each new key."""
+    """Also returns a report that places each translated key at its line in the Flux file."""
     translator = _Translator(report, directory, environ)
     main = translator.absorb(written, report, override=True)
     for include in _items(main, "includes", report):
@@ -334,7 +334,7 @@ class _Translator:
         inputs.append(entry)
 
     def partial_key(self, stream: _Item, subscription: dict[str, Any]) -> Any:
-        """The key's fields. It is the one custom grouping that needs no Java."""
+        """The key's fields. PartialKeyGrouping is the only custom grouping that can run here."""
         custom = stream.data["grouping"].get("customClass") or {}
         if (name := custom.get("className")) != PARTIAL_KEY_CLASS:
             message = f"the Java grouping {name} cannot run here. Write it as a Python class."

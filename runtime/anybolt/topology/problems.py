@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import NamedTuple
 
-Keys = tuple[str | int, ...]  # the way to a value, such as ("bolts", "count", "inputs", 0)
+Keys = tuple[str | int, ...]  # the path to a value, such as ("bolts", "count", "inputs", 0)
 
 
 class Place(NamedTuple):
@@ -72,7 +72,7 @@ class Report:
             self.excuse(new)
 
     def troubled(self, *keys: str | int) -> bool:
-        """Whether a problem lies at or under `keys`, so that what follows from it goes unsaid."""
+        """Whether a problem lies at or under `keys`. Checks that depend on it are then skipped."""
         return keys in self._troubled
 
     def raise_if_any(self) -> None:

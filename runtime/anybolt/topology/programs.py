@@ -22,7 +22,7 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
         return
     search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
     if spec := builtin_of(component):
-        yield from spec.check_programs(component, cwd, search_path)
+        yield from spec.check_programs(component, str(cwd), search_path)
     if component.command and (problem := command_problem(component.command, cwd, search_path)):
         yield "command", problem
     file = component.python[0] if component.python else "-"

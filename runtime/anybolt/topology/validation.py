@@ -1,4 +1,4 @@
-"""The one way from a written topology, in the shape of `TopologyFile`, to the model."""
+"""Checks a written topology, in the shape of `TopologyFile`, and makes the model from it."""
 
 import os
 import re
@@ -72,7 +72,7 @@ def validate(
     check_wiring(topology, report)
     _check_whole(topology, report)
     report.raise_if_any()
-    return replace(topology, private_env=variables.read_only_under(secret_places))
+    return replace(topology, private_env=variables.used_only_under(secret_places))
 
 
 def _check_whole(topology: Topology, report: Report) -> None:
@@ -108,7 +108,7 @@ def _check_tick(topology: Topology, bolt: Component, report: Report) -> None:
 
 
 class _ComponentReader:
-    """Makes one component from its entry, which has the right types but may lack wrong keys."""
+    """Makes one component from its entry, from which values of the wrong type are left out."""
 
     def __init__(
         self, name: str, role: Role, entry: dict[str, Any], written: Any, report: Report

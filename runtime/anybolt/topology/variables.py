@@ -66,7 +66,7 @@ class Variables:
         words = shlex.split(self._reference.sub("\0", command.template))
         return [re.sub("\0", lambda _: next(values, "\0"), word) for word in words]
 
-    def read_only_under(self, places: list[Keys]) -> tuple[str, ...]:
+    def used_only_under(self, places: list[Keys]) -> tuple[str, ...]:
         return tuple(
             name
             for name, uses in sorted(self._uses.items())
@@ -74,7 +74,7 @@ class Variables:
         )
 
     def conceal(self, message: str, place: Keys) -> str:
-        """Name the variables that were read under `place`, where `message` shows their values."""
+        """Replace the value of each variable that is used under `place` by its name."""
         names = {
             spelling: name
             for name, uses in self._uses.items()
@@ -96,6 +96,6 @@ def _under(keys: Keys, place: Keys) -> bool:
 
 
 def _is_script(keys: Keys, key: str) -> bool:
-    """In a script, `$` is the script's own."""
+    """Nothing is put into a script, where `$` belongs to the shell."""
     in_component = len(keys) >= 2 and keys[0] in ("spouts", "bolts") and keys[2:] in ((), ("with",))
     return key == "script" and in_component

@@ -1,1 +1,1 @@
-"""What `read_file` and `write_file` do, apart from speaking to the host."""
+"""The built-ins `read_file` and `write_file`."""

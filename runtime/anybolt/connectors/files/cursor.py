@@ -34,16 +34,16 @@ class Found(NamedTuple):
 
 class Cursor:
     def __init__(self, key: int, pattern: str, name: str, max_line: int) -> None:
-        self.key = key  # of its checkpoint
+        self.key = key  # of its entry in state
         self.pattern = pattern
         self.name = name  # the path under which it last matched the pattern
         self.rotated = False  # whether it has stopped matching
-        self.retired = False
+        self.retired = False  # no longer read; its entry goes once all its lines are acked
         self.identity: Identity = (0, 0)
         self.size = 0  # when last looked at
         self.modified = 0
-        self.due = 0  # how far it is known to hold lines that this task has yet to emit
-        self.first_line: int | None = None  # its checksum, from when `due` was set
+        self.due = 0  # lines before this offset are known to exist, and must be emitted
+        self.first_line: int | None = None  # a checksum of it, taken when `due` was set
         self.changed = True  # since it was last read to its end
         self.last_change = 0.0
         self.cutter = LineCutter(max_line)
@@ -99,7 +99,7 @@ class Cursor:
 
     def blocks(self) -> Iterator[list[Block]]:
         """Read the lines that had begun when the file was last looked at."""
-        # The likes of /proc have content but no size.
+        # Files such as those in /proc have content but no size.
         sizeless = not os.fstat(self.open()).st_size and not self.size
         while True:
             left = READ_SIZE if sizeless else self.size - self.cutter.offset
@@ -108,7 +108,7 @@ class Cursor:
             data = self._read()
             if not data:
                 return
-            if self.cutter.lengthens_last_line(data):  # its remainder alone would be no line
+            if self.cutter.lengthens_last_line(data):  # read that line again, whole
                 offset, line, _ = self.cutter.position
                 self._go_to(self._line_start(offset), line and line - 1)
                 continue

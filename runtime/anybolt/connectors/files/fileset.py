@@ -27,11 +27,13 @@ from anybolt.connectors.files.spec import STDIO, ReadOptions
 LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
 COPY_WAIT_SECS = 5  # from the copy to the truncation, in copy-and-truncate
 _CLOCK_GRAIN_SECS = 2  # two changes this close together may leave the same size and time
-_BEGUN = "begun"
+_BEGUN = "begun"  # in state once the task has run, so that `start: end` applies only once
 
 
 @dataclass(frozen=True)
 class Share:
+    """Which of the files one task reads."""
+
     index: int = 0
     tasks: int = 1
 
@@ -71,7 +73,7 @@ class FileSet:
         return sorted(self._cursors.values(), key=lambda cursor: not cursor.rotated)
 
     def start(self, now: float) -> list[tuple[Cursor, Block]]:
-        """Returns the files that went away with lines unacked. An ack of its block forgets one."""
+        """Return each file that went away with lines unacked, with a block that stands for them."""
         self._match()
         lost = self._resume(now)
         from_end = self._options.start == "end" and _BEGUN not in self._state
@@ -89,7 +91,7 @@ class FileSet:
             cursor.look(now)
             if now - cursor.last_change < _CLOCK_GRAIN_SECS and not cursor.is_intact():
                 truncated.append(cursor)
-        for cursor in truncated:  # only now is every copy sure to be in a listing
+        for cursor in truncated:  # after all the checks, so that the listing has every copy
             self._after_truncation(cursor, now)
         for cursor in self.cursors:
             self._note_name(cursor, now)
@@ -108,7 +110,7 @@ class FileSet:
                     self._note_due(cursor)
                     yield from cursor.blocks()
             except RewrittenError:
-                return  # the next scan sorts it out
+                return  # the next scan handles the truncation
             except CompressedError:
                 self._warn_once(f"{cursor.name} is compressed, so it is not followed")
             cursor.changed, cursor.due = False, 0
@@ -127,7 +129,7 @@ class FileSet:
         names = map(os.fsencode, (cursor.pattern, cursor.name))
         position = unacked or cursor.cutter.position
         entry = [*names, cursor.identity[1], cursor.rotated, *position, cursor.modified]
-        # It says that lines are owed, and tells the file from others before any is acked.
+        # Set while lines are unacked or unread. At offset 0, only this identifies the file.
         entry.append(cursor.first_line if unacked or position.offset < cursor.due else None)
         if self._state.get(cursor.key) != entry:
             self._state[cursor.key] = entry
@@ -150,13 +152,13 @@ class FileSet:
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
             cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest[:3])
-            modified, owed = rest[3:] or (None, None)  # the first state format had neither
+            modified, owed = rest[3:] or (None, None)  # older entries have neither
             file = by_inode.get(inode)
             if file and file.path != cursor.name and _is_new_twin(file, position, modified):
                 moved.append((cursor, -1, position, owed))
             elif not file or not self._adopt(cursor, file, position, owed):
                 moved.append((cursor, inode, position, owed))
-        # Only now, so that no file is taken for another that has the same content.
+        # Search by content only after every match by inode, since two files may be alike.
         for cursor, inode, position, owed in moved:
             successor = by_path.get(cursor.name)
             has_content = bool(position.offset) or owed is not None
@@ -250,7 +252,7 @@ class FileSet:
         self.save(cursor)
 
     def _add_missed_generations(self, cursor: Cursor, now: float) -> None:
-        """Files that took the cursor's name and were rotated away, all while nobody looked."""
+        """Add files that took the cursor's name and were rotated away again between two scans."""
         known = self._cursors, self._matched, self._finished
         for file in self._neighbours.rotated_names(cursor.name, numbered_only=True):
             if (
@@ -325,7 +327,7 @@ class FileSet:
 
 
 def _is_new_twin(file: Found, position: Position, modified: int | None) -> bool:
-    """A new file may get a deleted one's inode and content, but only a renamed one has its time."""
+    """A new file may reuse a deleted one's inode and content. Only a rename keeps the mtime."""
     return file.stat.st_size == position.offset and modified not in (None, file.stat.st_mtime_ns)
 
 

@@ -20,7 +20,7 @@ _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[^\0]\0){4}|(?:\0[^\0]){
 
 
 class UnreadableError(Exception):
-    """A whole source cannot be read. The message reads on from the source's name."""
+    """A whole source cannot be read. The message is put after the source's name."""
 
 
 class CompressedError(UnreadableError):
@@ -83,7 +83,7 @@ class LineCutter:
         self._before = before
         self._max_line = max_line
         self._too_long = False
-        # A last line that had no line feed has been read, so one that comes now ends nothing.
+        # The last line was read before its line feed was written, so skip that when it comes.
         self._line_feed_owed = before[-1:] not in (b"", b"\n")
 
     def feed(self, data: bytes) -> list[Block]:
@@ -113,7 +113,7 @@ class LineCutter:
 
     def lengthens_last_line(self, data: bytes) -> bool:
         """Whether these next bytes show that a line taken for the last was half written."""
-        after_a_line = self.position.line != 1  # and not after a hole
+        after_a_line = self.position.line != 1  # not just after leading NULs
         return self._line_feed_owed and after_a_line and not data.startswith(_LINE_ENDS)
 
     def finish(self) -> list[Block]:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from anybolt.connectors.system import ready
 
 # While a write is under way, this extended attribute holds the span of the file that it fills.
-# If it is found there, the writer was killed, and what it left can be told from anybody's data.
+# If the next writer finds it, the last was killed, and its partial write can be cut off.
 _WRITING = "user.anybolt.writing"
 _WAIT_SECS = 0.2
 
@@ -31,7 +31,7 @@ class Output:
         self._waiting = waiting
         self._inherited = descriptor is not None
         self._descriptor = descriptor
-        self._mid_line = False  # in a pipe, which cannot take bytes back
+        self._mid_line = False  # part of a line went into a pipe, and must be ended
 
     def open(self) -> int:
         """Open the file, or open it again if it has been rotated away or deleted."""
@@ -141,7 +141,7 @@ def _append(descriptor: int, lines: bytes) -> None:
         while rest:
             rest = rest[os.write(descriptor, rest) :]
     except OSError:
-        # Unless a program that takes no lock has appended meanwhile.
+        # Take back the partial write, unless a program that takes no lock has appended since.
         if os.fstat(descriptor).st_size == start + len(lines) - len(rest) > start:
             os.ftruncate(descriptor, start)
         raise

@@ -13,11 +13,11 @@ from msgspec import DecodeError, Struct, json
 
 from anybolt.connectors.files.lines import Block, UnreadableError
 from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, ReadOptions
+from anybolt.connectors.source import Rejected
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
 Columns = list[list[Any]]
-Rejection = tuple[int, list[Any], str]
 
 _TAG = re.compile(r'"\$(?:bytes|float|ext|map)"')
 _ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
@@ -25,11 +25,11 @@ _ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
 
 @dataclass
 class Parsed:
-    """Every line of a block is a row, rejected or skipped. Lines are indexes into the block."""
+    """Each line of a block is a row, rejected or skipped, and is named by its index there."""
 
     columns: Columns
     rows: Sequence[int]
-    rejected: list[Rejection] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
 
 
@@ -39,13 +39,6 @@ class _DeadLetter(Struct, rename={"values": "tuple"}):
     fields: list[str] = []
     reason: str = ""
     rejected: bool = False
-
-
-class _StillRejectedError(Exception):
-    """A dead letter that never was a tuple cannot be replayed as one."""
-
-    def __init__(self, values: list[Any], reason: str) -> None:
-        self.values, self.reason = values, reason
 
 
 class Parser:
@@ -94,20 +87,19 @@ class Parser:
         for index, line in enumerate(lines):
             try:
                 values = self._row(line.decode(), file, block.offsets[index])
-            except _StillRejectedError as error:
-                parsed.rejected.append((index, error.values, error.reason))
             except (ValueError, RecursionError) as error:
-                parsed.rejected.append(_rejection(block, index, file, line, _explain(error)))
-            else:
-                if values is None:
-                    parsed.skipped.append(index)
-                    continue
+                values = _rejection(block, index, file, line, _explain(error))
+            if isinstance(values, list):
                 rows.append(index)
                 for column, item in zip(parsed.columns, values):
                     column.append(item)
+            elif values is None:
+                parsed.skipped.append(index)
+            else:
+                parsed.rejected.append(Rejected(values.values, index, values.reason))
         return parsed
 
-    def _row(self, line: str, file: str, offset: int) -> list[Any] | None:
+    def _row(self, line: str, file: str, offset: int) -> list[Any] | Rejected | None:
         if self._options.format != "lines" and not line.strip():
             return None
         if self._options.format == "dead_letters":
@@ -140,14 +132,14 @@ class Parser:
         except TypeError:
             raise ValueError(f"not a JSON object, so it has no key {name!r}") from None
 
-    def _replay(self, line: str, file: str, offset: int) -> list[Any] | None:
+    def _replay(self, line: str, file: str, offset: int) -> list[Any] | Rejected | None:
         letter = json.decode(line, type=_DeadLetter)
         if self._options.spout not in (None, letter.spout):
             return None
         values = from_tagged(letter.values)
         check_depth(values)
-        if letter.rejected:
-            raise _StillRejectedError(values, letter.reason)
+        if letter.rejected:  # it never was a tuple, so it cannot be replayed as one
+            return Rejected(values, 0, letter.reason)
         named = dict(zip(letter.fields, values))
         row = {FILE: file, OFFSET: offset} | named
         if missing := [name for name in self._fields if name not in row]:
@@ -162,11 +154,11 @@ def label(file: str) -> str:
     return "standard input" if file == STDIO else file
 
 
-def _rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejection:
+def _rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejected:
     value: bytes | str = line
     with suppress(UnicodeDecodeError):
         value = line.decode()
-    return index, [value], f"{label(file)}, {block.describe(index)}: {why}"
+    return Rejected([value], index, f"{label(file)}, {block.describe(index)}: {why}")
 
 
 def _may_nest_too_deep(lines: list[str]) -> bool:

@@ -22,7 +22,7 @@ class Pipe:
     def read(self, lines_wanted: int) -> list[Block] | None:
         """The lines that one read completes, or None if there is nothing to read now.
 
-        It reads little ahead, since slow bolts must get through all of that when the run stops.
+        It reads little ahead, since all that is read must be processed before the run can stop.
         """
         begun = self.cutter.offset - self.cutter.position.offset
         return self._read(min(max(64, 16 * lines_wanted, begun), READ_SIZE))

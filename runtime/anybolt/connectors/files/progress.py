@@ -1,4 +1,4 @@
-"""Gives each line an id, and turns acks of ids into each source's first unacked line. No I/O."""
+"""Gives each line an id, and turns acks of ids into each origin's first unacked line. No I/O."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -8,48 +8,48 @@ from typing import Generic, TypeVar
 from anybolt.connectors.acked_ranges import AckedRanges
 from anybolt.connectors.files.lines import Block, Position
 
-Source = TypeVar("Source")
+Origin = TypeVar("Origin")
 
 
 @dataclass(eq=False)
-class _Unsettled(Generic[Source]):
+class _Unsettled(Generic[Origin]):
     ids: range
     acked: AckedRanges
     block: Block
-    source: Source
+    origin: Origin
 
 
-class Progress(Generic[Source]):
+class Progress(Generic[Origin]):
     """Keeps only blocks with unacked lines, so one slow line holds on to nothing after it."""
 
     def __init__(self) -> None:
         self._next_id = 0
-        self._unsettled: list[_Unsettled[Source]] = []
-        self._by_source: dict[Source, list[_Unsettled[Source]]] = {}
+        self._unsettled: list[_Unsettled[Origin]] = []
+        self._by_origin: dict[Origin, list[_Unsettled[Origin]]] = {}
 
-    def add(self, source: Source, block: Block) -> range:
+    def add(self, origin: Origin, block: Block) -> range:
         ids = range(self._next_id, self._next_id + block.count)
         self._next_id = ids.stop
-        entry = _Unsettled(ids, AckedRanges(ids.start), block, source)
+        entry = _Unsettled(ids, AckedRanges(ids.start), block, origin)
         self._unsettled.append(entry)
-        self._by_source.setdefault(source, []).append(entry)
+        self._by_origin.setdefault(origin, []).append(entry)
         return ids
 
-    def ack(self, start: int, stop: int) -> Source | None:
-        """Ack ids that lie in one block. Returns its source if that has moved on."""
+    def ack(self, start: int, stop: int) -> Origin | None:
+        """Ack ids that lie in one block. Return its origin if the first unacked line has moved."""
         index = bisect_right(self._unsettled, start, key=attrgetter("ids.start")) - 1
         entry = self._unsettled[index]
-        siblings = self._by_source[entry.source]
+        siblings = self._by_origin[entry.origin]
         moved = entry.acked.ack(start, stop) and entry is siblings[0]
         if entry.acked.first_unacked == entry.ids.stop:
             del self._unsettled[index]
             siblings.remove(entry)
             if not siblings:
-                del self._by_source[entry.source]
-        return entry.source if moved else None
+                del self._by_origin[entry.origin]
+        return entry.origin if moved else None
 
-    def first_unacked(self, source: Source) -> Position | None:
-        if source not in self._by_source:
+    def first_unacked(self, origin: Origin) -> Position | None:
+        if origin not in self._by_origin:
             return None
-        entry = self._by_source[source][0]
+        entry = self._by_origin[origin][0]
         return entry.block.position(entry.acked.first_unacked - entry.ids.start)

@@ -18,7 +18,7 @@ from anybolt.connectors.source import Accepted, Rejected
 
 SCAN_SECS = 0.05
 _TURN_SECS = 0.2
-_RECORDS_TO_SHOW_KEYS = 10_000
+_RECORDS_TO_SHOW_KEYS = 10_000  # a key that none of this many has is reported
 
 
 class ReadError(Exception):
@@ -46,10 +46,10 @@ class Reader:
         self._files = FileSet(options, share, max_line, state, warn, self._progress.first_unacked)
         self._pipes: dict[str, Pipe] = {}
         self._ready: deque[Accepted | Rejected] = deque()
-        self._taken = 0  # of the rows that are first in `_ready`
+        self._taken = 0  # how many rows of the first piece in `_ready` are emitted
         self._files_ended = False
         for pattern in () if options.follow else options.patterns:
-            if pattern != STDIO and not options.matches(pattern):  # it did at validation
+            if pattern != STDIO and not options.matches(pattern):  # it has gone since validation
                 raise ReadError(f"no file matches {_printable(pattern)} in {os.getcwd()}")
         with _blame(", ".join(options.patterns)):
             for cursor, block in self._files.start(clock()):
@@ -149,7 +149,7 @@ class Reader:
                         self._pipes[name] = Pipe(name, self._max_line, self._options.follow)
 
     def _queue(self, source: Cursor | Pipe, blocks: list[Block]) -> None:
-        # All are counted first: an ack must not find the source settled with some still to come.
+        # Register every block first, or an ack could store a position past the later ones.
         for block, ids in [(block, self._progress.add(source, block)) for block in blocks]:
             self._queue_block(block, ids, _printable(source.name))
 
@@ -158,7 +158,7 @@ class Reader:
         if parsed.rows:
             row_ids = ids if len(parsed.rows) == len(ids) else [ids[row] for row in parsed.rows]
             self._ready.append(Accepted(parsed.columns, row_ids))
-        self._ready.extend(Rejected(values, ids[i], why) for i, values, why in parsed.rejected)
+        self._ready.extend(Rejected(values, ids[i], why) for values, i, why in parsed.rejected)
         self.ack([ids[index] for index in parsed.skipped])
         self._warn_of_unseen_keys(_RECORDS_TO_SHOW_KEYS)
 

@@ -17,7 +17,7 @@ from confluent_kafka import (
 )
 
 from anybolt.connectors.kafka.connection import Connection, text_of
-from anybolt.connectors.kafka.offsets import OffsetBook, Partition, Taken
+from anybolt.connectors.kafka.offsets import NextRecords, OffsetBook, Partition
 from anybolt.connectors.kafka.spec import ReadOptions
 from anybolt.connectors.system import in_background
 
@@ -78,7 +78,7 @@ class Fetcher:
         )
         self._thread = in_background(self._run, connection.conceal)
 
-    def take(self, count: int) -> Taken:
+    def take(self, count: int) -> NextRecords:
         with self._changed:
             self._changed.notify()
             return self._book.take(count)

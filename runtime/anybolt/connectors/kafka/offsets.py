@@ -16,8 +16,8 @@ Partition = tuple[str, int]
 
 
 @dataclass(slots=True)
-class Taken:
-    """Records to emit, as columns."""
+class NextRecords:
+    """The next records to emit, as columns."""
 
     ids: range = range(0)
     topics: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class _Claim:
 
     partition: Partition
     end: int | None
-    resume_at: int | None = None  # what to commit if no run is open
+    resume_at: int | None = None  # what to commit if all that was emitted is acked
     committed: int | None = None
     at_end: bool = False
     open_runs: dict[int, "_Run"] = field(default_factory=dict)  # by first id, oldest first
@@ -125,8 +125,8 @@ class OffsetBook:
             piece = self._waiting.popleft()
             piece.claim.resume_at = piece.next_offset
 
-    def take(self, count: int) -> Taken:
-        taken, first = Taken(), self._next_id
+    def take(self, count: int) -> NextRecords:
+        taken, first = NextRecords(), self._next_id
         while self._waiting and (room := count - len(taken.offsets)):
             piece = self._waiting[0]
             claim, offsets = piece.claim, piece.offsets[:room]

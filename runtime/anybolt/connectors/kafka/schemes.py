@@ -34,7 +34,7 @@ class Scheme:
         self._function = _load(name) if ":" in name else None
 
     def read(self, raw: Sequence[Column], ids: range) -> Iterator[Accepted | Rejected | Skipped]:
-        """Account for each id, in order. `raw` has a column for each of RECORD_FIELDS."""
+        """Each id is in one result, in order. `raw` has a column for each of RECORD_FIELDS."""
         if not self._function:
             try:
                 yield Accepted(self._columns(raw), ids)

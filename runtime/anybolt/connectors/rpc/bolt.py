@@ -7,7 +7,7 @@ from anybolt.connectors.rpc.spec import ANSWERS, ResultsOptions
 from anybolt_client import Batch, Bolt
 
 
-class Results(Bolt):
+class RpcResults(Bolt):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._field = options_in(conf, ResultsOptions).field or 1
 
@@ -16,4 +16,4 @@ class Results(Bolt):
 
 
 if __name__ == "__main__":
-    Results().run()
+    RpcResults().run()

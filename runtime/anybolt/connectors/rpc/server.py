@@ -46,7 +46,7 @@ class Server:
         self, listener: socket.socket, rules: Rules, call: Callable[[str, Any], Any]
     ) -> None:
         self._listener = listener
-        self._seats = threading.Semaphore(rules.max_connections)
+        self._room = threading.Semaphore(rules.max_connections)
         self.rules = rules
         self.call = call
         self.replying = _Count()
@@ -61,7 +61,7 @@ class Server:
             except OSError:
                 time.sleep(_NO_DESCRIPTORS_SECS)
                 continue
-            if self._seats.acquire(blocking=False):
+            if self._room.acquire(blocking=False):
                 threading.Thread(target=self._serve, args=[connection], daemon=True).start()
                 continue
             with connection, suppress(OSError):
@@ -77,7 +77,7 @@ class Server:
                 _Conversation(connection, self)
                 _linger(connection)
         finally:
-            self._seats.release()
+            self._room.release()
 
 
 class _Count:
@@ -105,19 +105,19 @@ class _Conversation(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     timeout = _IDLE_SECS
 
-    def __init__(self, connection: socket.socket, door: Server) -> None:
-        self._door = door
-        super().__init__(connection, ("", 0), door)  # type: ignore[arg-type]  # it is never used
+    def __init__(self, connection: socket.socket, server: Server) -> None:
+        self._server = server
+        super().__init__(connection, ("", 0), server)  # type: ignore[arg-type]  # it is never used
 
     def do_POST(self) -> None:
         try:
             self._admit()
-            body = read_body(self.headers, self.rfile, self._door.rules.max_request_bytes)
+            body = read_body(self.headers, self.rfile, self._server.rules.max_request_bytes)
             function, args = self._parse(body)
         except CallError as error:
             self._refuse(error)
             return
-        with self._door.replying:
+        with self._server.replying:
             self.wfile.write(self._outcome(function, args))
 
     do_GET = do_POST
@@ -134,7 +134,7 @@ class _Conversation(BaseHTTPRequestHandler):
         self.wfile.write(_refusal(error, closing=True))
 
     def _admit(self) -> None:
-        headers, rules = self.headers, self._door.rules
+        headers, rules = self.headers, self._server.rules
         # A page's image or link has no Origin, and an older browser's has only a Referer.
         from_page = "Origin" in headers or "Referer" in headers
         if from_page or headers.get("Sec-Fetch-Site", "none") != "none":
@@ -159,13 +159,13 @@ class _Conversation(BaseHTTPRequestHandler):
         if "?" in self.path:
             raise BadCallError("a query is not passed on; write a ? in the arguments as %3F")
         written = unquote_to_bytes(in_path.encode("latin-1"))
-        if len(written) > (limit := self._door.rules.max_request_bytes):
+        if len(written) > (limit := self._server.rules.max_request_bytes):
             raise TooLargeError.over(limit)
         return unquote(function), decode_args(written, "text/plain")
 
     def _outcome(self, function: str, args: Any) -> bytes:
         try:
-            answer = self._door.call(function, args)
+            answer = self._server.call(function, args)
             content = encode_answer(answer, MSGPACK in self.headers.get("Accept", ""))
         except BadValueError as error:
             return _refusal(CallError(f"{error}; ask with `Accept: {MSGPACK}`"), False)

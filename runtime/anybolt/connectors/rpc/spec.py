@@ -10,7 +10,7 @@ from anybolt.topology.builtin import Builtin, Mistakes, Surroundings
 from anybolt.topology.model import Component, config_key
 
 CALL_FIELDS = ("request", "args")
-ANSWERS = "__answers"  # the runtime carries this stream back to the calls' spout
+ANSWERS = "__answers"  # the worker carries this stream back to the rpc_calls spout
 
 _FUNCTION = re.compile(r"(?!__)\w[\w.-]{0,99}")
 _TOKEN = re.compile(r"[!-~]{16,}")

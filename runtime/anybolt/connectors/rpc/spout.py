@@ -13,8 +13,8 @@ from anybolt.cluster.control.home import Listing
 from anybolt.cluster.errors import RefusedError
 from anybolt.connectors.handshake import options_in
 from anybolt.connectors.rpc.bodies import FOLDER
-from anybolt.connectors.rpc.desk import Desk
 from anybolt.connectors.rpc.errors import CallTimeoutError
+from anybolt.connectors.rpc.open_calls import OpenCalls
 from anybolt.connectors.rpc.server import Rules, Server
 from anybolt.connectors.rpc.spec import CallsOptions, is_loopback
 from anybolt.connectors.system import allow_open_files
@@ -29,7 +29,7 @@ _STARTING_SECS = 10.0  # a call that comes early waits this long for the other c
 _LAST_REPLIES_SECS = 2.0
 
 
-class Calls(Spout):
+class RpcCalls(Spout):
     """Calls are emitted as they come, not when the host asks."""
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
@@ -38,7 +38,7 @@ class Calls(Spout):
             self.abort_run("calls need tracked tuples. Remove `topology.acker.executors: 0`")
         most_open = conf[config_key("max_spout_pending")] or _MOST_OPEN
         # Ids have a random prefix, since bolts may still hold requests of an earlier process.
-        self._calls = Desk(options.functions, most_open, os.urandom(4).hex())
+        self._calls = OpenCalls(options.functions, most_open, os.urandom(4).hex())
         self._waiting: SimpleQueue[tuple[str, str, Any]] = SimpleQueue()
         connections = most_open + _IDLE_CONNECTIONS
         allow_open_files(2 * connections + 100)
@@ -124,4 +124,4 @@ class Calls(Spout):
 
 
 if __name__ == "__main__":
-    Calls().run()
+    RpcCalls().run()

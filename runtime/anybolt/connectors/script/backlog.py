@@ -5,18 +5,18 @@ import threading
 from collections import deque
 from contextlib import suppress
 
-from anybolt.connectors.script.bundles import Pace, Piece, Window
+from anybolt.connectors.script.bundles import Bundle, BundleSizer, Piece
 from anybolt_client import Batch
 
-_WINDOW_BYTES = 8 << 20
+_BUNDLE_BYTES = 8 << 20
 
 
 class Backlog:
-    """The next window gathers here while the script works on the last."""
+    """The next bundle gathers here while the script works on the last."""
 
-    def __init__(self, pace: Pace, least_room: int) -> None:
+    def __init__(self, sizer: BundleSizer, least_room: int) -> None:
         self.ended = False
-        self._pace = pace
+        self._sizer = sizer
         self._least_room = least_room
         self._changed = threading.Condition()
         self._pieces: deque[Piece] = deque()
@@ -38,8 +38,8 @@ class Backlog:
         with self._changed:
             self._changed.wait_for(
                 lambda: (
-                    self._lines < max(self._pace.size, self._least_room)
-                    and self._bytes < _WINDOW_BYTES
+                    self._lines < max(self._sizer.size, self._least_room)
+                    and self._bytes < _BUNDLE_BYTES
                 )
             )
 
@@ -47,13 +47,13 @@ class Backlog:
         self.ended = True
         os.write(self._waker, b".")
 
-    def take(self) -> Window:
-        """The next window, which may be empty. The one before it has been settled."""
+    def take(self) -> Bundle:
+        """The next bundle, which may be empty. The one before it has been settled."""
         with self._changed:
             with suppress(BlockingIOError):
                 os.read(self.wake, 64)
             pieces: list[Piece] = []
-            room = self._pace.size
+            room = self._sizer.size
             while self._pieces and room:
                 piece = self._pieces.popleft()
                 if len(piece.batch) > room:
@@ -62,11 +62,11 @@ class Backlog:
                 pieces.append(piece)
                 room -= len(piece.batch)
                 self._bytes -= len(piece.data)
-            window = Window(pieces)
-            self._lines -= len(window)
-            self._taken = window.batches
+            bundle = Bundle(pieces)
+            self._lines -= len(bundle)
+            self._taken = bundle.batches
             self._changed.notify()
-            return window
+            return bundle
 
     def held(self) -> list[Batch]:
         with self._changed:

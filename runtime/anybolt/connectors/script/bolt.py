@@ -11,8 +11,8 @@ from typing import Any
 
 from anybolt.connectors.handshake import setting
 from anybolt.connectors.script.backlog import Backlog
-from anybolt.connectors.script.bundles import Pace, Piece, Window, to_pieces
-from anybolt.connectors.script.component import Wrapper
+from anybolt.connectors.script.bundles import Bundle, BundleSizer, Piece, to_pieces
+from anybolt.connectors.script.component import ScriptComponent
 from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError
 from anybolt.connectors.script.failures import FailureWatch
 from anybolt.connectors.script.lines import Columns
@@ -22,7 +22,7 @@ from anybolt.connectors.script.modes import (
     EachMode,
     FilterMode,
     Mode,
-    Result,
+    Printed,
     run_to_end,
 )
 from anybolt.connectors.script.stream_mode import StreamMode
@@ -31,14 +31,14 @@ from anybolt_client import Batch, Bolt
 
 _MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
 # A bundle may take a share of the time-out, to outweigh a slow start. These modes need less.
-_WINDOWS_PER_TIMEOUT = 6
-_WINDOW_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
+_BUNDLES_PER_TIMEOUT = 6
+_BUNDLE_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
 # Storm's heartbeats queue behind tuples, so the bolt must read far ahead to answer them.
 _ROOM_UNDER_STORM = 50_000
 _LAST_SECS_UNDER_STORM = 2.0  # where cleanup means that the host has gone
 
 
-class ScriptBolt(Wrapper, Bolt):
+class ScriptBolt(ScriptComponent, Bolt):
     auto_ack = False
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
@@ -49,9 +49,9 @@ class ScriptBolt(Wrapper, Bolt):
                 _MODES[mode](script) if mode in _MODES else StreamMode(script, self.emit_roots)
             )
         self._failures = FailureWatch(self._try_without_input)
-        target = min(_WINDOW_SECS.get(mode, math.inf), script.timeout / _WINDOWS_PER_TIMEOUT)
-        self._pace = Pace(script.options.batch_size, target)
-        self._backlog = Backlog(self._pace, _ROOM_UNDER_STORM if self.under_storm else 0)
+        target = min(_BUNDLE_SECS.get(mode, math.inf), script.timeout / _BUNDLES_PER_TIMEOUT)
+        self._sizer = BundleSizer(script.options.batch_size, target)
+        self._backlog = Backlog(self._sizer, _ROOM_UNDER_STORM if self.under_storm else 0)
         self._worker = in_background(self._work_or_exit)
         in_background(self._keep_alive)
 
@@ -89,13 +89,13 @@ class ScriptBolt(Wrapper, Bolt):
     def _work(self) -> None:
         while True:
             ended = self._backlog.ended
-            if window := self._backlog.take():
-                lines, start = len(window), time.monotonic()
-                while isinstance(self._mode, EachMode) and len(window) > 1:
-                    first, window = window.split(1)
+            if bundle := self._backlog.take():
+                lines, start = len(bundle), time.monotonic()
+                while isinstance(self._mode, EachMode) and len(bundle) > 1:
+                    first, bundle = bundle.split(1)
                     self._settle(first)
-                self._settle(window)
-                self._pace.record(lines, time.monotonic() - start)
+                self._settle(bundle)
+                self._sizer.record(lines, time.monotonic() - start)
             elif ended:
                 break
             elif not self._backlog.ended:
@@ -103,42 +103,42 @@ class ScriptBolt(Wrapper, Bolt):
         self._mode.finish()
         self._failures.finish()
 
-    def _settle(self, window: Window, is_half: bool = False) -> None:
-        """Run the script, halving a window that fails until each bad line is alone."""
+    def _settle(self, bundle: Bundle, is_half: bool = False) -> None:
+        """Run the script, halving a bundle that fails until each bad line is alone."""
         try:
-            result = self._mode.run(window)
+            result = self._mode.run(bundle)
         except ScriptFailedError as error:
             # Its traceback would keep the dropped output in memory while the halves run.
             failure = ScriptFailedError(str(error), error.status, error.retry)
         else:
-            self._release(window, result)
+            self._release(bundle, result)
             return
-        if len(window) == 1:
-            self._blame(window.batches[0], failure)
+        if len(bundle) == 1:
+            self._blame(bundle.batches[0], failure)
             return
         if not is_half:
-            self.log(f"{failure}; trying those {len(window)} lines again in halves", "warn")
-        for half in window.split(len(window) // 2):
+            self.log(f"{failure}; trying those {len(bundle)} lines again in halves", "warn")
+        for half in bundle.split(len(bundle) // 2):
             self._settle(half, is_half=True)
 
-    def _release(self, window: Window, result: Result) -> None:
-        if len(result.refused) < len(window):
+    def _release(self, bundle: Bundle, result: Printed) -> None:
+        if len(result.refused) < len(bundle):
             self._failures.succeeded()
         if not self._script.fields:
             pass
         elif result.parents is None:
             if result.columns:
-                self.emit_columns(result.columns, anchors=window.batches)
+                self.emit_columns(result.columns, anchors=bundle.batches)
         else:
-            self._emit_by_row(window, result.columns, result.parents)
+            self._emit_by_row(bundle, result.columns, result.parents)
         for index, reason in result.refused.items():
-            ((batch, (at,)),) = window.runs([index])
+            ((batch, (at,)),) = bundle.runs([index])
             self._blame(batch[at : at + 1], ScriptFailedError(reason, retry=False))
-        self.ack(window.batches)
+        self.ack(bundle.batches)
 
-    def _emit_by_row(self, window: Window, printed: Columns, parents: Sequence[int]) -> None:
+    def _emit_by_row(self, bundle: Bundle, printed: Columns, parents: Sequence[int]) -> None:
         script, start = self._script, 0
-        for batch, rows in window.runs(parents):
+        for batch, rows in bundle.runs(parents):
             stop = start + len(rows)
             columns = dict(zip(script.reader.fields, (column[start:stop] for column in printed)))
             for name in script.kept:

@@ -1,4 +1,4 @@
-"""The inputs that go to a script together, and how many that should be. No I/O."""
+"""A bundle is the inputs that go to a script together, and succeed or fail together. No I/O."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ def to_pieces(batch: Batch, script: Script) -> Iterator[Piece | tuple[Batch, str
         yield Piece(part, data) if isinstance(data, bytes) else (part, str(data))
 
 
-class Window:
+class Bundle:
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self.pieces = pieces
         self.batches = [piece.batch for piece in pieces]
@@ -56,16 +56,16 @@ class Window:
     def data(self) -> bytes:
         return b"".join([piece.data for piece in self.pieces])
 
-    def split(self, count: int) -> tuple["Window", "Window"]:
+    def split(self, count: int) -> tuple["Bundle", "Bundle"]:
         index = bisect_right(self._starts, count) - 1
         before, after = list(self.pieces[:index]), list(self.pieces[index:])
         if after and (inside := count - self._starts[index]):
             first, after[0] = after[0].split(inside)
             before.append(first)
-        return Window(before), Window(after)
+        return Bundle(before), Bundle(after)
 
     def runs(self, parents: Sequence[int]) -> Iterator[tuple[Batch, list[int]]]:
-        """Indexes into the window, in order, as runs of indexes into one batch each."""
+        """Indexes into the bundle, in order, as runs of indexes into one batch each."""
         position = 0
         for following, run in groupby(map(bisect_right, repeat(self._starts), parents)):
             indexes = parents[position : (position := position + len(list(run)))]
@@ -73,8 +73,8 @@ class Window:
             yield self.batches[following - 1], list(map(sub, indexes, repeat(start)))
 
 
-class Pace:
-    """Sizes windows so that each takes at most about `target` seconds."""
+class BundleSizer:
+    """Sizes bundles so that each takes at most about `target` seconds."""
 
     def __init__(self, most: int, target: float) -> None:
         self.size = 1
@@ -83,6 +83,6 @@ class Pace:
 
     def record(self, lines: int, seconds: float) -> None:
         fitting = int(lines * self._target / max(seconds, 1e-6))
-        if seconds <= self._target:  # a window that was small for lack of input says little
+        if seconds <= self._target:  # it may have been small only for lack of input
             fitting = max(fitting, self.size)
         self.size = max(1, min(fitting, self.size * _GROWTH, self._most))

@@ -20,7 +20,7 @@ class Command:
     def __init__(self, options: ScriptOptions) -> None:
         self._options = options
         self.takes_batches = options.mode in ("batch", "filter")
-        self.acks_on_proof = options.mode not in ("stream", None)
+        self.acks_on_success = options.mode not in ("stream", None)
         long_lived = options.mode in ("map", "stream", None)
         self.environment = _environment(options, long_lived)
 

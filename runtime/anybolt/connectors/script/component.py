@@ -1,4 +1,4 @@
-"""From the handshake to a Script, for spouts and bolts alike."""
+"""What the script spout and the script bolt share: making a Script from the handshake."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from anybolt.connectors.script.spec import ScriptOptions, find_mistakes
 from anybolt_client import Component
 
 
-class Wrapper(Component):
+class ScriptComponent(Component):
     def __init__(self, options: ScriptOptions | None = None, fields: Sequence[str] = ()) -> None:
         """`anybolt wrap` gives these. Under `script:` they come in the handshake."""
         self._given_options = options

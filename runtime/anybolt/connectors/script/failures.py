@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
 
-_FIRST_TRIAL = 3  # failures in a row before the script is tried on no input
+_FIRST_TRIAL = 3  # failures in a row before the script is tried with empty input
 _TRIAL_EVERY = 20
 _HOPELESS = 50  # different inputs that fail before any succeeds
 _HOPELESS_AT_END = 3

@@ -1,6 +1,6 @@
 """Columns of values to lines and back. No I/O.
 
-Each step is one call for a whole window. Only a window that holds something odd is taken apart
+Each step is one call for a whole bundle. Only a bundle that holds something odd is taken apart
 line by line, to find which lines are affected.
 """
 

@@ -1,23 +1,23 @@
 """`map`: one long-lived process, which answers each line with a line or up to a marker.
 
-Only one window is in flight, so the next window's replies can never make up for a dropped line.
+Only one bundle is in flight, so the next bundle's replies can never make up for a dropped line.
 """
 
 import time
 from itertools import compress
 
-from anybolt.connectors.script.bundles import Window
+from anybolt.connectors.script.bundles import Bundle
 from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
 from anybolt.connectors.script.lines import quote, split_lines
 from anybolt.connectors.script.matching import Replies, without_markers
-from anybolt.connectors.script.modes import Mode, Result, flooded
-from anybolt.connectors.script.process import Process
+from anybolt.connectors.script.modes import Mode, Printed, too_much_output
+from anybolt.connectors.script.process import ScriptProcess
 from anybolt.connectors.script.script import Script
 
 _PATIENCE_SECS = 3.0  # before stdin is closed to learn why a script is silent
-_PROMPT_SECS = 1.0  # output that comes this soon after may have been waiting for that
-_FIRST_WINDOW_SECS = 0.02  # to catch a header or a doubled line before anything is released
-# A script that flushes each line would wake us for each, which slows it more than it does us.
+_PROMPT_SECS = 1.0  # output this soon after stdin is closed was probably buffered
+_FIRST_BUNDLE_SECS = 0.02  # to catch a header or a doubled line before anything is released
+# A short sleep lets output gather. Waking this reader for each line slows the script down.
 _NAP_SECS, _NAP_ABOVE_LINES, _NAP_BELOW_BYTES = 0.0003, 200, 16384
 
 _BUFFERS = (
@@ -33,17 +33,17 @@ class MapMode(Mode):
         marker = script.options.marker
         self._marker = None if marker is None else marker.encode(script.options.encoding)
         self._patience = script.options.timeout or _PATIENCE_SECS
-        self._process: Process | None = script.start()
-        self._answered = 0  # by this process
+        self._process: ScriptProcess | None = script.start()
+        self._answered = 0  # lines that this process has answered
         self._quit_after: int | None = None
 
-    def run(self, window: Window) -> Result:
+    def run(self, bundle: Bundle) -> Printed:
         self._expect_silence(0)
         if self._quit_after is not None:
             raise self._quit(self._quit_after)
         try:
-            # A slow script can look like one that buffers, but not at two different waits.
-            replies = self._ask(window, self._patience) or self._ask_again(window)
+            # A slow script may by chance answer just as stdin closes, so ask twice.
+            replies = self._ask(bundle, self._patience) or self._ask_again(bundle)
         except ScriptFailedError:
             self.close()
             raise
@@ -79,24 +79,24 @@ class MapMode(Mode):
             self.script.log(f"with no input in hand, {error}")
             self.close()
 
-    def _ask_again(self, window: Window) -> Replies:
-        if not (replies := self._ask(window, 2 * self._patience + _PROMPT_SECS)):
+    def _ask_again(self, bundle: Bundle) -> Replies:
+        if not (replies := self._ask(bundle, 2 * self._patience + _PROMPT_SECS)):
             raise UnusableScriptError(_BUFFERS)
         self._patience = self.script.timeout
         return replies
 
-    def _ask(self, window: Window, patience: float) -> Replies | None:
-        """The window's replies, or None if it seems that only closing stdin brought them."""
+    def _ask(self, bundle: Bundle, patience: float) -> Replies | None:
+        """The bundle's replies, or None if it seems that only closing stdin brought them."""
         process = self._process = self._process or self.script.start()
-        replies = Replies(len(window), self._marker)
-        process.send(window.data)
+        replies = Replies(len(bundle), self._marker)
+        process.send(bundle.data)
         if not self._collect(process, replies, patience):
             return self._close_and_count(process, replies, patience)
         if not self._answered and not replies.owed:
-            deadline = time.monotonic() + _FIRST_WINDOW_SECS
+            deadline = time.monotonic() + _FIRST_BUNDLE_SECS
             while (left := deadline - time.monotonic()) > 0:
                 replies.feed(process.read(left))
-        if replies.owed > 0:  # it has ended
+        if replies.owed > 0:  # the script has ended
             replies.finish()
         if replies.owed > 0:
             raise self._quit(self._answered + replies.count)
@@ -105,7 +105,7 @@ class MapMode(Mode):
         return replies
 
     def _collect(
-        self, process: Process, replies: Replies, patience: float, to_end: bool = False
+        self, process: ScriptProcess, replies: Replies, patience: float, to_end: bool = False
     ) -> bool:
         """Read until all is answered or the script ends. Return False if it falls silent first."""
         deadline = time.monotonic() + patience
@@ -113,7 +113,7 @@ class MapMode(Mode):
             count = replies.count
             replies.feed(chunk := process.read(deadline - time.monotonic()))
             if replies.size > self.script.max_output_bytes:
-                raise flooded(self.script, process)
+                raise too_much_output(self.script, process)
             if replies.count > count:
                 deadline = time.monotonic() + patience
                 if replies.owed > _NAP_ABOVE_LINES and len(chunk) < _NAP_BELOW_BYTES:
@@ -124,7 +124,9 @@ class MapMode(Mode):
                 return False
         return True
 
-    def _close_and_count(self, process: Process, replies: Replies, waited: float) -> Replies | None:
+    def _close_and_count(
+        self, process: ScriptProcess, replies: Replies, waited: float
+    ) -> Replies | None:
         """At the end of its input, a script that buffers or is slow gives every reply it owes."""
         timeout = self.script.timeout
         process.end_input()
@@ -148,7 +150,7 @@ class MapMode(Mode):
         )
         return replies
 
-    def _read(self, replies: Replies) -> Result:
+    def _read(self, replies: Replies) -> Printed:
         output, parents = replies.output, list(range(replies.expected))
         if self._marker is not None:
             output, parents = without_markers(output, self._marker)
@@ -158,10 +160,10 @@ class MapMode(Mode):
             readable = [parent for line, parent in enumerate(parents) if line not in unreadable]
             passes = [parent not in refused for parent in readable]
             columns = [list(compress(column, passes)) for column in columns]
-            return Result(columns, list(compress(readable, passes)), refused)
-        # A count proves that the window was answered, but not that its order was kept.
+            return Printed(columns, list(compress(readable, passes)), refused)
+        # A count proves that the bundle was answered, but not that its order was kept.
         in_order = self._marker is not None or self.script.kept
-        return Result(columns, parents if in_order else None)
+        return Printed(columns, parents if in_order else None)
 
     def _refuse_surplus(self, replies: Replies, input_unsent: bool = False) -> None:
         if replies.has_surplus() or input_unsent:
@@ -178,7 +180,7 @@ class MapMode(Mode):
             f"`mode: stream` if it prints a header or a summary. Messages belong on stderr.{late}"
         )
 
-    def _dropped(self, process: Process, replies: Replies) -> UnusableScriptError:
+    def _dropped(self, process: ScriptProcess, replies: Replies) -> UnusableScriptError:
         what = "drops lines" if self._marker is None else "leaves out its marker"
         account = process.error(
             f"the script {what}: it answered {replies.count} of {replies.expected}, even after "

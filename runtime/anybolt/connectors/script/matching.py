@@ -9,7 +9,7 @@ from anybolt.connectors.script.lines import quote
 
 
 class Replies:
-    """Counts the replies to one window in `map` mode, however the output is cut into reads."""
+    """Counts the replies to one bundle in `map` mode, however the output is cut into reads."""
 
     def __init__(self, expected: int, marker: bytes | None) -> None:
         self.expected = expected

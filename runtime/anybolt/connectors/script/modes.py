@@ -1,14 +1,14 @@
-"""What the modes share, and those that start a process for each window: batch, filter and each."""
+"""What the modes share, and those that start a process for each bundle: batch, filter and each."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from anybolt.connectors.script.bundles import Window
+from anybolt.connectors.script.bundles import Bundle
 from anybolt.connectors.script.errors import ScriptFailedError
 from anybolt.connectors.script.lines import Columns, as_clean_file, as_text, split_lines
 from anybolt.connectors.script.matching import find_survivors
-from anybolt.connectors.script.process import Process
+from anybolt.connectors.script.process import ScriptProcess
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import fields_in
 from anybolt.connectors.system import ready
@@ -21,8 +21,8 @@ _UNREAD = (
 
 
 @dataclass(frozen=True)
-class Result:
-    """What a window's inputs led to."""
+class Printed:
+    """What the script printed for a bundle."""
 
     columns: Columns  # of the fields that the script prints
     parents: Sequence[int] | None = None  # each row's input; None anchors all rows to all inputs
@@ -33,8 +33,8 @@ class Mode:
     def __init__(self, script: Script) -> None:
         self.script = script
 
-    def run(self, window: Window) -> Result:
-        """Returning is the proof that the window is done. Otherwise raise ScriptFailedError."""
+    def run(self, bundle: Bundle) -> Printed:
+        """Return only if the bundle is done, since it is then acked. Or raise ScriptFailedError."""
         raise NotImplementedError
 
     def idle(self, wake: int) -> None:
@@ -48,7 +48,7 @@ class Mode:
         """End all processes."""
 
 
-def run_to_end(script: Script, process: Process, data: bytes) -> bytes:
+def run_to_end(script: Script, process: ScriptProcess, data: bytes) -> bytes:
     """Give a process all of its input, and return all of its output if it succeeds."""
     deadline = time.monotonic() + script.timeout
     output = bytearray()
@@ -56,14 +56,14 @@ def run_to_end(script: Script, process: Process, data: bytes) -> bytes:
     process.end_input()
     while not process.succeeded():
         if len(output) > script.max_output_bytes:
-            raise flooded(script, process)
+            raise too_much_output(script, process)
         if (left := deadline - time.monotonic()) < 0:
             raise process.timed_out(f"timed out after {script.timeout:g} s")
         output += process.read(left)
     return bytes(output)
 
 
-def flooded(script: Script, process: Process) -> ScriptFailedError:
+def too_much_output(script: Script, process: ScriptProcess) -> ScriptFailedError:
     return process.error(f"the script printed over {script.max_output_bytes} bytes", retry=False)
 
 
@@ -79,21 +79,21 @@ class BatchMode(Mode):
         super().__init__(script)
         self._next = self._start_ahead()
 
-    def run(self, window: Window) -> Result:
-        return Result(read_all(self.script, self._output_for(window.data)))
+    def run(self, bundle: Bundle) -> Printed:
+        return Printed(read_all(self.script, self._output_for(bundle.data)))
 
     def close(self) -> None:
         if self._next:
             self._next.close()
 
-    def _start_ahead(self) -> Process | None:
+    def _start_ahead(self) -> ScriptProcess | None:
         return self.script.start() if self.script.options.start_ahead else None
 
     def _output_for(self, data: bytes) -> bytes:
         with self._next or self.script.start() as process:
             self._next = self._start_ahead()
             output = run_to_end(self.script, process, data)
-            if data.find(b"\n") < len(data) - 1:  # for a lone line, the status tells
+            if data.find(b"\n") < len(data) - 1:  # for one line, the exit status is enough
                 process.check_jq()
                 if process.left_input_unread():
                     raise process.error(_UNREAD)
@@ -101,25 +101,25 @@ class BatchMode(Mode):
 
 
 class FilterMode(BatchMode):
-    def run(self, window: Window) -> Result:
-        data = window.data
-        return Result([], find_survivors(split_lines(data), split_lines(self._output_for(data))))
+    def run(self, bundle: Bundle) -> Printed:
+        data = bundle.data
+        return Printed([], find_survivors(split_lines(data), split_lines(self._output_for(data))))
 
 
 class EachMode(Mode):
-    """Its windows hold one tuple."""
+    """Its bundles hold one tuple."""
 
-    def run(self, window: Window) -> Result:
+    def run(self, bundle: Bundle) -> Printed:
         script = self.script
-        with script.start(self._arguments(window)) as process:
-            output = run_to_end(script, process, window.data)
+        with script.start(self._arguments(bundle)) as process:
+            output = run_to_end(script, process, bundle.data)
         if not script.reads_input:
             output = as_clean_file(output, script.reader.format)
         columns = read_all(script, output)
-        return Result(columns, [0] * len(columns[0]) if columns else [])
+        return Printed(columns, [0] * len(columns[0]) if columns else [])
 
-    def _arguments(self, window: Window) -> list[str]:
-        (batch,), command = window.batches, self.script.command
+    def _arguments(self, bundle: Bundle) -> list[str]:
+        (batch,), command = bundle.batches, self.script.command
         try:
             names = fields_in(command.words, batch.fields)
             return command.fill({name: as_text(batch.column(name)[0]) for name in names})

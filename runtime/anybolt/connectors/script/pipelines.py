@@ -26,26 +26,26 @@ class Token:
 
 
 @dataclass(eq=False)
-class Stage:
+class ShellStage:
     """A simple command, or a compound one such as a loop or a group."""
 
     start: int
     stop: int
     words: list[Token] = field(default_factory=list)  # none for a compound command
     is_loop: bool = False
-    defines: str | None = None  # the name of the function that it is
-    pipeline: int | None = None  # where its pipeline starts, unless the script tests that itself
+    defines: str | None = None  # its name, if it defines a function
+    pipeline: int | None = None  # where its pipeline starts; None if alone, or in a condition
     feeds_another: bool = False
-    checked: bool = False  # the script would go on without noticing that it failed
+    checked: bool = False  # the shell would ignore its failure, so anybolt checks it
     final: bool = False  # its status may become the script's
     has_fallback: bool = False  # `||` follows it
-    ends_with: list["Pipeline"] = field(default_factory=list)  # whose status it may take
+    ends_with: list["Pipeline"] = field(default_factory=list)  # whose status it may inherit
 
 
 @dataclass(frozen=True)
 class Pipeline:
     start: int
-    last: Stage
+    last: ShellStage
     negated: bool
 
 
@@ -54,8 +54,8 @@ class _Level:
     """What is being read at one depth of nesting."""
 
     closer: str = ""
-    pipeline: list[Stage] = field(default_factory=list)
-    stage: Stage | None = None
+    pipeline: list[ShellStage] = field(default_factory=list)
+    stage: ShellStage | None = None
     in_test: bool = False
     negation: Token | None = None
     after_and: bool = False
@@ -73,13 +73,13 @@ class Outline:
                 parser.extend_stage(token, next(tokens, token))
             else:
                 parser.take(token)
-        self.whole = Stage(0, len(source), ends_with=parser.end_branch(""))
+        self.whole = ShellStage(0, len(source), ends_with=parser.end_branch(""))
         self.stages = parser.stages  # all outside `$(...)`, in the order they end
         self._functions = {stage.defines: stage for stage in self.stages if stage.defines}
         for pipeline in self.endings(self.whole):
             pipeline.last.final = not pipeline.negated
 
-    def endings(self, outer: Stage) -> list[Pipeline]:
+    def endings(self, outer: ShellStage) -> list[Pipeline]:
         """The pipelines whose status may become that of `outer`, each before those inside it."""
         found: list[Pipeline] = []
         stages = [outer]
@@ -94,7 +94,7 @@ class Outline:
 
 class _Parser:
     def __init__(self) -> None:
-        self.stages: list[Stage] = []
+        self.stages: list[ShellStage] = []
         self._levels = [_Level()]
 
     def take(self, token: Token) -> None:
@@ -125,10 +125,10 @@ class _Parser:
         else:
             self.extend_stage(token, token).words.append(token)
 
-    def extend_stage(self, first: Token, last: Token) -> Stage:
+    def extend_stage(self, first: Token, last: Token) -> ShellStage:
         level = self._levels[-1]
         if level.stage is None:
-            level.stage = Stage(first.start, last.stop)
+            level.stage = ShellStage(first.start, last.stop)
         level.stage.stop = last.stop
         return level.stage
 

@@ -62,7 +62,7 @@ class StderrLog:
             self._skipped = 0
 
 
-class Process:
+class ScriptProcess:
     """Feeds stdin while it drains stdout and stderr, so no full pipe can block both sides."""
 
     def __init__(
@@ -109,7 +109,7 @@ class Process:
         for descriptor in self._open:
             os.set_blocking(descriptor, False)
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> "ScriptProcess":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -133,14 +133,14 @@ class Process:
         return self._stdin in self._open
 
     def left_input_unread(self) -> bool:
-        """For a batch, once its input is ended and the script is too."""
+        """Only for `batch` and `filter`, once the script has ended."""
         assert self._leftovers is not None
         return bool(self._unsent or os.read(self._leftovers, 1))
 
     def read(self, timeout: float, wake: int | None = None) -> bytes:
         """Wait until something happens or `wake` is readable, and return any new output."""
         readers = list(self._open - {self._stdin})
-        if self._stdout not in self._open:  # the exit is near, and has no descriptor to wait on
+        if self._stdout not in self._open:  # it is about to exit, which only polling can show
             timeout = min(timeout, self._exit_wait)
             self._exit_wait *= 1.5 if self._exit_wait < _POLL_SECS else 1
         found = ready(
@@ -171,7 +171,7 @@ class Process:
         if failure := self._statuses.failure(returncode):
             raise self.error(*failure)
         ended = returncode is not None and self._stdout not in self._open
-        if self._command.jq_error_fails and (ended or self._command.acks_on_proof):
+        if self._command.jq_error_fails and (ended or self._command.acks_on_success):
             self.check_jq()
         return ended
 
@@ -191,7 +191,7 @@ class Process:
         self._drain()
         self._stderr_log.finish()
         said = b" / ".join(self._stderr_log.tail).decode(errors="replace")
-        # jq calls on no service, so what it says of a line it would say again.
+        # jq depends on nothing outside, so a line that it refuses would be refused again.
         if self._command.is_only_jq and self._command.takes_batches and _JQ_REFUSAL.search(said):
             retry = False
         return ScriptFailedError(f"{what}: {said}" if said else what, status, retry)
@@ -255,13 +255,13 @@ class Process:
 def _pipe() -> tuple[int, int]:
     reader, writer = os.pipe()
     if command := getattr(fcntl, "F_SETPIPE_SZ", None):
-        with contextlib.suppress(PermissionError):  # the user's allowance is spent
+        with contextlib.suppress(PermissionError):  # the user's limit on pipe memory is reached
             fcntl.fcntl(writer, command, _READ_BYTES)
     return reader, writer
 
 
 def _terminal() -> tuple[int, int]:
-    """Only ever for output: a terminal's line limit and special characters apply to input."""
+    """For output only: as input, a terminal would limit lines and act on special characters."""
     reader, writer = os.openpty()
     tty.setraw(writer)  # or else it turns LF into CRLF
     return reader, writer

@@ -1,8 +1,8 @@
-"""Adds reports to shell text, for `Statuses` to judge. Every command keeps its status.
+"""Rewrites shell text so that commands report their exit statuses to `Statuses`, unchanged.
 
 - Each stage of a pipeline reports, since the shell tells only of the last.
 - So does a grep, or a loop's closing test, whose "no" may become the status of a stage or of the
-  script. Otherwise a batch would fail or not by which line happens to end it.
+  script. Otherwise a batch would fail whenever its last line happened not to match.
 - A loop around either says when it ends, so that one cut short does not pass for a "no".
 """
 
@@ -11,7 +11,7 @@ import shlex
 import signal
 from collections.abc import Sequence
 
-from anybolt.connectors.script.pipelines import Outline, Pipeline, Stage, unquote
+from anybolt.connectors.script.pipelines import Outline, Pipeline, ShellStage, unquote
 from anybolt.connectors.script.statuses import Rule
 from anybolt.connectors.script.tools import YES_OR_NO, Tool, Tools
 
@@ -30,7 +30,7 @@ _FLAGS, _LOOP, _STAGE, _TEST, _OUTSIDE = range(5)  # how insertions nest, from t
 class Rewriting:
     def __init__(self, source: str, tools: Tools) -> None:
         self.rules: list[Rule] = []
-        self.jq_uses: set[str] = set()  # what becomes of the status of each jq that it names
+        self.jq_uses: set[str] = set()  # how each jq's status is used: judged, handled, unknown
         self.is_only_jq = False
         self._source = source
         self._tools = tools
@@ -38,7 +38,7 @@ class Rewriting:
         self._outline = outline = Outline(source)
         self._endings = {it: outline.endings(it) for it in (*outline.stages, outline.whole)}
         self._judged = [it for it in outline.stages if it.pipeline is not None] + [outline.whole]
-        self._watched_loops: set[Stage] = set()
+        self._watched_loops: set[ShellStage] = set()
 
         for stage in outline.stages:
             self._add_stage(stage)
@@ -54,7 +54,7 @@ class Rewriting:
     def text(self, report_fd: int) -> str:
         return _REPORTERS % {"fd": report_fd} + self._rewritten
 
-    def _add_stage(self, stage: Stage) -> None:
+    def _add_stage(self, stage: ShellStage) -> None:
         tool = self._tool(stage)
         if tool.flags:
             after = stage.words[tool.index].stop
@@ -79,7 +79,7 @@ class Rewriting:
             self._add_rule(pipeline.start, pipeline.last, answers, is_test=True)
 
     def _answers(self, pipeline: Pipeline) -> Sequence[int]:
-        """If it is a test whose "no" is not a success already, the statuses that say yes or no."""
+        """For a test, its statuses for yes and no. Empty if all count as successes anyway."""
         words = pipeline.last.words
         if pipeline.negated:
             return YES_OR_NO
@@ -89,8 +89,8 @@ class Rewriting:
         tool = self._tool(pipeline.last)
         return () if tool.answers == tool.success_codes else tool.answers
 
-    def _add_rule(self, start: int, stage: Stage, codes: Sequence[int], is_test: bool) -> None:
-        heirs: dict[Stage | None, int | None] = {}
+    def _add_rule(self, start: int, stage: ShellStage, codes: Sequence[int], is_test: bool) -> None:
+        heirs: dict[ShellStage | None, int | None] = {}
         for heir in self._heirs(stage, is_test):
             loops = [it for it in self._closing_loops(heir) if self._ends(it, stage, is_test)]
             self._watched_loops.update(loops[:1])
@@ -98,19 +98,19 @@ class Rewriting:
         text = self._source[start : stage.stop][:200]
         self.rules.append(Rule(text, codes, stage, is_test, heirs))
 
-    def _heirs(self, stage: Stage, is_test: bool) -> list[Stage]:
+    def _heirs(self, stage: ShellStage, is_test: bool) -> list[ShellStage]:
         return [outer for outer in self._judged if self._ends(outer, stage, is_test)]
 
-    def _ends(self, outer: Stage, stage: Stage, is_test: bool) -> bool:
-        """A test reports from outside its `!`, and a stage from inside."""
+    def _ends(self, outer: ShellStage, stage: ShellStage, is_test: bool) -> bool:
+        """Whether `outer` may inherit that status. Only a test reports after its `!` applies."""
         return any(it.last is stage and (is_test or not it.negated) for it in self._endings[outer])
 
-    def _closing_loops(self, outer: Stage) -> list[Stage]:
-        """Those whose status it may take, the outermost first."""
+    def _closing_loops(self, outer: ShellStage) -> list[ShellStage]:
+        """The loops whose status `outer` may inherit, the outermost first."""
         inside = [it.last for it in self._endings[outer] if not it.negated]
         return [stage for stage in (outer, *inside) if stage.is_loop]
 
-    def _note_jq(self, stage: Stage) -> None:
+    def _note_jq(self, stage: ShellStage) -> None:
         judged = stage.pipeline is not None or stage.final
         self.jq_uses.add("judged" if judged else "handled" if stage.has_fallback else "unknown")
         self.is_only_jq = len(self._outline.stages) == 1 and not re.search(r"\$\(|`", self._source)
@@ -118,5 +118,5 @@ class Rewriting:
     def _wrap(self, start: int, stop: int, depth: int, opening: str, closing: str) -> None:
         self._insertions += [(start, 2 * _OUTSIDE - depth, opening), (stop, depth, closing)]
 
-    def _tool(self, stage: Stage) -> Tool:
+    def _tool(self, stage: ShellStage) -> Tool:
         return self._tools.identify([unquote(word.text) for word in stage.words])

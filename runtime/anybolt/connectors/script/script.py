@@ -5,9 +5,8 @@ from functools import cache
 
 from anybolt.connectors.script.command import Command
 from anybolt.connectors.script.lines import LineReader
-from anybolt.connectors.script.process import Process
+from anybolt.connectors.script.process import ScriptProcess
 from anybolt.connectors.script.spec import Format, ScriptOptions, fields_in, sent_fields
-from anybolt_bridge.framing import MAX_FRAME_BYTES
 from anybolt_bridge.guardian import Guardian
 
 DEFAULT_TIMEOUT_SECS = 60.0
@@ -22,14 +21,14 @@ class Script:
         fields: Sequence[str],
         inputs: Collection[Sequence[str]],
         log: Callable[[str], None],
-        max_line_bytes: int = MAX_FRAME_BYTES,
+        max_line_bytes: int,
     ) -> None:
         self.options = options
         self.fields = fields
         self.log = log
         self.timeout = options.timeout or DEFAULT_TIMEOUT_SECS
         self.max_line_bytes = max_line_bytes
-        self.max_output_bytes = 2 * max_line_bytes  # of one window
+        self.max_output_bytes = 2 * max_line_bytes  # of one bundle
         self.command = Command(options)
         self._guardian = _guardian()
 
@@ -49,5 +48,5 @@ class Script:
         escaped = self.input_format == "tsv"
         self.reader = LineReader(printed, output_format, options.encoding, escaped)
 
-    def start(self, words: Sequence[str] | None = None) -> Process:
-        return Process(self.command, self._guardian, self.log, words)
+    def start(self, words: Sequence[str] | None = None) -> ScriptProcess:
+        return ScriptProcess(self.command, self._guardian, self.log, words)

@@ -216,8 +216,8 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
             yield "env", f"a script's locale is set by an option: write `locale: {value}`"
 
 
-def _check_programs(component: Component, cwd: Path, search_path: str) -> Mistakes:
-    script = component.options.get("script")
+def _check_programs(component: Component, directory: str, search_path: str) -> Mistakes:
+    script, cwd = component.options.get("script"), Path(directory)
     if isinstance(script, str):
         yield from (("script", problem) for problem in _shell_problems(script, cwd, search_path))
     elif script and (problem := command_problem(script, cwd, search_path)):

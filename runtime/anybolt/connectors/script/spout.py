@@ -4,24 +4,24 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from anybolt.connectors.script.component import Wrapper
+from anybolt.connectors.script.component import ScriptComponent
 from anybolt.connectors.script.errors import ScriptFailedError
 from anybolt.connectors.script.lines import Columns, WholeLines, as_clean_file, split_lines
-from anybolt.connectors.script.process import Process
+from anybolt.connectors.script.process import ScriptProcess
 from anybolt_client import ReliableSpout, Spout
 
 _WAIT_SECS = 0.005  # for output, in each turn
 _MOST_RUNS = 5  # of a command that keeps being killed
 
 
-class ScriptSpout(Wrapper, Spout):
+class ScriptSpout(ScriptComponent, Spout):
     """It reads only when asked for tuples, so a full pipe holds the command back."""
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._columns: Columns = [[]]
         self._position = self._emitted = self._acked = self._runs = 0
         self._failure: str | None = None
-        self._process: Process | None = None
+        self._process: ScriptProcess | None = None
         with self.ending_run_if_unusable():
             self._script = self.make_script(is_spout=True)
             self._start()
@@ -61,7 +61,7 @@ class ScriptSpout(Wrapper, Spout):
         if not (process := self._process):
             if not self._failure:
                 self.done()
-            elif self._acked == self._emitted:  # what it printed before it failed is through
+            elif self._acked == self._emitted:  # all that it printed before it failed is acked
                 self.abort_run(self._failure)
             return
         try:
@@ -78,7 +78,7 @@ class ScriptSpout(Wrapper, Spout):
         if output:
             self._parse(output)
 
-    def _read(self, process: Process) -> bytes:
+    def _read(self, process: ScriptProcess) -> bytes:
         timeout = self._script.options.timeout
         if chunk := process.read(_WAIT_SECS):
             self._heard = time.monotonic()

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from anybolt.connectors.script.pipelines import Stage
+from anybolt.connectors.script.pipelines import ShellStage
 
-Failure = tuple[str, int]  # what happened, and the status as a shell gives it
+Fault = tuple[str, int]  # what happened, and the status as a shell gives it
 
 
 @dataclass(frozen=True)
@@ -16,31 +16,32 @@ class Rule:
 
     text: str
     success_codes: Sequence[int]
-    stage: Stage
-    is_test: bool  # if so it is of the pipeline that `stage` ends, and only ever excuses an heir
-    # What may take its status, None being the script, and the start of the outermost loop between.
-    heirs: Mapping[Stage | None, int | None]
+    stage: ShellStage
+    is_test: bool  # if so it reports on the pipeline that `stage` ends, and never fails by itself
+    # The enclosing stages that may inherit its status. None stands for the whole script. Each has
+    # the position of the outermost loop in between, if any.
+    heirs: Mapping[ShellStage | None, int | None]
 
 
 @dataclass
 class _Excuse:
-    """A status that was a success where it arose, such as grep's 1."""
+    """A status that is no failure, such as grep's 1, so nor is it in a stage that inherits it."""
 
     status: int
     rule: Rule
     set_e: bool
-    open_loop: int | None  # until that ends, an `exit` or `set -e` may be cutting it short
+    open_loop: int | None  # it holds only once this loop ends, and not by `exit` or `set -e`
 
 
 class Statuses:
     """For one process. A report is a line: `RULE STATUS [$-]`, or `loop START` as a loop ends."""
 
     def __init__(self, rules: Sequence[Rule], success_codes: Sequence[int]) -> None:
-        self._failed_stage: Failure | None = None
+        self._failed_stage: Fault | None = None
         self._rules = rules
         self._success_codes = success_codes
         self._counts = [0] * len(rules)
-        self._excuses: dict[Stage | None, _Excuse | None] = {}  # for each heir, the latest
+        self._excuses: dict[ShellStage | None, _Excuse | None] = {}  # for each heir, the latest
         self._open_line = b""
 
     def feed(self, chunk: bytes) -> None:
@@ -54,7 +55,7 @@ class Statuses:
                 if excuse and excuse.open_loop == int(number):
                     excuse.open_loop = None
 
-    def failure(self, returncode: int | None) -> Failure | None:
+    def failure(self, returncode: int | None) -> Fault | None:
         if self._failed_stage or returncode is None:
             return self._failed_stage
         status = returncode if returncode >= 0 else 128 - returncode
@@ -78,7 +79,7 @@ class Statuses:
         if rule.stage.checked and not rule.is_test:
             self._failed_stage = self._failed_stage or fault
 
-    def _fault(self, heir: Stage | None, name: str, status: int) -> Failure | None:
+    def _fault(self, heir: ShellStage | None, name: str, status: int) -> Fault | None:
         if (excuse := self._excuses.get(heir)) and excuse.status == status:
             if excuse.open_loop is None:
                 return None

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable
 
-from anybolt.connectors.script.bundles import Window
+from anybolt.connectors.script.bundles import Bundle
 from anybolt.connectors.script.errors import (
     ScriptFailedError,
     ScriptLostError,
     UnusableScriptError,
 )
 from anybolt.connectors.script.lines import Columns, WholeLines
-from anybolt.connectors.script.modes import Mode, Result
+from anybolt.connectors.script.modes import Mode, Printed
 from anybolt.connectors.script.script import Script
 
 
@@ -22,13 +22,13 @@ class StreamMode(Mode):
         self._process = script.start()
         self._ended = self._warned = False
 
-    def run(self, window: Window) -> Result:
+    def run(self, bundle: Bundle) -> Printed:
         if self._ended and not self._warned:
             self._warned = True
             self.script.log("the script has ended, as head does; the rest of its input is dropped")
-        self._process.send(window.data)
+        self._process.send(bundle.data)
         self._serve_while(lambda: self._process.unsent > 0, "read none of its input")
-        return Result([])
+        return Printed([])
 
     def idle(self, wake: int) -> None:
         if self._ended:
@@ -63,7 +63,7 @@ class StreamMode(Mode):
         try:
             self._ended = not chunk and self._process.succeeded()
         except ScriptFailedError as error:
-            # One that fails of its own accord would do so again, and lose more input each time.
+            # Restart only a killed script. Any other would fail again, and lose more input.
             fatal = ScriptLostError if error.by_signal else UnusableScriptError
             raise fatal(str(error)) from None
         columns, unreadable = self.script.reader.read(

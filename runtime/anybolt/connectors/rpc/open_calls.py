@@ -1,6 +1,6 @@
 """The calls that are open, and how each ends. No I/O.
 
-`open` is for any thread. The other methods are for the one that hears from the host.
+`open` is for any thread. The other methods are for the client's thread.
 """
 
 import itertools
@@ -33,7 +33,7 @@ class Call:
     answers: int = 0
 
 
-class Desk:
+class OpenCalls:
     """A call counts as open until its tree has a verdict, even if its caller has left."""
 
     def __init__(self, functions: Sequence[str], most_open: int, prefix: str) -> None:
