@@ -277,7 +277,7 @@ def test_any_mix_of_emits_keeps_its_order_and_anchors(start, seed, dialect):
         from anybolt_client._calls import Calls
         from concurrent.futures import ThreadPoolExecutor
         pool = ThreadPoolExecutor(1)
-        Calls.patience = 0.0001
+        Calls.send_interval = 0.0001
         sys.setswitchinterval(0.00001)
         class It(Bolt):
             def process(self, tup):

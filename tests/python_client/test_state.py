@@ -19,7 +19,7 @@ EXEC = """
 
 @pytest.fixture
 def state():
-    return State(BatchWire(Codec({}), 1 << 20))
+    return State(BatchWire(Codec({}), 1 << 20), lambda journal: None)
 
 
 @pytest.mark.parametrize("dialect", EXTENDED)
@@ -183,7 +183,7 @@ def test_a_custom_type_is_undone_by_a_copy_unless_a_kept_reference_would_miss_th
     monkeypatch, is_kept
 ):
     monkeypatch.setitem(values._registered, "set", (set, bytes, set))
-    state = State(BatchWire(Codec({"set": 16}), 1 << 20))
+    state = State(BatchWire(Codec({"set": 16}), 1 << 20), lambda journal: None)
     state["seen"] = {1}
     kept = state["seen"] if is_kept else None
     state._take_changes()

@@ -5,10 +5,10 @@ import sys
 import msgpack
 import pytest
 
-from anybolt_bridge.framing import MsgpackFrames, length_prefixed
+from anybolt_bridge.framing import JsonFrames, MsgpackFrames, length_prefixed
 from anybolt_bridge.values import ExtType, pack
 from anybolt_client._batch_wire import BatchWire
-from anybolt_client._classic_wire import JsonWire, MsgpackWire
+from anybolt_client._classic_wire import ClassicWire, JsonWire
 from anybolt_client._emits import rows_per_call, unpack_u32s
 from anybolt_client.values import Codec
 from python_client.host import DIALECTS
@@ -30,8 +30,8 @@ def new_wire(dialect):
     if dialect == "batch":
         return BatchWire(Codec({}), 1 << 20)
     if dialect == "json":
-        return JsonWire(Codec({}), 1 << 20, True, 3)
-    return MsgpackWire(Codec({}), 1 << 20, True, 3, MsgpackFrames())
+        return JsonWire(Codec({}), 1 << 20, True, 3, JsonFrames())
+    return ClassicWire(Codec({}), 1 << 20, True, 3, MsgpackFrames())
 
 
 @pytest.fixture(autouse=True)

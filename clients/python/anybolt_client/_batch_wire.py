@@ -9,8 +9,8 @@ from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.framing import BatchFrames, length_prefixed
 from anybolt_bridge.values import pack, unpack
 from anybolt_client._emits import Emit, pack_u32s
+from anybolt_client._spans import ACKED, FAILED, OPEN, SENT, Spans, having
 from anybolt_client._wire import Changes, Event, TooLongError, Wire
-from anybolt_client.tuples import ACKED, FAILED, OPEN, SENT, Spans, having
 from anybolt_client.values import Codec
 
 _STATE_COLUMNS = ("keys", "values", "expires", "deleted")
@@ -18,6 +18,8 @@ _MOST_ROWS = 16_000_000
 
 
 class BatchWire(Wire):
+    is_batch = True
+
     def __init__(self, codec: Codec, limit: int) -> None:
         super().__init__(codec, limit, extended=True)
         self._frames = BatchFrames(sys.maxsize)
@@ -38,6 +40,7 @@ class BatchWire(Wire):
         event["ids"] = range(event["first"], event["first"] + count)
         unreadable = event["unreadable"] = {}
         columns = event["columns"]
+        event["origin"] = (event["comp"], event["stream"], event["source"], len(columns))
         for at, packed in enumerate(columns):
             try:
                 column = self.codec.unpack(packed)
@@ -52,7 +55,7 @@ class BatchWire(Wire):
     def _salvage(
         self, packed: bytes, at: int, unreadable: dict[int, tuple[int, str]]
     ) -> list[Any] | None:
-        """Read a column value by value, so that a bad one does not take its neighbours along."""
+        """Read a column value by value, so that a bad one fails only its own tuple."""
         scanner = msgpack.Unpacker(max_buffer_size=0)
         scanner.feed(packed)
         column = []
@@ -71,9 +74,6 @@ class BatchWire(Wire):
 
     def _frame(self, message: dict[str, Any]) -> bytes:
         return length_prefixed(self.within_limit(self._pack_frame(message)))
-
-    def encode_value(self, value: Any) -> bytes:
-        return pack(value)
 
     def command(self, name: str, task: int, /, **keys: Any) -> bytes:
         return length_prefixed(self.within_limit(pack({"type": name, "task": task, **keys})))
@@ -136,6 +136,7 @@ class BatchWire(Wire):
 
 
 def _add_anchors(frame: dict[str, Any], emit: Emit) -> None:
+    """An input whose verdict has been sent is left out: the host has forgotten it."""
     if emit.lineage:
         (arrival, start, stop), offsets, counts = emit.lineage
         if arrival.status.find(SENT, start, stop) < 0:

@@ -1,4 +1,4 @@
-"""A bolt's emits that do not take the lane: checking them, and finding their anchors."""
+"""A bolt's emits, beyond what `Bolt.emit` does inline: checking them, and finding their anchors."""
 
 import struct
 from collections.abc import Sequence
@@ -7,34 +7,29 @@ from itertools import repeat
 from typing import Any
 
 from anybolt_client._calls import Calls
-from anybolt_client._emits import Emit, Lineage, Route, Staged, pack_u32s
-from anybolt_client._runner import Task, check_targets
-from anybolt_client._session import Session
+from anybolt_client._emits import Emit, Lineage, Route, pack_u32s
+from anybolt_client._lane import Lane
+from anybolt_client._runner import Runner, Task
+from anybolt_client._spans import Spans
+from anybolt_client._streams import check_targets
 from anybolt_client.errors import EmitError, abort_run
-from anybolt_client.tuples import ACKED, FAILED, OPEN, Batch, Inputs, Spans, move, spans_of
+from anybolt_client.tuples import Inputs, ReceivedBatch, spans_of
 
 
-class BoltEmitter(Calls):
-    def __init__(self, component: Any, session: Session) -> None:
-        super().__init__(component, session)
+class BoltEmitter:
+    """One task's. It gives what it has checked to the lane, or else to the call in progress."""
+
+    def __init__(self, task: Task, runner: Runner, calls: Calls, lane: Lane) -> None:
+        self._task, self._calls, self._lane = task, calls, lane
+        self._streams, self._sender, self._wire = runner.streams, runner.sender, runner.wire
         self._last_anchors: tuple[list[Any], Spans] = ([], ())
 
-    def _own_inputs(self, task: Task) -> Spans:
-        return self._present_inputs(task) if self.in_call() else ()
-
-    def _present_inputs(self, task: Task) -> Spans:
-        """Those of the task's call in progress, which may have handed its work to this thread."""
-        if task is not self.task:
-            return ()
-        if (tup := task.current) and tup._arrival:
-            return ((tup._arrival, tup._index, tup._index + 1),)
-        return self.inputs
-
-    def _cause(self, task: Task, anchors: Inputs | None) -> tuple[Spans, bool]:
+    def _cause(self, anchors: Inputs | None) -> tuple[Spans, bool]:
         """The inputs that fail if the emit is bad, and whether it is anchored to them."""
+        calls = self._calls
         if anchors is None:
-            inputs = self._present_inputs(task)
-            return inputs, self.anchoring and bool(inputs)
+            inputs = calls.inputs_of(self._task)
+            return inputs, calls.anchoring and bool(inputs)
         # A long list of anchors often serves many emits in a row.
         seen, spans = self._last_anchors
         if type(anchors) is not list:
@@ -42,37 +37,10 @@ class BoltEmitter(Calls):
         elif anchors != seen:
             spans = spans_of(anchors)
             self._last_anchors = (anchors[:], spans)
-        return (spans, True) if spans else (self._own_inputs(task), False)
-
-    def _refuse(self, task: Task, error: EmitError, cause: Spans) -> None:
-        """Fail the inputs behind a bad emit. Raise unless the call has others to go on with."""
-        with self.lock:
-            if self.in_call() and (task.current or cause == self.inputs):
-                # These fail even if user code catches the error.
-                failed = move(cause + self._own_inputs(task), FAILED, OPEN, ACKED)
-                self.stage_fail(failed, str(error), "never", None)
-                raise error
-            if not cause:
-                raise error
-            self.outbox.refuse(task.route, ((), cause, None, None), str(error))
-            self.nudge()
-
-    def _queue(self, stream: str, item: Staged) -> None:
-        with self.lock:
-            if self.in_call():
-                self.attention = True
-                if stream in self.side_lanes.cells or "default" in self.streams.rivals[stream]:
-                    self.close_lane()
-                self.staged.append(item)
-                return
-            if self.task and (self.staged or self.task.cells or self.side_lanes):
-                self.hand_over()
-            self.outbox.add_staged(item)
-            self.nudge()
+        return spans or (calls.inputs_of(self._task) if calls.in_call() else ()), bool(spans)
 
     def emit(
         self,
-        task: Task,
         values: Sequence[Any],
         stream: str,
         anchors: Inputs | None,
@@ -81,50 +49,50 @@ class BoltEmitter(Calls):
         tup_id: Any,
     ) -> list[int] | None:
         tracked = tup_id is not None
-        if tracked and not self.by_batches:
+        if tracked and not self._wire.is_batch:
             abort_run("a bolt's emit with a `tup_id` needs anybolt's batch dialect")
         try:
-            fields = self.streams.check(stream, values)
-            frozen = self.freeze(stream, values)
+            fields = self._streams.check(stream, values)
+            frozen = self._streams.freeze(stream, values)
             if target is not None:
                 (target,) = check_targets(target, 1)
             if tracked and anchors:
                 raise EmitError("an emit with a `tup_id` is a new root, and takes no anchors")
         except EmitError as error:
-            self._refuse(task, error, self._cause(task, anchors)[0])
+            self._calls.refuse(self._task, error, self._cause(anchors)[0])
             return [] if need_task_ids else None
         direct = target is not None
         plain = not (direct or tracked or need_task_ids)
-        if plain and self.take_lane(task, stream, frozen, anchors):
+        if plain and self._lane.add(stream, frozen, anchors, self._calls.current):
             return None
-        cause, anchored = self._cause(task, anchors)
-        route = Route(task.id, stream, fields, anchored and not tracked, tracked, direct)
+        cause, anchored = self._cause(anchors)
+        route = Route(self._task.id, stream, fields, anchored and not tracked, tracked, direct)
         row = (frozen, cause, target, tup_id)
         if need_task_ids and target is None:
-            return self.emit_and_wait(route, row)
-        self._queue(stream, (route, row))
+            return self._sender.emit_and_wait(Emit(route, [row]))
+        self._calls.emit(stream, (route, row))
         return [target] if need_task_ids and target is not None else None
 
-    def emit_roots(self, task: Task, columns: Sequence[Any]) -> None:
+    def emit_roots(self, columns: Sequence[Any]) -> None:
         """As `emit` with a `tup_id`, for rows whose verdicts the bolt need not hear."""
-        columns, count = self.check_columns("default", columns)
+        columns, count = self._streams.check_columns("default", columns)
         if not count:
             return
-        emit = Emit(Route(task.id, "default", task.route.fields, tracked=True))
-        emit.count, emit.ids = count, [None] * count
-        if not self.pack_columns(emit, columns):
+        route = Route(self._task.id, "default", self._streams.fields["default"], tracked=True)
+        emit = Emit(route, count=count)
+        emit.ids, emit.packed = [None] * count, self._streams.pack_columns(columns)
+        if not emit.packed:
             emit.cells = [cell for row in zip(*columns) for cell in row]
-        self._queue("default", emit)
+        self._calls.emit("default", emit)
 
-    def reject(self, task: Task, values: Sequence[Any], tup_id: Any, reason: str) -> None:
+    def reject(self, values: Sequence[Any], tup_id: Any, reason: str) -> None:
         """Make a dead letter of what came from no input."""
-        stream = next(iter(self.streams.fields), "default")
-        route, row = self.outbox.dead_letter(task.id, stream, values, tup_id, reason)
-        self._queue(stream, Emit(route, [row]))
+        stream = next(iter(self._streams.fields), "default")
+        dead = self._sender.outbox.dead_letter(self._task.id, stream, values, tup_id, reason)
+        self._calls.emit(stream, dead)
 
     def emit_columns(
         self,
-        task: Task,
         columns: Sequence[Any],
         parents: Sequence[int] | None,
         repeats: Sequence[int] | None,
@@ -132,52 +100,51 @@ class BoltEmitter(Calls):
         anchors: Inputs | None,
         direct_task: Any,
     ) -> None:
-        cause, anchored = self._cause(task, anchors)
-        batch = self.batch if self.in_call() and anchors is None else None
+        cause, anchored = self._cause(anchors)
+        batch = self._calls.batch if self._calls.in_call() and anchors is None else None
         placed = parents is not None or repeats is not None
-        if placed and isinstance(anchors, Batch):
+        if placed and isinstance(anchors, ReceivedBatch):
             batch = anchors
         try:
-            columns, count = self.check_columns(stream, columns)
+            columns, count = self._streams.check_columns(stream, columns)
             if not count:
                 return
             by_row = placed or (batch is not None and anchored)
-            fields = self.streams.fields[stream]
-            direct = direct_task is not None
-            emit = Emit(Route(task.id, stream, fields, anchored or by_row, False, direct))
-            emit.count = count
+            fields, direct = self._streams.fields[stream], direct_task is not None
+            route = Route(self._task.id, stream, fields, anchored or by_row, direct=direct)
+            emit = Emit(route, count=count)
             if by_row:
                 emit.lineage = _lineage(batch, parents, repeats, count)
             else:
                 emit.causes, emit.repeats = [cause], [count]
-            if direct_task is not None:
+            if direct:
                 emit.targets = check_targets(direct_task, count)
         except EmitError as error:
-            self._refuse(task, error, cause)
+            self._calls.refuse(self._task, error, cause)
             return
-        if self.pack_columns(emit, columns):
-            self._queue(stream, emit)
-        else:
-            self._emit_row_by_row(task, emit, columns)
-
-    def _emit_row_by_row(self, task: Task, emit: Emit, columns: list[Any]) -> None:
-        stream = emit.route.stream
+        emit.packed = self._streams.pack_columns(columns)
+        if emit.packed:
+            self._calls.emit(stream, emit)
+            return
         rows, refused = [], set()
         targets = emit.targets or repeat(None)
         for values, cause, target in zip(zip(*columns), emit.each_cause(), targets):
             try:
-                rows.append((self.freeze(stream, values), cause, target, None))
+                rows.append((self._streams.freeze(stream, values), cause, target, None))
             except EmitError as error:
                 refused.add(cause)
-                self._refuse(task, error, cause)
+                self._calls.refuse(self._task, error, cause)
         if refused:
             rows = [row for row in rows if row[1] not in refused]
         if rows:
-            self._queue(stream, Emit(emit.route, rows))
+            self._calls.emit(stream, Emit(route, rows))
 
 
 def _lineage(
-    batch: Batch | None, parents: Sequence[int] | None, repeats: Sequence[int] | None, count: int
+    batch: ReceivedBatch | None,
+    parents: Sequence[int] | None,
+    repeats: Sequence[int] | None,
+    count: int,
 ) -> Lineage:
     if batch is None:
         name = "parents" if repeats is None else "repeats"
@@ -185,7 +152,7 @@ def _lineage(
     if repeats is not None:
         if parents is None and len(repeats) == len(batch) and sum(repeats) == count:
             with suppress(struct.error):
-                return Lineage(batch._span, None, pack_u32s(repeats))
+                return Lineage(batch.span, None, pack_u32s(repeats))
         raise EmitError(
             f"`repeats` must have a count for each of the {len(batch)} inputs, add up to the "
             f"{count} rows, and come without `parents`"
@@ -195,13 +162,11 @@ def _lineage(
             raise EmitError(
                 f"{count} rows do not match {len(batch)} inputs: give `parents` or `anchors`"
             )
-        return Lineage(batch._span)
+        return Lineage(batch.span)
     if len(parents) != count:
         raise EmitError(f"there are {len(parents)} parents for {count} rows")
-    try:
+    with suppress(struct.error):
         packed = pack_u32s(parents)
         if max(parents) < len(batch):
-            return Lineage(batch._span, packed)
-    except struct.error:
-        pass
+            return Lineage(batch.span, packed)
     raise EmitError(f"each parent must be an index into the batch, from 0 to {len(batch) - 1}")

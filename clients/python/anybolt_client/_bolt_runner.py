@@ -1,83 +1,78 @@
-"""Serving a bolt: turning the host's events into calls of user code."""
+"""Serving a bolt: which hook each of the host's events calls."""
 
-import time
 from collections import deque
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 from anybolt_client._bolt_emitter import BoltEmitter
-from anybolt_client._runner import Task
+from anybolt_client._calls import Calls
+from anybolt_client._lane import Lane
+from anybolt_client._runner import Runner, Task
 from anybolt_client._session import Session
+from anybolt_client._spans import Arrival, Spans
 from anybolt_client._wire import REQUEST_HOOKS, Event
-from anybolt_client.errors import Unavailable, reason_of, traceback_of
-from anybolt_client.tuples import FAILED, OPEN, SYSTEM, Arrival, Batch, Source, Spans, Tuple, move
-from anybolt_client.values import printable
-
-_SECS_BETWEEN_TRACEBACKS = 1.0
+from anybolt_client.tuples import ReceivedBatch, Source, Tuple
 
 
-class BoltRunner(BoltEmitter):
-    def __init__(self, component: Any, session: Session, by_columns: bool) -> None:
+class BoltRunner(Runner):
+    role = "bolt"
+
+    def __init__(self, component: Any, session: Session, by_columns: bool, holds: bool) -> None:
         super().__init__(component, session)
-        self._by_columns = by_columns
-        self._sources: dict[tuple[str, str, int, int], Source] = {}
-        self._reported: dict[type, float] = {}
+        # The lane does not check what only JSON refuses, so state could not be undone in time.
+        usable = self.wire.is_msgpack or not session.has_state
+        self.lanes = {t: Lane(n, self.streams, self.outbox, usable) for n, t in self.tasks.items()}
+        self.calls = calls = Calls(self.sender, self.lanes)
+        self.emitters = {t: BoltEmitter(t, self, calls, lane) for t, lane in self.lanes.items()}
+        self._by_columns, self._holds_inputs = by_columns, holds
+        self._source = cache(self._new_source)
         self._deferred: deque[tuple[Task, Callable[[], object], Spans]] = deque()
+        self.sender.start(calls.collect, calls.hurry, calls.send_interval)
 
     def on_tuples(self, event: Event) -> None:
-        task = self.tasks[event["task"]]
-        arrival = Arrival(event["ids"])
-        batch = Batch(self._source(event), (arrival, 0, len(arrival.ids)), event["columns"])
-        if not event["unreadable"]:
-            self._process(task, batch)
-            return
+        task, arrival = self.tasks[event["task"]], Arrival(event["ids"])
+        source = self._source(*event["origin"])
+        batch = ReceivedBatch(source, (arrival, 0, len(arrival.ids)), event["columns"])
         start = 0
         for row, (at, why) in sorted(event["unreadable"].items()):
-            self._process(task, batch[start:row])
+            self._process(task, source, batch[start:row])
             reason = f"cannot read field {batch.fields[at]!r} from {batch.component!r}: {why}"
-            with self.lock:
-                failed = move([(arrival, row, row + 1)], FAILED, OPEN)
-                self.outbox.fail(failed, reason, "never", alone=True)
-                if not self.wire.extended:
-                    self.note("error", task, msg=printable(reason))
+            with self.sender.lock:
+                self.outbox.refuse(task.id, ((arrival, row, row + 1),), reason)
             start = row + 1
-        self._process(task, batch[start:])
+        self._process(task, source, batch[start:] if start else batch)
 
-    def _source(self, event: Event) -> Source:
-        key = (event["comp"], event["stream"], event["source"], len(event["columns"]))
-        if key not in self._sources:
-            component, stream, task, width = key
-            declared = self.session.context.get("source->stream->fields") or {}
-            fields = declared.get(component, {}).get(stream, ())
-            if len(fields) != width:
-                fields = [str(at) for at in range(width)]
-            self._sources[key] = Source(component, stream, task, fields)
-        return self._sources[key]
+    def _new_source(self, component: str, stream: str, task: int, width: int) -> Source:
+        declared = self.session.context.get("source->stream->fields") or {}
+        fields = declared.get(component, {}).get(stream, ())
+        if len(fields) != width:
+            fields = [str(at) for at in range(width)]
+        return Source(component, stream, task, fields)
 
-    def _process(self, task: Task, batch: Batch) -> None:
-        bolt = task.component
+    def _process(self, task: Task, source: Source, batch: ReceivedBatch) -> None:
+        bolt, calls = task.component, self.calls
         if not len(batch):
             return
         if batch.stream in REQUEST_HOOKS:
             hook = getattr(bolt, REQUEST_HOOKS[batch.stream])
             for at, request in enumerate(batch.columns[0]):
-                # The hook is not given the tuple, so it could not anchor to it or settle it.
-                inputs = (batch[at : at + 1]._span,)
-                self.call_on(task, partial(hook, request), inputs, always_automatic=True)
+                # The hook is not given the tuple, so it cannot anchor to it or ack it by hand.
+                inputs = (batch[at : at + 1].span,)
+                calls.call_on(task, partial(hook, request), inputs, always_automatic=True)
         elif self._by_columns:
-            self.call_on(task, partial(bolt.process_columns, batch), (batch._span,), batch)
+            calls.call_on(task, partial(bolt.process_columns, batch), (batch.span,), batch)
         else:
-            self.call_on_each(task, batch)
+            calls.call_on_each(task, source, batch, ack=not self._holds_inputs)
         self._run_deferred()
 
     def on_tick(self, event: Event) -> None:
-        tick = Tuple("tick", SYSTEM, "__tick", -1, [event["seconds"]])
+        tick = Tuple("tick", "__system", "__tick", -1, [event["seconds"]])
         for task in self.tasks.values():
             self.call(task, task.component.process_tick, tick)
         if "ids" in event:  # Storm keeps each tick until it is acked.
-            with self.lock:
-                self.mark_acked(((Arrival(event["ids"]), 0, 1),))
+            with self.sender.lock:
+                self.outbox.ack(((Arrival(event["ids"]), 0, 1),))
 
     def on_flush(self, event: Event) -> None:
         for task in self.tasks.values():
@@ -88,19 +83,16 @@ class BoltRunner(BoltEmitter):
         self._run_deferred()
 
     def on_ack(self, event: Event) -> None:
-        self._tell_emitter(event, "emit_acked")
-
-    def on_fail(self, event: Event) -> None:
-        self._tell_emitter(event, "emit_failed")
-
-    def _tell_emitter(self, event: Event, hook: str) -> None:
         for task, ids in self.settled(event):
+            hook = "emit_acked" if event["type"] == "ack" else "emit_failed"
             for tup_id in ids:
                 self.call(task, getattr(task.component, hook), tup_id)
 
+    on_fail = on_ack
+
     def call(self, task: Task, function: Callable[..., object], *arguments: Any) -> None:
-        """Call user code that has no input. An exception is reported, and the call is undone."""
-        self.call_on(task, partial(function, *arguments), ())
+        """An exception is reported, and the call is undone."""
+        self.calls.call_on(task, partial(function, *arguments), ())
         self._run_deferred()
 
     def defer(self, task: Task, function: Callable[[], object], inputs: Spans) -> None:
@@ -109,12 +101,4 @@ class BoltRunner(BoltEmitter):
 
     def _run_deferred(self) -> None:
         while self._deferred:
-            self.call_on(*self._deferred.popleft())
-
-    def report(self, task: Task, error: Exception) -> None:
-        """Log a traceback, but not one for each of thousands of inputs that fail alike."""
-        now = time.monotonic()
-        if now >= self._reported.get(type(error), now):
-            self._reported[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
-            text = reason_of(error) if isinstance(error, Unavailable) else traceback_of(error)
-            self.note("error", task, msg=printable(text))
+            self.calls.call_on(*self._deferred.popleft())

@@ -1,307 +1,161 @@
 """A bolt's calls, each of which takes effect whole or is undone.
 
-What a call emits and settles is staged until it returns. Only another thread overtakes it: the
-sender if the call is slow, or one of the user's that emits. What has been sent stays sent.
-
-In `process`, plain emits take the lane instead: `cells` has their values, and `marks` the length
-of `cells` after each call, which tells the rows of one input from those of the next. Named streams
-have side lanes, which open and close with it.
+A call's emits and verdicts are staged until it returns. They leave earlier only if the call is
+slow, or another thread emits meanwhile. What has been sent by then is not undone.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable
 from sys import getrefcount
 from threading import get_ident
-from typing import Any
 
-from anybolt_client._emits import Emit, Lineage, Staged, rows_per_call
-from anybolt_client._runner import CLOSED, Runner, Task
-from anybolt_client._session import Session
-from anybolt_client._side_lanes import SideLanes
-from anybolt_client.errors import kind_of, reason_of
-from anybolt_client.tuples import (
-    ACKED,
-    FAILED,
-    OPEN,
-    Arrival,
-    Batch,
-    Inputs,
-    Span,
-    Spans,
-    move,
-    size_of,
-    spans_of,
-)
+from anybolt_client._emits import Emit, Staged
+from anybolt_client._lane import Lane
+from anybolt_client._runner import Task
+from anybolt_client._sender import Sender
+from anybolt_client._spans import ACKED, FAILED, OPEN, Arrival, Span, Spans, move, size_of
+from anybolt_client.errors import EmitError, Unavailable, kind_of, reason_of, traceback_of
+from anybolt_client.tuples import Inputs, ReceivedBatch, ReceivedTuple, Source, spans_of
 
 _KINDS = ("retry", "never", "unavailable")
-_ONLY_SIDE_LANES = -2  # as a width, it is open and fits no row
-_LOOKS_AT_A_SLOW_CALL = 4
-_NO_ARRIVAL = Arrival(())
+_INTERVALS_OF_A_SLOW_CALL = 4
+_SECS_BETWEEN_TRACEBACKS = 1.0
 _UNDONE = "it was acked by a call that failed its own input, and whose changes to state were undone"
 
 
-class Calls(Runner):
-    role = "bolt"
-    patience = 0.02
+class Calls:
+    """Owns the call in progress, and all that it has staged."""
 
-    def __init__(self, component: Any, session: Session) -> None:
-        super().__init__(component, session)
-        # The call in progress.
+    send_interval = 0.02
+
+    def __init__(self, sender: Sender, lanes: dict[Task, Lane]) -> None:
         self.task: Task | None = None
-        self.inputs: Spans = ()
-        self.batch: Batch | None = None
+        self.current: ReceivedTuple | None = None  # in `process`
+        self.batch: ReceivedBatch | None = None  # in `process_columns`
         self.anchoring = False
-        self.staged: list[Staged] = []
-        self.acks: list[Span] = []
-        self.fails: list[tuple[Spans, object, str, bool | None]] = []
-        self._failures = 0
+        self._inputs: Spans = ()  # in any call but `process`
+        self._staged: list[Staged] = []
+        self._acks: list[Span] = []
+        self._fails: list[tuple[Spans, object, str, bool | None]] = []
         self._failed: list[Span] = []
-        # The lane. Its first mark is for the input at `_start`.
-        self._arrival = _NO_ARRIVAL
-        self._marks: list[int] = []
-        self._start = self._collected = 0
-        self._acking = False
-        self.lane_width = CLOSED
-        self.side_lanes = SideLanes(self.streams)
-        # Whether the end of the call has work to do, and for how many looks a send has been due.
-        self.attention = False
-        self._due = 0
-
-    def report(self, task: Task, error: Exception) -> None:
-        raise NotImplementedError
+        self._failures = 0
+        self._must_commit = False  # Most calls of `process` use only the lane, and need no commit.
+        self._lanes, self._lane = lanes, next(iter(lanes.values()))
+        self._sender, self._outbox, self._lock = sender, sender.outbox, sender.lock
+        self._thread = get_ident()
+        self._next_report: dict[type, float] = {}
 
     def call_on(
         self,
         task: Task,
         function: Callable[[], object],
         inputs: Spans,
-        batch: Batch | None = None,
+        batch: ReceivedBatch | None = None,
         always_automatic: bool = False,
     ) -> None:
-        bolt, state = task.component, task.state
-        with self.lock:
-            self.task, self.inputs, self.batch = task, inputs, batch
+        bolt = task.component
+        with self._lock:
+            self.task, self._inputs, self.batch = task, inputs, batch
             self.anchoring = always_automatic or bolt.auto_anchor
-        begun = len(state._journal)
+        begun = len(task.journal.entries)
         try:
             function()
             if not (self._failed and self._undo_state_if_failed(task, inputs, begun)):
-                state._end_call()
+                task.journal.end_call()
         except Exception as error:
             self._undo(task, error, inputs, begun, always_automatic or bolt.auto_fail)
             inputs = ()
-        with self.lock:
+        with self._lock:
             if always_automatic or bolt.auto_ack:
-                self.mark_acked(inputs)
-            self.task, self.inputs, self.batch = None, (), None
+                self._outbox.ack(inputs)
+            self.task, self._inputs, self.batch = None, (), None
             self._end_call()
 
-    def call_on_each(self, task: Task, batch: Batch) -> None:
-        bolt, state, cells = task.component, task.state, task.cells
-        arrival, start, _ = batch._span
-        with self.lock:
-            self.task, self._arrival = task, arrival
-            self._start = self._collected = start
-            self._acking = bolt.auto_ack and not bolt._holds_inputs
-            self.anchoring = bolt.auto_anchor
-            self._open_lane(task)
-        process, new_tuple, marks = bolt.process, batch._source.tuple_class, self._marks
-        journal, lent = state._journal, state._lent
+    def call_on_each(self, task: Task, source: Source, batch: ReceivedBatch, ack: bool) -> None:
+        """Call `process` for each tuple. Every line of this loop counts towards throughput."""
+        bolt, lane = task.component, self._lanes[task]
+        arrival, start, stop = span = batch.span
+        with self._lock:
+            self.task, self._lane, self.anchoring = task, lane, bolt.auto_anchor
+            lane.begin(span, ack and bolt.auto_ack, self.anchoring)
+        process, new_tuple, cells, marks = bolt.process, source.tuple_class, lane.cells, lane.marks
+        entries, lent, end_call = task.journal.entries, task.journal.lent, task.journal.end_call
         tup = new_tuple()
-        tup._arrival, tup._index = arrival, start
+        tup.arrival, tup.offset = arrival, start
         unshared = getrefcount(tup) + 1  # counted before another thread can hold it
-        task.current = tup
-        for index, values in zip(*batch._rows()):
-            # As `zip` does with its result, this makes a new Tuple only if the last one was kept.
+        self.current = tup
+        for index, values in zip(range(start, stop), source.rows(batch.columns, stop - start)):
+            # One Tuple serves again and again, until user code keeps a reference to it.
             if getrefcount(tup) != unshared:
-                task.current = tup = new_tuple()
-                tup._arrival = arrival
+                self.current = tup = new_tuple()
+                tup.arrival = arrival
             tup.values = values
-            tup._index = index
-            begun = len(journal) if journal else 0
+            tup.offset = index
+            begun = len(entries) if entries else 0
             try:
                 process(tup)
-                if lent and not (self._failed and self._has_failed(_row(arrival, index))):
-                    state._end_call()
+                if lent and not (self._failed and self._has_failed(self.inputs_of(task))):
+                    end_call()
             except Exception as error:
-                self._undo(task, error, _row(arrival, index), begun, bolt.auto_fail)
+                self._undo(task, error, self.inputs_of(task), begun, bolt.auto_fail)
             marks.append(len(cells))
-            if self.attention:
-                with self.lock:
+            if self._must_commit:
+                with self._lock:
                     if self._failed:
-                        self._undo_state_if_failed(task, _row(arrival, index), begun)
+                        self._undo_state_if_failed(task, self.inputs_of(task), begun)
                     self._end_call()
-                    self._open_lane(task)
-        with self.lock:
-            task.current = None
-            self._empty_lane()
-            self._collect()
-            self._marks.clear()
-            self.task, self._arrival = None, _NO_ARRIVAL
-            self.attention = self._due > 0
-
-    def _open_lane(self, task: Task) -> None:
-        if self.lane_width == CLOSED:
-            self._start += len(self._marks)
-            self._marks.clear()
-            # The lane does not check what only JSON refuses, and state must be undone in time.
-            if self.wire.is_msgpack or not self.session.has_state:
-                self.lane_width = len(task.route.fields) or _ONLY_SIDE_LANES
-            task.width = self.lane_width if self.anchoring else CLOSED
-
-    def take_lane(self, task: Task, stream: str, row: Sequence[Any], anchors: object) -> bool:
-        """Return whether the row went in. It has to be for the present input alone."""
-        if anchors is None:
-            is_own = self.anchoring
-        else:
-            is_own = type(anchors) is list and len(anchors) == 1 and anchors[0] is task.current
-        if not (is_own and task is self.task and get_ident() == self.thread):
-            return False
-        cells, call = self.side_lanes.cells.get(stream), len(self._marks)
-        # There must be no call between a test of the width and the add. See `Task`.
-        if stream == "default" and self.lane_width > 0:
-            task.cells += row
-        elif cells is not None and self.lane_width != CLOSED:
-            cells += (*row, call)
-        else:
-            return False
-        return True
-
-    def close_lane(self) -> None:
-        """Keep the rest of this call's emits out of the lane, so that they stay in order."""
-        self.attention = True
-        self.lane_width = CLOSED
-        if self.task:
-            self.task.width = CLOSED
-
-    def _empty_lane(self) -> None:
-        self.close_lane()
-        if (task := self.task) is None:
-            return
-        for emit in self.side_lanes.empty(task.id, self._arrival, self._start):
-            self.outbox.add(emit)
-        if not task.cells:
-            return
-        emit = Emit(task.route)
-        emit.cells = task.cells[:]
-        marks = self._marks[:]
-        task.cells.clear()
-        if not marks or marks[-1] < len(emit.cells):
-            marks.append(len(emit.cells))
-        width = len(task.route.fields)
-        emit.count = len(emit.cells) // width
-        repeats = rows_per_call(marks, width)
-        one_each = emit.count == len(marks) and repeats == b"\1\0\0\0" * len(marks)
-        span = (self._arrival, self._start, self._start + len(marks))
-        emit.lineage = Lineage(span, None, None if one_each else repeats)
-        self.outbox.add(emit)
-
-    def _collect(self) -> None:
-        """Ack the lane's inputs whose calls have returned."""
-        if self._arrival is not _NO_ARRIVAL:
-            returned = self._start + len(self._marks)
-            if self._acking and self._collected < returned:
-                move([(self._arrival, self._collected, returned)], ACKED, OPEN)
-                self._collected = returned
-            self.outbox.acked[self._arrival] = None
-
-    def mark_acked(self, spans: Spans) -> Spans:
-        acked = move(spans, ACKED, OPEN)
-        for arrival, _, _ in acked:
-            self.outbox.acked[arrival] = None
-        return acked
-
-    def _commit(self) -> None:
-        if self.lane_width == CLOSED:
-            self._empty_lane()
-        for item in self.staged:
-            self.outbox.add_staged(item)
-        self.staged.clear()
-        for spans, reason, kind, alone in self.fails:
-            self.outbox.fail(spans, reason, kind, self._failures == 1 if alone is None else alone)
-        self.fails.clear()
-
-    def _end_call(self) -> None:
-        self._commit()
-        self.acks.clear()
-        self._failures = 0
-        self._failed.clear()
-        if self._due:
-            self.send(between_calls=True)
-        self.attention = False
-
-    def _undo(self, task: Task, error: Exception, inputs: Spans, begun: int, fail: bool) -> None:
-        with self.lock:
-            self.attention = True
-            self._collect()
-            if self._arrival is not _NO_ARRIVAL:
-                del task.cells[self._marks[-1] if self._marks else 0 :]
-                self.side_lanes.undo(len(self._marks))
-                self._collected = inputs[0][2]
-            task.state._undo(begun)
-            kind, reason = kind_of(error), reason_of(error)
-            statuses = (OPEN, ACKED) if fail else (ACKED,)
-            self.stage_fail(move(inputs, FAILED, *statuses), reason, kind, None)
-            # Other inputs must come again too, if their results went down with the call.
-            others = move(self.acks, FAILED, ACKED)
-            if fail:
-                causes = {id(cause): cause for item in self.staged for cause in _causes(item)}
-                for cause in causes.values():
-                    others += move(cause, FAILED, OPEN)
-            self.stage_fail(others, reason, "retry" if kind == "never" else kind, None)
-            self.staged.clear()
-            self._failed.clear()
-            self.report(task, error)
-
-    def _has_failed(self, inputs: Spans) -> bool:
-        """Whether the call has failed all of these. Their status may only say SENT by now."""
-        return 0 < size_of(inputs) <= self._failures and _rows(inputs) <= _rows(self._failed)
-
-    def _undo_state_if_failed(self, task: Task, inputs: Spans, begun: int) -> bool:
-        """A call that returns, but has failed all of its input, keeps only its emits."""
-        if not (task.state._may_have_changed(begun) and self._has_failed(inputs)):
-            return False
-        with self.lock:
-            task.state._undo(begun)
-            if others := move(self.acks, FAILED, ACKED):
-                self.outbox.fail(others, _UNDONE, "retry", alone=False)
-        return True
-
-    def stage_fail(self, spans: Spans, reason: object, kind: str, alone: bool | None) -> None:
-        if spans:
-            self.fails.append((spans, reason, kind, alone))
-            self._failures += size_of(spans)
-            self._failed += spans
-            self.attention = True
-
-    def hand_over(self) -> None:
-        if self.task:
-            self.close_lane()
-            self._commit()
-            self._collect()
-
-    def hurry(self) -> None:
-        # The end of the call will send. If that does not come soon, this thread does.
-        self.attention = True
-        self._due += 1
-        if self._due > _LOOKS_AT_A_SLOW_CALL:
-            super().send(between_calls=False)
-
-    def send(self, between_calls: bool) -> None:
-        self._due = 0
-        super().send(between_calls)
+                    lane.open()
+        with self._lock:
+            self.task = self.current = None
+            lane.end()
+            self._must_commit = self._sender.overdue > 0
 
     def in_call(self) -> bool:
-        return self.task is not None and get_ident() == self.thread
+        return self.task is not None and get_ident() == self._thread
+
+    def inputs_of(self, task: Task) -> Spans:
+        """Those of the task's call in progress. A thread that works for that call may ask too."""
+        if task is not self.task:
+            return ()
+        if tup := self.current:
+            return ((tup.arrival, tup.offset, tup.offset + 1),)
+        return self._inputs
+
+    def emit(self, stream: str, item: Staged) -> None:
+        with self._lock:
+            if self.in_call():
+                self._must_commit = True
+                self._lane.make_way(stream)
+                self._staged.append(item)
+                return
+            if self.task and (self._staged or self._lane.has_rows()):
+                self.collect()  # Another thread's emit must not overtake the call's.
+            self._outbox.add(item)
+            self._sender.nudge()
+
+    def refuse(self, task: Task, error: EmitError, cause: Spans) -> None:
+        """Fail the inputs behind a bad emit. Raise unless the call has others to go on with."""
+        with self._lock:
+            if self.in_call() and ((self.current and task is self.task) or cause == self._inputs):
+                # These fail even if user code catches the error.
+                failed = move(cause + self.inputs_of(task), FAILED, OPEN, ACKED)
+                self._stage_fail(failed, str(error), "never")
+                raise error
+            if not cause:
+                raise error
+            self._outbox.refuse(task.id, cause, str(error))
+            self._sender.nudge()
 
     def ack(self, inputs: Inputs) -> None:
         spans = spans_of(inputs)
-        with self.lock:
-            self._collect()
-            acked = self.mark_acked(spans)
+        with self._lock:
+            self._lane.ack_returned()
+            acked = self._outbox.ack(spans)
             if self.in_call():
-                self.acks += acked
-                self.attention = True
-            self.nudge()
+                self._acks += acked
+                self._must_commit = True
+            else:
+                self._sender.nudge()
 
     def fail(self, inputs: Inputs, reason: object, kind: str, alone: bool | None) -> None:
         if kind not in _KINDS:
@@ -309,25 +163,98 @@ class Calls(Runner):
         if isinstance(reason, BaseException):
             reason = reason_of(reason)
         spans = spans_of(inputs)
-        with self.lock:
-            self._collect()
+        with self._lock:
+            self._lane.ack_returned()
             failed = move(spans, FAILED, OPEN)
             if self.in_call():
-                self.stage_fail(failed, reason, kind, None if alone is None else bool(alone))
+                self._stage_fail(failed, reason, kind, None if alone is None else bool(alone))
             elif failed:
                 alone = size_of(spans) == 1 if alone is None else bool(alone)
-                self.outbox.fail(failed, reason, kind, alone)
-                self.nudge()
+                self._outbox.fail(failed, reason, kind, alone)
+                self._sender.nudge()
 
     def extend(self, inputs: Inputs) -> None:
         spans = spans_of(inputs)
-        with self.lock:
-            self.outbox.extended += spans
-            self.nudge()
+        with self._lock:
+            self._outbox.extend(spans)
+            self._sender.nudge()
 
+    def collect(self) -> None:
+        """Move all that the call in progress has done so far to the outbox."""
+        if self.task:
+            self._must_commit = True
+            self._lane.close()
+            self._commit()
+            self._lane.ack_returned()
 
-def _row(arrival: Arrival, index: int) -> Spans:
-    return ((arrival, index, index + 1),)
+    def hurry(self) -> None:
+        """Have the end of the call send. If that does not come soon, send from this thread."""
+        self._must_commit = True
+        if self._sender.overdue > _INTERVALS_OF_A_SLOW_CALL:
+            self._sender.send(between_calls=False)
+
+    def _commit(self) -> None:
+        self._lane.empty_if_closed()
+        for item in self._staged:
+            self._outbox.add(item)
+        self._staged.clear()
+        for spans, reason, kind, alone in self._fails:
+            self._outbox.fail(spans, reason, kind, self._failures == 1 if alone is None else alone)
+        self._fails.clear()
+
+    def _end_call(self) -> None:
+        self._commit()
+        self._acks.clear()
+        self._failures = 0
+        self._failed.clear()
+        if self._sender.overdue:
+            self._sender.send(between_calls=True)
+        self._must_commit = False
+
+    def _stage_fail(self, spans: Spans, why: object, kind: str, alone: bool | None = None) -> None:
+        if spans:
+            self._fails.append((spans, why, kind, alone))
+            self._failures += size_of(spans)
+            self._failed += spans
+            self._must_commit = True
+
+    def _undo(self, task: Task, error: Exception, inputs: Spans, begun: int, fail: bool) -> None:
+        with self._lock:
+            self._must_commit = True
+            self._lane.undo()
+            task.journal.undo(begun)
+            kind, reason = kind_of(error), reason_of(error)
+            statuses = (OPEN, ACKED) if fail else (ACKED,)
+            self._stage_fail(move(inputs, FAILED, *statuses), reason, kind)
+            # Held inputs that the call acked or anchored to have lost their results, so fail too.
+            others = move(self._acks, FAILED, ACKED)
+            if fail:
+                causes = {id(cause): cause for item in self._staged for cause in _causes(item)}
+                for cause in causes.values():
+                    others += move(cause, FAILED, OPEN)
+            self._stage_fail(others, reason, "retry" if kind == "never" else kind)
+            self._staged.clear()
+            self._failed.clear()
+            # Log a traceback, but not one for each of thousands of inputs that fail alike.
+            now = time.monotonic()
+            if now >= self._next_report.get(type(error), now):
+                self._next_report[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
+                text = reason if isinstance(error, Unavailable) else traceback_of(error)
+                self._sender.note("error", task.id, msg=text)
+
+    def _has_failed(self, inputs: Spans) -> bool:
+        """Whether the call has failed all of these. Once sent, their status no longer tells."""
+        return 0 < size_of(inputs) <= self._failures and _rows(inputs) <= _rows(self._failed)
+
+    def _undo_state_if_failed(self, task: Task, inputs: Spans, begun: int) -> bool:
+        """A call that returns, but has failed all of its input, keeps only its emits."""
+        if not (task.journal.may_have_changed(begun) and self._has_failed(inputs)):
+            return False
+        with self._lock:
+            task.journal.undo(begun)
+            if others := move(self._acks, FAILED, ACKED):
+                self._outbox.fail(others, _UNDONE, "retry", alone=False)
+        return True
 
 
 def _rows(spans: Iterable[Span]) -> set[tuple[Arrival, int]]:

@@ -2,15 +2,14 @@
 
 import json
 import sys
-from abc import abstractmethod
 from typing import Any
 
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.framing import JSON_END, JsonFrames, MsgpackFrames
+from anybolt_bridge.framing import JSON_END
 from anybolt_bridge.values import check_json, pack
 from anybolt_client._emits import Emit
+from anybolt_client._spans import ACKED, FAILED, OPEN, Spans, having
 from anybolt_client._wire import REQUEST_HOOKS, Changes, Event, Wire
-from anybolt_client.tuples import ACKED, FAILED, OPEN, Spans, having
 from anybolt_client.values import Codec
 
 _SIGNALS = {
@@ -23,29 +22,23 @@ _SIGNALS = {
 _TUPLES_PER_NEXT = 1
 
 
-def _is_from_the_system(message: dict[str, Any]) -> bool:
-    return bool(message["task"] == -1 and message["stream"].startswith("__"))
-
-
 def _ids(spans: Spans) -> list[str]:
     return [tuple_id for arrival, start, stop in spans for tuple_id in arrival.ids[start:stop]]
 
 
 class ClassicWire(Wire):
-    """Events from a bolt's system tuples have `syncs` 0, since only a heartbeat is answered."""
+    """In msgpack. An event has `syncs` 0 if the host expects no answer to it."""
 
-    def __init__(self, codec: Codec, limit: int, extended: bool, task: int) -> None:
+    def __init__(self, codec: Codec, limit: int, extended: bool, task: int, frames: Any) -> None:
         super().__init__(codec, limit, extended)
         self._task = task
+        self._frames = frames
 
-    @abstractmethod
-    def _read(self, data: bytes) -> list[Any]: ...
-
-    @abstractmethod
-    def _message(self, message: dict[str, Any]) -> bytes: ...
+    def _message(self, message: dict[str, Any]) -> bytes:
+        return self.within_limit(pack(message))
 
     def feed(self, data: bytes) -> list[Event]:
-        return self.translate(self._read(data))
+        return self.translate(self._frames.feed(data))
 
     def translate(self, messages: list[Any]) -> list[Event]:
         events: list[Event] = []
@@ -54,9 +47,9 @@ class ClassicWire(Wire):
                 events.append({"type": "task_ids", "tasks": message})
             elif "command" in message:
                 events.append(self._command_event(message))
-            elif message["stream"] in _SIGNALS:
+            elif (stream := message["stream"]) in _SIGNALS:
                 events.append(self._signal_event(message))
-            elif message["stream"] in REQUEST_HOOKS or not _is_from_the_system(message):
+            elif stream in REQUEST_HOOKS or message["task"] != -1 or not stream.startswith("__"):
                 self._gather(message, events)
         return events
 
@@ -84,20 +77,8 @@ class ClassicWire(Wire):
         values = message["tuple"]
         origin = (message["comp"], message["stream"], message["task"], len(values))
         if not events or events[-1].get("origin") != origin:
-            events.append(
-                {
-                    "type": "tuples",
-                    "syncs": 0,
-                    "origin": origin,
-                    "task": self._task,
-                    "comp": message["comp"],
-                    "stream": message["stream"],
-                    "source": message["task"],
-                    "ids": [],
-                    "columns": [[] for _ in values],
-                    "unreadable": {},
-                }
-            )
+            head = {"type": "tuples", "syncs": 0, "origin": origin, "task": self._task}
+            events.append(head | {"ids": [], "columns": [[] for _ in values], "unreadable": {}})
         event = events[-1]
         for at, column in enumerate(event["columns"]):
             try:
@@ -151,15 +132,13 @@ class ClassicWire(Wire):
 class JsonWire(ClassicWire):
     is_msgpack = False
 
-    def __init__(self, codec: Codec, limit: int, extended: bool, task: int) -> None:
-        super().__init__(codec, limit, extended, task)
-        self._frames = JsonFrames(sys.maxsize)
+    def __init__(self, codec: Codec, limit: int, extended: bool, task: int, frames: Any) -> None:
+        super().__init__(codec, limit, extended, task, frames)
         self._dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
         sys.set_int_max_str_digits(0)  # Integers may have any size.
 
-    def _read(self, data: bytes) -> list[Any]:
-        messages: list[Any] = json.loads(b"[%s]" % b",".join(self._frames.feed(data)))
-        return messages
+    def feed(self, data: bytes) -> list[Event]:
+        return self.translate(json.loads(b"[%s]" % b",".join(self._frames.feed(data))))
 
     def encode_value(self, value: Any) -> bytes:
         check_json((value,))
@@ -170,20 +149,3 @@ class JsonWire(ClassicWire):
         if "params" in message:
             check_json((message["params"],))
         return self.within_limit(self._dumps(message).encode()) + JSON_END
-
-
-class MsgpackWire(ClassicWire):
-    def __init__(
-        self, codec: Codec, limit: int, extended: bool, task: int, frames: MsgpackFrames
-    ) -> None:
-        super().__init__(codec, limit, extended, task)
-        self._frames = frames
-
-    def _read(self, data: bytes) -> list[Any]:
-        return self._frames.feed(data)
-
-    def encode_value(self, value: Any) -> bytes:
-        return pack(value)
-
-    def _message(self, message: dict[str, Any]) -> bytes:
-        return self.within_limit(pack(message))

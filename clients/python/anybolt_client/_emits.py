@@ -6,7 +6,9 @@ from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 from anybolt_bridge.values import unpack
-from anybolt_client.tuples import Span, Spans
+from anybolt_client._spans import Span, Spans
+
+CLOSED = -1  # The width of a lane that takes no rows. `_lane.py` says what a lane is.
 
 # Values, the inputs that caused them, a direct emit's target and a tracked emit's id.
 Row: TypeAlias = tuple[Sequence[Any], Spans, int | None, Any]
@@ -20,10 +22,19 @@ def unpack_u32s(data: bytes) -> tuple[int, ...]:
     return struct.unpack(f"<{len(data) // 4}I", data)
 
 
+def untag(lane: list[Any], width: int) -> tuple[list[Any], list[Any]]:
+    """Take out rows that are each followed by a tag. Return their values, and the tags."""
+    cells = lane[:]
+    del lane[: len(cells)]  # Another thread may have added more.
+    tags = cells[width :: width + 1]
+    del cells[width :: width + 1]
+    return cells, tags
+
+
 def rows_per_call(marks: Sequence[int], width: int) -> bytes:
     """Turn the running count of cells after each call into u32s: the rows that each added."""
-    # Seen as the digits of one number, the counts are subtracted and divided all at once.
-    # They never fall and are all multiples of the width, so no digit borrows or leaves a rest.
+    # The totals are read as the base-2**32 digits of one integer, so that one subtraction and one
+    # division do them all. They never fall and are multiples of the width, so no digit borrows.
     totals = pack_u32s(marks)
     added = int.from_bytes(totals, "little") - (int.from_bytes(totals[:-4], "little") << 32)
     return (added // width).to_bytes(len(totals), "little")
@@ -42,7 +53,7 @@ class Route(NamedTuple):
 
 
 class Lineage(NamedTuple):
-    """Rows that each come from one input of a span, in the batch dialect's form."""
+    """Which input of a span each row is anchored to, as `parents` or `repeats` in packed u32s."""
 
     span: Span
     parents: bytes | None = None
@@ -60,22 +71,9 @@ class Lineage(NamedTuple):
 class Emit:
     """Rows on one route. Their values are in `cells`, row after row, or else already `packed`."""
 
-    __slots__ = (
-        "causes",
-        "cells",
-        "count",
-        "ids",
-        "lineage",
-        "packed",
-        "repeats",
-        "reply",
-        "route",
-        "targets",
-    )
-
-    def __init__(self, route: Route, rows: Iterable[Row] = ()) -> None:
+    def __init__(self, route: Route, rows: Iterable[Row] = (), count: int = 0) -> None:
         self.route = route
-        self.count = 0
+        self.count = count
         self.cells: list[Any] = []
         self.packed: list[bytes] | None = None
         self.lineage: Lineage | None = None
@@ -83,8 +81,7 @@ class Emit:
         self.repeats: list[int] = []
         self.targets: list[int] = []
         self.ids: Any = []
-        # If a caller waits for task ids, they are appended here.
-        self.reply: list[list[int]] | None = None
+        self.reply: list[list[int]] | None = None  # Gets the task ids, if a caller waits for them.
         for row in rows:
             self.add(row)
 
@@ -109,7 +106,7 @@ class Emit:
         return [self.cells] if width == 1 else [self.cells[at::width] for at in range(width)]
 
     def sets(self) -> Iterable[tuple[Spans, int]]:
-        """Each set of inputs, with how many rows in turn it caused."""
+        """Each set of inputs, with how many consecutive rows it caused."""
         if self.lineage:
             return self.lineage.sets()
         return zip(self.causes, self.repeats) if self.causes else [((), self.count)]

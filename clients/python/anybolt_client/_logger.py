@@ -1,4 +1,4 @@
-"""`self.logger`. It is apart because importing `logging` slows a start."""
+"""`self.logger`. It has its own module because importing `logging` slows a start."""
 
 import logging
 from typing import Any

@@ -56,7 +56,7 @@ def is_held_elsewhere(parent: Any, key: Any) -> bool:
 
 
 class Snapshot:
-    """A value's bytes, and what each container in it holds, so that references survive."""
+    """A value's bytes, to detect a change, and its containers' contents, to undo one in place."""
 
     __slots__ = ("_contents", "is_kept", "packed")
 

@@ -11,7 +11,6 @@ from typing import Any
 from anybolt_bridge.framing import JSON_END, MAX_FRAME_BYTES, JsonFrames, MsgpackFrames
 from anybolt_bridge.values import pack
 from anybolt_client._batch_wire import BatchWire
-from anybolt_client._classic_wire import JsonWire, MsgpackWire
 from anybolt_client._transport import Transport
 from anybolt_client._wire import Event, Wire
 from anybolt_client.values import Codec
@@ -20,25 +19,25 @@ VERSION = 1
 
 
 class HostGone(SystemExit):
-    """The input has ended. User code that waits for task ids must not catch this."""
+    """The input has ended. It is no Exception, since it may pass through user code in `emit`."""
 
 
 class Session:
     def __init__(self, transport: Transport, classic: str) -> None:
         self.transport = transport
         self.events: deque[Event] = deque()
-        self.awaited: deque[list[list[int]]] = deque()
+        self._awaited: deque[list[list[int]]] = deque()
         self._reading = threading.Lock()
 
-        json_frames, msgpack_frames = JsonFrames(sys.maxsize), MsgpackFrames(sys.maxsize)
+        frames: Any = (MsgpackFrames if classic == "msgpack" else JsonFrames)(sys.maxsize)
         messages: list[Any] = []
         while not messages:
             if not (data := transport.read()):
                 raise HostGone
             if classic == "msgpack":
-                messages = msgpack_frames.feed(data)
+                messages = frames.feed(data)
             else:
-                messages = [json.loads(frame) for frame in json_frames.feed(data, most=1)]
+                messages = [json.loads(frame) for frame in frames.feed(data, most=1)]
         hello = messages.pop(0)
         self.conf: dict[str, Any] = hello["conf"]
         self.context: dict[str, Any] = hello["context"]
@@ -48,23 +47,25 @@ class Session:
         dialect = next((name for name in offered if name in ("batch", classic)), None)
         if dialect is None:
             offer = {}
+            self.events.append({"type": "start", "syncs": 0})  # Storm sends none.
         task = self.context["taskid"]
         self.role: str | None = offer.get("role")
         self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]
         self.has_state = bool(offer.get("state"))
 
         codes = self.conf.get("topology.serializations")
-        codec = Codec(codes if isinstance(codes, dict) else {})
+        is_json = dialect != "batch" and classic != "msgpack"
+        codec = Codec(codes if isinstance(codes, dict) else {}, decodes=not is_json)
         limit = offer.get("max_frame_bytes", MAX_FRAME_BYTES)
         self.wire: Wire
         if dialect == "batch":
             self.wire = BatchWire(codec, limit)
-        elif classic == "msgpack":
-            self.wire = MsgpackWire(codec, limit, bool(offer), task, msgpack_frames)
-            self._accept(self.wire.translate(messages))
         else:
-            codec.decoders.clear()  # JSON brings no extensions
-            self.wire = JsonWire(codec, limit, bool(offer), task)
+            from anybolt_client._classic_wire import ClassicWire, JsonWire  # for a quicker start
+
+            wire_class = JsonWire if is_json else ClassicWire
+            self.wire = wire = wire_class(codec, limit, bool(offer), task, frames)
+            self._accept(wire.translate(messages))
 
         reply: dict[str, Any] = {"pid": os.getpid()}
         if offer:
@@ -76,13 +77,17 @@ class Session:
             transport.write(pack(reply))
         else:
             transport.write(json.dumps(reply).encode() + JSON_END)
-            self._accept(self.wire.feed(bytes(json_frames.unread)))
+            # A JsonWire goes on with the same buffer.
+            self._accept(self.wire.feed(b"" if is_json else bytes(frames.unread)))
 
     def wait(self, timeout: float | None) -> None:
         """Read once, unless there are events already."""
         with self._reading:
             if not self.events:
                 self._read(timeout)
+
+    def expect_task_ids(self, reply: list[list[int]]) -> None:
+        self._awaited.append(reply)
 
     def task_ids(self, reply: list[list[int]]) -> list[int]:
         """Wait for the answer to an emit. Another thread may be the one that reads it."""
@@ -106,5 +111,5 @@ class Session:
         for event in events:
             if event["type"] != "task_ids":
                 self.events.append(event)
-            elif self.awaited:
-                self.awaited.popleft().append(event["tasks"])
+            elif self._awaited:
+                self._awaited.popleft().append(event["tasks"])

@@ -5,22 +5,15 @@ import select
 import sys
 from functools import cache
 from io import TextIOWrapper
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from anybolt_client._zeromq import ZeroMq
+
+Transport: TypeAlias = "Stdio | ZeroMq"  # On either, one thread may read while another writes.
 
 # The allocator serves a buffer of this size from its heap. A larger one costs system calls.
-READ_BYTES = 120 << 10
-
-
-class Transport(Protocol):
-    """One thread may read while another writes."""
-
-    def read(self, timeout: float | None = None) -> bytes | None:
-        """Return some bytes, empty ones at the end, or None if the time ran out."""
-
-    def write(self, data: bytes) -> None:
-        """Send all of the bytes. If the host is gone, the next read says so."""
-
-    def close(self) -> None: ...
+_READ_BYTES = 120 << 10
 
 
 class Stdio:
@@ -32,19 +25,21 @@ class Stdio:
         with open(os.devnull, "rb") as empty:
             os.dup2(empty.fileno(), 0)
         os.dup2(2, 1)
-        # Only now may what was printed earlier leave its buffer.
+        # This flushes earlier prints, so it must come after stdout has been moved.
         if isinstance(sys.stdout, TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
 
     def read(self, timeout: float | None = None) -> bytes | None:
+        """Return some bytes, empty ones at the end, or None if the time ran out."""
         if timeout is not None and not select.select([self._input], [], [], timeout)[0]:
             return None
         try:
-            return os.read(self._input, READ_BYTES)
+            return os.read(self._input, _READ_BYTES)
         except ConnectionError:
             return b""
 
     def write(self, data: bytes) -> None:
+        """Send all of the bytes. If the host is gone, the next read says so."""
         rest = memoryview(data)
         try:
             while rest:
@@ -53,14 +48,14 @@ class Stdio:
             pass
 
     def close(self) -> None:
-        """The pipes close with the process, so the host sees its last words first."""
+        """The pipes close with the process, so that the host gets any traceback first."""
 
 
 _claim_stdio = cache(Stdio)
 
 
 def claim_stdio_if_hosted() -> None:
-    """Protect the pipes from the first import on, if the host says that they are its own."""
+    """Keep prints off the wire from the first import on, if the host sets ANYBOLT_STDIO."""
     # The variable is taken away so that this process's children keep their own stdio.
     if os.environ.pop("ANYBOLT_STDIO", None) and not os.environ.get("ANYBOLT_ENDPOINT"):
         _claim_stdio()
@@ -70,7 +65,7 @@ def connect() -> Transport:
     if endpoint := os.environ.pop("ANYBOLT_ENDPOINT", None):
         from anybolt_client._zeromq import ZeroMq
 
-        return ZeroMq(endpoint, os.environ.get("ANYBOLT_KEY_FILE"))
+        return ZeroMq(endpoint, os.environ.get("ANYBOLT_KEY_FILE"), _READ_BYTES)
     if os.isatty(0):
         sys.exit("This is an anybolt component. Name it in a topology, and use `anybolt run`.")
     return _claim_stdio()

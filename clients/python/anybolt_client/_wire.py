@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.values import pack
 from anybolt_client._emits import Emit
-from anybolt_client.tuples import Spans
+from anybolt_client._spans import Spans
 from anybolt_client.values import Codec
 
-# A `tuples` event has `ids`, decoded `columns`, and `unreadable`: a row's index -> (field, why).
+# A `tuples` event has `ids`, decoded `columns`, `origin`: (component, stream, task, width), and
+# `unreadable`: a row's index -> (field, why).
 Event: TypeAlias = dict[str, Any]
 
 REQUEST_HOOKS = {"__finish": "finish_request", "__abort": "abort_request"}
@@ -40,19 +42,20 @@ class TooLongError(BadValueError):
 class Wire(ABC):
     """One dialect, in both directions. No I/O."""
 
+    is_batch = False
     is_msgpack = True
 
     def __init__(self, codec: Codec, limit: int, extended: bool) -> None:
         self.codec = codec
         self.limit = limit
-        self.extended = extended
+        self.extended = extended  # The host speaks anybolt's additions to Storm's protocol.
 
     @abstractmethod
     def feed(self, data: bytes) -> list[Event]: ...
 
-    @abstractmethod
     def encode_value(self, value: Any) -> bytes:
         """Encode one frozen value, or raise BadValueError."""
+        return pack(value)
 
     @abstractmethod
     def command(self, name: str, task: int, /, **keys: Any) -> bytes:

@@ -11,7 +11,6 @@ from contextlib import suppress
 import zmq
 
 from anybolt_bridge.sockets import is_readable, next_event
-from anybolt_client._transport import READ_BYTES
 from anybolt_client.errors import abort_run
 
 _MESSAGE_BYTES = 1 << 20
@@ -45,9 +44,10 @@ def _curve_options(endpoint: str, key_file: str | None) -> dict[int, bytes]:
 
 
 class ZeroMq:
-    """A socket serves one thread at a time, so a reader waits on its descriptor, unlocked."""
+    """A socket serves one thread at a time, so a reader waits on its descriptor, not in it."""
 
-    def __init__(self, endpoint: str, key_file: str | None) -> None:
+    def __init__(self, endpoint: str, key_file: str | None, read_bytes: int) -> None:
+        self._read_bytes = read_bytes
         self._context = zmq.Context()
         self._lock = threading.Lock()
         self._ended = False
@@ -90,10 +90,10 @@ class ZeroMq:
     def read(self, timeout: float | None = None) -> bytes | None:
         while True:
             with self._lock:
-                # Asked first, since messages may come just before the loss.
+                # Checked before reading, so that no message from before the loss is missed.
                 lost = is_readable(self._monitor)
                 parts, size = [], 0
-                while not self._ended and size < READ_BYTES and is_readable(self._socket):
+                while not self._ended and size < self._read_bytes and is_readable(self._socket):
                     parts.append(part := self._socket.recv())
                     self._ended, size = not part, size + len(part)
                 if parts or self._ended or lost:

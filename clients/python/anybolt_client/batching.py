@@ -1,10 +1,8 @@
 """Bolts that gather tuples by key, and process each group in one call."""
 
-import time
 from functools import partial
 from typing import Any
 
-from anybolt_client._runner import Task
 from anybolt_client.bolt import Bolt
 from anybolt_client.tuples import Tuple, spans_of
 
@@ -14,8 +12,8 @@ _DEFAULT_SECS = 1.0
 class BatchingBolt(Bolt):
     """A group is processed when it is full, when its time is up, or when input has ended.
 
-    Time is told by `secs_between_batches`. If that is None, it is told by ticks, or is one second
-    where the bolt gets no ticks.
+    Its time is `secs_between_batches`. If that is None, it is `ticks_between_batches`, or one
+    second where the bolt gets no ticks.
     """
 
     batch_size = 10_000
@@ -30,20 +28,17 @@ class BatchingBolt(Bolt):
         """Emits are anchored to all of `tups`, which are acked on return and fail on an error."""
         self.abort_run(f"{type(self).__name__} must define `process_batch`")
 
-    def _attach(
-        self, task: Task, conf: dict[str, Any], context: dict[str, Any], state: Any
-    ) -> None:
-        super()._attach(task, conf, context, state)
+    def _before_initialize(self) -> None:
+        super()._before_initialize()
         self.__groups: dict[Any, list[Tuple]] = {}
         self.__ticks = 0
-        self.__gets_ticks = bool(conf.get("topology.tick.tuple.freq.secs"))
+        self.__gets_ticks = bool(self.storm_conf.get("topology.tick.tuple.freq.secs"))
 
     def process(self, tup: Tuple) -> None:
         key = self.group_key(tup)
         if not self.__groups and (self.secs_between_batches is not None or not self.__gets_ticks):
             secs = _DEFAULT_SECS if self.secs_between_batches is None else self.secs_between_batches
-            task = self._anybolt
-            task.runner.alarms[task] = (time.monotonic() + secs, self.process_batches)
+            self._anybolt.runner.set_alarm(self._anybolt, secs, self.process_batches)
         group = self.__groups.setdefault(key, [])
         group.append(tup)
         if len(group) >= self.batch_size:
@@ -66,8 +61,8 @@ class BatchingBolt(Bolt):
 
     def __release(self, key: Any) -> None:
         tups = self.__groups.pop(key)
-        task = self._anybolt
-        task.runner.defer(task, partial(self.process_batch, key, tups), spans_of(tups))
+        call = partial(self.process_batch, key, tups)
+        self._anybolt.runner.defer(self._anybolt, call, spans_of(tups))
 
 
 class TicklessBatchingBolt(BatchingBolt):

@@ -7,8 +7,9 @@ from typing import Any
 from anybolt_bridge.values import SCALARS
 from anybolt_client._bolt_runner import BoltRunner
 from anybolt_client._session import Session
+from anybolt_client._spans import ACKED
 from anybolt_client.component import Component
-from anybolt_client.tuples import ACKED, Batch, Inputs, Tuple
+from anybolt_client.tuples import Batch, Inputs, Tuple
 
 
 class Bolt(Component):
@@ -17,7 +18,7 @@ class Bolt(Component):
     auto_anchor = True
     auto_ack = True
     auto_fail = True
-    _holds_inputs = False
+    _holds_inputs = False  # If true, `auto_ack` does not apply to `process`.
 
     def process(self, tup: Tuple) -> None:
         self.abort_run(f"{type(self).__name__} must define `process` or `process_columns`")
@@ -55,15 +56,15 @@ class Bolt(Component):
         tup_id: Any = None,
     ) -> list[int] | None:
         """Emit a tuple, by default anchored to the input of the present call."""
-        task = self._anybolt
-        # The usual emit is checked inline, since one more call would double its cost.
+        lane = self.__lane
+        # This is `Lane.add` for the usual emit, inline: one more call would double its cost.
         if (
             stream is None
             and direct_task is None
             and tup_id is None
             and not need_task_ids
             and (type(values) is list or isinstance(values, tuple))
-            and get_ident() == task.thread
+            and get_ident() == lane.thread
         ):
             for value in values:
                 if type(value) is str:
@@ -76,21 +77,19 @@ class Bolt(Component):
                     break
             else:
                 if anchors is None:
-                    if len(values) == task.width:
-                        task.cells += values
+                    if len(values) == lane.width:
+                        lane.cells += values
                         return None
                 elif (
                     type(anchors) is list
                     and len(anchors) == 1
-                    and anchors[0] is task.current is not None
-                    and len(values) == task.runner.lane_width
+                    and anchors[0] is self.__calls.current is not None
+                    and len(values) == lane.anchored_width
                 ):
-                    task.cells += values
+                    lane.cells += values
                     return None
-        runner: BoltRunner = task.runner
-        return runner.emit(
-            task, values, stream or "default", anchors, direct_task, need_task_ids, tup_id
-        )
+        stream = stream or "default"
+        return self.__emitter.emit(values, stream, anchors, direct_task, need_task_ids, tup_id)
 
     def emit_columns(
         self,
@@ -104,30 +103,26 @@ class Bolt(Component):
         """Emit a list of values for each field.
 
         Row i is anchored to input i of the present batch, or to input `parents[i]`. Or each input
-        in turn anchors as many rows as its entry in `repeats`. With
-        `anchors`, every row is anchored to all of those, unless `parents` picks from one Batch.
+        in turn anchors as many rows as its entry in `repeats`. With `anchors`, every row is
+        anchored to all of those, unless `parents` or `repeats` picks from one Batch.
         """
-        task = self._anybolt
-        task.runner.emit_columns(
-            task, columns, parents, repeats, stream or "default", anchors, direct_task
-        )
+        stream = stream or "default"
+        self.__emitter.emit_columns(columns, parents, repeats, stream, anchors, direct_task)
 
     def emit_roots(self, columns: Sequence[Any]) -> None:
         """Emit rows that the host retries. Without the batch dialect they are only unanchored."""
-        task = self._anybolt
-        if task.runner.by_batches:
-            task.runner.emit_roots(task, columns)
+        if self._anybolt.runner.wire.is_batch:
+            self.__emitter.emit_roots(columns)
         else:
             self.emit_columns(columns, anchors=[])
 
     def ack(self, tup: Inputs) -> None:
         """Ack a Tuple, a Batch or several of them. The first verdict on a tuple stands."""
-        task = self._anybolt
-        current = task.current
-        if tup is not current or current is None or current._arrival is None:
-            task.runner.ack(tup)
-        elif not current._arrival.status[current._index]:
-            current._arrival.status[current._index] = ACKED
+        current = self.__calls.current
+        if tup is not current or current is None:
+            self.__calls.ack(tup)
+        elif not current.arrival.status[current.offset]:
+            current.arrival.status[current.offset] = ACKED
 
     def fail(
         self, tup: Inputs, reason: object = None, kind: str = "retry", alone: bool | None = None
@@ -137,11 +132,11 @@ class Bolt(Component):
         `alone` says that each failed on its own account. By default that is so if the present
         call fails just one.
         """
-        self._anybolt.runner.fail(tup, reason, kind, alone)
+        self.__calls.fail(tup, reason, kind, alone)
 
     def extend(self, tup: Inputs) -> None:
         """Start the time-out of held inputs again."""
-        self._anybolt.runner.extend(tup)
+        self.__calls.extend(tup)
 
     @staticmethod
     def is_tick(tup: Tuple) -> bool:
@@ -153,4 +148,10 @@ class Bolt(Component):
         return tup.stream == "__heartbeat"
 
     def _runner_for(self, session: Session) -> BoltRunner:
-        return BoltRunner(self, session, self._overrides(Bolt.process_columns))
+        return BoltRunner(self, session, self._overrides(Bolt.process_columns), self._holds_inputs)
+
+    def _before_initialize(self) -> None:
+        task = self._anybolt
+        runner: BoltRunner = task.runner
+        self.__lane, self.__emitter = runner.lanes[task], runner.emitters[task]
+        self.__calls = runner.calls

@@ -4,14 +4,15 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
-from anybolt_client._runner import Runner, Task
+from anybolt_client._runner import Hooks, Runner, Task
 from anybolt_client._session import HostGone, Session
 from anybolt_client._transport import connect
 from anybolt_client.errors import abort_run, exit_now, traceback_of
-from anybolt_client.state import State
+from anybolt_client.state import NoState, State
 from anybolt_client.values import printable
 
 if TYPE_CHECKING:
@@ -31,10 +32,9 @@ class Component:
     storm_conf: dict[str, Any]
     context: dict[str, Any]
     debug: bool
-    under_storm: bool  # The host has none of anybolt's extensions.
     pid: int
     state: State
-    input_ended = False  # In a bolt's `cleanup`: the input has finished, and this is no mere stop.
+    input_ended = False  # In a bolt's `cleanup`: true at the end of input, false at a stop.
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         """Called once, after state is restored and before any tuple."""
@@ -49,6 +49,10 @@ class Component:
 
         return logger_for(self)
 
+    def under_storm(self) -> bool:
+        """Whether the host lacks anybolt's extensions."""
+        return not self._anybolt.runner.wire.extended
+
     def log(self, message: object, level: str | int | None = None) -> None:
         """Log at trace, debug, info (the default), warn or error, or at a level of `logging`."""
         if isinstance(level, int):
@@ -57,25 +61,25 @@ class Component:
             number = _LEVELS.get((level or "info").lower(), _LEVELS["info"])
         task = getattr(self, "_anybolt", None)
         if task and not task.runner.ended:
-            task.runner.note("log", task, msg=printable(message), level=number)
+            task.runner.sender.note("log", task.id, msg=str(message), level=number)
         else:
             print(message, file=sys.stderr)
 
     def report_metric(self, name: str, value: Any) -> None:
         task = self._anybolt
         params = task.runner.wire.codec.freeze(value)
-        task.runner.note("metrics", task, name=printable(name), params=params)
+        task.runner.sender.note("metrics", task.id, name=printable(name), params=params)
 
     def raise_exception(self, exception: BaseException, tup: object = None) -> None:
         """Report an error to the host, and go on."""
         about = "" if tup is None else f"while processing {tup!r}:\n"
-        text = printable(about + traceback_of(exception))
-        self._anybolt.runner.note("error", self._anybolt, msg=text)
+        task = self._anybolt
+        task.runner.sender.note("error", task.id, msg=about + traceback_of(exception))
 
     def abort_run(self, reason: str) -> NoReturn:
         """End the whole run with status 1. Any thread may call this."""
         if task := getattr(self, "_anybolt", None):
-            task.runner.send_before_abort()
+            task.runner.sender.send_before_abort()
         abort_run(reason)
 
     def run(self) -> NoReturn:
@@ -83,21 +87,26 @@ class Component:
         transport = connect()
         status = 1
         try:
-            session = Session(transport, os.environ.get("ANYBOLT_DIALECT", "json"))
-            self._runner_for(session).serve()
-            status = 0
-        except HostGone:
+            with suppress(HostGone):
+                session = Session(transport, os.environ.get("ANYBOLT_DIALECT", "json"))
+                self._runner_for(session).serve(Component._hooks)
             status = 0
         except SystemExit as request:
             status = request.code if isinstance(request.code, int) else int(bool(request.code))
             raise
         finally:
             transport.close()
-            _outlive_no_host(status)
+            _exit_despite_threads(status)
         sys.exit(0)
 
+    def _hooks(self) -> Hooks:
+        return self._attach, self._after_initialize, self._before_cleanup
+
+    def _before_initialize(self) -> None:
+        """The library's own classes use these three, so users' hooks need not call `super`."""
+
     def _after_initialize(self) -> None:
-        """The library's own classes use these two, so users' hooks need not call `super`."""
+        pass
 
     def _before_cleanup(self) -> None:
         pass
@@ -108,9 +117,7 @@ class Component:
     def _overrides(self, method: Callable[..., object]) -> bool:
         return getattr(getattr(self, method.__name__), "__func__", None) is not method
 
-    def _attach(
-        self, task: Task, conf: dict[str, Any], context: dict[str, Any], state: Any
-    ) -> None:
+    def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._anybolt = task
         self.task_id = task.id
         self.component_name = context.get("componentid", "")
@@ -118,13 +125,14 @@ class Component:
         self.storm_conf = conf
         self.context = context
         self.debug = bool(conf.get("topology.debug"))
-        self.under_storm = not task.runner.wire.extended
         self.pid = os.getpid()
         if not hasattr(self, "state"):  # A ported component may have its own use for the name.
-            self.state = state
+            session = task.runner.session
+            self.state = task.state if session.has_state else cast(State, NoState(session.wire))
+        self._before_initialize()
 
 
-def _outlive_no_host(status: int) -> None:
+def _exit_despite_threads(status: int) -> None:
     """Python would wait for ever for a thread of the user's that never ends."""
     if any(not t.daemon and t is not threading.current_thread() for t in threading.enumerate()):
         timer = threading.Timer(_GRACE_SECS, exit_now, [status])

@@ -1,6 +1,5 @@
-"""A bolt whose results outlive it, for emits that come after their inputs were acked."""
+"""A bolt whose emits survive a crash even if their inputs were acked long before."""
 
-import time
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
@@ -38,12 +37,11 @@ class DurableBolt(Bolt):
 
     def call_later(self, secs: float, function: Callable[[], object]) -> None:
         """Set the task's one alarm. It rings between batches, and never after `cleanup`."""
-        task = self._anybolt
-        task.runner.alarms[task] = (time.monotonic() + secs, function)
+        self._anybolt.runner.set_alarm(self._anybolt, secs, function)
 
     def _after_initialize(self) -> None:
         task = self._anybolt
-        if not task.runner.by_batches:
+        if not task.runner.wire.is_batch:
             self.abort_run(f"{type(self).__name__} needs anybolt's batch dialect")
         unacked = sorted(keys_named(task.state, _UNACKED))
         self.__serials = count(unacked[-1][1] + 1 if unacked else 0)
@@ -52,4 +50,4 @@ class DurableBolt(Bolt):
             try:
                 Bolt.emit(self, values, stream, direct_task=target, tup_id=key)
             except ValueError as error:  # The topology has changed since.
-                task.runner.reject(task, values, key, str(error))
+                task.runner.emitters[task].reject(values, key, str(error))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from anybolt_bridge.values import SCALARS
-from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spout_runner import SpoutRunner
 from anybolt_client.component import Component
@@ -14,8 +13,6 @@ from anybolt_client.component import Component
 
 class Spout(Component):
     """Override `next_tuple`, or `next_columns`. Either should return soon if it has nothing."""
-
-    fail_reason = ""  # In `fail`: why, if the host says.
 
     def next_tuple(self) -> None:
         self.abort_run(f"{type(self).__name__} must define `next_tuple` or `next_columns`")
@@ -36,6 +33,10 @@ class Spout(Component):
     def fail(self, tup_id: Any) -> None:
         """The tuple failed or timed out. Emit it again to replay it."""
 
+    def fail_reason(self) -> str:
+        """In `fail`: why the tuple failed, if the host says."""
+        return str(self._anybolt.runner.fail_reason)
+
     def process_answers(self, columns: Sequence[Any]) -> None:
         """Tuples that anybolt carries back to this spout, as it does for `rpc_calls`."""
 
@@ -54,7 +55,8 @@ class Spout(Component):
         need_task_ids: bool = False,
     ) -> list[int] | None:
         """Emit a tuple. With a `tup_id`, which may be any object, it gets one `ack` or `fail`."""
-        task = self._anybolt
+        emitter = self.__emitter
+        # The usual emit goes to the lane inline, to save a call.
         if (
             stream is None
             and direct_task is None
@@ -65,12 +67,11 @@ class Spout(Component):
                 if type(value) not in SCALARS:
                     break
             else:
-                if len(values) == task.width:
-                    task.cells += [*values, tup_id]
-                    task.emitted += 1
+                if len(values) == emitter.width:
+                    emitter.cells += [*values, tup_id]
+                    emitter.emitted += 1
                     return None
-        runner: SpoutRunner = task.runner
-        return runner.emit(task, values, tup_id, stream or "default", direct_task, need_task_ids)
+        return emitter.emit(values, tup_id, stream or "default", direct_task, need_task_ids)
 
     def emit_columns(
         self,
@@ -80,21 +81,24 @@ class Spout(Component):
         direct_task: int | Sequence[int] | None = None,
     ) -> None:
         """Emit a list of values for each field. `ids`, such as a range, has an id for each row."""
-        task = self._anybolt
-        task.runner.emit_columns(task, columns, ids, stream or "default", direct_task)
+        self.__emitter.emit_columns(columns, ids, stream or "default", direct_task)
 
     def reject(
         self, values: Sequence[Any], tup_id: Any, reason: object, stream: str | None = None
     ) -> None:
         """Send a record straight to the dead letters. It is acked once it is safely there."""
-        self._anybolt.runner.reject(self._anybolt, values, tup_id, reason, stream or "default")
+        self.__emitter.reject(values, tup_id, reason, stream or "default")
 
     def done(self) -> None:
         """Say that nothing is left to emit. Only a fail leads to another call of `next_tuple`."""
-        self._anybolt.done = True
+        self._anybolt.runner.done(self._anybolt)
 
     def _runner_for(self, session: Session) -> SpoutRunner:
         return SpoutRunner(self, session, self._overrides(Spout.next_columns))
+
+    def _before_initialize(self) -> None:
+        runner: SpoutRunner = self._anybolt.runner
+        self.__emitter = runner.emitters[self._anybolt]
 
 
 class ReliableSpout(Spout):
@@ -104,10 +108,8 @@ class ReliableSpout(Spout):
     unacked_tuples: dict[Any, tuple[Sequence[Any], str | None, int | None]]
     failed_tuples: Counter[Any]
 
-    def _attach(
-        self, task: Task, conf: dict[str, Any], context: dict[str, Any], state: Any
-    ) -> None:
-        super()._attach(task, conf, context, state)
+    def _before_initialize(self) -> None:
+        super()._before_initialize()
         self.unacked_tuples = {}
         self.failed_tuples = Counter()
 

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sized
 from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple, NoReturn
@@ -16,7 +16,8 @@ from anybolt_client.errors import StateError, abort_run
 _MISSING: Any = object()
 _CANONICAL = frozenset({str, bytes, int, type(None)})
 _FRAME_OVERHEAD = 256
-# Up to this many values that user code keeps a reference to are compared after every call.
+# Values that user code still refers to are compared after every call if there are at most this
+# many, and otherwise only before a send.
 _CLOSELY_WATCHED = 8
 
 
@@ -26,6 +27,19 @@ class _Was(NamedTuple):
     value: Any
     snapshot: Snapshot | None
     expires: float | None
+
+
+class Journal(NamedTuple):
+    """The runner's handle on a State. It is apart so that users see nothing but a mapping."""
+
+    entries: Sized  # Its length before a call is the position that `undo` goes back to.
+    lent: Sized  # While it is empty, `end_call` may be skipped.
+    end_call: Callable[[], None]
+    undo: Callable[[int], None]
+    may_have_changed: Callable[[int], bool]
+    in_use: Callable[[], bool]
+    take_changes: Callable[[], Changes | None]
+    restore: Callable[[Event], None]
 
 
 class State(MutableMapping[Any, Any]):
@@ -50,7 +64,7 @@ class State(MutableMapping[Any, Any]):
         "_wire",
     )
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, give_journal: Callable[[Journal], None]) -> None:
         self._wire = wire
         self._plain: dict[Any, Any] = {}
         self._rich: dict[Any, Any] = {}
@@ -63,6 +77,9 @@ class State(MutableMapping[Any, Any]):
         self._lent: dict[Any, Snapshot] = {}
         self._held: dict[Any, bytes] = {}
         self._touched = False
+        calls = self._end_call, self._undo, self._may_have_changed
+        sends = self._in_use, self._take_changes, self._restore
+        give_journal(Journal(self._journal, self._lent, *calls, *sends))
 
     def get(self, key: Any, default: Any = None) -> Any:
         try:
@@ -129,7 +146,7 @@ class State(MutableMapping[Any, Any]):
         return len(self._plain) + len(self._rich)
 
     def items(self) -> Any:
-        """A list, in which no key can expire while it is being read."""
+        """A list and not a view, since a key could expire while a view is being read."""
         pairs = [(key, self.get(key, _MISSING)) for key in self]
         return [pair for pair in pairs if pair[1] is not _MISSING]
 
@@ -178,7 +195,7 @@ class State(MutableMapping[Any, Any]):
         if expires is None:
             self._expires.pop(key, None)
         else:
-            # One deadline in the heap is enough: when it comes, a later one takes its place.
+            # Only a key's earliest deadline is queued. `_drop_expired` then queues any later one.
             if expires < self._expires.get(key, float("inf")):
                 heapq.heappush(self._deadlines, (expires, next(self._order), key))
             self._expires[key] = expires
@@ -211,34 +228,29 @@ class State(MutableMapping[Any, Any]):
             else:
                 heapq.heappush(self._deadlines, (expires, next(self._order), key))
 
-    def _repack(self, before: dict[Any, bytes]) -> dict[Any, bytes]:
-        """Note which values changed in place, and return those that user code still refers to."""
+    def _compare(self, held: dict[Any, bytes]) -> None:
+        """Note which of these and the lent values changed in place. Watch those still held."""
+        before = held | {key: snapshot.packed for key, snapshot in self._lent.items()}
         now = {key: self._pack(key, self._rich[key]) for key in before}
         self._altered.update((key, None) for key in now if now[key] != before[key])
-        # The client's own references must go before the others can be counted.
+        # Drop the client's own references, so that any left must be user code's.
         self._lent.clear()
         journal = self._journal
         journal[self._final + 1 :: 2] = [None] * ((len(journal) - self._final) // 2)
         self._final = len(journal)
-        return {key: now[key] for key in now if is_held_elsewhere(self._rich, key)}
-
-    def _watch(self, held: dict[Any, bytes]) -> None:
+        held = {key: now[key] for key in now if is_held_elsewhere(self._rich, key)}
         if len(held) > _CLOSELY_WATCHED:
             self._held.update(held)
             return
         for key, packed in held.items():
             self._lent[key] = Snapshot(self._rich[key], packed, is_kept=True)
 
-    @property
     def _in_use(self) -> bool:
         return self._touched or bool(self._plain or self._rich)
 
-    def _lent_packed(self) -> dict[Any, bytes]:
-        return {key: snapshot.packed for key, snapshot in self._lent.items()}
-
     def _end_call(self) -> None:
         if self._lent:
-            self._watch(self._repack(self._lent_packed()))
+            self._compare({})
 
     def _may_have_changed(self, position: int) -> bool:
         return len(self._journal) > position or bool(self._lent or self._held)
@@ -269,7 +281,8 @@ class State(MutableMapping[Any, Any]):
         with suppress(StateError):
             if self._pack(key, value) == snapshot.packed:
                 return value
-        # A custom type hid its insides. Changes through a kept reference would not reach a copy.
+        # A custom type could not be restored in place. A copy will do, unless user code refers to
+        # the original: its later changes would be lost.
         if snapshot.is_kept:
             _restart_to_undo(key)
         return self._wire.codec.unpack(snapshot.packed)
@@ -278,8 +291,8 @@ class State(MutableMapping[Any, Any]):
         if self._deadlines:
             self._drop_expired()
         if self._lent or self._held:
-            watched, self._held = self._held | self._lent_packed(), {}
-            self._watch(self._repack(watched))
+            held, self._held = self._held, {}
+            self._compare(held)
         if not self._journal and not self._altered:
             return None
         self._touched = True
@@ -315,7 +328,7 @@ class State(MutableMapping[Any, Any]):
 
 
 def _restart_to_undo(key: Any) -> NoReturn:
-    """A restart goes back to what was committed."""
+    """End the process. The next one starts from what was committed."""
     raise SystemExit(f"cannot undo a failed call's change to state key {key!r:.80}")
 
 
@@ -335,8 +348,8 @@ def _canonical(keys: list[Any]) -> list[Any]:
 class NoState:
     """Stands in for `self.state` where the host keeps none. Any use of it ends the run."""
 
-    def __init__(self, on_anybolt: bool) -> None:
-        self._on_anybolt = on_anybolt
+    def __init__(self, wire: Wire) -> None:
+        self._on_anybolt = wire.extended
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         host = "" if self._on_anybolt else "run it on anybolt, and "

@@ -1,62 +1,12 @@
-"""A bolt's input: one tuple, a batch of them, and the record of which are settled."""
+"""A bolt's input: one tuple, or a batch of them."""
 
-import re
 from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import repeat
-from typing import Any, TypeAlias, overload
+from typing import Any, Self, TypeAlias, overload
 
-# An input's verdict is ACKED or FAILED from when it is given until it is SENT.
-OPEN, ACKED, FAILED, SENT = range(4)
-SYSTEM = "__system"
-
-
-@cache
-def _runs_of(statuses: tuple[int, ...]) -> re.Pattern[bytes]:
-    return re.compile(b"[%s]+" % bytes(statuses))
-
-
-class Arrival:
-    """The wire ids and the status of tuples that came together. It lives while one is held."""
-
-    __slots__ = ("ids", "status")
-
-    def __init__(self, ids: Sequence[Any]) -> None:
-        self.ids = ids
-        self.status = bytearray(len(ids))
-
-
-Span: TypeAlias = tuple[Arrival, int, int]
-Spans: TypeAlias = tuple[Span, ...]
-
-
-def having(spans: Iterable[Span], *statuses: int) -> Spans:
-    """The parts of these spans that have one of these statuses."""
-    find = _runs_of(statuses).finditer
-    return tuple(
-        [
-            (arrival, run.start(), run.end())
-            for arrival, start, stop in spans
-            for run in find(arrival.status, start, stop)
-        ]
-    )
-
-
-def move(spans: Iterable[Span], new: int, *old: int) -> Spans:
-    """Give a new status to the tuples that have one of the old ones, and return those."""
-    find = _runs_of(old).finditer
-    moved = []
-    for arrival, start, stop in spans:
-        for run in find(arrival.status, start, stop):
-            first, last = run.span()
-            arrival.status[first:last] = bytes((new,)) * (last - first)
-            moved.append((arrival, first, last))
-    return tuple(moved)
-
-
-def size_of(spans: Iterable[Span]) -> int:
-    return sum(stop - start for _, start, stop in spans)
+from anybolt_client._spans import Arrival, Span, Spans
 
 
 class Values(tuple[Any, ...]):
@@ -100,9 +50,6 @@ def _position(field: str | int, fields: Sequence[str]) -> int:
 class TupleId(str):
     """A tuple's id, which can stand for the tuple in `ack`, `fail` and `anchors`."""
 
-    _arrival: Arrival | None
-    _index: int
-
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
 
@@ -110,17 +57,13 @@ class TupleId(str):
 class Tuple:
     """One input. A tick, or a Tuple made by hand, needs no verdict and anchors nothing."""
 
-    __slots__ = ("_arrival", "_id", "_index", "component", "stream", "task", "values")
-    _arrival: Arrival | None
-    _index: int
+    __slots__ = ("_id", "component", "stream", "task", "values")
     values: Values
 
     def __init__(
         self, id: object, component: str, stream: str, task: int, values: Iterable[Any]
     ) -> None:
         self._id = id
-        self._arrival = None
-        self._index = 0
         self.component = component
         self.stream = stream
         self.task = task
@@ -128,10 +71,7 @@ class Tuple:
 
     @property
     def id(self) -> TupleId:
-        made = TupleId(self._arrival.ids[self._index] if self._arrival else self._id)
-        made._arrival = self._arrival
-        made._index = self._index
-        return made
+        return TupleId(self._id)
 
     def __getitem__(self, field: str | int) -> Any:
         return self.values[_position(field, self.values._fields)]
@@ -146,46 +86,50 @@ class Tuple:
         )
 
 
+class ReceivedId(TupleId):
+    arrival: Arrival
+    offset: int
+
+
+class ReceivedTuple(Tuple):
+    """What comes from the host also has its place in an Arrival. Users' types do not show that."""
+
+    __slots__ = ("arrival", "offset")
+    arrival: Arrival
+    offset: int
+
+    @property
+    def id(self) -> TupleId:
+        made = ReceivedId(self.arrival.ids[self.offset])
+        made.arrival, made.offset = self.arrival, self.offset
+        return made
+
+
 class Source:
-    """Where tuples come from. Its own Tuple class holds that, so making one runs no Python."""
+    """A task and stream. As class attributes of `tuple_class`, they cost nothing for each tuple."""
 
     def __init__(self, component: str, stream: str, task: int, fields: Sequence[str]) -> None:
-        self.component = component
-        self.stream = stream
-        self.task = task
-        self.fields = tuple(fields)
-        self.values_class = _values_class(self.fields)
+        self.description = component, stream, task, tuple(fields)
+        self.values_class = _values_class(tuple(fields))
         shared = {"component": component, "stream": stream, "task": task}
         self.tuple_class: Any = type(
-            "Tuple", (Tuple,), {**shared, "__slots__": (), "__init__": object.__init__}
+            "Tuple", (ReceivedTuple,), {**shared, "__slots__": (), "__init__": object.__init__}
         )
+
+    def rows(self, columns: list[list[Any]], count: int) -> Iterator[Values]:
+        return map(self.values_class, zip(*columns) if columns else repeat((), count))
 
 
 class Batch:
     """Consecutive inputs from one task and stream, as a list of values for each field."""
 
-    __slots__ = ("_source", "_span", "columns")
+    __slots__ = ("_source", "_span", "columns", "component", "fields", "stream", "task")
 
     def __init__(self, source: Source, span: Span, columns: list[list[Any]]) -> None:
         self._source = source
         self._span = span
         self.columns = columns
-
-    @property
-    def component(self) -> str:
-        return self._source.component
-
-    @property
-    def stream(self) -> str:
-        return self._source.stream
-
-    @property
-    def task(self) -> int:
-        return self._source.task
-
-    @property
-    def fields(self) -> tuple[str, ...]:
-        return self._source.fields
+        self.component, self.stream, self.task, self.fields = source.description
 
     def column(self, field: str | int) -> list[Any]:
         return self.columns[_position(field, self.fields)]
@@ -194,13 +138,14 @@ class Batch:
         return self._span[2] - self._span[1]
 
     def __iter__(self) -> Iterator[Tuple]:
-        return map(self._tuple, *self._rows())
+        _, start, stop = self._span
+        return map(self._tuple, range(start, stop), self._source.rows(self.columns, stop - start))
 
     @overload
     def __getitem__(self, at: int) -> Tuple: ...
     @overload
-    def __getitem__(self, at: slice) -> "Batch": ...
-    def __getitem__(self, at: int | slice) -> "Tuple | Batch":
+    def __getitem__(self, at: slice) -> Self: ...
+    def __getitem__(self, at: int | slice) -> Tuple | Self:
         arrival, start, stop = self._span
         if not isinstance(at, slice):
             values = self._source.values_class([column[at] for column in self.columns])
@@ -209,22 +154,25 @@ class Batch:
         if part.step != 1:
             raise ValueError("a slice of a batch cannot have a step")
         span = (arrival, part.start, part.start + len(part))
-        return Batch(self._source, span, [column[at] for column in self.columns])
+        return type(self)(self._source, span, [column[at] for column in self.columns])
 
     def __repr__(self) -> str:
         return f"<Batch of {len(self)} from {self.component!r} on {self.stream!r}>"
 
-    def _rows(self) -> tuple[range, Iterator[Values]]:
-        _, start, stop = self._span
-        rows = zip(*self.columns) if self.columns else repeat((), stop - start)
-        return range(start, stop), map(self._source.values_class, rows)
-
     def _tuple(self, index: int, values: Values) -> Tuple:
-        tup: Tuple = self._source.tuple_class()
+        tup: ReceivedTuple = self._source.tuple_class()
         tup.values = values
-        tup._arrival = self._span[0]
-        tup._index = index
+        tup.arrival = self._span[0]
+        tup.offset = index
         return tup
+
+
+class ReceivedBatch(Batch):
+    __slots__ = ()
+
+    @property
+    def span(self) -> Span:
+        return self._span
 
 
 Inputs: TypeAlias = Tuple | TupleId | Batch | Iterable[Tuple | TupleId | Batch]
@@ -233,12 +181,12 @@ Inputs: TypeAlias = Tuple | TupleId | Batch | Iterable[Tuple | TupleId | Batch]
 def spans_of(inputs: Inputs) -> Spans:
     spans: list[Span] = []
     for item in (inputs,) if isinstance(inputs, (Tuple, Batch, str)) else inputs:
-        if isinstance(item, (Tuple, TupleId)):
-            if item._arrival is None:
-                continue
-            arrival, start, stop = item._arrival, item._index, item._index + 1
-        elif isinstance(item, Batch):
-            arrival, start, stop = item._span
+        if isinstance(item, (ReceivedTuple, ReceivedId)):
+            arrival, start, stop = item.arrival, item.offset, item.offset + 1
+        elif isinstance(item, ReceivedBatch):
+            arrival, start, stop = item.span
+        elif isinstance(item, (Tuple, TupleId, Batch)):
+            continue
         else:
             raise TypeError(f"expected a Tuple, its id or a Batch, not {item!r:.80}")
         if spans and spans[-1][0] is arrival and spans[-1][2] == start:

@@ -32,31 +32,31 @@ def register_type(
 
 
 class Codec:
-    """The registered types to which the topology gives a code."""
+    """Copies, packs and unpacks values. It knows the registered types that have a code."""
 
-    def __init__(self, codes: Mapping[str, int]) -> None:
+    def __init__(self, codes: Mapping[str, int], decodes: bool = True) -> None:
         known = [(codes[name], *codec) for name, codec in _registered.items() if name in codes]
         self._encoders = {cls: (code, encode) for code, cls, encode, _ in known}
-        self.decoders = {code: decode for code, _, _, decode in known}
+        self._decoders = {code: decode for code, _, _, decode in known if decodes}
 
     def unpack(self, data: bytes) -> Any:
         return unpack(data, self._decode_extension)
 
     def decode(self, value: Any) -> Any:
         """Turn the extensions in an unpacked value into users' types."""
-        return self.unpack(pack(value)) if self.decoders else value
+        return self.unpack(pack(value)) if self._decoders else value
 
     def _decode_extension(self, code: int, data: bytes) -> Any:
-        if code not in self.decoders:
+        if code not in self._decoders:
             return decode_extension(code, data)
         try:
-            return self.decoders[code](data)
+            return self._decoders[code](data)
         except Exception as error:
             raise BadValueError(f"the decoder of custom type {code} raised {error!r}") from error
 
     def pack_column(self, column: Sequence[Any]) -> bytes:
         with suppress(BadValueError):
-            packed = pack(column)  # first, since it refuses a value that holds itself
+            packed = pack(column)  # First, since it refuses a cycle, which `_is_plain` does not.
             if self._is_plain(column):
                 return packed
         return pack(self.freeze(column, depth=-1))

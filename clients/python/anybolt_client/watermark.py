@@ -1,20 +1,22 @@
-"""Time as the tuples tell it. No I/O."""
+"""Event time, and the watermark that says how far it has come. No I/O."""
 
 import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from anybolt_client.errors import NeverRetry
 
 Source = tuple[str, str, int]  # A component, its stream, and a task's index within it.
 
-_ISO_8601 = re.compile(
-    r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?)?", re.A
+_ISO_8601 = (
+    r"(?a)\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?)?"
 )
+_compiled = cache(re.compile)  # Compiling at import would slow the start of every component.
 _LARGEST_TIME = 1e30
-# A pause of all sources counts for only this share of the idle time, so it makes none idle.
+# A gap in all input counts as at most this share of `idle_secs`, so that it makes no source idle.
 _PAUSE_SHARE = 0.25
 
 
@@ -22,7 +24,7 @@ def as_time(value: Any) -> float:
     """A number as it is, or ISO 8601 text as Unix seconds. Text with no offset is UTC."""
     if isinstance(value, str):
         try:
-            if _ISO_8601.fullmatch(value):
+            if _compiled(_ISO_8601).fullmatch(value):
                 moment = datetime.fromisoformat(value)
                 return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         except ValueError:
@@ -33,7 +35,7 @@ def as_time(value: Any) -> float:
 
 
 class Watermark:
-    """The time that every upstream task has reached. Each keeps its own pace."""
+    """The event time that every upstream task has reached, leaving out those that are idle."""
 
     def __init__(self, context: Mapping[str, Any], idle_secs: float) -> None:
         self._idle_secs = idle_secs

@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 from anybolt_bridge.values import SCALARS
 from anybolt_client._mutables import canonical_key
-from anybolt_client._windowing import Grid, mistake_in
 from anybolt_client.durable import DurableBolt, is_named, keys_named
 from anybolt_client.errors import EmitError, NeverRetry, reason_of
 from anybolt_client.tuples import Inputs, Tuple
@@ -18,13 +17,16 @@ from anybolt_client.watermark import Watermark, as_time
 # State keys. The Node client uses the same.
 _PROGRESS = "anybolt.windows"
 _VALUE = "anybolt.window"  # with the window's number and key
-_KEY = "anybolt.key"  # likewise, for a key that a state key would alter, such as True
+_KEY = "anybolt.key"  # likewise. It keeps a key such as True, which as a state key becomes 1
 _COUNT = "anybolt.count"  # with the key
 
 _LATE = "late"
-# What a lost process held is replayed behind newer tuples, so time stands still for a while.
+# After a crash, replays come behind newer tuples. The watermark waits, lest they be late.
 _RECOVERY_SECS = 5.0
 _LONGEST_SLEEP_SECS = 1.0  # The clock may jump.
+_MOST_WINDOWS = 2**53  # Past it, a float cannot tell one window from the next.
+_MOST_OVERLAP = 10_000
+_ROUNDING = 1e-9
 _MISSING: Any = object()
 
 
@@ -113,7 +115,7 @@ class WindowBolt(DurableBolt):
 
     def _after_initialize(self) -> None:
         self.__state = state = self._anybolt.state
-        self.__grid = Grid(self.by, self.size, self.size if self.slide is None else self.slide)
+        self.__grid = _Grid(self.by, self.size, self.size if self.slide is None else self.slide)
         self.__saved = saved = state.get(_PROGRESS, {}).copy()
         if mistake := self.__mistake(saved.get("grid")):
             self.abort_run(f"{type(self).__name__}: {mistake}")
@@ -125,7 +127,7 @@ class WindowBolt(DurableBolt):
         self.__first_open: float = saved.get("first_open", -math.inf)
         self.__held_until = time.monotonic() + _RECOVERY_SECS if saved.get("running") else 0.0
         self.__now = 0.0
-        # These only say where to look: a call that added to them may have been undone.
+        # Indexes into state. They may name a window that is not there, if its call was undone.
         self.__open: dict[int, dict[Any, None]] = {}
         self.__full: list[tuple[int, Any]] = []
         for _, number, key in keys_named(state, _VALUE):
@@ -137,7 +139,7 @@ class WindowBolt(DurableBolt):
         self.__wake()
 
     def __mistake(self, stored: list[Any] | None) -> str | None:
-        if mistake := mistake_in(self.__grid, self.lateness, self.idle_secs):
+        if mistake := _mistake_in(self.__grid, self.lateness, self.idle_secs):
             return mistake
         if stored and stored != list(self.__grid):
             return (
@@ -194,7 +196,7 @@ class WindowBolt(DurableBolt):
                 if self.by != "count":
                     self.__open.setdefault(number, {})[name] = None
             if can_be_shared:
-                # A window that takes in a list or map of the tuple's needs a copy of its own.
+                # `fold` may keep or change the tuple's lists and maps, so each window gets a copy.
                 tup.values = values if type(value) in (int, float) else deepcopy(values)
             folded = self.fold(value, tup)
             if folded is None and value is not None:
@@ -224,10 +226,10 @@ class WindowBolt(DurableBolt):
         full, self.__full = self.__full, []
         for number, key in dict.fromkeys(full):
             if self.__has_ended(number, key):
-                self.__close_soon(number, key, early=False)
+                self.__defer(self.__close, number, key, early=False)
         for number in sorted(number for number in self.__open if number < self.__first_open):
             for key in self.__open.pop(number):
-                self.__close_soon(number, key, early=False)
+                self.__defer(self.__close, number, key, early=False)
         if holding:
             self.call_later(self.__held_until - time.monotonic(), self.__wake)
         elif self.by == "clock" and self.__open:
@@ -239,14 +241,14 @@ class WindowBolt(DurableBolt):
         self.__wake()
         if self.input_ended or not self._anybolt.runner.session.has_state:
             self.__defer(self.__close_the_rest)
-        self.__defer(self.__save, False)
+        self.__defer(self.__save, running=False)
 
     def __close_the_rest(self) -> None:
         state, slide = self.__state, self.__grid.slide
         rest = sorted((name[1:] for name in keys_named(state, _VALUE)), key=lambda it: it[0])
         rest = [(number, key) for number, key in rest if not self.__has_ended(number, key)]
         for number, key in rest:
-            self.__close_soon(number, key, early=True)
+            self.__defer(self.__close, number, key, early=True)
             # A later run must not open these windows again.
             if self.by == "count":
                 state[_COUNT, key] = -(-state[_COUNT, key] // slide) * slide
@@ -270,12 +272,9 @@ class WindowBolt(DurableBolt):
             self.__saved = progress
             self.__state[_PROGRESS] = progress.copy()
 
-    def __defer(self, function: Any, *arguments: Any) -> None:
+    def __defer(self, function: Any, *arguments: Any, **options: Any) -> None:
         """Each window closes in a call of its own, so that an error undoes no other."""
-        self._anybolt.runner.defer(self._anybolt, partial(function, *arguments), ())
-
-    def __close_soon(self, number: int, key: Any, early: bool) -> None:
-        self.__defer(self.__close, number, key, early)
+        self._anybolt.runner.defer(self._anybolt, partial(function, *arguments, **options), ())
 
     def __close(self, number: int, key: Any, early: bool) -> None:
         if (_VALUE, number, key) not in self.__state:
@@ -284,15 +283,15 @@ class WindowBolt(DurableBolt):
         try:
             self.close_window(self.__window(number, key, early))
         except Exception as error:
-            self.__defer(self.__bury, number, key, f"close_window failed: {reason_of(error)}")
+            self.__defer(self.__reject, number, key, f"close_window failed: {reason_of(error)}")
             raise
         finally:
             self.__closing = False
         self.__forget(number, key)
 
-    def __bury(self, number: int, key: Any, reason: str) -> None:
+    def __reject(self, number: int, key: Any, reason: str) -> None:
         task, values = self._anybolt, self.__window(number, key, False)[:-1]
-        task.runner.reject(task, values, (_VALUE, number, key), reason)
+        task.runner.emitters[task].reject(values, (_VALUE, number, key), reason)
 
     def __window(self, number: int, key: Any, early: bool) -> Window:
         start, end = self.__grid.bounds(number)
@@ -303,3 +302,50 @@ class WindowBolt(DurableBolt):
         for name in (_VALUE, _KEY):
             if (name, number, key) in self.__state:
                 del self.__state[name, number, key]
+
+
+class _Grid(NamedTuple):
+    """Window number n covers n * slide up to n * slide + size."""
+
+    by: str
+    size: float
+    slide: float
+
+    def bounds(self, number: int) -> tuple[float, float]:
+        return number * self.slide, number * self.slide + self.size
+
+    def covering(self, at: float) -> range:
+        """The windows that hold this moment. All before them have ended by then."""
+        last = math.floor(at / self.slide)
+        if abs(last) >= _MOST_WINDOWS:
+            raise NeverRetry(f"the time {at} is out of range")
+        overlap = self.size / self.slide
+        if abs(overlap - round(overlap)) < _ROUNDING:
+            return range(last - round(overlap) + 1, last + 1)
+        return range(min(math.floor((at - self.size) / self.slide) + 1, last), last + 1)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and value == value
+
+
+def _mistake_in(grid: _Grid, lateness: float, idle_secs: float) -> str | None:
+    by, size, slide = grid
+    if by not in ("clock", "count", "time"):
+        return f'`by` must be "clock", "count" or "time", not {by!r}'
+    for name, value in (("size", size), ("slide", slide)):
+        if not (_is_number(value) and 0 < value < math.inf):
+            return f"`{name}` must be a positive number, not {value!r}"
+        if by == "count" and type(value) is not int:
+            return f"`{name}` counts tuples, so it must be a whole number, not {value!r}"
+    if slide > size:
+        return "`slide` cannot exceed `size`: tuples between windows would be dropped"
+    if size / slide > _MOST_OVERLAP:
+        return f"`size` can be at most {_MOST_OVERLAP} times `slide`"
+    if not (_is_number(lateness) and 0 <= lateness < math.inf):
+        return f"`lateness` must be a number from 0, not {lateness!r}"
+    if lateness and by != "time":
+        return '`lateness` needs `by` to be "time"'
+    if not (_is_number(idle_secs) and idle_secs > 0):
+        return f"`idle_secs` must be a positive number, not {idle_secs!r}"
+    return None

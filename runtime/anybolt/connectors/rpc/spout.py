@@ -69,7 +69,7 @@ class RpcCalls(Spout):
         self._calls.acked(tup_id)
 
     def fail(self, tup_id: str) -> None:
-        self._calls.failed(tup_id, self.fail_reason)
+        self._calls.failed(tup_id, self.fail_reason())
 
     def process_answers(self, columns: Sequence[Any]) -> None:
         for request, answer in zip(*columns):

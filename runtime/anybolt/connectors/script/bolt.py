@@ -51,7 +51,7 @@ class ScriptBolt(ScriptComponent, Bolt):
         self._failures = FailureWatch(self._try_without_input)
         target = min(_BUNDLE_SECS.get(mode, math.inf), script.timeout / _BUNDLES_PER_TIMEOUT)
         self._sizer = BundleSizer(script.options.batch_size, target)
-        self._backlog = Backlog(self._sizer, _ROOM_UNDER_STORM if self.under_storm else 0)
+        self._backlog = Backlog(self._sizer, _ROOM_UNDER_STORM if self.under_storm() else 0)
         self._worker = in_background(self._work_or_exit)
         in_background(self._keep_alive)
 
@@ -65,7 +65,7 @@ class ScriptBolt(ScriptComponent, Bolt):
 
     def cleanup(self) -> None:
         self._backlog.end()
-        self._worker.join(_LAST_SECS_UNDER_STORM if self.under_storm else None)
+        self._worker.join(_LAST_SECS_UNDER_STORM if self.under_storm() else None)
 
     def _keep_alive(self) -> None:
         limits = ("message_timeout_secs", "subprocess_timeout_secs")
@@ -151,7 +151,7 @@ class ScriptBolt(ScriptComponent, Bolt):
         self._fail_alone(single, str(error), error.retry)
 
     def _fail_alone(self, single: Batch, reason: str, retry: bool) -> None:
-        if self.under_storm:  # where a fail carries no reason
+        if self.under_storm():  # where a fail carries no reason
             self.log(reason, "error")
         self.fail(single, reason, "retry" if retry else "never", alone=True)
 

@@ -1,0 +1,137 @@
+"""The lane: the fast path for a bolt's emits from `process`.
+
+A row that is anchored to the present input alone needs no object of its own. Its values are added
+to a flat list, `cells`. After each call, `marks` gets the length of that list, which tells the rows
+of one input from those of the next. A named stream has a list of its own, in which each row is
+followed by the number of the call that emitted it.
+
+Rows are added with no lock. Another thread closes the lane before it takes them. CPython switches
+threads only at calls and loops, so there must be neither between the test of a width and the add.
+"""
+
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any
+
+from anybolt_client._emits import CLOSED, Emit, Lineage, Route, pack_u32s, rows_per_call, untag
+from anybolt_client._outbox import Outbox
+from anybolt_client._spans import Arrival, Span
+from anybolt_client._streams import Streams
+
+_NAMED_STREAMS_ONLY = -2  # As a width, it leaves the lane open, but no row has this length.
+
+
+class Lane:
+    """One task's. To save a call, `Bolt.emit` adds to `cells` and `Calls` to `marks` directly."""
+
+    def __init__(self, task: int, streams: Streams, outbox: Outbox, is_usable: bool) -> None:
+        self.thread = get_ident()
+        self.cells: list[Any] = []
+        self.marks: list[int] = []
+        # How many values a row must have to go in: with no `anchors`, and with its input as those.
+        self.width = self.anchored_width = CLOSED
+        self._route = Route(task, "default", streams.fields.get("default", ()), anchored=True)
+        self._open_width = (len(self._route.fields) or _NAMED_STREAMS_ONLY) if is_usable else CLOSED
+        # The lists keep no order among themselves, so streams that share a reader get none.
+        self._named: dict[str, list[Any]] = {
+            stream: []
+            for stream, others in streams.ordered_with.items()
+            if stream != "default" and len(others) == 1
+        }
+        self._streams, self._outbox = streams, outbox
+        self._arrival: Arrival | None = None
+        self._start = self._acked_to = 0  # The first mark is for the input at `_start`.
+        self._auto_ack = self._auto_anchor = False
+
+    def begin(self, inputs: Span, auto_ack: bool, auto_anchor: bool) -> None:
+        self._arrival, self._start, _ = inputs
+        self._acked_to, self._auto_ack, self._auto_anchor = self._start, auto_ack, auto_anchor
+        self.open()
+
+    def end(self) -> None:
+        self.width = self.anchored_width = CLOSED
+        self.empty_if_closed()
+        self.ack_returned()
+        self.marks.clear()
+        self._arrival = None
+
+    def open(self) -> None:
+        if self.anchored_width == CLOSED:
+            self._start += len(self.marks)
+            self.marks.clear()
+            self.anchored_width = self._open_width
+            self.width = self._open_width if self._auto_anchor else CLOSED
+
+    def close(self) -> None:
+        self.width = self.anchored_width = CLOSED
+
+    def make_way(self, stream: str) -> None:
+        """A row is going around the lane. Close it if later rows could overtake that one."""
+        if stream in self._named or "default" in self._streams.ordered_with[stream]:
+            self.width = self.anchored_width = CLOSED
+
+    def has_rows(self) -> bool:
+        return bool(self.cells) or any(self._named.values())
+
+    def add(self, stream: str, row: Sequence[Any], anchors: object, current: object) -> bool:
+        """Return whether the row went in. It has to be anchored to the `current` input alone."""
+        if anchors is None:
+            is_own = self._auto_anchor
+        else:
+            is_own = type(anchors) is list and len(anchors) == 1 and anchors[0] is current
+        if not (is_own and get_ident() == self.thread):
+            return False
+        cells, call = self._named.get(stream), len(self.marks)
+        if stream == "default" and self.anchored_width > 0:
+            self.cells += row
+        elif cells is not None and self.anchored_width != CLOSED:
+            cells += (*row, call)
+        else:
+            return False
+        return True
+
+    def undo(self) -> None:
+        """Drop the present call's rows, and do not ack its input."""
+        if self._arrival:
+            self.ack_returned()
+            self._acked_to = self._start + len(self.marks) + 1
+            del self.cells[self.marks[-1] if self.marks else 0 :]
+            for stream, cells in self._named.items():
+                while cells and cells[-1] == len(self.marks):
+                    del cells[-1 - len(self._streams.fields[stream]) :]
+
+    def ack_returned(self) -> None:
+        """Ack the inputs whose calls have returned."""
+        if self._arrival:
+            returned = self._start + len(self.marks)
+            if self._auto_ack and self._acked_to < returned:
+                self._outbox.ack(((self._arrival, self._acked_to, returned),))
+                self._acked_to = returned
+            self._outbox.look_for_acks(self._arrival)
+
+    def empty_if_closed(self) -> None:
+        """Move the rows to the outbox."""
+        arrival, start = self._arrival, self._start
+        if arrival is None or self.anchored_width != CLOSED:
+            return
+        for stream, cells in self._named.items():
+            if cells:
+                route = Route(self._route.task, stream, self._streams.fields[stream], anchored=True)
+                emit = Emit(route)
+                emit.cells, calls = untag(cells, len(route.fields))
+                emit.count = len(calls)
+                emit.lineage = Lineage((arrival, start, start + calls[-1] + 1), pack_u32s(calls))
+                self._outbox.add(emit)
+        if not self.cells:
+            return
+        cells, marks, width = self.cells[:], self.marks[:], len(self._route.fields)
+        emit = Emit(self._route)
+        emit.cells, emit.count = cells, len(cells) // width
+        self.cells.clear()
+        if not marks or marks[-1] < len(cells):  # The present call has emitted too.
+            marks.append(len(cells))
+        repeats = rows_per_call(marks, width)
+        one_each = emit.count == len(marks) and repeats == b"\1\0\0\0" * len(marks)
+        span = (arrival, start, start + len(marks))
+        emit.lineage = Lineage(span, None, None if one_each else repeats)
+        self._outbox.add(emit)

@@ -1,0 +1,140 @@
+"""When the outbox is written to the host.
+
+A round handles all the events that have been read, and ends with one write. A background thread
+sends in between: during a slow round, and for user threads that emit or ack while none is running.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from anybolt_client._emits import Emit
+from anybolt_client._outbox import Outbox
+from anybolt_client._session import Session
+from anybolt_client.errors import EmitError, exit_now, traceback_of
+from anybolt_client.state import Journal
+
+_ABORT_SECS = 2
+
+
+class Sender:
+    """`lock` guards the outbox, all that feeds it, and writing."""
+
+    def __init__(self, session: Session, outbox: Outbox, journals: Mapping[int, Journal]) -> None:
+        self.lock = threading.RLock()
+        self.outbox = outbox
+        self.overdue = 0  # For how many intervals a send between calls has been due.
+        self._session = session
+        self._journals = journals
+        self._syncs = self._round = 0
+        self._in_round = self._asleep = self._nudged = False
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
+
+    def start(self, collect: Callable[[], None], hurry: Callable[[], None], secs: float) -> None:
+        """`collect` moves all emits to the outbox. A slow round gets a `hurry` every `secs`."""
+        self._collect = collect
+        threading.Thread(target=self._run, args=(hurry, secs), name="anybolt", daemon=True).start()
+
+    def begin_round(self) -> None:
+        with self.lock:
+            self._in_round = True
+            self._round += 1
+            if self._asleep:
+                self._asleep = False
+                self._wakeups.put(None)
+
+    def end_round(self) -> None:
+        with self.lock:
+            self.send(between_calls=True)
+            self._in_round = False
+
+    def answer(self, requests: int, at_once: bool) -> None:
+        """Owe the host a `sync` for each request. `at_once` keeps later emits behind it."""
+        with self.lock:
+            self._syncs += requests
+            if at_once:
+                self.encode(between_calls=True)
+
+    def note(self, name: str, task: int, /, **keys: Any) -> None:
+        with self.lock:
+            self.outbox.note(name, task, **keys)
+            self.nudge()
+
+    def nudge(self) -> None:
+        """Have what was just queued sent soon. During a round that happens anyway."""
+        if not self._in_round and not self._nudged:
+            self._nudged = True
+            self._wakeups.put(None)
+
+    def emit_and_wait(self, emit: Emit) -> list[int]:
+        """Send a row now, and return the tasks that it went to."""
+        reply = emit.reply = []
+        with self.lock:
+            self._collect()
+            self.outbox.add(emit)
+            self.outbox.encode_emits()
+            self.outbox.flush()
+        return self._session.task_ids(reply)
+
+    def encode(self, between_calls: bool) -> None:
+        """During a call state may yet be undone, so it waits, and so do acks and syncs."""
+        self._collect()
+        self.outbox.encode_emits()
+        stateful = [item for item in self._journals.items() if item[1].in_use()]
+        for task, journal in stateful if between_calls else ():
+            # Where the host keeps no state, windows still use it in memory.
+            if (changes := journal.take_changes()) and self._session.has_state:
+                self.outbox.encode_state(task, changes)
+        self.outbox.encode_fails()
+        if between_calls or not stateful:
+            self.outbox.encode_acks(self._syncs)
+            self._syncs = 0
+
+    def send(self, between_calls: bool) -> None:
+        if between_calls:
+            self.overdue = 0
+        self.encode(between_calls)
+        self.outbox.flush()
+
+    def send_before_crash(self, with_emits: bool) -> None:
+        with self.lock:
+            if with_emits:
+                with suppress(EmitError):
+                    self._collect()
+                    self.outbox.encode_emits()
+            self.outbox.flush()
+
+    def send_before_abort(self) -> None:
+        if self.lock.acquire(timeout=_ABORT_SECS):
+            try:
+                with suppress(EmitError):
+                    self.send(between_calls=not self._in_round)
+            finally:
+                self.lock.release()
+
+    def _run(self, hurry: Callable[[], None], secs: float) -> None:
+        seen = 0
+        try:
+            while True:
+                try:
+                    self._wakeups.get(timeout=None if self._asleep else secs)
+                    waited = False
+                except Empty:
+                    waited = True
+                with self.lock:
+                    nudged, self._nudged = self._nudged, False
+                    if nudged and not self._in_round:
+                        self.send(between_calls=True)
+                    elif waited and seen == self._round:
+                        if self._in_round:
+                            self.overdue += 1
+                            hurry()
+                        else:
+                            self._asleep = True
+                    seen = self._round
+        except BaseException as error:
+            print(traceback_of(error), file=sys.stderr)
+            exit_now(1)

@@ -1,0 +1,56 @@
+"""Which of a bolt's inputs have a verdict. No I/O."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+# An input's status: OPEN until it has a verdict, then ACKED or FAILED until that is SENT.
+OPEN, ACKED, FAILED, SENT = range(4)
+
+
+@cache
+def _runs_of(statuses: tuple[int, ...]) -> re.Pattern[bytes]:
+    return re.compile(b"[%s]+" % bytes(statuses))
+
+
+class Arrival:
+    """The wire ids and the status of tuples that came together. A Span is a range of them."""
+
+    __slots__ = ("ids", "status")
+
+    def __init__(self, ids: Sequence[Any]) -> None:
+        self.ids = ids
+        self.status = bytearray(len(ids))
+
+
+Span: TypeAlias = tuple[Arrival, int, int]
+Spans: TypeAlias = tuple[Span, ...]
+
+
+def having(spans: Iterable[Span], *statuses: int) -> Spans:
+    """The parts of these spans that have one of these statuses."""
+    find = _runs_of(statuses).finditer
+    return tuple(
+        [
+            (arrival, run.start(), run.end())
+            for arrival, start, stop in spans
+            for run in find(arrival.status, start, stop)
+        ]
+    )
+
+
+def move(spans: Iterable[Span], new: int, *old: int) -> Spans:
+    """Give a new status to the tuples that have one of the old ones, and return those."""
+    find = _runs_of(old).finditer
+    moved = []
+    for arrival, start, stop in spans:
+        for run in find(arrival.status, start, stop):
+            first, last = run.span()
+            arrival.status[first:last] = bytes((new,)) * (last - first)
+            moved.append((arrival, first, last))
+    return tuple(moved)
+
+
+def size_of(spans: Iterable[Span]) -> int:
+    return sum(stop - start for _, start, stop in spans)
