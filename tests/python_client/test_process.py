@@ -5,7 +5,8 @@ import sys
 import pytest
 import zmq
 
-from python_client.host import PATIENCE, Host
+from python_client.host import Host
+from scripted_host import PATIENCE
 from support import wait_until
 
 ECHO = "class It(Bolt):\n def process(self, tup): self.emit(tup.values)"

@@ -1,7 +1,5 @@
 import json
-import queue
-import subprocess
-import threading
+from contextlib import suppress
 
 import pytest
 
@@ -10,6 +8,7 @@ from anybolt.connectors.script.bundles import to_pieces
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import ScriptOptions
 from anybolt_client.tuples import Arrival, Batch, Source
+from scripted_host import ScriptedHost, data, framed
 from support import ANYBOLT, anybolt, read_jsonl
 
 
@@ -39,65 +38,44 @@ def start_mode():
         mode.close()
 
 
-class Storm:
+class Storm(ScriptedHost):
     """A host that makes no offer, as Apache Storm does."""
 
     def __init__(self, folder, arguments, fields, input_fields, conf):
-        self.process = subprocess.Popen(
-            [*ANYBOLT, "wrap", *arguments],
-            cwd=folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-        self.seen = []
-        self._messages = queue.SimpleQueue()
-        self._reader = threading.Thread(target=self._read)
-        self._reader.start()
+        role = "bolt" if input_fields else "spout"
+        super().__init__(folder, [*ANYBOLT, "wrap", *arguments], "storm", role, tasks=[1])
+        self.launch()
         context = {
-            "taskid": 1,
             "componentid": "script",
             "stream->outputfields": {"default": fields},
             "source->stream->fields": {"source": {"default": input_fields}} if input_fields else {},
         }
-        self.send({"pidDir": str(folder), "conf": conf, "context": context})
-        assert self._messages.get(timeout=90) == {"pid": self.process.pid}
+        self.greet(context, conf)
+        assert self.reply == {"pid": self.process.pid}
 
-    def _read(self):
-        for line in self.process.stdout:
-            if line != b"end\n":
-                self._messages.put(json.loads(line))
-        self._messages.put(None)
-
-    def send(self, *messages):
-        self.process.stdin.write("".join(json.dumps(m) + "\nend\n" for m in messages).encode())
-        self.process.stdin.flush()
+    def send(self, message):
+        self.asked += 1
+        self.write(framed(message))
 
     def send_tuples(self, *rows, first=0):
-        header = {"comp": "source", "stream": "default", "task": 2}
-        self.send(*({**header, "id": str(n), "tuple": row} for n, row in enumerate(rows, first)))
+        tuples = [data(n, *row, comp="source") for n, row in enumerate(rows, first)]
+        self.write(b"".join(map(framed, tuples)))
 
     def heartbeat(self):
-        self.send({"id": "h", "comp": None, "stream": "__heartbeat", "task": -1, "tuple": []})
+        self.request("heartbeat", wait=False)
 
     def all(self, *commands):
-        return [message for message in self.seen if message["command"] in commands]
+        return [message for message in self.messages if message["command"] in commands]
 
     def wait_for(self, count, *commands):
-        while len(self.all(*commands)) < count:
-            message = self._messages.get(timeout=90)
-            assert message, self.process.stderr.read().decode()
-            self.seen.append(message)
+        self.until(lambda: len(self.all(*commands)) >= count)
         return self.all(*commands)
 
     def ending(self):
         """Its exit status and its stderr."""
-        return self.process.wait(90), self.process.stderr.read().decode()
-
-    def close(self):
-        self.process.kill()
-        self._reader.join()
-        self.process.__exit__(None, None, None)
+        with suppress(EOFError):
+            self.until(lambda: False)
+        return self.status(), self.stderr
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
-"""A small host that runs one shell component and checks all that it sends against the schemas."""
+"""Runs a shell component on a whole script of input, and checks its output against the schemas."""
 
 import json
 import os
 import subprocess
 import textwrap
+from functools import partial
 
+import scripted_host
+from scripted_host import framed
 from spec.vectors import CLASSIC, named, validator
 from support import REPO
 
@@ -12,20 +15,7 @@ CLIENT = REPO / "clients" / "shell"
 BASH = os.environ.get("ANYBOLT_TEST_BASH", "bash")
 SYNC = {"command": "sync"}
 
-
-def framed(message):
-    if isinstance(message, bytes):
-        return message
-    return json.dumps(message, separators=(",", ":")).encode() + b"\nend\n"
-
-
-def data(tuple_id, *values, comp="lines", stream="default", task=2):
-    return {"id": str(tuple_id), "comp": comp, "stream": stream, "task": task, "tuple": [*values]}
-
-
-def system(stream, *values):
-    comp = None if stream == "__heartbeat" else "__system"
-    return data(stream, *values, comp=comp, stream=stream, task=-1)
+data = partial(scripted_host.data, comp="lines")
 
 
 def command(name, tuple_id="", **keys):

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from scripted_host import framed, system
 from shell_client.host import (
     BASH,
     CLIENT,
@@ -12,10 +13,8 @@ from shell_client.host import (
     Session,
     data,
     environment,
-    framed,
     handshake,
     run,
-    system,
     write_script,
 )
 from spec.vectors import CLASSIC, named, same

@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from shell_client.host import data, environment, framed, run
+from scripted_host import framed
+from shell_client.host import data, environment, run
 from spec.vectors import INVALID_VALUES, SPELLINGS, VALUES, same, select
 
 CARRIED = select(VALUES + SPELLINGS, "json")
