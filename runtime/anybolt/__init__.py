@@ -7,17 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Control
-    from anybolt.cluster.control.result import Result
-    from anybolt.cluster.discovery import connect, list_topologies
-    from anybolt.cluster.errors import ControlError
-    from anybolt.cluster.local import LocalCluster, RunningTopology
-    from anybolt.cluster.submission import submit
-    from anybolt.topology.builder import TopologyBuilder
-    from anybolt.topology.loader import load_topology
-    from anybolt.topology.model import Topology
-    from anybolt.topology.problems import TopologyError
-    from anybolt.worker.errors import StartError
+    from anybolt.cluster.control.control import Control as Control
+    from anybolt.cluster.control.result import Result as Result
+    from anybolt.cluster.discovery import connect as connect
+    from anybolt.cluster.discovery import list_topologies as list_topologies
+    from anybolt.cluster.errors import ControlError as ControlError
+    from anybolt.cluster.local import LocalCluster as LocalCluster
+    from anybolt.cluster.local import RunningTopology as RunningTopology
+    from anybolt.cluster.submission import submit as submit
+    from anybolt.topology.builder import TopologyBuilder as TopologyBuilder
+    from anybolt.topology.loader import load_topology as load_topology
+    from anybolt.topology.model import Topology as Topology
+    from anybolt.topology.problems import TopologyError as TopologyError
+    from anybolt.worker.errors import StartError as StartError
 
 _MODULES = {
     "Control": "cluster.control.control",
@@ -35,21 +37,7 @@ _MODULES = {
     "submit": "cluster.submission",
 }
 
-__all__ = [
-    "Control",
-    "ControlError",
-    "LocalCluster",
-    "Result",
-    "RunningTopology",
-    "StartError",
-    "Topology",
-    "TopologyBuilder",
-    "TopologyError",
-    "connect",
-    "list_topologies",
-    "load_topology",
-    "submit",
-]
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

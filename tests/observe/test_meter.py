@@ -6,9 +6,8 @@ import pytest
 from rich.console import Console
 
 from anybolt.cluster.control.overview import Overview
-from anybolt.cluster.control.result import Totals
 from anybolt.core.acking.verdicts import Losses
-from anybolt.core.executors.stats import Stats
+from anybolt.core.executors.stats import Stats, Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Component, Input, Topology

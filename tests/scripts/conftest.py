@@ -3,8 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from anybolt.connectors.script.bundles import Bundle as Window
-from anybolt.connectors.script.bundles import to_pieces
+from anybolt.connectors.script.bundles import Bundle, to_pieces
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import ScriptOptions
 from anybolt_client.tuples import Arrival, Batch, Source
@@ -28,7 +27,7 @@ def start_mode():
         def ask(lines):
             span = (Arrival(range(len(lines))), 0, len(lines))
             batch = Batch(Source("source", "default", 1, ["line"]), span, [lines])
-            return mode.run(Window(list(to_pieces(batch, wrapped))))
+            return mode.run(Bundle(list(to_pieces(batch, wrapped))))
 
         mode.ask, mode.logs = ask, logs
         return mode

@@ -1,7 +1,7 @@
 """Serving a bolt: which hook each of the host's events calls."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 

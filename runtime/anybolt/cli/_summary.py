@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import msgspec
 
-from anybolt.cluster.control.result import Result, Totals
+from anybolt.cluster.control.result import Result
 from anybolt.cluster.control.summary import summary, table
 from anybolt.core.effects import Level
+from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log, printable

@@ -17,12 +17,11 @@ from anybolt.worker.log import Log, LogFormat
 
 
 class RunningTopology(Control):
-    def __init__(self, supervisor: Supervisor) -> None:
+    def __init__(self, supervisor: Supervisor, started: Future[bool]) -> None:
         super().__init__(supervisor.name, supervisor.call)
         self._supervisor = supervisor
+        self._started = started
         self._result: Future[Result] = Future()
-        self._started = threading.Event()
-        self._was_running = False
         threading.Thread(target=self._complete, name=f"anybolt {self.name}", daemon=True).start()
 
     @property
@@ -38,22 +37,17 @@ class RunningTopology(Control):
         self._supervisor.stop(wait)
         return self.wait()
 
-    def _await_start(self) -> None:
-        self._started.wait()
-        if not self._was_running:
-            raise StartError("\n".join(self.wait().problems))
-
     def _complete(self) -> None:
         try:
             self._result.set_result(self._supervisor.complete(self._observe))
         except BaseException as error:
             self._result.set_exception(error)
-        self._started.set()
+        if not self._started.done():
+            self._started.set_result(False)
 
     def _observe(self, stage: Stage, _: object) -> None:
-        if stage is not Stage.STARTING:
-            self._was_running = True
-            self._started.set()
+        if stage is not Stage.STARTING and not self._started.done():
+            self._started.set_result(True)
 
 
 class LocalCluster:
@@ -62,6 +56,7 @@ class LocalCluster:
     def __init__(self, log_format: LogFormat = "text") -> None:
         self._log_format = log_format
         self._topologies: dict[str, RunningTopology] = {}
+        self._supervisors: dict[str, Supervisor] = {}
 
     def submit(
         self, topology: Topology, *, until_idle: float | None = None, fresh: bool = False
@@ -70,8 +65,11 @@ class LocalCluster:
         if topology.name in self._topologies and self._topologies[topology.name].is_alive:
             raise StartError(f"a topology named {topology.name!r} is running already")
         supervisor = Supervisor(topology, Log(self._log_format), until_idle=until_idle, fresh=fresh)
-        running = self._topologies[topology.name] = RunningTopology(supervisor)
-        running._await_start()
+        started: Future[bool] = Future()
+        self._supervisors[topology.name] = supervisor
+        running = self._topologies[topology.name] = RunningTopology(supervisor, started)
+        if not started.result():
+            raise StartError("\n".join(running.wait().problems))
         return running
 
     def list_topologies(self) -> list[Overview]:
@@ -102,8 +100,8 @@ class LocalCluster:
         return self._find(name).kill(wait)
 
     def shutdown(self) -> None:
-        for running in self._topologies.values():
-            running._supervisor.stop()
+        for supervisor in self._supervisors.values():
+            supervisor.stop()
         for running in self._topologies.values():
             running.wait()
 

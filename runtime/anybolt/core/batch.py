@@ -26,6 +26,19 @@ class Choice:
 
 
 @dataclass(slots=True)
+class Outgoing:
+    """Tuples that have been routed and tied into their trees, and are about to be queued."""
+
+    component: str  # the sender, with its stream and task
+    stream: str
+    task: int
+    rows: Rows
+    choice: Choice
+    refs: Refs
+    edges: list[Edges]  # for each of `choice.shares`; an edge names one copy of a tuple
+
+
+@dataclass(slots=True)
 class Batch:
     task: int
     component: str  # the sender, with its stream and task

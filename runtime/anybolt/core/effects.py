@@ -1,7 +1,8 @@
 """What the engine asks of the worker, beyond sending bytes."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
@@ -10,8 +11,7 @@ from anybolt_bridge.messages import State
 Level = Literal["debug", "info", "warning", "error"]
 
 
-@dataclass(slots=True)
-class Notice:
+class Notice(Struct):
     """Tell the user. Notices with the same `topic` from one executor are rate-limited."""
 
     level: Level
@@ -21,16 +21,14 @@ class Notice:
     task: int | None = None
 
 
-@dataclass(slots=True)
-class Commit:
+class Commit(Struct):
     """Store these changes, then call `Engine.committed`."""
 
     executor: Executor
     state: State
 
 
-@dataclass(slots=True)
-class WriteDeadLetters:
+class WriteDeadLetters(Struct):
     """Write them and sync the file, then call `Engine.dead_letters_written`."""
 
     executor: Executor
@@ -39,16 +37,14 @@ class WriteDeadLetters:
     rejected: bool = False  # the source could not read them, so they were never sent
 
 
-@dataclass(slots=True)
-class Kill:
+class Kill(Struct):
     """This executor has hung. End its process, then call `Engine.lost`."""
 
     executor: Executor
     reason: str
 
 
-@dataclass(slots=True)
-class Abort:
+class Abort(Struct):
     """The run cannot go on."""
 
     reason: str

@@ -14,15 +14,17 @@ from anybolt.topology.model import Topology
 
 
 class Status(Struct, frozen=True):
-    ready: bool  # every executor has finished its set-up
-    done: bool  # every spout has said so
-    blocked: bool  # a spout will not emit until something is settled
-    still: bool  # no spout is emitting
-    settled: bool  # nothing is pending, queued or held
-    idle_secs: float  # for how long no spout has emitted and no root has been pending
-    activity: int  # changes whenever a tuple moves or a spout is done
-    cleaned: str | None  # the component that the orders name, once it has cleaned up
-    abandoned: int  # the `abandon` of the orders that it has
+    """The defaults stand for a worker that has not answered."""
+
+    ready: bool = False  # every executor has finished its set-up
+    done: bool = False  # every spout has said so
+    blocked: bool = False  # a spout will not emit until something is settled
+    still: bool = False  # no spout is emitting
+    settled: bool = False  # nothing is pending, queued or held
+    idle_secs: float = 0.0  # for how long no spout has emitted and no root has been pending
+    activity: int = 0  # changes whenever a tuple moves or a spout is done
+    cleaned: str | None = None  # the component that the orders name, once it has cleaned up
+    abandoned: int = 0  # the `abandon` of the orders that it has
 
 
 class Orders(Struct, frozen=True):

@@ -1,39 +1,34 @@
 """What one worker's engine sends to another's. Ledger updates may arrive in any order."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from anybolt.core.arrays import Edges, Refs
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
 
 
-@dataclass(slots=True)
-class Taken:
+class Taken(Struct):
     """Credit: these tuples, sent for `task`, have left the receiving worker's queue."""
 
     task: int
     count: int
 
 
-@dataclass(slots=True)
-class Acks:
+class Acks(Struct):
     refs: Refs
     edges: Edges
 
 
-@dataclass(slots=True)
-class Fails:
+class Fails(Struct):
     refs: Refs
     failure: Failure
 
 
-@dataclass(slots=True)
-class Renewals:
+class Renewals(Struct):
     refs: Refs
 
 
-@dataclass(slots=True)
-class TreesLost:
+class TreesLost(Struct):
     """Any open tree may have lost a part, with a link or a coordinated bolt. Fail them all."""
 
     failure: Failure
@@ -41,8 +36,7 @@ class TreesLost:
     number: int = 0  # if not 0, the sender waits for a `Confirmed` with this number
 
 
-@dataclass(slots=True)
-class Confirmed:
+class Confirmed(Struct):
     """The sender has failed its trees, so any finish that follows is for a newer request."""
 
     sender: int

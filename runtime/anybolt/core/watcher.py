@@ -3,41 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch, Choice
+from anybolt.core.arrays import Indexes
+from anybolt.core.batch import Batch, Outgoing
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
-from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
 
 class Watcher:
-    """Arrays are good only during the call. `edges` has an array for each of `choice.shares`, and
-    an edge names one copy of a tuple until it is delivered. The tuples have not left yet, so an
-    entry of `refs` may still be replaced by what `Ledger.mark` gives for it."""
+    """Arrays are good only during the call. Outgoing tuples have not left yet, so a watcher may
+    still replace an entry of their `refs` by what `Ledger.mark` gives for it."""
 
-    def launched(
-        self,
-        executor: Executor,
-        roots: Roots,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
+    def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
         """Roots were sent, for the first time or again."""
 
-    def emitted(
-        self,
-        executor: Executor,
-        emit: Emit,
-        rows: Rows,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
+    def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
         """Tuples that are not roots were sent."""
 
     def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:

@@ -5,8 +5,9 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Indexes, Refs, u32s
-from anybolt.core.batch import Choice
+from anybolt.core.acking.anchors import Anchoring
+from anybolt.core.arrays import Indexes
+from anybolt.core.batch import Outgoing
 from anybolt.core.effects import Level
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
@@ -15,7 +16,6 @@ from anybolt.core.watcher import Watcher
 from anybolt.testing._step import Row, Step
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log
-from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
 _RECENT_LINES = 30
@@ -29,36 +29,16 @@ class Recorder(Watcher):
         self.fed: dict[tuple[Executor, int], Row] = {}  # by serial, until there is a verdict
         self.trees: dict[int, tuple[Row, int]] = {}  # of real sources' rows, by their `id()`
 
-    def launched(
-        self,
-        executor: Executor,
-        roots: Roots,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
+    def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
         if executor.name not in self._stand_ins:
-            for at, row in self._record(
-                executor, roots.stream, roots.rows, choice, refs != 0
-            ).items():
-                self.trees[id(row)] = row, int(refs[at])
+            for at, row in self._record(executor, out, out.refs != 0).items():
+                self.trees[id(row)] = row, int(out.refs[at])
 
-    def emitted(
-        self,
-        executor: Executor,
-        emit: Emit,
-        rows: Rows,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
-        anchored = refs != 0
-        if emit.sizes is not None:  # A row with several parents has no tree if nobody reads it.
-            repeats = 1 if emit.repeats is None else u32s(emit.repeats)
-            anchored = (u32s(emit.sizes) > 0).repeat(repeats)
-        self._record(executor, emit.stream, rows, choice, anchored)
+    def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
+        anchored = out.refs != 0
+        if emit.sizes is not None:  # A row with several anchors has no tree if nobody reads it.
+            anchored = Anchoring(emit, executor.held).counts > 0
+        self._record(executor, out, anchored)
 
     def concluded(
         self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
@@ -70,15 +50,10 @@ class Recorder(Watcher):
                     row.reason, row.kind = failure.reason, failure.kind
 
     def _record(
-        self,
-        executor: Executor,
-        stream: str,
-        rows: Rows,
-        choice: Choice,
-        tracked: NDArray[np.bool_],
+        self, executor: Executor, out: Outgoing, tracked: NDArray[np.bool_]
     ) -> dict[int, Row]:
-        fields = executor.component.streams.get(stream, ())
-        made = [Row(values, executor.name, stream, fields) for values in rows.tuples()]
+        rows, choice, fields = out.rows, out.choice, executor.component.streams.get(out.stream, ())
+        made = [Row(values, executor.name, out.stream, fields) for values in rows.tuples()]
         for task, share in choice.shares:
             for at in np.arange(rows.count)[share].tolist():
                 made[at].targets.append((self._owners[task], task))

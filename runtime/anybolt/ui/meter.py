@@ -8,8 +8,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from anybolt.cluster.control.overview import Overview
-from anybolt.cluster.control.result import Totals
-from anybolt.core.executors.stats import Stats, latency_bound
+from anybolt.core.executors.stats import Stats, Totals, latency_bound
 from anybolt.topology.model import Component, Topology
 from anybolt.worker.report import ExecutorReport
 

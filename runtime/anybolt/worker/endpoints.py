@@ -30,7 +30,7 @@ class Endpoint:
 
     @property
     def reading(self) -> bool:
-        """A component's executors are paused together, but for those that are starting."""
+        """They share a socket, so it is left unread only while all of them are paused."""
         paused = [slot.executor.process.paused for slot in self.slots if slot.conversation]
         return not (paused and all(paused))
 
@@ -75,7 +75,7 @@ class Endpoints:
                 while slot.conversation and slot.conversation.read():
                     pass
             if hub.arrivals:
-                self._seat_arrivals(endpoint)
+                self._admit_arrivals(endpoint)
 
     def have_input(self) -> bool:
         return any(endpoint.hub.has_input(endpoint.reading) for endpoint in self.open)
@@ -86,7 +86,11 @@ class Endpoints:
             self._context.poller.forget(fd)
         endpoint.hub.close()
 
-    def _seat_arrivals(self, endpoint: Endpoint) -> None:
+    def close_all(self) -> None:
+        for endpoint in list(self.open):
+            self.close(endpoint)
+
+    def _admit_arrivals(self, endpoint: Endpoint) -> None:
         arrivals, spares = endpoint.hub.arrivals, []
         for channel in arrivals:
             if channel.ended:

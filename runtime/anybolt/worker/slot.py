@@ -8,6 +8,7 @@ from anybolt.state.store import Change
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.conversation import Conversation
 from anybolt.worker.handshake import terms_for
+from anybolt.worker.report import ExecutorReport
 from anybolt_bridge.channel import Channel
 from anybolt_bridge.messages import Greeted
 
@@ -47,6 +48,22 @@ class ExecutorSlot:
 
     def close(self) -> None:
         self._hang_up()
+
+    def report(self) -> ExecutorReport:
+        executor, retrier = self.executor, self.executor.source.retrier
+        return ExecutorReport(
+            executor.name,
+            executor.tasks,
+            executor.inbox.worker,
+            self.pid,
+            self.dialect,
+            executor.process.phase.name.lower(),
+            executor.inbox.queued,
+            executor.held.count,
+            executor.source.pending,
+            retrier.outage.failure.reason if retrier and retrier.outage else None,
+            executor.stats.snapshot(),
+        )
 
     def _converse(self, channel: Channel) -> None:
         context = self._context

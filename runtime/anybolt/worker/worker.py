@@ -3,7 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.mailbox import Mailbox
 from anybolt.worker.poller import Poller
-from anybolt.worker.report import ExecutorReport, WorkerReport
+from anybolt.worker.report import WorkerReport
 from anybolt.worker.slot import ExecutorSlot
 from anybolt.worker.spawned import Spawned
 from anybolt_bridge.errors import BadValueError
@@ -52,7 +52,6 @@ class Worker:
         incarnation: int = 0,
         storage: Storage | None = None,
     ) -> None:
-        self._index = index
         self.aborted = False
         self._failure: str | None = None
         self.engine = Engine(
@@ -67,31 +66,19 @@ class Worker:
         with ExitStack() as resources:
             self.scratch = scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
             (scratch / "pids").mkdir()
-            self.guardian = guardian = Guardian(str(scratch))
-            resources.callback(guardian.close)
-            self.poller = Poller()
-            resources.callback(self.poller.close)
-            self.mailbox = Mailbox(self.poller)
-            resources.callback(self.mailbox.close)
+            self.guardian = guardian = resources.enter_context(closing(Guardian(str(scratch))))
+            self.poller = poller = resources.enter_context(closing(Poller()))
+            self.mailbox = resources.enter_context(closing(Mailbox(poller)))
             storage = storage or LocalStorage(
                 state_directory or scratch, topology.state is not None, dead_letter_path(topology)
             )
-            disk = Disk(storage, self.mailbox, self.abort)
-            resources.callback(disk.close)
-            inspector = Inspector(topology, self.engine, self.poller, log)
+            disk = resources.enter_context(closing(Disk(storage, self.mailbox, self.abort)))
+            inspector = Inspector(topology, self.engine, poller, log)
             self._context = WorkerContext(
-                topology,
-                self.engine,
-                self.poller,
-                log,
-                disk,
-                inspector,
-                guardian,
-                scratch,
-                self.abort,
+                topology, self.engine, poller, log, disk, inspector, guardian, scratch, self.abort
             )
             self._endpoints = Endpoints(self._context)
-            resources.callback(self._close_endpoints)
+            resources.callback(self._endpoints.close_all)
             try:
                 self._fill_slots()
             except OSError as error:
@@ -143,25 +130,7 @@ class Worker:
         return self._context.inspector.inspect(verb, arguments)
 
     def report(self) -> WorkerReport:
-        executors = []
-        for executor, slot in self._slots.items():
-            source = executor.source
-            outage = source.retrier.outage if source.retrier else None
-            executors.append(
-                ExecutorReport(
-                    executor.name,
-                    executor.tasks,
-                    self._index,
-                    slot.pid,
-                    slot.dialect,
-                    executor.process.phase.name.lower(),
-                    executor.inbox.queued,
-                    executor.held.count,
-                    source.pending,
-                    outage.failure.reason if outage else None,
-                    executor.stats.snapshot(),
-                )
-            )
+        executors = [slot.report() for slot in self._slots.values()]
         losses, lost_memory = copy.copy(self.engine.losses), sorted(self._context.lost_memory)
         return WorkerReport(executors, losses, lost_memory, self.aborted, self._failure)
 
@@ -236,7 +205,3 @@ class Worker:
         deadline = self.poller.read_clock() + patience
         while self.poller.now < deadline and not all(slot.has_left() for slot in slots):
             self.poller.wait(self.poller.now + _LEAVING_POLL_SECS)
-
-    def _close_endpoints(self) -> None:
-        for endpoint in list(self._endpoints.open):
-            self._endpoints.close(endpoint)

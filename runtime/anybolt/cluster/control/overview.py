@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from anybolt.cluster.control.result import Totals
+from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Component, Topology

@@ -1,6 +1,7 @@
 """A run's counts and its end, as text."""
 
-from anybolt.cluster.control.result import COUNTS, Result, Totals
+from anybolt.cluster.control.result import Result
+from anybolt.core.executors.stats import COUNTS, Totals
 from anybolt.worker.log import printable
 
 _ALWAYS_SHOWN = ("received", "emitted", "acked", "failed")

@@ -26,19 +26,20 @@ class WorkerHandle(Protocol):
     def close(self) -> None: ...
 
 
-class Hosting(Protocol):
+class Hosting:
     review_secs: float  # between two looks at busy workers
     patience_secs: float  # for an answer, before a worker counts as hung
-    pinned: Collection[str]  # components that must run in worker 0
+    pinned: Collection[str] = ()  # components that must run in worker 0
 
     def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
         """Its first request is "begin", with its `WorkerConfig`."""
-        ...
+        raise NotImplementedError
 
     def release(self, index: int) -> None:
         """This worker will not be started again."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """The run is over."""
 
 
 def patience_secs(topology: Topology) -> float:
@@ -103,9 +104,8 @@ class _LocalProcess:
         self._process.end()
 
 
-class ThisMachine:
+class ThisMachine(Hosting):
     review_secs = 0.025
-    pinned: Collection[str] = ()
 
     def __init__(self, topology: Topology, poller: Poller, guardian: Guardian) -> None:
         self.patience_secs = patience_secs(topology)
@@ -114,9 +114,3 @@ class ThisMachine:
 
     def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
         return _LocalProcess(self._poller, self._guardian, on_loss)
-
-    def release(self, index: int) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

@@ -17,7 +17,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from anybolt.cluster import wire
-from anybolt.cluster.hosting.hosting import WorkerHandle, WorkerProcess, patience_secs
+from anybolt.cluster.hosting.hosting import Hosting, WorkerHandle, WorkerProcess, patience_secs
 from anybolt.cluster.hosting.messages import WorkerConfig
 from anybolt.cluster.hosting.remote_storage import StorageServer
 from anybolt.cluster.links.peer import Keys
@@ -114,18 +114,14 @@ class _Remote:
             self._mailbox.post(partial(then, wire.decode_reply(reply)))
 
 
-class Nodes:
+class Nodes(Hosting):
     review_secs = 0.1
     patience_secs = math.inf  # the actor watches its worker, and Ray watches the node
 
     def __init__(
-        self,
-        supervisor: Any,
-        storage_server: StorageServer,
-        mailbox: Mailbox,
-        pinned: Collection[str],
+        self, supervisor: Any, storage: StorageServer, mailbox: Mailbox, pinned: Collection[str]
     ) -> None:
-        self._storage_server = storage_server
+        self._storage = storage
         self.pinned = pinned
         self._supervisor = supervisor
         self._mailbox = mailbox
@@ -154,7 +150,7 @@ class Nodes:
             del self._places[index]
 
     def close(self) -> None:
-        self._storage_server.close()
+        self._storage.close()
 
     def _place(self, index: int, workers: int) -> str:
         """A node with no CPUs, as a head often is, takes no workers."""

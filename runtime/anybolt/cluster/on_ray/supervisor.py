@@ -28,7 +28,7 @@ _LAST_REPLIES_SECS = 5.0
 
 
 class SupervisorActor:
-    _storage_server: StorageServer
+    _storage: StorageServer
 
     def __init__(self) -> None:
         self._supervisor: Future[Supervisor] = Future()
@@ -39,10 +39,8 @@ class SupervisorActor:
 
         def make_hosting(mailbox: Mailbox, state_directory: str) -> Nodes:
             durable, letters = topology.state is not None, dead_letter_path(topology)
-            self._storage_server = StorageServer(
-                LocalStorage(Path(state_directory), durable, letters)
-            )
-            return Nodes(self._itself, self._storage_server, mailbox, rules.pinned(topology))
+            self._storage = StorageServer(LocalStorage(Path(state_directory), durable, letters))
+            return Nodes(self._itself, self._storage, mailbox, rules.pinned(topology))
 
         def supervise() -> None:
             try:
@@ -79,4 +77,4 @@ class SupervisorActor:
         return reply
 
     def store(self, request: bytes) -> bytes:
-        return self._storage_server.answer(request)
+        return self._storage.answer(request)

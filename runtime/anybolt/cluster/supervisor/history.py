@@ -1,18 +1,20 @@
 """What executors and workers that are gone had done, so that a run's counts outlive them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import copy
+from collections.abc import Iterable
 
-from anybolt.cluster.control.result import COUNTS, Result, Totals, judge, totals
+from anybolt.cluster.control.result import Result
 from anybolt.core.acking.verdicts import Losses
-from anybolt.core.executors.stats import Stats
+from anybolt.core.executors.stats import COUNTS, Totals
+from anybolt.state.dead_letters import dead_letter_path
 from anybolt.topology.model import Topology
 from anybolt.worker.report import ExecutorReport, WorkerReport
 
 
 class History:
-    def __init__(self) -> None:
-        self._stats: dict[str, Stats] = defaultdict(Stats)
+    def __init__(self, topology: Topology) -> None:
+        self._topology = topology
+        self._totals = {name: Totals() for name in topology.components}
         self._losses = Losses()
         self._lost_memory: set[str] = set()
         self._failure: str | None = None
@@ -26,37 +28,44 @@ class History:
         self._lost_memory.update(report.lost_memory)
 
     def add_executors(self, executors: Iterable[ExecutorReport]) -> None:
-        for executor in executors:
-            _add(self._stats[executor.component], executor.stats, COUNTS)
+        self._totals = self.totals(executors)
 
-    def count_restarts(self, topology: Topology, names: Iterable[str]) -> list[str]:
+    def count_restarts(self, names: list[str]) -> list[str]:
         """Their worker died. Return the bolts that lost their memory with it.
 
         That is all but the stateless, since any may have acked tuples after its last report.
         """
-        lost_memory = set()
         for name in names:
-            self._stats[name].restarts += 1
-            component = topology.components[name]
-            if component.role == "bolt" and not component.stateless:
-                lost_memory.add(name)
+            self._totals[name].restarts += 1
+        components = [self._topology.components[name] for name in names]
+        lost_memory = {it.name for it in components if it.role == "bolt" and not it.stateless}
         self._lost_memory |= lost_memory
         return sorted(lost_memory)
 
-    def totals(self, topology: Topology, live: Sequence[WorkerReport]) -> dict[str, Totals]:
-        return totals(topology, [self._report(), *live])
+    def totals(self, live: Iterable[ExecutorReport]) -> dict[str, Totals]:
+        totals = {name: copy.copy(total) for name, total in self._totals.items()}
+        for executor in live:
+            _add(totals[executor.component], executor.stats, COUNTS)
+        return totals
 
-    def judge(self, topology: Topology, seconds: float) -> Result:
-        return judge(topology, [self._report()], seconds)
-
-    def _report(self) -> WorkerReport:
-        executors = [
-            ExecutorReport(name, (), 0, None, None, "gone", 0, 0, 0, None, stats)
-            for name, stats in self._stats.items()
+    def result(self, seconds: float) -> Result:
+        problems = [self._failure] if self._failure else []
+        if dead := self._losses.dead_letters:
+            letters = "1 dead letter is" if dead == 1 else f"{dead:,} dead letters are"
+            problems.append(f"{letters} in {dead_letter_path(self._topology)}")
+        if lost := self._losses.tuples:
+            problems.append(f"untracked tuples failed and cannot be replayed: {lost:,}")
+        if left := self._losses.unfinished:
+            problems.append(
+                f"the time to drain ran out with tuples unfinished: {left:,}. They were not acked"
+            )
+        status = 1 if problems else 3 if self._lost_memory else 0
+        problems += [
+            f"bolt {name!r} restarted after it had taken input, and may have lost what it held in "
+            "memory. If it keeps nothing there, set `stateless: true` on it"
+            for name in sorted(self._lost_memory)
         ]
-        return WorkerReport(
-            executors, self._losses, sorted(self._lost_memory), False, self._failure
-        )
+        return Result(status, problems, self.totals(()), seconds)
 
 
 def _add(total: object, part: object, counts: Iterable[str]) -> None:

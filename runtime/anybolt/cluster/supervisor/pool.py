@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import convert
 
 from anybolt.cluster.control.overview import WorkerPlace
-from anybolt.cluster.control.result import Result, Totals
+from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.hosting.hosting import Hosting, WorkerHandle
 from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
@@ -21,6 +21,7 @@ from anybolt.cluster.links.peer import Peer
 from anybolt.cluster.supervisor.history import History
 from anybolt.cluster.supervisor.loop import Loop
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
+from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Orders, Stage, Status
 from anybolt.placement.changes import assign
 from anybolt.placement.scheduler import Assignment
@@ -29,18 +30,6 @@ from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log
 from anybolt.worker.report import ExecutorReport, WorkerReport
-
-_UNKNOWN = Status(
-    ready=False,
-    done=False,
-    blocked=False,
-    still=False,
-    settled=False,
-    idle_secs=0.0,
-    activity=0,
-    cleaned=None,
-    abandoned=0,
-)
 
 
 @dataclass(slots=True)
@@ -83,7 +72,7 @@ class WorkerPool:
         self.topology = topology
         self.assignment = assign(topology, hosting.pinned)
         self.hosting = hosting
-        self._history = History()
+        self._history = History(topology)
         self.aborted = False
         self.slots: list[WorkerSlot] = []
         self._state_directory = state_directory
@@ -107,10 +96,10 @@ class WorkerPool:
         return [executor for report in self.reports() for executor in report.executors]
 
     def totals(self) -> dict[str, Totals]:
-        return self._history.totals(self.topology, self.reports())
+        return self._history.totals(self.executor_reports())
 
     def result(self, seconds: float) -> Result:
-        return self._history.judge(self.topology, seconds)
+        return self._history.result(seconds)
 
     def places(self) -> list[WorkerPlace]:
         return [
@@ -200,7 +189,7 @@ class WorkerPool:
         return calls
 
     def take_statuses(self) -> list[Status]:
-        statuses = [slot.status or _UNKNOWN for slot in self.slots]
+        statuses = [slot.status or Status() for slot in self.slots]
         for slot in self.slots:
             slot.status = None
         return statuses
@@ -291,6 +280,6 @@ class WorkerPool:
             self.abort(f"{what}, and cannot be started again")
         elif not self.aborted:
             self._log.write("error", f"{what}; restarting it")
-            for name in self._history.count_restarts(self.topology, names):
+            for name in self._history.count_restarts(names):
                 text = f"bolt {name!r} was in it, and has lost what it held in memory"
                 self._log.write("error", f"{text}; the run will end with status 3")

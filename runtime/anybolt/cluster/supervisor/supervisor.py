@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from anybolt.cluster import wire
 from anybolt.cluster.control.home import Listing
 from anybolt.cluster.control.journal import Journal
-from anybolt.cluster.control.result import Result, Totals
+from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
 from anybolt.cluster.hosting.agent import Agent
 from anybolt.cluster.hosting.hosting import Hosting, ThisMachine
@@ -22,6 +22,7 @@ from anybolt.cluster.supervisor.loop import Loop, SharedLoop
 from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.cluster.supervisor.rounds import REPORT_SECS, Rounds
 from anybolt.cluster.supervisor.server import Server
+from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Stage
 from anybolt.placement.changes import assign
 from anybolt.state.store import StateError, claimed

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.acking.acker import Acker
-from anybolt.core.arrays import Edges, Refs, u32s, xor_runs
+from anybolt.core.arrays import Edges, Indexes, Refs, u32s, xor_runs
 from anybolt.core.executors.held import Held, Places
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Emit
@@ -55,20 +55,34 @@ def anchor(
     return set_refs if repeats is None else set_refs.repeat(repeats), bool(all_held)
 
 
-def strays(emit: Emit, held: Held, mixed: bool, lost: bool) -> tuple[NDArray[np.bool_], Refs]:
-    """The rows that are not in exactly one tree, and the trees of their anchors.
+class Anchoring:
+    """Which rows of an emit are anchored to which tuples. Rows with the same anchors form a set."""
 
-    `mixed` looks for anchors in several trees, and `lost` for anchors that have timed out.
-    """
-    repeats = np.ones(emit.count, np.intp) if emit.repeats is None else u32s(emit.repeats)
-    sizes = np.ones(len(repeats), np.intp) if emit.sizes is None else u32s(emit.sizes)
-    places = _parents(emit, int(sizes.sum()), held)
-    sets, trees = np.arange(len(sizes)).repeat(sizes), held.refs[places]
-    odd = (trees != trees[(sizes.cumsum() - sizes)[sets]]) & mixed
-    if lost and not isinstance(places, slice):
-        odd |= places == 0
-    stray = np.bincount(sets, odd, len(sizes)) > 0
-    return stray.repeat(repeats), trees[stray[sets]]
+    def __init__(self, emit: Emit, held: Held) -> None:
+        repeats = np.ones(emit.count, np.intp) if emit.repeats is None else u32s(emit.repeats)
+        sets = np.arange(len(repeats))
+        self._sizes = np.ones_like(sets) if emit.sizes is None else u32s(emit.sizes)
+        places = _parents(emit, count := int(self._sizes.sum()), held)  # it checks the count
+        self._trees, self._lost = held.refs[places], not isinstance(places, slice) and places == 0
+        self._set_of_row, self._set_of_parent = sets.repeat(repeats), sets.repeat(self._sizes)
+        offsets = np.arange(count) if emit.parents is None else u32s(emit.parents)
+        self.parents = (emit.base or 0) + offsets  # serials
+        self.counts = self._sizes[self._set_of_row]  # for each row, how many anchors it has
+
+    def children(self, serial: int) -> Indexes:
+        return self._sets_with(self.parents == serial)[self._set_of_row].nonzero()[0]
+
+    def strays(self, mixed: bool, lost: bool) -> tuple[NDArray[np.bool_], Refs]:
+        """The rows that are not in exactly one tree, and the trees of their anchors.
+
+        `mixed` looks for anchors in several trees, and `lost` for anchors that have timed out.
+        """
+        trees, firsts = self._trees, (self._sizes.cumsum() - self._sizes)[self._set_of_parent]
+        stray = self._sets_with(((trees != trees[firsts]) & mixed) | (self._lost & lost))
+        return stray[self._set_of_row], trees[stray[self._set_of_parent]]
+
+    def _sets_with(self, parents: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return np.bincount(self._set_of_parent, parents, len(self._sizes)) > 0
 
 
 def _parents(emit: Emit, count: int, held: Held) -> Places:

@@ -17,16 +17,23 @@ def latency_bound(bucket: int) -> float:
     return float(_SHORTEST_LATENCY_SECS * 2 ** (bucket / 2))
 
 
-class Stats(Struct):
+class Totals(Struct):
+    """`acked` and `failed` count a spout's roots, and a bolt's inputs."""
+
     received: int = 0
     emitted: int = 0
-    # For a spout these count roots, and for a bolt its inputs.
     acked: int = 0
     failed: int = 0
     timed_out: int = 0
     retried: int = 0
     dead: int = 0
     restarts: int = 0
+
+
+COUNTS = Totals.__struct_fields__
+
+
+class Stats(Totals):
     busy_secs: float = 0.0
     latencies: list[int] = field(default_factory=lambda: [0] * LATENCY_BUCKETS)
     latency_secs: float = 0.0  # their sum

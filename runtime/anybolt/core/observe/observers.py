@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch, Choice
+from anybolt.core.arrays import Indexes
+from anybolt.core.batch import Batch, Outgoing
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
@@ -18,7 +18,6 @@ from anybolt.core.observe.steps import Step
 from anybolt.core.observe.tap import Tap, TapRequest
 from anybolt.core.observe.tracer import Tracer, TraceRequest
 from anybolt.core.watcher import Watcher
-from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
 _Kind = TypeVar("_Kind", bound=Watcher)
@@ -44,30 +43,13 @@ class Observers(Watcher):
         self._leases.end(viewer, now)
         self._engine.outbox.watch(self if self._leases.items else None)
 
-    def launched(
-        self,
-        executor: Executor,
-        roots: Roots,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
+    def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
         for watcher in self._present(now):
-            watcher.launched(executor, roots, choice, refs, edges, now)
+            watcher.launched(executor, roots, out, now)
 
-    def emitted(
-        self,
-        executor: Executor,
-        emit: Emit,
-        rows: Rows,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
+    def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
         for watcher in self._present(now):
-            watcher.emitted(executor, emit, rows, choice, refs, edges, now)
+            watcher.emitted(executor, emit, out, now)
 
     def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
         for watcher in self._present(now):

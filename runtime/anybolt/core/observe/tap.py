@@ -4,8 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from anybolt.core.arrays import Edges, Refs
-from anybolt.core.batch import Batch, Choice
+from anybolt.core.batch import Batch, Outgoing
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.observe.limits import Allowance, SampleBuffer, sample_allowance
@@ -32,36 +31,21 @@ class Tap(Watcher):
         self._samples = sample_allowance(request.rate)
         self.buffer: SampleBuffer[Sample] = SampleBuffer()
 
-    def launched(
-        self,
-        executor: Executor,
-        roots: Roots,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
-        if executor.name == self._request.component and not self._request.inputs:
-            self._pass((executor.name, roots.task, roots.stream), roots.rows, now)
+    def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
+        self._sent(out, now)
 
-    def emitted(
-        self,
-        executor: Executor,
-        emit: Emit,
-        rows: Rows,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
-        if executor.name == self._request.component and not self._request.inputs:
-            self._pass((executor.name, emit.task, emit.stream), rows, now)
+    def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
+        self._sent(out, now)
 
     def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
         if self._request.inputs and executor.name == self._request.component:
-            self._pass((batch.component, batch.source_task, batch.stream), batch.rows, now)
+            self._show((batch.component, batch.source_task, batch.stream), batch.rows, now)
 
-    def _pass(self, sender: tuple[str, int, str], rows: Rows, now: float) -> None:
+    def _sent(self, out: Outgoing, now: float) -> None:
+        if out.component == self._request.component and not self._request.inputs:
+            self._show((out.component, out.task, out.stream), out.rows, now)
+
+    def _show(self, sender: tuple[str, int, str], rows: Rows, now: float) -> None:
         if self._request.stream not in (None, sender[2]):
             return
         self.buffer.left_out += rows.count

@@ -13,9 +13,10 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from anybolt.core.acking.anchors import Anchoring
 from anybolt.core.acking.ledger import MARK, WORKER_SHIFT
-from anybolt.core.arrays import Edges, Indexes, Refs, u32s
-from anybolt.core.batch import Batch, Choice
+from anybolt.core.arrays import Indexes
+from anybolt.core.batch import Batch, Outgoing
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
@@ -77,16 +78,8 @@ class Tracer(Watcher):
             self._settle(executor, gone.tolist(), None, now, timed_out=True)
         return self._buffer.take()[0]
 
-    def launched(
-        self,
-        executor: Executor,
-        roots: Roots,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
-        rows, earlier = roots.rows, roots.first_failure
+    def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
+        rows, refs, earlier = out.rows, out.refs, roots.first_failure
         # A spout's own replay looks like any root, but it is likely to come first after a fail.
         replaying = executor.name in self._replaying
         kind = "retried" if earlier or replaying else "fresh"
@@ -99,22 +92,10 @@ class Tracer(Watcher):
         followed = self._roots.setdefault((executor, roots.incarnation), {})
         _remember(followed, int(roots.serials[row]), (root, now))
         self._time.spend(opening_cost(rows))
-        taken = self._sample((executor.name, roots.task, roots.stream), rows, row)
-        sent = Sent(root, taken, self._copies(row, rows, choice, edges))
-        sent.refused = choice.refused.get(row)
-        self._buffer.put(Launched(sent, _reason(earlier)))
+        self._buffer.put(Launched(self._follow(root, out, row), _reason(earlier)))
 
-    def emitted(
-        self,
-        executor: Executor,
-        emit: Emit,
-        rows: Rows,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        now: float,
-    ) -> None:
-        copies = self._held.get(executor)
+    def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
+        copies, rows, refs = self._held.get(executor), out.rows, out.refs
         if not copies or emit.base is None:
             return
         if emit.sizes is None and not np.count_nonzero(refs & MARK):
@@ -122,24 +103,21 @@ class Tracer(Watcher):
         if not self._may_go_on(now):
             self._lapses += 1
             return
-        family = _Family(emit, emit.base)
+        anchoring = Anchoring(emit, executor.held)
         opened = False
-        for serial in _among(family.parents, copies):
-            parent, children = copies[serial], family.children(serial)
-            self._time.spend(SAMPLE_SECS + _SECS_PER_ROW * (len(family.parents) + rows.count))
+        for serial in _among(anchoring.parents, copies):
+            parent, children = copies[serial], anchoring.children(serial)
+            self._time.spend(SAMPLE_SECS + _SECS_PER_ROW * (len(anchoring.parents) + rows.count))
             if emit.sizes is not None:  # a joint is a tree of its own
                 tracked = children[refs[children] != 0]
                 refs[tracked] = self._engine.acker.ledger.mark(refs[tracked])
             for row in children[: max(MOST_CHILDREN - parent.children, 0)].tolist():
                 self._time.spend(0 if opened else opening_cost(rows))
                 opened = True
-                sent = Sent(
-                    parent.edge,
-                    self._sample((executor.name, emit.task, emit.stream), rows, row),
-                    self._copies(row, rows, choice, edges),
+                sent = self._follow(parent.edge, out, row)
+                sent.after_secs, sent.anchors = (
                     now - parent.delivered_at,
-                    family.anchors(row),
-                    choice.refused.get(row),
+                    int(anchoring.counts[row]),
                 )
                 self._buffer.put(sent)
             parent.children += len(children)
@@ -231,41 +209,20 @@ class Tracer(Watcher):
         self._time.spend(taken.cost)
         return taken
 
-    def _copies(
-        self, row: int, rows: Rows, choice: Choice, edges: list[Edges]
-    ) -> list[tuple[int, int]]:
+    def _follow(self, parent: int, out: Outgoing, row: int) -> Sent:
+        """Describe this row, and watch for the delivery of its copies."""
         copies = []
-        for (task, at), share in zip(choice.shares, edges):
+        for (task, at), share in zip(out.choice.shares, out.edges):
             if isinstance(at, slice):
-                chosen = range(rows.count)[at]
+                chosen = range(out.rows.count)[at]
                 found = [chosen.index(row)] if row in chosen else []
             else:
                 found = (at == row).nonzero()[0].tolist()
             for place in found:
                 copies.append((task, edge := int(share[place])))
                 _remember(self._expected, edge, None)
-        return copies
-
-
-class _Family:
-    """Which rows of an emit are anchored to which held tuples."""
-
-    def __init__(self, emit: Emit, base: int) -> None:
-        repeats = np.ones(emit.count, np.intp) if emit.repeats is None else u32s(emit.repeats)
-        sets = np.arange(len(repeats))
-        self._sizes = np.ones_like(sets) if emit.sizes is None else u32s(emit.sizes)
-        self._set_of_row = sets.repeat(repeats)
-        self._set_of_parent = sets.repeat(self._sizes)
-        count = len(self._set_of_parent)
-        self.parents = base + (np.arange(count) if emit.parents is None else u32s(emit.parents))
-
-    def children(self, serial: int) -> Indexes:
-        chosen = np.zeros(len(self._sizes), np.bool_)
-        chosen[self._set_of_parent[self.parents == serial]] = True
-        return chosen[self._set_of_row].nonzero()[0]
-
-    def anchors(self, row: int) -> int:
-        return int(self._sizes[self._set_of_row[row]])
+        taken = self._sample((out.component, out.task, out.stream), out.rows, row)
+        return Sent(parent, taken, copies, refused=out.choice.refused.get(row))
 
 
 def _among(numbers: NDArray[Any], table: Mapping[int, object]) -> list[int]:

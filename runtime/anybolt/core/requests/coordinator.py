@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from anybolt.core.acking.anchors import strays
+from anybolt.core.acking.anchors import Anchoring
 from anybolt.core.acking.verdicts import RootAcker, Verdicts
 from anybolt.core.arrays import Indexes, Refs
 from anybolt.core.batch import Choice
@@ -87,7 +87,7 @@ class Coordinator:
         lost = bolt.stats.timed_out > 0
         if not (mixed or lost):
             return choice
-        stray, trees = strays(emit, bolt.held, mixed, lost)
+        stray, trees = Anchoring(emit, bolt.held).strays(mixed, lost)
         if not stray.any():
             return choice
         if trees.any():

@@ -47,11 +47,11 @@ class Requests(Roots):
     refused_aborts: int = 0
 
     def join(self, others: Sequence[Roots]) -> Self:
-        joined = Roots.join(self, others)
+        joined = super(Requests, self).join(others)
         joined.route = joined.trees = None
         return joined
 
     def _part(self, rows: Selection) -> Self:
-        part = Roots._part(self, rows)
+        part = super(Requests, self)._part(rows)
         part.trees = None if self.trees is None else self.trees[rows]
         return part

@@ -8,7 +8,7 @@ from anybolt.core.acking.anchors import anchor
 from anybolt.core.acking.settler import SETTLED
 from anybolt.core.acking.verdicts import RootAcker, Verdicts
 from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch, Choice
+from anybolt.core.batch import Batch, Choice, Outgoing
 from anybolt.core.effects import Notice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.graph import LocalGraph
@@ -77,12 +77,12 @@ class Sender:
             refs = self._acker.open((executor, roots), sent, now)
         else:
             refs = self._acker.skip((executor, roots), roots.count)
+        out = Outgoing(executor.name, roots.stream, roots.task, rows, choice, refs, edges)
         if watcher := self._outbox.watcher:
-            watcher.launched(executor, roots, choice, refs, edges, now)
-        sender = (executor.name, roots.stream, roots.task)
-        self._enqueue(sender, rows, choice, refs, edges, roots.cohort, now)
+            watcher.launched(executor, roots, out, now)
+        self._enqueue(out, roots.cohort, now)
         if choice.refused:
-            self._refuse(executor, roots.stream, choice, refs)
+            self._refuse(executor, out)
         return refs
 
     def send_anchored(
@@ -97,12 +97,12 @@ class Sender:
             if not all_held:
                 text = f"anchored to {SETTLED}. The new tuple is not tracked through it"
                 self._outbox.add(Notice("warning", text, executor, "anchor"))
+        out = Outgoing(executor.name, emit.stream, emit.task, rows, choice, refs, edges)
         if watcher := self._outbox.watcher:
-            watcher.emitted(executor, emit, rows, choice, refs, edges, now)
-        sender = (executor.name, emit.stream, emit.task)
-        self._enqueue(sender, rows, choice, refs, edges, executor.feeder.cohort, now)
+            watcher.emitted(executor, emit, out, now)
+        self._enqueue(out, executor.feeder.cohort, now)
         if choice.refused:
-            self._refuse(executor, emit.stream, choice, refs)
+            self._refuse(executor, out)
 
     def send_system(
         self,
@@ -120,7 +120,7 @@ class Sender:
         else:
             refs, cohort = np.zeros(rows.count, np.uint64), 0
             edges = [refs] * len(choice.shares)
-        self._enqueue((SYSTEM, stream, SYSTEM_TASK), rows, choice, refs, edges, cohort, now)
+        self._enqueue(Outgoing(SYSTEM, stream, SYSTEM_TASK, rows, choice, refs, edges), cohort, now)
         return refs
 
     def _credit(self, task: int) -> int:
@@ -141,28 +141,20 @@ class Sender:
             sent[list(choice.refused)] = self._draw_edges(len(choice.refused))
         return edges, sent
 
-    def _enqueue(
-        self,
-        sender: tuple[str, str, int],
-        rows: Rows,
-        choice: Choice,
-        refs: Refs,
-        edges: list[Edges],
-        cohort: int,
-        now: float,
-    ) -> None:
+    def _enqueue(self, out: Outgoing, cohort: int, now: float) -> None:
         self.sends += 1
-        graph = self._graph
-        for (task, at), share in zip(choice.shares, edges):
-            batch = Batch(task, *sender, rows.take(at), refs[at], share, cohort, graph.worker, now)
+        graph, sender = self._graph, (out.component, out.stream, out.task)
+        for (task, at), edges in zip(out.choice.shares, out.edges):
+            rows, refs = out.rows.take(at), out.refs[at]
+            batch = Batch(task, *sender, rows, refs, edges, cohort, graph.worker, now)
             graph.inboxes[task].put(batch, now)
 
-    def _refuse(self, executor: Executor, stream: str, choice: Choice, refs: Refs) -> None:
+    def _refuse(self, executor: Executor, out: Outgoing) -> None:
         by_reason: dict[str, list[int]] = {}
-        for row, reason in choice.refused.items():
+        for row, reason in out.choice.refused.items():
             by_reason.setdefault(reason, []).append(row)
         for reason, rows in by_reason.items():
-            executor.stats.note_error(text := f"a bad emit on stream {stream!r}: {reason}")
+            executor.stats.note_error(text := f"a bad emit on stream {out.stream!r}: {reason}")
             self._outbox.add(Notice("error", text, executor, "emit"))
             failure = Failure(f"{executor.title}: {text}", "never", alone=True)
-            self._verdicts.fail_trees(refs[rows], failure)
+            self._verdicts.fail_trees(out.refs[rows], failure)
