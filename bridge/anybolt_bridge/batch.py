@@ -49,8 +49,8 @@ class BatchDialect:
         self._terms = terms
         self.frames = BatchFrames(terms.max_frame_bytes)
         self._output: list[bytes] = []
-        # For each unanswered request on the wire, whether it ends one of the host's. A batch that
-        # has to leave out some rows goes as several.
+        # For each unanswered frame, whether its sync completes a request. A batch with rows that
+        # cannot be sent is split into several frames, and only the last one counts.
         self._owed: deque[bool] = deque()
 
     def feed(self, data: bytes, events: list[Event]) -> None:

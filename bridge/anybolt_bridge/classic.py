@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anybolt_bridge.classic_gather import HEARTBEAT_ID, Gatherer
-from anybolt_bridge.classic_wire import JsonWire, MsgpackWire, Said
+from anybolt_bridge.classic_wire import ClassicMessage, JsonWire, MsgpackWire
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.messages import (
@@ -32,7 +32,7 @@ from anybolt_bridge.messages import (
 )
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK, Terms, undeliverable
 
-# A spout that runs dry may sleep in each `next` that is already on its way, so few are.
+# An idle spout may sleep in every `next` that it has been sent, so few are sent at once.
 _MOST_NEXTS = 50
 
 
@@ -51,9 +51,9 @@ class ClassicDialect:
         self._output: list[bytes] = []
         self._heartbeat = wire.write([_system_tuple(HEARTBEAT_ID, None, "__heartbeat", [])])
         self._system_ids = count(int(HEARTBEAT_ID) - 1, -1)
-        # Syncs can be counted but not matched, so each entry is [syncs due, requests they answer].
+        # A sync does not say what it answers, so each entry is [syncs due, requests they answer].
         self._owed: deque[list[int]] = deque()
-        self._unmarked = 0  # a bolt's requests since the last heartbeat
+        self._since_heartbeat = 0  # a bolt's requests since the last heartbeat
         self._unparsed_bytes = 0
         self._nexts = 0
         self._emitted = 0  # since the last run of nexts was sent
@@ -62,7 +62,7 @@ class ClassicDialect:
         self._unparsed_bytes += len(data)
         self.take_in(self._wire.read(data), events)
 
-    def take_in(self, messages: list[Said], events: list[Event]) -> None:
+    def take_in(self, messages: list[ClassicMessage], events: list[Event]) -> None:
         if not messages:
             return
         size, self._unparsed_bytes = self._unparsed_bytes, 0
@@ -86,7 +86,7 @@ class ClassicDialect:
                 self._write_tuples(command, events)
             else:
                 self._write(self._for_bolt(command))
-            self._unmarked += 1
+            self._since_heartbeat += 1
         elif turns := self._for_spout(command):
             self._write(turns)
             self._owed.append([len(turns), 1])
@@ -96,10 +96,10 @@ class ClassicDialect:
             events.append(Sync(1))
 
     def take_output(self) -> bytes:
-        if self._unmarked:
+        if self._since_heartbeat:
             self._output.append(self._heartbeat)
-            self._owed.append([1, self._unmarked])
-            self._unmarked = 0
+            self._owed.append([1, self._since_heartbeat])
+            self._since_heartbeat = 0
         output = b"".join(self._output)
         self._output.clear()
         return output
@@ -171,7 +171,7 @@ class ClassicDialect:
         return []
 
     def _count_nexts(self, wanted: int) -> int:
-        """More at a time while each brings tuples, and no more than would bring `wanted`."""
+        """How many `next`s to send: doubled while each yields a tuple, up to `wanted` tuples."""
         if self._emitted >= self._nexts > 0:
             enough = wanted * self._nexts // self._emitted
             self._nexts = max(1, min(2 * self._nexts, enough, _MOST_NEXTS))

@@ -1,10 +1,10 @@
-"""Gathers all that a classic client said in one read into a few batch-shaped events. No I/O."""
+"""Gathers a classic client's messages from one read into a few batch-shaped events. No I/O."""
 
 from array import array
 from dataclasses import dataclass, field
 from typing import Any
 
-from anybolt_bridge.classic_wire import STRAY, Said
+from anybolt_bridge.classic_wire import STRAY, ClassicMessage
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import (
@@ -48,7 +48,7 @@ class _Run:
 
 
 class Gatherer:
-    """Emits go ahead of verdicts, which is safe until one tuple is named after its verdict."""
+    """Moves emits ahead of acks and fails, but not past the verdict on a tuple that they name."""
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
@@ -64,53 +64,53 @@ class Gatherer:
         self._events: list[Event] = []
         self._message_bytes = 0.0
 
-    def gather(self, messages: list[Said], size: int) -> list[Event]:
+    def gather(self, messages: list[ClassicMessage], size: int) -> list[Event]:
         """A Sync here counts the client's syncs, not the host's requests."""
         self._events = []
         self._message_bytes = size / len(messages)
         syncs = 0
-        for said in messages:
-            command = said.command
+        for message in messages:
+            command = message.command
             if command == "emit":
-                self._emit(said)
-            elif command == "sync" or (said.id == HEARTBEAT_ID and not self._is_spout):
+                self._emit(message)
+            elif command == "sync" or (message.id == HEARTBEAT_ID and not self._is_spout):
                 syncs += 1
             elif command == "ack" and not self._is_spout:
-                self._settle(said, self._acks)
+                self._settle(message, self._acks)
             elif command == "fail" and not self._is_spout:
-                how = (said.reason, said.kind or "retry", bool(said.alone))
-                self._settle(said, self._fails.setdefault(how, []))
+                how = (message.reason, message.kind or "retry", bool(message.alone))
+                self._settle(message, self._fails.setdefault(how, []))
             elif command == "done":
-                self._seal()
+                self._flush()
                 self._events += (Sync(syncs), Done(self._task))
                 syncs = 0
             else:
-                self._events.append(self._other(said))
-        self._seal()
+                self._events.append(self._other(message))
+        self._flush()
         if syncs:
             self._events.append(Sync(syncs))
         return self._events
 
-    def _emit(self, said: Said) -> None:
-        values, stream, target = said.tuple, said.stream or "default", said.task
+    def _emit(self, message: ClassicMessage) -> None:
+        values, stream, target = message.tuple, message.stream or "default", message.task
         if values is None:
             raise ProtocolError("an emit has no `tuple`")
-        tracked = self._is_spout and said.id is not None
-        shape = (stream, len(values), not target, tracked, said.need_task_ids, said.reject)
+        tracked = self._is_spout and message.id is not None
+        shape = (stream, len(values), not target, tracked, message.need_task_ids, message.reject)
         run = self._runs.get(self._lanes.get(stream, stream))
         if run is None or run.shape != shape:
-            run = self._start_run(said, stream, shape, tracked)
+            run = self._start_run(message, stream, shape, tracked)
         if tracked:
-            run.ids.append(said.id)
-        elif said.anchors == run.anchors:
+            run.ids.append(message.id)
+        elif message.anchors == run.anchors:
             run.repeats[-1] += 1
         elif not self._is_spout:
-            anchors = [said.anchors] if type(said.anchors) is str else said.anchors or ()
+            anchors = [message.anchors] if type(message.anchors) is str else message.anchors or ()
             parents = [serial for serial in map(self._serial, anchors) if serial > 0]
             if not self._settled.isdisjoint(parents):
-                self._seal()
-                run = self._start_run(said, stream, shape, tracked)
-            run.anchors = said.anchors
+                self._flush()
+                run = self._start_run(message, stream, shape, tracked)
+            run.anchors = message.anchors
             run.parents += parents
             run.sizes.append(len(parents))
             run.repeats.append(1)
@@ -118,22 +118,24 @@ class Gatherer:
             run.direct.append(target if 0 < target < _U32 else _U32 - 1)
         run.rows.append(values)
 
-    def _start_run(self, said: Said, stream: str, shape: tuple[Any, ...], tracked: bool) -> _Run:
-        need_task_ids = said.need_task_ids is not False and (
-            not said.task or self._terms.direct_task_ids
+    def _start_run(
+        self, message: ClassicMessage, stream: str, shape: tuple[Any, ...], tracked: bool
+    ) -> _Run:
+        need_task_ids = message.need_task_ids is not False and (
+            not message.task or self._terms.direct_task_ids
         )
         lane = self._lanes.get(stream, stream)
         if lane in self._runs or need_task_ids:  # task ids go back in the order of the emits
-            self._seal_runs()
-        run = _Run(shape, stream, need_task_ids, said.reject if tracked else None)
+            self._flush_runs()
+        run = _Run(shape, stream, need_task_ids, message.reject if tracked else None)
         self._runs[lane] = run
         return run
 
-    def _settle(self, said: Said, ranges: list[int]) -> None:
-        serial = self._serial(said.id)
+    def _settle(self, message: ClassicMessage, ranges: list[int]) -> None:
+        serial = self._serial(message.id)
         if serial in self._settled:
-            self._seal()
-            verdict = Ack if said.command == "ack" else Fail
+            self._flush()
+            verdict = Ack if message.command == "ack" else Fail
             self._events.append(verdict([serial, serial + 1]))
         elif serial > 0:
             self._settled.add(serial)
@@ -149,41 +151,41 @@ class Gatherer:
             return 0
         return serial
 
-    def _other(self, said: Said) -> Event:
-        match said.command:
+    def _other(self, message: ClassicMessage) -> Event:
+        match message.command:
             case "log":
-                level = said.level if type(said.level) is int else INFO
-                return Log(self._task, str(said.msg), level)
+                level = message.level if type(message.level) is int else INFO
+                return Log(self._task, str(message.msg), level)
             case "error":
-                return Error(self._task, str(said.msg))
+                return Error(self._task, str(message.msg))
             case "metrics":
-                return Metrics(self._task, str(said.name), said.params)
+                return Metrics(self._task, str(message.name), message.params)
             case "extend":
-                serial = max(self._serial(said.id), 0)
+                serial = max(self._serial(message.id), 0)
                 return Extend([serial, serial + 1])
             case "state":
                 return State(
                     self._task,
-                    Column(values=said.keys or []),
-                    Column(values=said.values or []),
-                    Column(values=said.expires) if said.expires else None,
-                    Column(values=said.deleted) if said.deleted else None,
+                    Column(values=message.keys or []),
+                    Column(values=message.values or []),
+                    Column(values=message.expires) if message.expires else None,
+                    Column(values=message.deleted) if message.deleted else None,
                 )
-        if said.command == STRAY:
-            return Oddity("printed to stdout, which carries the protocol", said.msg)
+        if message.command == STRAY:
+            return Oddity("printed to stdout, which carries the protocol", message.msg)
         return Oddity(
-            f"sent a command that is not for a {self._terms.role}", f"{said.command!r:.80}"
+            f"sent a command that is not for a {self._terms.role}", f"{message.command!r:.80}"
         )
 
-    def _seal(self) -> None:
-        self._seal_runs()
+    def _flush(self) -> None:
+        self._flush_runs()
         if self._acks:
             self._events.append(Ack(self._acks))
         self._events += [Fail(ranges, *how) for how, ranges in self._fails.items() if ranges]
         self._acks, self._fails = [], {}
         self._settled.clear()
 
-    def _seal_runs(self) -> None:
+    def _flush_runs(self) -> None:
         self._events += [self._as_emit(run) for run in self._runs.values() if run.rows]
         self._runs.clear()
 
@@ -218,7 +220,7 @@ class Gatherer:
 
 
 def _lanes(targets: dict[str, dict[str, Any]]) -> dict[str, str]:
-    """Streams that share a bolt must keep their order, so they share a lane."""
+    """A lane has one open run at a time. Streams that reach one bolt share it, to keep order."""
     bolts = [bolt for subscribers in targets.values() for bolt in subscribers]
     return {
         stream: "__shared"

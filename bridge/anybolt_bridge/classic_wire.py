@@ -14,7 +14,7 @@ from anybolt_bridge.messages import FailKind
 from anybolt_bridge.values import ALWAYS_JSON, check_json, pack
 
 
-class Said(Struct, gc=False):
+class ClassicMessage(Struct, gc=False):
     """Any classic message from a client. One loose shape decodes faster than a union."""
 
     command: str | None = None
@@ -42,8 +42,8 @@ class Said(Struct, gc=False):
 
 STRAY = "stray output"  # the `command` of text that was found between messages
 
-_ALL_SAID = list[Said]
-_decode_json = msgspec.json.Decoder(Said).decode
+_MESSAGE_LIST = list[ClassicMessage]
+_decode_json = msgspec.json.Decoder(ClassicMessage).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 _encode_escaped = json.JSONEncoder(separators=(",", ":")).encode
 _read_object = json.JSONDecoder().raw_decode
@@ -56,14 +56,14 @@ class JsonWire:
     def __init__(self, limit: int) -> None:
         self.frames = JsonFrames(limit)
 
-    def read(self, data: bytes, most: int = 0) -> list[Said]:
-        said = []
+    def read(self, data: bytes, most: int = 0) -> list[ClassicMessage]:
+        messages = []
         for frame in self.frames.feed(data, most):
             try:
-                said.append(_decode_json(frame))
+                messages.append(_decode_json(frame))
             except (msgspec.DecodeError, ValueError, RecursionError):
-                said += _read_carefully(frame)
-        return said
+                messages += _read_leniently(frame)
+        return messages
 
     @staticmethod
     def write(messages: list[Any]) -> bytes:
@@ -91,7 +91,7 @@ class MsgpackWire:
     def __init__(self, limit: int) -> None:
         self.frames = MsgpackFrames(limit)
 
-    def read(self, data: bytes, most: int = 0) -> list[Said]:
+    def read(self, data: bytes, most: int = 0) -> list[ClassicMessage]:
         messages = self.frames.feed(data)
         if not all(type(message) is dict for message in messages):
             start = next(at for at, message in enumerate(messages) if type(message) is not dict)
@@ -99,7 +99,7 @@ class MsgpackWire:
             hint = "Does it speak JSON?" if shown.startswith(b"{") else "Does it print to stdout?"
             raise ProtocolError(f"expected a msgpack map, got {shown!r}. {hint}")
         try:
-            return msgspec.convert(messages, _ALL_SAID)
+            return msgspec.convert(messages, _MESSAGE_LIST)
         except (msgspec.ValidationError, UnicodeEncodeError):
             return list(map(_convert, messages))  # which names the bad one
 
@@ -114,16 +114,16 @@ class MsgpackWire:
         return column.values()
 
 
-def _convert(message: dict[Any, Any]) -> Said:
+def _convert(message: dict[Any, Any]) -> ClassicMessage:
     try:
-        return msgspec.convert(message, Said)
+        return msgspec.convert(message, ClassicMessage)
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise ProtocolError(
             f"a malformed {message.get('command')!r:.40} message: {error}"
         ) from None
 
 
-def _read_carefully(frame: bytes) -> list[Said]:
+def _read_leniently(frame: bytes) -> list[ClassicMessage]:
     """Read what msgspec refuses: NaN, lone surrogates, and printed lines around the message."""
     text = frame.decode(errors="surrogateescape")
     found: tuple[dict[str, Any], int, int] | None = None
@@ -144,11 +144,11 @@ def _read_carefully(frame: bytes) -> list[Said]:
     if re.search(r'"command"\s*:\s*"(emit|ack|fail|sync|state)"', stray):
         raise ProtocolError(f"a message is not valid JSON: {frame[:200]!r}")
     readable = stray.encode(errors="surrogateescape").decode(errors="replace")
-    said = [Said(STRAY, msg=line) for line in readable.splitlines() if line.strip()]
+    messages = [ClassicMessage(STRAY, msg=line) for line in readable.splitlines() if line.strip()]
     if found:
         try:
             text[found[1] : found[2]].encode()
         except UnicodeEncodeError:
             raise ProtocolError(f"a message is not valid UTF-8: {frame[:200]!r}") from None
-        said.append(_convert(found[0]))
-    return said or [Said(STRAY, msg="end")]
+        messages.append(_convert(found[0]))
+    return messages or [ClassicMessage(STRAY, msg="end")]

@@ -1,4 +1,4 @@
-"""Tuples in columns, opened only as far as someone needs."""
+"""Tuples in columns, decoded only when their values are needed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -28,26 +28,26 @@ class Column:
     Packed values are moved about as bytes and never re-encoded, so they cannot change on the way.
     """
 
-    __slots__ = ("_items", "_packed", "_pickable", "_values")
+    __slots__ = ("_items", "_object_array", "_packed", "listed")
 
     def __init__(self, packed: bytes | None = None, values: list[Any] | None = None) -> None:
         self._packed = packed
-        self._values = values
+        self.listed = values  # None if the column is packed
         self._items: list[Any] | None = None  # packed values, one by one
-        self._pickable: NDArray[np.object_] | None = None
+        self._object_array: NDArray[np.object_] | None = None
 
     def packed(self) -> bytes:
-        return pack(self._values) if self._packed is None else self._packed
+        return pack(self.listed) if self._packed is None else self._packed
 
     def values(self) -> list[Any]:
-        values: list[Any] = unpack(self.packed()) if self._values is None else self._values
+        values: list[Any] = unpack(self.packed()) if self.listed is None else self.listed
         return values
 
     def texts(self) -> Sequence[str | bytes] | None:
         """The values if all are valid text, some perhaps as UTF-8."""
         try:
-            if self._values is not None:
-                return list(map(str.encode, self._values))
+            if self.listed is not None:
+                return list(map(str.encode, self.listed))
             self._items = _as_texts(self.packed())
         except (TypeError, ValueError, msgspec.DecodeError):
             return None
@@ -74,23 +74,24 @@ class Column:
         raise BadValueError("it is not a msgpack array")
 
     def take(self, rows: Selection) -> "Column":
-        items = self._values if self._values is not None else self._split()
+        items = self.listed if self.listed is not None else self.split()
         if isinstance(rows, slice):
             taken = items[rows]
         else:
-            if self._pickable is None:
-                self._pickable = np.fromiter(items, object, len(items))
-            taken = self._pickable[rows].tolist()
-        return Column(_encode(taken)) if self._values is None else Column(values=taken)
+            if self._object_array is None:
+                self._object_array = np.fromiter(items, object, len(items))
+            taken = self._object_array[rows].tolist()
+        return Column(_encode(taken)) if self.listed is None else Column(values=taken)
 
     @staticmethod
     def join(columns: Sequence["Column"]) -> "Column":
         """Columns from one process are all packed or all lists."""
-        if columns[0]._values is None:
-            return Column(_encode([item for column in columns for item in column._split()]))
+        if columns[0].listed is None:
+            return Column(_encode([item for column in columns for item in column.split()]))
         return Column(values=[value for column in columns for value in column.values()])
 
-    def _split(self) -> list[Any]:
+    def split(self) -> list[Any]:
+        """The values of a packed column, each in a form that encodes back unchanged."""
         if self._items is None:
             self._items = _split(self.packed())
         return self._items

@@ -1,7 +1,7 @@
 """Ending process groups, even when their parent is killed outright.
 
 This file is also the guardian's program. It reads what to watch from its standard input, and acts
-when that closes, which the kernel sees to however the parent ends.
+when that closes. The kernel closes it however the parent ends.
 """
 
 import contextlib

@@ -9,6 +9,6 @@ def tune_for_batches() -> None:
     # Batches make many short-lived containers and few cycles, so collections can be rare.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-    # glibc hands a block back to the kernel, to be faulted in again page by page, unless it has
-    # freed a larger one before. These zeros are never touched, so they cost no memory.
+    # Freeing one large block raises glibc's mmap threshold, so that later buffers are reused and
+    # not faulted in again page by page. These zeros are never touched, so they cost no memory.
     bytes(_LARGEST_REUSED_BYTES)

@@ -154,7 +154,7 @@ class Greeted(Message):
 
 
 class Oddity(Message):
-    """The client did something wrong that costs no data."""
+    """The client broke the protocol in a way that loses no data. It is only logged."""
 
     what: str
     detail: str

@@ -2,7 +2,7 @@
 
 from anybolt_bridge.batch import BatchDialect
 from anybolt_bridge.classic import ClassicDialect
-from anybolt_bridge.classic_wire import JsonWire, MsgpackWire, Said
+from anybolt_bridge.classic_wire import ClassicMessage, JsonWire, MsgpackWire
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Command, Event, Greeted
 from anybolt_bridge.terms import Terms
@@ -30,13 +30,13 @@ class Session:
         # One message at a time, since the bytes after the pid may be in another dialect.
         while messages := self._wire.read(data, most=1):
             data = b""
-            for at, said in enumerate(messages):
-                if said.command is None and said.pid is not None:
-                    self._greet(said, messages[at + 1 :])
+            for at, message in enumerate(messages):
+                if message.command is None and message.pid is not None:
+                    self._greet(message, messages[at + 1 :])
                     return
-                if said.command in ("emit", "ack", "fail", "state", "done"):
-                    raise ProtocolError(f"it sent {said.command!r} before its pid")
-                self._classic.take_in([said], self._events)
+                if message.command in ("emit", "ack", "fail", "state", "done"):
+                    raise ProtocolError(f"it sent {message.command!r} before its pid")
+                self._classic.take_in([message], self._events)
         if self._first_dialect == "json" and _MSGPACK_PID in self._wire.frames.unread[:4096]:
             raise ProtocolError("it answered in msgpack. Set `dialect: msgpack` on it")
 
@@ -63,14 +63,14 @@ class Session:
         """The start of what came in place of an answer to the handshake."""
         return b"" if self.greeted else bytes(self._wire.frames.unread[:200])
 
-    def _greet(self, said: Said, later: list[Said]) -> None:
-        dialect = (said.anybolt or {}).get("dialect", self._first_dialect)
+    def _greet(self, message: ClassicMessage, later: list[ClassicMessage]) -> None:
+        dialect = (message.anybolt or {}).get("dialect", self._first_dialect)
         if dialect not in self._terms.dialects:
             raise ProtocolError(
                 f"it speaks the dialect {dialect!r:.40}, not {' or '.join(self._terms.dialects)}"
             )
         self.greeted = True
-        self._classic.extended = said.anybolt is not None
+        self._classic.extended = message.anybolt is not None
         self._events.append(Greeted(dialect, self._classic.extended))
         rest = b""
         if dialect == "batch":

@@ -14,6 +14,6 @@ def is_readable(socket: Socket) -> bool:
 
 
 def next_event(monitor: Socket) -> tuple[int, int]:
-    """Its kind and value. pyzmq's helper for this would import asyncio, which slows each start."""
+    """The next event's kind and value. pyzmq's own helper imports asyncio, which is slow."""
     kind, value = struct.unpack("=HI", monitor.recv_multipart()[0])
     return kind, value

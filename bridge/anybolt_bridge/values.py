@@ -4,24 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgpack
-from msgpack import ExtType
+from msgpack import ExtType as ExtType  # re-exported
 
 from anybolt_bridge.errors import BadValueError
-
-__all__ = [
-    "ALWAYS_JSON",
-    "BIG_INTEGER",
-    "MAX_DEPTH",
-    "SCALARS",
-    "USER_CODES",
-    "ExtType",
-    "check_depth",
-    "check_json",
-    "decode_extension",
-    "encode_extension",
-    "pack",
-    "unpack",
-]
 
 BIG_INTEGER = 1
 USER_CODES = range(16, 112)

@@ -13,7 +13,7 @@ from anybolt_bridge.sockets import Socket, is_readable, next_event
 _HELLO = b"hello"
 _MESSAGES_PER_TURN = 256
 _BYTES_PER_TURN = 1 << 20
-# A client answers a message at a time. Given all at once, it and the host would take turns.
+# A client answers message by message, so small pieces let it and the host work in parallel.
 _PIECE_BYTES = 64 << 10
 _QUEUED_MESSAGES = 64  # from each peer
 _MARK_BYTES = 16 << 20
@@ -29,7 +29,7 @@ class ZmqChannel:
         self.received: list[bytes] = []
         self.disconnected = False  # though what it sent last may still be queued
         self.ended = False
-        # ZeroMQ tells no queue's length, so one message in every `_MARK_BYTES` is tracked.
+        # ZeroMQ does not report a queue's length, so one message in every `_MARK_BYTES` is tracked.
         self._marks: deque[zmq.MessageTracker] = deque()
         self._unmarked_bytes = 0
 
@@ -98,7 +98,7 @@ class Hub:
         router = self._router
         router.router_mandatory = True  # a lost peer is an error, not a silent drop
         router.sndhwm = 0  # it would count messages, where `backlog` counts bytes
-        router.rcvhwm = _QUEUED_MESSAGES  # at the mark, senders wait
+        router.rcvhwm = _QUEUED_MESSAGES  # senders block at this high-water mark
         router.maxmsgsize = 4 * max_frame_bytes + (16 << 20)  # a message may hold several frames
         # ZeroMQ's own heartbeats would queue behind tuples while a client is not being read from.
         router.tcp_keepalive, router.tcp_keepalive_idle = 1, 5
@@ -169,7 +169,7 @@ class Hub:
         return len(data)
 
     def _dismiss(self, identity: bytes, connection: int) -> None:
-        """Once only, since answers would pile up for a client that does not read."""
+        """Tell a client that its stream has ended. Only once, in case it never reads."""
         if self._dismissed.get(connection) != identity:
             self._dismissed[connection] = identity
             self.send(identity, b"")
@@ -181,7 +181,7 @@ class Hub:
                 channel.disconnected |= channel.connection == connection
 
     def _end_departed(self) -> None:
-        """A client's last words still count. Peers are read in turn, so this many cover them."""
+        """Read what disconnected clients left queued. Peers take turns, which bounds the reads."""
         if departed := [it for it in self._channels.values() if it.disconnected and not it.ended]:
             for _ in range(2 * _QUEUED_MESSAGES * len(self._channels)):
                 if not is_readable(self._router):
