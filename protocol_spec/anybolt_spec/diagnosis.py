@@ -1,4 +1,4 @@
-"""Telling trouble with task ids from the exit or the silence that it leads to."""
+"""Finding out, with a second run, whether task ids caused a client's exit or silence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from anybolt_spec.roles import BoltHost, Role, SpoutHost, make_host
 
 @dataclass(frozen=True, slots=True)
 class _Control:
-    """A case over again, but for one change. If the client now gets through, `cause` holds."""
+    """A control experiment: a rerun with one change. If it passes, `cause` is the reason."""
 
     run: Callable[[Case, Any], None]
     failures: tuple[type[Violation], ...]
@@ -27,7 +27,7 @@ def _without_task_ids(case: Case, host: Role) -> None:
     elif isinstance(host, BoltHost):
         host.start()
         host.send(*host.tuples(host.sample()), *[host.wire.signal("heartbeat") for _ in range(2)])
-    host.end_input()  # so that a client that does wait for them is not waited for
+    host.end_input()  # a client that waits for task ids then exits, and costs no time-out
     host.wait(lambda: not host.ledger.unanswered, "a sync for each request")
 
 

@@ -13,11 +13,11 @@ class Violation(Exception):
 
 
 class Gone(Violation):
-    """The client exited, or closed its output, while it owed something."""
+    """The client exited, or closed its output, before it answered."""
 
 
 class Silent(Violation):
-    """The client owed something for the whole of the time-out."""
+    """The client did not answer within the time-out."""
 
 
 class CannotRun(Exception):

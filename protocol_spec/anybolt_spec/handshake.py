@@ -1,6 +1,6 @@
 """The topology that the client is told it is in, and the judging of its answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
@@ -26,7 +26,7 @@ class Offer:
 
 @dataclass(slots=True)
 class Setting:
-    """One client's place. `outputs` is None when its streams are not known."""
+    """The client's place in the topology. `outputs` is None when its streams are not known."""
 
     role: str
     inputs: dict[str, dict[str, list[str]]]
@@ -46,15 +46,8 @@ class Setting:
         }
         message = {"pidDir": pid_dir, "conf": conf, "context": self._context(), **self.unknown_keys}
         if self.offer:
-            message["anybolt"] = {
-                "version": 1,
-                "role": self.role,
-                "dialects": self.offer.dialects,
-                "tasks": self.offer.tasks,
-                "state": self.offer.state,
-                "max_frame_bytes": self.offer.max_frame_bytes,
-                **self.unknown_keys,
-            }
+            offer = {"version": 1, "role": self.role, **asdict(self.offer)}
+            message["anybolt"] = offer | self.unknown_keys
         return message
 
     def _context(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ Kind = TypeVar("Kind", bound=Event)
 MOST_EVENTS = 100_000
 MOST_BYTES = 128 << 20
 START_UP_TIMEOUTS = 3
-# The first would hide faults of buffering. The others would choose for the client.
+# The first would hide buffering faults. The kit sets the others itself, for each case.
 _NOT_INHERITED = (
     "PYTHONUNBUFFERED",
     "ANYBOLT_DIALECT",
@@ -153,7 +153,7 @@ class Host:
 
     @contextmanager
     def blaming(self, rule: str) -> Iterator[None]:
-        """For input that the client has been seen to handle, but for one change."""
+        """Report any violation as one of `rule`, since the client handles the plain input."""
         try:
             yield
         except Violation as violation:
@@ -162,10 +162,10 @@ class Host:
     def wait(
         self, holds: Callable[[], Any], expected: str, rule: str | None = None, timeouts: int = 1
     ) -> None:
-        """Wait for as long as the client goes on paying what it owes. Chatter buys no time."""
-        seconds, paid = self.bench.timeout * timeouts, -1
-        while paid != self.ledger.debts_paid:
-            paid = self.ledger.debts_paid
+        """Wait until `holds`. Only a sync or a verdict restarts the time-out, and no log does."""
+        seconds, answers = self.bench.timeout * timeouts, -1
+        while answers != self.ledger.answers:
+            answers = self.ledger.answers
             if self.idle(seconds, holds):
                 return
         rule = rule or self.rule

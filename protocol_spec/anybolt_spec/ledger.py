@@ -18,7 +18,7 @@ class Ledger:
         self._widths = {name: len(fields) for name, fields in (setting.outputs or {}).items()}
         self._serials: set[int] = set()
         self.unanswered: deque[str] = deque()
-        self.debts_paid = 0
+        self.answers = 0  # syncs that were due, and verdicts on data
 
     def sent(self, outgoing: Outgoing) -> None:
         self._inputs.update((each.id, each) for each in outgoing.inputs)
@@ -62,7 +62,7 @@ class Ledger:
             raise Violation("D1" if self._is_batch else "S1", "one answer to each request", came)
         for _ in range(min(count, owed)):
             self.unanswered.popleft()
-            self.debts_paid += 1
+            self.answers += 1
 
     def _emit(self, emit: Emit) -> None:
         if emit.reject is None:
@@ -103,7 +103,7 @@ class Ledger:
             came = f"`{settled.verdict.verb}` and then `{verdict.verb}` for {shown(verdict.id)}"
             raise Violation("B4", "one verdict for each tuple", came)
         settled.verdict = verdict
-        self.debts_paid += not settled.stream.startswith("__")
+        self.answers += not settled.stream.startswith("__")
 
     def _input(self, id: Any, use: str) -> Input:
         found = self._inputs.get(id) if type(id) in (str, int) else None

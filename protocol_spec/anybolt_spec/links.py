@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from io import FileIO
 from pathlib import Path
 from typing import Literal
 
@@ -35,18 +36,18 @@ class Link(ABC):
         self._transcript = transcript
         self._cleanup = cleanup
         self._stderr, self._client_stderr = self._pipe()
-        self._stderr_is_open = True
+        self._client_stdout = self._client_stderr
+        self._client_stdin: FileIO | int = subprocess.DEVNULL
         self._outbox: deque[bytes] = deque()
         self.environment: dict[str, str] = {}
         self.is_closed = False
 
     def launch(self, command: Sequence[str], environment: Mapping[str, str], by: Guardian) -> None:
-        stdin, stdout = self._client_streams()
         try:
             self.process = subprocess.Popen(
                 command,
-                stdin=stdin,
-                stdout=stdout,
+                stdin=self._client_stdin,
+                stdout=self._client_stdout,
                 stderr=self._client_stderr,
                 env={**environment, **self.environment},
                 start_new_session=True,
@@ -56,6 +57,7 @@ class Link(ABC):
         by.watch(self.process.pid)
         self._cleanup.callback(by.release, self.process.pid)
         self._cleanup.callback(end_group, self.process, grace=0)
+        self._client_stdout.close()
         self._client_stderr.close()
 
     def send(self, pieces: Sequence[bytes]) -> None:
@@ -70,40 +72,28 @@ class Link(ABC):
         """End the stream after all that is queued."""
         self._outbox.append(b"")
 
-    @abstractmethod
-    def _client_streams(self) -> tuple[int, int]: ...
-
-    def _pipe(self) -> tuple["_End", "_End"]:
-        read, write = map(_End, os.pipe())
-        self._cleanup.callback(read.close)
-        self._cleanup.callback(write.close)
-        return read, write
+    def _pipe(self) -> tuple[FileIO, FileIO]:
+        read, write = os.pipe()
+        closed_at_end = self._cleanup.enter_context
+        return closed_at_end(FileIO(read, "r")), closed_at_end(FileIO(write, "w"))
 
     def read_stderr(self) -> None:
-        if self._stderr_is_open and _ready(0, [self._stderr]):
-            data = os.read(self._stderr, _READ_BYTES)
-            self._stderr_is_open = bool(data)
+        if not self._stderr.closed and _ready(0, [self._stderr]):
+            if not (data := self._stderr.read(_READ_BYTES)):
+                self._stderr.close()
             for line in data.splitlines()[-_STDERR_LINES_PER_READ:]:
                 self._transcript.add("stderr", raw(line))
 
 
-class _End(int):
-    """A descriptor that may be closed twice."""
-
-    is_open = True
-
-    def close(self) -> None:
-        if self.is_open:
-            self.is_open = False
-            os.close(self)
-
-
-def _ready(milliseconds: int, readers: Sequence[int], writers: Sequence[int] = ()) -> set[int]:
+def _ready(
+    milliseconds: int, readers: Sequence[FileIO], writers: Sequence[FileIO] = ()
+) -> list[FileIO]:
     poller = select.poll()
-    for descriptors, event in [(readers, select.POLLIN), (writers, select.POLLOUT)]:
-        for descriptor in descriptors:
-            poller.register(descriptor, event)
-    return {descriptor for descriptor, _ in poller.poll(milliseconds)}
+    for ends, event in [(readers, select.POLLIN), (writers, select.POLLOUT)]:
+        for end in ends:
+            poller.register(end, event)
+    ready = dict(poller.poll(milliseconds))
+    return [end for end in (*readers, *writers) if end.fileno() in ready]
 
 
 class StdioLink(Link):
@@ -112,31 +102,24 @@ class StdioLink(Link):
         # The kit keeps the client's end of its input open too, to see how much is unread.
         self._client_stdin, self._stdin = self._pipe()
         self._stdout, self._client_stdout = self._pipe()
-        os.set_blocking(self._stdin, False)
+        os.set_blocking(self._stdin.fileno(), False)
         self.environment["ANYBOLT_STDIO"] = "1"
         self._writing = memoryview(b"")
 
-    def _client_streams(self) -> tuple[int, int]:
-        return self._client_stdin, self._client_stdout
-
-    def launch(self, command: Sequence[str], environment: Mapping[str, str], by: Guardian) -> None:
-        super().launch(command, environment, by)
-        self._client_stdout.close()
-
     def exchange(self) -> bytes:
         has_exited = self.process.poll() is not None
-        if not self._writing and self._outbox and self._stdin.is_open and self._all_was_read():
+        if not self._writing and self._outbox and not self._stdin.closed and self._all_was_read():
             self._writing = memoryview(self._outbox.popleft())
             if not self._writing:
                 self._stdin.close()
         readers = [] if self.is_closed else [self._stdout]
-        readers += [self._stderr] if self._stderr_is_open else []
+        readers += [] if self._stderr.closed else [self._stderr]
         writers = [self._stdin] if self._writing else []
         ready = _ready(1 if self._outbox or self.is_closed else _POLL_MS, readers, writers)
         if self._writing and self._stdin in ready:
-            self._writing = self._writing[os.write(self._stdin, self._writing) :]
+            self._writing = self._writing[os.write(self._stdin.fileno(), self._writing) :]
         self.read_stderr()
-        data = os.read(self._stdout, _READ_BYTES) if self._stdout in ready else b""
+        data = self._stdout.read(_READ_BYTES) if self._stdout in ready else b""
         # A child of the client may hold the pipe open after the client has gone.
         self.is_closed |= not data and (has_exited or self._stdout in ready)
         return data
@@ -146,7 +129,7 @@ class StdioLink(Link):
 
 
 class ZmqLink(Link):
-    _LAST_WORDS_MS = 200
+    _DRAIN_MS = 200
 
     def __init__(
         self, transcript: Transcript, cleanup: ExitStack, folder: Path, kind: Endpoint
@@ -173,9 +156,6 @@ class ZmqLink(Link):
         key_file.write_text(json.dumps(keys))
         self.environment["ANYBOLT_KEY_FILE"] = str(key_file)
 
-    def _client_streams(self) -> tuple[int, int]:
-        return subprocess.DEVNULL, self._client_stderr
-
     def disconnect(self) -> None:
         self._socket.close(linger=0)
         self.is_closed = True
@@ -197,7 +177,7 @@ class ZmqLink(Link):
         self._flush()
         has_exited = self.process.poll() is not None
         # What a client sent just before it exited may still be on its way through ZeroMQ.
-        if not self._socket.poll(self._LAST_WORDS_MS if has_exited else _POLL_MS):
+        if not self._socket.poll(self._DRAIN_MS if has_exited else _POLL_MS):
             self.is_closed |= has_exited
             return b""
         peer, *parts = self._socket.recv_multipart()

@@ -63,7 +63,7 @@ def _groups_under(roots: set[int]) -> set[int]:
     while pids:
         pid = pids.pop()
         with suppress(ProcessLookupError):
-            if os.getsid(pid) != os.getsid(0):  # a client is in the kit's for its first moment
+            if os.getsid(pid) != os.getsid(0):  # a client shares our session until its setsid
                 groups.add(os.getpgid(pid))
         pids += _children(pid)
     return groups

@@ -15,7 +15,7 @@ Status = Literal["pass", "warn", "fail", "not run"]
 
 
 class Finding(Struct):
-    """`rule` is the one that was broken. Some are checked in every case, so it may be another's."""
+    """`rule` is the broken one. It may not be the case's own: some are checked in every case."""
 
     rule: str
     text: str
@@ -79,7 +79,7 @@ class Report(Struct):
     def is_ok(self) -> bool:
         return all(result.is_ok for result in self.results)
 
-    def tally(self) -> str:
+    def summary(self) -> str:
         counts = Counter(result.label for result in self.results)
         labels = ("pass", "warn", "fail", "not run", "known", "fixed")
         return ", ".join(f"{counts[label]} {label}" for label in labels if counts[label])

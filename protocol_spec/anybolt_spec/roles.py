@@ -58,7 +58,7 @@ class Role(Host):
         self.expect(same(values, came), f"emits of {shown(values)}", came, rule)
 
     def advice(self) -> str:
-        """For a component that may only lack what its topology would tell it."""
+        """A hint for an existing component, which may only be missing its topology's settings."""
         fields = "--fields, " if self.setting.role == "bolt" else ""
         return f" It may need {fields}--output, --conf or --offer." if self.component else ""
 

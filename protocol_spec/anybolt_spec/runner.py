@@ -1,12 +1,11 @@
 """Running cases, many at once, each against a process of its own."""
 
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event
 
 from anybolt_bridge.guardian import Guardian
@@ -31,23 +30,20 @@ def run(
     parallel: int,
     on_progress: Callable[[], None] = lambda: None,
 ) -> dict[Job, Result]:
-    """The result of each job, and of any gate that stood in its way, in the order of the cases."""
-    scratch = tempfile.mkdtemp(prefix="conform")
-    try:
-        with (
-            closing(Guardian(scratch)) as guardian,
-            guarding_strays(guardian),
-            ThreadPoolExecutor(parallel) as pool,
-        ):
-            bench = Bench(subject, timeout, guardian, Path(scratch), Event())
-            try:
-                bench = with_outputs(bench, jobs[0][0].role, jobs[0][1])
-                results = _run_all(bench, jobs, pool, on_progress)
-            finally:
-                bench.interrupted.set()
-                pool.shutdown(cancel_futures=True)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    """The result of each job, and of any gate case that blocked it, in the order of the cases."""
+    with (
+        TemporaryDirectory(prefix="conform", ignore_cleanup_errors=True) as scratch,
+        closing(Guardian(scratch)) as guardian,
+        guarding_strays(guardian),
+        ThreadPoolExecutor(parallel) as pool,
+    ):
+        bench = Bench(subject, timeout, guardian, Path(scratch), Event())
+        try:
+            bench = with_outputs(bench, jobs[0][0].role, jobs[0][1])
+            results = _run_all(bench, jobs, pool, on_progress)
+        finally:
+            bench.interrupted.set()
+            pool.shutdown(cancel_futures=True)
     return {job: results[job] for job in applicable(subject) if job in results}
 
 

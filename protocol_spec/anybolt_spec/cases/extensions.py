@@ -1,4 +1,5 @@
 from anybolt_spec.cases import bolt
+from anybolt_spec.cases.messages import shapes
 from anybolt_spec.cases.registry import bolt_case, both_cases, spout_case
 from anybolt_spec.cases.spout import steps
 from anybolt_spec.events import Done, Emit, Verdict
@@ -33,12 +34,7 @@ def no_offer_for_spout(host: SpoutHost) -> None:
     host.pull(2)
 
 
-@both_cases("extensions/start", "N2", "Accepts the offer and answers `start`", "offer")
-def start(host: Role) -> None:
-    host.start()
-    host.work()
-
-
+both_cases("extensions/start", "N2", "Accepts the offer and answers `start`", "offer")(shapes)
 bolt_case("extensions/long-run", "N2", "Settles many tuples after it accepts", "offer classic")(
     bolt.long_run
 )

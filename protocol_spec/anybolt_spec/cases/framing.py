@@ -8,7 +8,7 @@ from anybolt_spec.wire.classic import JsonWire
 MEBIBYTE = 1 << 20
 _WIDE = "é€😀"
 _UNKNOWN = {"x-unknown": {"command": "sync", "id": [1]}}
-# More than a language's usual buffer holds, so it cannot hide until the process ends.
+# More than a usual output buffer holds, so it reaches the kit before the process ends.
 _PRINTED = ["hello", *["a long line. " * 260] * 6]
 
 
@@ -86,7 +86,7 @@ def large_tuple(host: BoltHost) -> None:
         return host.tuples(row)
 
     host.start()
-    # An existing bolt may fail the altered text. If it dies of it, size proves nothing.
+    # An existing bolt may exit at any altered text, and then size would not be the cause.
     control = host.feed(padded(1), may_exit=True)
     if host.link.is_closed:
         host.require_accepted(control.inputs[0], "its input with the text made longer")

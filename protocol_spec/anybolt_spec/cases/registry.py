@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from anybolt_spec.roles import BoltHost, Role, SpoutHost
 
@@ -33,31 +33,26 @@ class Case:
 CASES: dict[str, Case] = {}
 
 
-def _declare(role: str, name: str, rule: str, title: str, needs: str, **more: Any) -> Declare[Any]:
-    def register(run: Callable[[Any], None]) -> Callable[[Any], None]:
-        assert name not in CASES, name
-        CASES[name] = Case(name, rule, title, role, frozenset([role, *needs.split()]), run, **more)
-        return run
+class _Declarer(Generic[AnyRole]):
+    """Makes decorators that register a case. For two roles, it is NAME-bolt and NAME-spout."""
 
-    return register
+    def __init__(self, *roles: str) -> None:
+        self._roles = roles
+
+    def __call__(
+        self, name: str, rule: str, title: str, needs: str = "", **more: Any
+    ) -> Declare[AnyRole]:
+        def register(run: Callable[[AnyRole], None]) -> Callable[[AnyRole], None]:
+            for role in self._roles:
+                full_name = f"{name}-{role}" if len(self._roles) > 1 else name
+                assert full_name not in CASES, full_name
+                traits = frozenset([role, *needs.split()])
+                CASES[full_name] = Case(full_name, rule, title, role, traits, run, **more)
+            return run
+
+        return register
 
 
-def bolt_case(name: str, rule: str, title: str, needs: str = "", **more: Any) -> Declare[BoltHost]:
-    return _declare("bolt", name, rule, title, needs, **more)
-
-
-def spout_case(
-    name: str, rule: str, title: str, needs: str = "", **more: Any
-) -> Declare[SpoutHost]:
-    return _declare("spout", name, rule, title, needs, **more)
-
-
-def both_cases(name: str, rule: str, title: str, needs: str = "", **more: Any) -> Declare[Role]:
-    """Declare NAME-bolt and NAME-spout."""
-
-    def register(run: Callable[[Role], None]) -> Callable[[Role], None]:
-        for role in ("bolt", "spout"):
-            _declare(role, f"{name}-{role}", rule, title, needs, **more)(run)
-        return run
-
-    return register
+bolt_case = _Declarer[BoltHost]("bolt")
+spout_case = _Declarer[SpoutHost]("spout")
+both_cases = _Declarer[Role]("bolt", "spout")

@@ -103,7 +103,7 @@ def tracking(host: SpoutHost) -> None:
             host.expect(emit.id is not None, f"a tracked emit for the id {id!r}", emit)
 
 
-def _hear(host: SpoutHost, verb: str) -> list[Emit]:
+def _settle_every_id(host: SpoutHost, verb: str) -> list[Emit]:
     """Give a verdict on ids of every type, in reverse, and return the spout's reports."""
     host.begin(*[["emit", "value", id] for id in _IDS])
     emits = host.pull(len(_IDS))
@@ -117,12 +117,12 @@ def _hear(host: SpoutHost, verb: str) -> list[Emit]:
 
 @spout_case("spout/ack", "S2", "Hands each ack to user code, with its id", "program")
 def ack(host: SpoutHost) -> None:
-    _hear(host, "ack")
+    _settle_every_id(host, "ack")
 
 
 @spout_case("spout/replay", "S2", "Hands each fail to user code, which replays", "program")
 def replay(host: SpoutHost) -> None:
-    replayed = _hear(host, "fail")[0]
+    replayed = _settle_every_id(host, "fail")[0]
     host.settle("ack", [replayed])
     came = [emit.value for emit in host.pull(1)]
     host.expect(same([["ack", _IDS[-1]]], came), "the ack of the replayed tuple", came)

@@ -1,4 +1,5 @@
-from anybolt_spec.cases.framing import expect_exit
+from anybolt_spec.cases.framing import end_of_input, expect_exit
+from anybolt_spec.cases.messages import shapes
 from anybolt_spec.cases.registry import bolt_case, both_cases
 from anybolt_spec.errors import Violation
 from anybolt_spec.events import Emit
@@ -16,10 +17,7 @@ def _link(host: Role) -> ZmqLink:
     return host.link
 
 
-@both_cases("zeromq/hello", "Z1", "Says `hello` first, and once", "zmq")
-def hello(host: Role) -> None:
-    host.start()
-    host.work()
+both_cases("zeromq/hello", "Z1", "Says `hello` first, and once", "zmq")(shapes)
 
 
 @bolt_case("zeromq/high-water-mark", "Z2", "Loses nothing while the host is busy", "program zmq")
@@ -36,12 +34,7 @@ def high_water_mark(host: BoltHost) -> None:
         host.expect(emitted == _BURST, f"{_BURST} emits", emitted)
 
 
-@both_cases("zeromq/empty-message", "Z3", "Exits at an empty message", "zmq")
-def empty_message(host: Role) -> None:
-    host.start()
-    host.work()
-    host.end_input()
-    expect_exit(host)
+both_cases("zeromq/empty-message", "Z3", "Exits at an empty message", "zmq")(end_of_input)
 
 
 @both_cases("zeromq/disconnect", "Z3", "Exits when the connection is lost", "zmq")

@@ -41,7 +41,7 @@ def _page(reports: Sequence[Report]) -> Iterator[str]:
     yield '<table><thead><tr><th rowspan="2" colspan="2">Case and rule</th>'
     for report in reports:
         span = sum(owner is report for owner, _ in columns)
-        about = (f"profile {report.profile}", report.tally())
+        about = (f"profile {report.profile}", report.summary())
         lines = "".join(f"<small>{escape(line)}</small>" for line in about)
         yield f'<th colspan="{span}">{escape(report.client)}{lines}</th>'
     yield "</tr><tr>"

@@ -45,6 +45,6 @@ def show(report: Report, console: Console, verbose: bool = False) -> None:
         for line in lines:
             say("  ", (transcript_line(line), "" if line.speaker == "client" else "dim"))
         say()
-    summary = f"{report.client}: {report.tally()}"
+    summary = f"{report.client}: {report.summary()}"
     about = f" (case set {report.case_set}, profile {report.profile})"
     say((summary, "bold green" if report.is_ok else "bold red"), about)
