@@ -4,7 +4,7 @@ const { endianness } = require("node:os");
 const { ProtocolError } = require("./errors.js");
 const { packr } = require("./msgpackr.js");
 
-/** @import { Dialect, Format, Message, Sealed, StateChanges } from "./wire" */
+/** @import { Dialect, Format, Message } from "./wire" */
 
 const BIG_ENDIAN = endianness() === "BE";
 
@@ -87,10 +87,7 @@ class BatchDialect {
     this.send(head, { columns: run.columns.map((column) => packr.pack(column)) });
   }
 
-  /**
-   * @param {number} task
-   * @param {StateChanges} changes
-   */
+  /** @type {Dialect["state"]} */
   state(task, { keys, values, expires, deleted }) {
     /** @type {Message} */
     const columns = { keys: packr.pack(keys), values: packr.pack(values) };
@@ -99,19 +96,7 @@ class BatchDialect {
     this.send({ type: "state", task }, columns);
   }
 
-  /**
-   * @param {number} task
-   * @param {string} name
-   * @param {Sealed} params
-   */
-  metric(task, name, params) {
-    this.send({ type: "metrics", task, name }, { params });
-  }
-
-  /**
-   * @param {Message} frame
-   * @param {Message} [sealed]
-   */
+  /** @type {Dialect["send"]} */
   send(frame, sealed) {
     const payload = /** @type {Buffer} */ (this.format.message(frame, sealed));
     const length = Buffer.allocUnsafe(4);

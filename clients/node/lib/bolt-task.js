@@ -22,7 +22,7 @@ const COORDINATION_HOOKS = new Map([
 ]);
 
 /**
- * The serials of the rows that have no verdict yet, which get this one.
+ * Gives this verdict to the rows that have none yet, and returns their serials.
  * @param {Rows[]} inputs
  */
 function takeOpen(inputs, verdict = OPEN) {
@@ -67,7 +67,7 @@ class BoltTask extends Task {
     if (frame.type === "tuples") return this.#receive(frame);
     if (frame.type === "tick") return this.#tick(frame.seconds);
     if (frame.type === "flush" || frame.type === "cleanup") await this.calls.fewerThan(1);
-    if (frame.type === "flush") return this.callAlone("flush", false);
+    if (frame.type === "flush") return this.callAlone(this.component.flush, false);
     await super.handle(frame);
     if (frame.type !== "start") return;
     const { concurrency } = this.component;
@@ -141,11 +141,8 @@ class BoltTask extends Task {
     this.calls.run(this, this.component.processTick, new Tuple(arrival, 0, 1), null);
   }
 
-  /**
-   * @param {Message} frame
-   * @param {unknown[]} ids
-   */
-  async hear({ type, reason }, ids) {
+  /** @type {Task["handleVerdict"]} */
+  async handleVerdict({ type, reason }, ids) {
     await this.callForEach(type === "ack" ? "emitAcked" : "emitFailed", ids, reason);
   }
 
@@ -241,15 +238,15 @@ class BoltTask extends Task {
    */
   #refuse(error, inputs) {
     const call = this.calls.current;
-    const culprits = inputs ?? call?.input;
-    if (culprits) this.#failFor(culprits, error);
+    const sources = inputs ?? call?.input;
+    if (sources) this.#failFor(sources, error);
     if (call?.input) call.fail(error);
-    // In a timer or another callback, nothing would catch it.
-    if (call || !culprits) throw error;
+    // Outside a call, as in a timer, a throw would end the process. The fail is enough there.
+    if (call || !sources) throw error;
   }
 
   /**
-   * Fails inputs for an error. Where fails give reasons, stack traces are sent only now and then.
+   * Fails inputs for an error. If the fail carries the reason, stack traces are rate-limited.
    * @param {Rows | Rows[]} inputs
    * @param {unknown} error
    */
@@ -308,7 +305,7 @@ class BoltTask extends Task {
     }
     // The acks wait for this call's changes, and for those of the calls that got these tuples.
     const call = this.calls.currentFor(this);
-    for (const other of this.calls.lingering) {
+    for (const other of this.calls.unfinished) {
       const { input } = other;
       if (other !== call && other.task === this && input && list.some((x) => overlap(x, input))) {
         other.begin().absorb(call.begin());
@@ -362,8 +359,8 @@ class BoltTask extends Task {
       for (const serial of acks) this.outbox.ack(serial);
     }
     if (failure !== null) {
-      call.vital ||= !this.component.autoFail;
-      if (input !== null && !call.vital) this.#failFor(input, failure.error);
+      call.fatal ||= !this.component.autoFail;
+      if (input !== null && !call.fatal) this.#failFor(input, failure.error);
       else super.conclude(call, undone);
     } else if (input === null) {
       return;

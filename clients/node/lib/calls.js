@@ -2,7 +2,7 @@
 // Calls of user code: which one is running, how many are in flight, and when each is final.
 
 const { AsyncLocalStorage } = require("node:async_hooks");
-const { explainFrozen } = require("./loans.js");
+const { explainFrozen } = require("./change-guard.js");
 
 /** @import { Entry } from "./store.js" */
 /** @import { Task } from "./task.js" */
@@ -20,12 +20,12 @@ class Call {
   /**
    * @param {Task} task
    * @param {Rows | null} input
-   * @param {boolean} vital Whether an error ends the process.
+   * @param {boolean} fatal Whether an error ends the process.
    */
-  constructor(task, input, vital) {
+  constructor(task, input, fatal) {
     this.task = task;
     this.input = input;
-    this.vital = vital;
+    this.fatal = fatal;
   }
 
   /** @param {unknown} error */
@@ -40,7 +40,7 @@ class Call {
 
 /**
  * Calls that have seen each other's changes to state. They are kept or undone together, when the
- * last one returns. Until then each holds its place in flight, so a busy key cannot starve them.
+ * last one returns. Until then each counts as in flight, so new calls cannot join without end.
  */
 class Transaction {
   /** @type {Entry[]} */
@@ -72,7 +72,7 @@ class Calls {
   busy = 0;
   limit = 1;
   /** @type {Set<Call>} Those of them that returned a promise or wait for others. */
-  lingering = new Set();
+  unfinished = new Set();
   /** @type {Call | null} The call on the stack, or the only one in flight. */
   #active = null;
   /** @type {Call | null} */
@@ -112,9 +112,9 @@ class Calls {
    * @param {unknown} argument
    * @param {Rows | null} input
    */
-  run(task, hook, argument, input, vital = false) {
-    const call = new Call(task, input, vital);
-    // Tracing follows a call across `await`. A lone call of a plain function is spared its cost.
+  run(task, hook, argument, input, fatal = false) {
+    const call = new Call(task, input, fatal);
+    // AsyncLocalStorage is costly, so it is used only for async hooks or concurrent calls.
     const traced = this.limit > 1 || /** @type {any} */ (hook)[Symbol.toStringTag] !== undefined;
     /** @type {any} */
     let result;
@@ -148,7 +148,7 @@ class Calls {
    * @param {PromiseLike<unknown>} result
    */
   #await(call, result) {
-    this.lingering.add(call);
+    this.unfinished.add(call);
     Promise.resolve(result).then(
       () => this.#finish(call),
       (error) => {
@@ -173,7 +173,7 @@ class Calls {
     if (transaction === null) {
       this.#conclude(call, false);
     } else if (--transaction.running > 0) {
-      this.lingering.add(call);
+      this.unfinished.add(call);
     } else {
       const undone = !task.store.settle(transaction, transaction.calls.some(task.hasFailed));
       for (const member of transaction.calls) this.#conclude(member, undone);
@@ -187,7 +187,7 @@ class Calls {
   #conclude(call, undone) {
     call.task.conclude(call, undone);
     this.busy--;
-    if (this.lingering.size > 0) this.lingering.delete(call);
+    if (this.unfinished.size > 0) this.unfinished.delete(call);
     if (this.#onFinal !== null) {
       this.#onFinal();
       this.#onFinal = null;

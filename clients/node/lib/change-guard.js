@@ -1,5 +1,6 @@
 "use strict";
-// State lends a value to user code for one call. Nothing would save a later change, so it is refused.
+// A value from state may be changed in place only during one call. A later change would not be
+// saved, so it is refused.
 
 const { isDeepStrictEqual } = require("node:util");
 const { nameOf } = require("./state-keys.js");
@@ -44,8 +45,8 @@ function freeze(value) {
   return whole;
 }
 
-class Loans {
-  /** @type {Map<KeyId, {lent: WeakRef<object>, sealed: Sealed}>} */
+class ChangeGuard {
+  /** @type {Map<KeyId, {held: WeakRef<object>, sealed: Sealed}>} */
   #watched = new Map();
   #nextAudit = 0;
   #format;
@@ -62,7 +63,7 @@ class Loans {
    * @param {Sealed} sealed
    */
   close(id, value, sealed) {
-    if (!freeze(value)) this.#watched.set(id, { lent: new WeakRef(Object(value)), sealed });
+    if (!freeze(value)) this.#watched.set(id, { held: new WeakRef(Object(value)), sealed });
     else if (this.#watched.size > 0) this.#watched.delete(id);
   }
 
@@ -73,8 +74,8 @@ class Loans {
   audit(now) {
     if (this.#watched.size === 0 || (!now && performance.now() < this.#nextAudit)) return undefined;
     const began = performance.now();
-    for (const [id, { lent, sealed }] of this.#watched) {
-      const value = lent.deref();
+    for (const [id, { held, sealed }] of this.#watched) {
+      const value = held.deref();
       if (value === undefined) this.#watched.delete(id);
       else if (!isDeepStrictEqual(this.#format.seal(value), sealed)) {
         return `${nameOf(id)} was changed in place after the call that saved it; ${REMEDY}`;
@@ -86,4 +87,4 @@ class Loans {
   }
 }
 
-module.exports = { Loans, explainFrozen };
+module.exports = { ChangeGuard, explainFrozen };

@@ -1,7 +1,7 @@
 "use strict";
 // Storm's messages, in JSON or msgpack, as the batch dialect's frames.
 
-/** @import { Dialect, Format, Message, Sealed, StateChanges, Terms } from "./wire" */
+/** @import { Dialect, Format, Message, Terms } from "./wire" */
 
 /** @implements {Dialect} */
 class ClassicDialect {
@@ -103,10 +103,7 @@ class ClassicDialect {
     });
   }
 
-  /**
-   * @param {number} _task
-   * @param {StateChanges} changes
-   */
+  /** @type {Dialect["state"]} */
   state(_task, { keys, values, expires, deleted }) {
     const { list } = this.format;
     this.#write(
@@ -115,22 +112,13 @@ class ClassicDialect {
     );
   }
 
-  /**
-   * @param {number} _task
-   * @param {string} name
-   * @param {Sealed} params
-   */
-  metric(_task, name, params) {
-    this.#write({ command: "metrics", name }, { params });
-  }
-
-  /** @param {Message} frame */
-  send({ type: command, count, ranges, msg, level, reason, kind, alone }) {
+  /** @type {Dialect["send"]} */
+  send({ type: command, count, ranges, msg, level, name, reason, kind, alone }, sealed) {
     if (!this.#extended && (command === "extend" || command === "done")) return;
     if (command === "sync") {
       for (let i = 0; i < count; i++) this.#write({ command });
     } else if (ranges === undefined) {
-      this.#write({ command, msg, level });
+      this.#write({ command, msg, level, name }, sealed);
     } else {
       const why = this.#extended && command === "fail" ? { reason, kind, alone } : undefined;
       for (let i = 0; i < ranges.length; i += 2) {

@@ -67,10 +67,7 @@ class Component {
     return this.#task.state;
   }
 
-  /**
-   * @param {unknown} message
-   * @param {api.LogLevel} [level]
-   */
+  /** @type {api.Component["log"]} */
   log(message, level = "info") {
     if (!LEVELS.includes(level)) throw new TypeError(`level must be one of ${LEVELS.join(", ")}`);
     this.#task.log(format(message), LEVELS.indexOf(level));
@@ -81,18 +78,12 @@ class Component {
     this.#task.report(error);
   }
 
-  /**
-   * @param {string} name
-   * @param {unknown} value
-   */
+  /** @type {api.Component["reportMetric"]} */
   reportMetric(name, value) {
     this.#task.outbox.metric(this.taskId, String(name), value);
   }
 
-  /**
-   * @param {unknown} reason
-   * @returns {never}
-   */
+  /** @type {api.Component["abortRun"]} */
   abortRun(reason) {
     return this.#task.session.exit(ABORT_STATUS, reasonOf(reason));
   }

@@ -4,7 +4,7 @@
 const { BadValue } = require("./errors.js");
 const { ExtType, checkDepth, codecNameOf, entriesOf, narrow, notAValue } = require("./values.js");
 
-/** @import { Format, Message } from "./wire" */
+/** @import { Format } from "./wire" */
 
 const END = "\nend\n";
 const END_BYTES = Buffer.from(END);
@@ -93,10 +93,7 @@ class JsonFormat {
     return Buffer.byteLength(text);
   }
 
-  /**
-   * @param {Message} head
-   * @param {Message} [sealed]
-   */
+  /** @type {Format["message"]} */
   message(head, sealed) {
     let text = JSON.stringify(head).slice(0, -1);
     for (const key in sealed) text += `,"${key}":${sealed[key]}`;

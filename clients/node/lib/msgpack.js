@@ -5,7 +5,7 @@ const { BadValue } = require("./errors.js");
 const { Encoded, packr } = require("./msgpackr.js");
 const values = require("./values.js");
 
-/** @import { Format, Message, Sealed } from "./wire" */
+/** @import { Format, Sealed } from "./wire" */
 
 const { ExtType, checkDepth, codecNameOf, codecs, entriesOf, narrow, notAValue } = values;
 
@@ -133,7 +133,7 @@ class MsgpackFormat {
   }
 
   /**
-   * @param {Sealed} sealed What msgpackr unpacks will do too.
+   * @param {Sealed} sealed Or a value as msgpackr unpacks it.
    * @returns {any}
    */
   open(sealed) {
@@ -168,10 +168,7 @@ class MsgpackFormat {
     return packr.pack(sealed).length;
   }
 
-  /**
-   * @param {Message} head
-   * @param {Message} [sealed]
-   */
+  /** @type {Format["message"]} */
   message(head, sealed) {
     const message = new Map();
     for (const key in head) if (head[key] !== undefined) message.set(key, this.seal(head[key]));

@@ -22,7 +22,7 @@ function load() {
   }
 }
 
-/** A value that is encoded already, since msgpackr has no way to say it. */
+/** A value that is encoded already, because msgpackr cannot encode it exactly. */
 class Encoded {
   /** @param {Buffer} bytes */
   constructor(bytes) {

@@ -14,7 +14,7 @@ const { Watermark } = require("./watermark.js");
 const PROGRESS = "anybolt.windows";
 const VALUE = "anybolt.window";
 const COUNT = "anybolt.count";
-/** What a lost process held is replayed behind newer tuples, so time stands still for a while. */
+/** After a crash, replays come behind newer tuples, so the watermark is held for this long. */
 const RECOVERY_SECS = 5;
 
 const steadyNow = () => performance.now() / 1000;
@@ -43,7 +43,7 @@ class OpenWindows {
   #firstOpen;
   #heldUntil;
   #now = 0;
-  // These two only say where to look: a call that added to them may have been undone.
+  // These two indexes may name windows that are not in state, if a call was undone.
   /** @type {Map<number, Set<KeyId>>} */
   #open = new Map();
   /** @type {Map<KeyId, Slot>} */

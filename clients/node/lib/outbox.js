@@ -11,7 +11,7 @@ const { BadValue, badValueAt } = require("./errors.js");
  * @typedef {object} Stream
  * @property {string} name
  * @property {string[]} fields
- * @property {Stream[]} rivals The streams that may reach the same task as this one.
+ * @property {Stream[]} conflicts The streams that may reach the same task as this one.
  * @property {Run | null} run The run that may still grow.
  *
  * @typedef {number | number[]} Parents One serial, several, or 0 for none.
@@ -100,13 +100,13 @@ function declaredStreams(context) {
   /** @type {Map<string, Stream>} */
   const streams = new Map();
   for (const [name, fields] of Object.entries(context["stream->outputfields"] ?? {})) {
-    streams.set(name, { name, fields, rivals: [], run: null });
+    streams.set(name, { name, fields, conflicts: [], run: null });
   }
   const targets = new Map(Object.entries(context["stream->target->grouping"] ?? {}));
   const targetsOf = (/** @type {Stream} */ { name }) => Object.keys(targets.get(name) ?? {});
   for (const stream of streams.values()) {
     const own = new Set(targetsOf(stream));
-    stream.rivals = [...streams.values()].filter(
+    stream.conflicts = [...streams.values()].filter(
       (other) => own.size === 0 || targetsOf(other).some((target) => own.has(target)),
     );
   }
@@ -180,7 +180,7 @@ class Outbox {
     ) {
       run = new Run(task, stream, values.length, serial, routing);
       run.bytes = setBytes + 3 * (stream.name.length + (routing.reject?.length ?? 0));
-      for (const rival of stream.rivals) rival.run = null;
+      for (const other of stream.conflicts) other.run = null;
       stream.run = plain ? run : null;
       this.#runs.push(run);
     }
@@ -209,7 +209,7 @@ class Outbox {
   #streamFor(values, { stream: name, directTask, reject }) {
     let stream = name === undefined || name === null ? this.#default : this.#streams.get(name);
     // A bolt that declares no stream may still have a dead letter.
-    if (reject !== undefined) stream ??= { name: "default", fields: [], rivals: [], run: null };
+    if (reject !== undefined) stream ??= { name: "default", fields: [], conflicts: [], run: null };
     if (stream === undefined) {
       const known = JSON.stringify([...this.#streams.keys()]);
       throw new BadValue(`stream "${name ?? "default"}" is not declared; the streams are ${known}`);
@@ -325,7 +325,7 @@ class Outbox {
   metric(task, name, value) {
     const params = this.#format.seal(value);
     this.checkSize(this.#format.sizeOf(params) + 3 * name.length);
-    this.#dialect.metric(task, name, params);
+    this.#dialect.send({ type: "metrics", task, name }, { params });
     this.#wake();
   }
 

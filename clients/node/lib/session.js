@@ -11,8 +11,8 @@ const { Roots } = require("./roots.js");
 
 /** How long user code may run before its results are sent and the event loop gets a turn. */
 const SLICE_MS = 10;
-/** Quick calls share one look at the clock. */
-const MOST_CALLS_PER_LOOK = 16;
+/** Reading the clock is costly, so this many quick calls share one reading. */
+const CALLS_PER_CLOCK_READ = 16;
 const QUICK_MS = 0.1;
 /** A little is read while the component is busy, so that the end of input is seen. */
 const READ_AHEAD_BYTES = 64 << 10;
@@ -32,8 +32,8 @@ class Session {
   /** @type {((tasks: number[]) => void)[]} */
   #awaitingTaskIds = [];
   #sliceEnd = 0;
-  #lastLook = 0;
-  #callsToLook = 0;
+  #lastClockRead = 0;
+  #callsToClockRead = 0;
 
   /**
    * @param {Link} link
@@ -91,10 +91,10 @@ class Session {
   /** Whether `pause` must be awaited before the next call. */
   mustPause() {
     if (this.calls.busy >= this.calls.limit) return true;
-    if (--this.#callsToLook > 0) return false;
+    if (--this.#callsToClockRead > 0) return false;
     const now = performance.now();
-    this.#callsToLook = now - this.#lastLook < QUICK_MS ? MOST_CALLS_PER_LOOK : 1;
-    this.#lastLook = now;
+    this.#callsToClockRead = now - this.#lastClockRead < QUICK_MS ? CALLS_PER_CLOCK_READ : 1;
+    this.#lastClockRead = now;
     return now > this.#sliceEnd;
   }
 
@@ -111,7 +111,7 @@ class Session {
 
   #startSlice() {
     this.#sliceEnd = performance.now() + SLICE_MS;
-    this.#callsToLook = 1;
+    this.#callsToClockRead = 1;
   }
 
   async #serve() {
@@ -143,7 +143,7 @@ class Session {
       );
       this.#task(frame.task).store.restore(keys, values, expires, deleted);
     } else if (type === "ack" || type === "fail") {
-      for (const [task, ids] of this.roots.take(frame.ranges)) await task.hear(frame, ids);
+      for (const [task, ids] of this.roots.take(frame.ranges)) await task.handleVerdict(frame, ids);
     } else if (type !== "heartbeat") {
       const addressed = type === "tuples" || type === "next";
       for (const task of addressed ? [this.#task(frame.task)] : this.tasks.values()) {

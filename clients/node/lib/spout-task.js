@@ -7,14 +7,14 @@ const { NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
 /** @import * as api from "./api" */
 /** @import { Message } from "./wire" */
 
-/** A slow spout ends its turn early, so that it hears verdicts in good time. */
+/** A slow spout ends its turn early, so that acks and fails are not kept waiting. */
 const LONGEST_TURN_MS = 100;
-/** The id of a dead letter that user code gave none. */
+/** The id of a rejected tuple for which user code gave no id. */
 const UNTRACKED = Symbol("untracked");
 
 class SpoutTask extends Task {
   done = false;
-  /** A fail came after `done`, so it is done again once it runs dry. */
+  /** A fail came after `done`. The spout is done again when a call emits nothing. */
   #replaying = false;
   #active = true;
   /** @type {unknown[]} Ids that no host will ack. */
@@ -26,12 +26,12 @@ class SpoutTask extends Task {
       if (this.#active) await this.#next(frame.count);
     } else if (frame.type === "activate" || frame.type === "deactivate") {
       this.#active = frame.type === "activate";
-      await this.callAlone(frame.type, true);
+      await this.callAlone(this.component[frame.type], true);
     } else {
       await super.handle(frame);
     }
     if (this.#rejectedLocally.length > 0) {
-      await this.hear({ type: "ack" }, this.#rejectedLocally.splice(0));
+      await this.handleVerdict({ type: "ack" }, this.#rejectedLocally.splice(0));
     }
   }
 
@@ -57,11 +57,8 @@ class SpoutTask extends Task {
     }
   }
 
-  /**
-   * @param {Message} frame
-   * @param {unknown[]} ids
-   */
-  async hear({ type, reason }, ids) {
+  /** @type {Task["handleVerdict"]} */
+  async handleVerdict({ type, reason }, ids) {
     if (ids.includes(UNTRACKED)) ids = ids.filter((id) => id !== UNTRACKED);
     if (ids.length === 0) return;
     if (type === "fail") {
@@ -69,7 +66,7 @@ class SpoutTask extends Task {
       this.done = false;
       await this.callForEach("fail", ids, reason ?? undefined);
     } else if (this.component.ackMany) {
-      await this.callAlone("ackMany", true, ids);
+      await this.callAlone(this.component.ackMany, true, ids);
     } else {
       await this.callForEach("ack", ids);
     }
@@ -100,10 +97,7 @@ class SpoutTask extends Task {
     }
   }
 
-  /**
-   * @param {readonly ArrayLike<unknown>[]} columns
-   * @param {api.SpoutColumnOptions} [options]
-   */
+  /** @type {api.Spout["emitColumns"]} */
   emitColumns(columns, options = NO_OPTIONS) {
     checkOptions(options);
     const { ids, directTask } = options;
@@ -115,10 +109,7 @@ class SpoutTask extends Task {
     }
   }
 
-  /**
-   * @param {readonly unknown[]} values
-   * @param {api.RejectOptions} options
-   */
+  /** @type {api.Spout["reject"]} */
   reject(values, options) {
     checkOptions(options);
     const { outbox } = this;

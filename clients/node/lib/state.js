@@ -28,10 +28,7 @@ class State {
     return this.#store.find(idOf(key)) !== undefined;
   }
 
-  /**
-   * @param {unknown} key
-   * @returns {any}
-   */
+  /** @type {api.State["get"]} */
   get(key) {
     const entry = this.#store.find(idOf(key));
     return entry && this.#store.read(entry);

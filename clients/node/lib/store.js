@@ -3,7 +3,7 @@
 
 const { isDeepStrictEqual } = require("node:util");
 const { badValueAt } = require("./errors.js");
-const { Loans } = require("./loans.js");
+const { ChangeGuard } = require("./change-guard.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
 const { copyOf, isMutable } = require("./values.js");
 
@@ -68,7 +68,7 @@ class Store {
     this.#format = format;
     this.#outbox = outbox;
     this.#transaction = transaction;
-    this.loans = new Loans(format);
+    this.changeGuard = new ChangeGuard(format);
   }
 
   /**
@@ -225,7 +225,7 @@ class Store {
    * @param {Sealed} sealed
    */
   #save(entry, sealed) {
-    this.loans.close(entry.id, entry.draft, sealed);
+    this.changeGuard.close(entry.id, entry.draft, sealed);
     const same = isMutable(sealed)
       ? isDeepStrictEqual(sealed, entry.saved)
       : sealed === entry.saved;

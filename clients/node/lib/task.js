@@ -58,18 +58,18 @@ class Task {
    */
   async handle(frame) {
     if (frame.type === "start") {
-      await this.callAlone("initialize", true, this.session.terms.conf, this.context);
+      await this.callAlone(this.component.initialize, true, this.session.terms.conf, this.context);
     } else if (frame.type === "cleanup") {
-      await this.callAlone("cleanup", true);
+      await this.callAlone(this.component.cleanup, true);
     }
   }
 
   /**
-   * Ends the run if user code has changed a saved value behind the state's back.
+   * Ends the run if user code has changed a saved value in place, outside the call that got it.
    * @param {boolean} atEnd
    */
   auditState(atEnd) {
-    const problem = this.calls.busy === 0 ? this.store.loans.audit(atEnd) : undefined;
+    const problem = this.calls.busy === 0 ? this.store.changeGuard.audit(atEnd) : undefined;
     if (problem !== undefined) this.session.exit(ABORT_STATUS, problem);
   }
 
@@ -78,19 +78,21 @@ class Task {
    * @param {Message} _frame
    * @param {unknown[]} _ids
    */
-  async hear(_frame, _ids) {}
+  async handleVerdict(_frame, _ids) {}
 
   /**
-   * Calls a hook, if the component has it, with nothing else in flight.
-   * @param {string} name
-   * @param {boolean} vital
+   * Calls a hook with nothing else in flight, and returns its failure or null.
+   * @param {Function | undefined} hook Undefined if the component does not have it.
+   * @param {boolean} fatal
    * @param {unknown[]} parameters
    */
-  async callAlone(name, vital, ...parameters) {
-    if (this.component[name] === undefined) return;
+  async callAlone(hook, fatal, ...parameters) {
+    if (hook === undefined) return null;
     await this.calls.fewerThan(1);
-    this.calls.run(this, () => this.component[name](...parameters), undefined, null, vital);
+    const invoke = () => hook.apply(this.component, parameters);
+    const call = this.calls.run(this, invoke, undefined, null, fatal);
     await this.calls.fewerThan(1);
+    return call.failure;
   }
 
   /**
@@ -157,10 +159,10 @@ class Task {
    * @param {Call} call
    * @param {boolean} _undone Whether its changes to state were undone.
    */
-  conclude({ failure, vital }, _undone) {
+  conclude({ failure, fatal }, _undone) {
     if (failure === null) return;
     this.report(failure.error);
-    if (vital) this.session.exit(CRASH_STATUS, inspect(failure.error));
+    if (fatal) this.session.exit(CRASH_STATUS, inspect(failure.error));
   }
 }
 

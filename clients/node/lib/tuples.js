@@ -12,6 +12,7 @@ const OPEN = 0;
 const ACKED = 1;
 const FAILED = 2;
 
+/** The rows that came in one frame, and the verdict on each. */
 class Arrival {
   /**
    * @param {BoltTask} receiver
@@ -108,10 +109,7 @@ class Rows {
     return this.arrival.receiver.emit(values, options, this);
   }
 
-  /**
-   * @param {readonly ArrayLike<unknown>[]} columns
-   * @param {api.BoltColumnOptions} [options]
-   */
+  /** @type {api.Tuple["emitColumns"]} */
   emitColumns(columns, options) {
     this.arrival.receiver.emitColumns(columns, options, this);
   }
@@ -120,10 +118,7 @@ class Rows {
     this.arrival.receiver.ack(this);
   }
 
-  /**
-   * @param {unknown} [reason]
-   * @param {api.FailOptions} [options]
-   */
+  /** @type {api.Tuple["fail"]} */
   fail(reason, options) {
     this.arrival.receiver.fail(this, reason, options);
   }

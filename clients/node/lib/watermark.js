@@ -1,5 +1,5 @@
 "use strict";
-// Time as the tuples tell it. No I/O.
+// Event time and its watermark. No I/O.
 
 const { inspect } = require("node:util");
 const { NeverRetry } = require("./errors.js");
@@ -7,7 +7,7 @@ const { NeverRetry } = require("./errors.js");
 const ISO_8601 =
   /^(\d{4}-\d\d-\d\d)(?:[T ]((?:[01]\d|2[0-3]):\d\d(?::\d\d)?)(?:(?<=:\d\d:\d\d)\.(\d+))?(?:Z|([+-]\d\d)(?::?([0-5]\d))?)?)?$/;
 const LARGEST_TIME = 1e30;
-/** A pause of all sources counts for only this share of the idle time, so it makes none idle. */
+/** When all sources pause, at most this share of `idleSecs` counts, so none becomes idle. */
 const PAUSE_SHARE = 0.25;
 
 /** @param {string} text */
@@ -40,7 +40,7 @@ function asTime(value) {
  * @property {number} heard
  */
 
-/** The time that every upstream task has reached. Each keeps its own pace. */
+/** The time that every upstream task has reached. Idle tasks are left out. */
 class Watermark {
   /** @type {Source[]} */
   sources = [];
@@ -87,7 +87,7 @@ class Watermark {
     }
   }
 
-  /** It can go back, when an idle source speaks again. */
+  /** It can go back, when an idle source sends again. */
   get time() {
     let time = Infinity;
     for (const { heard, latest } of this.sources) {

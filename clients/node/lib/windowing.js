@@ -1,5 +1,5 @@
 "use strict";
-// Which windows a tuple belongs to, and which have ended. No I/O.
+// Which windows a tuple belongs to, and which settings are valid. No I/O.
 
 const { inspect } = require("node:util");
 const { NeverRetry } = require("./errors.js");

@@ -18,7 +18,7 @@ const { Grid, mistakeIn } = require("./windowing.js");
 
 const UNACKED = "anybolt.unacked";
 const LATE = "late";
-/** The clock may jump. */
+/** The alarm is set again at least this often, since the clock may jump. */
 const LONGEST_SLEEP_SECS = 1;
 
 /** @implements {api.WindowBolt} */
@@ -118,7 +118,7 @@ class WindowBolt extends Bolt {
   /** @param {string} request */
   async [UPKEEP](request) {
     if (this.#cleaned) return;
-    if (request === "start") await this.#call(() => this.#start(), true);
+    if (request === "start") await taskOf(this).callAlone(this.#start, true);
     const { session } = taskOf(this);
     this.#cleaned = request === "cleanup";
     await this.#closeAll(() => this.#windows.takeEnded(!this.#cleaned), false);
@@ -128,7 +128,7 @@ class WindowBolt extends Bolt {
     clearTimeout(this.#alarm);
     const secs = this.#windows.secsToNextEnd;
     if (secs === Infinity) return;
-    // As a request, it waits for its turn.
+    // The alarm is queued like a host's request, so that it cannot interrupt one.
     const ring = () => session.receive([{ type: "alarm", silent: true }], 0);
     this.#alarm = setTimeout(ring, 1000 * Math.min(Math.max(secs, 0), LONGEST_SLEEP_SECS)).unref();
   }
@@ -204,7 +204,7 @@ class WindowBolt extends Bolt {
   async #closeAll(take, partial) {
     const { session } = taskOf(this);
     let slots = /** @type {Slot[]} */ ([]);
-    await this.#call(() => (slots = take()), true);
+    await taskOf(this).callAlone(() => (slots = take()), true);
     for (const slot of slots) {
       await this.#close(slot, partial);
       if (session.mustPause()) await session.pause();
@@ -223,14 +223,14 @@ class WindowBolt extends Bolt {
       value: this.#state.get(slot),
     });
     const results = /** @type {Slot[]} */ ([]);
-    const failure = await this.#call(() => {
+    const failure = await taskOf(this).callAlone(() => {
       const window = { ...read(), partial };
       if (!this.#state.delete(slot)) return undefined;
       this.#results = results;
       return this.closeWindow(window);
     }, false);
     this.#results = null;
-    await this.#call(() => {
+    await taskOf(this).callAlone(() => {
       if (failure === null) return results.forEach((key) => this.#send(key));
       this.#reject(Object.values(read()), slot, `closeWindow failed: ${reasonOf(failure.error)}`);
     }, true);
@@ -256,20 +256,6 @@ class WindowBolt extends Bolt {
     const { outbox } = task;
     const stream = Object.keys(this.context["stream->outputfields"])[0];
     task.send(outbox.printable(values), 0, key, { stream, reject: outbox.clip(reason) });
-  }
-
-  /**
-   * Runs a call with nothing else in flight.
-   * @param {() => unknown} hook
-   * @param {boolean} vital
-   * @returns {Promise<{error: unknown} | null>}
-   */
-  async #call(hook, vital) {
-    const task = taskOf(this);
-    await task.calls.fewerThan(1);
-    const call = task.calls.run(task, hook, undefined, null, vital);
-    await task.calls.fewerThan(1);
-    return call.failure;
   }
 }
 

@@ -1,4 +1,4 @@
-// The seams inside the client.
+// The interfaces between the client's parts.
 
 import type { Run } from "./outbox.js";
 import type { Unread } from "./unread.js";
@@ -46,9 +46,8 @@ export interface Dialect {
   column(column: any): any[];
   emit(run: Run): void;
   state(task: number, changes: StateChanges): void;
-  metric(task: number, name: string, params: Sealed): void;
-  /** Any other frame. */
-  send(frame: Message): void;
+  /** Any other frame, from plain keys and keys that are sealed already. */
+  send(frame: Message, sealed?: Record<string, Sealed>): void;
   /** The bytes of all that was sent since the last call. */
   drain(): Buffer;
 }

@@ -10,7 +10,7 @@ const LINGER_MS = 1000;
 const QUEUED_MESSAGES = 16;
 /** Queues are limited in messages, so this is what limits them in bytes. */
 const MESSAGE_BYTES = 256 << 10;
-const FIRST_PATIENCE_MS = 500;
+const FIRST_BLOCK_MS = 500;
 const KEY_LENGTH = 40;
 const NEVER_SIGNALLED = new Int32Array(new SharedArrayBuffer(4));
 
@@ -53,7 +53,7 @@ class ZmqLink {
   #socket;
   /** @type {Buffer} */
   #unsent = Buffer.alloc(0);
-  #patience = FIRST_PATIENCE_MS;
+  #blockMs = FIRST_BLOCK_MS;
   #paused = false;
   #onResume = () => {};
   /** @type {(error?: Error) => void} */
@@ -101,7 +101,7 @@ class ZmqLink {
     for await (const [chunk] of this.#socket) {
       if (chunk.length === 0) return onEnd();
       onData(chunk);
-      await nextTurn(); // Its results leave first, for the host to work on meanwhile.
+      await nextTurn(); // Send this chunk's results first, so that the host works in parallel.
       if (this.#paused) await new Promise((resolve) => (this.#onResume = () => resolve(undefined)));
     }
   }
@@ -122,7 +122,7 @@ class ZmqLink {
    */
   #send() {
     const socket = this.#socket;
-    const deadline = performance.now() + this.#patience;
+    const deadline = performance.now() + this.#blockMs;
     while (this.#unsent.length > 0 && !socket.closed) {
       if (socket.writable) {
         socket.send(this.#unsent.subarray(0, MESSAGE_BYTES)).catch(this.#onEnd);
@@ -130,12 +130,12 @@ class ZmqLink {
       } else if (performance.now() < deadline) {
         Atomics.wait(NEVER_SIGNALLED, 0, 0, 1);
       } else {
-        this.#patience *= 2;
+        this.#blockMs *= 2;
         return false;
       }
     }
     this.#unsent = Buffer.alloc(0);
-    this.#patience = FIRST_PATIENCE_MS;
+    this.#blockMs = FIRST_BLOCK_MS;
     return true;
   }
 
