@@ -67,7 +67,7 @@ _anybolt_handle_system_tuple() {
 # _anybolt_arguments. If a value cannot be an argument, _anybolt_not_text says why.
 _anybolt_receive_tuple() {
   local LC_ALL=C _header='' _rest _number
-  _anybolt_receive 50 # no tuple's five keys take less
+  _anybolt_receive 50 # the shortest that a tuple's message can be
   if [[ $_anybolt_message == '{"id":"'* ]]; then
     _rest=${_anybolt_message:7:400}
     _anybolt_id=${_rest%%\"*}

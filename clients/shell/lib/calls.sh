@@ -8,9 +8,9 @@
 _anybolt_calls=0    # numbers the calls
 _anybolt_calling='' # set while a handler runs
 _anybolt_failure='' # why this call failed
-declare -ga _anybolt_late=()     # actions of background jobs that outlived their call
-declare -ga _anybolt_at_stake=() # the held tuples that the emit being built is anchored to
-_anybolt_torn_line=''
+declare -ga _anybolt_late=()    # actions of background jobs that outlived their call
+declare -ga _anybolt_anchors=() # the held tuples that the emit being built is anchored to
+_anybolt_partial_line=''
 
 _anybolt_call() {
   _anybolt_failure='' _anybolt_calls=$((_anybolt_calls + 1)) _anybolt_calling=1
@@ -18,7 +18,7 @@ _anybolt_call() {
   _anybolt_calling=''
   _anybolt_collect
   if ((_anybolt_status)) && [[ ! $_anybolt_failure ]]; then
-    _anybolt_failure="$1 returned status $_anybolt_status${_anybolt_culprit:+: $_anybolt_culprit}"
+    _anybolt_failure="$1 returned status $_anybolt_status${_anybolt_cause:+: $_anybolt_cause}"
   fi
   _anybolt_conclude
 }
@@ -32,7 +32,7 @@ _anybolt_call_or_exit() {
 # Testing a handler's status with `if` or `||` would switch `set -e` off inside it. So it is called
 # bare, and where `set -e` would exit, this trap returns instead, frame by frame up to here.
 _anybolt_invoke() {
-  _anybolt_culprit=''
+  _anybolt_cause=''
   "$@"
   _anybolt_status=$?
 }
@@ -42,7 +42,7 @@ _anybolt_catch_errors() {
   trap '_anybolt_status=$? _anybolt_line=$LINENO
     if [[ $_anybolt_calling && $- == *e* ]]; then
       [[ ${FUNCNAME-} != _anybolt_invoke ]] || return 0
-      : "${_anybolt_culprit:=${BASH_SOURCE##*/}, line $_anybolt_line: $BASH_COMMAND}"
+      : "${_anybolt_cause:=${BASH_SOURCE##*/}, line $_anybolt_line: $BASH_COMMAND}"
       return "$_anybolt_status"
     fi' ERR
 }
@@ -55,7 +55,7 @@ _anybolt_need_start() {
 # Fails this call for the reason $1, whatever the handler goes on to do. Always returns 1.
 _anybolt_refuse() {
   _anybolt_need_start
-  _anybolt_do _anybolt_note_failure "$1" "$ANYBOLT_INPUT_ID" "${_anybolt_at_stake[@]}"
+  _anybolt_do _anybolt_note_failure "$1" "$ANYBOLT_INPUT_ID" "${_anybolt_anchors[@]}"
   return 1
 }
 
@@ -108,15 +108,15 @@ _anybolt_write_journal() {
 _anybolt_collect() {
   local _line
   while IFS='' read -r -u "$_anybolt_journal_in" _line; do
-    _anybolt_torn_line+=$_line
+    _anybolt_partial_line+=$_line
     _anybolt_replay_line
   done
-  _anybolt_torn_line+=$_line
+  _anybolt_partial_line+=$_line
 }
 
 _anybolt_replay_line() {
-  local _process=${_anybolt_torn_line%% *} _rest=${_anybolt_torn_line#* } _call _action
-  _call=${_rest%% *} _rest=${_rest#* } _anybolt_torn_line=''
+  local _process=${_anybolt_partial_line%% *} _rest=${_anybolt_partial_line#* } _call _action
+  _call=${_rest%% *} _rest=${_rest#* } _anybolt_partial_line=''
   _anybolt_journal_bytes=$((_anybolt_journal_bytes + ${#_rest}))
   local -n _unfinished=_anybolt_chunks_of_$_process # an array, as adding to a string copies it
   _unfinished+=("${_rest::-1}")

@@ -47,12 +47,12 @@ _anybolt_emit_texts() {
 
 # anybolt_emit_with OPTION... [-- TEXT...]
 anybolt_emit_with() {
-  local _stream=default _task='' _id=() _reject=() _wait=false _anchored='' _anybolt_at_stake=()
+  local _stream=default _task='' _id=() _reject=() _wait=false _anchored='' _anybolt_anchors=()
   local _types=() _values=() _tuple=() _keys=''
   _anybolt_need_start
   _anybolt_read_emit_options "$@" && _anybolt_encode_emit || return 1
   if [[ ! $_anchored && $ANYBOLT_INPUT_ID ]]; then
-    _anybolt_at_stake=("$ANYBOLT_INPUT_ID")
+    _anybolt_anchors=("$ANYBOLT_INPUT_ID")
   fi
   if [[ $_task ]]; then
     _keys+=",\"task\":$_task,\"need_task_ids\":false"
@@ -67,7 +67,7 @@ anybolt_emit_with() {
   fi
   local IFS=, _count=${#_tuple[@]}
   ((${#_reject[@]} == 0)) || _count=any
-  _anybolt_emit "$_stream" "$_count" "${_tuple[*]}" "$_keys" "${_anybolt_at_stake[@]}" || return 1
+  _anybolt_emit "$_stream" "$_count" "${_tuple[*]}" "$_keys" "${_anybolt_anchors[@]}" || return 1
   if [[ $_wait == true && $_task ]]; then
     ANYBOLT_TASK_IDS=("$_task")
   elif [[ $_wait == true ]]; then
@@ -93,7 +93,7 @@ _anybolt_read_emit_options() {
       */--text/1 | */--number/1 | */--json/1 | bolt/--field/1) _types+=("${1:2}") _values+=("$2") ;;
       */--stream/1) _stream=$2 ;;
       */--task/1) _task=${2:-none} ;;
-      bolt/--anchor/1) _anchored=1 _anybolt_at_stake+=("$2") ;;
+      bolt/--anchor/1) _anchored=1 _anybolt_anchors+=("$2") ;;
       bolt/--anchors/1) _anchored=1 && _anybolt_add_anchors "$2" ;;
       spout/--id/1) _id=(text "$2") ;;
       spout/--id-json/1) _id=(json "$2") ;;
@@ -109,7 +109,7 @@ _anybolt_read_emit_options() {
 
 _anybolt_add_anchors() {
   local -n _ids=$1
-  _anybolt_at_stake+=("${_ids[@]}")
+  _anybolt_anchors+=("${_ids[@]}")
 }
 
 _anybolt_encode_emit() {
@@ -153,7 +153,7 @@ _anybolt_emit() {
   fi
   _anybolt_fits "$_message" ||
     _anybolt_refuse "an emit is longer than the limit of $_anybolt_max_bytes bytes" || return 1
-  _anybolt_sent=1 # a subshell cannot know
+  _anybolt_sent=1 # a subshell cannot see the result, so it assumes success
   _anybolt_do _anybolt_send_anchored "$_message}" "${@:5}"
   [[ $_anybolt_sent ]]
 }

@@ -93,9 +93,9 @@ _anybolt_members() {
 
 # Sets _anybolt_json to a user's JSON $1 on one line. Fails with _anybolt_problem set.
 _anybolt_check_json() {
-  local LC_ALL=C IFS='' _tokens=() _status=0 _blind=''
+  local LC_ALL=C IFS='' _tokens=() _status=0 _nocasematch=''
   if shopt -q nocasematch; then # it would let NULL and \N through
-    _blind=1
+    _nocasematch=1
     shopt -u nocasematch
   fi
   _anybolt_problem="is not one JSON value: ${1::60}"
@@ -106,7 +106,7 @@ _anybolt_check_json() {
   else
     _status=1
   fi
-  [[ ! $_blind ]] || shopt -s nocasematch
+  [[ ! $_nocasematch ]] || shopt -s nocasematch
   return "$_status"
 }
 

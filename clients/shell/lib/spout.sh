@@ -16,17 +16,17 @@ anybolt_run_spout() {
     _anybolt_receive_command
     case $_anybolt_command in
       next) _anybolt_handle_next ;;
-      ack) _anybolt_hand_over ack "$_anybolt_id" ;;
+      ack) _anybolt_call_with_id ack "$_anybolt_id" ;;
       fail)
         _anybolt_done=''
         _anybolt_unquote "$_anybolt_reason" || :
-        _anybolt_hand_over fail "$_anybolt_id" "$_anybolt_text"
+        _anybolt_call_with_id fail "$_anybolt_id" "$_anybolt_text"
         ;;
       activate | deactivate | cleanup) _anybolt_call_or_exit "$_anybolt_command" ;;
     esac
     while ((${#_anybolt_rejected[@]})); do
       _anybolt_id=${_anybolt_rejected[0]} _anybolt_rejected=("${_anybolt_rejected[@]:1}")
-      _anybolt_hand_over ack "$_anybolt_id"
+      _anybolt_call_with_id ack "$_anybolt_id"
     done
     _anybolt_send '{"command":"sync"}'
   done
@@ -43,7 +43,7 @@ _anybolt_handle_next() {
 }
 
 # Calls the handler $1 with the id whose JSON is $2, and any further arguments.
-_anybolt_hand_over() {
+_anybolt_call_with_id() {
   [[ ${_anybolt_handlers[$1]} != : ]] || return 0
   if [[ $_anybolt_raw ]]; then
     _anybolt_text=$2
@@ -82,7 +82,7 @@ _anybolt_note_done() {
   _anybolt_done=1
 }
 
-# Storm has no dead letters: the reason is reported, and the spout hears the ack that it expects.
+# Storm has no dead letters: the reason is reported, and the spout gets the ack that it expects.
 _anybolt_reject_locally() {
   _anybolt_quote_message "rejected $1: $2"
   _anybolt_send "{\"command\":\"error\",\"msg\":$_anybolt_json}"

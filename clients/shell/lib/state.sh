@@ -153,9 +153,9 @@ _anybolt_sweep() {
   _anybolt_sweep_at=$((${#_anybolt_expires[@]} * 2 + 1024))
 }
 
-# Applies `state` messages until `start`. Keys that are not text stay with the host, out of reach.
+# Applies `state` messages until `start`. Keys that are not text are skipped. The host keeps them.
 _anybolt_restore_state() {
-  local LC_ALL=C _keys _values _expires _index _expiry _spoke=$EPOCHSECONDS
+  local LC_ALL=C _keys _values _expires _index _expiry _logged_at=$EPOCHSECONDS
   local -A _fields
   while :; do
     _anybolt_read 1
@@ -180,8 +180,8 @@ _anybolt_restore_state() {
     for _index in "${_anybolt_items[@]}"; do
       _anybolt_restore_key "$_index" '' ''
     done
-    if ((EPOCHSECONDS > _spoke + 1)); then # the host kills a client that stays silent
-      _spoke=$EPOCHSECONDS
+    if ((EPOCHSECONDS > _logged_at + 1)); then # the host kills a client that stays silent
+      _logged_at=$EPOCHSECONDS
       anybolt_log "restored ${#_anybolt_state[@]} keys so far" debug
     fi
   done

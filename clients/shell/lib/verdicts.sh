@@ -5,7 +5,7 @@ declare -gA _anybolt_held=()  # by a dot and the id, each tuple that is not sett
 declare -ga _anybolt_acks=()  # the ids that this call acked
 declare -gA _anybolt_fails=() # by a dot and the id, the further keys of this call's fails
 
-# The forms for the input take no ids, so that an empty array of ids can never mean the input.
+# anybolt_ack and its like take no ids, so that an empty array of ids can never mean the input.
 _anybolt_need_input() {
   [[ $ANYBOLT_INPUT_ID ]] && (($1 == 0)) && return 0
   _anybolt_refuse "${FUNCNAME[1]} is for the current input: name others with ${FUNCNAME[1]}_ids"
@@ -98,7 +98,7 @@ _anybolt_send_changes_and_fails() {
     fi
   fi
   if ((${#_anybolt_fails[@]})); then
-    # Tuples that fail in one call may have failed for one another's sake.
+    # If one call fails several tuples, any of them may be the cause, so none is `alone`.
     local _alone=',"alone":true'
     ((${#_anybolt_fails[@]} == 1)) || _alone=''
     for _id in "${!_anybolt_fails[@]}"; do
