@@ -1,26 +1,25 @@
 """Moves tuples out of inboxes, to executors and over links, as far as there is room downstream."""
 
 import math
-from collections.abc import Callable
 
 from anybolt.core.acking.verdicts import RootAcker
 from anybolt.core.effects import Abort, Notice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.graph import LocalGraph
 from anybolt.core.executors.retries import Outage, Retrier
-from anybolt.core.executors.roots import Roots
 from anybolt.core.lifecycle import Orders
 from anybolt.core.outbox import Outbox
-
-Resend = Callable[[Executor, Roots, float], None]
+from anybolt.core.requests.coordinator import Coordinator
 
 
 class Dispatcher:
-    def __init__(self, graph: LocalGraph, acker: RootAcker, outbox: Outbox, resend: Resend) -> None:
+    def __init__(
+        self, graph: LocalGraph, coordinator: Coordinator, acker: RootAcker, outbox: Outbox
+    ) -> None:
         self._graph = graph
+        self._coordinator = coordinator
         self._acker = acker
         self._outbox = outbox
-        self._resend = resend
         self._outages: dict[Executor, Outage] = {}  # those that the user has been told of
 
     def dispatch(self, orders: Orders, now: float) -> float:
@@ -48,7 +47,7 @@ class Dispatcher:
             self._report_outage(executor, retrier, orders, now)
             if not stop_feeding:
                 for roots in executor.source.due_retries(now):
-                    self._resend(executor, roots, now)
+                    self._coordinator.resend(executor, roots, now)
                     retry_at = now  # its receivers have had their turn in this step
                 retry_at = min(retry_at, retrier.wake_at())
         for batch, first_serial in executor.drive(

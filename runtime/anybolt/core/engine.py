@@ -60,7 +60,7 @@ class Engine:
         self._sender = Sender(self.graph, self.acker, self._verdicts, outbox, draw, make_custom)
         self._coordinator = Coordinator(paths, self._sender, self.acker, self._verdicts, outbox)
         self._recovery = Recovery(self.graph, self._coordinator, self.acker, outbox)
-        self._dispatcher = Dispatcher(self.graph, self.acker, outbox, self._resend)
+        self._dispatcher = Dispatcher(self.graph, self._coordinator, self.acker, outbox)
         self._orders = Orders()
         self._other_activity = 0
         if incarnation:
@@ -197,7 +197,7 @@ class Engine:
 
     def _emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
         if self._orders.abandon and executor.is_spout:  # too late: its tuples go nowhere
-            executor.process.reply([m.TaskIds([])] * emit.count * emit.need_task_ids)
+            executor.process.reply([m.TaskIds([])] * emit.count if emit.need_task_ids else [])
             return
         executor.source.emitted(emit, now)
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
@@ -211,10 +211,8 @@ class Engine:
         if emit.first is None:
             self._sender.send_anchored(executor, emit, rows, choice, now)
             return
-        serials, incarnation = (
-            np.arange(emit.first, emit.first + emit.count),
-            executor.process.incarnation,
-        )
+        serials = np.arange(emit.first, emit.first + emit.count)
+        incarnation = executor.process.incarnation
         roots = Roots(incarnation, emit.task, emit.stream, serials, rows, direct, now)
         if emit.reject is not None:
             self.outbox.add(WriteDeadLetters(executor, roots, emit.reject, rejected=True))
@@ -224,12 +222,6 @@ class Engine:
             self._sender.send_roots(executor, roots, choice, now)
             if not executor.source.retrier:
                 roots.drop_values()
-
-    def _resend(self, executor: Executor, roots: Roots, now: float) -> None:
-        if isinstance(roots, Requests):
-            self._coordinator.begin_try(roots, now)
-        else:
-            self._sender.send_roots(executor, roots, None, now)
 
     def _conclude(self, now: float) -> None:
         """Act on the trees that have ended.

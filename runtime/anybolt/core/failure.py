@@ -11,8 +11,8 @@ class Failure(Struct, frozen=True):
     kind: FailKind = "retry"
     alone: bool = False  # each tuple failed on its own account
     timed_out: bool = False
-    # A worker numbers the tuples that it hands to a bolt. These tell whether the bolt has acked
-    # any since it got the failed ones, which is how poison differs from an outage.
+    # A worker numbers the tuples that it hands to a bolt. If `newest_ack` is past `position`, the
+    # bolt has acked a later tuple than the failed ones, so they are bad and it is not in an outage.
     bolt: str | None = None
     worker: int = 0
     position: int = 0

@@ -216,7 +216,7 @@ def _pull(ties: dict[str, float], homes: dict[str, list[int]], room: Counts) -> 
         else:
             to_come = max(to_come, weight)
     if to_come > max((ties[other] for other in ties if homes[other]), default=0):
-        pull += to_come * (room > 1)  # the heaviest neighbour will need a place too
+        pull += to_come * (room > 1)  # leave room for its heaviest neighbour
     return pull
 
 

@@ -9,7 +9,7 @@ _LONGEST_TURN_SECS = 1.0
 
 
 class Poller:
-    """`now` stands still while the worker does, so nobody else is blamed for that time."""
+    """`now` leaves out time in which the worker was stopped, so that nothing times out for it."""
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()

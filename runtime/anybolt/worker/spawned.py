@@ -64,7 +64,7 @@ class Spawned(ExecutorSlot):
         process = self.executor.process
         if fault is None and self._greeted:
             self._hint = process.quirk_hint() or ""
-        elif fault is None and self.dialect is None:  # no earlier process has spoken the protocol
+        elif fault is None and self.dialect is None:  # so far, none of its processes has answered
             self._hint = self._start_hint()
         self._fault, self._kill_at = fault, self._context.poller.now + GRACE_SECS
         self._call = process.current_call() if process.owed else None

@@ -58,6 +58,10 @@ class Agent:
         action: Callable[..., Any] = getattr(self, f"_on_{verb}")
         return action(**arguments)
 
+    def ask(self, verb: str, arguments: dict[str, Any], then: Callable[[Any], None]) -> None:
+        """With this, an agent in the supervisor's own process is its own `WorkerHandle`."""
+        then(self.answer(verb, arguments))
+
     def close(self) -> None:
         if not self.is_closed:
             self.is_closed = True
@@ -75,7 +79,7 @@ class Agent:
     def _on_inspect(self, verb: str, arguments: Any) -> Any:
         try:
             return self.worker.inspect(verb, arguments)
-        except Exception as error:  # looking on must never stop the work
+        except Exception as error:  # a viewer's request must never end the run
             return RefusedError(f"cannot inspect with {verb!r}: {error}")
 
     def _on_clean(self, tasks: list[int]) -> None:

@@ -1,4 +1,4 @@
-"""Where workers run: in the supervisor's process, or in processes beside it."""
+"""How a supervisor starts and reaches its workers, and the way to do so on one machine."""
 
 import socket
 import subprocess
@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 from anybolt.cluster import wire
-from anybolt.cluster.hosting.agent import Agent
 from anybolt.topology.model import Topology
 from anybolt.worker.poller import Poller
 from anybolt_bridge.child import describe_status
@@ -44,17 +43,6 @@ class Hosting:
 
 def patience_secs(topology: Topology) -> float:
     return max(topology.settings().subprocess_timeout_secs, _LEAST_PATIENCE_SECS)
-
-
-class InProcess:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-
-    def ask(self, verb: str, arguments: dict[str, Any], then: wire.Reply) -> None:
-        then(self._agent.answer(verb, arguments))
-
-    def close(self) -> None:
-        self._agent.close()
 
 
 class WorkerProcess:

@@ -29,7 +29,7 @@ class _Link:
     incarnation: int = -1  # the peer's, once that is known
     address: str = ""
     socket: Socket | None = None
-    waiting: list[PeerMessage] = field(default_factory=list)  # credit bounds it
+    waiting: list[PeerMessage] = field(default_factory=list)  # flow control keeps this short
     sent: int = 0
     received: int = 0
     gaps_here: int = 0

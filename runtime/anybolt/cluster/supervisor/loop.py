@@ -4,7 +4,7 @@ import tempfile
 from contextlib import ExitStack, closing
 
 from anybolt.cluster.hosting.agent import Agent
-from anybolt.cluster.hosting.hosting import InProcess, WorkerHandle
+from anybolt.cluster.hosting.hosting import WorkerHandle
 from anybolt.worker.mailbox import Mailbox
 from anybolt.worker.poller import Poller
 from anybolt_bridge.guardian import Guardian
@@ -32,7 +32,7 @@ class Loop:
 class SharedLoop(Loop):
     def __init__(self, agent: Agent) -> None:
         self._agent, worker = agent, agent.worker
-        self.workers = (InProcess(agent),)
+        self.workers = (agent,)
         self.scratch, self.guardian = str(worker.scratch), worker.guardian
         self.poller, self.mailbox = worker.poller, worker.mailbox
 

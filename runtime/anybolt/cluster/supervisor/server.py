@@ -22,7 +22,7 @@ class Server:
         self._poller = poller
         self._handle = handle
         self._listening = True
-        self._clients: dict[Stream, Callable[[], object] | None] = {}  # with any farewell
+        self._clients: dict[Stream, Callable[[], object] | None] = {}  # each with its last reply
         self._waiting: set[Stream] = set()
         poller.on_readable(listener.fileno(), self._accept)
 
@@ -61,7 +61,7 @@ class Server:
             if client not in self._clients:
                 return
             if isinstance(value, NotRunningError) and self._clients[client]:
-                return  # its farewell is the answer
+                return  # `close` will send its last reply in place of this one
             self._clients[client] = value.farewell if isinstance(value, WithFarewell) else None
             client.send(encode_reply(value))
 

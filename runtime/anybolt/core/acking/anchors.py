@@ -35,7 +35,7 @@ def anchor(
         places = _parents(emit, int(sizes.sum()), held)
         sets, starts = np.arange(len(sizes)).repeat(sizes), sizes.cumsum() - sizes
         trees, firsts = held.refs[places], starts[sets]
-        # Parents in one tree need no joint, and an aborted request is known only by its tree.
+        # Parents in one tree get no joint. The child stays in that tree, where an abort finds it.
         mixed = np.bincount(sets, trees != trees[firsts], len(sizes)) > 0
         # Rows that went nowhere leave no trace in their parents' trees.
         joined = mixed & (set_edges != 0)

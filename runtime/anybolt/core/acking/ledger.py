@@ -38,7 +38,7 @@ class Ledger(Generic[Owner]):
             worker << int(WORKER_SHIFT) | incarnation % _INCARNATIONS << _INCARNATION_SHIFT
         )
         # Slot 0 is never used, and no reference equals its entry, so 0 can mean "untracked".
-        self._refs: Refs = np.ones(1, np.uint64)  # of a free slot: the reference that it gets next
+        self._refs: Refs = np.ones(1, np.uint64)  # a free slot has its next tree's reference
         self._values: Edges = np.zeros(1, np.uint64)
         self._due = np.full(1, np.inf)
         self._blocks: Indexes = np.zeros(1, np.intp)
@@ -117,7 +117,7 @@ class Ledger(Generic[Owner]):
         if len(slots) < 2:
             return slots
         positions = np.arange(len(slots))
-        self._scratch[slots] = positions  # of several writes to one slot, one stays
+        self._scratch[slots] = positions  # of several writes to one slot, only one stays
         distinct: Indexes = slots[self._scratch[slots] == positions]
         return distinct
 

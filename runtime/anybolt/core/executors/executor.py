@@ -41,11 +41,9 @@ class Executor:
         self.inbox: Final = inbox
         self.process: Final = Process(component, self.settings, self.stats)
         self.inputs: Final = Inputs(progress, self.stats)
-        self.feeder: Final = Feeder(self.process, inbox, self.inputs, self.settings, self.stats)
+        self.feeder: Final = Feeder(self.process, inbox, self.inputs)
         retrier = retrier_for(topology, component, new_cohort)
-        self.source: Final = Source(
-            component, tasks, self.process, retrier, self.settings, self.stats
-        )
+        self.source: Final = Source(self.process, tasks, retrier)
         # Short names for what is read most.
         self.held: Final = self.inputs.held
         self.outbox: Final = self.process.outbox

@@ -6,8 +6,6 @@ from anybolt.core.batch import Batch
 from anybolt.core.executors.inbox import Inbox
 from anybolt.core.executors.inputs import Inputs
 from anybolt.core.executors.process import Process
-from anybolt.core.executors.stats import Stats
-from anybolt.topology.model import Settings
 from anybolt_bridge.messages import Flush, Heartbeat, Tick, Tuples
 
 _HEARTBEAT_SECS = 1.0
@@ -22,15 +20,12 @@ _RATE_MEMORY_SECS = 4.0
 
 
 class Feeder:
-    def __init__(
-        self, process: Process, inbox: Inbox, inputs: Inputs, settings: Settings, stats: Stats
-    ) -> None:
+    def __init__(self, process: Process, inbox: Inbox, inputs: Inputs) -> None:
         self._process = process
         self._inbox = inbox
         self._inputs = inputs
-        self._settings = settings
-        self._stats = stats
-        self._tick_secs = settings.tick_tuple_freq_secs
+        self._settings = process.settings
+        self._tick_secs = process.settings.tick_tuple_freq_secs
         self._next_tick: float | None = None
         self._fence_until: float | None = None
         self._counting_since = self._acked_before = 0.0
@@ -94,7 +89,7 @@ class Feeder:
     def _is_behind(self, now: float) -> bool:
         """A bolt that reads at once and queues the work itself must not be sent more than it can
         do in time. This lasts only while its acks keep coming, since a join may need more input."""
-        held, acked = self._inputs.held.count, self._stats.acked
+        held, acked = self._inputs.held.count, self._process.stats.acked
         if not held:
             self._counting_since, self._acked_before = now, acked
         elapsed, done = now - self._counting_since, acked - self._acked_before

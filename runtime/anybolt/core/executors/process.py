@@ -45,9 +45,9 @@ class Owed:
 
 class Process:
     def __init__(self, component: Component, settings: Settings, stats: Stats) -> None:
-        self._component = component
-        self._settings = settings
-        self._stats = stats
+        self.component = component
+        self.settings = settings
+        self.stats = stats
         self.outbox: list[m.Command] = []  # not yet written to the process
         self.owed: deque[Owed] = deque()
         self.incarnation = -1  # how many processes came before this one
@@ -63,7 +63,7 @@ class Process:
         self.heard_at = self.answered_at = 0.0
         self.extended = False  # it speaks anybolt's extensions to Storm's protocol
         self.saved_state = self._emitted_direct = self._progressed = False
-        self.opening = self._component.role == "spout"  # it has not been seen to run user code
+        self.opening = self.component.role == "spout"  # it has not been seen to run user code
         self._overdue_since: float | None = None  # its work has timed out, with no progress since
 
     def greeted(self, extended: bool) -> None:
@@ -111,7 +111,7 @@ class Process:
         kind, self.answered_at = self.owed.popleft().kind, now
         if kind is m.Start:
             self.phase = Phase.RUNNING
-        elif kind is m.Next or (kind is m.Activate and self._component.send_activate):
+        elif kind is m.Next or (kind is m.Activate and self.component.send_activate):
             self.opening = False
 
     def pause(self, paused: bool, now: float) -> None:
@@ -133,7 +133,7 @@ class Process:
     def is_excused(self) -> bool:
         """The run does not wait for a process that has ended for good, or that the user starts."""
         return self.phase is Phase.GONE or (
-            self.phase is Phase.DOWN and self._component.attach is not None
+            self.phase is Phase.DOWN and self.component.attach is not None
         )
 
     @property
@@ -152,12 +152,12 @@ class Process:
         if self.paused:
             self.heard_at, self._overdue_since = now, None
         # An attached process may be standing at a breakpoint. Its connection shows if it lives.
-        if not self.owed or self._component.attach:
+        if not self.owed or self.component.attach:
             return None
-        key, limit = "topology.subprocess.timeout.secs", self._settings.subprocess_timeout_secs
+        key, limit = "topology.subprocess.timeout.secs", self.settings.subprocess_timeout_secs
         if self.is_setting_up:
             key = "topology.subprocess.start.timeout.secs"
-            limit = self._settings.subprocess_start_timeout_secs
+            limit = self.settings.subprocess_start_timeout_secs
         if self._overdue_since and now - self._overdue_since > limit:
             return f"hung in {self.current_call()}, which timed out over {limit:g} s ago ({key})"
         if now - self.heard_at <= limit:
@@ -174,7 +174,7 @@ class Process:
         if self._emitted_direct:
             return (
                 "If it expects no task ids after a direct emit, remove `direct_task_ids`"
-                if self._component.direct_task_ids
+                if self.component.direct_task_ids
                 else "If it waits for task ids after a direct emit, set `direct_task_ids: true`"
             )
         return None
@@ -185,5 +185,5 @@ class Process:
     def _count_busy(self, now: float) -> None:
         """Call this before `owed` or `paused` changes. Waiting to be read from is no work."""
         if self.owed and not self.paused and self.phase is Phase.RUNNING:
-            self._stats.busy_secs += now - self._counted_at
+            self.stats.busy_secs += now - self._counted_at
         self._counted_at = now

@@ -36,7 +36,7 @@ class Restarts:
         """Return how long to wait before the next life, or raise GiveUpError."""
         steady = life.was_up and life.seconds > _STEADY_SECS
         worked = bool(life.work) or life.held or steady
-        # A spout that starts over does the same work in each of its lives.
+        # A spout with no stored position repeats itself, so its emits show no progress.
         advanced = steady or (life.saved_state if self._is_spout else bool(life.work))
         self._ever_up |= life.was_up
         self._ever_worked |= worked

@@ -12,9 +12,7 @@ from anybolt.core.executors.inbox import Pace
 from anybolt.core.executors.process import Owed, Phase, Process
 from anybolt.core.executors.retries import OUTAGE_STREAK, Retrier
 from anybolt.core.executors.roots import Roots
-from anybolt.core.executors.stats import Stats
 from anybolt.core.failure import Failure
-from anybolt.topology.model import Component, Settings
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Ack, Activate, Deactivate, Emit, Fail, Next
 
@@ -41,20 +39,11 @@ class _Task:
 class Source:
     """A bolt has one too, for its tracked emits, but is never asked for any."""
 
-    def __init__(
-        self,
-        component: Component,
-        tasks: tuple[int, ...],
-        process: Process,
-        retrier: Retrier | None,
-        settings: Settings,
-        stats: Stats,
-    ) -> None:
-        self._is_spout = component.role == "spout"
-        self._send_activate = component.send_activate
+    def __init__(self, process: Process, tasks: tuple[int, ...], retrier: Retrier | None) -> None:
         self._process = process
-        self._max_pending = settings.max_spout_pending
-        self._stats = stats
+        self._is_spout = process.component.role == "spout"
+        self._send_activate = process.component.send_activate
+        self._stats = process.stats
         self.retrier = retrier
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.waiting_turn = 0  # requests behind an open one with the same id
@@ -256,6 +245,6 @@ class Source:
 
     def _room(self, task: _Task) -> int:
         count = task.pace.credit if self.waiting_turn < _MOST_WAITING_TURN else 0
-        if self._max_pending:
-            count = max(min(count, self._max_pending - task.pending), 0)
+        if cap := self._process.settings.max_spout_pending:
+            count = max(min(count, cap - task.pending), 0)
         return self.retrier.allowance(count) if self.retrier else count

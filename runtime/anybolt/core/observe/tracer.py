@@ -48,7 +48,7 @@ class _Copy:
 
     edge: int
     delivered_at: float
-    lapses: int  # the tracer's count when it was delivered
+    lapses: int  # `Tracer._lapses` when it was delivered
     children: int = 0
 
 
@@ -72,7 +72,7 @@ class Tracer(Watcher):
     def visit(self, now: float) -> list[Step]:
         self._visits += 1
         for executor, copies in list(self._held.items()):
-            # A tuple that times out just goes from the table.
+            # No hook tells of a time-out, so look for tuples that are no longer held.
             serials = np.fromiter(copies, np.int64)
             gone = serials[executor.held.of_serials(serials) == 0]
             self._settle(executor, gone.tolist(), None, now, timed_out=True)
@@ -115,10 +115,8 @@ class Tracer(Watcher):
                 self._time.spend(0 if opened else opening_cost(rows))
                 opened = True
                 sent = self._follow(parent.edge, out, row)
-                sent.after_secs, sent.anchors = (
-                    now - parent.delivered_at,
-                    int(anchoring.counts[row]),
-                )
+                sent.after_secs = now - parent.delivered_at
+                sent.anchors = int(anchoring.counts[row])
                 self._buffer.put(sent)
             parent.children += len(children)
 
@@ -194,7 +192,7 @@ class Tracer(Watcher):
             del self._held[executor]
 
     def _may_start(self, source: str, kind: str, now: float) -> bool:
-        # By the second visit, the viewer's first has reached every other worker.
+        # Wait for the viewer's second visit, by which every other worker is tracing too.
         quota = self._quotas[source, kind]
         if self._visits < 2 or quota.left(now) < 1 or self._time.left(now) <= 0:
             return False

@@ -55,11 +55,15 @@ class Coordinator:
         emitted = (roots.incarnation, roots.task, roots.stream, roots.serials, roots.rows)
         route = Route(choice, range(first, first + roots.count))
         requests = Requests(*emitted, roots.direct, now, spout=spout, stages=stages, route=route)
-        self.begin_try(requests, now)
-
-    def begin_try(self, requests: Requests, now: float) -> None:
-        requests.stage = 0
         self._start(self._ids.enter(requests), now)
+
+    def resend(self, executor: Executor, roots: Roots, now: float) -> None:
+        """Send a retry. Roots that are not requests go straight on."""
+        if isinstance(roots, Requests):
+            roots.stage = 0
+            self._start(self._ids.enter(roots), now)
+        else:
+            self._sender.send_roots(executor, roots, None, now)
 
     def tree_ended(
         self, requests: Requests, rows: Indexes, failure: Failure | None, now: float

@@ -12,7 +12,7 @@ from anybolt.core.routing.keys import hash_column, hash_keys
 from anybolt_bridge.columns import EVERY_ROW, Column, Rows, Selection
 from anybolt_bridge.errors import BadValueError
 
-# Shuffle sends a batch whole, and so unopened, once that tilts the shares by less than 1 in this.
+# Shuffle leaves a batch whole, and so packed, once a task has had this many times as many rows.
 _SHUFFLE_TOLERANCE = 200
 _LEVELLING_PASSES = 3
 
