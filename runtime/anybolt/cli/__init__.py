@@ -1,7 +1,7 @@
 """The `anybolt` command.
 
-Each module here has `register(app)`. They import the runtime inside their commands, which keeps
-`--help` quick.
+Each module here adds its commands to `app`. They import the runtime inside their commands, which
+keeps `--help` quick.
 """
 
 import gc
@@ -10,6 +10,8 @@ from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
+
+from anybolt.cli._shared import app, fail, printable, refuse
 
 
 def _show_version(wanted: bool) -> None:
@@ -20,6 +22,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -30,15 +33,25 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    app = typer.Typer(
-        help="Run stream topologies whose spouts and bolts are processes in any language.",
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-    app.callback()(_options)
-    for module in iter_modules(__path__):
+    for module in iter_modules(__path__):  # `--help` lists the commands in this order
         if not module.name.startswith("_"):
-            import_module(f"{__name__}.{module.name}").register(app)
-    app(prog_name="anybolt")
+            import_module(f"{__name__}.{module.name}")
+    try:
+        app(prog_name="anybolt")
+    except Exception as error:
+        _exit_if_expected(error)
+        raise
+
+
+def _exit_if_expected(error: Exception) -> None:
+    """These errors are the user's to fix, so they get a message and no traceback."""
+    from anybolt.cluster.errors import ControlError, RefusedError
+    from anybolt.topology.problems import TopologyError
+    from anybolt_spec.errors import UsageError
+
+    if isinstance(error, ControlError):
+        fail(printable(f"error: {error}"), 2 if isinstance(error, RefusedError) else 1)
+    if isinstance(error, TopologyError):
+        refuse(error)
+    if isinstance(error, UsageError):
+        refuse(f"Error: {error}")

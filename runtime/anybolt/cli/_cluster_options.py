@@ -1,7 +1,6 @@
 """What the commands that reach a running topology share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
@@ -18,32 +17,16 @@ RayOption = Annotated[
 ]
 
 
-@contextmanager
-def exit_on_control_error() -> Iterator[None]:
-    from anybolt.cluster.errors import ControlError, RefusedError
+def connect(name: str, ray: str | None) -> "Control":
+    from anybolt.cluster import discovery
 
-    try:
-        yield
-    except ControlError as error:
-        from anybolt.worker.log import printable  # slow to import, and `call` has to start soon
-
-        typer.echo(printable(f"error: {error}"), err=True)
-        raise typer.Exit(2 if isinstance(error, RefusedError) else 1) from None
-
-
-@contextmanager
-def connect_or_exit(name: str, ray: str | None) -> Iterator["Control"]:
-    from anybolt.cluster.discovery import connect
-
-    with exit_on_control_error(), connect(name, ray) as control:
-        yield control
+    return discovery.connect(name, ray)
 
 
 def at_home(ray: str | None, job: Callable[[], T]) -> T:
-    """Do it where the topology's $ANYBOLT_HOME is: here, or on the cluster's head node."""
+    """Run `job` where the topology's $ANYBOLT_HOME is: here, or on the cluster's head node."""
     if not ray:
         return job()
-    with exit_on_control_error():
-        from anybolt.cluster.on_ray.client import on_the_head
+    from anybolt.cluster.on_ray.client import on_the_head
 
-        return on_the_head(ray, job)
+    return on_the_head(ray, job)

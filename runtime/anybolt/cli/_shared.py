@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -8,25 +9,39 @@ import typer
 if TYPE_CHECKING:
     from anybolt.topology.model import Topology
 
+app = typer.Typer(
+    help="Run stream topologies whose spouts and bolts are processes in any language.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
 TopologyArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="A topology file, or Storm's Flux.")
 ]
 
 
+def fail(reason: object, status: int = 1) -> NoReturn:
+    typer.echo(str(reason), err=True)
+    sys.exit(status)
+
+
 def refuse(reason: object) -> NoReturn:
     """End with the status for bad usage or an invalid topology."""
-    typer.echo(str(reason), err=True)
-    raise typer.Exit(2)
+    fail(reason, 2)
 
 
-def load_or_exit(path: Path | str) -> "Topology":
+def load(path: Path) -> "Topology":
     from anybolt.topology.loader import load_topology
-    from anybolt.topology.problems import TopologyError
 
-    try:
-        return load_topology(path)
-    except TopologyError as error:
-        refuse(error)
+    return load_topology(path)
+
+
+def printable(text: str) -> str:
+    from anybolt.worker import log  # slow to import, and `call` seldom needs it
+
+    return log.printable(text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import connect_or_exit
-from anybolt.cli._shared import refuse
+from anybolt.cli._cluster_options import connect
+from anybolt.cli._shared import printable, refuse
 
 if TYPE_CHECKING:
     from anybolt.cluster.control.control import Control
@@ -31,7 +31,7 @@ def watching(name: str, ray: str | None) -> Iterator[tuple["Control", "Overview"
     """Ctrl-C, a closed pipe and the topology's end are all ordinary ways to stop watching."""
     from anybolt.cluster.errors import NotRunningError
 
-    with connect_or_exit(name, ray) as control:
+    with connect(name, ray) as control:
         overview = control.overview()
         try:
             yield control, overview
@@ -44,7 +44,7 @@ def watching(name: str, ray: str | None) -> Iterator[tuple["Control", "Overview"
 
 
 def rounds(seconds: float | None) -> Iterator[float]:
-    """The time, a few times a second."""
+    """Yield the current time a few times a second, until `seconds` have passed."""
     started = time.monotonic()
     while True:
         yield (now := time.monotonic())
@@ -61,8 +61,6 @@ def component_or_exit(overview: "Overview", name: str) -> "Component":
 
 
 def show(*lines: str) -> None:
-    from anybolt.worker.log import printable
-
     print(printable("\n".join(lines)), flush=True)
 
 
@@ -73,6 +71,4 @@ def show_json(value: object) -> None:
 
 
 def remark(text: str) -> None:
-    from anybolt.worker.log import printable
-
     typer.echo(printable(text), err=True)

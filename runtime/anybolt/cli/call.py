@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from anybolt.cli._cluster_options import RayOption, at_home, exit_on_control_error
-from anybolt.cli._shared import refuse
+from anybolt.cli._cluster_options import RayOption, at_home
+from anybolt.cli._shared import app, fail, printable, refuse
 
 
+@app.command()
 def call(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="A running topology, or http://HOST:PORT.")
@@ -43,19 +44,16 @@ def call(
     except (ValueError, RecursionError) as error:
         refuse(f"error: ARGS is not {'JSON' if as_json else 'UTF-8'}: {error}")
     if not ray:
-        with exit_on_control_error():
-            require_awake(name)
+        require_awake(name)
     try:
         token = os.environ.get("ANYBOLT_RPC_TOKEN")
         job = partial(rpc.call, name, function, value, timeout=timeout, token=token)
         _show(at_home(ray, job), as_json)
     except rpc.CallError as error:
-        typer.echo(_printable(f"{error.kind()}: {error}"), err=True)
         wrong = isinstance(error, rpc.BadCallError | rpc.UnknownFunctionError)
-        raise typer.Exit(2 if wrong else 1) from None
+        fail(printable(f"{error.kind()}: {error}"), 2 if wrong else 1)
     except BadValueError as error:
-        typer.echo(f"error: the answer cannot be printed: {error}", err=True)
-        raise typer.Exit(1) from None
+        fail(f"error: the answer cannot be printed: {error}")
 
 
 def _show(answer: Any, as_json: bool) -> None:
@@ -63,16 +61,6 @@ def _show(answer: Any, as_json: bool) -> None:
 
     body = as_json_body(answer) if as_json else encode_answer(answer, as_msgpack=False)[1]
     if sys.stdout.isatty():
-        typer.echo(_printable(body.decode(errors="backslashreplace")))
+        typer.echo(printable(body.decode(errors="backslashreplace")))
     else:
         typer.echo(body, nl=not isinstance(answer, bytes))
-
-
-def _printable(text: str) -> str:
-    from anybolt.worker.log import printable  # slow to import, and most calls never need it
-
-    return printable(text)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(call)

@@ -3,14 +3,16 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import StrEnum
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
+
+from anybolt.cli._shared import app
 
 if TYPE_CHECKING:
     from anybolt_spec.subject import Component, Manifest
@@ -35,28 +37,7 @@ class Transport(StrEnum):
 _Command = Annotated[
     list[str], typer.Argument(metavar="COMMAND", help="What to run. Put it after `--`.")
 ]
-_Cases = Annotated[
-    list[str] | None,
-    Option("--case", metavar="NAME", help="Run only this case, section or rule. Repeatable."),
-]
-_Dialects = Annotated[
-    list[Dialect] | None,
-    Option("--dialect", metavar="NAME", help="json, msgpack or batch. Repeatable."),
-]
-_Transports = Annotated[
-    list[Transport] | None, Option("--transport", metavar="NAME", help="stdio or zmq. Repeatable.")
-]
 _Profile = Annotated[Profile, Option(help="`storm` checks only what Apache Storm needs.")]
-_CaseSet = Annotated[int | None, Option(metavar="N", help="Leave out cases newer than this set.")]
-_Known = Annotated[Path | None, Option(metavar="FILE", help="Cases that are expected to fail.")]
-_Timeout = Annotated[
-    float, Option(min=0.1, max=3600, metavar="SECS", help="How long to wait for what is owed.")
-]
-_Jobs = Annotated[int, Option(min=1, max=64, metavar="N", help="Cases to run at once.")]
-_Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write a JSON report.")]
-_Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
-_Html = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML matrix.")]
-_Verbose = Annotated[bool, Option("--verbose", help="Show the transcript of every case.")]
 _Outputs = Annotated[
     list[str] | None,
     Option("--output", metavar="[STREAM=]A,B", help="A stream's fields. Repeatable."),
@@ -69,7 +50,7 @@ _Offer = Annotated[
     bool, Option("--offer", help="Offer anybolt's extensions, such as state, in json and msgpack.")
 ]
 
-_TIMEOUT, _JOBS = 10.0, 8
+_TIMEOUT = 10.0
 # Options that say what is under test, and so belong in the command that reruns a case.
 _DESCRIBING = {
     "manifest": "--manifest",
@@ -81,19 +62,57 @@ _DESCRIBING = {
     "conf": "--conf",
 }
 
+group = typer.Typer(
+    help="Check a component or a client library against the protocol.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.add_typer(group, name="conform")
 
-def register(app: typer.Typer) -> None:
-    conform = typer.Typer(
-        help="Check a component or a client library against the protocol.",
-        no_args_is_help=True,
-        rich_markup_mode=None,
+
+@dataclass
+class _SharedOptions:
+    """Which cases to run and how to report them, for `bolt`, `spout` and `client` alike."""
+
+    cases: Annotated[
+        list[str] | None,
+        Option("--case", metavar="NAME", help="Run only this case, section or rule. Repeatable."),
+    ] = None
+    dialects: Annotated[
+        list[Dialect] | None,
+        Option("--dialect", metavar="NAME", help="json, msgpack or batch. Repeatable."),
+    ] = None
+    transports: Annotated[
+        list[Transport] | None,
+        Option("--transport", metavar="NAME", help="stdio or zmq. Repeatable."),
+    ] = None
+    profile: _Profile = Profile.anybolt
+    case_set: Annotated[
+        int | None, Option(metavar="N", help="Leave out cases newer than this set.")
+    ] = None
+    known_failures: Annotated[
+        Path | None, Option(metavar="FILE", help="Cases that are expected to fail.")
+    ] = None
+    timeout: Annotated[
+        float, Option(min=0.1, max=3600, metavar="SECS", help="How long to wait for what is owed.")
+    ] = _TIMEOUT
+    jobs: Annotated[int, Option(min=1, max=64, metavar="N", help="Cases to run at once.")] = 8
+    json: Annotated[Path | None, Option("--json", metavar="FILE", help="Write a JSON report.")] = (
+        None
     )
-    for command in (bolt, spout, client, matrix):
-        conform.command(no_args_is_help=True)(command)
-    conform.command()(cases)
-    app.add_typer(conform, name="conform")
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML matrix.")] = None
+    verbose: Annotated[bool, Option("--verbose", help="Show the transcript of every case.")] = False
 
 
+def _checking_command(function: Any) -> Any:
+    """Add a command whose `**shared` stands for `_SharedOptions`. Typer reads the signature."""
+    *own, _ = signature(function).parameters.values()
+    function.__signature__ = Signature([*own, *signature(_SharedOptions).parameters.values()])
+    return group.command(no_args_is_help=True)(function)
+
+
+@_checking_command
 def bolt(
     command: _Command,
     sample: Annotated[
@@ -105,67 +124,37 @@ def bolt(
     outputs: _Outputs = None,
     conf: _Conf = None,
     offer: _Offer = False,
-    cases: _Cases = None,
-    dialects: _Dialects = None,
-    transports: _Transports = None,
-    profile: _Profile = Profile.anybolt,
-    case_set: _CaseSet = None,
-    known_failures: _Known = None,
-    timeout: _Timeout = _TIMEOUT,
-    jobs: _Jobs = _JOBS,
-    json: _Json = None,
-    junit: _Junit = None,
-    html: _Html = None,
-    verbose: _Verbose = False,
+    **shared: Any,
 ) -> None:
     """Check an existing bolt, from outside."""
-    _conform("bolt", locals())
+    _conform("bolt", locals(), _SharedOptions(**shared))
 
 
+@_checking_command
 def spout(
     command: _Command,
     outputs: _Outputs = None,
     conf: _Conf = None,
     offer: _Offer = False,
-    cases: _Cases = None,
-    dialects: _Dialects = None,
-    transports: _Transports = None,
-    profile: _Profile = Profile.anybolt,
-    case_set: _CaseSet = None,
-    known_failures: _Known = None,
-    timeout: _Timeout = _TIMEOUT,
-    jobs: _Jobs = _JOBS,
-    json: _Json = None,
-    junit: _Junit = None,
-    html: _Html = None,
-    verbose: _Verbose = False,
+    **shared: Any,
 ) -> None:
     """Check an existing spout, from outside. It really runs, and hears acks and fails."""
-    _conform("spout", locals())
+    _conform("spout", locals(), _SharedOptions(**shared))
 
 
+@_checking_command
 def client(
     command: _Command,
     manifest: Annotated[
         Path | None, Option(metavar="FILE", help="What the library supports, in TOML.")
     ] = None,
-    cases: _Cases = None,
-    dialects: _Dialects = None,
-    transports: _Transports = None,
-    profile: _Profile = Profile.anybolt,
-    case_set: _CaseSet = None,
-    known_failures: _Known = None,
-    timeout: _Timeout = _TIMEOUT,
-    jobs: _Jobs = _JOBS,
-    json: _Json = None,
-    junit: _Junit = None,
-    html: _Html = None,
-    verbose: _Verbose = False,
+    **shared: Any,
 ) -> None:
     """Check a client library, through its test program."""
-    _conform("client", locals())
+    _conform("client", locals(), _SharedOptions(**shared))
 
 
+@group.command(no_args_is_help=True)
 def matrix(
     reports: Annotated[list[Path], typer.Argument(metavar="REPORT.json...")],
     html: Annotated[Path, Option(metavar="FILE", help="The page to write.")],
@@ -175,10 +164,10 @@ def matrix(
     from anybolt_spec.results import read_report
     from anybolt_spec.session import write
 
-    with _usage_errors():
-        write(html, to_html([read_report(path) for path in reports]))
+    write(html, to_html([read_report(path) for path in reports]))
 
 
+@group.command()
 def cases(profile: _Profile = Profile.anybolt) -> None:
     """List the cases, with their rules and what they need."""
     from anybolt_spec.cases import CASES
@@ -191,18 +180,7 @@ def cases(profile: _Profile = Profile.anybolt) -> None:
             typer.echo(f"{case.name:{width}}  {case.rule}  {case.title} ({needs})")
 
 
-@contextmanager
-def _usage_errors() -> Iterator[None]:
-    from anybolt_spec.errors import UsageError
-
-    try:
-        yield
-    except UsageError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(2) from None
-
-
-def _conform(kind: str, given: dict[str, Any]) -> None:
+def _conform(kind: str, given: dict[str, Any], shared: _SharedOptions) -> None:
     from anybolt.bundled import client_directory
     from anybolt_spec.cases import CASE_SET
     from anybolt_spec.errors import UsageError
@@ -210,35 +188,33 @@ def _conform(kind: str, given: dict[str, Any]) -> None:
     from anybolt_spec.session import Options, conform
     from anybolt_spec.subject import Subject
 
-    dialects = [each.value for each in given["dialects"] or []]
-    transports = [each.value for each in given["transports"] or []]
-    case_set = CASE_SET if given["case_set"] is None else given["case_set"]
-    selection = Selection(
-        given["cases"] or [], dialects, transports, given["profile"].value, case_set
-    )
+    dialects = [each.value for each in shared.dialects or []]
+    transports = [each.value for each in shared.transports or []]
+    case_set = CASE_SET if shared.case_set is None else shared.case_set
+    selection = Selection(shared.cases or [], dialects, transports, shared.profile.value, case_set)
     settings = ("timeout", "jobs", "known_failures", "json", "junit", "html", "verbose")
-    options = Options(_invocation(kind, given), selection, *(given[name] for name in settings))
+    invocation = _invocation(kind, given, shared.timeout)
+    options = Options(invocation, selection, *(getattr(shared, name) for name in settings))
     command = given["command"]
     path = f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{client_directory('shell')}"
-    with _usage_errors():
-        if not shutil.which(command[0]):
-            raise UsageError(f"{command[0]} is not a program that can be run")
-        if given.get("offer") and selection.profile == Profile.storm:
-            raise UsageError("Storm makes no offer, so --offer does not go with --profile storm")
-        manifest = _manifest(kind, given, dialects, transports)
-        component = None if kind == "client" else _component(given)
-        passed = conform(Subject(command, manifest, component, {"PATH": path}), options)
+    if not shutil.which(command[0]):
+        raise UsageError(f"{command[0]} is not a program that can be run")
+    if given.get("offer") and selection.profile == Profile.storm:
+        raise UsageError("Storm makes no offer, so --offer does not go with --profile storm")
+    manifest = _manifest(kind, given, dialects, transports)
+    component = None if kind == "client" else _component(given)
+    passed = conform(Subject(command, manifest, component, {"PATH": path}), options)
     raise typer.Exit(0 if passed else 1)
 
 
-def _invocation(kind: str, given: dict[str, Any]) -> list[str]:
+def _invocation(kind: str, given: dict[str, Any], timeout: float) -> list[str]:
     words = ["anybolt", "conform", kind]
     for name, flag in _DESCRIBING.items():
         values = given.get(name)
         for value in values if isinstance(values, list) else [values]:
             words += [] if value is None else [flag, str(value)]
     words += ["--offer"] if given.get("offer") else []
-    return words + ([] if given["timeout"] == _TIMEOUT else ["--timeout", f"{given['timeout']:g}"])
+    return words + ([] if timeout == _TIMEOUT else ["--timeout", f"{timeout:g}"])
 
 
 def _manifest(

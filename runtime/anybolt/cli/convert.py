@@ -7,20 +7,17 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, load_or_exit, refuse
+from anybolt.cli._shared import TopologyArgument, app, load, refuse
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 
-
-def register(app: typer.Typer) -> None:
-    importers = typer.Typer(
-        help="Write the topology file for another tool's project.", no_args_is_help=True
-    )
-    importers.command()(streamparse)
-    app.add_typer(importers, name="import")
-    app.command()(export)
+importers = typer.Typer(
+    help="Write the topology file for another tool's project.", no_args_is_help=True
+)
+app.add_typer(importers, name="import")
 
 
+@importers.command()
 def streamparse(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="topologies/NAME.py")],
     output: Annotated[
@@ -31,18 +28,15 @@ def streamparse(
     force: Force = False,
 ) -> None:
     """Write the topology file for a streamparse project. This runs FILE."""
-    from anybolt.topology.problems import TopologyError
     from anybolt.topology.streamparse_import import import_streamparse, project_of
 
     output = output or Path(os.path.relpath(project_of(file) / f"{file.stem}.yaml"))
-    try:
-        text = import_streamparse(file, output.parent.resolve(), env, python)
-    except TopologyError as error:
-        refuse(error)
+    text = import_streamparse(file, output.parent.resolve(), env, python)
     _write(output, text, force)
     typer.echo(f"Wrote {output}. Run it with: anybolt run {shlex.quote(str(output))}")
 
 
+@app.command()
 def export(
     file: TopologyArgument,
     flux: Annotated[bool, typer.Option("--flux", help="Write Flux, for Apache Storm.")] = False,
@@ -56,7 +50,7 @@ def export(
 
     if not flux:
         refuse("Name the format: anybolt export --flux FILE")
-    result = export_flux(load_or_exit(file))
+    result = export_flux(load(file))
     for difference in result.differences:
         typer.echo(f"differs on Storm: {difference}", err=True)
     for obstacle in result.obstacles:

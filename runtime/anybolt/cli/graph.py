@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, load_or_exit
+from anybolt.cli._shared import TopologyArgument, app, load
 
 
 class Format(StrEnum):
@@ -13,10 +13,7 @@ class Format(StrEnum):
     DOT = "dot"
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(graph)
-
-
+@app.command()
 def graph(
     file: TopologyArgument,
     language: Annotated[
@@ -27,4 +24,4 @@ def graph(
     from anybolt.topology.drawing import dot, mermaid
 
     draw = dot if language is Format.DOT else mermaid
-    typer.echo(draw(load_or_exit(file)))
+    typer.echo(draw(load(file)))

@@ -9,12 +9,12 @@ import subprocess
 from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from anybolt.bundled import client_directory
-from anybolt.cli._shared import refuse
+from anybolt.cli._shared import app, fail, refuse
 
 
 class Language(StrEnum):
@@ -33,6 +33,7 @@ _NODE_CLIENT = "vendor/anybolt-client"
 _IGNORED = "*.dead.jsonl\n.pytest_cache/\n__pycache__/\n"
 
 
+@app.command()
 def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
     lang: Annotated[Language, typer.Option(help="The bolts' language.")] = Language.PYTHON,
@@ -49,7 +50,7 @@ def init(
             with open(directory / name, "xb") as file:
                 file.write(content)
     except OSError as error:
-        _give_up(f"cannot write {error.filename}: {error.strerror}")
+        fail(f"error: cannot write {error.filename}: {error.strerror}.")
     if lang is Language.NODE:
         _install_node_client(directory)
     steps = [
@@ -61,7 +62,7 @@ def init(
 
 
 def _name_for(directory: Path) -> str:
-    """One that suits both a topology and an npm package."""
+    """A name that suits both a topology and an npm package."""
     folder = os.path.basename(os.path.abspath(directory))
     return re.sub(r"[^a-z0-9_]+", "-", folder.lower()).strip("-_")[:60] or "wordcount"
 
@@ -95,18 +96,9 @@ def _as_json(value: object) -> bytes:
 
 
 def _install_node_client(directory: Path) -> None:
-    remedy = f"The project is written: run `npm install` in {directory} to finish it"
+    remedy = f"The project is written: run `npm install` in {directory} to finish it."
     if not (npm := shutil.which("npm")):
-        _give_up(f"npm was not found. Install Node 20 or later. {remedy}")
+        fail(f"error: npm was not found. Install Node 20 or later. {remedy}")
     command = [npm, "install", "--no-audit", "--no-fund", "--loglevel=error"]
     if status := subprocess.run(command, cwd=directory, stdin=subprocess.DEVNULL).returncode:
-        _give_up(f"`npm install` ended with status {status}. {remedy}")
-
-
-def _give_up(reason: str) -> NoReturn:
-    typer.echo(f"error: {reason}.", err=True)
-    raise typer.Exit(1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(init)
+        fail(f"error: `npm install` ended with status {status}. {remedy}")

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import refuse
+from anybolt.cli._shared import app, refuse
 
 
+@app.command()
 def keygen(
     directory: Annotated[Path, typer.Argument(help="Where to write them.")] = Path(),
 ) -> None:
@@ -20,7 +21,3 @@ def keygen(
         refuse(error)
     typer.echo(f"{host}: name it as `keys` under the component's `attach`")
     typer.echo(f"{client}: give it to the process that attaches, as ANYBOLT_KEY_FILE")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(keygen)

@@ -4,13 +4,8 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import (
-    NameArgument,
-    RayOption,
-    connect_or_exit,
-    exit_on_control_error,
-)
-from anybolt.cli._shared import TopologyArgument, counted, load_or_exit, refuse
+from anybolt.cli._cluster_options import NameArgument, RayOption, connect
+from anybolt.cli._shared import TopologyArgument, app, counted, load, refuse
 
 WaitOption = Annotated[
     float | None,
@@ -20,34 +15,37 @@ WaitOption = Annotated[
 ]
 
 
+@app.command()
 def submit(
     file: TopologyArgument,
     ray: RayOption = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored state first.")] = False,
 ) -> None:
     """Start a topology in the background, and return once it is running."""
-    topology = load_or_exit(file)
+    topology = load(file)
     from anybolt.cluster.submission import start
 
-    with exit_on_control_error():
-        start(topology, ray, fresh)
+    start(topology, ray, fresh)
     typer.echo(f"{topology.name} is running")
 
 
+@app.command()
 def deactivate(name: NameArgument, ray: RayOption = None) -> None:
     """Pause a topology's spouts. Tuples on their way go on."""
-    with connect_or_exit(name, ray) as control:
+    with connect(name, ray) as control:
         control.deactivate()
     typer.echo(f"{name} is inactive")
 
 
+@app.command()
 def activate(name: NameArgument, ray: RayOption = None) -> None:
     """Resume a topology's spouts."""
-    with connect_or_exit(name, ray) as control:
+    with connect(name, ray) as control:
         control.activate()
     typer.echo(f"{name} is active")
 
 
+@app.command()
 def rebalance(
     name: NameArgument,
     workers: Annotated[
@@ -74,22 +72,18 @@ def rebalance(
         counts[component] = int(count)
     if workers is None and not counts:
         refuse("error: say what to change, with --workers N or --executors COMPONENT=N")
-    with connect_or_exit(name, ray) as control:
+    with connect(name, ray) as control:
         ended = control.rebalance(workers, counts, drop_state=drop_state, wait=wait)
     which = ", ".join(f"{counted(count, 'executor')} of {it}" for it, count in ended.items())
     typer.echo(f"{name} is rebalanced; that ended {which or 'no executor'}")
 
 
+@app.command()
 def kill(name: NameArgument, wait: WaitOption = None, ray: RayOption = None) -> None:
     """Drain a topology, clean it up and end it. The exit status is the run's."""
     from anybolt.cluster.control.summary import summary
 
-    with connect_or_exit(name, ray) as control:
+    with connect(name, ray) as control:
         result = control.kill(wait)
     typer.echo(summary(name, result), err=True)
     raise typer.Exit(result.status)
-
-
-def register(app: typer.Typer) -> None:
-    for command in (submit, deactivate, activate, rebalance, kill):
-        app.command()(command)

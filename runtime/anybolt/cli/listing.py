@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from anybolt.cli._cluster_options import RayOption, exit_on_control_error
+from anybolt.cli._cluster_options import RayOption
+from anybolt.cli._shared import app, printable
 
 if TYPE_CHECKING:
     from anybolt.cluster.control.overview import Overview
 
 
+@app.command("list")
 def show_list(
     ray: RayOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -21,10 +23,8 @@ def show_list(
 
     from anybolt.cluster.control.suspension import suspended_names
     from anybolt.cluster.discovery import list_topologies
-    from anybolt.worker.log import printable
 
-    with exit_on_control_error():
-        entries = list(map(_entry, list_topologies(ray)))
+    entries = list(map(_entry, list_topologies(ray)))
     if not ray:
         entries += [{"name": name, "status": "suspended"} for name in suspended_names()]
     if as_json:
@@ -59,7 +59,3 @@ def _entry(overview: "Overview") -> dict[str, Any]:
         "places": overview.workers,
         "counts": overview.totals,
     }
-
-
-def register(app: typer.Typer) -> None:
-    app.command("list")(show_list)

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import NameArgument, RayOption, at_home, exit_on_control_error
-from anybolt.cli._shared import counted
+from anybolt.cli._cluster_options import NameArgument, RayOption, at_home, connect
+from anybolt.cli._shared import app, counted
 
 if TYPE_CHECKING:
     from anybolt.cluster.control.control import Control
     from anybolt.cluster.control.journal import LogLine
 
 
+@app.command()
 def logs(
     name: NameArgument,
     last: Annotated[
@@ -28,20 +29,18 @@ def logs(
 ) -> None:
     """Print a topology's recent log, or the log file of a submitted one that has ended."""
     from anybolt.cluster.control.home import read_log
-    from anybolt.cluster.discovery import connect
     from anybolt.cluster.errors import NotRunningError
 
-    with exit_on_control_error():
-        try:
-            with connect(name, ray) as control:
-                if follow:
-                    _follow(control, last)
-                else:
-                    _show(control.logs(last))
-        except NotRunningError:
-            if (text := at_home(ray, partial(read_log, name, last))) is None:
-                raise
-            typer.echo(text, nl=False)
+    try:
+        with connect(name, ray) as control:
+            if follow:
+                _follow(control, last)
+            else:
+                _show(control.logs(last))
+    except NotRunningError:
+        if (text := at_home(ray, partial(read_log, name, last))) is None:
+            raise
+        typer.echo(text, nl=False)
 
 
 def _follow(control: "Control", last: int | None) -> None:
@@ -71,7 +70,3 @@ def _show(lines: Iterable["LogLine"]) -> None:
         timestamp = time.strftime("%H:%M:%S", time.localtime(line.time))
         event = line.tags | {"event": line.text, "timestamp": timestamp}
         typer.echo(readable(None, line.level, event))
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(logs)

@@ -4,13 +4,10 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, counted, load_or_exit
+from anybolt.cli._shared import TopologyArgument, app, counted, load
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(plan)
-
-
+@app.command()
 def plan(
     file: TopologyArgument,
     workers: Annotated[
@@ -23,7 +20,7 @@ def plan(
 
     from anybolt.placement.scheduler import schedule
 
-    topology = load_or_exit(file)
+    topology = load(file)
     assignment = schedule(topology, workers or topology.settings().workers)
     if as_json:
         typer.echo(msgspec.json.encode(assignment))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, load_or_exit
+from anybolt.cli._shared import TopologyArgument, app, load
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
@@ -18,6 +18,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
+@app.command()
 def run(
     file: TopologyArgument,
     until_idle: Annotated[
@@ -36,7 +37,7 @@ def run(
 
     The first Ctrl-C drains it and cleans up. The second stops it at once.
     """
-    topology = load_or_exit(file)
+    topology = load(file)
     _import_numpy_without_threads()
     from anybolt.cli._summary import progress_display, show_summary
     from anybolt.cluster.hosting.heap import tune_worker_process
@@ -61,12 +62,8 @@ def run(
 
 
 def _import_numpy_without_threads() -> None:
-    """OpenBLAS would start one for each core, to spin while the components are starting."""
+    """OpenBLAS would start a busy thread for each core, and slow the components' start."""
     if _BLAS_THREADS not in os.environ:
         os.environ[_BLAS_THREADS] = "1"
         import_module("numpy")
-        del os.environ[_BLAS_THREADS]  # components may want theirs
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(run)
+        del os.environ[_BLAS_THREADS]  # components must not inherit the limit

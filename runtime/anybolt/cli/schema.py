@@ -4,11 +4,10 @@ import json
 
 import typer
 
-
-def register(app: typer.Typer) -> None:
-    app.command()(schema)
+from anybolt.cli._shared import app
 
 
+@app.command()
 def schema() -> None:
     """Print the JSON Schema of topology files, for completion in editors."""
     from anybolt.topology.schema import topology_schema

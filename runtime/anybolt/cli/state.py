@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._shared import counted, load_or_exit, refuse
+from anybolt.cli._shared import app, counted, fail, load, refuse
 
 if TYPE_CHECKING:
     from anybolt.state.dump import Dumped
@@ -20,15 +20,11 @@ Place = Annotated[
     Path, typer.Argument(metavar="FILE", help="A topology file, or its state directory.")
 ]
 
-
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="List, dump and restore stored state.", no_args_is_help=True)
-    group.command("list")(list_state)
-    group.command()(dump)
-    group.command()(restore)
-    app.add_typer(group, name="state")
+group = typer.Typer(help="List, dump and restore stored state.", no_args_is_help=True)
+app.add_typer(group, name="state")
 
 
+@group.command("list")
 def list_state(place: Place) -> None:
     """Show how many keys each task holds. A run may be using the state."""
     from anybolt.state.store import net_effect
@@ -46,6 +42,7 @@ def list_state(place: Place) -> None:
         typer.echo("  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]))
 
 
+@group.command()
 def dump(
     place: Place,
     component: Annotated[
@@ -64,6 +61,7 @@ def dump(
             sys.stdout.buffer.write(line.encode() + b"\n")
 
 
+@group.command()
 def restore(
     place: Place,
     source: Annotated[
@@ -83,10 +81,10 @@ def restore(
     directory, topology = _locate(place)
     if repartition and topology is None:
         refuse("--repartition needs the topology file, for its `tasks`")
-    with _reporting():
+    with _exit_on_state_error():
         parts = read_dump(source)
         if topology:
-            parts = {name: _fit(name, it, topology, repartition) for name, it in parts.items()}
+            parts = {name: _fitted(name, it, topology, repartition) for name, it in parts.items()}
         changes = [change for name, part in parts.items() for change in part.changes(name)]
         with locked(directory), opened(directory) as store:
             store.overwrite({name: part.layout for name, part in parts.items()}, changes)
@@ -94,7 +92,7 @@ def restore(
     typer.echo(f"Restored {counted(keys, 'key')} of {counted(len(parts), 'component')}.", err=True)
 
 
-def _fit(name: str, part: "Dumped", topology: "Topology", repartition: bool) -> "Dumped":
+def _fitted(name: str, part: "Dumped", topology: "Topology", repartition: bool) -> "Dumped":
     from anybolt.state.dump import repartitioned
     from anybolt.state.store import Layout, check_layout
 
@@ -109,14 +107,14 @@ def _fit(name: str, part: "Dumped", topology: "Topology", repartition: bool) -> 
 def _locate(place: Path) -> "tuple[Path, Topology | None]":
     if place.is_dir():
         return place, None
-    topology = load_or_exit(place)
+    topology = load(place)
     if topology.state is None:
         refuse(f"{place} keeps no state: it has no top-level `state: DIR`")
     return Path(topology.directory, topology.state), topology
 
 
 @contextmanager
-def _reporting() -> Iterator[None]:
+def _exit_on_state_error() -> Iterator[None]:
     from anybolt.state.store import StateError
 
     sys.set_int_max_str_digits(0)  # Integers may have any size.
@@ -125,8 +123,7 @@ def _reporting() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (StateError, OSError) as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(1) from None
+        fail(error)
 
 
 @contextmanager
@@ -134,7 +131,7 @@ def _reading(place: Path) -> Iterator["StateStore"]:
     from anybolt.state.store import FILE_NAME, StateError, opened
 
     directory, _ = _locate(place)
-    with _reporting():
+    with _exit_on_state_error():
         if not (directory / FILE_NAME).is_file():
             raise StateError(f"there is no state in {directory}")
         with opened(directory) as store:

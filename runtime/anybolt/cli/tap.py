@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from anybolt.cli._cluster_options import NameArgument, RayOption
-from anybolt.cli._shared import refuse
+from anybolt.cli._shared import app, refuse
 from anybolt.cli._watching import (
     ComponentArgument,
     SecondsOption,
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from anybolt.topology.model import Topology
 
 
+@app.command()
 def tap(
     name: NameArgument,
     component: ComponentArgument,
@@ -82,7 +83,3 @@ def _show(sample: "Sample", topology: "Topology", as_json: bool) -> None:
     else:
         stream = "" if sample.stream == "default" else f" {sample.stream}"
         show(f"{task_name(sample.component, sample.task)}{stream} {values}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(tap)

@@ -13,11 +13,13 @@ from typing import Annotated
 import typer
 
 from anybolt.cli._cluster_options import NameArgument, RayOption
+from anybolt.cli._shared import app
 from anybolt.cli._watching import show_json, watching
 
 _REFRESH_SECS = 1.0
 
 
+@app.command()
 def top(
     name: NameArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print one snapshot as JSON.")] = False,
@@ -53,7 +55,7 @@ def top(
 
 @contextmanager
 def _keys() -> Iterator[Callable[[float], bytes | None]]:
-    """Give a call that waits that long for a key."""
+    """Yield a function that waits up to a number of seconds for a key, and returns it."""
     if not sys.stdin.isatty():
         yield time.sleep
         return
@@ -66,7 +68,3 @@ def _keys() -> Iterator[Callable[[float], bytes | None]]:
         )
     finally:
         termios.tcsetattr(fd, termios.TCSAFLUSH, mode)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(top)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from anybolt.cli._cluster_options import NameArgument, RayOption
+from anybolt.cli._shared import app
 from anybolt.cli._watching import SecondsOption, remark, rounds, show, show_json, watching
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ _QUIET_SECS = 5.0
 _UNTRACKED = "no tracked tuple has been emitted yet. Only those have trees; try `tap`"
 
 
+@app.command()
 def trace(
     name: NameArgument,
     rate: Annotated[
@@ -68,12 +70,12 @@ def trace(
 
 
 class _Holders:
-    """Names each bolt that sits on tuples at once, and then now and again."""
+    """Reports a bolt that holds tuples as soon as it is seen, and after that only now and then."""
 
     def __init__(self, topology: "Topology", as_json: bool) -> None:
         self._topology = topology
         self._as_json = as_json
-        self._told: dict[tuple[int, ...], tuple[float, Holder]] = {}
+        self._reported: dict[tuple[int, ...], tuple[float, Holder]] = {}
         self.ask_at = -math.inf
 
     def show(self, holders: list["Holder"], now: float) -> None:
@@ -81,15 +83,11 @@ class _Holders:
 
         self.ask_at = now + _ASK_HOLDERS_SECS
         for holder in holders:
-            told_at, told = self._told.get(holder.tasks, (-math.inf, None))
-            if now - told_at >= _REPEAT_HOLDER_SECS and holder != told:
-                self._told[holder.tasks] = now, holder
+            reported_at, reported = self._reported.get(holder.tasks, (-math.inf, None))
+            if now - reported_at >= _REPEAT_HOLDER_SECS and holder != reported:
+                self._reported[holder.tasks] = now, holder
                 text = describe_holder(holder, self._topology)
                 if self._as_json:
                     show_json({"holder": holder, "text": text})
                 else:
                     show(text, "")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(trace)

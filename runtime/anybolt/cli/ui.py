@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import RayOption, connect_or_exit, exit_on_control_error
-from anybolt.cli._shared import refuse
+from anybolt.cli._cluster_options import RayOption, connect
+from anybolt.cli._shared import app, fail, refuse
 
 _TOKEN_VARIABLE = "ANYBOLT_UI_TOKEN"
 _EXTRA_MODULES = ("aiohttp", "prometheus_client")
 
 
+@app.command()
 def ui(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="Only this topology, and not all.")
@@ -38,13 +39,11 @@ def ui(
     token = os.environ.get(_TOKEN_VARIABLE) or secrets.token_urlsafe(24)
     if not re.fullmatch("[A-Za-z0-9_-]{16,200}", token):
         refuse(f"error: {_TOKEN_VARIABLE} must be 16 to 200 letters, digits, `-` and `_`")
-    # A wrong name or address is an error here, and not an empty page.
+    # Report a wrong name or address now, rather than serve an empty page.
     if name:
-        with connect_or_exit(name, ray):
-            pass
+        connect(name, ray).close()
     elif ray:
-        with exit_on_control_error():
-            list_topologies(ray)
+        list_topologies(ray)
 
     def announce(port: int) -> None:
         typer.echo(f"http://{HOST}:{port}/?token={token}")
@@ -53,9 +52,4 @@ def ui(
     try:
         asyncio.run(serve(Dashboard(token, name, ray), port, announce))
     except OSError as error:
-        typer.echo(f"error: {error.strerror}. Choose another port with --port", err=True)
-        raise typer.Exit(1) from None
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(ui)
+        fail(f"error: {error.strerror}. Choose another port with --port")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from anybolt.cli._cluster_options import NameArgument, RayOption
-from anybolt.cli._shared import refuse
+from anybolt.cli._shared import app, refuse
 from anybolt.cli._watching import (
     ComponentArgument,
     SecondsOption,
@@ -16,6 +16,7 @@ from anybolt.cli._watching import (
 )
 
 
+@app.command()
 def wire(
     name: NameArgument,
     component: ComponentArgument,
@@ -42,7 +43,3 @@ def wire(
                 if line.gap:
                     show("… some messages are left out, so as not to slow the topology")
                 show(f"{task_name(component, line.task)} {ARROWS[line.side]} {line.text}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(wire)

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-
-def register(app: typer.Typer) -> None:
-    # Everything after the command's name is the command's own, with or without `--`.
-    app.command(context_settings={"allow_interspersed_args": False})(wrap)
+from anybolt.cli._shared import app
 
 
+# Everything after the command's name is the command's own, with or without `--`.
+@app.command(context_settings={"allow_interspersed_args": False})
 def wrap(
+    context: typer.Context,
     command: Annotated[list[str], Argument(metavar="-- COMMAND...", show_default=False)],
     mode: Annotated[str | None, Option(help="batch, filter, map, each or stream.")] = None,
     spout: Annotated[bool, Option("--spout", help="Emit the command's lines as a spout.")] = False,
@@ -48,25 +48,15 @@ def wrap(
 
     if shell and len(command) > 1:
         raise typer.BadParameter("--shell takes the whole script as one argument: quote it")
-    given = {
+    given = context.params | {
         "script": command[0] if shell else command,
-        "mode": mode,
         "send": [name for name in send if name] if send else None,
         "keep": keep or None,
-        "stdin": stdin,
-        "stdout": stdout,
-        "marker": marker,
-        "timeout": timeout,
         "success_codes": success_code or None,
-        "batch_size": batch_size,
-        "start_ahead": start_ahead,
-        "allow_dash": allow_dash,
-        "terminal": terminal,
-        "encoding": encoding,
-        "locale": locale,
     }
+    chosen = {key: given[key] for key in ScriptOptions.__struct_fields__ if given[key] is not None}
     try:
-        options = convert({k: v for k, v in given.items() if v is not None}, ScriptOptions)
+        options = convert(chosen, ScriptOptions)
     except ValidationError as error:
         raise typer.BadParameter(str(error)) from None
     for key, message in find_mistakes(options, spout, field or (), {}):
