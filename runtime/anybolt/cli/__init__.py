@@ -1,7 +1,7 @@
 """The `anybolt` command.
 
-Each module here adds its commands to `app`. They import the runtime inside their commands, which
-keeps `--help` quick.
+Each module here adds its commands to `app`. To keep `--help` quick, a command imports the runtime
+only when it runs, or uses the public names of `anybolt`, which load on first use.
 """
 
 import gc

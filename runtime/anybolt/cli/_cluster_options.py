@@ -1,12 +1,9 @@
 """What the commands that reach a running topology share."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 import typer
-
-if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Control
 
 T = TypeVar("T")
 
@@ -15,12 +12,6 @@ RayOption = Annotated[
     str | None,
     typer.Option("--ray", metavar="ADDRESS", help="On this Ray cluster, not on this machine."),
 ]
-
-
-def connect(name: str, ray: str | None) -> "Control":
-    from anybolt.cluster import discovery
-
-    return discovery.connect(name, ray)
 
 
 def at_home(ray: str | None, job: Callable[[], T]) -> T:

@@ -2,12 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
-
-if TYPE_CHECKING:
-    from anybolt.topology.model import Topology
 
 app = typer.Typer(
     help="Run stream topologies whose spouts and bolts are processes in any language.",
@@ -30,12 +27,6 @@ def fail(reason: object, status: int = 1) -> NoReturn:
 def refuse(reason: object) -> NoReturn:
     """End with the status for bad usage or an invalid topology."""
     fail(reason, 2)
-
-
-def load(path: Path) -> "Topology":
-    from anybolt.topology.loader import load_topology
-
-    return load_topology(path)
 
 
 def printable(text: str) -> str:

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import connect
+import anybolt
 from anybolt.cli._shared import printable, refuse
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Control
     from anybolt.cluster.control.overview import Overview
     from anybolt.topology.model import Component
 
@@ -27,11 +26,11 @@ _ROUND_SECS = 0.25
 
 
 @contextmanager
-def watching(name: str, ray: str | None) -> Iterator[tuple["Control", "Overview"]]:
+def watching(name: str, ray: str | None) -> Iterator[tuple["anybolt.Control", "Overview"]]:
     """Ctrl-C, a closed pipe and the topology's end are all ordinary ways to stop watching."""
     from anybolt.cluster.errors import NotRunningError
 
-    with connect(name, ray) as control:
+    with anybolt.connect(name, ray) as control:
         overview = control.overview()
         try:
             yield control, overview

@@ -15,6 +15,7 @@ from typer import Option
 from anybolt.cli._shared import app
 
 if TYPE_CHECKING:
+    from anybolt_spec.plan import Selection
     from anybolt_spec.subject import Component, Manifest
 
 
@@ -201,7 +202,7 @@ def _conform(kind: str, given: dict[str, Any], shared: _SharedOptions) -> None:
         raise UsageError(f"{command[0]} is not a program that can be run")
     if given.get("offer") and selection.profile == Profile.storm:
         raise UsageError("Storm makes no offer, so --offer does not go with --profile storm")
-    manifest = _manifest(kind, given, dialects, transports)
+    manifest = _manifest(kind, given, selection)
     component = None if kind == "client" else _component(given)
     passed = conform(Subject(command, manifest, component, {"PATH": path}), options)
     raise typer.Exit(0 if passed else 1)
@@ -217,9 +218,7 @@ def _invocation(kind: str, given: dict[str, Any], timeout: float) -> list[str]:
     return words + ([] if timeout == _TIMEOUT else ["--timeout", f"{timeout:g}"])
 
 
-def _manifest(
-    kind: str, given: dict[str, Any], dialects: list[str], transports: list[str]
-) -> "Manifest":
+def _manifest(kind: str, given: dict[str, Any], selection: "Selection") -> "Manifest":
     from anybolt_spec.subject import make_manifest, read_manifest
 
     if given.get("manifest"):
@@ -228,8 +227,8 @@ def _manifest(
     settings = {
         "name": files[-1] if files else given["command"][0],
         "roles": ["bolt", "spout"] if kind == "client" else [kind],
-        "dialects": dialects or ["json"],
-        "transports": transports or ["stdio"],
+        "dialects": selection.dialects or ["json"],
+        "transports": selection.transports or ["stdio"],
         "features": ["offer"] if given.get("offer") else [],
     }
     return make_manifest(settings, "the options")

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, app, load, refuse
+import anybolt
+from anybolt.cli._shared import TopologyArgument, app, refuse
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 
@@ -50,7 +51,7 @@ def export(
 
     if not flux:
         refuse("Name the format: anybolt export --flux FILE")
-    result = export_flux(load(file))
+    result = export_flux(anybolt.load_topology(file))
     for difference in result.differences:
         typer.echo(f"differs on Storm: {difference}", err=True)
     for obstacle in result.obstacles:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, app, load
+import anybolt
+from anybolt.cli._shared import TopologyArgument, app
 
 
 class Format(StrEnum):
@@ -24,4 +25,4 @@ def graph(
     from anybolt.topology.drawing import dot, mermaid
 
     draw = dot if language is Format.DOT else mermaid
-    typer.echo(draw(load(file)))
+    typer.echo(draw(anybolt.load_topology(file)))

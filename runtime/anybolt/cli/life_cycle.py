@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import NameArgument, RayOption, connect
-from anybolt.cli._shared import TopologyArgument, app, counted, load, refuse
+import anybolt
+from anybolt.cli._cluster_options import NameArgument, RayOption
+from anybolt.cli._shared import TopologyArgument, app, counted, refuse
 
 WaitOption = Annotated[
     float | None,
@@ -22,7 +23,7 @@ def submit(
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored state first.")] = False,
 ) -> None:
     """Start a topology in the background, and return once it is running."""
-    topology = load(file)
+    topology = anybolt.load_topology(file)
     from anybolt.cluster.submission import start
 
     start(topology, ray, fresh)
@@ -32,7 +33,7 @@ def submit(
 @app.command()
 def deactivate(name: NameArgument, ray: RayOption = None) -> None:
     """Pause a topology's spouts. Tuples on their way go on."""
-    with connect(name, ray) as control:
+    with anybolt.connect(name, ray) as control:
         control.deactivate()
     typer.echo(f"{name} is inactive")
 
@@ -40,7 +41,7 @@ def deactivate(name: NameArgument, ray: RayOption = None) -> None:
 @app.command()
 def activate(name: NameArgument, ray: RayOption = None) -> None:
     """Resume a topology's spouts."""
-    with connect(name, ray) as control:
+    with anybolt.connect(name, ray) as control:
         control.activate()
     typer.echo(f"{name} is active")
 
@@ -72,7 +73,7 @@ def rebalance(
         counts[component] = int(count)
     if workers is None and not counts:
         refuse("error: say what to change, with --workers N or --executors COMPONENT=N")
-    with connect(name, ray) as control:
+    with anybolt.connect(name, ray) as control:
         ended = control.rebalance(workers, counts, drop_state=drop_state, wait=wait)
     which = ", ".join(f"{counted(count, 'executor')} of {it}" for it, count in ended.items())
     typer.echo(f"{name} is rebalanced; that ended {which or 'no executor'}")
@@ -83,7 +84,7 @@ def kill(name: NameArgument, wait: WaitOption = None, ray: RayOption = None) -> 
     """Drain a topology, clean it up and end it. The exit status is the run's."""
     from anybolt.cluster.control.summary import summary
 
-    with connect(name, ray) as control:
+    with anybolt.connect(name, ray) as control:
         result = control.kill(wait)
     typer.echo(summary(name, result), err=True)
     raise typer.Exit(result.status)

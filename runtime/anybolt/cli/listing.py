@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import anybolt
 from anybolt.cli._cluster_options import RayOption
 from anybolt.cli._shared import app, printable
 
@@ -22,9 +23,8 @@ def show_list(
     import msgspec
 
     from anybolt.cluster.control.suspension import suspended_names
-    from anybolt.cluster.discovery import list_topologies
 
-    entries = list(map(_entry, list_topologies(ray)))
+    entries = list(map(_entry, anybolt.list_topologies(ray)))
     if not ray:
         entries += [{"name": name, "status": "suspended"} for name in suspended_names()]
     if as_json:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import NameArgument, RayOption, at_home, connect
+import anybolt
+from anybolt.cli._cluster_options import NameArgument, RayOption, at_home
 from anybolt.cli._shared import app, counted
 
 if TYPE_CHECKING:
-    from anybolt.cluster.control.control import Control
     from anybolt.cluster.control.journal import LogLine
 
 
@@ -32,7 +32,7 @@ def logs(
     from anybolt.cluster.errors import NotRunningError
 
     try:
-        with connect(name, ray) as control:
+        with anybolt.connect(name, ray) as control:
             if follow:
                 _follow(control, last)
             else:
@@ -43,7 +43,7 @@ def logs(
         typer.echo(text, nl=False)
 
 
-def _follow(control: "Control", last: int | None) -> None:
+def _follow(control: "anybolt.Control", last: int | None) -> None:
     from anybolt.cluster.control.summary import summary
     from anybolt.cluster.errors import NotRunningError
 

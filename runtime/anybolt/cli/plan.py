@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, app, counted, load
+import anybolt
+from anybolt.cli._shared import TopologyArgument, app, counted
 
 
 @app.command()
@@ -20,7 +21,7 @@ def plan(
 
     from anybolt.placement.scheduler import schedule
 
-    topology = load(file)
+    topology = anybolt.load_topology(file)
     assignment = schedule(topology, workers or topology.settings().workers)
     if as_json:
         typer.echo(msgspec.json.encode(assignment))

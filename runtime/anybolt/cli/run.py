@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, app, load
+import anybolt
+from anybolt.cli._shared import TopologyArgument, app
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
@@ -37,20 +38,19 @@ def run(
 
     The first Ctrl-C drains it and cleans up. The second stops it at once.
     """
-    topology = load(file)
+    topology = anybolt.load_topology(file)
     _import_numpy_without_threads()
     from anybolt.cli._summary import progress_display, show_summary
     from anybolt.cluster.hosting.heap import tune_worker_process
     from anybolt.cluster.supervisor.signals import stop_on_signals
     from anybolt.cluster.supervisor.supervisor import Supervisor
-    from anybolt.worker.errors import StartError
     from anybolt.worker.log import Log
 
     is_json = log_format is Format.JSON
     log = Log("json" if is_json else "text", "debug" if debug else "info")
     try:
         supervisor = Supervisor(topology, log, until_idle=until_idle, fresh=fresh)
-    except StartError as error:
+    except anybolt.StartError as error:
         log.write("error", str(error))
         raise typer.Exit(1) from None
     stop_on_signals(supervisor)

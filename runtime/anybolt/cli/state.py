@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from anybolt.cli._shared import app, counted, fail, load, refuse
+import anybolt
+from anybolt.cli._shared import app, counted, fail, refuse
 
 if TYPE_CHECKING:
     from anybolt.state.dump import Dumped
     from anybolt.state.store import StateStore
-    from anybolt.topology.model import Topology
 
 Place = Annotated[
     Path, typer.Argument(metavar="FILE", help="A topology file, or its state directory.")
@@ -92,7 +92,7 @@ def restore(
     typer.echo(f"Restored {counted(keys, 'key')} of {counted(len(parts), 'component')}.", err=True)
 
 
-def _fitted(name: str, part: "Dumped", topology: "Topology", repartition: bool) -> "Dumped":
+def _fitted(name: str, part: "Dumped", topology: "anybolt.Topology", repartition: bool) -> "Dumped":
     from anybolt.state.dump import repartitioned
     from anybolt.state.store import Layout, check_layout
 
@@ -104,10 +104,10 @@ def _fitted(name: str, part: "Dumped", topology: "Topology", repartition: bool) 
     return part
 
 
-def _locate(place: Path) -> "tuple[Path, Topology | None]":
+def _locate(place: Path) -> "tuple[Path, anybolt.Topology | None]":
     if place.is_dir():
         return place, None
-    topology = load(place)
+    topology = anybolt.load_topology(place)
     if topology.state is None:
         refuse(f"{place} keeps no state: it has no top-level `state: DIR`")
     return Path(topology.directory, topology.state), topology

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._cluster_options import RayOption, connect
+import anybolt
+from anybolt.cli._cluster_options import RayOption
 from anybolt.cli._shared import app, fail, refuse
 
 _TOKEN_VARIABLE = "ANYBOLT_UI_TOKEN"
@@ -28,8 +29,6 @@ def ui(
     """
     import asyncio
 
-    from anybolt.cluster.discovery import list_topologies
-
     try:
         from anybolt.ui.server import HOST, Dashboard, serve
     except ModuleNotFoundError as error:
@@ -41,9 +40,9 @@ def ui(
         refuse(f"error: {_TOKEN_VARIABLE} must be 16 to 200 letters, digits, `-` and `_`")
     # Report a wrong name or address now, rather than serve an empty page.
     if name:
-        connect(name, ray).close()
+        anybolt.connect(name, ray).close()
     elif ray:
-        list_topologies(ray)
+        anybolt.list_topologies(ray)
 
     def announce(port: int) -> None:
         typer.echo(f"http://{HOST}:{port}/?token={token}")
