@@ -46,7 +46,7 @@ __all__ = [
     "call",
 ]
 
-_SECS_BETWEEN_LOOKS = 0.5
+_SUSPENSION_CHECK_SECS = 0.5
 
 
 def call(
@@ -104,7 +104,7 @@ def _await_reply(connection: socket.socket, name: str, timeout: float | None) ->
     deadline = time.monotonic() + (inf if timeout is None else timeout)
     with selectors.DefaultSelector() as selector:
         selector.register(connection, selectors.EVENT_READ)
-        while not selector.select(min(_SECS_BETWEEN_LOOKS, deadline - time.monotonic())):
+        while not selector.select(min(_SUSPENSION_CHECK_SECS, deadline - time.monotonic())):
             require_awake(name)
             if time.monotonic() >= deadline:
                 raise TimeoutError

@@ -37,7 +37,7 @@ def encode_by_halves(
 
 
 class GroupCommit(Generic[Item]):
-    """Each commit covers all that came during the last, so a slow store makes larger groups."""
+    """A commit takes all that was added during the last one, so a slow store gets larger groups."""
 
     def __init__(self) -> None:
         self._changed = Condition()

@@ -19,7 +19,7 @@ from anybolt_bridge.tagged import from_tagged, to_tagged
 from anybolt_bridge.values import SCALARS, check_depth, pack, unpack
 
 _RESERVED = "anybolt."  # how the keys of windows and joins begin
-# Restoring part of a dump would delete all other keys. One written by hand needs neither line.
+# These reveal a cut-off dump, whose restore would lose keys. A hand-written one may omit both.
 _BEGIN, _END = {"dump": "begin"}, {"dump": "end"}
 _CUT_OFF = f"the dump was cut off before its last line, {json.dumps(_END)}, so keys may be missing"
 
@@ -136,7 +136,7 @@ def _is_key(key: Any) -> bool:
 
 
 def repartitioned(dumped: Dumped, bolt: Component) -> Dumped:
-    """Move each key to the task that its value would reach, if the keys can be such values."""
+    """Move each key to the task that the fields grouping now picks, or raise StateError."""
 
     def refusal(why: str) -> StateError:
         return StateError(f"cannot repartition {bolt.name!r}: {why}")

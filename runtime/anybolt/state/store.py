@@ -1,7 +1,7 @@
 """Tasks' state on disk.
 
 Format 1 is one SQLite file. `changes` is a log of `state` messages for each task, with their
-msgpack columns as they came, so a commit opens nothing. A grown log is replaced by its net effect.
+msgpack columns as they came, so a commit decodes nothing. A long log is compacted.
 """
 
 import fcntl
@@ -54,7 +54,7 @@ class StateError(Exception):
 
 
 class Layout(NamedTuple):
-    """How a component's tuples are shared among its tasks. Where they come from moves no key."""
+    """How a component's tuples are shared among its tasks. Their sources make no difference."""
 
     tasks: int
     inputs: str  # JSON: each different grouping, with its fields or its class
@@ -97,8 +97,8 @@ class Change(NamedTuple):
         return sum(len(packed) for packed in self if packed) + _CHANGE_OVERHEAD_BYTES
 
 
-def _shortest(keys: bytes) -> list[bytes]:
-    """Each key in one spelling. Clients may differ from each other, and from a restore."""
+def _canonical(keys: bytes) -> list[bytes]:
+    """Re-encode each key, since clients may write the same key as different msgpack bytes."""
     try:
         return list(map(_pack, msgspec.msgpack.decode(keys)))
     except (msgspec.DecodeError, ValueError, RecursionError):  # such as text that is not UTF-8
@@ -122,27 +122,25 @@ def net_effect(changes: Iterable[Change], now: float) -> list[Change]:
     values: dict[bytes, msgspec.Raw] = {}
     expiries: dict[bytes, float | None] = {}
     for change in changes:
-        keys = _shortest(change.keys)
+        keys = _canonical(change.keys)
         values.update(zip(keys, _split(change.values)))
         if change.expires:
             expiries.update(zip(keys, _read_times(change.expires)))
         elif expiries:
             expiries.update(dict.fromkeys(expiries.keys() & keys))
-        for key in _shortest(change.deleted) if change.deleted else ():
+        for key in _canonical(change.deleted) if change.deleted else ():
             values.pop(key, None)
     for key, expiry in expiries.items():
         if expiry is not None and expiry <= now:
             values.pop(key, None)
-    merged = []
-    for keys in _parts(values):
-        merged.append(
-            Change(
-                _pack(list(map(msgspec.Raw, keys))),
-                _pack(list(map(values.__getitem__, keys))),
-                _pack(list(map(expiries.get, keys))) if expiries else None,
-            )
+    return [
+        Change(
+            _pack(list(map(msgspec.Raw, keys))),
+            _pack(list(map(values.__getitem__, keys))),
+            _pack(list(map(expiries.get, keys))) if expiries else None,
         )
-    return merged
+        for keys in _parts(values)
+    ]
 
 
 class StateStore:
@@ -178,18 +176,10 @@ class StateStore:
     def compact_grown(self) -> None:
         for task, size in list(self._sizes.items()):
             if size > max(3 * self._compacted_sizes[task], _SMALLEST_COMPACTION_BYTES):
-                self.replace({task: net_effect(self.load(task), time.time())})
-                self._compacted_sizes[task] = self._sizes[task]
-
-    def replace(self, states: dict[TaskKey, list[Change]]) -> None:
-        with self._db:
-            for task, changes in states.items():
-                self._db.execute("DELETE FROM changes WHERE component = ? AND task_index = ?", task)
-                self._sizes[task] = 0
-                self._insert([(task, change) for change in changes])
+                self._compact(task)
 
     def overwrite(self, layouts: dict[str, Layout], changes: list[tuple[TaskKey, Change]]) -> None:
-        """Give these components these layouts, and no state but this."""
+        """Replace the layouts and all the state of the components in `layouts`."""
         with self._db:
             self._db.executemany("DELETE FROM changes WHERE component = ?", zip(layouts))
             self._set_layouts(layouts)
@@ -218,6 +208,14 @@ class StateStore:
 
     def close(self) -> None:
         self._db.close()
+
+    def _compact(self, task: TaskKey) -> None:
+        changes = net_effect(self.load(task), time.time())
+        with self._db:
+            self._db.execute("DELETE FROM changes WHERE component = ? AND task_index = ?", task)
+            self._sizes[task] = 0
+            self._insert([(task, change) for change in changes])
+        self._compacted_sizes[task] = self._sizes[task]
 
     def _set_layouts(self, layouts: dict[str, Layout]) -> None:
         rows = [(name, *layout) for name, layout in layouts.items()]

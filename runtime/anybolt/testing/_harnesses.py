@@ -24,6 +24,8 @@ from anybolt.topology.traits import Traits
 from anybolt_bridge.messages import Ack, Activate, Event, Fail, Flush, Next, Request, Tick
 from anybolt_bridge.terms import SYSTEM
 
+__tracebackhide__ = True  # pytest then shows a failure at the test's own line
+
 TopologyOrPath = Topology | str | os.PathLike[str]
 Values = Sequence[Any] | Mapping[str, Any]
 
@@ -33,7 +35,7 @@ _NOBODY = "__nobody"
 
 
 class _Harness:
-    """Entering it starts the components. Each method returns what happened since the last."""
+    """Entering it starts the components. Each method returns what happened since the last call."""
 
     _holding = False
 
@@ -54,7 +56,6 @@ class _Harness:
         self._running: Rig | None = None
 
     def __enter__(self) -> Self:
-        __tracebackhide__ = True
         with ExitStack() as resources:
             folder = tempfile.TemporaryDirectory(prefix="anybolt-test-")
             self._folder = Path(resources.enter_context(folder))
@@ -68,13 +69,11 @@ class _Harness:
 
     def restart(self) -> None:
         """End the processes with no cleanup, and start new ones with the state that they stored."""
-        __tracebackhide__ = True
         self._stop()
         self._start()
 
     def cleanup(self) -> Step:
         """The input has ended: flush, and then clean up, each component in its turn."""
-        __tracebackhide__ = True
         rig = self._rig
         for name in self._real:
             if self._topology.components[name].role == "bolt":
@@ -91,7 +90,6 @@ class _Harness:
         return self._running
 
     def _start(self) -> None:
-        __tracebackhide__ = True
         self._running = Rig(
             self._topology, self._stand_ins, self._folder, lambda: self.timeout, self._holding
         )
@@ -104,7 +102,6 @@ class _Harness:
             rig.close()
 
     def _ask(self, name: str, request: Request) -> None:
-        __tracebackhide__ = True
         for executor in self._rig.executors_of(name):
             executor.process.ask(request, self._rig.poller.now)
         self._rig.rest()
@@ -116,9 +113,9 @@ class _Harness:
 
 
 class _FedHarness(_Harness):
-    """Its sources are stand-ins, so the test has the part of the spouts."""
+    """Its sources are stand-ins, so the test supplies the tuples."""
 
-    _inlets: list[tuple[str, str]]  # each source and stream that can be fed
+    _feedable: list[tuple[str, str]]  # each source and stream that can be fed
 
     def feed(
         self,
@@ -129,16 +126,16 @@ class _FedHarness(_Harness):
         hold: bool = False,
     ) -> Step:
         """Send tuples, and wait until each is acked or failed, or with `hold`, until it is read."""
-        __tracebackhide__ = True
-        fitting = [it for it in self._inlets if source in (None, it[0]) and stream in (None, it[1])]
+        fitting = [
+            it for it in self._feedable if source in (None, it[0]) and stream in (None, it[1])
+        ]
         if len(fitting) != 1:
-            known = "; ".join(f"source={name!r}, stream={each!r}" for name, each in self._inlets)
+            known = "; ".join(f"source={name!r}, stream={each!r}" for name, each in self._feedable)
             raise ValueError(f"say where the tuples come from, with one of: {known}")
         return self._feed(rows, *fitting[0], direct_task, hold)
 
     def tick(self, bolt: str | None = None) -> Step:
         """Tick this bolt, or every bolt that takes ticks. No tick comes at any other time."""
-        __tracebackhide__ = True
         topology = self._topology
         periods = {
             name: topology.settings(topology.components[name]).tick_tuple_freq_secs
@@ -155,14 +152,12 @@ class _FedHarness(_Harness):
 
     def flush(self) -> Step:
         """Ask each bolt in turn to settle what it holds."""
-        __tracebackhide__ = True
         for name in self._real:
             self._ask(name, Flush())
         return self._step()
 
     def wait(self, until: Callable[[Step], object] | None = None) -> Step:
         """Wait for work in the background: until this is true, or else until nothing is held."""
-        __tracebackhide__ = True
         rig = self._rig
         if until:
             rig.rest(lambda: bool(until(rig.recorder.step)), "the condition is still false")
@@ -179,7 +174,6 @@ class _FedHarness(_Harness):
     def _feed(
         self, given: Sequence[Values], source: str, stream: str, direct: int | None, hold: bool
     ) -> Step:
-        __tracebackhide__ = True
         rig, fields = self._rig, self._topology.components[source].streams[stream]
         rows = [Row(_in_order(values, fields), source, stream, fields) for values in given]
         earlier = set(rig.recorder.fed)
@@ -194,7 +188,7 @@ class _FedHarness(_Harness):
 
 
 class BoltHarness(_FedHarness):
-    """One task of one bolt. `config` is laid over the bolt's own."""
+    """One task of one bolt. `config` overrides the bolt's own."""
 
     def __init__(
         self,
@@ -205,16 +199,16 @@ class BoltHarness(_FedHarness):
         timeout: float = _TIMEOUT_SECS,
     ) -> None:
         topology = _loaded(topology)
-        bolt = _alone(topology, name, "bolt", config)
-        self._inlets = [(each.source, each.stream) for each in bolt.inputs]
-        inputs = [Input(source=source, stream=stream) for source, stream in self._inlets]
+        bolt = _as_one_task(topology, name, "bolt", config)
+        self._feedable = [(each.source, each.stream) for each in bolt.inputs]
+        inputs = [Input(source=source, stream=stream) for source, stream in self._feedable]
         components = {}
         if bolt.coordinated:  # here the test says when a request is over
             streams: dict[str, tuple[str, ...]] = dict.fromkeys([FINISH, ABORT], ("request",))
             components[SYSTEM] = Component(name=SYSTEM, role="spout", streams=streams)
             inputs += [Input(source=SYSTEM, stream=stream) for stream in streams]
         components |= topology.components
-        for source, _ in self._inlets:
+        for source, _ in self._feedable:
             components[source] = replace(components[source], role="spout", inputs=())
         components[name] = replace(bolt, inputs=tuple(inputs), coordinated=False)
         super().__init__(
@@ -223,15 +217,12 @@ class BoltHarness(_FedHarness):
 
     def finish_request(self, request: Any) -> Step:
         """Tell a coordinated bolt that it has had every tuple of this request."""
-        __tracebackhide__ = True
         return self._end_request(request, FINISH)
 
     def abort_request(self, request: Any) -> Step:
-        __tracebackhide__ = True
         return self._end_request(request, ABORT)
 
     def _end_request(self, request: Any, stream: str) -> Step:
-        __tracebackhide__ = True
         if SYSTEM not in self._stand_ins:
             raise ValueError(f"{self._real[0]!r} is not marked `coordinated: true`")
         return self._feed([[request]], SYSTEM, stream, None, hold=False)
@@ -250,11 +241,11 @@ class TopologyHarness(_FedHarness):
     ) -> None:
         topology = _loaded(topology)
         replaced = {_named(topology, name).name for name in stand_ins}
-        self._inlets = []
+        self._feedable = []
         for name, component in topology.components.items():
             if component.role == "spout":
                 replaced.add(name)
-                self._inlets += [(name, stream) for stream in component.streams]
+                self._feedable += [(name, stream) for stream in component.streams]
             elif Traits(topology, component).is_sink:
                 replaced.add(name)
         super().__init__(
@@ -276,7 +267,7 @@ class SpoutHarness(_Harness):
         timeout: float = _TIMEOUT_SECS,
     ) -> None:
         topology = _loaded(topology)
-        components = topology.components | {name: _alone(topology, name, "spout", config)}
+        components = topology.components | {name: _as_one_task(topology, name, "spout", config)}
         self._name = name
         # A tuple that goes nowhere would be acked at once.
         unread = [it for it in components[name].streams if not topology.subscribers(name, it)]
@@ -294,7 +285,6 @@ class SpoutHarness(_Harness):
 
     def next(self, count: int | None = 1) -> Step:
         """Ask until it has emitted `count` tuples, or with None any number, or says it is done."""
-        __tracebackhide__ = True
         rig, asked = self._rig, -1
         executor, emitted = rig.executors_of(self._name)[0], rig.recorder.step.emitted
 
@@ -313,20 +303,16 @@ class SpoutHarness(_Harness):
         return self._step()
 
     def ack(self, *rows: Row) -> Step:
-        __tracebackhide__ = True
         return self._settle(rows, Ack)
 
     def fail(self, *rows: Row, reason: str = "the test failed it") -> Step:
-        __tracebackhide__ = True
         return self._settle(rows, lambda ranges: Fail(ranges, reason))
 
     def _start(self) -> None:
-        __tracebackhide__ = True
         super()._start()
         self._ask(self._name, Activate())
 
     def _settle(self, rows: Iterable[Row], verdict: Callable[[list[int]], Event]) -> Step:
-        __tracebackhide__ = True
         rig, trees = self._rig, self._rig.recorder.trees
         for row in rows:
             if id(row) not in trees:
@@ -355,7 +341,7 @@ def _named(topology: Topology, name: str) -> Component:
     return topology.components[name]
 
 
-def _alone(
+def _as_one_task(
     topology: Topology, name: str, role: Role, config: Mapping[str, Any] | None
 ) -> Component:
     component = _named(topology, name)

@@ -40,7 +40,7 @@ class Builtin:
     check_needs_inputs: bool = True
     # These two always run, so they read the component's `options`, which may be incomplete.
     check_programs: Callable[[Component, str, str], Mistakes] = lambda component, cwd, path: ()
-    # For each coordinated bolt downstream, with whether the worker retries its requests.
+    # Called for each coordinated bolt downstream. `retried`: the worker retries its requests.
     check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
 
     stateless: Callable[[Any], bool] = lambda options: True
@@ -62,7 +62,7 @@ class Builtin:
     # On a cluster, where components run in a copy of the topology's folder.
     pinned: bool = False  # to the head node, since it has files to keep or an address
     input_files: Callable[[Any, str], Iterable[str]] = lambda options, directory: ()
-    # Paths that must be absolute, each with what would go wrong otherwise in the `{copy}`.
+    # Paths that must be absolute, each with a message for when it is not. `{copy}` is filled in.
     absolute_paths: Callable[[Any], Mapping[str, str]] = lambda options: {}
 
     # In Flux. With no command it cannot be exported.

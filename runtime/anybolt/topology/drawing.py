@@ -1,4 +1,4 @@
-"""Draws a topology in Mermaid or DOT. Nodes have made-up ids, so names are only ever labels."""
+"""Draws a topology in Mermaid or DOT. Nodes are numbered, so a name is only ever a label."""
 
 import re
 from collections.abc import Iterator

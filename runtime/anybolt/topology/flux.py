@@ -173,7 +173,7 @@ def _stream_id(stream: _Item) -> Any:
 
 
 def _with_flux_types(value: Any, keys: Keys, report: Report) -> Any:
-    """Flux is YAML 1.1, where `no` is false, and it puts variables in before it parses."""
+    """Flux is YAML 1.1, where `no` is false, and it replaces variables before it parses."""
     if isinstance(value, dict):
         return {key: _with_flux_types(item, (*keys, key), report) for key, item in value.items()}
     if isinstance(value, list):
@@ -301,7 +301,7 @@ class _Translator:
 
     def apply_shared_config(self) -> None:
         config, fallback = self.result["config"], "supervisor.worker.timeout.secs"
-        config.pop("topology.tasks", None)  # each component has taken it
+        config.pop("topology.tasks", None)  # `apply_config` has copied it to each component
         if natural(config.get(_SUBPROCESS_TIMEOUT)) is None and natural(config.get(fallback)):
             config[_SUBPROCESS_TIMEOUT] = config[fallback]
             places = self.report.places

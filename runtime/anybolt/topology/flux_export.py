@@ -40,20 +40,20 @@ def export_flux(topology: Topology) -> FluxExport:
     if topology.packages:
         export.differences.append("packages: install them on each of Storm's supervisors.")
     for component in topology.components.values():
-        _judge(component, export)
+        _note_storm_limits(component, export)
         flux[f"{component.role}s"].append(_vertex(component, export))
         for subscription in component.inputs:
             grouping = _grouping(subscription, flux["components"])
             stream = {"from": subscription.source, "to": component.name, "grouping": grouping}
             flux["streams"].append(stream)
     if not export.obstacles:
-        # Flux reads ${…} as its own wherever it stands. Such text is in double quotes.
+        # Flux would substitute any ${…}. Such text is always in double quotes, so escape the $.
         text = to_yaml({key: value for key, value in flux.items() if value})
         export.text = text.replace("${", r"\x24{")
     return export
 
 
-def _judge(component: Component, export: FluxExport) -> None:
+def _note_storm_limits(component: Component, export: FluxExport) -> None:
     groupings = {subscription.grouping for subscription in component.inputs}
     spec = builtin_of(component)
     obstacles = {

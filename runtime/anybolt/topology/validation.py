@@ -108,7 +108,7 @@ def _check_tick(topology: Topology, bolt: Component, report: Report) -> None:
 
 
 class _ComponentReader:
-    """Makes one component from its entry, from which values of the wrong type are left out."""
+    """Makes one component from its entry. Values of the wrong type are already removed from it."""
 
     def __init__(
         self, name: str, role: Role, entry: dict[str, Any], written: Any, report: Report

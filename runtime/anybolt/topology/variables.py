@@ -1,4 +1,4 @@
-"""`${VAR}` and `${VAR:-default}`. They are put in after parsing, so a value is never syntax."""
+"""`${VAR}` and `${VAR:-default}`. They are replaced after parsing, so no value is read as YAML."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ REFERENCE = re.compile(r"\$(?P<escaped>\$)?" + _NAME_AND_DEFAULT)
 
 
 def escape(text: str) -> str:
-    """How to write `text` in a topology file so that nothing is put into it."""
+    """How to write `text` in a topology file so that no variable in it is replaced."""
     return re.sub(r"\$" + _NAME_AND_DEFAULT, r"$\g<0>", text)
 
 
@@ -96,6 +96,6 @@ def _under(keys: Keys, place: Keys) -> bool:
 
 
 def _is_script(keys: Keys, key: str) -> bool:
-    """Nothing is put into a script, where `$` belongs to the shell."""
+    """Variables are not replaced in a script, where `$` belongs to the shell."""
     in_component = len(keys) >= 2 and keys[0] in ("spouts", "bolts") and keys[2:] in ((), ("with",))
     return key == "script" and in_component

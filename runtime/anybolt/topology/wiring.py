@@ -1,6 +1,6 @@
 """Checks how components are joined: sources, streams, fields, groupings and cycles."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -40,12 +40,9 @@ def topological_order(components: Mapping[str, Component], report: Report) -> li
 
 def check_wiring(topology: Topology, report: Report) -> None:
     first_readers: dict[tuple[str, str], tuple[str, str]] = {}
-    feeders: dict[str, set[str]] = {}
     for bolt in topology.components.values():
         if bolt.role == "spout":
-            feeders[bolt.name] = {bolt.name}
             continue
-        feeders[bolt.name] = {spout for i in bolt.inputs for spout in feeders.get(i.source, ())}
         if not bolt.inputs and not report.troubled(*keys_of(bolt), "inputs"):
             report.add(keys_of(bolt), "has no inputs. Add `inputs: [{from: COMPONENT}]`.")
         read = set()
@@ -71,7 +68,7 @@ def check_wiring(topology: Topology, report: Report) -> None:
                 report.add((*keys, "grouping"), message)
             read.add(stream)
         if bolt.coordinated:
-            _check_coordinated(topology, bolt, sorted(feeders[bolt.name]), report)
+            _check_coordinated(topology, bolt, report)
 
 
 def _check_source(topology: Topology, subscription: Input, keys: Keys, report: Report) -> None:
@@ -117,10 +114,10 @@ def _check_grouping(subscription: Input, directory: Path, keys: Keys, report: Re
         report.add((*keys, "grouping"), "`custom` needs a class. Add `class: file.py:Class`.")
 
 
-def _check_coordinated(
-    topology: Topology, bolt: Component, spouts: Iterable[str], report: Report
-) -> None:
-    keys, spouts = (*keys_of(bolt), "coordinated"), list(spouts)
+def _check_coordinated(topology: Topology, bolt: Component, report: Report) -> None:
+    keys = (*keys_of(bolt), "coordinated")
+    all_spouts = sorted(it.name for it in topology.components.values() if it.role == "spout")
+    spouts = [name for name in all_spouts if bolt.name in topology.downstream(name)]
     if topology.settings().acker_executors == 0:
         report.add(keys, "needs tracked tuples. Remove `topology.acker.executors: 0`.")
     if len(spouts) > 1:

@@ -24,7 +24,7 @@ def guard(token: str) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         host = request.headers.get("Host", "").lower()
-        # Any port, so that a tunnel works. Another name may be a rebound one.
+        # Any port, so that a tunnel works. Any other host name could be DNS rebinding.
         name, _, port = host.rpartition(":")
         if (name if port.isdigit() else host) not in _LOOPBACK_NAMES:
             raise web.HTTPForbidden(text="The dashboard answers only to localhost and 127.0.0.1.")

@@ -90,7 +90,7 @@ class Snapshot(Struct):
 
 @dataclass(slots=True)
 class _Change:
-    """An executor at both ends of the window."""
+    """An executor's figures at the start and at the end of the window."""
 
     before: Stats
     was_queued: int
@@ -174,18 +174,18 @@ def _busy(changes: Sequence[_Change], per_second: float) -> float:
 def _bottleneck(
     topology: Topology, changes: dict[str, list[_Change]], per_second: float
 ) -> str | None:
-    """The busiest bolt that has no time to spare, and is not itself held up by such a bolt."""
+    """The busiest saturated bolt, leaving out those that wait for a backed-up bolt downstream."""
     busy = {
         name: _busy(changes[name], per_second)
         for name, component in topology.components.items()
         if component.role == "bolt" and per_second
     }
-    pressed = [
+    saturated = [
         name for name in busy if busy[name] >= SATURATED or any(it.stalled for it in changes[name])
     ]
-    jams = {name for name in pressed if any(it.backlog for it in changes[name])}
-    free = [name for name in pressed if jams.isdisjoint(topology.downstream(name))]
-    return max(free, key=lambda name: (name in jams, busy[name]), default=None)
+    backed_up = {name for name in saturated if any(it.backlog for it in changes[name])}
+    candidates = [name for name in saturated if backed_up.isdisjoint(topology.downstream(name))]
+    return max(candidates, key=lambda name: (name in backed_up, busy[name]), default=None)
 
 
 def _latency(changes: Sequence[_Change]) -> Latency | None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -38,9 +38,7 @@ _BUCKETS = range(6, 49, 2)  # each doubling, from 80 microseconds to almost 3 mi
 
 
 def exposition(overviews: Sequence[Overview]) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Topologies(overviews))
-    return generate_latest(registry)
+    return generate_latest(_Topologies(overviews))
 
 
 class _Topologies(Collector):
@@ -91,10 +89,8 @@ class _Topologies(Collector):
         )
         for overview in self._overviews:
             for it in executors_of(overview):
-                labels, stats = (
-                    [overview.name, it.component, ",".join(map(str, it.tasks))],
-                    it.stats,
-                )
+                labels = [overview.name, it.component, ",".join(map(str, it.tasks))]
+                stats = it.stats
                 queued.add_metric(labels, it.queued)
                 unsettled.add_metric(labels, it.held + it.pending)
                 outage.add_metric(labels, it.outage is not None)

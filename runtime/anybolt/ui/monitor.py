@@ -1,4 +1,4 @@
-"""What the dashboard knows of one topology. It asks only when a page does."""
+"""What the dashboard knows of one topology. It queries the topology only when a page asks."""
 
 import math
 import time
@@ -13,13 +13,13 @@ from anybolt.ui.meter import Meter, Snapshot
 from anybolt.ui.trees import Forest, Tree, describe_holder
 from anybolt.ui.viewer import Viewer
 
-_FRESH_SECS = 0.5  # so that many pages cost no more than two
+_FRESH_SECS = 0.5  # pages share a reading for this long, so more pages add little load
 _ROOTS_A_SECOND = 0.5
 _KEPT = 40
 _LOG_LINES = 1000
 
 
-class NotedTree(Struct):
+class NumberedTree(Struct):
     number: int
     time: float
     tree: Tree
@@ -27,7 +27,7 @@ class NotedTree(Struct):
 
 class View(Struct):
     snapshot: Snapshot
-    trees: list[NotedTree]
+    trees: list[NumberedTree]
     holders: list[str]
     errors: list[LogLine]
 
@@ -42,7 +42,7 @@ class Monitor:
         self._viewer = Viewer(control)
         self._meter = Meter()
         self._forest: Forest | None = None
-        self._trees: deque[NotedTree] = deque(maxlen=_KEPT)
+        self._trees: deque[NumberedTree] = deque(maxlen=_KEPT)
         self._errors: deque[LogLine] = deque(maxlen=_KEPT)
         self._last_line = 0
         self._read_at = -math.inf
@@ -59,7 +59,7 @@ class Monitor:
         self._holders = [describe_holder(it, overview.topology) for it in self._viewer.holders()]
         self._forest = self._forest or Forest(overview.topology)
         for tree in self._forest.grow(self._viewer.trace(_ROOTS_A_SECOND), now):
-            self._trees.append(NotedTree(next(self._numbers), time.time(), tree))
+            self._trees.append(NumberedTree(next(self._numbers), time.time(), tree))
         for line in self.control.logs(_LOG_LINES, self._last_line):
             self._last_line = line.number
             if line.level in ("warning", "error"):

@@ -67,7 +67,7 @@ class Dashboard:
             middlewares=[guard(token), _explain], client_max_size=_MOST_REQUEST_BYTES
         )
         self.app.on_response_prepare.append(add_headers)
-        self.app.on_shutdown.append(self._hang_up)
+        self.app.on_shutdown.append(self._close_all)
         self.app.add_routes(
             [
                 web.get("/", self._index),
@@ -93,7 +93,7 @@ class Dashboard:
 
     async def _topologies(self, request: web.Request) -> web.Response:
         names = {it.name for it in await self._overviews()}
-        if not self._ray:  # choosing one of these tells why it shows nothing
+        if not self._ray:  # list suspended ones too, so that the page can say why they are silent
             names.update(it for it in suspended_names() if self._only in (None, it))
         return _json(sorted(names))
 
@@ -106,9 +106,9 @@ class Dashboard:
                 self._close(control)
             else:
                 self._monitors[name] = Monitor(control), asyncio.Lock()
-        monitor, turn = entry = self._monitors[name]
+        monitor, lock = entry = self._monitors[name]
         try:
-            async with turn:
+            async with lock:
                 return _json(await asyncio.to_thread(monitor.view, after))
         except NotRunningError:
             if self._monitors.get(name) is entry:
@@ -118,7 +118,7 @@ class Dashboard:
 
     async def _action(self, request: web.Request) -> web.Response:
         action = msgspec.json.decode(await request.read(), type=_Action)
-        control = await self._connect(action.name)  # its own, since draining takes time
+        control = await self._connect(action.name)  # a new connection, since draining is slow
         try:
             return _json(await asyncio.to_thread(action.carry_out, control))
         finally:
@@ -138,7 +138,7 @@ class Dashboard:
         self._controls.discard(control)
         control.close()
 
-    async def _hang_up(self, app: web.Application) -> None:
+    async def _close_all(self, app: web.Application) -> None:
         for control in list(self._controls):
             self._close(control)
 

@@ -56,7 +56,7 @@ def render(snapshot: Snapshot, width: int, height: int | None = None) -> Group:
 
 
 def _rows(component: ComponentLoad, workers: int) -> Iterator[_Row]:
-    """A part that is alone shares the line of the whole."""
+    """An only executor, or an only task, gets no line of its own."""
     executors = component.executors
     name = (_MARK if component.bottleneck else "  ") + component.name
     if len(executors) == 1:

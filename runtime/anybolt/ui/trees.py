@@ -1,7 +1,7 @@
-"""Puts workers' steps together as tuple trees, and says in words who holds what. No I/O."""
+"""Builds tuple trees from the steps that workers report, and describes them in words. No I/O."""
 
 from collections.abc import Iterable, Iterator
-from typing import Generic, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -28,8 +28,8 @@ class Hop(Struct):
     held_secs: float | None = None
     reason: str | None = None
     emitted: list["Emitted"] = []
-    omitted: int = 0  # more that it emitted
-    partial: bool = False  # and perhaps more than that
+    omitted: int = 0  # how many more tuples it emitted, which are not shown
+    partial: bool = False  # whether `omitted` is only a lower bound
 
 
 class Emitted(Struct):
@@ -53,7 +53,9 @@ class Tree(Struct):
     root: Emitted
 
 
-class _Recent(dict[int, _Value], Generic[_Value]):
+class _Recent(dict[int, _Value]):
+    """A table that forgets its oldest entry when it is full."""
+
     def put(self, key: int, value: _Value) -> _Value:
         self[key] = value
         if len(self) > _MOST_STEPS:
@@ -70,9 +72,9 @@ class Forest:
         self._delivered: _Recent[tuple[Delivered, float]] = _Recent()
         self._settled: _Recent[Settled] = _Recent()
         self._ended: list[Concluded] = []
-        self._young: dict[int, float] = {}
+        self._open_since: dict[int, float] = {}
         self._grown_at = 0.0
-        self._room = 0
+        self._tuples_left = 0
 
     def grow(self, steps: Iterable[Step], now: float) -> list[Tree]:
         """Take one round of steps from all workers, and return the trees that are ready.
@@ -81,13 +83,13 @@ class Forest:
         """
         ended, self._ended = self._ended, []
         if now - self._grown_at > LEASE_SECS:  # the workers have stopped following these
-            self._young.clear()
+            self._open_since.clear()
         self._grown_at = now
         for step in steps:
             match step:
                 case Launched():
                     self._roots.put(step.sent.parent, (step, now))
-                    self._young[step.sent.parent] = now
+                    self._open_since[step.sent.parent] = now
                 case Sent():
                     siblings = self._children.get(step.parent)
                     (siblings or self._children.put(step.parent, [])).append(step)
@@ -97,10 +99,10 @@ class Forest:
                     self._settled.put(step.edge, step)
                 case Concluded():
                     self._ended.append(step)
-                    self._young.pop(step.root, None)
+                    self._open_since.pop(step.root, None)
         trees = [self._tree(it.root, it, now) for it in ended if it.root in self._roots]
-        for root in [root for root, since in self._young.items() if now - since >= OPEN_SECS]:
-            del self._young[root]
+        for root in [root for root, since in self._open_since.items() if now - since >= OPEN_SECS]:
+            del self._open_since[root]
             if root in self._roots:
                 trees.append(self._tree(root, None, now))
         return trees
@@ -110,7 +112,7 @@ class Forest:
         outcome: Literal["acked", "failed", "open"] = "open"
         if end:
             outcome = "acked" if end.failure is None else "failed"
-        self._room = _MOST_TUPLES
+        self._tuples_left = _MOST_TUPLES
         emitted = self._emitted(launched.sent, outcome == "acked", now)
         if not launched.followed and not launched.sent.sample.values:
             emitted.values = ""
@@ -126,7 +128,7 @@ class Forest:
 
     def _emitted(self, sent: Sent, complete: bool, now: float) -> Emitted:
         sample = sent.sample
-        self._room -= 1
+        self._tuples_left -= 1
         return Emitted(
             sample.component,
             sample.task,
@@ -154,7 +156,7 @@ class Forest:
         elif not complete:
             hop.state, hop.held_secs = "held", now - seen_at
         for sent in self._children.get(edge, ()):
-            if self._room > 0:
+            if self._tuples_left > 0:
                 hop.emitted.append(self._emitted(sent, complete, now))
             else:
                 hop.omitted += 1

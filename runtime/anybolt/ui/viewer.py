@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from contextlib import suppress
-from typing import Any, Self
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from msgspec import convert
 
@@ -16,8 +16,8 @@ from anybolt.topology.model import Topology
 from anybolt.worker.inspection import WireLine
 
 
-class Viewer:
-    """It watches one thing, for as long as it asks again every few seconds."""
+class Viewer(AbstractContextManager["Viewer"]):
+    """Each request renews a lease. Workers stop collecting a few seconds after the last one."""
 
     def __init__(self, control: Control) -> None:
         self._control = control
@@ -40,9 +40,6 @@ class Viewer:
     def wire(self, component: str, task: int | None = None) -> list[WireLine]:
         return convert(self._gather("wire", component=component, task=task), list[WireLine])
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:  # otherwise a reply may be half read, and the lease ends soon enough
             with suppress(ControlError):
@@ -55,17 +52,13 @@ class Viewer:
         return [item for answer in self._ask(verb, **arguments) for item in answer]
 
 
-def named_values(sample: Sample, topology: Topology) -> dict[str, str]:
-    """Each value's JSON, by field. A tuple that fits no declared stream has numbers for names."""
+def as_object(sample: Sample, topology: Topology) -> str:
+    """The tuple as a JSON object. One that fits no declared stream has numbers for keys."""
     component = topology.components.get(sample.component)
     fields = component.streams.get(sample.stream, ()) if component else ()
     if len(fields) != len(sample.values):
         fields = tuple(map(str, range(len(sample.values))))
-    return dict(zip(fields, sample.values))
-
-
-def as_object(sample: Sample, topology: Topology) -> str:
-    pairs = named_values(sample, topology).items()
+    pairs = zip(fields, sample.values)
     return "{" + ", ".join(f"{json.dumps(it, ensure_ascii=False)}: {v}" for it, v in pairs) + "}"
 
 

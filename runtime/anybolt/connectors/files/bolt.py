@@ -29,7 +29,7 @@ class WriteFile(Sink[bytes]):
         try:
             self._output.open()
         except OSError as error:
-            if error.errno in _WRONG_PATH:  # any other may pass, so a write takes it as an outage
+            if error.errno in _WRONG_PATH:  # other errors may be temporary, and count as outages
                 self.abort_run(self._explain(error))
 
     def encode(self, batch: Batch) -> bytes:

@@ -38,7 +38,7 @@ class Share:
     tasks: int = 1
 
     def owns(self, key: bytes) -> bool:
-        # Unlike a hash, a sum deals part-0, part-1, part-2 ... to the tasks in turn.
+        # Unlike a hash, a sum gives part-0, part-1, part-2 ... to the tasks in turn.
         return sum(key) % self.tasks == self.index
 
 
@@ -73,7 +73,7 @@ class FileSet:
         return sorted(self._cursors.values(), key=lambda cursor: not cursor.rotated)
 
     def start(self, now: float) -> list[tuple[Cursor, Block]]:
-        """Return each file that went away with lines unacked, with a block that stands for them."""
+        """Resume. Return a `lost` block for each file that has vanished with unacked lines."""
         self._match()
         lost = self._resume(now)
         from_end = self._options.start == "end" and _BEGUN not in self._state
@@ -152,22 +152,22 @@ class FileSet:
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
             cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest[:3])
-            modified, owed = rest[3:] or (None, None)  # older entries have neither
+            modified, first_line = rest[3:] or (None, None)  # older entries have neither
             file = by_inode.get(inode)
-            if file and file.path != cursor.name and _is_new_twin(file, position, modified):
-                moved.append((cursor, -1, position, owed))
-            elif not file or not self._adopt(cursor, file, position, owed):
-                moved.append((cursor, inode, position, owed))
+            if file and file.path != cursor.name and _is_recreated(file, position, modified):
+                moved.append((cursor, -1, position, first_line))
+            elif not file or not self._adopt(cursor, file, position, first_line):
+                moved.append((cursor, inode, position, first_line))
         # Search by content only after every match by inode, since two files may be alike.
-        for cursor, inode, position, owed in moved:
+        for cursor, inode, position, first_line in moved:
             successor = by_path.get(cursor.name)
-            has_content = bool(position.offset) or owed is not None
-            candidates = self._whereabouts(cursor, inode, has_content, successor)
-            if any(self._adopt(cursor, file, position, owed) for file in candidates):
+            has_content = bool(position.offset) or first_line is not None
+            candidates = self._candidates_for(cursor, inode, has_content, successor)
+            if any(self._adopt(cursor, file, position, first_line) for file in candidates):
                 continue
             if successor and has_content and not cursor.rotated:
                 self._warn_replaced(cursor)
-            if owed is not None and cursor.pattern in self._options.patterns:
+            if first_line is not None and cursor.pattern in self._options.patterns:
                 cursor.close()
                 cursor.retired = True
                 lost.append((cursor, Block(b"", 1, position, b"", b"", lost=True)))
@@ -178,18 +178,18 @@ class FileSet:
             self._note_due(cursor)
         return lost
 
-    def _whereabouts(
+    def _candidates_for(
         self, cursor: Cursor, inode: int, has_content: bool, successor: Found | None
     ) -> Iterator[Found]:
         """Files that may hold what the cursor was reading, the likeliest first."""
-        chase = self._follow and cursor.pattern in self._options.patterns
-        renamed = self._neighbours.with_inode(cursor.name, inode) if chase else []
-        copies = self._neighbours.rotated_names(cursor.name) if chase or successor else []
+        followed = self._follow and cursor.pattern in self._options.patterns
+        renamed = self._neighbours.with_inode(cursor.name, inode) if followed else []
+        copies = self._neighbours.rotated_names(cursor.name) if followed or successor else []
         # Inodes are reused, so with no content to go by the name must fit too.
         yield from (file for file in renamed if has_content or file in copies)
         if has_content and successor:
             yield successor
-            yield from (file for file in copies[::-1] if chase or file.identity in self._matched)
+            yield from (file for file in copies[::-1] if followed or file.identity in self._matched)
 
     def _adopt(
         self, cursor: Cursor, file: Found, position: Position, first_line: int | None = None
@@ -241,7 +241,7 @@ class FileSet:
             self.save(cursor)
 
     def _note_due(self, cursor: Cursor) -> None:
-        """Save that the file has lines to read, so that it is missed if it goes away."""
+        """Record that the file has unread lines, so that their loss is reported if it vanishes."""
         if cursor.size > cursor.cutter.offset:
             head = cursor.read_head()
             has_line = not self._follow or b"\n" in head or len(head) == WINDOW
@@ -306,7 +306,7 @@ class FileSet:
         return now - since < COPY_WAIT_SECS
 
     def _is_mine(self, cursor: Cursor) -> bool:
-        """Followed files are shared by their first line, which renaming and copying keep."""
+        """A followed file's first line decides its task, since that survives a rename or a copy."""
         if self._share.tasks == 1:
             return True
         line, ended, _ = cursor.read_head().partition(b"\n")
@@ -326,7 +326,7 @@ class FileSet:
             self._warn(message)
 
 
-def _is_new_twin(file: Found, position: Position, modified: int | None) -> bool:
+def _is_recreated(file: Found, position: Position, modified: int | None) -> bool:
     """A new file may reuse a deleted one's inode and content. Only a rename keeps the mtime."""
     return file.stat.st_size == position.offset and modified not in (None, file.stat.st_mtime_ns)
 

@@ -49,7 +49,7 @@ class Block:
     head: bytes  # the source's first bytes
     before: bytes  # the bytes just before `data`
     too_long: bool = False  # if so it is one line, and `data` is only its beginning
-    lost: bool = False  # if so it has no data, and stands for all lines from `start` on
+    lost: bool = False  # the file vanished: no data, and it stands for all lines from `start` on
 
     @cached_property
     def offsets(self) -> list[int]:
@@ -112,7 +112,7 @@ class LineCutter:
         return blocks
 
     def lengthens_last_line(self, data: bytes) -> bool:
-        """Whether these next bytes show that a line taken for the last was half written."""
+        """Whether `data` continues a line that was already read as the file's last."""
         after_a_line = self.position.line != 1  # not just after leading NULs
         return self._line_feed_owed and after_a_line and not data.startswith(_LINE_ENDS)
 

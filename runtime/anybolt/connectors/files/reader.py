@@ -51,7 +51,7 @@ class Reader:
         for pattern in () if options.follow else options.patterns:
             if pattern != STDIO and not options.matches(pattern):  # it has gone since validation
                 raise ReadError(f"no file matches {_printable(pattern)} in {os.getcwd()}")
-        with _blame(", ".join(options.patterns)):
+        with _as_read_error(", ".join(options.patterns)):
             for cursor, block in self._files.start(clock()):
                 self._queue(cursor, [block])
         self._open_pipes()
@@ -74,7 +74,7 @@ class Reader:
     def take_unrepeatable(self) -> Iterator[Accepted | Rejected]:
         """Before a stop: every line that came from a pipe, since nobody can read it again."""
         for pipe in self._pipes.values():
-            with _blame(pipe.name):
+            with _as_read_error(pipe.name):
                 self._queue(pipe, pipe.finish_line())
         while self._pipes and self._ready:
             yield self._pop(1 << 62)
@@ -112,7 +112,7 @@ class Reader:
         """Read once from the files and from each pipe. False if none had anything."""
         busy = next(self._file_steps, False)
         for pipe in self._pipes.values():
-            with _blame(pipe.name):
+            with _as_read_error(pipe.name):
                 if (blocks := pipe.read(lines_wanted)) is not None:
                     self._queue(pipe, blocks)
                     busy = True
@@ -123,7 +123,7 @@ class Reader:
         while True:
             scanned = self._clock()
             for cursor in self._files.cursors:
-                with _blame(cursor.name):
+                with _as_read_error(cursor.name):
                     for blocks in self._files.read(cursor, self._clock()):
                         self._queue(cursor, blocks)
                         yield True
@@ -133,7 +133,7 @@ class Reader:
             while 0 <= self._clock() - scanned < pause:
                 yield False
             began = time.process_time()
-            with _blame(", ".join(self._options.patterns)):
+            with _as_read_error(", ".join(self._options.patterns)):
                 self._files.rescan(self._clock())
             self._open_pipes()
             # However many files there are, looking at them takes at most a tenth of a core.
@@ -145,7 +145,7 @@ class Reader:
                 [STDIO] if pattern == STDIO else filter(is_pipe, self._options.matches(pattern))
             ):
                 if name not in self._pipes and self._share.owns(os.fsencode(name)):
-                    with _blame(name):
+                    with _as_read_error(name):
                         self._pipes[name] = Pipe(name, self._max_line, self._options.follow)
 
     def _queue(self, source: Cursor | Pipe, blocks: list[Block]) -> None:
@@ -179,7 +179,7 @@ def _label(path: str) -> str:
 
 
 @contextmanager
-def _blame(path: str) -> Iterator[None]:
+def _as_read_error(path: str) -> Iterator[None]:
     try:
         yield
     except UnreadableError as error:

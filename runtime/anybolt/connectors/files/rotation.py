@@ -6,6 +6,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 
 from anybolt.connectors.files.cursor import Found
 
@@ -48,26 +49,26 @@ class _Listing:
 
 
 class Neighbours:
-    """The files beside others. Each directory is listed once, however many files it rotates."""
+    """Finds rotated files in a file's directory. Each directory is listed only once."""
 
     def __init__(self) -> None:
-        self._listings: dict[str, _Listing] = {}
+        self._listing = cache(_Listing)
 
     def with_inode(self, path: str, inode: int) -> list[Found]:
-        return [file for _, near in self._around(path) if (file := near.by_inode.get(inode))]
+        return [
+            file for _, listing in self._listings(path) if (file := listing.by_inode.get(inode))
+        ]
 
     def rotated_names(self, path: str, numbered_only: bool = False) -> list[Found]:
         """Oldest first."""
         return [
             file
-            for name, near in self._around(path)
-            for file, numbered in near.by_original[name]
+            for name, listing in self._listings(path)
+            for file, numbered in listing.by_original[name]
             if numbered or not numbered_only
         ]
 
-    def _around(self, path: str) -> Iterator[tuple[str, _Listing]]:
+    def _listings(self, path: str) -> Iterator[tuple[str, _Listing]]:
         for place in [path, os.path.realpath(path)] if os.path.islink(path) else [path]:
             directory, name = os.path.split(place)
-            if directory not in self._listings:
-                self._listings[directory] = _Listing(directory)
-            yield name, self._listings[directory]
+            yield name, self._listing(directory)

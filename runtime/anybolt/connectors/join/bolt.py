@@ -25,7 +25,7 @@ Place = tuple[float, int]  # a row's time and serial
 
 
 class Join(DurableBolt):
-    """Rows wait in state. An index may name one that is gone, since a failed call is undone."""
+    """Rows wait in state. The indexes may list missing rows, since a failed call is rolled back."""
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, JoinOptions)

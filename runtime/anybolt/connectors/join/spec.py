@@ -51,7 +51,7 @@ def _sides(around: Surroundings) -> list[Side]:
 
 
 def _joined_fields(options: JoinOptions, sides: list[Side]) -> tuple[str, ...]:
-    """The key, then each side's other fields. A name that would come twice says whose it is."""
+    """The key, then each side's other fields. A repeated name gets its side as a prefix."""
     labelled = [
         (side.stream if sides[0].source == sides[-1].source else side.source, field)
         for side, key in zip(sides, options.keys)

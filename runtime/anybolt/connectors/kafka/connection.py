@@ -37,7 +37,7 @@ class Connection:
             for it in sorted(filter(None, secrets), key=len, reverse=True)
         ]
         self._warned: dict[object, float] = {}
-        self._trouble = ""
+        self._last_cause = ""
 
     def open(self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any]) -> Client:
         own = {"bootstrap.servers": self._options.servers, "error_cb": self.report, "logger": self}
@@ -62,7 +62,7 @@ class Connection:
             self._component.log(self.conceal(text), "warn")
 
     def unreachable(self) -> str:
-        return self.conceal(f"cannot reach Kafka at {self._options.servers}{self._trouble}")
+        return self.conceal(f"cannot reach Kafka at {self._options.servers}{self._last_cause}")
 
     def abort_if_not_allowed(self, error: KafkaError) -> None:
         if error.code() in _NOT_ALLOWED:
@@ -79,7 +79,7 @@ class Connection:
         if name == "_AUTHENTICATION" and "SASL authentication error" in text:
             self.abort(f"Kafka at {self._options.servers} refuses the credentials: {text}")
         if name in _UNREACHABLE:
-            self._trouble = f": {text}"
+            self._last_cause = f": {text}"
             self.warn(f"{self.unreachable()}. Still trying", "unreachable")
         elif name != "_ALL_BROKERS_DOWN":
             self.warn(f"Kafka: {text}", error.code())

@@ -22,7 +22,7 @@ _DEFAULTS = {
     "topic.metadata.propagation.max.ms": 5000,
 }
 _TIMEOUT_MS = 15_000
-# For these a broker refuses a whole message set, so the bad record is found by halves.
+# For these a broker refuses a whole message set, so the bad record is found by bisection.
 _BAD_RECORD = ("MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE", "INVALID_RECORD", "INVALID_TIMESTAMP")
 _BAD_TOPIC = (
     "UNKNOWN_TOPIC_OR_PART",
@@ -48,7 +48,7 @@ class Delivery:
         self._producer = connection.open(Producer, defaults)
 
     def listen(self) -> None:
-        """Hear of errors while there is nothing to send."""
+        """Let librdkafka report errors while there is nothing to send."""
         self._producer.poll(0)
 
     def send(self, records: Records) -> dict[int, RowFailure]:
@@ -56,7 +56,7 @@ class Delivery:
         refused_here = self._produce(records)
         self._flush()
         reports, self._reports = self._reports, {}
-        failures = {row: self._judge(it, records.topics[row]) for row, it in refused_here.items()}
+        failures = {row: self._failure(it, records.topics[row]) for row, it in refused_here.items()}
         suspects = []
         # A report does not name its row, so equal records fail together. At worst one repeats.
         for row, identity in enumerate(starmap(_identity, zip(*records)) if reports else ()):
@@ -64,7 +64,7 @@ class Delivery:
                 if error.name() in _BAD_RECORD and len(records.values) > 1:
                     suspects.append(row)
                 else:
-                    failures[row] = self._judge(error, records.topics[row])
+                    failures[row] = self._failure(error, records.topics[row])
         middle = len(suspects) // 2
         for rows in filter(None, (suspects[:middle], suspects[middle:])):
             failures |= {rows[at]: it for at, it in self.send(records.pick(rows)).items()}
@@ -102,14 +102,14 @@ class Delivery:
         if error is not None:
             self._reports[_identity(record.topic(), record.value(), record.key())] = error
 
-    def _judge(self, error: KafkaError, topic: str) -> RowFailure:
+    def _failure(self, error: KafkaError, topic: str) -> RowFailure:
         name = error.name()
         if name == "_MSG_TIMED_OUT":
             return RowFailure(self._connection.unreachable(), "unavailable")
         # A fixed topic that is bad fails every tuple, so that is an outage.
-        hopeless = name in _BAD_RECORD or (name in _BAD_TOPIC and not self._topic_is_fixed)
+        permanent = name in _BAD_RECORD or (name in _BAD_TOPIC and not self._topic_is_fixed)
         reason = self._connection.conceal(f"cannot write to the topic {topic}: {error.str()}")
-        return RowFailure(reason, "never" if hopeless else "unavailable")
+        return RowFailure(reason, "never" if permanent else "unavailable")
 
 
 def _identity(*parts: str | bytes | None) -> tuple[bytes, ...]:

@@ -25,7 +25,7 @@ _FETCH_RECORDS = 8192
 _AHEAD_RECORDS = 32_768
 _AHEAD_BYTES = 16 << 20
 _POLL_SECS = 0.05
-_PAUSE_AFTER_SECS = 1.0  # a pause drops what librdkafka has fetched ahead, so not at once
+_PAUSE_AFTER_SECS = 1.0  # wait first, since a pause drops what librdkafka has prefetched
 _COMMIT_SECS = 1.0
 _HAND_OVER_SECS = 2.0
 _LOOKUP_SECS = 2.0
@@ -35,7 +35,7 @@ _DEFAULTS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
-    "fetch.queue.backoff.ms": 10,  # librdkafka would rest for a second whenever it is ahead
+    "fetch.queue.backoff.ms": 10,  # by default it waits a second whenever its queue is full
     "fetch.wait.max.ms": 100,
 }
 # The group protocol `consumer` leaves these to the broker.
@@ -70,7 +70,7 @@ class Fetcher:
         self._paused: set[Partition] = set()
         self._started = self._closing = False
         self._commit_failure: str | None = None
-        self._news_at = self._committed_at = time.monotonic()
+        self._last_heard_at = self._committed_at = time.monotonic()
         classic = options.settings.get("group.protocol", "classic") == "classic"
         own = {"group.id": options.group, "auto.offset.reset": options.start}
         self._consumer = connection.open(
@@ -136,7 +136,7 @@ class Fetcher:
                 self._give_up_if_long_silent()
                 continue
             self._consumer.assign(starts)
-            self._news_at = time.monotonic()
+            self._last_heard_at = time.monotonic()
             with self._changed:
                 for partition, end in ends.items():
                     self._book.assign(partition, end)
@@ -172,10 +172,10 @@ class Fetcher:
 
     def _lookup_timeout(self) -> float:
         """A slow network gets more time with each try."""
-        return min(_LOOKUP_SECS + (time.monotonic() - self._news_at) / 4, 10)
+        return min(_LOOKUP_SECS + (time.monotonic() - self._last_heard_at) / 4, 10)
 
     def _give_up_if_long_silent(self) -> None:
-        if time.monotonic() - self._news_at > self._max_outage_secs:
+        if time.monotonic() - self._last_heard_at > self._max_outage_secs:
             self._connection.abort(
                 f"for over {self._max_outage_secs:g} s (topology.max.outage.secs):"
                 f" {self._connection.unreachable()}"
@@ -195,13 +195,13 @@ class Fetcher:
             1, _POLL_SECS
         )
         with self._changed:
-            self._enter(messages)
+            self._add_messages(messages)
             # Commit at once where `latest` began, or a restart would skip to a later end.
             pin = messages and self._options.start == "latest" and self._book.has_new_position()
         if pin:
             self._commit()
         if not wanted:
-            self._news_at = time.monotonic()
+            self._last_heard_at = time.monotonic()
         elif self._options.stop_at_end:
             self._give_up_if_long_silent()
 
@@ -215,20 +215,20 @@ class Fetcher:
                 self._consumer.pause(_topic_partitions(paused))
                 self._paused |= paused
 
-    def _enter(self, messages: list[Any]) -> None:
+    def _add_messages(self, messages: list[Any]) -> None:
         """Records come mixed with events, which are the messages that have an error."""
         start = 0
         for at in compress(range(len(messages)), map(Message.error, messages)):
-            self._enter_records(messages[start:at])
+            self._add_records(messages[start:at])
             event, start = messages[at], at + 1
             if event.error().name() == "_PARTITION_EOF":
                 self._book.caught_up((event.topic(), event.partition()), event.offset())
-                self._news_at = time.monotonic()
+                self._last_heard_at = time.monotonic()
             else:
                 self._connection.report(event.error())
-        self._enter_records(messages[start:])
+        self._add_records(messages[start:])
 
-    def _enter_records(self, messages: list[Any]) -> None:
+    def _add_records(self, messages: list[Any]) -> None:
         topics = self._options.topic_names
         for topic, of_topic in (
             groupby(messages, Message.topic) if topics[1:] else [(topics[0], iter(messages))]
@@ -237,7 +237,7 @@ class Fetcher:
                 records = list(run)
                 offsets: list[Any] = list(map(Message.offset, records))
                 self._book.fetched((str(topic), number or 0), offsets, records)
-                self._news_at = time.monotonic()
+                self._last_heard_at = time.monotonic()
 
     def _commit(self) -> bool:
         with self._changed:

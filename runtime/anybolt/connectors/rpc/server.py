@@ -46,10 +46,10 @@ class Server:
         self, listener: socket.socket, rules: Rules, call: Callable[[str, Any], Any]
     ) -> None:
         self._listener = listener
-        self._room = threading.Semaphore(rules.max_connections)
+        self._free_slots = threading.Semaphore(rules.max_connections)
         self.rules = rules
         self.call = call
-        self.replying = _Count()
+        self.replying = _ThreadCount()
 
     def start(self) -> None:
         threading.Thread(target=self._accept, daemon=True).start()
@@ -61,7 +61,7 @@ class Server:
             except OSError:
                 time.sleep(_NO_DESCRIPTORS_SECS)
                 continue
-            if self._room.acquire(blocking=False):
+            if self._free_slots.acquire(blocking=False):
                 threading.Thread(target=self._serve, args=[connection], daemon=True).start()
                 continue
             with connection, suppress(OSError):
@@ -74,13 +74,13 @@ class Server:
             with connection, suppress(OSError):
                 if connection.family != socket.AF_UNIX:
                     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                _Conversation(connection, self)
+                _Handler(connection, self)
                 _linger(connection)
         finally:
-            self._room.release()
+            self._free_slots.release()
 
 
-class _Count:
+class _ThreadCount:
     """How many threads are in a `with` block."""
 
     def __init__(self) -> None:
@@ -101,7 +101,7 @@ class _Count:
             self._changed.wait_for(lambda: not self._count, timeout)
 
 
-class _Conversation(BaseHTTPRequestHandler):
+class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     timeout = _IDLE_SECS
 
@@ -187,9 +187,9 @@ def _refusal(error: CallError, closing: bool) -> bytes:
 
 
 def _response(status: int, content_type: str, body: bytes, closing: bool) -> bytes:
-    """In one piece, so that it leaves in one write."""
+    """The head and the body together, so that it leaves in one write."""
     head = [
-        f"HTTP/1.1 {status} {_Conversation.responses[status][0]}",
+        f"HTTP/1.1 {status} {_Handler.responses[status][0]}",
         f"Content-Type: {content_type}",
         f"Content-Length: {len(body)}",
         "Cache-Control: no-store",

@@ -91,7 +91,7 @@ class RpcCalls(Spout):
         return call.outcome.result()
 
     def _emit_calls(self) -> None:
-        """An emit blocks while the topology is full, so a caller's thread could not time out."""
+        """On its own thread, since backpressure blocks an emit and a caller must still time out."""
         while True:
             function, request, args = self._waiting.get()
             self.emit([request, args], tup_id=request, stream=function)

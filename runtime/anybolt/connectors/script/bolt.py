@@ -30,7 +30,8 @@ from anybolt.connectors.system import crash, in_background
 from anybolt_client import Batch, Bolt
 
 _MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
-# A bundle may take a share of the time-out, to outweigh a slow start. These modes need less.
+# A bundle may run for a fraction of the time-out, so that starting its process costs little.
+# The modes in `_BUNDLE_SECS` gain nothing from that, and aim for less.
 _BUNDLES_PER_TIMEOUT = 6
 _BUNDLE_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
 # Storm's heartbeats queue behind tuples, so the bolt must read far ahead to answer them.
@@ -114,7 +115,7 @@ class ScriptBolt(ScriptComponent, Bolt):
             self._release(bundle, result)
             return
         if len(bundle) == 1:
-            self._blame(bundle.batches[0], failure)
+            self._record_and_fail(bundle.batches[0], failure)
             return
         if not is_half:
             self.log(f"{failure}; trying those {len(bundle)} lines again in halves", "warn")
@@ -133,7 +134,7 @@ class ScriptBolt(ScriptComponent, Bolt):
             self._emit_by_row(bundle, result.columns, result.parents)
         for index, reason in result.refused.items():
             ((batch, (at,)),) = bundle.runs([index])
-            self._blame(batch[at : at + 1], ScriptFailedError(reason, retry=False))
+            self._record_and_fail(batch[at : at + 1], ScriptFailedError(reason, retry=False))
         self.ack(bundle.batches)
 
     def _emit_by_row(self, bundle: Bundle, printed: Columns, parents: Sequence[int]) -> None:
@@ -146,7 +147,7 @@ class ScriptBolt(ScriptComponent, Bolt):
             self.emit_columns([columns[name] for name in script.fields], rows, anchors=batch)
             start = stop
 
-    def _blame(self, single: Batch, error: ScriptFailedError) -> None:
+    def _record_and_fail(self, single: Batch, error: ScriptFailedError) -> None:
         self._failures.failed(hash(repr(single.columns)), error)
         self._fail_alone(single, str(error), error.retry)
 

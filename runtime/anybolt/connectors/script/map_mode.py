@@ -40,7 +40,7 @@ class MapMode(Mode):
     def run(self, bundle: Bundle) -> Printed:
         self._expect_silence(0)
         if self._quit_after is not None:
-            raise self._quit(self._quit_after)
+            raise self._early_exit_error(self._quit_after)
         try:
             # A slow script may by chance answer just as stdin closes, so ask twice.
             replies = self._ask(bundle, self._patience) or self._ask_again(bundle)
@@ -70,7 +70,7 @@ class MapMode(Mode):
         if not self._process:
             return
         if output := self._process.read(timeout, wake):
-            raise self._surplus(f"printed {quote(output)} when it owed no reply")
+            raise self._surplus_error(f"printed {quote(output)} when it owed no reply")
         try:
             if self._process.succeeded():
                 self._quit_after = self._answered
@@ -99,7 +99,7 @@ class MapMode(Mode):
         if replies.owed > 0:  # the script has ended
             replies.finish()
         if replies.owed > 0:
-            raise self._quit(self._answered + replies.count)
+            raise self._early_exit_error(self._answered + replies.count)
         self._refuse_surplus(replies, bool(process.unsent))
         self._answered += replies.count
         return replies
@@ -138,7 +138,7 @@ class MapMode(Mode):
         self._collect(process, replies, _PROMPT_SECS, to_end=True)
         replies.finish()
         if replies.owed > 0:
-            raise self._dropped(process, replies)
+            raise self._dropped_error(process, replies)
         self._refuse_surplus(replies)
         self.close()
         if prompt:
@@ -168,37 +168,37 @@ class MapMode(Mode):
     def _refuse_surplus(self, replies: Replies, input_unsent: bool = False) -> None:
         if replies.has_surplus() or input_unsent:
             first = quote(split_lines(replies.output)[0])
-            raise self._surplus(
+            raise self._surplus_error(
                 f"was given {replies.expected} line(s) and printed more than their replies, "
                 f"starting with {first}"
             )
 
-    def _surplus(self, what: str) -> UnusableScriptError:
+    def _surplus_error(self, what: str) -> UnusableScriptError:
         late = " Earlier replies may belong to other inputs." if self._answered else ""
         return UnusableScriptError(
-            f"the script adds lines: it {what}. {self._promise()} Use `mode: batch`, or "
+            f"the script adds lines: it {what}. {self._mode_rule()} Use `mode: batch`, or "
             f"`mode: stream` if it prints a header or a summary. Messages belong on stderr.{late}"
         )
 
-    def _dropped(self, process: ScriptProcess, replies: Replies) -> UnusableScriptError:
+    def _dropped_error(self, process: ScriptProcess, replies: Replies) -> UnusableScriptError:
         what = "drops lines" if self._marker is None else "leaves out its marker"
         account = process.error(
             f"the script {what}: it answered {replies.count} of {replies.expected}, even after "
             "its input was closed"
         )
         return UnusableScriptError(
-            f"{account}. {self._promise()} Use `mode: filter` if it only drops lines, as grep "
+            f"{account}. {self._mode_rule()} Use `mode: filter` if it only drops lines, as grep "
             "does, or else `mode: batch`."
         )
 
-    def _quit(self, answered: int) -> UnusableScriptError:
+    def _early_exit_error(self, answered: int) -> UnusableScriptError:
         return UnusableScriptError(
             f"the script exited after answering {answered} line(s), with more to come. In "
             "`mode: map` it must read until its input ends. Use `mode: each` to run it for each "
             "line, or `mode: stream` if it means to stop early, as head does."
         )
 
-    def _promise(self) -> str:
+    def _mode_rule(self) -> str:
         if self._marker is None:
             return "In `mode: map` it must print exactly one line for each."
         return f"In `mode: map` each reply must end with the line {self.script.options.marker!r}."

@@ -62,7 +62,7 @@ class StderrLog:
             self._skipped = 0
 
 
-class ScriptProcess:
+class ScriptProcess(contextlib.AbstractContextManager["ScriptProcess"]):
     """Feeds stdin while it drains stdout and stderr, so no full pipe can block both sides."""
 
     def __init__(
@@ -108,9 +108,6 @@ class ScriptProcess:
         guardian.watch(self._child.pid)
         for descriptor in self._open:
             os.set_blocking(descriptor, False)
-
-    def __enter__(self) -> "ScriptProcess":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -1,9 +1,9 @@
 """Rewrites shell text so that commands report their exit statuses to `Statuses`, unchanged.
 
 - Each stage of a pipeline reports, since the shell tells only of the last.
-- So does a grep, or a loop's closing test, whose "no" may become the status of a stage or of the
-  script. Otherwise a batch would fail whenever its last line happened not to match.
-- A loop around either says when it ends, so that one cut short does not pass for a "no".
+- So does a grep, or the last test in a loop, whose "no match" may become the status of a stage or
+  of the script. Otherwise a batch would fail whenever its last line happened not to match.
+- A loop around either reports its normal end, so that an early exit is not taken for "no match".
 """
 
 import re
@@ -63,7 +63,7 @@ class Rewriting:
             self._note_jq(stage)
         codes = tool.success_codes
         may_say_no = codes != self._tools.usual_codes
-        if stage.pipeline is None and not (may_say_no and self._heirs(stage, is_test=False)):
+        if stage.pipeline is None and not (may_say_no and self._inheritors(stage, is_test=False)):
             return
         if stage.feeds_another:  # the next stage, such as `head`, may stop reading
             codes = (*codes, _BROKEN_PIPE)
@@ -90,15 +90,16 @@ class Rewriting:
         return () if tool.answers == tool.success_codes else tool.answers
 
     def _add_rule(self, start: int, stage: ShellStage, codes: Sequence[int], is_test: bool) -> None:
-        heirs: dict[ShellStage | None, int | None] = {}
-        for heir in self._heirs(stage, is_test):
-            loops = [it for it in self._closing_loops(heir) if self._ends(it, stage, is_test)]
+        inheritors: dict[ShellStage | None, int | None] = {}
+        for outer in self._inheritors(stage, is_test):
+            loops = [it for it in self._closing_loops(outer) if self._ends(it, stage, is_test)]
             self._watched_loops.update(loops[:1])
-            heirs[None if heir is self._outline.whole else heir] = loops[0].start if loops else None
+            key = None if outer is self._outline.whole else outer
+            inheritors[key] = loops[0].start if loops else None
         text = self._source[start : stage.stop][:200]
-        self.rules.append(Rule(text, codes, stage, is_test, heirs))
+        self.rules.append(Rule(text, codes, stage, is_test, inheritors))
 
-    def _heirs(self, stage: ShellStage, is_test: bool) -> list[ShellStage]:
+    def _inheritors(self, stage: ShellStage, is_test: bool) -> list[ShellStage]:
         return [outer for outer in self._judged if self._ends(outer, stage, is_test)]
 
     def _ends(self, outer: ShellStage, stage: ShellStage, is_test: bool) -> bool:

@@ -20,17 +20,17 @@ class Rule:
     is_test: bool  # if so it reports on the pipeline that `stage` ends, and never fails by itself
     # The enclosing stages that may inherit its status. None stands for the whole script. Each has
     # the position of the outermost loop in between, if any.
-    heirs: Mapping[ShellStage | None, int | None]
+    inheritors: Mapping[ShellStage | None, int | None]
 
 
 @dataclass
-class _Excuse:
-    """A status that is no failure, such as grep's 1, so nor is it in a stage that inherits it."""
+class _Exemption:
+    """A harmless status, such as grep's 1. It is harmless too in a stage that inherits it."""
 
     status: int
     rule: Rule
     set_e: bool
-    open_loop: int | None  # it holds only once this loop ends, and not by `exit` or `set -e`
+    open_loop: int | None  # it applies only once this loop has ended without `exit` or `set -e`
 
 
 class Statuses:
@@ -41,7 +41,7 @@ class Statuses:
         self._rules = rules
         self._success_codes = success_codes
         self._counts = [0] * len(rules)
-        self._excuses: dict[ShellStage | None, _Excuse | None] = {}  # for each heir, the latest
+        self._exemptions: dict[ShellStage | None, _Exemption | None] = {}  # by inheritor
         self._open_line = b""
 
     def feed(self, chunk: bytes) -> None:
@@ -51,9 +51,9 @@ class Statuses:
             if what != b"loop":
                 self._judge(int(what), int(number), b"e" in b"".join(options))
                 continue
-            for excuse in self._excuses.values():
-                if excuse and excuse.open_loop == int(number):
-                    excuse.open_loop = None
+            for exemption in self._exemptions.values():
+                if exemption and exemption.open_loop == int(number):
+                    exemption.open_loop = None
 
     def failure(self, returncode: int | None) -> Fault | None:
         if self._failed_stage or returncode is None:
@@ -73,18 +73,18 @@ class Statuses:
         self._counts[index] += 1
         if status not in rule.success_codes:
             fault = self._fault(rule.stage, f"`{rule.text}`", status)
-        self._excuses.pop(rule.stage, None)
-        for heir, loop in rule.heirs.items():
-            self._excuses[heir] = None if fault else _Excuse(status, rule, set_e, loop)
+        self._exemptions.pop(rule.stage, None)
+        for inheritor, loop in rule.inheritors.items():
+            self._exemptions[inheritor] = None if fault else _Exemption(status, rule, set_e, loop)
         if rule.stage.checked and not rule.is_test:
             self._failed_stage = self._failed_stage or fault
 
-    def _fault(self, heir: ShellStage | None, name: str, status: int) -> Fault | None:
-        if (excuse := self._excuses.get(heir)) and excuse.status == status:
-            if excuse.open_loop is None:
+    def _fault(self, inheritor: ShellStage | None, name: str, status: int) -> Fault | None:
+        if (exemption := self._exemptions.get(inheritor)) and exemption.status == status:
+            if exemption.open_loop is None:
                 return None
-            if excuse.set_e:
-                cause = f"`set -e` ended a loop as `{excuse.rule.text}` {_describe(status)}"
+            if exemption.set_e:
+                cause = f"`set -e` ended a loop as `{exemption.rule.text}` {_describe(status)}"
                 return f"{cause}. If that is no failure, add `|| true` to it", status
         return f"{name} {_describe(status)}", status
 

@@ -25,10 +25,10 @@
  *   anchors: number, refused: string | null, hops: Hop[]}} Emitted
  * @typedef {{id: string, outcome: string, seconds: number, reason: string | null,
  *   retry_of: string | null, followed: boolean, root: Emitted}} Tree
- * @typedef {{number: number, time: number, tree: Tree}} NotedTree
+ * @typedef {{number: number, time: number, tree: Tree}} NumberedTree
  * @typedef {{number: number, time: number, level: string, text: string,
  *   tags: {component?: string, task?: number}}} LogLine
- * @typedef {{snapshot: Snapshot, trees: NotedTree[], holders: string[], errors: LogLine[]}} View
+ * @typedef {{snapshot: Snapshot, trees: NumberedTree[], holders: string[], errors: LogLine[]}} View
  */
 
 const token = new URLSearchParams(location.search).get("token");

@@ -2,7 +2,7 @@
 
 import { bar, clock, duration, exact, html, taskName } from "./dom.js";
 
-/** @import { Emitted, Hop, LogLine, NotedTree } from "./api.js" */
+/** @import { Emitted, Hop, LogLine, NumberedTree } from "./api.js" */
 /** @typedef {{depth: number, label: (Node | string)[], spans: [string, number, number][]}} Step */
 
 const KEPT = 40;
@@ -71,7 +71,7 @@ function summary(time, badge, who, gist) {
   );
 }
 
-/** @param {NotedTree} noted */
+/** @param {NumberedTree} numbered */
 function drawTree({ time, tree }) {
   const { root } = tree;
   const top = summary(time, tree.outcome, taskName(root.component, root.task), root.values);
@@ -122,8 +122,8 @@ function post(feed, key, entry) {
   for (const old of alike.slice(KEPT)) old.remove();
 }
 
-/** @type {(feed: HTMLElement, noted: NotedTree) => void} */
-export const postTree = (feed, noted) => post(feed, noted.tree.id, drawTree(noted));
+/** @type {(feed: HTMLElement, numbered: NumberedTree) => void} */
+export const postTree = (feed, numbered) => post(feed, numbered.tree.id, drawTree(numbered));
 
 /** @type {(feed: HTMLElement, line: LogLine) => void} */
 export const postError = (feed, line) => post(feed, `${line.number}`, drawError(line));

@@ -55,9 +55,9 @@ class Board {
     element("facts").textContent = `up ${up} · ${workers}`;
     element("components").replaceChildren(...drawRows(snapshot));
     element("holders").replaceChildren(...holders.map((text) => html("li", "", text)));
-    for (const noted of trees) {
-      postTree(element("trees"), noted);
-      this.lastTree = noted.number;
+    for (const numbered of trees) {
+      postTree(element("trees"), numbered);
+      this.lastTree = numbered.number;
     }
     for (const line of errors.filter((it) => it.number > this.#lastError)) {
       postError(element("errors"), line);
