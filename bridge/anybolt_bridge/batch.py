@@ -8,24 +8,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.framing import BatchFrames
-from anybolt_bridge.messages import (
-    MAX_ROWS,
-    Ack,
-    ClientMessage,
-    Command,
-    Emit,
-    Event,
-    Extend,
-    Fail,
-    Heartbeat,
-    State,
-    Sync,
-    TaskIds,
-    Tuples,
-)
 from anybolt_bridge.terms import Terms, undeliverable
 from anybolt_bridge.values import decode_extension
 
@@ -39,7 +25,9 @@ def _column(_: type, packed: Any) -> Column:
 
 
 _decode = msgspec.msgpack.Decoder(
-    ClientMessage, dec_hook=_column, ext_hook=lambda code, data: decode_extension(code, bytes(data))
+    m.ClientMessage,
+    dec_hook=_column,
+    ext_hook=lambda code, data: decode_extension(code, bytes(data)),
 ).decode
 _encode = msgspec.msgpack.Encoder(enc_hook=Column.packed).encode
 
@@ -53,37 +41,37 @@ class BatchDialect:
         # cannot be sent is split into several frames, and only the last one counts.
         self._owed: deque[bool] = deque()
 
-    def feed(self, data: bytes, events: list[Event]) -> None:
+    def feed(self, data: bytes, events: list[m.Event]) -> None:
         for frame in self.frames.feed(data):
             try:
-                message: ClientMessage = _decode(frame)
+                message: m.ClientMessage = _decode(frame)
             except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
                 raise ProtocolError(f"{error}, in the frame {frame[:80]!r}") from error
             if getattr(message, "task", self._terms.tasks[0]) not in self._terms.tasks:
                 raise ProtocolError(
                     f"a frame names a task that is not this process's: {frame[:80]!r}"
                 )
-            if type(message) is Sync:
+            if type(message) is m.Sync:
                 answered = range(min(message.count, len(self._owed)))
                 message.count = sum([self._owed.popleft() for _ in answered])
-            elif type(message) is Emit:
+            elif type(message) is m.Emit:
                 _check_emit(message)
                 self._check_columns(message)
                 message.size, message.refused = len(frame), None
-            elif isinstance(message, Ack | Fail | Extend):
+            elif isinstance(message, m.Ack | m.Fail | m.Extend):
                 starts, stops = message.ranges[::2], message.ranges[1::2]
                 if len(starts) != len(stops) or any(map(gt, starts, stops)):
                     raise ProtocolError("`ranges` must hold a later stop for each start")
             events.append(message)
 
-    def send(self, command: Command, events: list[Event]) -> None:
-        if type(command) is Tuples:
+    def send(self, command: m.Command, events: list[m.Event]) -> None:
+        if type(command) is m.Tuples:
             self._send_tuples(command, events)
             return
-        if type(command) is Fail and command.reason:
+        if type(command) is m.Fail and command.reason:
             command.reason = command.reason.encode(errors="backslashreplace").decode()
         self._write(command)
-        if not isinstance(command, State | TaskIds):
+        if not isinstance(command, m.State | m.TaskIds):
             self._owed.append(True)
 
     def take_output(self) -> bytes:
@@ -91,11 +79,11 @@ class BatchDialect:
         self._output.clear()
         return output
 
-    def _write(self, command: Command) -> None:
+    def _write(self, command: m.Command) -> None:
         payload = _encode(command)
         self._output += (len(payload).to_bytes(4), payload)
 
-    def _send_tuples(self, tuples: Tuples, events: list[Event]) -> None:
+    def _send_tuples(self, tuples: m.Tuples, events: list[m.Event]) -> None:
         try:
             self._write(tuples)
         except BadValueError:
@@ -110,10 +98,10 @@ class BatchDialect:
                     self._write(replace(tuples, first=first, count=run.count, columns=run.columns))
                     self._owed.append(False)
                 start = stop + 1
-            self._write(Heartbeat())
+            self._write(m.Heartbeat())
         self._owed.append(True)
 
-    def _check_columns(self, emit: Emit) -> None:
+    def _check_columns(self, emit: m.Emit) -> None:
         for index, column in enumerate(emit.columns):
             try:
                 if (length := column.checked_length()) != emit.count:
@@ -123,7 +111,7 @@ class BatchDialect:
                 raise ProtocolError(f"the column for field {field!r} is wrong: {error}") from error
 
 
-def _check_emit(emit: Emit) -> None:
+def _check_emit(emit: m.Emit) -> None:
     for numbers in (emit.parents, emit.sizes, emit.repeats, emit.direct):
         if numbers is not None and len(numbers) % 4:
             raise ProtocolError("an emit has a list of u32s whose length is not a multiple of 4")
@@ -146,7 +134,7 @@ def _check_emit(emit: Emit) -> None:
             raise ProtocolError(f"an emit's anchors cover {covered} of its {emit.count} rows")
     parents = sets if emit.sizes is None else _total(emit.sizes)
     if (
-        parents > MAX_ROWS
+        parents > m.MAX_ROWS
         or (emit.sizes is not None and len(emit.sizes) != 4 * sets)
         or (emit.parents is not None and len(emit.parents) != 4 * parents)
     ):

@@ -7,29 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from anybolt_bridge import messages as m
 from anybolt_bridge.classic_gather import HEARTBEAT_ID, Gatherer
 from anybolt_bridge.classic_wire import ClassicMessage, JsonWire, MsgpackWire
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
-from anybolt_bridge.messages import (
-    Ack,
-    Activate,
-    Cleanup,
-    Command,
-    Deactivate,
-    Emit,
-    Event,
-    Fail,
-    Flush,
-    Next,
-    Start,
-    State,
-    Sync,
-    TaskIds,
-    Tick,
-    Tuples,
-    serials_in,
-)
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK, Terms, undeliverable
 
 # An idle spout may sleep in every `next` that it has been sent, so few are sent at once.
@@ -58,31 +40,31 @@ class ClassicDialect:
         self._nexts = 0
         self._emitted = 0  # since the last run of nexts was sent
 
-    def feed(self, data: bytes, events: list[Event]) -> None:
+    def feed(self, data: bytes, events: list[m.Event]) -> None:
         self._unparsed_bytes += len(data)
         self.take_in(self._wire.read(data), events)
 
-    def take_in(self, messages: list[ClassicMessage], events: list[Event]) -> None:
+    def take_in(self, messages: list[ClassicMessage], events: list[m.Event]) -> None:
         if not messages:
             return
         size, self._unparsed_bytes = self._unparsed_bytes, 0
         for event in self._gatherer.gather(messages, size):
-            if type(event) is Sync:
+            if type(event) is m.Sync:
                 event.count = self._answered(event.count)
-            elif type(event) is Emit:
+            elif type(event) is m.Emit:
                 self._emitted += event.count
             events.append(event)
 
-    def send(self, command: Command, events: list[Event]) -> None:
-        if type(command) is TaskIds:
+    def send(self, command: m.Command, events: list[m.Event]) -> None:
+        if type(command) is m.TaskIds:
             self._write([command.tasks])
-        elif type(command) is State:
+        elif type(command) is m.State:
             self._send_state(command)
-        elif type(command) is Start and self.extended:
+        elif type(command) is m.Start and self.extended:
             self._write([{"command": "start"}])
             self._owed.append([1, 1])
         elif self._terms.role == "bolt":
-            if type(command) is Tuples:
+            if type(command) is m.Tuples:
                 self._write_tuples(command, events)
             else:
                 self._write(self._for_bolt(command))
@@ -93,7 +75,7 @@ class ClassicDialect:
         elif self._owed:
             self._owed[-1][1] += 1
         else:
-            events.append(Sync(1))
+            events.append(m.Sync(1))
 
     def take_output(self) -> bytes:
         if self._since_heartbeat:
@@ -118,20 +100,20 @@ class ClassicDialect:
                 requests += self._owed.popleft()[1]
         return requests
 
-    def _for_bolt(self, command: Command) -> list[dict[str, Any]]:
+    def _for_bolt(self, command: m.Command) -> list[dict[str, Any]]:
         seconds = self._terms.tick_seconds
         values: list[Any]
-        if self.extended and type(command) is Flush:
+        if self.extended and type(command) is m.Flush:
             stream, values = "__flush", []
-        elif self.extended and type(command) is Cleanup:
+        elif self.extended and type(command) is m.Cleanup:
             stream, values = "__cleanup", [command.finished]
-        elif seconds and isinstance(command, Flush | Tick):
+        elif seconds and isinstance(command, m.Flush | m.Tick):
             stream, values = "__tick", [int(seconds) if seconds == int(seconds) else seconds]
         else:
             return []
         return [_system_tuple(str(next(self._system_ids)), SYSTEM, stream, values)]
 
-    def _write_tuples(self, tuples: Tuples, events: list[Event]) -> None:
+    def _write_tuples(self, tuples: m.Tuples, events: list[m.Event]) -> None:
         def write(rows: Iterable[int], columns: list[list[Any]]) -> None:
             comp, stream, task = tuples.comp, tuples.stream, tuples.source
             ids = map(str, map(tuples.first.__add__, rows))
@@ -154,18 +136,18 @@ class ClassicDialect:
             kept = np.delete(np.arange(rows.count), list(refused))
             write(kept.tolist(), [column.take(kept).values() for column in rows.columns])
 
-    def _for_spout(self, command: Command) -> list[dict[str, Any]]:
-        if type(command) is Next:
+    def _for_spout(self, command: m.Command) -> list[dict[str, Any]]:
+        if type(command) is m.Next:
             return [{"command": "next", "id": ""}] * self._count_nexts(command.count)
         name = type(command).__name__.lower()
-        if isinstance(command, Ack | Fail):
-            ids = map(self._gatherer.spout_ids.pop, serials_in(command.ranges))
-            if type(command) is Fail and self.extended:
+        if isinstance(command, m.Ack | m.Fail):
+            ids = map(self._gatherer.spout_ids.pop, m.serials_in(command.ranges))
+            if type(command) is m.Fail and self.extended:
                 reason = (command.reason or "").encode(errors="backslashreplace").decode()
                 return [{"command": name, "id": spout_id, "reason": reason} for spout_id in ids]
             return [{"command": name, "id": spout_id} for spout_id in ids]
-        if (isinstance(command, Activate | Deactivate) and self._terms.send_activate) or (
-            type(command) is Cleanup and self.extended
+        if (isinstance(command, m.Activate | m.Deactivate) and self._terms.send_activate) or (
+            type(command) is m.Cleanup and self.extended
         ):
             return [{"command": name, "id": ""}]
         return []
@@ -180,7 +162,7 @@ class ClassicDialect:
         self._emitted = 0
         return self._nexts
 
-    def _send_state(self, state: State) -> None:
+    def _send_state(self, state: m.State) -> None:
         message: dict[str, Any] = {"command": "state", "expires": None, "deleted": []}
         for name in ("keys", "values", "expires", "deleted"):
             if (column := getattr(state, name)) is not None:

@@ -4,25 +4,11 @@ from array import array
 from dataclasses import dataclass, field
 from typing import Any
 
+from anybolt_bridge import messages as m
 from anybolt_bridge.classic_wire import STRAY, ClassicMessage
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import ProtocolError
-from anybolt_bridge.messages import (
-    INFO,
-    Ack,
-    Done,
-    Emit,
-    Error,
-    Event,
-    Extend,
-    Fail,
-    Log,
-    Metrics,
-    Oddity,
-    State,
-    Sync,
-    add_to_ranges,
-)
+from anybolt_bridge.messages import add_to_ranges
 from anybolt_bridge.terms import Terms
 from anybolt_bridge.values import SCALARS, check_depth
 
@@ -61,10 +47,10 @@ class Gatherer:
         self._acks: list[int] = []
         self._fails: dict[tuple[Any, ...], list[int]] = {}
         self._settled: set[int] = set()
-        self._events: list[Event] = []
+        self._events: list[m.Event] = []
         self._message_bytes = 0.0
 
-    def gather(self, messages: list[ClassicMessage], size: int) -> list[Event]:
+    def gather(self, messages: list[ClassicMessage], size: int) -> list[m.Event]:
         """A Sync here counts the client's syncs, not the host's requests."""
         self._events = []
         self._message_bytes = size / len(messages)
@@ -82,13 +68,13 @@ class Gatherer:
                 self._settle(message, self._fails.setdefault(how, []))
             elif command == "done":
                 self._flush()
-                self._events += (Sync(syncs), Done(self._task))
+                self._events += (m.Sync(syncs), m.Done(self._task))
                 syncs = 0
             else:
                 self._events.append(self._other(message))
         self._flush()
         if syncs:
-            self._events.append(Sync(syncs))
+            self._events.append(m.Sync(syncs))
         return self._events
 
     def _emit(self, message: ClassicMessage) -> None:
@@ -135,7 +121,7 @@ class Gatherer:
         serial = self._serial(message.id)
         if serial in self._settled:
             self._flush()
-            verdict = Ack if message.command == "ack" else Fail
+            verdict = m.Ack if message.command == "ack" else m.Fail
             self._events.append(verdict([serial, serial + 1]))
         elif serial > 0:
             self._settled.add(serial)
@@ -147,24 +133,26 @@ class Gatherer:
         except (TypeError, ValueError, OverflowError):
             serial = 0
         if serial == 0 or serial > 1 << 62:
-            self._events.append(Oddity("named a tuple that it was never sent", f"{tuple_id!r:.80}"))
+            self._events.append(
+                m.Oddity("named a tuple that it was never sent", f"{tuple_id!r:.80}")
+            )
             return 0
         return serial
 
-    def _other(self, message: ClassicMessage) -> Event:
+    def _other(self, message: ClassicMessage) -> m.Event:
         match message.command:
             case "log":
-                level = message.level if type(message.level) is int else INFO
-                return Log(self._task, str(message.msg), level)
+                level = message.level if type(message.level) is int else m.INFO
+                return m.Log(self._task, str(message.msg), level)
             case "error":
-                return Error(self._task, str(message.msg))
+                return m.Error(self._task, str(message.msg))
             case "metrics":
-                return Metrics(self._task, str(message.name), message.params)
+                return m.Metrics(self._task, str(message.name), message.params)
             case "extend":
                 serial = max(self._serial(message.id), 0)
-                return Extend([serial, serial + 1])
+                return m.Extend([serial, serial + 1])
             case "state":
-                return State(
+                return m.State(
                     self._task,
                     Column(values=message.keys or []),
                     Column(values=message.values or []),
@@ -172,16 +160,16 @@ class Gatherer:
                     Column(values=message.deleted) if message.deleted else None,
                 )
         if message.command == STRAY:
-            return Oddity("printed to stdout, which carries the protocol", message.msg)
-        return Oddity(
+            return m.Oddity("printed to stdout, which carries the protocol", message.msg)
+        return m.Oddity(
             f"sent a command that is not for a {self._terms.role}", f"{message.command!r:.80}"
         )
 
     def _flush(self) -> None:
         self._flush_runs()
         if self._acks:
-            self._events.append(Ack(self._acks))
-        self._events += [Fail(ranges, *how) for how, ranges in self._fails.items() if ranges]
+            self._events.append(m.Ack(self._acks))
+        self._events += [m.Fail(ranges, *how) for how, ranges in self._fails.items() if ranges]
         self._acks, self._fails = [], {}
         self._settled.clear()
 
@@ -189,11 +177,11 @@ class Gatherer:
         self._events += [self._as_emit(run) for run in self._runs.values() if run.rows]
         self._runs.clear()
 
-    def _as_emit(self, run: _Run) -> Emit:
+    def _as_emit(self, run: _Run) -> m.Emit:
         count = len(run.rows)
         lists = list(map(list, zip(*run.rows)))
         columns = [Column(values=values) for values in lists]
-        emit = Emit(self._task, run.stream, count, columns, reject=run.reject)
+        emit = m.Emit(self._task, run.stream, count, columns, reject=run.reject)
         emit.need_task_ids = run.need_task_ids
         emit.size = int(count * self._message_bytes)
         if not all(SCALARS.issuperset(map(type, values)) for values in lists):

@@ -1,7 +1,6 @@
 """Cutting a stream of bytes into messages, for each dialect. No I/O."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -56,11 +55,8 @@ class JsonFrames:
 class MsgpackFrames:
     """The `msgpack` dialect: bare values, one after another."""
 
-    def __init__(
-        self, limit: int = MAX_FRAME_BYTES, ext_hook: Callable[[int, bytes], Any] = decode_extension
-    ) -> None:
+    def __init__(self, limit: int = MAX_FRAME_BYTES) -> None:
         self._limit = limit
-        self._ext_hook = ext_hook
         # Skipping builds nothing, so a header that promises a huge list costs no memory.
         self._scanner = msgpack.Unpacker(max_buffer_size=0)
         self._start = 0
@@ -74,7 +70,7 @@ class MsgpackFrames:
         try:  # as one array, which is far quicker to unpack
             messages: list[Any] = msgpack.unpackb(
                 array_header(count) + self.unread[:size],
-                ext_hook=self._ext_hook,
+                ext_hook=decode_extension,
                 strict_map_key=False,
             )
         except (TypeError, ValueError, OverflowError) as error:

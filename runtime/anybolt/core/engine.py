@@ -229,6 +229,7 @@ class Engine:
         Do this before failing all trees, since a request has none between two of its stages.
         """
         for (executor, roots), rows, failure in self.acker.take_verdicts():
+            executor.wake()
             if isinstance(roots, Requests):
                 self._coordinator.tree_ended(roots, rows, failure, now)
             else:

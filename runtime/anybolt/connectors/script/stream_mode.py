@@ -4,11 +4,7 @@ import time
 from collections.abc import Callable
 
 from anybolt.connectors.script.bundles import Bundle
-from anybolt.connectors.script.errors import (
-    ScriptFailedError,
-    ScriptLostError,
-    UnusableScriptError,
-)
+from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError, UnusableScriptError
 from anybolt.connectors.script.lines import Columns, WholeLines
 from anybolt.connectors.script.modes import Mode, Printed
 from anybolt.connectors.script.script import Script

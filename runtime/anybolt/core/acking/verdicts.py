@@ -56,6 +56,7 @@ class Verdicts:
     def dead_letters_written(self, letters: WriteDeadLetters, now: float) -> None:
         self.losses.dead_letters += letters.roots.count
         letters.executor.source.dead_letters_written(letters.roots, now)
+        letters.executor.wake()
 
     def count_unfinished(self, count: int) -> None:
         self.losses.unfinished += count

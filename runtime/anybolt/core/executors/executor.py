@@ -123,12 +123,11 @@ class Executor:
             self.process.ask(m.Cleanup(exhausted), now)
 
     def wake(self) -> None:
+        """Something has happened that may make a command due."""
         self._has_news = True
 
     def is_due(self, now: float) -> bool:
-        return (
-            self._has_news or now >= self.wake_at or self.inbox.queued > 0 or self.source.has_news
-        )
+        return self._has_news or now >= self.wake_at or self.inbox.queued > 0
 
     def drive(
         self, orders: Orders, stop_feeding: bool, stop_reading: bool, retry_at: float, now: float

@@ -47,7 +47,6 @@ class Source:
         self.retrier = retrier
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.waiting_turn = 0  # requests behind an open one with the same id
-        self.has_news = False  # some roots have come back, which may make a command due
         self._active_at = 0.0  # when it was last known not to be idle
         self._held_back = False  # by a full inbox downstream, or for want of a process
         self.start_over(tasks)
@@ -135,7 +134,6 @@ class Source:
 
     def failed(self, roots: Roots, failure: Failure, now: float) -> bool:
         """Fail or retry them. Return True if they are dead letters instead."""
-        self.has_news = True
         if self._is_spout:
             self._stats.failed += roots.count
             self._stats.timed_out += roots.count * failure.timed_out
@@ -173,7 +171,7 @@ class Source:
         """Send the verdicts that have gathered, and note whether it is free to emit."""
         if self._held_back:
             self._active_at = now
-        self._held_back, self.has_news = stop_feeding or self._process.is_awaited, False
+        self._held_back = stop_feeding or self._process.is_awaited
         if (self._acks or self._fails) and self._process.phase is Phase.RUNNING:
             if self._acks:
                 self._process.ask(Ack(as_ranges(np.concatenate(self._acks))), now)
@@ -230,7 +228,7 @@ class Source:
     def _drop(self, roots: Roots, count: int, now: float) -> bool:
         """Stop counting these roots. Return whether the process that emitted them still runs."""
         self.pending -= count
-        self.has_news, self._active_at = True, now
+        self._active_at = now
         if roots.incarnation != self._process.incarnation:
             return False
         self._tasks[roots.task].pending -= count

@@ -137,7 +137,6 @@ class Coordinator:
         requests.trees = self._tell(requests, FINISH, ids_of(requests.rows), [bolt], now)
 
     def _failed(self, requests: Requests, failure: Failure, now: float) -> None:
-        requests.spout.wake()
         requests.clearing = False
         if requests.trees is None:  # no bolt has had any of them
             self._end_try(requests, now)
@@ -160,7 +159,6 @@ class Coordinator:
                 self._abort(requests, now)
                 return
         cause, requests.aborted_by = requests.aborted_by, None
-        requests.spout.wake()
         self._end_try(requests, now)
         if cause and requests.spout.source.retrier:
             self._verdicts.fail_roots(requests.spout, requests, cause, now)

@@ -6,20 +6,11 @@ import numpy as np
 
 from anybolt.core.arrays import Indexes
 from anybolt.core.batch import Choice
-from anybolt.core.routing.groupings import (
-    Custom,
-    CustomGrouping,
-    Direct,
-    Everyone,
-    Fields,
-    Grouping,
-    PartialKey,
-    Shuffle,
-)
+from anybolt.core.routing import groupings
 from anybolt.topology.model import Component, Input, Topology
 from anybolt_bridge.columns import Rows
 
-CustomFactory = Callable[[Component, Input, Sequence[int]], CustomGrouping]
+CustomFactory = Callable[[Component, Input, Sequence[int]], groupings.CustomGrouping]
 
 
 class Router:
@@ -32,7 +23,9 @@ class Router:
         make_custom: CustomFactory,
     ) -> None:
         self._streams = component.streams
-        self._groupings: dict[str, list[Grouping]] = {stream: [] for stream in component.streams}
+        self._groupings: dict[str, list[groupings.Grouping]] = {
+            stream: [] for stream in component.streams
+        }
         self._direct_tasks: dict[str, list[int]] = {}
         task_ids = topology.task_ids()
         for bolt, subscription in topology.subscribers(component.name):
@@ -40,22 +33,22 @@ class Router:
             fields, kind = component.streams[subscription.stream], subscription.grouping
             if kind == "local_or_shuffle":
                 tasks = [task for task in tasks if task in local_tasks] or tasks
-            grouping: Grouping
+            grouping: groupings.Grouping
             if kind == "direct":
-                grouping = Direct(tasks)
+                grouping = groupings.Direct(tasks)
                 self._direct_tasks.setdefault(subscription.stream, []).extend(tasks)
             elif kind == "custom":
-                grouping = Custom(tasks, fields, make_custom(bolt, subscription, tasks))
+                grouping = groupings.Custom(tasks, fields, make_custom(bolt, subscription, tasks))
             elif kind == "all":
-                grouping = Everyone(tasks)
+                grouping = groupings.Everyone(tasks)
             elif kind == "global" or len(tasks) == 1:
-                grouping = Everyone(tasks[:1])
+                grouping = groupings.Everyone(tasks[:1])
             elif kind == "fields":
-                grouping = Fields(tasks, fields, subscription.by)
+                grouping = groupings.Fields(tasks, fields, subscription.by)
             elif kind == "partial_key":
-                grouping = PartialKey(tasks, fields, subscription.by)
+                grouping = groupings.PartialKey(tasks, fields, subscription.by)
             else:
-                grouping = Shuffle(tasks, credit)
+                grouping = groupings.Shuffle(tasks, credit)
             self._groupings[subscription.stream].append(grouping)
 
     def route(
