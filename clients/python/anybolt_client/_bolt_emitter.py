@@ -13,11 +13,11 @@ from anybolt_client._runner import Runner, Task
 from anybolt_client._spans import Spans
 from anybolt_client._streams import check_targets
 from anybolt_client.errors import EmitError, abort_run
-from anybolt_client.tuples import Inputs, ReceivedBatch, spans_of
+from anybolt_client.tuples import Batch, Inputs, span_of, spans_of
 
 
 class BoltEmitter:
-    """One task's. It gives what it has checked to the lane, or else to the call in progress."""
+    """Checks a task's emits, and gives them to its lane, or else to the call in progress."""
 
     def __init__(self, task: Task, runner: Runner, calls: Calls, lane: Lane) -> None:
         self._task, self._calls, self._lane = task, calls, lane
@@ -103,7 +103,7 @@ class BoltEmitter:
         cause, anchored = self._cause(anchors)
         batch = self._calls.batch if self._calls.in_call() and anchors is None else None
         placed = parents is not None or repeats is not None
-        if placed and isinstance(anchors, ReceivedBatch):
+        if placed and isinstance(anchors, Batch):
             batch = anchors
         try:
             columns, count = self._streams.check_columns(stream, columns)
@@ -141,7 +141,7 @@ class BoltEmitter:
 
 
 def _lineage(
-    batch: ReceivedBatch | None,
+    batch: Batch | None,
     parents: Sequence[int] | None,
     repeats: Sequence[int] | None,
     count: int,
@@ -152,7 +152,7 @@ def _lineage(
     if repeats is not None:
         if parents is None and len(repeats) == len(batch) and sum(repeats) == count:
             with suppress(struct.error):
-                return Lineage(batch.span, None, pack_u32s(repeats))
+                return Lineage(span_of(batch), None, pack_u32s(repeats))
         raise EmitError(
             f"`repeats` must have a count for each of the {len(batch)} inputs, add up to the "
             f"{count} rows, and come without `parents`"
@@ -162,11 +162,11 @@ def _lineage(
             raise EmitError(
                 f"{count} rows do not match {len(batch)} inputs: give `parents` or `anchors`"
             )
-        return Lineage(batch.span)
+        return Lineage(span_of(batch))
     if len(parents) != count:
         raise EmitError(f"there are {len(parents)} parents for {count} rows")
     with suppress(struct.error):
         packed = pack_u32s(parents)
         if max(parents) < len(batch):
-            return Lineage(batch.span, packed)
+            return Lineage(span_of(batch), packed)
     raise EmitError(f"each parent must be an index into the batch, from 0 to {len(batch) - 1}")

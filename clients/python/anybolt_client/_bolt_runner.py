@@ -12,7 +12,9 @@ from anybolt_client._runner import Runner, Task
 from anybolt_client._session import Session
 from anybolt_client._spans import Arrival, Spans
 from anybolt_client._wire import REQUEST_HOOKS, Event
-from anybolt_client.tuples import ReceivedBatch, Source, Tuple
+from anybolt_client.tuples import Batch, Tuple, TupleSource, span_of
+
+_SEND_INTERVAL = 0.02
 
 
 class BoltRunner(Runner):
@@ -28,12 +30,12 @@ class BoltRunner(Runner):
         self._by_columns, self._holds_inputs = by_columns, holds
         self._source = cache(self._new_source)
         self._deferred: deque[tuple[Task, Callable[[], object], Spans]] = deque()
-        self.sender.start(calls.collect, calls.hurry, calls.send_interval)
+        self.sender.start(calls.collect, calls.hurry, _SEND_INTERVAL)
 
     def on_tuples(self, event: Event) -> None:
         task, arrival = self.tasks[event["task"]], Arrival(event["ids"])
         source = self._source(*event["origin"])
-        batch = ReceivedBatch(source, (arrival, 0, len(arrival.ids)), event["columns"])
+        batch = Batch(source, (arrival, 0, len(arrival.ids)), event["columns"])
         start = 0
         for row, (at, why) in sorted(event["unreadable"].items()):
             self._process(task, source, batch[start:row])
@@ -43,14 +45,14 @@ class BoltRunner(Runner):
             start = row + 1
         self._process(task, source, batch[start:] if start else batch)
 
-    def _new_source(self, component: str, stream: str, task: int, width: int) -> Source:
+    def _new_source(self, component: str, stream: str, task: int, width: int) -> TupleSource:
         declared = self.session.context.get("source->stream->fields") or {}
         fields = declared.get(component, {}).get(stream, ())
         if len(fields) != width:
             fields = [str(at) for at in range(width)]
-        return Source(component, stream, task, fields)
+        return TupleSource(component, stream, task, fields)
 
-    def _process(self, task: Task, source: Source, batch: ReceivedBatch) -> None:
+    def _process(self, task: Task, source: TupleSource, batch: Batch) -> None:
         bolt, calls = task.component, self.calls
         if not len(batch):
             return
@@ -58,10 +60,10 @@ class BoltRunner(Runner):
             hook = getattr(bolt, REQUEST_HOOKS[batch.stream])
             for at, request in enumerate(batch.columns[0]):
                 # The hook is not given the tuple, so it cannot anchor to it or ack it by hand.
-                inputs = (batch[at : at + 1].span,)
+                inputs = (span_of(batch[at : at + 1]),)
                 calls.call_on(task, partial(hook, request), inputs, always_automatic=True)
         elif self._by_columns:
-            calls.call_on(task, partial(bolt.process_columns, batch), (batch.span,), batch)
+            calls.call_on(task, partial(bolt.process_columns, batch), (span_of(batch),), batch)
         else:
             calls.call_on_each(task, source, batch, ack=not self._holds_inputs)
         self._run_deferred()

@@ -15,7 +15,7 @@ from anybolt_client._runner import Task
 from anybolt_client._sender import Sender
 from anybolt_client._spans import ACKED, FAILED, OPEN, Arrival, Span, Spans, move, size_of
 from anybolt_client.errors import EmitError, Unavailable, kind_of, reason_of, traceback_of
-from anybolt_client.tuples import Inputs, ReceivedBatch, ReceivedTuple, Source, spans_of
+from anybolt_client.tuples import Batch, Inputs, Tuple, TupleSource, span_of, spans_of
 
 _KINDS = ("retry", "never", "unavailable")
 _INTERVALS_OF_A_SLOW_CALL = 4
@@ -26,12 +26,10 @@ _UNDONE = "it was acked by a call that failed its own input, and whose changes t
 class Calls:
     """Owns the call in progress, and all that it has staged."""
 
-    send_interval = 0.02
-
     def __init__(self, sender: Sender, lanes: dict[Task, Lane]) -> None:
         self.task: Task | None = None
-        self.current: ReceivedTuple | None = None  # in `process`
-        self.batch: ReceivedBatch | None = None  # in `process_columns`
+        self.current: Tuple | None = None  # in `process`
+        self.batch: Batch | None = None  # in `process_columns`
         self.anchoring = False
         self._inputs: Spans = ()  # in any call but `process`
         self._staged: list[Staged] = []
@@ -50,7 +48,7 @@ class Calls:
         task: Task,
         function: Callable[[], object],
         inputs: Spans,
-        batch: ReceivedBatch | None = None,
+        batch: Batch | None = None,
         always_automatic: bool = False,
     ) -> None:
         bolt = task.component
@@ -71,26 +69,26 @@ class Calls:
             self.task, self._inputs, self.batch = None, (), None
             self._end_call()
 
-    def call_on_each(self, task: Task, source: Source, batch: ReceivedBatch, ack: bool) -> None:
+    def call_on_each(self, task: Task, source: TupleSource, batch: Batch, ack: bool) -> None:
         """Call `process` for each tuple. Every line of this loop counts towards throughput."""
         bolt, lane = task.component, self._lanes[task]
-        arrival, start, stop = span = batch.span
+        arrival, start, stop = span = span_of(batch)
         with self._lock:
             self.task, self._lane, self.anchoring = task, lane, bolt.auto_anchor
             lane.begin(span, ack and bolt.auto_ack, self.anchoring)
         process, new_tuple, cells, marks = bolt.process, source.tuple_class, lane.cells, lane.marks
         entries, lent, end_call = task.journal.entries, task.journal.lent, task.journal.end_call
         tup = new_tuple()
-        tup.arrival, tup.offset = arrival, start
+        tup._arrival, tup._index = arrival, start  # noqa: SLF001
         unshared = getrefcount(tup) + 1  # counted before another thread can hold it
         self.current = tup
         for index, values in zip(range(start, stop), source.rows(batch.columns, stop - start)):
             # One Tuple serves again and again, until user code keeps a reference to it.
             if getrefcount(tup) != unshared:
                 self.current = tup = new_tuple()
-                tup.arrival = arrival
+                tup._arrival = arrival  # noqa: SLF001
             tup.values = values
-            tup.offset = index
+            tup._index = index  # noqa: SLF001
             begun = len(entries) if entries else 0
             try:
                 process(tup)
@@ -117,9 +115,7 @@ class Calls:
         """Those of the task's call in progress. A thread that works for that call may ask too."""
         if task is not self.task:
             return ()
-        if tup := self.current:
-            return ((tup.arrival, tup.offset, tup.offset + 1),)
-        return self._inputs
+        return spans_of(tup) if (tup := self.current) else self._inputs
 
     def emit(self, stream: str, item: Staged) -> None:
         with self._lock:

@@ -22,13 +22,13 @@ _NAMED_STREAMS_ONLY = -2  # As a width, it leaves the lane open, but no row has 
 
 
 class Lane:
-    """One task's. To save a call, `Bolt.emit` adds to `cells` and `Calls` to `marks` directly."""
+    """Each task has one. To save a call, `Bolt.emit` adds to `cells`, and `Calls` to `marks`."""
 
     def __init__(self, task: int, streams: Streams, outbox: Outbox, is_usable: bool) -> None:
         self.thread = get_ident()
         self.cells: list[Any] = []
         self.marks: list[int] = []
-        # How many values a row must have to go in: with no `anchors`, and with its input as those.
+        # The length of row that goes in, or CLOSED: for `emit(row)`, and with `anchors=[tup]`.
         self.width = self.anchored_width = CLOSED
         self._route = Route(task, "default", streams.fields.get("default", ()), anchored=True)
         self._open_width = (len(self._route.fields) or _NAMED_STREAMS_ONLY) if is_usable else CLOSED
@@ -49,7 +49,7 @@ class Lane:
         self.open()
 
     def end(self) -> None:
-        self.width = self.anchored_width = CLOSED
+        self.close()
         self.empty_if_closed()
         self.ack_returned()
         self.marks.clear()
@@ -67,8 +67,8 @@ class Lane:
 
     def make_way(self, stream: str) -> None:
         """A row is going around the lane. Close it if later rows could overtake that one."""
-        if stream in self._named or "default" in self._streams.ordered_with[stream]:
-            self.width = self.anchored_width = CLOSED
+        if stream in self._named or "default" in self._streams.ordered_with.get(stream, ()):
+            self.close()
 
     def has_rows(self) -> bool:
         return bool(self.cells) or any(self._named.values())

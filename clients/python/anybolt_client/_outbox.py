@@ -96,7 +96,7 @@ class Outbox:
         return acked
 
     def look_for_acks(self, arrival: Arrival) -> None:
-        """`Bolt.ack` only sets the status of the present tuple, and tells nobody."""
+        """Scan it at the next send, since `Bolt.ack` marks the present tuple without a call."""
         self._acked[arrival] = None
 
     def extend(self, spans: Spans) -> None:

@@ -17,6 +17,7 @@ from anybolt_client.state import Journal, State
 
 # The flags of a generator, a coroutine and an async generator. `inspect` is slow to import.
 _RUNS_LATER = 0x20 | 0x80 | 0x200
+_NOT_HOOKS = {"emit_roots", "fail_reason", "under_storm"}  # Users may have their own of these.
 
 # A component hands over its private hooks: `_attach`, `_after_initialize` and `_before_cleanup`.
 Hooks: TypeAlias = tuple[Callable[..., None], Callable[[], None], Callable[[], None]]
@@ -139,7 +140,9 @@ class Runner:
 def _check_hooks(cls: type) -> None:
     """Refuse `async` and generator hooks: a call would not run them, yet would ack the input."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("anybolt_client.")]
-    for name in sorted({name for base in ours for name in vars(base) if name[0] != "_"}):
+    for name in sorted(
+        {name for base in ours for name in vars(base) if name[0] != "_"} - _NOT_HOOKS
+    ):
         code = getattr(getattr(cls, name), "__code__", None)
         if code and code.co_flags & _RUNS_LATER:
             abort_run(

@@ -52,7 +52,7 @@ class Sender:
             self._in_round = False
 
     def answer(self, requests: int, at_once: bool) -> None:
-        """Owe the host a `sync` for each request. `at_once` keeps later emits behind it."""
+        """Count the `sync` replies that are due. `at_once` puts them ahead of later emits."""
         with self.lock:
             self._syncs += requests
             if at_once:

@@ -56,6 +56,7 @@ class SpoutRunner(Runner):
                 task.call(task.component.fail, tup_id)
 
     def on_tuples(self, event: Event) -> None:
+        """The host sends these only to a spout whose calls they answer, such as `rpc_calls`."""
         task = self.tasks[event["task"]]
         task.call(task.component.process_answers, event["columns"])
 
@@ -113,7 +114,7 @@ class SpoutRunner(Runner):
 
 
 class SpoutEmitter:
-    """One task's. Its lane works as a bolt's does (`_lane.py`), but each row is followed by its id.
+    """Each task has one. Its lane is like a bolt's (`_lane.py`), with each row's id after it.
 
     To save a call, `Spout.emit` adds to `cells` and `emitted` directly.
     """

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from anybolt_client._runner import Task
 from anybolt_client.bolt import Bolt
 from anybolt_client.tuples import Tuple, spans_of
 
@@ -28,8 +29,8 @@ class BatchingBolt(Bolt):
         """Emits are anchored to all of `tups`, which are acked on return and fail on an error."""
         self.abort_run(f"{type(self).__name__} must define `process_batch`")
 
-    def _before_initialize(self) -> None:
-        super()._before_initialize()
+    def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        super()._attach(task, conf, context)
         self.__groups: dict[Any, list[Tuple]] = {}
         self.__ticks = 0
         self.__gets_ticks = bool(self.storm_conf.get("topology.tick.tuple.freq.secs"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from anybolt_bridge.values import SCALARS
 from anybolt_client._bolt_runner import BoltRunner
+from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spans import ACKED
 from anybolt_client.component import Component
@@ -56,7 +57,7 @@ class Bolt(Component):
         tup_id: Any = None,
     ) -> list[int] | None:
         """Emit a tuple, by default anchored to the input of the present call."""
-        lane = self.__lane
+        lane = self._anybolt_lane
         # This is `Lane.add` for the usual emit, inline: one more call would double its cost.
         if (
             stream is None
@@ -83,13 +84,15 @@ class Bolt(Component):
                 elif (
                     type(anchors) is list
                     and len(anchors) == 1
-                    and anchors[0] is self.__calls.current is not None
+                    and anchors[0] is self._anybolt_calls.current is not None
                     and len(values) == lane.anchored_width
                 ):
                     lane.cells += values
                     return None
         stream = stream or "default"
-        return self.__emitter.emit(values, stream, anchors, direct_task, need_task_ids, tup_id)
+        return self._anybolt_emitter.emit(
+            values, stream, anchors, direct_task, need_task_ids, tup_id
+        )
 
     def emit_columns(
         self,
@@ -107,22 +110,24 @@ class Bolt(Component):
         anchored to all of those, unless `parents` or `repeats` picks from one Batch.
         """
         stream = stream or "default"
-        self.__emitter.emit_columns(columns, parents, repeats, stream, anchors, direct_task)
+        self._anybolt_emitter.emit_columns(columns, parents, repeats, stream, anchors, direct_task)
 
     def emit_roots(self, columns: Sequence[Any]) -> None:
         """Emit rows that the host retries. Without the batch dialect they are only unanchored."""
         if self._anybolt.runner.wire.is_batch:
-            self.__emitter.emit_roots(columns)
+            self._anybolt_emitter.emit_roots(columns)
         else:
             self.emit_columns(columns, anchors=[])
 
     def ack(self, tup: Inputs) -> None:
         """Ack a Tuple, a Batch or several of them. The first verdict on a tuple stands."""
-        current = self.__calls.current
+        current = self._anybolt_calls.current
         if tup is not current or current is None:
-            self.__calls.ack(tup)
-        elif not current.arrival.status[current.offset]:
-            current.arrival.status[current.offset] = ACKED
+            self._anybolt_calls.ack(tup)
+            return
+        arrival, index = current._arrival, current._index  # noqa: SLF001
+        if arrival and not arrival.status[index]:  # inline, since many bolts ack every tuple
+            arrival.status[index] = ACKED
 
     def fail(
         self, tup: Inputs, reason: object = None, kind: str = "retry", alone: bool | None = None
@@ -132,11 +137,11 @@ class Bolt(Component):
         `alone` says that each failed on its own account. By default that is so if the present
         call fails just one.
         """
-        self.__calls.fail(tup, reason, kind, alone)
+        self._anybolt_calls.fail(tup, reason, kind, alone)
 
     def extend(self, tup: Inputs) -> None:
         """Start the time-out of held inputs again."""
-        self.__calls.extend(tup)
+        self._anybolt_calls.extend(tup)
 
     @staticmethod
     def is_tick(tup: Tuple) -> bool:
@@ -150,8 +155,8 @@ class Bolt(Component):
     def _runner_for(self, session: Session) -> BoltRunner:
         return BoltRunner(self, session, self._overrides(Bolt.process_columns), self._holds_inputs)
 
-    def _before_initialize(self) -> None:
-        task = self._anybolt
+    def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        super()._attach(task, conf, context)
         runner: BoltRunner = task.runner
-        self.__lane, self.__emitter = runner.lanes[task], runner.emitters[task]
-        self.__calls = runner.calls
+        self._anybolt_lane, self._anybolt_emitter = runner.lanes[task], runner.emitters[task]
+        self._anybolt_calls = runner.calls

@@ -102,11 +102,8 @@ class Component:
     def _hooks(self) -> Hooks:
         return self._attach, self._after_initialize, self._before_cleanup
 
-    def _before_initialize(self) -> None:
-        """The library's own classes use these three, so users' hooks need not call `super`."""
-
     def _after_initialize(self) -> None:
-        pass
+        """The library's own classes use these hooks, so that users' need not call `super`."""
 
     def _before_cleanup(self) -> None:
         pass
@@ -129,7 +126,6 @@ class Component:
         if not hasattr(self, "state"):  # A ported component may have its own use for the name.
             session = task.runner.session
             self.state = task.state if session.has_state else cast(State, NoState(session.wire))
-        self._before_initialize()
 
 
 def _exit_despite_threads(status: int) -> None:

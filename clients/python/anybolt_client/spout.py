@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from anybolt_bridge.values import SCALARS
+from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spout_runner import SpoutRunner
 from anybolt_client.component import Component
@@ -37,9 +38,6 @@ class Spout(Component):
         """In `fail`: why the tuple failed, if the host says."""
         return str(self._anybolt.runner.fail_reason)
 
-    def process_answers(self, columns: Sequence[Any]) -> None:
-        """Tuples that anybolt carries back to this spout, as it does for `rpc_calls`."""
-
     def activate(self) -> None:
         """The host is about to ask for tuples."""
 
@@ -55,7 +53,7 @@ class Spout(Component):
         need_task_ids: bool = False,
     ) -> list[int] | None:
         """Emit a tuple. With a `tup_id`, which may be any object, it gets one `ack` or `fail`."""
-        emitter = self.__emitter
+        emitter = self._anybolt_emitter
         # The usual emit goes to the lane inline, to save a call.
         if (
             stream is None
@@ -81,13 +79,13 @@ class Spout(Component):
         direct_task: int | Sequence[int] | None = None,
     ) -> None:
         """Emit a list of values for each field. `ids`, such as a range, has an id for each row."""
-        self.__emitter.emit_columns(columns, ids, stream or "default", direct_task)
+        self._anybolt_emitter.emit_columns(columns, ids, stream or "default", direct_task)
 
     def reject(
         self, values: Sequence[Any], tup_id: Any, reason: object, stream: str | None = None
     ) -> None:
         """Send a record straight to the dead letters. It is acked once it is safely there."""
-        self.__emitter.reject(values, tup_id, reason, stream or "default")
+        self._anybolt_emitter.reject(values, tup_id, reason, stream or "default")
 
     def done(self) -> None:
         """Say that nothing is left to emit. Only a fail leads to another call of `next_tuple`."""
@@ -96,9 +94,10 @@ class Spout(Component):
     def _runner_for(self, session: Session) -> SpoutRunner:
         return SpoutRunner(self, session, self._overrides(Spout.next_columns))
 
-    def _before_initialize(self) -> None:
-        runner: SpoutRunner = self._anybolt.runner
-        self.__emitter = runner.emitters[self._anybolt]
+    def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        super()._attach(task, conf, context)
+        runner: SpoutRunner = task.runner
+        self._anybolt_emitter = runner.emitters[task]
 
 
 class ReliableSpout(Spout):
@@ -108,8 +107,8 @@ class ReliableSpout(Spout):
     unacked_tuples: dict[Any, tuple[Sequence[Any], str | None, int | None]]
     failed_tuples: Counter[Any]
 
-    def _before_initialize(self) -> None:
-        super()._before_initialize()
+    def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        super()._attach(task, conf, context)
         self.unacked_tuples = {}
         self.failed_tuples = Counter()
 

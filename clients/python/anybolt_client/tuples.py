@@ -50,6 +50,9 @@ def _position(field: str | int, fields: Sequence[str]) -> int:
 class TupleId(str):
     """A tuple's id, which can stand for the tuple in `ack`, `fail` and `anchors`."""
 
+    _arrival: Arrival | None
+    _index: int
+
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
 
@@ -57,13 +60,16 @@ class TupleId(str):
 class Tuple:
     """One input. A tick, or a Tuple made by hand, needs no verdict and anchors nothing."""
 
-    __slots__ = ("_id", "component", "stream", "task", "values")
+    __slots__ = ("_arrival", "_id", "_index", "component", "stream", "task", "values")
+    _arrival: Arrival | None
+    _index: int
     values: Values
 
     def __init__(
         self, id: object, component: str, stream: str, task: int, values: Iterable[Any]
     ) -> None:
         self._id = id
+        self._arrival, self._index = None, 0
         self.component = component
         self.stream = stream
         self.task = task
@@ -71,7 +77,9 @@ class Tuple:
 
     @property
     def id(self) -> TupleId:
-        return TupleId(self._id)
+        made = TupleId(self._arrival.ids[self._index] if self._arrival else self._id)
+        made._arrival, made._index = self._arrival, self._index
+        return made
 
     def __getitem__(self, field: str | int) -> Any:
         return self.values[_position(field, self.values._fields)]
@@ -86,34 +94,15 @@ class Tuple:
         )
 
 
-class ReceivedId(TupleId):
-    arrival: Arrival
-    offset: int
-
-
-class ReceivedTuple(Tuple):
-    """What comes from the host also has its place in an Arrival. Users' types do not show that."""
-
-    __slots__ = ("arrival", "offset")
-    arrival: Arrival
-    offset: int
-
-    @property
-    def id(self) -> TupleId:
-        made = ReceivedId(self.arrival.ids[self.offset])
-        made.arrival, made.offset = self.arrival, self.offset
-        return made
-
-
-class Source:
-    """A task and stream. As class attributes of `tuple_class`, they cost nothing for each tuple."""
+class TupleSource:
+    """A task and stream that send tuples. `tuple_class` holds both, so no tuple has to."""
 
     def __init__(self, component: str, stream: str, task: int, fields: Sequence[str]) -> None:
         self.description = component, stream, task, tuple(fields)
         self.values_class = _values_class(tuple(fields))
         shared = {"component": component, "stream": stream, "task": task}
         self.tuple_class: Any = type(
-            "Tuple", (ReceivedTuple,), {**shared, "__slots__": (), "__init__": object.__init__}
+            "Tuple", (Tuple,), {**shared, "__slots__": (), "__init__": object.__init__}
         )
 
     def rows(self, columns: list[list[Any]], count: int) -> Iterator[Values]:
@@ -125,7 +114,7 @@ class Batch:
 
     __slots__ = ("_source", "_span", "columns", "component", "fields", "stream", "task")
 
-    def __init__(self, source: Source, span: Span, columns: list[list[Any]]) -> None:
+    def __init__(self, source: TupleSource, span: Span, columns: list[list[Any]]) -> None:
         self._source = source
         self._span = span
         self.columns = columns
@@ -160,33 +149,29 @@ class Batch:
         return f"<Batch of {len(self)} from {self.component!r} on {self.stream!r}>"
 
     def _tuple(self, index: int, values: Values) -> Tuple:
-        tup: ReceivedTuple = self._source.tuple_class()
+        tup: Tuple = self._source.tuple_class()
         tup.values = values
-        tup.arrival = self._span[0]
-        tup.offset = index
+        tup._arrival = self._span[0]
+        tup._index = index
         return tup
-
-
-class ReceivedBatch(Batch):
-    __slots__ = ()
-
-    @property
-    def span(self) -> Span:
-        return self._span
 
 
 Inputs: TypeAlias = Tuple | TupleId | Batch | Iterable[Tuple | TupleId | Batch]
 
 
+def span_of(batch: Batch) -> Span:
+    return batch._span
+
+
 def spans_of(inputs: Inputs) -> Spans:
     spans: list[Span] = []
     for item in (inputs,) if isinstance(inputs, (Tuple, Batch, str)) else inputs:
-        if isinstance(item, (ReceivedTuple, ReceivedId)):
-            arrival, start, stop = item.arrival, item.offset, item.offset + 1
-        elif isinstance(item, ReceivedBatch):
-            arrival, start, stop = item.span
-        elif isinstance(item, (Tuple, TupleId, Batch)):
-            continue
+        if isinstance(item, (Tuple, TupleId)):
+            if item._arrival is None:
+                continue
+            arrival, start, stop = item._arrival, item._index, item._index + 1
+        elif isinstance(item, Batch):
+            arrival, start, stop = item._span
         else:
             raise TypeError(f"expected a Tuple, its id or a Batch, not {item!r:.80}")
         if spans and spans[-1][0] is arrival and spans[-1][2] == start:

@@ -9,7 +9,7 @@ from typing import Any
 
 from anybolt_client.errors import NeverRetry
 
-Source = tuple[str, str, int]  # A component, its stream, and a task's index within it.
+UpstreamTask = tuple[str, str, int]  # A component, its stream, and a task's index within it.
 
 _ISO_8601 = (
     r"(?a)\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?)?"
@@ -39,7 +39,7 @@ class Watermark:
 
     def __init__(self, context: Mapping[str, Any], idle_secs: float) -> None:
         self._idle_secs = idle_secs
-        self._sources: dict[Source, Source] = {}
+        self._sources: dict[UpstreamTask, UpstreamTask] = {}
         owners = {int(task): owner for task, owner in context["task->component"].items()}
         for component, streams in context["source->stream->grouping"].items():
             tasks = sorted(task for task, owner in owners.items() if owner == component)

@@ -12,6 +12,7 @@ from anybolt.core.effects import Level
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
+from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log, printable
 
 
@@ -38,7 +39,7 @@ def progress_display(
 def _shares_terminal(topology: Topology) -> bool:
     """Redrawing would wipe out what a built-in reads from or writes to the same screen."""
     return any(
-        component.options.get("path") == "-"
+        Traits(topology, component).uses_stdio
         and (sys.stdin if component.role == "spout" else sys.stdout).isatty()
         for component in topology.components.values()
     )

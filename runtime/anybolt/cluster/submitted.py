@@ -37,9 +37,8 @@ def main() -> None:
 
 
 def _supervise(topology: Topology, fresh: bool, tell: wire.Reply) -> None:
-    from anybolt.cluster.supervisor import (
-        unattended,
-    )  # numpy starts threads, so not before the fork
+    """numpy starts threads, so this imports it only after the fork."""
+    from anybolt.cluster.supervisor import unattended
     from anybolt.cluster.supervisor.signals import stop_on_signals
     from anybolt.cluster.supervisor.supervisor import Supervisor
     from anybolt.worker.errors import StartError

@@ -32,7 +32,7 @@ class WithFarewell(NamedTuple):
 
 def _plain(value: object) -> object:
     if isinstance(value, msgspec.Struct):
-        return msgspec.structs.asdict(value)
+        return dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value)))
     return encode_extension(value)
 
 

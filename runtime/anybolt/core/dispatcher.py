@@ -54,7 +54,7 @@ class Dispatcher:
             orders, stop_feeding, stop_reading, retry_at, now
         ):
             self._outbox.return_credit(batch)
-            if executor.is_spout:  # an answer to a call is acked only now, to get there first
+            if executor.is_spout:  # acked only now, so a call's answer comes before its ack
                 self._acker.ack(batch.refs, batch.edges)
             elif watcher := self._outbox.watcher:
                 watcher.delivered(executor, batch, first_serial, now)
@@ -85,7 +85,7 @@ class Dispatcher:
         for inbox in self._graph.links:
             while inbox.can_send:
                 batch = inbox.take()
-                self._outbox.return_credit(batch)  # only after a rebalance is it another worker's
+                self._outbox.return_credit(batch)  # a rebalance may have left another's batch here
                 batch.origin = self._graph.worker
                 self._outbox.send(inbox.worker, batch)
 

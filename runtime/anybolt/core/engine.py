@@ -203,7 +203,7 @@ class Engine:
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
         direct = None if emit.direct is None else u32s(emit.direct)
         choice = self._sender.route(executor, emit, rows, direct)
-        coordinated = (executor.name, emit.stream) in self._paths.stages
+        coordinated = (executor.name, emit.stream) in self._paths.bolts_below
         if coordinated and emit.base is not None:
             choice = self._coordinator.without_strays(executor, emit, choice)
         if emit.need_task_ids:
@@ -226,7 +226,7 @@ class Engine:
     def _conclude(self, now: float) -> None:
         """Act on the trees that have ended.
 
-        Do this before failing all trees, since a request has none between two of its stages.
+        Do this before failing all trees, since a request has none until its next one is opened.
         """
         for (executor, roots), rows, failure in self.acker.take_verdicts():
             executor.wake()
@@ -254,7 +254,7 @@ class Engine:
         self._conclude(now)
         self.acker.fail_all(stopped)
         for (executor, roots), rows, _ in self.acker.take_verdicts():
-            # A spout that hears its own fails has had one for each request that is being aborted.
+            # Skip a request that is being aborted if its spout has been sent the fail already.
             if executor.source.retrier or not (isinstance(roots, Requests) and roots.aborted_by):
                 executor.source.abandon(roots.take(rows), stopped.reason, now)
         for request in waiting:

@@ -36,7 +36,7 @@ class Recorder(Watcher):
 
     def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
         anchored = out.refs != 0
-        if emit.sizes is not None:  # A row with several anchors has no tree if nobody reads it.
+        if emit.sizes is not None and emit.base is not None:  # a joint that nobody reads is no tree
             anchored = Anchoring(emit, executor.held).counts > 0
         self._record(executor, out, anchored)
 

@@ -38,7 +38,7 @@ class Builtin:
     # Validation. `check` is skipped if an option has the wrong type, or an input is itself wrong.
     check: Callable[[Any, Surroundings], Mistakes] = lambda options, around: ()
     check_needs_inputs: bool = True
-    # These two always run, so they read the component's `options`, which may be incomplete.
+    # These two run even if the options are invalid, so they are given the raw component.
     check_programs: Callable[[Component, str, str], Mistakes] = lambda component, cwd, path: ()
     # Called for each coordinated bolt downstream. `retried`: the worker retries its requests.
     check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
@@ -61,6 +61,7 @@ class Builtin:
 
     # On a cluster, where components run in a copy of the topology's folder.
     pinned: bool = False  # to the head node, since it has files to keep or an address
+    # The files that it reads by a relative path, which have to be in the copy.
     input_files: Callable[[Any, str], Iterable[str]] = lambda options, directory: ()
     # Paths that must be absolute, each with a message for when it is not. `{copy}` is filled in.
     absolute_paths: Callable[[Any], Mapping[str, str]] = lambda options: {}
@@ -70,5 +71,5 @@ class Builtin:
     storm_differences: Mapping[Role, str] = field(default_factory=dict)
 
     def parse(self, component: Component) -> Any:
-        """Raises msgspec.ValidationError, unless the component is from a valid topology."""
+        """The component's options as a Struct. This cannot fail once the topology is valid."""
         return convert(component.options, self.options)

@@ -1,6 +1,6 @@
 """A worker's account of itself, as plain data."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import Stats
@@ -23,6 +23,6 @@ class ExecutorReport(Struct):
 class WorkerReport(Struct):
     executors: list[ExecutorReport]
     losses: Losses
-    lost_memory: list[str] = []  # bolts that restarted, and may have lost acked work
-    aborted: bool = False
-    failure: str | None = None
+    lost_memory: list[str] = field(name="amnesiacs")  # bolts that restarted after taking input
+    aborted: bool
+    failure: str | None

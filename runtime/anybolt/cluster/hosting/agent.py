@@ -59,7 +59,7 @@ class Agent:
         return action(**arguments)
 
     def ask(self, verb: str, arguments: dict[str, Any], then: Callable[[Any], None]) -> None:
-        """With this, an agent in the supervisor's own process is its own `WorkerHandle`."""
+        """Implements `WorkerHandle`, for a worker in the supervisor's process."""
         then(self.answer(verb, arguments))
 
     def close(self) -> None:

@@ -22,7 +22,7 @@ def check(topology: Topology) -> None:
             )
         spec = builtin_of(it)
         for path, harm in spec.absolute_paths(spec.parse(it)).items() if spec else ():
-            if not _is_absolute(it.cwd, path):
+            if not os.path.isabs(os.path.join(it.cwd, path)):
                 harm = harm.format(copy="Ray's copy of the topology's folder")
                 raise RefusedError(
                     f"{it.name!r} {harm}. Give it an absolute `path`, on the head node"
@@ -34,9 +34,8 @@ def travelling_inputs(topology: Topology) -> list[str]:
     return [
         os.path.join(it.cwd, path)
         for it in topology.components.values()
-        if (spec := builtin_of(it))
+        if (spec := builtin_of(it)) and not os.path.isabs(it.cwd)
         for path in spec.input_files(spec.parse(it), os.path.join(topology.directory, it.cwd))
-        if not _is_absolute(it.cwd, path)
     ]
 
 
@@ -49,9 +48,5 @@ def left_behind(inputs: list[str], copy: str) -> str | None:
     return (
         f"Ray's copy of the topology's folder lacks the input {os.path.normpath(missing[0])}{more}."
         " It has nothing from outside the folder, nor what .gitignore or .rayignore names. Give"
-        " read_file an absolute `path`, on the head node"
+        " the spout an absolute `path`, on the head node"
     )
-
-
-def _is_absolute(cwd: str, path: str) -> bool:
-    return os.path.isabs(os.path.join(cwd, path))

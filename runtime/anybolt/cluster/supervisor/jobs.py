@@ -20,7 +20,7 @@ Seconds = Annotated[float, Meta(ge=0)]
 
 
 @dataclass(frozen=True)
-class Run:
+class JobContext:
     """The parts of a running topology that a job may look at or steer, and its ways to wait."""
 
     name: str
@@ -36,7 +36,7 @@ class Run:
         while self.poller.now < deadline and not all(call.over for call in calls):
             yield
 
-    def reports(self, rounds: int = 3) -> Job:
+    def await_reports(self, rounds: int = 3) -> Job:
         """After three rounds, reports show the effect of orders that are made now."""
         for _ in range(rounds):
             before = self.rounds.count
@@ -47,7 +47,7 @@ class Run:
     def until(self, condition: Callable[[], bool], seconds: float) -> Job:
         """Return whether the condition came to hold in that time."""
         deadline = self.poller.now + seconds
-        yield from self.reports()
+        yield from self.await_reports()
         while not condition() and self.poller.now < deadline:
             yield
         return condition()
@@ -56,7 +56,7 @@ class Run:
 class Verb(Struct, forbid_unknown_fields=True):
     """A request's arguments. Its job returns the answer."""
 
-    def carry_out(self, run: Run) -> Job:
+    def carry_out(self, run: JobContext) -> Job:
         """A request that goes wrong is its sender's problem, and must not end the topology."""
         try:
             return (yield from self._steps(run))
@@ -66,5 +66,5 @@ class Verb(Struct, forbid_unknown_fields=True):
             run.log.write("error", f"a request failed: {traceback.format_exc().strip()}")
             raise ControlError(f"the request failed: {error!r}") from None
 
-    def _steps(self, run: Run) -> Job:
+    def _steps(self, run: JobContext) -> Job:
         raise NotImplementedError

@@ -11,7 +11,7 @@ from anybolt_bridge.guardian import Guardian
 
 
 class Loop:
-    workers: tuple[WorkerHandle, ...] = ()  # those that run on it, and so come first in the pool
+    workers: tuple[WorkerHandle, ...] = ()  # those that share it; they take the first slots
 
     def __init__(self, resources: ExitStack) -> None:
         self.scratch = tempfile.mkdtemp(prefix="anybolt-")

@@ -8,7 +8,7 @@ from msgspec import Meta, field
 
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.hosting.hosting import patience_secs
-from anybolt.cluster.supervisor.jobs import Job, Run, Seconds, Verb
+from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
 from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.core.acking.ledger import MAX_WORKERS
 from anybolt.core.lifecycle import Stage
@@ -23,7 +23,7 @@ class Rebalance(Verb):
     drop_state: bool = False
     wait: Seconds | None = None
 
-    def _steps(self, run: Run) -> Job:
+    def _steps(self, run: JobContext) -> Job:
         pool, lifecycle = run.pool, run.lifecycle
         if lifecycle.stage is Stage.REBALANCING:
             raise ControlError("another rebalance is under way")
@@ -37,7 +37,7 @@ class Rebalance(Verb):
             return {}
         lifecycle.begin_rebalance()
         try:
-            yield from run.reports()
+            yield from run.await_reports()
             reports = pool.executor_reports()
             classic = {
                 (it.component, it.worker) for it in reports if it.dialect not in (None, "batch")
@@ -79,7 +79,7 @@ class Rebalance(Verb):
                 "`stateless: true` on a component of your own whose restart loses nothing"
             )
 
-    def _drain(self, run: Run, ended: list[PlacedExecutor]) -> Job:
+    def _drain(self, run: JobContext, ended: list[PlacedExecutor]) -> Job:
         pool, lifecycle, topology = run.pool, run.lifecycle, run.pool.topology
         wait = topology.settings().message_timeout_secs if self.wait is None else self.wait
         lifecycle.empty_for_rebalance()
@@ -102,7 +102,7 @@ class Rebalance(Verb):
                 yield from run.until(lambda: lifecycle.settled, patience_secs(topology))
 
 
-def _require_running(run: Run) -> None:
+def _require_running(run: JobContext) -> None:
     stage = run.lifecycle.outward_stage
     if run.lifecycle.stopping or stage is not Stage.RUNNING:
         doing = "starting" if stage is Stage.STARTING else "ending"

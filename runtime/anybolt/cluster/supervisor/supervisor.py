@@ -17,7 +17,7 @@ from anybolt.cluster.hosting.agent import Agent
 from anybolt.cluster.hosting.hosting import Hosting, ThisMachine
 from anybolt.cluster.hosting.messages import WorkerConfig
 from anybolt.cluster.supervisor import verbs
-from anybolt.cluster.supervisor.jobs import Job, Run
+from anybolt.cluster.supervisor.jobs import Job, JobContext
 from anybolt.cluster.supervisor.loop import Loop, SharedLoop
 from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.cluster.supervisor.rounds import REPORT_SECS, Rounds
@@ -70,7 +70,7 @@ class Supervisor:
             self._resources = resources.pop_all()
         lifecycle, pool, loop = self._lifecycle, self._pool, self._loop
         self._rounds = rounds = Rounds(pool, lifecycle, loop)
-        self.run = Run(self.name, started_at, self.log, lifecycle, pool, rounds, loop.poller)
+        self.run = JobContext(self.name, started_at, self.log, lifecycle, pool, rounds, loop.poller)
 
     def stop(self, wait: float | None = None) -> None:
         """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""

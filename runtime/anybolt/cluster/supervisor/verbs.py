@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, ValidationError, convert
 from anybolt.cluster.control.journal import LogTail
 from anybolt.cluster.control.overview import Overview, without_secrets
 from anybolt.cluster.errors import ControlError, RefusedError
-from anybolt.cluster.supervisor.jobs import Job, Run, Seconds, Verb
+from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
 from anybolt.cluster.supervisor.rebalance import Rebalance
 from anybolt.cluster.wire import WithFarewell
 from anybolt.core.lifecycle import Stage
@@ -24,8 +24,8 @@ class KillRequest(Struct, forbid_unknown_fields=True):
 
 
 class _Overview(Verb):
-    def _steps(self, run: Run) -> Job:
-        yield from run.reports(rounds=1)
+    def _steps(self, run: JobContext) -> Job:
+        yield from run.await_reports(rounds=1)
         pool, lifecycle = run.pool, run.lifecycle
         return Overview(
             run.name,
@@ -46,7 +46,7 @@ class _Inspect(Verb):
     verb: str
     arguments: Any = None
 
-    def _steps(self, run: Run) -> Job:
+    def _steps(self, run: JobContext) -> Job:
         calls = run.pool.ask_all("inspect", verb=self.verb, arguments=self.arguments)
         yield from run.answers(calls, _INSPECT_SECS)
         for call in calls:
@@ -59,7 +59,7 @@ class _Logs(Verb):
     last: Annotated[int, Meta(ge=0)] | None = None
     after: int = 0
 
-    def _steps(self, run: Run) -> Job:
+    def _steps(self, run: JobContext) -> Job:
         yield from ()
         return run.log.recent(self.last, self.after)
 
@@ -67,13 +67,13 @@ class _Logs(Verb):
 class Follow(Verb):
     after: int = 0
 
-    def _steps(self, run: Run) -> Job:
+    def _steps(self, run: JobContext) -> Job:
         yield from ()
         lines = run.log.recent(None, self.after)
         following = Follow(lines[-1].number) if lines else self
         return WithFarewell(LogTail(lines), lambda: following.at_end(run))
 
-    def at_end(self, run: Run) -> LogTail:
+    def at_end(self, run: JobContext) -> LogTail:
         tail = LogTail(run.log.recent(None, self.after))
         if run.pool.aborted or run.lifecycle.stage is Stage.FINISHED:  # else the supervisor failed
             tail.result = run.pool.result(time.time() - run.started_at)
@@ -83,11 +83,11 @@ class Follow(Verb):
 class _SetActive(Verb):
     active: bool
 
-    def _steps(self, run: Run) -> Job:
+    def _steps(self, run: JobContext) -> Job:
         if run.lifecycle.deactivated is self.active:
             run.lifecycle.set_active(self.active)
             run.log.write("info", "activated" if self.active else "deactivated")
-        yield from run.reports()
+        yield from run.await_reports()
 
 
 _VERBS: dict[str, type[Verb]] = {

@@ -48,9 +48,9 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
             found = [path for path in found if not (os.sep + path).endswith(own)]
         return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
 
-    def files(self, directory: str) -> Iterator[str]:
+    def files(self, directory: str, absolute_too: bool = True) -> Iterator[str]:
         for pattern in self.patterns:
-            if pattern != STDIO:
+            if pattern != STDIO and (absolute_too or not os.path.isabs(pattern)):
                 yield from self.matches(pattern, directory)
 
     def picked_keys(self, fields: Sequence[str]) -> list[str]:
@@ -252,7 +252,7 @@ READ_FILE = Builtin(
     irreplaceable=_read_once,
     finite=lambda options: not options.follow,
     pinned=True,
-    input_files=ReadOptions.files,
+    input_files=lambda options, directory: options.files(directory, absolute_too=False),
     absolute_paths=lambda options: dict.fromkeys(
         options.patterns if options.follow else (),
         "would follow a file in {copy}, and miss what is added to yours",

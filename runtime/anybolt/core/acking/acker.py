@@ -17,7 +17,7 @@ from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
 from anybolt.core.peers import Acks, Fails, Renewals
 
-Roots = TypeVar("Roots")
+Owner = TypeVar("Owner")
 
 
 @dataclass(slots=True)
@@ -31,17 +31,17 @@ class _Joints:
         return spans(self.starts[rows], self.sizes[rows])
 
 
-class Acker(Generic[Roots]):
+class Acker(Generic[Owner]):
     """Trees that end gather in `verdicts`. Updates for other workers' trees go to the outbox."""
 
     def __init__(self, worker: int, incarnation: int, timeout: float, outbox: Outbox) -> None:
         self._worker = worker
         self._timeout = timeout
-        self.ledger: Ledger[Roots | _Joints] = Ledger(worker, incarnation)
+        self.ledger: Ledger[Owner | _Joints] = Ledger(worker, incarnation)
         self._outbox = outbox
-        self.verdicts: list[tuple[Roots, Indexes, Failure | None]] = []
+        self.verdicts: list[tuple[Owner, Indexes, Failure | None]] = []
 
-    def open(self, roots: Roots, edges: Edges, now: float) -> Refs:
+    def open(self, roots: Owner, edges: Edges, now: float) -> Refs:
         """Start a tree for each root, given the XOR of the edges to its first recipients."""
         refs = self.ledger.open(roots, edges, now + self._timeout)
         if np.count_nonzero(edges) != len(edges):
@@ -49,12 +49,12 @@ class Acker(Generic[Roots]):
             self.ack(refs[unsent], edges[unsent])
         return refs
 
-    def skip(self, roots: Roots, count: int) -> Refs:
+    def skip(self, roots: Owner, count: int) -> Refs:
         """With tracking off, roots get no trees, and count as acked at once."""
         self.verdicts.append((roots, np.arange(count), None))
         return np.zeros(count, np.uint64)
 
-    def take_verdicts(self) -> Iterator[tuple[Roots, Indexes, Failure | None]]:
+    def take_verdicts(self) -> Iterator[tuple[Owner, Indexes, Failure | None]]:
         """This includes those that come up while the caller acts on earlier ones."""
         yield from self.verdicts
         self.verdicts.clear()

@@ -57,7 +57,7 @@ class Timeouts:
                 failure = Failure(f"{late}, neither acked nor failed", timed_out=True)
                 self._acker.fail(held_here, executor.inputs.blame(places, failure))
                 self._report_holder(executor)
-        # No bolt here is to blame for the rest, so the spouts' acks stand in for a bolt's.
+        # No bolt here holds the rest. To detect an outage, count the spouts' acks as progress.
         acks = sum(executor.stats.acked for executor in executors if executor.is_spout)
         self._acker.fail(expired, Failure(late, timed_out=True, position=acks + 1, newest_ack=acks))
 

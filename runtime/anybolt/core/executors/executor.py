@@ -21,7 +21,7 @@ from anybolt_bridge import messages as m
 
 
 class Executor:
-    """It makes the transitions that concern several of its parts. Each part makes its own."""
+    """Owns a process, its inbox, its inputs and its roots, and makes changes that span them."""
 
     def __init__(
         self,

@@ -94,16 +94,16 @@ class Source:
 
     def emitted(self, emit: Emit, now: float) -> None:
         """Raises ProtocolError."""
+        self._stats.add_emitted(emit.task, emit.count)
+        if emit.first is None and not self._is_spout:
+            return
         count, task = emit.count, self._tasks[emit.task]
-        self._stats.add_emitted(emit.task, count)
         if emit.first is not None:
             if emit.first < self.next_serial:
                 raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
             self.next_serial = emit.first + count
             task.pending += count
             self.pending += count
-        elif not self._is_spout:
-            return
         task.emitted += count
         task.row_bytes = emit.size / count
         if task.asked:

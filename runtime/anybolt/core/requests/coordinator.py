@@ -1,4 +1,4 @@
-"""Takes each request through its stages.
+"""Takes each request from its emit to its verdict.
 
 A request waits until no other has its id, and is sent. Each time that its tree is done, the next
 coordinated bolt is told to finish it, which opens a new tree. After the last, the spout gets its
@@ -51,16 +51,16 @@ class Coordinator:
 
     def open(self, spout: Executor, roots: Roots, choice: Choice, now: float) -> None:
         """These roots, just emitted, are on a way to a coordinated bolt."""
-        stages, first = self._paths.stages[spout.name, roots.stream], int(roots.serials[0])
+        bolts, first = self._paths.bolts_below[spout.name, roots.stream], int(roots.serials[0])
         emitted = (roots.incarnation, roots.task, roots.stream, roots.serials, roots.rows)
         route = Route(choice, range(first, first + roots.count))
-        requests = Requests(*emitted, roots.direct, now, spout=spout, stages=stages, route=route)
+        requests = Requests(*emitted, roots.direct, now, spout=spout, bolts=bolts, route=route)
         self._start(self._ids.enter(requests), now)
 
     def resend(self, executor: Executor, roots: Roots, now: float) -> None:
         """Send a retry. Roots that are not requests go straight on."""
         if isinstance(roots, Requests):
-            roots.stage = 0
+            roots.finished = 0
             self._start(self._ids.enter(roots), now)
         else:
             self._sender.send_roots(executor, roots, None, now)
@@ -76,8 +76,8 @@ class Coordinator:
             self._failed(requests.take(rows), failure, now)
         elif requests.clearing:
             self._send(replace(requests.take(rows), clearing=False), now)
-        elif requests.stage < len(requests.stages):
-            self._finish_stage(requests.take(rows), now)
+        elif requests.finished < len(requests.bolts):
+            self._finish_next(requests.take(rows), now)
         else:
             self._verdicts.tree_ended(requests.spout, requests, rows, None, now)
             self._end_try(requests.take(rows), now)
@@ -121,7 +121,7 @@ class Coordinator:
         if self._lost_a_worker and requests.spout.source.retrier:
             # The lost worker may have sent part of a try with this id, and no abort after it.
             requests.clearing = True
-            self._tell(requests, ABORT, ids_of(requests.rows), requests.stages, now)
+            self._tell(requests, ABORT, ids_of(requests.rows), requests.bolts, now)
         else:
             self._send(requests, now)
 
@@ -130,10 +130,10 @@ class Coordinator:
         requests.route = None
         requests.trees = self._sender.send_roots(requests.spout, requests, choice, now)
 
-    def _finish_stage(self, requests: Requests, now: float) -> None:
+    def _finish_next(self, requests: Requests, now: float) -> None:
         """Their trees are done, so the next coordinated bolt has had all that it will get."""
-        bolt = requests.stages[requests.stage]
-        requests.stage += 1
+        bolt = requests.bolts[requests.finished]
+        requests.finished += 1
         requests.trees = self._tell(requests, FINISH, ids_of(requests.rows), [bolt], now)
 
     def _failed(self, requests: Requests, failure: Failure, now: float) -> None:
@@ -150,7 +150,7 @@ class Coordinator:
 
     def _abort(self, requests: Requests, now: float) -> None:
         assert requests.trees is not None
-        self._tell(requests, ABORT, abort_rows(requests.rows, requests.trees), requests.stages, now)
+        self._tell(requests, ABORT, abort_rows(requests.rows, requests.trees), requests.bolts, now)
 
     def _abort_ended(self, requests: Requests, failure: Failure | None, now: float) -> None:
         if failure:

@@ -35,12 +35,12 @@ class Route:
 
 @dataclass(slots=True, kw_only=True)
 class Requests(Roots):
-    """The fields that this adds are the `Coordinator`'s."""
+    """Only the `Coordinator` changes the fields that this adds."""
 
     spout: Executor
-    stages: list[range]  # the tasks of each coordinated bolt downstream, in order
+    bolts: list[range]  # the tasks of each coordinated bolt downstream, in order
     route: Route | None  # until they are first sent
-    stage: int = 0  # how many of those bolts have been told to finish
+    finished: int = 0  # how many of those bolts have been told to finish
     clearing: bool = False  # the bolts are forgetting what a lost worker left under these ids
     trees: Refs | None = None  # the latest, which an abort has to name
     aborted_by: Failure | None = None  # set while the bolts are being told of a failure
