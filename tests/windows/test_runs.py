@@ -129,3 +129,27 @@ def test_the_examples_in_the_manual_run(tmp_path, client):
     totals = [list(row.values()) for row in read_jsonl(tmp_path / "totals.jsonl")]
     assert totals == [["a", 0, 7], ["a", 60, 2]]
     assert [row["amount"] for row in read_jsonl(tmp_path / "late.jsonl")] == [9]
+
+
+def test_a_window_that_declares_no_stream_and_cannot_close_is_a_dead_letter_too(tmp_path):
+    project = windowed(tmp_path, "python", {})
+    del project.topology["bolts"]["windows"]
+    source = """
+        from anybolt_client import WindowBolt
+
+        class Failing(WindowBolt):
+            size, by = 10**6, "count"
+
+            def fold(self, value, tup):
+                return 1
+
+            def close_window(self, window):
+                raise ValueError("bad close")
+
+        Failing().run()
+    """
+    write_files(tmp_path, {"failing.py": source})
+    project.bolt("windows", python="failing.py", stateless=True, inputs=[{"from": "events"}])
+    project.run(status=1)
+    (letter,) = project.records("t.dead.jsonl")
+    assert "bad close" in letter["reason"]
