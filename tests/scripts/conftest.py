@@ -6,7 +6,8 @@ import pytest
 from anybolt.connectors.script.bundles import Bundle, to_pieces
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import ScriptOptions
-from anybolt_client.tuples import Arrival, Batch, Source
+from anybolt_client._spans import Arrival
+from anybolt_client.tuples import Batch, TupleSource
 from scripted_host import ScriptedHost, data, framed
 from support import ANYBOLT, anybolt, read_jsonl
 
@@ -26,7 +27,7 @@ def start_mode():
 
         def ask(lines):
             span = (Arrival(range(len(lines))), 0, len(lines))
-            batch = Batch(Source("source", "default", 1, ["line"]), span, [lines])
+            batch = Batch(TupleSource("source", "default", 1, ["line"]), span, [lines])
             return mode.run(Bundle(list(to_pieces(batch, wrapped))))
 
         mode.ask, mode.logs = ask, logs
