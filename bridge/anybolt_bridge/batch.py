@@ -59,9 +59,9 @@ class BatchDialect:
                 self._check_columns(message)
                 message.size, message.refused = len(frame), None
             elif isinstance(message, m.Ack | m.Fail | m.Extend):
-                starts, stops = message.ranges[::2], message.ranges[1::2]
-                if len(starts) != len(stops) or any(map(gt, starts, stops)):
-                    raise ProtocolError("`ranges` must hold a later stop for each start")
+                _check_ranges("ranges", message.ranges)
+            elif type(message) is m.Step:
+                _check_ranges("inputs", message.inputs)
             events.append(message)
 
     def send(self, command: m.Command, events: list[m.Event]) -> None:
@@ -93,9 +93,7 @@ class BatchDialect:
             start = 0
             for stop in [*sorted(refused), tuples.count]:
                 if stop > start:
-                    run = rows.take(slice(start, stop))
-                    first = tuples.first + start
-                    self._write(replace(tuples, first=first, count=run.count, columns=run.columns))
+                    self._write(_part(tuples, start, rows.take(slice(start, stop))))
                     self._owed.append(False)
                 start = stop + 1
             self._write(m.Heartbeat())
@@ -109,6 +107,19 @@ class BatchDialect:
             except BadValueError as error:
                 field = self._terms.output_fields(emit.stream, len(emit.columns))[index]
                 raise ProtocolError(f"the column for field {field!r} is wrong: {error}") from error
+
+
+def _part(tuples: m.Tuples, start: int, rows: Rows) -> m.Tuples:
+    part = replace(tuples, first=tuples.first + start, count=rows.count, columns=rows.columns)
+    if tuples.number is not None and start:
+        part.number, part.after = tuples.number + start, tuples.number + start - 1
+    return part
+
+
+def _check_ranges(key: str, ranges: list[int]) -> None:
+    starts, stops = ranges[::2], ranges[1::2]
+    if len(starts) != len(stops) or any(map(gt, starts, stops)):
+        raise ProtocolError(f"`{key}` must hold a later stop for each start")
 
 
 def _check_emit(emit: m.Emit) -> None:

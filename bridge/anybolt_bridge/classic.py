@@ -1,7 +1,7 @@
 """The host's side of Storm's multilang, in JSON or msgpack. No I/O."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import count, repeat
 from typing import Any
 
@@ -114,15 +114,18 @@ class ClassicDialect:
         return [_system_tuple(str(next(self._system_ids)), SYSTEM, stream, values)]
 
     def _write_tuples(self, tuples: m.Tuples, events: list[m.Event]) -> None:
-        def write(rows: Iterable[int], columns: list[list[Any]]) -> None:
+        def write(rows: Sequence[int], columns: list[list[Any]]) -> None:
             comp, stream, task = tuples.comp, tuples.stream, tuples.source
             ids = map(str, map(tuples.first.__add__, rows))
-            self._write(
-                [
-                    {"id": tuple_id, "comp": comp, "stream": stream, "task": task, "tuple": values}
-                    for tuple_id, values in zip(ids, zip(*columns) if columns else repeat(()))
-                ]
-            )
+            messages = [
+                {"id": tuple_id, "comp": comp, "stream": stream, "task": task, "tuple": values}
+                for tuple_id, values in zip(ids, zip(*columns) if columns else repeat(()))
+            ]
+            if tuples.number is not None:
+                for row, message in zip(rows, messages):
+                    number = tuples.number + row
+                    message.update(number=number, after=number - 1 if row else tuples.after)
+            self._write(messages)
 
         try:
             write(range(tuples.count), list(map(self._wire.check, tuples.columns)))
@@ -139,6 +142,8 @@ class ClassicDialect:
     def _for_spout(self, command: m.Command) -> list[dict[str, Any]]:
         if type(command) is m.Next:
             return [{"command": "next", "id": ""}] * self._count_nexts(command.count)
+        if type(command) is m.Saved:
+            return [{"command": "saved", "id": "", "count": command.count}]
         name = type(command).__name__.lower()
         if isinstance(command, m.Ack | m.Fail):
             ids = map(self._gatherer.spout_ids.pop, m.serials_in(command.ranges))

@@ -64,8 +64,11 @@ class Gatherer:
             elif command == "ack" and not self._is_spout:
                 self._settle(message, self._acks)
             elif command == "fail" and not self._is_spout:
-                how = (message.reason, message.kind or "retry", bool(message.alone))
+                kind = message.kind or "retry"
+                how = (message.reason, kind, bool(message.alone), bool(message.inferred))
                 self._settle(message, self._fails.setdefault(how, []))
+            elif command == "step":
+                self._step(message)
             elif command == "done":
                 self._flush()
                 self._events += (m.Sync(syncs), m.Done(self._task))
@@ -126,6 +129,14 @@ class Gatherer:
         elif serial > 0:
             self._settled.add(serial)
             add_to_ranges(ranges, serial)
+
+    def _step(self, message: ClassicMessage) -> None:
+        self._flush_runs()
+        inputs: list[int] = []
+        for serial in map(self._serial, message.inputs or ()):
+            if serial > 0:
+                add_to_ranges(inputs, serial)
+        self._events.append(m.Step(inputs, bool(message.notify)))
 
     def _serial(self, tuple_id: Any) -> int:
         try:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgpack
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.values import pack, unpack
+from anybolt_bridge.values import decode_extension, encode_extension, pack, unpack
 
 Selection = slice | NDArray[np.intp]
 EVERY_ROW = slice(None)
@@ -85,7 +86,7 @@ class Column:
 
     @staticmethod
     def join(columns: Sequence["Column"]) -> "Column":
-        """Columns from one process are all packed or all lists."""
+        """They must be all packed or all lists."""
         if columns[0].listed is None:
             return Column(_encode([item for column in columns for item in column.split()]))
         return Column(values=[value for column in columns for value in column.values()])
@@ -142,3 +143,36 @@ class Rows:
         count = sum(part.count for part in parts)
         columns = [Column.join(same) for same in zip(*[part.columns for part in parts])]
         return Rows(count, columns, sum(part.size for part in parts) / count)
+
+
+class PackedRows(NamedTuple):
+    """Rows as they cross a link or rest on disk. A column that is not strict msgpack is wrapped."""
+
+    length: int
+    columns: list[bytes | tuple[bytes]]
+
+    @staticmethod
+    def of(rows: Rows) -> "PackedRows":
+        return PackedRows(rows.count, list(map(_pack_column, rows.columns)))
+
+    @property
+    def size(self) -> int:
+        return sum(len(it if isinstance(it, bytes) else it[0]) for it in self.columns)
+
+    def unpacked(self) -> Rows:
+        return Rows(self.length, list(map(_unpack_column, self.columns)), self.size / self.length)
+
+
+def _pack_column(column: Column) -> bytes | tuple[bytes]:
+    try:
+        return column.packed()
+    except BadValueError:  # a lone surrogate, which another JSON client can still take
+        values = column.values()
+        return (msgpack.packb(values, default=encode_extension, unicode_errors="surrogatepass"),)
+
+
+def _unpack_column(packed: bytes | tuple[bytes]) -> Column:
+    if isinstance(packed, bytes):
+        return Column(packed)
+    lax = {"strict_map_key": False, "unicode_errors": "surrogatepass"}
+    return Column(values=msgpack.unpackb(packed[0], ext_hook=decode_extension, **lax))

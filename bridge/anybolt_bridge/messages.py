@@ -33,6 +33,7 @@ class Fail(Message):
     reason: str | None = None
     kind: FailKind = "retry"
     alone: bool = False
+    inferred: bool = False  # the kind is a client's guess, from the type of an error
 
 
 class State(Message):
@@ -58,6 +59,8 @@ class Tuples(Message):
     first: int
     count: int
     columns: list[Column]
+    number: int | None = None  # these two are for an exact sink
+    after: int | None = None
 
 
 class Tick(Message):
@@ -86,6 +89,10 @@ class Heartbeat(Message):
 
 class Next(Message):
     task: int
+    count: int
+
+
+class Saved(Message):
     count: int
 
 
@@ -122,6 +129,11 @@ class Extend(Message):
     ranges: Ranges
 
 
+class Step(Message):
+    inputs: Ranges = []
+    notify: bool = False
+
+
 class Done(Message):
     task: int
 
@@ -151,6 +163,8 @@ class Greeted(Message):
 
     dialect: str
     extended: bool  # it accepted the offer
+    steps: bool = False  # it marks its steps
+    exact: bool = False  # it is an exact sink
 
 
 class Oddity(Message):
@@ -160,11 +174,10 @@ class Oddity(Message):
     detail: str
 
 
-Request = (
-    Start | Tuples | Tick | Flush | Cleanup | Activate | Deactivate | Heartbeat | Next | Ack | Fail
-)
+SpoutRequest = Activate | Deactivate | Next | Ack | Fail | Saved
+Request = Start | Tuples | Tick | Flush | Cleanup | Heartbeat | SpoutRequest
 Command = Request | State | TaskIds
-ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Done | Log | Error | Metrics
+ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Step | Done | Log | Error | Metrics
 Event = ClientMessage | Greeted | Oddity
 
 

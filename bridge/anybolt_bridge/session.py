@@ -34,7 +34,7 @@ class Session:
                 if message.command is None and message.pid is not None:
                     self._greet(message, messages[at + 1 :])
                     return
-                if message.command in ("emit", "ack", "fail", "state", "done"):
+                if message.command in ("emit", "ack", "fail", "state", "step", "done"):
                     raise ProtocolError(f"it sent {message.command!r} before its pid")
                 self._classic.take_in([message], self._events)
         if self._first_dialect == "json" and _MSGPACK_PID in self._wire.frames.unread[:4096]:
@@ -71,7 +71,10 @@ class Session:
             )
         self.greeted = True
         self._classic.extended = message.anybolt is not None
-        self._events.append(Greeted(dialect, self._classic.extended))
+        accepted = message.anybolt or {}
+        steps = self._terms.steps and accepted.get("steps") is True
+        exact = self._terms.sinks is not None and accepted.get("exact") is True
+        self._events.append(Greeted(dialect, self._classic.extended, steps, exact))
         rest = b""
         if dialect == "batch":
             self._dialect = BatchDialect(self._terms)

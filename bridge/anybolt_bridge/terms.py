@@ -20,13 +20,16 @@ class Terms:
     pid_directory: str = "."
     dialects: tuple[str, ...] = ("batch", "json")
     state: bool = False
+    steps: bool = False
+    directory: dict[str, Any] | None = None
+    sinks: dict[str, dict[str, Any]] | None = None
     max_frame_bytes: int = MAX_FRAME_BYTES
     tick_seconds: float | None = None
     send_activate: bool = True
     direct_task_ids: bool = False
 
     def handshake(self) -> dict[str, Any]:
-        offer = {
+        offer: dict[str, Any] = {
             "version": VERSION,
             "role": self.role,
             "dialects": self.dialects,
@@ -34,6 +37,8 @@ class Terms:
             "state": self.state,
             "max_frame_bytes": self.max_frame_bytes,
         }
+        extras = {"steps": self.steps, "directory": self.directory, "sinks": self.sinks}
+        offer |= {name: value for name, value in extras.items() if value}
         return {
             "conf": self.conf,
             "context": self.context,

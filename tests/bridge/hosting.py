@@ -5,9 +5,10 @@ import numpy as np
 from anybolt.core.effects import Commit, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.lifecycle import Orders
+from anybolt.core.records import Change
 from anybolt.placement.scheduler import schedule
 from anybolt.state import dead_letters
-from anybolt.state.store import Change, net_effect
+from anybolt.state.store import net_effect
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.worker.handshake import terms_for
 from anybolt_bridge import messages as m

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from anybolt.state.store import Change
+from anybolt.core.records import Change
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError, ProtocolError

@@ -11,9 +11,9 @@ from anybolt.cluster import wire
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.hosting.remote_storage import RemoteStorage, StorageServer
 from anybolt.cluster.on_ray import rules
+from anybolt.core.records import Change
 from anybolt.placement import changes
 from anybolt.state.storage import LocalStorage
-from anybolt.state.store import Change
 from cluster.workload import Load
 from support import write_files
 

@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 
 from anybolt import load_topology
+from anybolt.core.records import Change
 from anybolt.state.dump import dump_lines, read_dump, repartitioned
-from anybolt.state.store import Change, Layout, StateError, opened
+from anybolt.state.store import Layout, StateError, opened
 from anybolt_bridge.values import pack
 from state.counting import BY_WORD, feed, follow, totals
 from support import anybolt, wait_until

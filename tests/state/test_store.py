@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 
 from anybolt import load_topology
-from anybolt.state.store import FILE_NAME, Change, StateError, claimed, net_effect, opened
+from anybolt.core.records import Change
+from anybolt.state.store import FILE_NAME, StateError, claimed, net_effect, opened
 from anybolt_bridge.values import pack, unpack
 from state.counting import BY_WORD
 

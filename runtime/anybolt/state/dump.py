@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from anybolt.core.records import Change, TaskKey
 from anybolt.core.routing.groupings import Fields
-from anybolt.state.store import Change, Layout, StateError, StateStore, TaskKey, net_effect
+from anybolt.state.store import Layout, StateError, StateStore, net_effect
 from anybolt.topology.model import Component
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError

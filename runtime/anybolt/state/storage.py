@@ -4,8 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from anybolt.core.records import Change, TaskKey
 from anybolt.state import dead_letters
-from anybolt.state.store import Change, StateStore, TaskKey
+from anybolt.state.store import StateStore
 
 
 class Storage(Protocol):

@@ -19,10 +19,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from anybolt.core.records import Change, TaskKey
 from anybolt.topology.model import Component, Topology
-from anybolt_bridge.columns import Column
-from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.messages import State
 
 FORMAT = 1
 FILE_NAME = "state.sqlite"
@@ -37,7 +35,6 @@ CREATE INDEX IF NOT EXISTS changes_by_task ON changes (component, task_index, id
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_CHANGE_OVERHEAD_BYTES = 2048  # so that a log of many tiny changes is compacted too
 _SMALLEST_COMPACTION_BYTES = 8 << 20
 _KEYS_PER_CHANGE = 50_000
 _BYTES_PER_CHANGE = 8 << 20  # SQLite refuses a row of 1 GB, and each change is restored as a frame
@@ -45,8 +42,6 @@ _BYTES_PER_CHANGE = 8 << 20  # SQLite refuses a row of 1 GB, and each change is 
 _split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 _read_times = msgspec.msgpack.Decoder(list[float | None]).decode
 _pack = msgspec.msgpack.Encoder().encode
-
-TaskKey = tuple[str, int]  # the component, and the task's index within it
 
 
 class StateError(Exception):
@@ -64,37 +59,6 @@ class Layout(NamedTuple):
         ways = sorted({(it.grouping, it.by, it.custom or "") for it in component.inputs})
         inputs = [[grouping, *by, *filter(None, [custom])] for grouping, by, custom in ways]
         return Layout(component.tasks, json.dumps(inputs))
-
-
-class Change(NamedTuple):
-    keys: bytes
-    values: bytes
-    expires: bytes | None = None
-    deleted: bytes | None = None
-
-    @staticmethod
-    def of(state: State) -> "Change":
-        """Raises BadValueError unless it could be read back."""
-        count = state.keys.checked_length()
-        if state.values.checked_length() != count:
-            raise BadValueError("`keys` and `values` differ in length")
-        if state.deleted:
-            state.deleted.checked_length()
-        try:
-            if state.expires and len(_read_times(state.expires.packed())) != count:
-                raise BadValueError("`keys` and `expires` differ in length")
-        except msgspec.DecodeError as error:
-            raise BadValueError(f"`expires` is not a list of times: {error}") from error
-        rest = [column.packed() if column else None for column in (state.expires, state.deleted)]
-        return Change(state.keys.packed(), state.values.packed(), *rest)
-
-    def as_message(self, task: int) -> State:
-        rest = [Column(packed) if packed else None for packed in (self.expires, self.deleted)]
-        return State(task, Column(self.keys), Column(self.values), *rest)
-
-    @property
-    def size(self) -> int:
-        return sum(len(packed) for packed in self if packed) + _CHANGE_OVERHEAD_BYTES
 
 
 def _canonical(keys: bytes) -> list[bytes]:

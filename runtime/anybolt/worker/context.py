@@ -7,7 +7,7 @@ from pathlib import Path
 from anybolt.core.effects import Level
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
-from anybolt.state.store import TaskKey
+from anybolt.core.records import TaskKey
 from anybolt.topology.model import Topology
 from anybolt.worker.disk import Disk
 from anybolt.worker.inspection import Inspector

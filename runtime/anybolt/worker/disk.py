@@ -7,9 +7,9 @@ from functools import partial
 from queue import SimpleQueue
 
 from anybolt.core.effects import WriteDeadLetters
+from anybolt.core.records import Change, TaskKey
 from anybolt.state import dead_letters
 from anybolt.state.storage import Storage
-from anybolt.state.store import Change, TaskKey
 from anybolt.worker.mailbox import Mailbox
 
 

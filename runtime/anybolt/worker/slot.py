@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from anybolt.core.executors.executor import Executor
-from anybolt.state.store import Change
+from anybolt.core.records import Change
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.conversation import Conversation
 from anybolt.worker.handshake import terms_for

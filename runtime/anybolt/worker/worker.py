@@ -13,10 +13,10 @@ import numpy as np
 from anybolt.core.effects import Abort, Commit, Effect, Kill, Notice, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
+from anybolt.core.records import Change
 from anybolt.placement.scheduler import Assignment
 from anybolt.state.dead_letters import dead_letter_path
 from anybolt.state.storage import LocalStorage, Storage
-from anybolt.state.store import Change
 from anybolt.topology.model import Topology
 from anybolt.worker.attached import Attached
 from anybolt.worker.context import WorkerContext

@@ -6,8 +6,8 @@ from typing import Any
 
 from anybolt.cluster import wire
 from anybolt.cluster.errors import ControlError
+from anybolt.core.records import Change, TaskKey
 from anybolt.state.storage import Storage
-from anybolt.state.store import Change, TaskKey
 
 
 class RemoteStorage:

@@ -23,9 +23,10 @@ from anybolt.cluster.supervisor.loop import Loop
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Orders, Stage, Status
+from anybolt.core.records import TaskKey
 from anybolt.placement.changes import assign
 from anybolt.placement.scheduler import Assignment
-from anybolt.state.store import StateStore, TaskKey
+from anybolt.state.store import StateStore
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log

@@ -1,0 +1,118 @@
+"""What the engine hands to the store, and gets back from it. All of it is plain data."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from anybolt_bridge.columns import Column, PackedRows
+from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.messages import State
+
+TaskKey = tuple[str, int]  # the component, and the task's index within it
+
+_CHANGE_OVERHEAD_BYTES = 2048  # so that many tiny changes count for something too
+_read_times = msgspec.msgpack.Decoder(list[float | None]).decode
+
+
+class Change(NamedTuple):
+    """One `state` message, with its columns as they came."""
+
+    keys: bytes
+    values: bytes
+    expires: bytes | None = None
+    deleted: bytes | None = None
+
+    @staticmethod
+    def of(state: State) -> "Change":
+        """Raises BadValueError unless it could be read back."""
+        count = state.keys.checked_length()
+        if state.values.checked_length() != count:
+            raise BadValueError("`keys` and `values` differ in length")
+        if state.deleted:
+            state.deleted.checked_length()
+        try:
+            if state.expires and len(_read_times(state.expires.packed())) != count:
+                raise BadValueError("`keys` and `expires` differ in length")
+        except msgspec.DecodeError as error:
+            raise BadValueError(f"`expires` is not a list of times: {error}") from error
+        rest = [column.packed() if column else None for column in (state.expires, state.deleted)]
+        return Change(state.keys.packed(), state.values.packed(), *rest)
+
+    def as_message(self, task: int) -> State:
+        rest = [Column(packed) if packed else None for packed in (self.expires, self.deleted)]
+        return State(task, Column(self.keys), Column(self.values), *rest)
+
+    @property
+    def size(self) -> int:
+        return sum(len(packed) for packed in self if packed) + _CHANGE_OVERHEAD_BYTES
+
+
+class Envelope(Struct, frozen=True):
+    """Where some tuples come from, and where they are going."""
+
+    sender: TaskKey
+    stream: str
+    fields: tuple[str, ...]
+    receiver: TaskKey | None = None  # with None, they have yet to be routed to the subscribers
+    direct: TaskKey | None = None  # the target that such tuples name
+    number: int = 0  # for an exact sink, that of the first tuple; the others follow on
+    partly_done: bool = False  # some of their output has left, so another delivery repeats it
+
+
+class InFlight(Struct):
+    envelope: Envelope
+    rows: PackedRows
+
+
+class Piece(Struct):
+    """Tuples in flight, as rows of a block that this part or an earlier one has stored."""
+
+    envelope: Envelope
+    block: int  # unique among the blocks of one worker in one epoch and incarnation
+    rows: bytes | None  # u32s; None stands for all
+
+
+class DeadLetters(Struct):
+    """With a receiver in the envelope, that task failed them. With none, they are roots."""
+
+    envelope: Envelope
+    rows: PackedRows
+    reason: str
+    rejected: bool = False  # the source could not read them, so they were never sent
+
+
+class TaskRecord(Struct, frozen=True):
+    """What the worker keeps about a task."""
+
+    acked_number: int = 0  # an exact sink has stored its tuples up to this number
+    last_number: int = 0  # the highest that any of its tuples has been given
+    may_repeat: int = 0  # tuples that it has emitted, and that a new process may emit again
+
+
+class Part(Struct):
+    """One worker's share of a checkpoint, which counts once all `workers` parts are stored."""
+
+    epoch: int
+    number: int  # one more than that of the last checkpoint that counts
+    worker: int
+    incarnation: int
+    workers: int
+    changes: list[tuple[TaskKey, Change]]  # since its last part, in order
+    letters: list[DeadLetters]  # likewise
+    blocks: dict[int, PackedRows]  # those that no earlier part has
+    # These two replace all that earlier checkpoints said. Pieces are in the order of delivery.
+    pieces: list[Piece]
+    tasks: list[tuple[TaskKey, TaskRecord]]
+
+
+class Checkpoint(Struct):
+    """All that a worker starts from, other than its tasks' state."""
+
+    epoch: int = 0
+    number: int = 0
+    directory_id: str = ""
+    fresh: bool = False  # the directory was made by `--fresh`
+    component_ids: dict[str, str] = {}  # each changes when its component's state is replaced
+    in_flight: list[InFlight] = []
+    tasks: list[tuple[TaskKey, TaskRecord]] = []
