@@ -15,19 +15,36 @@ Transport = Literal["stdio", "zmq"]
 Feature = Literal[
     "big-integers",
     "bytes",
+    "columns",
     "coordination",
+    "exact-sinks",
     "expiry",
     "extension-types",
     "map-keys",
     "metrics",
     "nan",
     "offer",
+    "outages",
+    "positions",
+    "saved",
     "state",
     "state-keys",
+    "steps",
     "surrogates",
     "task-ids",
     "unencodable",
 ]
+_FOUNDATIONS = {
+    "state": "offer",
+    "expiry": "state",
+    "state-keys": "state",
+    "steps": "state",
+    "columns": "steps",
+    "positions": "offer",
+    "saved": "positions",
+    "exact-sinks": "offer",
+    "outages": "offer",
+}
 _Some = msgspec.Meta(min_length=1)
 
 
@@ -44,7 +61,7 @@ def make_manifest(settings: Mapping[str, Any], origin: str) -> Manifest:
         manifest = msgspec.convert(settings, Manifest)
     except msgspec.ValidationError as error:
         raise UsageError(f"{origin}: {error}") from None
-    for feature, foundation in [("state", "offer"), ("expiry", "state"), ("state-keys", "state")]:
+    for feature, foundation in _FOUNDATIONS.items():
         if feature in manifest.features and foundation not in manifest.features:
             raise UsageError(f"{origin}: the feature `{feature}` needs `{foundation}` too")
     return manifest
