@@ -9,27 +9,12 @@ import pytest
 
 from anybolt import load_topology
 from anybolt.core.records import Change
-from anybolt.state.store import FILE_NAME, StateError, claimed, net_effect, opened
+from anybolt.state.compaction import net_effect
+from anybolt.state.database import FILE_NAME
+from anybolt.state.store import StateError, claimed, opened
 from anybolt_bridge.values import pack, unpack
 from state.counting import BY_WORD
-
-TASK = ("count", 0)
-
-
-def change(keys, values, expires=None, deleted=None):
-    return Change(pack(keys), pack(values), expires and pack(expires), deleted and pack(deleted))
-
-
-def applied(changes, now):
-    """What a client holds after these changes."""
-    state = {}
-    for keys, values, expires, deleted in (
-        [part and unpack(part) for part in it] for it in changes
-    ):
-        state.update(zip(keys, zip(values, expires or [None] * len(keys))))
-        for key in deleted or ():
-            state.pop(key, None)
-    return {key: it for key, it in state.items() if it[1] is None or it[1] > now}
+from state.parts import TASK, applied, change
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -118,7 +103,7 @@ def test_a_second_run_is_refused_and_discards_nothing(stored):
 def test_a_newer_format_is_refused_and_left_as_it_is(stored):
     path = stored.folder / "state" / FILE_NAME
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     before = path.read_bytes()
     assert "needs a newer anybolt" in stored.run(status=1)
     assert path.read_bytes() == before

@@ -27,13 +27,13 @@ app.add_typer(group, name="state")
 @group.command("list")
 def list_state(place: Place) -> None:
     """Show how many keys each task holds. A run may be using the state."""
-    from anybolt.state.store import net_effect
+    from anybolt.state.compaction import net_effect
     from anybolt_bridge.columns import Column
 
     rows = [("COMPONENT", "TASK", "KEYS", "BYTES")]
     with _reading(place) as store:
         for task in store.tasks():
-            parts = net_effect(store.load(task), time.time())
+            parts = net_effect(store.load_counted(task), time.time())
             keys = sum(Column(part.keys).checked_length() for part in parts)
             size = sum(len(part.keys) + len(part.values) for part in parts)
             rows.append((task[0], str(task[1]), f"{keys:,}", f"{size:,}"))
@@ -94,7 +94,7 @@ def restore(
 
 def _fitted(name: str, part: "Dumped", topology: "anybolt.Topology", repartition: bool) -> "Dumped":
     from anybolt.state.dump import repartitioned
-    from anybolt.state.store import Layout, check_layout
+    from anybolt.state.layout import Layout, check_layout
 
     component = topology.components.get(name)
     if component and part.entries and part.layout != Layout.of(component):
@@ -128,12 +128,12 @@ def _exit_on_state_error() -> Iterator[None]:
 
 @contextmanager
 def _reading(place: Path) -> Iterator["StateStore"]:
-    from anybolt.state.store import FILE_NAME, StateError, opened
+    from anybolt.state.database import exists
+    from anybolt.state.store import StateError, opened
 
     directory, _ = _locate(place)
     with _exit_on_state_error():
-        if not (directory / FILE_NAME).is_file():
+        if not exists(directory):
             raise StateError(f"there is no state in {directory}")
-        with opened(directory) as store:
-            store.freeze()
+        with opened(directory, read_only=True) as store:
             yield store

@@ -12,7 +12,10 @@ from msgspec import Meta, Struct
 
 from anybolt.core.records import Change, TaskKey
 from anybolt.core.routing.groupings import Fields
-from anybolt.state.store import Layout, StateError, StateStore, net_effect
+from anybolt.state.compaction import net_effect
+from anybolt.state.errors import StateError
+from anybolt.state.layout import Layout
+from anybolt.state.store import StateStore
 from anybolt.topology.model import Component
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError
@@ -82,7 +85,7 @@ def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
 
 def _items(store: StateStore, task: TaskKey) -> Iterator[tuple[Any, Any, float | None]]:
     try:
-        for change in net_effect(store.load(task), time.time()):
+        for change in net_effect(store.load_counted(task), time.time()):
             keys = unpack(change.keys)
             expires = unpack(change.expires) if change.expires else [None] * len(keys)
             yield from zip(keys, unpack(change.values), expires)

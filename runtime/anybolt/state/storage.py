@@ -4,19 +4,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from anybolt.core.records import Change, TaskKey
+from anybolt.core.records import Change, DeadLetters, Part, TaskKey
 from anybolt.state import dead_letters
 from anybolt.state.store import StateStore
 
 
 class Storage(Protocol):
-    """One thread makes all the calls. An exception ends the run."""
+    """One thread makes all the calls. A call that raises DiskFullError may be made again.
+
+    Any other exception ends the run.
+    """
 
     def load(self, task: TaskKey) -> list[Change]: ...
 
-    def commit(self, changes: list[tuple[TaskKey, Change]]) -> None: ...
+    def save(self, part: Part) -> None: ...
 
-    def append_letters(self, lines: bytes) -> None: ...
+    def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
+        """For a topology without `state:`."""
+
+    def append_letters(self, letters: list[DeadLetters]) -> None:
+        """For a topology without `state:`."""
 
     def compact_grown(self) -> None: ...
 
@@ -36,11 +43,14 @@ class LocalStorage:
     def load(self, task: TaskKey) -> list[Change]:
         return self._store.load(task)
 
+    def save(self, part: Part) -> None:
+        self._store.save(part, self._dead_letter_path)
+
     def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
         self._store.commit(changes)
 
-    def append_letters(self, lines: bytes) -> None:
-        dead_letters.append(self._dead_letter_path, lines)
+    def append_letters(self, letters: list[DeadLetters]) -> None:
+        dead_letters.append(self._dead_letter_path, dead_letters.as_lines(letters))
 
     def compact_grown(self) -> None:
         self._store.compact_grown()

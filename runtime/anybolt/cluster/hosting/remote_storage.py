@@ -4,9 +4,12 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from msgspec import convert
+
 from anybolt.cluster import wire
 from anybolt.cluster.errors import ControlError
-from anybolt.core.records import Change, TaskKey
+from anybolt.core.records import Change, DeadLetters, Part, TaskKey
+from anybolt.state.errors import DiskFullError
 from anybolt.state.storage import Storage
 
 
@@ -21,11 +24,14 @@ class RemoteStorage:
     def load(self, task: TaskKey) -> list[Change]:
         return [Change(*change) for change in self._call("load", task)]
 
+    def save(self, part: Part) -> None:
+        self._call("save", part)
+
     def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
         self._call("commit", changes)
 
-    def append_letters(self, lines: bytes) -> None:
-        self._call("append_letters", lines)
+    def append_letters(self, letters: list[DeadLetters]) -> None:
+        self._call("append_letters", letters)
 
     def compact_grown(self) -> None:
         """The `StorageServer` sees to this."""
@@ -39,6 +45,8 @@ class RemoteStorage:
         value = wire.decode_reply(wire.exchange(self._connection, request))
         if isinstance(value, ControlError):
             raise value
+        if isinstance(value, dict):
+            raise DiskFullError(value["full"])
         return value
 
 
@@ -54,6 +62,8 @@ class StorageServer:
     def answer(self, request: bytes) -> bytes:
         try:
             return wire.encode_reply(self._thread.submit(self._do, *wire.decode(request)).result())
+        except DiskFullError as error:
+            return wire.encode_reply({"full": str(error)})
         except Exception as error:
             return wire.encode_reply(ControlError(str(error)))
 
@@ -70,10 +80,13 @@ class StorageServer:
             return self._storage.load(tuple(argument))
         if self._written.get(index) == (incarnation, number):  # Ray repeats a call with no reply
             return None
-        if verb == "commit":
-            self._storage.commit([(tuple(task), Change(*change)) for task, change in argument])
-            self._storage.compact_grown()
+        if verb == "save":
+            self._storage.save(convert(argument, Part))
+        elif verb == "commit":
+            self._storage.commit(convert(argument, list[tuple[TaskKey, Change]]))
         else:
-            self._storage.append_letters(argument)
+            self._storage.append_letters(convert(argument, list[DeadLetters]))
         self._written[index] = incarnation, number
+        if verb != "append_letters":
+            self._storage.compact_grown()
         return None

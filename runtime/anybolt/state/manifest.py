@@ -1,0 +1,91 @@
+"""The root of a state file. It names all else that is there, each with its checksum."""
+
+from collections.abc import Iterable
+from secrets import token_hex
+from struct import pack
+from typing import NamedTuple
+from zlib import crc32
+
+from msgspec import Struct
+
+from anybolt.core.records import Change, TaskKey, TaskRecord
+from anybolt.state.layout import Layout
+
+
+def new_id() -> str:
+    return token_hex(8)
+
+
+class Blob(NamedTuple):
+    id: int
+    checksum: int
+
+
+class Seal(NamedTuple):
+    """Vouches for the start of a task's log: that no change is altered, missing or out of order."""
+
+    length: int = 0
+    checksum: int = 0
+
+    def after(self, changes: Iterable[Change]) -> "Seal":
+        length, checksum = self
+        for change in changes:
+            columns = [column or b"" for column in change]
+            for data in (pack("<4Q", *map(len, columns)), *columns):
+                checksum = crc32(data, checksum)
+            length += 1
+        return Seal(length, checksum)
+
+
+class Share(Struct):
+    """A stored part of a checkpoint."""
+
+    writer: tuple[int, int, int]  # epoch, worker and incarnation
+    workers: int
+    pieces: Blob | None
+    blocks: dict[int, Blob]  # all that its pieces name
+    tasks: list[tuple[TaskKey, TaskRecord]]
+
+    def blobs(self) -> list[Blob]:
+        return [self.pieces, *self.blocks.values()] if self.pieces else []
+
+
+class Unfinished(Struct):
+    """What the parts of the next checkpoint have stored. None of it counts yet."""
+
+    shares: list[Share] = []
+    logs: dict[TaskKey, Seal] = {}
+    letters: list[Blob] = []
+
+
+class Manifest(Struct):
+    directory_id: str
+    fresh: bool = False
+    commits: int = 0
+    last_blob: int = 0
+
+    layouts: dict[str, Layout] = {}
+    component_ids: dict[str, str] = {}
+    # A sink still has the numbers of a task that the topology has lost, should that come back.
+    retired: list[tuple[TaskKey, TaskRecord]] = []
+
+    epoch: int = 0
+    number: int = 0
+    shares: list[Share] = []
+    logs: dict[TaskKey, Seal] = {}
+    unfinished: Unfinished | None = None
+
+    last_letter: int = 0
+    letters_written: int = 0
+    letters_due: list[Blob] = []  # lines that count, and that the dead-letter file may lack
+    letters_taken: Blob | None = None  # lines that are in flight again, and that it may still have
+
+    def seal(self, task: TaskKey) -> Seal:
+        """That of the changes that count."""
+        return self.logs.get(task, Seal())
+
+    def latest_seal(self, task: TaskKey) -> Seal:
+        return (self.unfinished and self.unfinished.logs.get(task)) or self.seal(task)
+
+    def task_records(self) -> list[tuple[TaskKey, TaskRecord]]:
+        return [record for share in self.shares for record in share.tasks]
