@@ -12,6 +12,7 @@ from spec.vectors import build_frame, open_frame
 
 PATIENCE = 90
 Row = namedtuple("Row", "values anchors stream task serial direct reject")
+Step = namedtuple("Step", "inputs values state notify")  # the values are of emits with no anchors
 
 
 def framed(message):
@@ -29,6 +30,10 @@ def data(tuple_id, *values, comp="up", stream="default", task=2):
 def system(stream, *values):
     comp = None if stream == "__heartbeat" else "__system"
     return data(stream, *values, comp=comp, stream=stream, task=-1)
+
+
+def serials_in(ranges):
+    return list(chain.from_iterable(map(range, ranges[::2], ranges[1::2])))
 
 
 def anchors_of(frame):
@@ -69,6 +74,7 @@ class ScriptedHost:
         self.unread = deque()
         self.messages, self.emits, self.logs, self.errors = [], [], [], []
         self.acked, self.fails, self.extended, self.state = [], {}, [], {}
+        self.steps, self.stepped = [], (0, 0)
         self.sent = self.asked = self.answered = 0
         self.is_batch = False
 
@@ -127,6 +133,8 @@ class ScriptedHost:
             self.hear_verdict(name, message)
         elif name == "state":
             self.hear_state(message)
+        elif name == "step":
+            self.hear_step(message)
         elif name in ("log", "error"):
             (self.logs if name == "log" else self.errors).append(message["msg"])
 
@@ -135,6 +143,18 @@ class ScriptedHost:
         self.state.update(zip(keys, message.get("values", ()), strict=True))
         for key in message.get("deleted", ()):
             self.state.pop(tuple(key) if isinstance(key, list) else key, None)
+
+    def hear_step(self, message):
+        assert self.reply["anybolt"].get("steps"), "it did not accept steps"
+        named = message.get("inputs", [])
+        inputs = serials_in(named) if self.is_batch else list(map(int, named))
+        assert {*self.acked, *self.fails}.isdisjoint(inputs), "it named a settled input"
+        emits, messages = self.stepped
+        values = [row.values for row in self.emits[emits:] if not row.anchors]
+        changed = any(one["name_"] == "state" for one in self.messages[messages:])
+        state = dict(self.state) if changed else None
+        self.steps.append(Step(sorted(inputs), values, state, bool(message.get("notify"))))
+        self.stepped = (len(self.emits), len(self.messages))
 
     def hear_emit(self, message):
         stream, reject = message.get("stream", "default"), message.get("reject")
@@ -158,8 +178,7 @@ class ScriptedHost:
 
     def hear_verdict(self, name, message):
         if self.is_batch:
-            ranges = message["ranges"]
-            serials = list(chain.from_iterable(map(range, ranges[::2], ranges[1::2])))
+            serials = serials_in(message["ranges"])
         else:
             serials = [] if message["id"] == "__tick" else [int(message["id"])]
         assert {*self.acked, *self.fails}.isdisjoint(serials), "settled twice"
@@ -185,14 +204,18 @@ class ScriptedHost:
         if wait:
             self.settle()
 
-    def send_rows(self, rows, wait=True, task=3, comp="up", stream="default", source=2):
+    def send_rows(self, rows, wait=True, task=3, comp="up", stream="default", source=2, **numbers):
+        """For an exact sink, `numbers` are the `number` and `after` of the first row."""
         first, self.sent = self.sent + 1, self.sent + len(rows)
         origin = {"comp": comp, "stream": stream}
         if self.is_batch:
             keys = {"task": task, "source": source, "first": first, "count": len(rows), **origin}
-            self.request("tuples", wait, columns=[list(c) for c in zip(*rows)], **keys)
+            self.request("tuples", wait, columns=[list(c) for c in zip(*rows)], **keys, **numbers)
             return
         tuples = [data(n, *row, task=source, **origin) for n, row in enumerate(rows, first)]
+        for message in tuples if numbers else ():
+            message.update(numbers)
+            numbers = {"number": numbers["number"] + 1, "after": numbers["number"]}
         self.write(b"".join(map(self.encode, tuples)))
         self.request("heartbeat", wait)
 

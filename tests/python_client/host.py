@@ -43,7 +43,9 @@ class Host(ScriptedHost):
             "source->stream->fields": {"up": {"default": options.get("fields", ["value"])}},
         }
         limit = options.get("limit", 64 << 20)
-        self.greet(context, options.get("conf"), state="state" in options, max_frame_bytes=limit)
+        offer = {"state": "state" in options, "max_frame_bytes": limit}
+        offer["steps"] = self.role == "spout" or offer["state"]
+        self.greet(context, options.get("conf"), **offer | options.get("offer", {}))
 
     def start(self):
         self.shake_hands()

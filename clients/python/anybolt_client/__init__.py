@@ -4,9 +4,10 @@ from anybolt_client._mutables import canonical_key
 from anybolt_client._transport import claim_stdio_if_hosted
 from anybolt_client.batching import BatchingBolt, TicklessBatchingBolt
 from anybolt_client.bolt import Bolt
-from anybolt_client.component import Component
+from anybolt_client.component import Component, StateDirectory
 from anybolt_client.durable import DurableBolt
-from anybolt_client.errors import EmitError, NeverRetry, StateError, Unavailable
+from anybolt_client.errors import EmitError, NeverRetry, OutOfOrder, StateError, Unavailable
+from anybolt_client.sink import ExactSink, SinkRecord
 from anybolt_client.spout import ReliableSpout, Spout
 from anybolt_client.state import State
 from anybolt_client.tuples import Batch, Tuple
@@ -21,11 +22,15 @@ __all__ = [
     "Component",
     "DurableBolt",
     "EmitError",
+    "ExactSink",
     "ExtType",
     "NeverRetry",
+    "OutOfOrder",
     "ReliableSpout",
+    "SinkRecord",
     "Spout",
     "State",
+    "StateDirectory",
     "StateError",
     "TicklessBatchingBolt",
     "Tuple",

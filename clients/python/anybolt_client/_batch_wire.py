@@ -82,20 +82,16 @@ class BatchWire(Wire):
         return self._frame({"type": "sync", "count": count})
 
     def verdict(self, name: str, spans: Spans, **keys: Any) -> bytes:
-        ranges: list[int] = []
-        for arrival, start, stop in spans:
-            first = arrival.ids[0]
-            if ranges and ranges[-1] == first + start:
-                ranges[-1] = first + stop
-            else:
-                ranges += first + start, first + stop
         try:
-            return self._frame({"type": name, "ranges": ranges, **keys})
+            return self._frame({"type": name, "ranges": _ranges(spans), **keys})
         except TooLongError:
             if len(spans) == 1:
                 raise
         cut = len(spans) // 2
         return self.verdict(name, spans[:cut], **keys) + self.verdict(name, spans[cut:], **keys)
+
+    def step(self, inputs: Spans, notify: bool) -> bytes:
+        return self._frame({"type": "step", "inputs": _ranges(inputs), "notify": notify})
 
     def _state(self, task: int, changes: Changes) -> bytes:
         columns = {
@@ -114,8 +110,8 @@ class BatchWire(Wire):
             "count": emit.count,
             "columns": emit.packed or [pack(column) for column in emit.columns()],
         }
-        if route.anchored:
-            _add_anchors(frame, emit)
+        if not (route.anchored and _add_anchors(frame, emit)):
+            self.encoded_unanchored = True
         if route.tracked:
             frame["first"] = first
         if route.reject is not None:
@@ -135,8 +131,19 @@ class BatchWire(Wire):
         return self.emit(head, first) + self.emit(tail, first + cut)
 
 
-def _add_anchors(frame: dict[str, Any], emit: Emit) -> None:
-    """An input whose verdict has been sent is left out: the host has forgotten it."""
+def _ranges(spans: Spans) -> list[int]:
+    ranges: list[int] = []
+    for arrival, start, stop in spans:
+        first = arrival.ids[0]
+        if ranges and ranges[-1] == first + start:
+            ranges[-1] = first + stop
+        else:
+            ranges += first + start, first + stop
+    return ranges
+
+
+def _add_anchors(frame: dict[str, Any], emit: Emit) -> bool:
+    """Return whether every row has one. An input whose verdict has been sent is left out."""
     if emit.lineage:
         (arrival, start, stop), offsets, counts = emit.lineage
         if arrival.status.find(SENT, start, stop) < 0:
@@ -145,7 +152,7 @@ def _add_anchors(frame: dict[str, Any], emit: Emit) -> None:
                 frame["parents"] = offsets
             if counts:
                 frame["repeats"] = counts
-            return
+            return True
     parents: list[int] = []
     sizes, repeats = [], []
     for cause, count in emit.sets():
@@ -164,3 +171,4 @@ def _add_anchors(frame: dict[str, Any], emit: Emit) -> None:
             frame["parents"] = pack_u32s([serial - base for serial in parents])
         frame["sizes"] = pack_u32s(sizes)
         frame["repeats"] = pack_u32s(repeats)
+    return all(sizes)

@@ -33,7 +33,8 @@ class BoltRunner(Runner):
         self.sender.start(calls.collect, calls.hurry, _SEND_INTERVAL)
 
     def on_tuples(self, event: Event) -> None:
-        task, arrival = self.tasks[event["task"]], Arrival(event["ids"])
+        task = self.tasks[event["task"]]
+        arrival = Arrival(event["ids"], event.get("number"), event.get("after") or 0)
         source = self._source(*event["origin"])
         batch = Batch(source, (arrival, 0, len(arrival.ids)), event["columns"])
         start = 0

@@ -14,7 +14,14 @@ from anybolt_client._lane import Lane
 from anybolt_client._runner import Task
 from anybolt_client._sender import Sender
 from anybolt_client._spans import ACKED, FAILED, OPEN, Arrival, Span, Spans, move, size_of
-from anybolt_client.errors import EmitError, Unavailable, kind_of, reason_of, traceback_of
+from anybolt_client.errors import (
+    EmitError,
+    OutOfOrder,
+    Unavailable,
+    kind_of,
+    reason_of,
+    traceback_of,
+)
 from anybolt_client.tuples import Batch, Inputs, Tuple, TupleSource, span_of, spans_of
 
 _KINDS = ("retry", "never", "unavailable")
@@ -221,7 +228,11 @@ class Calls:
             task.journal.undo(begun)
             kind, reason = kind_of(error), reason_of(error)
             statuses = (OPEN, ACKED) if fail else (ACKED,)
-            self._stage_fail(move(inputs, FAILED, *statuses), reason, kind)
+            failed = move(inputs, FAILED, *statuses)
+            if is_blameless := isinstance(error, OutOfOrder):
+                self._fails += [(failed, reason, kind, False)] if failed else []
+            else:
+                self._stage_fail(failed, reason, kind)
             # Held inputs that the call acked or anchored to have lost their results, so fail too.
             others = move(self._acks, FAILED, ACKED)
             if fail:
@@ -233,7 +244,7 @@ class Calls:
             self._failed.clear()
             # Log a traceback, but not one for each of thousands of inputs that fail alike.
             now = time.monotonic()
-            if now >= self._next_report.get(type(error), now):
+            if not is_blameless and now >= self._next_report.get(type(error), now):
                 self._next_report[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
                 text = reason if isinstance(error, Unavailable) else traceback_of(error)
                 self._sender.note("error", task.id, msg=text)

@@ -26,6 +26,12 @@ def _ids(spans: Spans) -> list[str]:
     return [tuple_id for arrival, start, stop in spans for tuple_id in arrival.ids[start:stop]]
 
 
+def _follows(message: dict[str, Any], event: Event) -> bool:
+    """Whether a numbered tuple comes straight after those of this event."""
+    last = event["number"] + len(event["ids"]) - 1
+    return (message["after"], message["number"]) == (last, last + 1)
+
+
 class ClassicWire(Wire):
     """In msgpack. An event has `syncs` 0 if the host expects no answer to it."""
 
@@ -55,8 +61,10 @@ class ClassicWire(Wire):
 
     def _command_event(self, message: dict[str, Any]) -> Event:
         name = message["command"]
-        event = {**message, "type": name, "task": self._task, "count": _TUPLES_PER_NEXT}
-        if name in ("ack", "fail"):
+        event = {**message, "type": name, "task": self._task}
+        if name == "next":
+            event["count"] = _TUPLES_PER_NEXT
+        elif name in ("ack", "fail"):
             serial = message["id"]
             event["ranges"] = [serial, serial + 1] if isinstance(serial, int) else []
         elif name == "state":
@@ -76,8 +84,10 @@ class ClassicWire(Wire):
         """Add a tuple to the last event if it is from the same place, or else to a new one."""
         values = message["tuple"]
         origin = (message["comp"], message["stream"], message["task"], len(values))
-        if not events or events[-1].get("origin") != origin:
+        is_new = not events or events[-1].get("origin") != origin
+        if is_new or ("number" in message and not _follows(message, events[-1])):
             head = {"type": "tuples", "syncs": 0, "origin": origin, "task": self._task}
+            head |= {"number": message.get("number"), "after": message.get("after")}
             events.append(head | {"ids": [], "columns": [[] for _ in values], "unreadable": {}})
         event = events[-1]
         for at, column in enumerate(event["columns"]):
@@ -103,6 +113,9 @@ class ClassicWire(Wire):
             keys = {}
         return b"".join(self._message({"command": name, "id": one, **keys}) for one in _ids(spans))
 
+    def step(self, inputs: Spans, notify: bool) -> bytes:
+        return self._message({"command": "step", "inputs": _ids(inputs), "notify": notify})
+
     def _state(self, task: int, changes: Changes) -> bytes:
         columns = {name: column for name, column in changes._asdict().items() if column}
         return self._message({"command": "state", **columns})
@@ -121,6 +134,8 @@ class ClassicWire(Wire):
             if route.anchored and cause is not last_cause:
                 message["anchors"] = _ids(having(cause, OPEN, ACKED, FAILED))
                 last_cause = cause
+            if not message.get("anchors"):
+                self.encoded_unanchored = True
             if route.tracked:
                 message["id"] = serial
             if route.direct:

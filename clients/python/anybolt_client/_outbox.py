@@ -20,6 +20,7 @@ from anybolt_client._spans import (
     move,
     size_of,
 )
+from anybolt_client._step import Step
 from anybolt_client._streams import Streams, bad_field
 from anybolt_client._wire import Changes
 from anybolt_client.errors import EmitError
@@ -64,6 +65,7 @@ class Tracked:
 class Outbox:
     def __init__(self, session: Session, streams: Streams) -> None:
         self.tracked = Tracked()
+        self.step = Step(session.wire, session.marks_steps)
         self._session, self._wire = session, session.wire
         self._ordered_with = streams.ordered_with
         self._longest_reason = min(_LONGEST_REASON, self._wire.limit // 16)
@@ -209,8 +211,11 @@ class Outbox:
                 yield from self._bad_rows(route, rows[: len(rows) // 2])
                 yield from self._bad_rows(route, rows[len(rows) // 2 :])
 
-    def encode_state(self, task: int, changes: Changes) -> None:
-        self._encoded.append(self._wire.state(task, changes))
+    def encode_step(self, changes: dict[int, Changes]) -> None:
+        """End a step with what has changed in each task's state."""
+        self._encoded += [self._wire.state(*item) for item in changes.items()]
+        if message := self.step.end(changed_state=bool(changes)):
+            self._encoded.append(message)
 
     def encode_fails(self) -> None:
         """And extends. Unlike acks, neither has to wait for state."""

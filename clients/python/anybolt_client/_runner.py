@@ -17,7 +17,8 @@ from anybolt_client.state import Journal, State
 
 # The flags of a generator, a coroutine and an async generator. `inspect` is slow to import.
 _RUNS_LATER = 0x20 | 0x80 | 0x200
-_NOT_HOOKS = {"emit_roots", "fail_reason", "under_storm"}  # Users may have their own of these.
+# Users may have their own of these.
+_NOT_HOOKS = {"emit_roots", "fail_reason", "state_directory", "under_storm", "when_saved"}
 
 # A component hands over its private hooks: `_attach`, `_after_initialize` and `_before_cleanup`.
 Hooks: TypeAlias = tuple[Callable[..., None], Callable[[], None], Callable[[], None]]

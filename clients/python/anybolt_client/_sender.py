@@ -84,10 +84,10 @@ class Sender:
         self._collect()
         self.outbox.encode_emits()
         stateful = [item for item in self._journals.items() if item[1].in_use()]
-        for task, journal in stateful if between_calls else ():
+        if between_calls:
+            changes = {task: new for task, journal in stateful if (new := journal.take_changes())}
             # Where the host keeps no state, windows still use it in memory.
-            if (changes := journal.take_changes()) and self._session.has_state:
-                self.outbox.encode_state(task, changes)
+            self.outbox.encode_step(changes if self._session.has_state else {})
         self.outbox.encode_fails()
         if between_calls or not stateful:
             self.outbox.encode_acks(self._syncs)
@@ -101,7 +101,7 @@ class Sender:
 
     def send_before_crash(self, with_emits: bool) -> None:
         with self.lock:
-            if with_emits:
+            if with_emits and not self.outbox.step.is_marked:
                 with suppress(EmitError):
                     self._collect()
                     self.outbox.encode_emits()

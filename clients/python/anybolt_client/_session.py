@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +24,12 @@ class HostGone(SystemExit):
 
 
 class Session:
-    def __init__(self, transport: Transport, classic: str) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        classic: str,
+        extensions_for: Callable[[dict[str, Any], dict[str, Any]], list[str]],
+    ) -> None:
         self.transport = transport
         self.events: deque[Event] = deque()
         self._awaited: deque[list[list[int]]] = deque()
@@ -52,6 +58,10 @@ class Session:
         self.role: str | None = offer.get("role")
         self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]
         self.has_state = bool(offer.get("state"))
+        self.directory: dict[str, Any] | None = offer.get("directory")
+        accepted = dict.fromkeys(extensions_for(offer, self.conf), True)
+        self.marks_steps = "steps" in accepted
+        self.sinks: dict[str, Any] | None = offer["sinks"] if "exact" in accepted else None
 
         codes = self.conf.get("topology.serializations")
         is_json = dialect != "batch" and classic != "msgpack"
@@ -69,7 +79,7 @@ class Session:
 
         reply: dict[str, Any] = {"pid": os.getpid()}
         if offer:
-            reply["anybolt"] = {"version": VERSION, "dialect": dialect}
+            reply["anybolt"] = {"version": VERSION, "dialect": dialect, **accepted}
         # An attached component may be on a machine that has no such directory.
         with suppress(OSError, KeyError):
             open(os.path.join(hello["pidDir"], str(os.getpid())), "w").close()

@@ -17,10 +17,11 @@ def _runs_of(statuses: tuple[int, ...]) -> re.Pattern[bytes]:
 class Arrival:
     """The wire ids and the status of tuples that came together. A Span is a range of them."""
 
-    __slots__ = ("ids", "status")
+    __slots__ = ("after", "ids", "number", "status")
 
-    def __init__(self, ids: Sequence[Any]) -> None:
+    def __init__(self, ids: Sequence[Any], number: int | None = None, after: int = 0) -> None:
         self.ids = ids
+        self.number, self.after = number, after  # An exact sink's, for the first tuple.
         self.status = bytearray(len(ids))
 
 
@@ -50,6 +51,23 @@ def move(spans: Iterable[Span], new: int, *old: int) -> Spans:
             arrival.status[first:last] = bytes((new,)) * (last - first)
             moved.append((arrival, first, last))
     return tuple(moved)
+
+
+def _masks(spans: Iterable[Span]) -> dict[Arrival, bytearray]:
+    masks: dict[Arrival, bytearray] = {}
+    for arrival, start, stop in spans:
+        if arrival not in masks:
+            masks[arrival] = bytearray(len(arrival.status))
+        masks[arrival][start:stop] = b"\1" * (stop - start)
+    return masks
+
+
+def union(spans: Iterable[Span]) -> Spans:
+    """Each of these tuples once, in as few spans as can be."""
+    find = _runs_of((1,)).finditer
+    return tuple(
+        (arrival, *run.span()) for arrival, mask in _masks(spans).items() for run in find(mask)
+    )
 
 
 def size_of(spans: Iterable[Span]) -> int:

@@ -1,8 +1,10 @@
 """Serving a spout: when it is called, and how its emits reach the outbox."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
+from threading import get_ident
 from types import NoneType
 from typing import Any
 
@@ -11,7 +13,7 @@ from anybolt_client._runner import Runner, Task
 from anybolt_client._session import Session
 from anybolt_client._streams import check_targets
 from anybolt_client._wire import Event
-from anybolt_client.errors import EmitError
+from anybolt_client.errors import EmitError, abort_run
 
 _TURN_SECS = 0.05
 _SEND_INTERVAL = 0.005
@@ -54,6 +56,17 @@ class SpoutRunner(Runner):
                 self._replaying.add(task)
             for tup_id in ids:
                 task.call(task.component.fail, tup_id)
+
+    def when_saved(self, task: Task, function: Callable[[], object]) -> None:
+        if not self.outbox.step.is_marked:
+            abort_run(f"{type(task.component).__name__} needs `keeps_position` for `when_saved`")
+        with self.sender.lock:
+            self.outbox.step.listeners.append(partial(task.call, function))
+            self.sender.nudge()
+
+    def on_saved(self, event: Event) -> None:
+        for listener in self.outbox.step.saved(event["count"]):
+            listener()
 
     def on_tuples(self, event: Event) -> None:
         """The host sends these only to a spout whose calls they answer, such as `rpc_calls`."""
@@ -127,6 +140,7 @@ class SpoutEmitter:
         self._fields = runner.streams.fields.get("default", ())
         self._streams, self._sender, self._outbox = runner.streams, runner.sender, runner.outbox
         self._has_dead_letters = runner.wire.extended
+        self._only_thread = get_ident() if runner.session.marks_steps else None
 
     def begin_turn(self) -> None:
         self.width, self.emitted = len(self._fields) or CLOSED, 0
@@ -155,6 +169,11 @@ class SpoutEmitter:
 
     def _queue(self, stream: str, item: Staged, count: int) -> None:
         """Put rows in the outbox, behind any in the lane that they must not overtake."""
+        if self._only_thread not in (None, get_ident()):
+            abort_run(
+                f"{type(self._spout).__name__} keeps a position, so it must emit from its hooks. "
+                "Have the other thread put its records in a queue, for `next_tuple` to take"
+            )
         with self._lock:
             if self.cells and "default" in self._streams.ordered_with.get(stream, ()):
                 self.empty_lane()

@@ -11,7 +11,7 @@ from anybolt_client._spans import Spans
 from anybolt_client.values import Codec
 
 # A `tuples` event has `ids`, decoded `columns`, `origin`: (component, stream, task, width), and
-# `unreadable`: a row's index -> (field, why).
+# `unreadable`: a row's index -> (field, why). For an exact sink it has `number` and `after`.
 Event: TypeAlias = dict[str, Any]
 
 REQUEST_HOOKS = {"__finish": "finish_request", "__abort": "abort_request"}
@@ -49,6 +49,7 @@ class Wire(ABC):
         self.codec = codec
         self.limit = limit
         self.extended = extended  # The host speaks anybolt's additions to Storm's protocol.
+        self.encoded_unanchored = False  # `emit` sets this, and the end of a step clears it.
 
     @abstractmethod
     def feed(self, data: bytes) -> list[Event]: ...
@@ -68,6 +69,9 @@ class Wire(ABC):
     @abstractmethod
     def verdict(self, name: str, spans: Spans, **keys: Any) -> bytes:
         """Encode `ack`, `fail` or `extend`."""
+
+    @abstractmethod
+    def step(self, inputs: Spans, notify: bool) -> bytes: ...
 
     @abstractmethod
     def sync(self, count: int) -> bytes: ...

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from anybolt_client._runner import Hooks, Runner, Task
 from anybolt_client._session import HostGone, Session
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
 _LEVELS = {"trace": 0, "debug": 1, "info": 2, "warn": 3, "warning": 3, "error": 4, "critical": 4}
 _GRACE_SECS = 2.0
+
+
+class StateDirectory(NamedTuple):
+    id: str  # It changes whenever all state is discarded.
+    fresh: bool  # The user asked for that.
 
 
 class Component:
@@ -52,6 +57,11 @@ class Component:
     def under_storm(self) -> bool:
         """Whether the host lacks anybolt's extensions."""
         return not self._anybolt.runner.wire.extended
+
+    def state_directory(self) -> StateDirectory | None:
+        """None if the topology has no `state:`."""
+        directory = self._anybolt.runner.session.directory
+        return StateDirectory(directory["id"], bool(directory.get("fresh"))) if directory else None
 
     def log(self, message: object, level: str | int | None = None) -> None:
         """Log at trace, debug, info (the default), warn or error, or at a level of `logging`."""
@@ -88,7 +98,8 @@ class Component:
         status = 1
         try:
             with suppress(HostGone):
-                session = Session(transport, os.environ.get("ANYBOLT_DIALECT", "json"))
+                classic = os.environ.get("ANYBOLT_DIALECT", "json")
+                session = Session(transport, classic, self._extensions_for)
                 self._runner_for(session).serve(Component._hooks)
             status = 0
         except SystemExit as request:
@@ -107,6 +118,10 @@ class Component:
 
     def _before_cleanup(self) -> None:
         pass
+
+    def _extensions_for(self, offer: dict[str, Any], conf: dict[str, Any]) -> list[str]:
+        """The keys that this component adds to its acceptance of the host's offer."""
+        return []
 
     def _runner_for(self, session: Session) -> Runner:
         raise NotImplementedError("subclass Spout or Bolt")

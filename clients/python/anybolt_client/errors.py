@@ -16,6 +16,10 @@ class Unavailable(Exception):
     """Something that the bolt depends on is down. The source pauses, and no retry is counted."""
 
 
+class OutOfOrder(Exception):
+    """An exact sink cannot write these tuples yet. They come again, and no retry is counted."""
+
+
 class EmitError(NeverRetry, ValueError):
     """An emit has an undeclared stream, the wrong number of values or a value with no encoding."""
 
@@ -31,7 +35,7 @@ def kind_of(error: BaseException) -> str:
 
 
 def reason_of(error: BaseException) -> str:
-    if isinstance(error, NeverRetry | Unavailable) and str(error):
+    if isinstance(error, NeverRetry | Unavailable | OutOfOrder) and str(error):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 

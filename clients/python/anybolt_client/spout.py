@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from anybolt_bridge.values import SCALARS
@@ -11,9 +11,14 @@ from anybolt_client._session import Session
 from anybolt_client._spout_runner import SpoutRunner
 from anybolt_client.component import Component
 
+_REQUIRED = object()
+
 
 class Spout(Component):
     """Override `next_tuple`, or `next_columns`. Either should return soon if it has nothing."""
+
+    # If true, `self.state` says where to go on after a restart, and the host retries all tuples.
+    keeps_position = False
 
     def next_tuple(self) -> None:
         self.abort_run(f"{type(self).__name__} must define `next_tuple` or `next_columns`")
@@ -82,16 +87,34 @@ class Spout(Component):
         self._anybolt_emitter.emit_columns(columns, ids, stream or "default", direct_task)
 
     def reject(
-        self, values: Sequence[Any], tup_id: Any, reason: object, stream: str | None = None
+        self,
+        values: Sequence[Any],
+        tup_id: Any = None,
+        reason: object = _REQUIRED,
+        stream: str | None = None,
     ) -> None:
-        """Send a record straight to the dead letters. It is acked once it is safely there."""
+        """Send a record straight to the dead letters. Any id is acked once it is safely there."""
+        if reason is _REQUIRED:
+            raise TypeError('`reject` needs a reason, as in `reject(values, reason="why")`')
         self._anybolt_emitter.reject(values, tup_id, reason, stream or "default")
 
     def done(self) -> None:
         """Say that nothing is left to emit. Only a fail leads to another call of `next_tuple`."""
         self._anybolt.runner.done(self._anybolt)
 
+    def when_saved(self, function: Callable[[], object]) -> None:
+        """Call it once the emits so far, and the state as of the end of this call, count."""
+        self._anybolt.runner.when_saved(self._anybolt, function)
+
+    def _extensions_for(self, offer: dict[str, Any], conf: dict[str, Any]) -> list[str]:
+        return ["steps"] if self.keeps_position and offer.get("steps") else []
+
     def _runner_for(self, session: Session) -> SpoutRunner:
+        if self.keeps_position and not session.marks_steps:
+            self.abort_run(
+                f"{type(self).__name__} has `keeps_position`, but its host cannot keep one: "
+                "it needs a version of anybolt that offers steps"
+            )
         return SpoutRunner(self, session, self._overrides(Spout.next_columns))
 
     def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:

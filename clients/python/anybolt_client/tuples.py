@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import Any, Self, TypeAlias, overload
 
 from anybolt_client._spans import Arrival, Span, Spans
+from anybolt_client.errors import OutOfOrder
 
 
 class Values(tuple[Any, ...]):
@@ -119,6 +120,29 @@ class Batch:
         self._span = span
         self.columns = columns
         self.component, self.stream, self.task, self.fields = source.description
+
+    @property
+    def number(self) -> int | None:
+        """In an exact sink, the first tuple's number. The others follow on."""
+        arrival, start, _ = self._span
+        return None if arrival.number is None else arrival.number + start
+
+    @property
+    def after(self) -> int | None:
+        """In an exact sink, the number of the tuple before the first."""
+        arrival, start, _ = self._span
+        if arrival.number is None:
+            return None
+        return arrival.number + start - 1 if start else arrival.after
+
+    def unwritten(self, own_number: int) -> Self:
+        """The part above a sink's own number. Raises OutOfOrder if that would leave a gap."""
+        number, after = self.number, self.after
+        if number is None or after is None:
+            return self
+        if after > own_number:
+            raise OutOfOrder(f"it follows tuple {after}, and the sink is at {own_number}")
+        return self[own_number - number + 1 :] if own_number >= number else self
 
     def column(self, field: str | int) -> list[Any]:
         return self.columns[_position(field, self.fields)]
