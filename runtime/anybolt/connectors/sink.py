@@ -2,13 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
-from threading import Condition, Thread
+from threading import Condition
 from typing import Generic, NamedTuple, TypeVar
 
 from anybolt.connectors.system import in_background
-from anybolt_client import Batch, Bolt, Tuple, Unavailable
+from anybolt_client import Batch, ExactSink, Tuple, Unavailable
 
 Item = TypeVar("Item")
 
@@ -19,6 +19,10 @@ _MOST_QUEUED_ROWS = 32_768
 class RowFailure(NamedTuple):
     reason: str
     kind: str  # as for `Bolt.fail`
+
+
+_OUT_OF_ORDER = RowFailure("an earlier tuple has not been written", "retry")
+_NOT_COMMITTED = RowFailure("another tuple of its group could not be written", "retry")
 
 
 def encode_by_halves(
@@ -97,8 +101,88 @@ class GroupCommit(Generic[Item]):
             return self._taken
 
 
-class Sink(Bolt, Generic[Item]):
-    """A subclass defines `encode` and `commit`, and calls `start` in its `initialize`."""
+class Verdicts(NamedTuple):
+    """The first verdict on a tuple stands, so a later one may name it again."""
+
+    failed: Mapping[RowFailure, list[Batch | Tuple]]
+    acked: list[Batch]
+
+
+class Group(Generic[Item]):
+    """What one commit is to store. No I/O.
+
+    `items` holds the encoded rows. If they are numbered, it holds only those that follow on from
+    `after`, the sink's own number, and `last` is the number to store with them.
+    """
+
+    def __init__(
+        self,
+        parts: list[tuple[Batch, Item | Exception]],
+        encode: Callable[[Batch], Item],
+        acked: int,
+    ) -> None:
+        self._parts, self._encode = parts, encode
+        self.after = acked
+        self._select()
+
+    def skip_to(self, number: int) -> None:
+        """Leave out the rows up to a number that the store has. A lower one changes nothing."""
+        if number > self.after:
+            self.after = number
+            self._select()
+
+    def number_of(self, row: int) -> int:
+        """Rows are counted through all of `items`."""
+        for batch in self._to_write:
+            if batch.number is not None and row < len(batch):
+                return batch.number + row
+            row -= len(batch)
+        raise IndexError("the group has no such numbered row")
+
+    def verdicts(self, failures: Mapping[int, RowFailure]) -> Verdicts:
+        """What to fail, and then what to ack, once the commit has returned `failures`."""
+        failed: dict[RowFailure, list[Batch | Tuple]] = defaultdict(list)
+        for row, tup in enumerate(chain.from_iterable(self._to_write) if failures else ()):
+            if row in failures:
+                failed[failures[row]].append(tup)
+        for batch, failure in self._refused:
+            failed[failure].append(batch)
+        if failures and self.last > self.after:
+            failed[_NOT_COMMITTED] += self._to_write + self._repeated
+        return Verdicts(failed, [batch for batch, _ in self._parts])
+
+    def _select(self) -> None:
+        self.items: list[Item] = []
+        self.last = self.after
+        self._to_write: list[Batch] = []
+        self._repeated: list[Batch] = []  # rows that come twice in this group, after a time-out
+        self._refused: list[tuple[Batch, RowFailure]] = []
+        for batch, encoded in self._parts:
+            stored, known = _rows_up_to(batch, self.after), _rows_up_to(batch, self.last)
+            if stored < known:
+                self._repeated.append(batch[stored:known])
+            if known == len(batch):
+                continue
+            if isinstance(encoded, Exception):  # even past a gap, so that all go in one checkpoint
+                self._refused.append((batch, RowFailure(str(encoded), "never")))
+            elif batch.after is not None and batch.after > self.last:
+                self._refused.append((batch, _OUT_OF_ORDER))
+            else:
+                self._to_write.append(batch[known:] if known else batch)
+                self.items.append(self._encode(self._to_write[-1]) if known else encoded)
+                if batch.number is not None:
+                    self.last = batch.number + len(batch) - 1
+
+
+def _rows_up_to(batch: Batch, number: int) -> int:
+    return 0 if batch.number is None else max(0, min(len(batch), number + 1 - batch.number))
+
+
+class Sink(ExactSink, Generic[Item]):
+    """A subclass defines `encode` and `commit`, and calls `start` in its `initialize`.
+
+    Its tuples are numbered if `self.sink()` is not None. Otherwise they are written at least once.
+    """
 
     auto_ack = False
 
@@ -107,52 +191,89 @@ class Sink(Bolt, Generic[Item]):
         patience: float,
         idle: Callable[[], None] | None = None,
         conceal: Callable[[str], str] = str,
-    ) -> Thread:
+    ) -> None:
         """Start the thread that commits. A time-out is extended every `patience` seconds."""
-        self.patience, self.extended_at = patience, 0.0
-        self.groups = GroupCommit[tuple[Batch, Item]]()
-        return in_background(lambda: self.groups.run(self._commit, self._fail, idle), conceal)
+        self._patience, self._extended_at = patience, 0.0
+        self._acked = sink.acked if (sink := self.sink()) else 0
+        self._arriving: list[Batch] = []
+        self._groups = GroupCommit[tuple[Batch, Item | Exception]]()
+        self._thread = in_background(
+            lambda: self._groups.run(self._commit, self._fail, idle), conceal
+        )
 
     def encode(self, batch: Batch) -> Item:
-        """Raises ValueError if any row can never be written."""
+        """Raises ValueError if any row can never be written. Either thread may call this."""
         raise NotImplementedError
 
-    def write(self, batch: Batch, encoded: Item) -> None:
-        self.groups.add((batch, encoded), len(batch))
-        # Backpressure. It has a limit, since tuples that are still unread cannot be extended.
-        self.groups.wait_for_room(self.patience)
+    def write_at_once(self, encoded: Item) -> bool:
+        """A chance to write unnumbered rows as they come. True if they need no commit."""
+        return False
 
-    def commit(self, group: Sequence[Item]) -> Mapping[int, RowFailure]:
-        """Return the group's rows that are not stored. Unavailable fails all that is held."""
+    def commit(self, group: Group[Item]) -> Mapping[int, RowFailure]:
+        """Store `group.items`, and return the rows that fail. Unavailable fails all that is held.
+
+        An exact sink first reads its number, under its lock or in its transaction, and gives it to
+        `group.skip_to`. It stores the items and `group.last` together, or nothing if a row fails.
+        """
         raise NotImplementedError
 
-    def waiting(self) -> list[Batch]:
-        return [batch for batch, _ in self.groups.held()]
+    def check_number(self, stored: int, where: str) -> None:
+        """An exact sink calls this with the number that it finds at its start."""
+        if (sink := self.sink()) and stored > sink.last:
+            self.abort_run(
+                f"{where} already has tuple {stored} from this task, but the state directory knows"
+                f" of only {sink.last}, so it is an older copy. Put the newer one back, or start"
+                " again with --fresh"
+            )
 
     def keep_waiting(self) -> None:
         """Call this while the store is slow, so that no tuple times out."""
-        if (now := time.monotonic()) - self.extended_at > self.patience:
-            self.extended_at = now
-            self.extend(self.waiting())
+        if (now := time.monotonic()) - self._extended_at > self._patience:
+            self._extended_at = now
+            self.extend(self._arriving + [batch for batch, _ in self._groups.held()])
+
+    def drain(self) -> None:
+        """Wait until every tuple has its verdict."""
+        self._groups.wait()
+
+    def stop(self) -> None:
+        """End the thread that commits. This waits for it only briefly."""
+        self._groups.close()
+        self._thread.join(self._patience)
 
     def process_columns(self, batch: Batch) -> None:
+        if not self._groups.held():
+            self._extended_at = time.monotonic()
         for part, encoded in encode_by_halves(batch, self.encode):
+            if part.number is not None or self._needs_commit(part, encoded):
+                self._groups.add((part, encoded), len(part))
+        # Backpressure. It has a limit, since tuples that are still unread cannot be extended.
+        self._groups.wait_for_room(self._patience)
+
+    def _needs_commit(self, batch: Batch, encoded: Item | Exception) -> bool:
+        self._arriving = [batch]
+        try:
             if isinstance(encoded, Exception):
-                self.fail(part, str(encoded), kind="never", alone=True)
+                self.fail(batch, str(encoded), kind="never", alone=True)
+            elif self.write_at_once(encoded):
+                self.ack(batch)
             else:
-                self.write(part, encoded)
+                return True
+        except Unavailable as error:
+            self.fail(batch, str(error), kind="unavailable")
+        finally:
+            self._arriving = []
+        return False
 
-    def _commit(self, group: list[tuple[Batch, Item]]) -> None:
-        batches, parts = zip(*group)
-        failures = self.commit(parts)
-        failed: dict[RowFailure, list[Tuple]] = defaultdict(list)
-        for row, tup in enumerate(chain.from_iterable(batches) if failures else ()):
-            if row in failures:
-                failed[failures[row]].append(tup)
-        for (reason, kind), tuples in failed.items():
-            self.fail(tuples, reason, kind, alone=kind == "never")
-        self.ack(batches)  # the first verdict on a tuple stands
+    def _commit(self, parts: list[tuple[Batch, Item | Exception]]) -> None:
+        group = Group(parts, self.encode, self._acked)
+        failures = self.commit(group)
+        self._acked = group.after if failures else group.last
+        failed, acked = group.verdicts(failures)
+        for (reason, kind), inputs in failed.items():
+            self.fail(inputs, reason, kind, alone=kind == "never")
+        self.ack(acked)
 
-    def _fail(self, group: list[tuple[Batch, Item]], error: Unavailable) -> None:
-        for batch, _ in group:
+    def _fail(self, parts: list[tuple[Batch, Item | Exception]], error: Unavailable) -> None:
+        for batch, _ in parts:
             self.fail(batch, str(error), kind="unavailable")

@@ -3,15 +3,17 @@
 import errno
 import os
 import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from anybolt.connectors.files.encoding import ENCODERS
+from anybolt.connectors.files.exact_output import ExactOutput
 from anybolt.connectors.files.output import Output
+from anybolt.connectors.files.sidecar import SidecarError
 from anybolt.connectors.files.spec import STDIO, WriteOptions
 from anybolt.connectors.handshake import options_in
-from anybolt.connectors.sink import RowFailure, Sink
+from anybolt.connectors.sink import Group, RowFailure, Sink
 from anybolt_client import Batch, Unavailable
 
 READER_GONE = 141  # as a shell reports SIGPIPE
@@ -19,15 +21,26 @@ _WRONG_PATH = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEX
 
 
 class WriteFile(Sink[bytes]):
-    """Writes each batch at once. Only the sync is done in groups."""
+    """Numbered rows are written in groups. Others are written at once, and synced in groups."""
+
+    _output: Output | ExactOutput
+
+    def wants_numbers(self, conf: dict[str, Any]) -> bool:
+        return not options_in(conf, WriteOptions).why_inexact()
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, WriteOptions)
-        stdout = int(os.environ["ANYBOLT_STDOUT_FD"]) if options.target == STDIO else None
-        self._output = Output(options.target, self.keep_waiting, options.sync, stdout)
         self.start(patience=0.2)
         try:
-            self._output.open()
+            if sink := self.sink():
+                self._output = ExactOutput(options.target, self.keep_waiting, options.sync, sink.id)
+                self.check_number(self._output.highest_number(), options.path)
+            else:
+                stdout = int(os.environ["ANYBOLT_STDOUT_FD"]) if options.target == STDIO else None
+                self._output = Output(options.target, self.keep_waiting, options.sync, stdout)
+                self._output.open()
+        except SidecarError as error:
+            self.abort_run(str(error))
         except OSError as error:
             if error.errno in _WRONG_PATH:  # other errors may be temporary, and count as outages
                 self.abort_run(self._explain(error))
@@ -36,36 +49,37 @@ class WriteFile(Sink[bytes]):
         fields = self._options.fields or batch.fields
         return ENCODERS[self._options.format](fields, list(map(batch.column, fields)), len(batch))
 
-    def write(self, batch: Batch, encoded: bytes) -> None:
-        self._writing, self.extended_at = batch, time.monotonic()
-        try:
+    def write_at_once(self, encoded: bytes) -> bool:
+        assert isinstance(self._output, Output)
+        with self._as_outage():
             self._output.write(encoded)
-        except OSError as error:
-            if error.errno == errno.EPIPE and self._options.target == STDIO:
-                sys.exit(READER_GONE)
-            self.fail(batch, self._explain(error), kind="unavailable")
-            return
-        if self._output.needs_sync:
-            self.groups.add((batch, b""))
-        else:
-            self.ack(batch)
+        return not self._output.needs_sync
 
-    def waiting(self) -> list[Batch]:
-        return [self._writing]
-
-    def commit(self, group: Sequence[bytes]) -> dict[int, RowFailure]:
-        try:
-            self._output.sync()
-        except OSError as error:
-            raise Unavailable(self._explain(error)) from None
+    def commit(self, group: Group[bytes]) -> dict[int, RowFailure]:
+        with self._as_outage():
+            if isinstance(self._output, ExactOutput):
+                self._output.write(group)
+            else:
+                self._output.sync()
         return {}
 
     def flush(self) -> None:
-        self.groups.wait()
+        self.drain()
 
     def cleanup(self) -> None:
-        self.groups.wait()
+        self.drain()
         self._output.close()
+
+    @contextmanager
+    def _as_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except SidecarError as error:
+            self.abort_run(str(error))
+        except OSError as error:
+            if error.errno == errno.EPIPE and self._options.target == STDIO:
+                sys.exit(READER_GONE)
+            raise Unavailable(self._explain(error)) from None
 
     def _explain(self, error: OSError) -> str:
         name = "standard output" if self._options.target == STDIO else self._options.path

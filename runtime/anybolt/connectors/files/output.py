@@ -1,15 +1,14 @@
 """Appends whole lines to a file or a pipe that other processes may be writing too."""
 
-import errno
-import fcntl
 import os
 import select
 import stat
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
+from anybolt.connectors.files.descriptors import locked, sync_directory_of
+from anybolt.connectors.files.recovery import settle_for_others
 from anybolt.connectors.system import ready
 
 # While a write is under way, this extended attribute holds the span of the file that it fills.
@@ -36,11 +35,8 @@ class Output:
     def open(self) -> int:
         """Open the file, or open it again if it has been rotated away or deleted."""
         if self._descriptor is not None:
-            with suppress(FileNotFoundError):
-                if self._inherited or os.path.samestat(
-                    os.fstat(self._descriptor), os.stat(self._path)
-                ):
-                    return self._descriptor
+            if self._inherited or self.is_at_path(self._descriptor):
+                return self._descriptor
             if self.needs_sync:
                 self._replaced.append(self._descriptor)
             else:
@@ -55,23 +51,30 @@ class Output:
         flags = access | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
         self._descriptor = os.open(self._path, flags, 0o666)
         if is_new and self._sync:
-            with suppress(OSError):  # not every file system can sync a directory
-                _sync_and_close(os.open(directory, os.O_RDONLY))
+            sync_directory_of(self._path)
         return self._descriptor
+
+    def is_at_path(self, descriptor: int) -> bool:
+        try:
+            return os.path.samestat(os.fstat(descriptor), os.stat(self._path))
+        except FileNotFoundError:
+            return False
 
     def write(self, lines: bytes) -> None:
         """Write all of the lines. If OSError is raised, a file holds none of them."""
         descriptor = self.open()
-        with self._locked(descriptor):
-            if _is_regular(descriptor):
+        with locked(descriptor, self._waiting, self._inherited):
+            if is_regular(descriptor):
                 self.needs_sync = self._sync
+                if not self._inherited:
+                    settle_for_others(self._path, self._waiting)
                 _append(descriptor, lines)
             else:
                 self._send(descriptor, lines)
 
     def sync(self) -> None:
         """Put all that has been written on disk. One other thread may call this."""
-        if (descriptor := self._descriptor) is not None and _is_regular(descriptor):
+        if (descriptor := self._descriptor) is not None and is_regular(descriptor):
             os.fsync(descriptor)
         while self._replaced:
             _sync_and_close(self._replaced.pop())
@@ -82,26 +85,6 @@ class Output:
             self._descriptor = None
         while self._replaced:
             os.close(self._replaced.pop())
-
-    @contextmanager
-    def _locked(self, descriptor: int) -> Iterator[None]:
-        # Processes that inherit one descriptor would share a flock, but not a lockf.
-        lock = fcntl.lockf if self._inherited else fcntl.flock
-        pause = 0.0002
-        while True:
-            try:
-                lock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                if error.errno in (errno.EAGAIN, errno.EACCES):
-                    self._waiting()
-                    time.sleep(pause := min(pause * 2, 0.02))
-                    continue
-            break  # where there are no locks, O_APPEND and PIPE_BUF keep lines whole
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                lock(descriptor, fcntl.LOCK_UN)
 
     def _send(self, descriptor: int, lines: bytes) -> None:
         """A pipe takes up to PIPE_BUF bytes whole or not at all, even from a killed writer."""
@@ -118,7 +101,7 @@ class Output:
                     self._mid_line = lines[sent - 1 : sent] != b"\n"
 
 
-def _is_regular(descriptor: int) -> bool:
+def is_regular(descriptor: int) -> bool:
     return stat.S_ISREG(os.fstat(descriptor).st_mode)
 
 
@@ -129,12 +112,17 @@ def _sync_and_close(descriptor: int) -> None:
         os.close(descriptor)
 
 
-def _append(descriptor: int, lines: bytes) -> None:
+def end_last_line(descriptor: int) -> int:
+    """Make the file ready for whole lines, and return its size."""
     _undo_killed_write(descriptor)
-    start = os.lseek(descriptor, 0, os.SEEK_END)
+    size, last = os.lseek(descriptor, 0, os.SEEK_END), b"\n"
     with suppress(OSError):  # standard output is not open for reading
-        if start and os.pread(descriptor, 1, start - 1) != b"\n":
-            lines = b"\n" + lines
+        last = os.pread(descriptor, 1, size - 1) if size else last
+    return size if last == b"\n" else size + os.write(descriptor, b"\n")
+
+
+def _append(descriptor: int, lines: bytes) -> None:
+    start = end_last_line(descriptor)
     _mark(descriptor, f"{start} {start + len(lines)}")
     rest = memoryview(lines)
     try:
@@ -166,3 +154,4 @@ def _undo_killed_write(descriptor: int) -> None:
             # A kill stops a write only at the end of a page.
             if start < status.st_size < stop and status.st_size % 4096 == 0:
                 os.ftruncate(descriptor, start)
+            _mark(descriptor, None)

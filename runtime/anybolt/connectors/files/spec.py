@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Annotated, Literal
+from zlib import crc32
 
 from msgspec import Meta, Raw, Struct, ValidationError, json
 
@@ -18,7 +19,9 @@ from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 STDIO = "-"
 LINE, FILE, OFFSET = "line", "file", "offset"
 _SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
-_STATE_FILES = tuple(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm"))
+_LONGEST_NAME = 230  # so that its sidecar's fits in 255 bytes
+_SIDECAR_SUFFIX = ".anybolt-numbers"
+_STATE_FILES = (*(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm")), _SIDECAR_SUFFIX)
 
 Path = Annotated[str, Meta(min_length=1)]
 
@@ -64,10 +67,34 @@ class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
     format: Literal["jsonl", "text"] = "jsonl"
     fields: Annotated[list[str], Meta(min_length=1)] | None = None
     sync: bool = True
+    exact: bool = True  # it takes effect with `state:`
 
     @property
     def target(self) -> str:
         return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
+
+    def why_inexact(self, directory: str = ".") -> str | None:
+        if not self.exact:
+            return "it has `exact: false`"
+        if self.target == STDIO:
+            return "it writes to standard output"
+        path = os.path.realpath(os.path.join(directory, self.target))
+        if os.path.exists(path) and not os.path.isfile(path):
+            return f"{self.path} is not a regular file"
+        folder, sidecar = os.path.dirname(path), sidecar_of(path)
+        if os.path.exists(sidecar):
+            return None if os.access(sidecar, os.W_OK) else f"it may not write {sidecar}"
+        if os.path.isdir(folder) and not os.access(folder, os.W_OK):
+            return f"it may not make a file in {folder}, to keep its place"
+        return None
+
+
+def sidecar_of(path: str) -> str:
+    """The hidden file in which exact writers of this one keep their numbers."""
+    directory, name = os.path.split(path)
+    if len(os.fsencode(name)) > _LONGEST_NAME:
+        name = f"{name[:50]}{crc32(os.fsencode(name)):08x}"
+    return os.path.join(directory, f".{name}{_SIDECAR_SUFFIX}")
 
 
 def is_pipe(path: str) -> bool:

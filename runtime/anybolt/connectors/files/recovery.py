@@ -1,0 +1,93 @@
+"""Finds out how much of an append reached its file, wherever rotation has put that since.
+
+Whoever locks an output next settles the appends of killed writers before making its own, so that
+its rows are never taken for theirs. Whole lines always stay. Only half a line is removed.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from anybolt.connectors.files.appends import Append, Entry
+from anybolt.connectors.files.cursor import Found
+from anybolt.connectors.files.descriptors import opened
+from anybolt.connectors.files.lines import WINDOW
+from anybolt.connectors.files.rotation import Neighbours, regular_files
+from anybolt.connectors.files.sidecar import Sidecar, SidecarError, open_sidecar
+
+
+@cache
+def this_boot() -> int:
+    """What the kernel took in this boot is not lost. Where boots have no id, a process is one."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            return int(file.read().replace("-", "")[:16], 16) or 1
+    except (OSError, ValueError):
+        return int.from_bytes(os.urandom(8)) or 1
+
+
+def bytes_before(descriptor: int, offset: int) -> bytes:
+    size = min(offset, WINDOW)
+    return os.pread(descriptor, size, offset - size)
+
+
+def settle_for_others(path: str, waiting: Callable[[], None]) -> None:
+    """For a writer that has no number itself, and may have no right to the sidecar."""
+    with suppress(OSError, SidecarError), open_sidecar(path, waiting, create=False) as sidecar:
+        settle_interrupted(sidecar)
+        sidecar.sync()
+
+
+def settle_interrupted(sidecar: Sidecar) -> None:
+    for key, (number, append) in sidecar.entries().items():
+        if append and not append.cut_short and append.boot != this_boot():
+            sidecar.put(key, settle(sidecar.output, number, append))
+
+
+def settle(output: str, number: int, append: Append) -> Entry:
+    """The entry for what is there of an append, which is on disk once this returns."""
+    returned = append.boot == this_boot()
+    for file, found in _traces(output, append):
+        with opened(file.path, os.O_RDONLY) as descriptor:
+            whole, lines = returned or append.is_whole_in(found), found[: found.rfind(b"\n") + 1]
+            ends_here = os.fstat(descriptor).st_size == append.start + len(found)
+            if not whole and lines != found and ends_here:
+                with suppress(PermissionError):
+                    os.truncate(file.path, append.start + len(lines))
+            os.fsync(descriptor)
+        if whole:
+            return Entry(append.last)
+        return Entry(number, append.cut_to(lines, file.stat.st_ino) if lines else None)
+    return Entry(append.last if returned else number)
+
+
+def uncounted_lines(output: str, append: Append) -> bytes:
+    """What an append that was cut short has in the file, beyond its sink's number."""
+    whole = (found for _, found in _traces(output, append) if append.is_whole_in(found))
+    return next(whole, b"")[append.counted :]
+
+
+def _traces(output: str, append: Append) -> Iterator[tuple[Found, bytes]]:
+    for file in _candidates(output, append):
+        try:
+            with open(file.path, "rb") as reader:
+                before = bytes_before(reader.fileno(), append.start)
+                reader.seek(append.start)
+                found = reader.read(append.size)
+        except (FileNotFoundError, PermissionError):
+            continue
+        if append.began_in(before, found):
+            yield file, found
+
+
+def _candidates(output: str, append: Append) -> Iterator[Found]:
+    """The file that was written, under any name, and then those that may be copies of it."""
+    present, neighbours = list(regular_files([output])), Neighbours()
+    if present and present[0].stat.st_ino == append.inode:
+        yield present.pop()
+    else:
+        yield from neighbours.with_inode(output, append.inode)
+    for file in present + neighbours.rotated_names(output):
+        if file.stat.st_mtime_ns > append.modified:
+            yield file
