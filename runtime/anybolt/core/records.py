@@ -58,6 +58,7 @@ class Envelope(Struct, frozen=True):
     direct: TaskKey | None = None  # the target that such tuples name
     number: int = 0  # for an exact sink, that of the first tuple; the others follow on
     partly_done: bool = False  # some of their output has left, so another delivery repeats it
+    unsent: bool = False  # they were still with the sender, so they go after those that had left
 
 
 class InFlight(Struct):
