@@ -1,14 +1,39 @@
-"""Finding the outputs of a component that refuses to emit on a stream that is not declared."""
+"""Finding, by trial, what an existing component refuses to run without."""
 
+from contextlib import suppress
 from dataclasses import replace
 
-from anybolt_spec.errors import CannotRun, Violation
+from anybolt_spec.errors import CannotRun, Gone, Violation
 from anybolt_spec.events import Error, Verdict
 from anybolt_spec.host import Bench
 from anybolt_spec.roles import BoltHost, make_host
 from anybolt_spec.subject import Variant
 
 WIDEST = 8
+
+
+def with_steps(bench: Bench, role: str, variant: Variant) -> Bench:
+    """Offer `steps` to a spout that exits without them and accepts them: it keeps a position."""
+    component = bench.subject.component
+    if component is None or role != "spout":
+        return bench
+    plain = make_host(bench, variant, "N2", role)
+    if plain.setting.offer is None:
+        return bench
+    with plain.cleanup:
+        try:
+            plain.start()
+            return bench
+        except Gone:
+            pass
+        except (Violation, CannotRun):
+            return bench
+    subject = replace(bench.subject, component=replace(component, needs_steps=True))
+    guess = replace(bench, subject=subject)
+    host = make_host(guess, variant, "N2", role)
+    with host.cleanup, suppress(Violation, CannotRun):
+        host.start()
+    return guess if host.ledger.has_steps else bench
 
 
 def with_outputs(bench: Bench, role: str, variant: Variant) -> Bench:

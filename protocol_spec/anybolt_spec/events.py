@@ -40,9 +40,16 @@ class Verdict:
     reason: str | None = None
     kind: str | None = None
     alone: bool | None = None
+    inferred: bool | None = None
+
+    @property
+    def is_blameless(self) -> bool:
+        """A fail that asks only for the tuple to come again."""
+        return self.verb == "fail" and self.kind in (None, "retry") and not self.alone
 
     def __repr__(self) -> str:
-        return f"`{self.verb}` for {self.id!r}{_listed(reason=self.reason, kind=self.kind)}"
+        why = _listed(reason=self.reason, kind=self.kind, alone=self.alone, inferred=self.inferred)
+        return f"`{self.verb}` for {self.id!r}{why}"
 
 
 @dataclass(slots=True)
@@ -80,11 +87,28 @@ class State:
 
 
 @dataclass(slots=True)
+class Step:
+    """`held` is the state changes and unanchored emits that it ends. The ledger fills that in."""
+
+    inputs: list[Any] = field(default_factory=list)
+    notify: bool = False
+    held: list[Emit | State] = field(default_factory=list, repr=False)
+
+    @property
+    def emits(self) -> list[Emit]:
+        return [event for event in self.held if isinstance(event, Emit)]
+
+    @property
+    def changes(self) -> list[State]:
+        return [event for event in self.held if isinstance(event, State)]
+
+
+@dataclass(slots=True)
 class Done:
     task: int | None = None
 
 
-Event = Emit | Verdict | Sync | Log | Error | Metric | State | Done
+Event = Emit | Verdict | Sync | Log | Error | Metric | State | Step | Done
 
 
 @dataclass(slots=True)
@@ -95,6 +119,11 @@ class Input:
     stream: str
     values: list[Any]
     verdict: Verdict | None = None
+
+    @property
+    def is_signal(self) -> bool:
+        """It only stands for a message that the batch dialect gives no serial."""
+        return self.stream in ("__heartbeat", "__tick", "__flush", "__cleanup")
 
     @property
     def is_acked(self) -> bool:

@@ -17,11 +17,30 @@ DIRECT_STREAM = "direct"
 
 
 @dataclass(slots=True)
+class Sink:
+    id: str
+    acked: int = 0
+    last: int = 0
+
+
+@dataclass(slots=True)
 class Offer:
+    """What is None is left out of the handshake."""
+
     dialects: list[str]
     tasks: list[int] = field(default_factory=lambda: [OWN_TASK])
     state: bool = True
     max_frame_bytes: int = MAX_FRAME_BYTES
+    steps: bool | None = None
+    directory: dict[str, Any] | None = None
+    sinks: dict[str, Sink] | None = None
+
+    def add_checkpoints(self, role: str) -> None:
+        """Offer all that a topology with a state directory does. Set `tasks` first."""
+        self.steps = True
+        self.directory = {"id": "5f0c61d2", "fresh": False}
+        if role == "bolt":
+            self.sinks = {str(task): Sink(f"9b1e07a4-{at}") for at, task in enumerate(self.tasks)}
 
 
 @dataclass(slots=True)
@@ -46,7 +65,8 @@ class Setting:
         }
         message = {"pidDir": pid_dir, "conf": conf, "context": self._context(), **self.unknown_keys}
         if self.offer:
-            offer = {"version": 1, "role": self.role, **asdict(self.offer)}
+            terms = {key: value for key, value in asdict(self.offer).items() if value is not None}
+            offer = {"version": 1, "role": self.role, **terms}
             message["anybolt"] = offer | self.unknown_keys
         return message
 
@@ -78,6 +98,8 @@ class Setting:
 class _Acceptance(Struct):
     version: int
     dialect: str
+    steps: bool = False
+    exact: bool = False
 
 
 class _Reply(Struct):
@@ -85,15 +107,24 @@ class _Reply(Struct):
     anybolt: _Acceptance | UnsetType = UNSET
 
 
-def read_reply(message: dict[str, Any], offer: Offer | None) -> tuple[int, str | None]:
-    """The client's pid, and the dialect that it chose if it accepted the offer."""
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """`dialect` is None unless the client accepted the offer."""
+
+    pid: int
+    dialect: str | None = None
+    steps: bool = False
+    exact: bool = False
+
+
+def read_reply(message: dict[str, Any], offer: Offer | None) -> Reply:
     if "pid" not in message:
         raise Violation("H1", '{"pid": …} before any other message', shown(message))
     reply: _Reply = shaped(message, _Reply, "H1")
     if reply.anybolt is UNSET:
-        return reply.pid, None
+        return Reply(reply.pid)
     if offer is None:
         raise Violation("N1", "no acceptance, since no offer came", shown(message))
     if reply.anybolt.version != 1 or reply.anybolt.dialect not in offer.dialects:
         raise Violation("N1", f"version 1 and one of {offer.dialects}", shown(message))
-    return reply.pid, reply.anybolt.dialect
+    return Reply(reply.pid, reply.anybolt.dialect, reply.anybolt.steps, reply.anybolt.exact)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from anybolt_bridge.guardian import Guardian
 from anybolt_spec.errors import CannotRun, Gone, Silent, Violation
 from anybolt_spec.events import Emit, Error, Event, Log, Outgoing, State
-from anybolt_spec.handshake import OWN_TASK, TARGET_TASKS, Offer, Setting, read_reply
+from anybolt_spec.handshake import OWN_TASK, TARGET_TASKS, Offer, Reply, Setting, read_reply
 from anybolt_spec.ledger import Ledger
 from anybolt_spec.links import Endpoint, Link, StdioLink, ZmqLink
 from anybolt_spec.subject import Subject, Variant
@@ -54,7 +54,7 @@ class Host:
     """A case may change `setting`, `program_role`, `endpoint` and `cut` before it calls `start`."""
 
     link: Link
-    pid: int
+    reply: Reply
 
     def __init__(self, bench: Bench, variant: Variant, rule: str, setting: Setting) -> None:
         self.bench = bench
@@ -142,6 +142,10 @@ class Host:
         self.send(*messages)
         asked = ", ".join(dict.fromkeys(f"`{name}`" for name in self.ledger.unanswered))
         self.wait(lambda: not self.ledger.unanswered, f"a sync for {asked}", rule)
+
+    def await_step(self) -> None:
+        """Wait, and send nothing, until all that has come so far is in a step."""
+        self.wait(lambda: not self.ledger.unstepped, "a `step`, with no more input", "E1")
 
     def end_input(self) -> None:
         self.transcript.add("kit", "the input ends")
@@ -256,8 +260,9 @@ class Host:
         return taken[0]
 
     def _read_reply(self, message: dict[str, Any]) -> None:
-        self.pid, self.accepted = read_reply(message, self.setting.offer)
-        self.ledger = Ledger(self.setting, self.accepted)
+        self.reply = read_reply(message, self.setting.offer)
+        self.accepted = self.reply.dialect
+        self.ledger = Ledger(self.setting, self.accepted, self.reply.steps)
         self.has_replied = True
         if self.accepted == "batch":
             self.wire = BatchWire(self.offer().max_frame_bytes)

@@ -4,19 +4,22 @@ from collections import deque
 from typing import Any
 
 from anybolt_spec.errors import Violation
-from anybolt_spec.events import Done, Emit, Event, Input, Outgoing, State, Sync, Verdict
+from anybolt_spec.events import Done, Emit, Event, Input, Outgoing, State, Step, Sync, Verdict
 from anybolt_spec.handshake import Setting
 from anybolt_spec.text import shown
 
 
 class Ledger:
-    def __init__(self, setting: Setting, accepted: str | None) -> None:
+    def __init__(self, setting: Setting, accepted: str | None, steps: bool = False) -> None:
         self._setting = setting
         self._offer = setting.offer if accepted else None
         self._is_batch = accepted == "batch"
         self._inputs: dict[str | int, Input] = {}
         self._widths = {name: len(fields) for name, fields in (setting.outputs or {}).items()}
         self._serials: set[int] = set()
+        self._settled_in_step: set[str | int] = set()
+        self.has_steps = bool(steps and self._offer and self._offer.steps)
+        self.unstepped: list[Emit | State] = []  # what the next `step` will hold
         self.unanswered: deque[str] = deque()
         self.answers = 0  # syncs that were due, and verdicts on data
 
@@ -41,10 +44,17 @@ class Ledger:
                 self._require_role("spout", "`done`")
                 if "next" not in self.unanswered:
                     raise Violation("X1", "`done` only in answer to `next`", "`done` outside one")
+                if self.unstepped:
+                    came = f"`done` straight after {shown(self.unstepped[-1])}"
+                    raise Violation("E1", "a `step` before `done`", came)
             case State():
                 self._require_acceptance("`state`")
                 if self._offer and not self._offer.state:
                     raise Violation("X6", "no `state`, as the offer said", shown(event))
+                if self.has_steps:
+                    self.unstepped.append(event)
+            case Step():
+                self._step(event)
 
     def _require_acceptance(self, what: str) -> None:
         if not self._offer:
@@ -79,6 +89,24 @@ class Ledger:
             if emit.id in self._serials:
                 raise Violation("D6", "a new serial for each tracked row", f"{emit.id} again")
             self._serials.add(emit.id)
+        if self.has_steps and all(self._inputs[anchor].is_signal for anchor in emit.anchors):
+            self.unstepped.append(emit)
+
+    def _step(self, step: Step) -> None:
+        if not self.has_steps:
+            raise Violation("E6", "no `step`, unless `steps` is offered and accepted", shown(step))
+        if step.inputs:
+            self._require_role("bolt", "a `step` with `inputs`")
+        if step.notify:
+            self._require_role("spout", "a `step` with `notify`")
+        for id in step.inputs:
+            if verdict := self._input(id, "a `step` that names", "E3").verdict:
+                came = f"{shown(verdict)}, and then a `step` that names it"
+                if id in self._settled_in_step:
+                    raise Violation("E2", "the `step`, and then the verdict", came)
+                raise Violation("E3", "only tuples that are not settled", came)
+        step.held, self.unstepped = self.unstepped, []
+        self._settled_in_step.clear()
 
     def _check_stream(self, emit: Emit) -> None:
         outputs = self._setting.outputs
@@ -96,6 +124,8 @@ class Ledger:
             self._require_acceptance("`extend`")
         if (verdict.reason, verdict.kind, verdict.alone) != (None, None, None):
             self._require_acceptance("a fail with `reason`, `kind` or `alone`")
+        if verdict.inferred is not None:
+            self._require_acceptance("a fail with `inferred`")
         settled = self._input(verdict.id, f"`{verdict.verb}` for")
         if verdict.verb == "extend":
             return
@@ -103,12 +133,14 @@ class Ledger:
             came = f"`{settled.verdict.verb}` and then `{verdict.verb}` for {shown(verdict.id)}"
             raise Violation("B4", "one verdict for each tuple", came)
         settled.verdict = verdict
+        if self.unstepped:
+            self._settled_in_step.add(settled.id)
         self.answers += not settled.stream.startswith("__")
 
-    def _input(self, id: Any, use: str) -> Input:
+    def _input(self, id: Any, use: str, rule: str = "B5") -> Input:
         found = self._inputs.get(id) if type(id) in (str, int) else None
         if found is None:
-            raise Violation("B5", "the id of a tuple, just as it was sent", f"{use} {shown(id)}")
+            raise Violation(rule, "the id of a tuple, just as it was sent", f"{use} {shown(id)}")
         if found.stream == "__heartbeat":
             raise Violation("B2", "only a sync for a heartbeat", f"{use} the heartbeat {id}")
         return found

@@ -7,7 +7,7 @@ from typing import Any
 
 from anybolt_spec.errors import CannotRun, Gone, Violation
 from anybolt_spec.events import Emit, Input, Outgoing, Verdict
-from anybolt_spec.handshake import DIRECT_STREAM, OWN_TASK, SOURCE_TASK, Setting
+from anybolt_spec.handshake import DIRECT_STREAM, OWN_TASK, SOURCE_TASK, Offer, Setting
 from anybolt_spec.host import Bench, Host
 from anybolt_spec.subject import Variant
 from anybolt_spec.text import shown
@@ -57,6 +57,18 @@ class Role(Host):
                 self.expect(same(*pair), f"{shown(pair[0])} as emit {number}", pair[1], rule)
         self.expect(same(values, came), f"emits of {shown(values)}", came, rule)
 
+    def offer_checkpoints(self) -> Offer:
+        """Offer steps and sinks. A batch client also gets a second task."""
+        offer = self.offer()
+        if self.variant.dialect == "batch":
+            offer.tasks = [OWN_TASK, OWN_TASK + 1]
+        offer.add_checkpoints(self.setting.role)
+        return offer
+
+    def require_steps(self) -> None:
+        if not self.reply.steps:
+            raise CannotRun("the client was offered `steps`, and declined")
+
     def advice(self) -> str:
         """A hint for an existing component, which may only be missing its topology's settings."""
         fields = "--fields, " if self.setting.role == "bolt" else ""
@@ -97,7 +109,7 @@ class BoltHost(Role):
         """Send the messages and a heartbeat, and wait for a verdict on each tuple of data."""
         mark = len(self.events)
         inputs = [each for message in messages for each in message.inputs]
-        inputs = [each for each in inputs if each.stream not in ("__tick", "__heartbeat")]
+        inputs = [each for each in inputs if not each.is_signal]
         with suppress(Gone) if may_exit else nullcontext():
             self.send(*messages, self.wire.signal("heartbeat"))
             self.await_verdicts(inputs)
@@ -183,6 +195,8 @@ class SpoutHost(Role):
         return self.since(mark, Emit)
 
     def verdict(self, verb: str, emit: Emit) -> Outgoing:
+        if self.ledger.has_steps:  # the host retries for such a spout, which hears no `fail`
+            verb = "ack"
         reason = "the kit says so" if verb == "fail" and self.accepted else None
         return self.wire.verdict(verb, emit, reason)
 
@@ -202,4 +216,6 @@ def make_host(bench: Bench, variant: Variant, rule: str, role: str) -> Role:
         host.component and "offer" in bench.subject.manifest.features
     ):
         host.offer()
+    if host.component and host.component.needs_steps:
+        host.offer().steps = True
     return host

@@ -86,6 +86,28 @@ LIKELY_CAUSES = {
     "are encoded as they come and not in one form.",
     "X6": "The client does not look at the offer's `state`.",
     "X7": "The error's message is not copied into `reason`.",
+    "X8": "The client marks every `unavailable` alike, or takes too many errors or too few for a "
+    "failed connection.",
+    "E1": "The step is ended only along with an ack, or with the next input. End it whenever the "
+    "client has no more to do, and before `done`.",
+    "E2": "Only calls that change state are noted, or only the last call, or not the held tuples "
+    "that a call acks. Or verdicts are flushed before the `step`.",
+    "E3": "The list of inputs is not emptied after a `step`, or an input joins it before its call "
+    "has succeeded.",
+    "E4": "State is undone only when the call raises, or the other inputs are acked, or they are "
+    "failed as if they were to blame.",
+    "E5": "A step ends in the middle of a call or after one that raised, or the position is sent "
+    "late or not restored. Or a spout with no position accepts `steps`.",
+    "E6": "The client does not look for `steps` in the offer.",
+    "E7": "The step lacks `notify`, or user code is told at once, or the `count` of `saved` is "
+    "taken for calls of user code and not for steps.",
+    "K1": "The ack goes before the write, or the number is not that of the last tuple written, or "
+    "tasks share one `id`. Or a bolt that stores no number says `exact`.",
+    "K2": "A delivery is written or skipped as a whole, or the offer's `acked` is ignored.",
+    "K3": "The sink does not compare `after` with its own number, or takes `number` less 1 for "
+    "it, or blames the tuple for the gap.",
+    "K4": "The number is read once, and then kept in memory.",
+    "K5": "The stored number is not compared with `last`, or the exit status is not 78.",
     "D1": "A kind of request is not counted, or `state` or `task_ids` is.",
     "D2": "The columns, anchor arrays and `count` are not kept in step.",
     "D3": "Acks and emits have separate buffers, and the acks are flushed first.",

@@ -11,7 +11,7 @@ from threading import Event
 from anybolt_bridge.guardian import Guardian
 from anybolt_spec.cases import Case
 from anybolt_spec.diagnosis import diagnosed
-from anybolt_spec.discovery import with_outputs
+from anybolt_spec.discovery import with_outputs, with_steps
 from anybolt_spec.errors import CannotRun, Gone, Violation
 from anybolt_spec.host import Bench
 from anybolt_spec.orphans import guarding_strays
@@ -39,7 +39,8 @@ def run(
     ):
         bench = Bench(subject, timeout, guardian, Path(scratch), Event())
         try:
-            bench = with_outputs(bench, jobs[0][0].role, jobs[0][1])
+            for discover in (with_steps, with_outputs):
+                bench = discover(bench, jobs[0][0].role, jobs[0][1])
             results = _run_all(bench, jobs, pool, on_progress)
         finally:
             bench.interrupted.set()

@@ -83,7 +83,7 @@ def read_manifest(path: Path) -> Manifest:
 
 @dataclass(frozen=True, slots=True)
 class Component:
-    """What the user says about an existing spout or bolt, which has no test program."""
+    """What is known of an existing spout or bolt, which has no test program."""
 
     sample: list[Any] = field(default_factory=list)
     fields: list[str] = field(default_factory=list)
@@ -91,6 +91,7 @@ class Component:
     stream: str = "default"
     outputs: dict[str, list[str]] | None = None
     conf: dict[str, Any] = field(default_factory=dict)
+    needs_steps: bool = False
 
 
 @dataclass(frozen=True, slots=True)

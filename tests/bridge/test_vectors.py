@@ -28,6 +28,7 @@ from spec.vectors import (
     INVALID_BATCH,
     TOLERATED,
     VALUES,
+    named,
     open_frame,
     same,
     select,
@@ -48,7 +49,8 @@ def test_a_batch_frame_means_what_its_vector_says(vector):
     if isinstance(event, m.Emit):
         assert same(rows_of(event), vector.rows)
         assert anchors_of(event) == vector.anchors
-    for key in vector.message.keys() & {"ranges", "reason", "kind", "msg", "first", "stream"}:
+    plain = {"ranges", "reason", "kind", "inferred", "inputs", "notify", "msg", "first", "stream"}
+    for key in vector.message.keys() & plain:
         assert getattr(event, key) == vector.message[key]
 
 
@@ -63,6 +65,51 @@ def test_the_bridge_writes_each_batch_command_as_its_vector(vector):
     session = greeted("batch")
     session.send(command(**keys))
     assert same(open_frame(session.take_output()[4:]), vector.message)
+
+
+@pytest.mark.parametrize("dialect", ["json", "msgpack"])
+@pytest.mark.parametrize(
+    ("name", "event"),
+    [
+        ("step", m.Step()),
+        ("step with inputs", m.Step([17, 19])),
+        ("step that asks to be notified", m.Step(notify=True)),
+        (
+            "fail in an inferred outage",
+            m.Fail([17, 18], "connection refused", "unavailable", inferred=True),
+        ),
+    ],
+)
+def test_a_classic_step_or_outage_means_what_its_vector_says(name, event, dialect):
+    vector = named(CLASSIC, name)
+    session = greeted(dialect, role_of(vector), extended=True, steps=True)
+    assert hear(session, getattr(vector, dialect)) == [event]
+
+
+@pytest.mark.parametrize("name", ["numbered tuple", "numbered tuple after dead letters", "saved"])
+def test_the_bridge_writes_classic_numbers_and_saved_as_their_vectors(name):
+    vector = named(CLASSIC, name)
+    keys = vector.message
+    session = greeted("json", vector.role, extended=True)
+    if name == "saved":
+        session.send(m.Saved(keys["count"]))
+    else:
+        columns = [Column(values=keys["tuple"])]
+        session.send(
+            m.Tuples(3, "lines", "default", 2, 17, 1, columns, keys["number"], keys["after"])
+        )
+    assert json.loads(session.take_output().split(JSON_END)[0]) == keys
+
+
+@pytest.mark.parametrize("is_offered", [True, False])
+@pytest.mark.parametrize(
+    ("name", "key"), [("pid that accepts steps", "steps"), ("pid of an exact sink", "exact")]
+)
+def test_an_acceptance_counts_only_for_what_was_offered(name, key, is_offered):
+    offer = named(CLASSIC, "handshake that offers steps and sinks").message["anybolt"]
+    terms = {part: offer[part] for part in ("steps", "directory", "sinks") if is_offered}
+    (event,) = hear(new_session("json", **terms), named(CLASSIC, name).json)
+    assert event == m.Greeted("json", True, **{key: is_offered})
 
 
 @pytest.mark.parametrize("vector", select(INVALID_BATCH, sender="client"), ids=str)

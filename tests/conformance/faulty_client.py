@@ -90,7 +90,10 @@ class Wire:
             data = len(data).to_bytes(4) + data
         else:
             keys |= {"command": name} if name else {}
-            data = json.dumps(keys, allow_nan=FAULT == "F1-nan").encode() + b"\nend\n"
+            if self.dialect == "msgpack":
+                data = self.pack(keys)
+            else:
+                data = json.dumps(keys, allow_nan=FAULT == "F1-nan").encode() + b"\nend\n"
         self.link.write(data, name in (None, "sync"))
 
     def cut(self):
@@ -99,6 +102,14 @@ class Wire:
             if end:
                 self.unread = b"" if FAULT == "F2-many" else rest
                 return json.loads(text)
+        elif self.dialect == "msgpack":
+            import msgpack
+
+            unpacker = msgpack.Unpacker()
+            unpacker.feed(self.unread)
+            for message in unpacker:
+                self.unread = self.unread[unpacker.tell() :]
+                return message
         elif len(self.unread) >= (end := 4 + int.from_bytes(self.unread[:4])):
             data, self.unread = self.unread[4:end], self.unread[end:]
             return self.unpack(data)
@@ -131,14 +142,72 @@ class Wire:
                 self.waiting.append(message)
 
 
+class Steps:
+    def __init__(self):
+        self.is_open = False
+        self.inputs = []
+        self.callbacks = []
+        self.unsaved = deque()
+
+    def end(self, *causes):
+        self.inputs += [id for id in causes if self.is_open and id not in self.inputs]
+        if has_steps and self.is_open:
+            ids = [] if FAULT == "E2" else self.inputs
+            inputs = [edge for id in ids for edge in (id, id + 1)] if is_batch else ids
+            wire.send("step", inputs=inputs, notify=bool(self.callbacks) and FAULT != "E7-silent")
+            self.unsaved += [self.callbacks] if self.callbacks else []
+        self.is_open, self.callbacks = False, []
+        self.inputs = self.inputs if FAULT == "E3" else []
+
+    def saved(self, count):
+        for _ in range(len(self.unsaved) if FAULT == "E7-count" else count):
+            for callback in self.unsaved.popleft():
+                callback()
+
+
+class Sink:
+    def __init__(self, task):
+        self.task = task
+        self.terms = offer["sinks"][str(task.id)]
+        self.path = f"{conf['test.folder']}/{self.terms['id']}"
+        self.remembered = self.stored()
+        if self.remembered > self.terms["last"] and FAULT != "K5":
+            sys.exit(1 if FAULT == "K5-status" else 78)
+
+    def stored(self):
+        if not os.path.exists(self.path):
+            return 0
+        with open(self.path) as file:
+            return json.loads(file.readlines()[-1])["number"]
+
+    def take(self, rows, number, after):
+        own = self.remembered if FAULT == "K4" else self.stored()
+        own = own if FAULT == "K2-acked" else max(own, self.terms["acked"])
+        new = rows if FAULT == "K2" else rows[max(0, own + 1 - number) :]
+        verdict, why = "ack", {}
+        if FAULT != "K3" and (number - 1 if FAULT == "K3-dense" else after) > own:
+            verdict, why = "fail", {"alone": FAULT == "K3-alone"}
+        elif any(action == "raise" for _, action, _ in new):
+            verdict = "ack" if FAULT == "K1" else "fail"
+        elif new:
+            self.remembered = number if FAULT == "K1-first" else number + len(rows) - 1
+            line = {"number": self.remembered, "values": [value for *_, value in new]}
+            with open(self.path, "a") as file:
+                print(json.dumps(line), file=file)
+        for id, *_ in rows:
+            self.task.settle(verdict, id, **why)
+
+
 class Task:
     def __init__(self, id):
         self.id = id
         self.count = 0
         self.held = []
-        self.steps = deque(conf.get("test.steps", []))
+        self.entries = deque(conf.get("test.steps", []))
         self.state = {}
         self.said_done = False
+        self.gathered = []
+        self.sink = Sink(self) if is_exact and ROLE == "exact-sink" and "sinks" in offer else None
 
     def emit(self, value, stream="default", anchors=(), id=None, to=None, ask=False, **extra):
         ask = ask or (FAULT == "M3" and to is None)
@@ -164,6 +233,9 @@ class Task:
                 later.append(lambda: wire.send("emit", task=3, count=1, columns=[column], **extra))
             else:
                 wire.send("emit", task=self.id, count=1, columns=[column], **extra)
+        steps.is_open |= not anchors
+        if ask and FAULT == "E5-waits":
+            steps.end()
         return wire.task_ids() if ask or (FAULT == "M4" and to) else None
 
     def note(self, name, **keys):
@@ -183,6 +255,7 @@ class Task:
         changes = {"keys": keys, "values": [self.state[key] for key in keys]}
         changes["deleted"] = [key for key in before if key not in self.state]
         if any(changes.values()):
+            steps.is_open = True
             self.note("state", **{k: wire.pack(v) if is_batch else v for k, v in changes.items()})
 
     def restore(self, message):
@@ -190,11 +263,13 @@ class Task:
             wire.unpack(message.get(part, b"\x90")) if is_batch else message[part]
             for part in ("keys", "values", "deleted")
         )
-        self.state |= dict(zip(keys, values))
+        self.state |= {} if FAULT == "E5-restore" else dict(zip(keys, values))
         for key in [] if FAULT == "X5" else deleted:
             del self.state[key]
 
-    def process(self, id, origin, values):
+    def process(self, id, origin, values, message):
+        if ROLE in ("column-bolt", "exact-sink"):
+            return self.gathered.append((message, (id, *values)))
         if ROLE == "manual-bolt":
             return self.hold(id, *values)
         before, verdict, why = copy.deepcopy(self.state), "ack", {}
@@ -206,16 +281,44 @@ class Task:
         except Exception as error:
             swallowed = (FAULT, isinstance(error, TypeError)) in (("V2", True), ("B9", False))
             verdict, why = ("ack", {}) if swallowed else ("fail", {"reason": str(error)})
+            if isinstance(error, ConnectionError):
+                why |= {"kind": "unavailable", "inferred": FAULT != "X8"}
             self.state = self.state if FAULT == "X4" else before
+            steps.is_open |= FAULT == "E3-undone"
         if FAULT != "X3":
             self.save(before)
+        if FAULT != "E2-late":
+            steps.end(*[] if FAULT == "E2-emits" and self.state == before else [id])
         if FAULT != "B3":
             self.settle(verdict, id, **why or {})
         if FAULT == "B4" and verdict == "fail":
             self.settle("ack", id)
         if FAULT == "X3":
             self.save(before)
+        steps.end(id)
         return None
+
+    def process_gathered(self):
+        """One call, for all the tuples since the last."""
+        if not self.gathered:
+            return
+        first, rows = self.gathered[0][0], [row for _, row in self.gathered]
+        self.gathered = []
+        if self.sink:
+            self.sink.take(rows, first["number"], first["after"])
+            return
+        ids, actions, values = zip(*rows)
+        is_undone = "fail" in actions and FAULT != "E4"
+        if not is_undone:
+            before = dict(self.state)
+            self.state[values[0]] = list(values)
+            self.save(before)
+            steps.end(*ids[:1] if FAULT == "E2-columns" else ids)
+        for id, action in zip(ids, actions):
+            if action == "fail" or (is_undone and FAULT != "E4-acks"):
+                self.settle("fail", id, alone=action == "fail" or FAULT == "E4-alone")
+            else:
+                self.settle("ack", id)
 
     def act(self, id, origin, action, value):
         """Do what the tuple says, and return the keys of a fail if it is to fail."""
@@ -238,7 +341,11 @@ class Task:
             case "fail":
                 return {"reason": value}
             case "fail-as":
-                return {"kind": value}
+                return {"kind": value, **({"inferred": True} if FAULT == "X8-given" else {})}
+            case "refused":
+                raise ConnectionRefusedError
+            case "unanchored" | "root":
+                self.emit(value, id=value if action == "root" else None)
             case "raise":
                 raise RuntimeError(value)
             case "print":
@@ -277,10 +384,20 @@ class Task:
             self.settle("extend", id)
         if action == "join":
             self.emit(value, anchors=self.held)
-        while self.held and action in ("join", "drop"):
-            self.settle("ack" if action == "join" else "fail", self.held.pop())
+        if action in ("put", "ack-and-put"):
+            before = dict(self.state)
+            self.state[value[0]] = value[1]
+            self.save(before)
+            steps.inputs += self.held if action != "put" and FAULT != "E2-held" else [id]
+        if not (FAULT in ("E1", "E2-fail") and action in ("put", "drop")):
+            steps.end()
+        while self.held and action in ("join", "drop", "ack-and-put"):
+            self.settle("fail" if action == "drop" else "ack", self.held.pop())
+        if action == "drop":
+            steps.end()
 
     def signal(self, name):
+        self.process_gathered()
         if name == "tick" and FAULT == "B6":
             sys.exit("a tick")
         if (FAULT, name) in (("B7", "tick"), ("B2-data", "heartbeat")):
@@ -289,9 +406,37 @@ class Task:
             self.hold(None, "join", "flush")
         if name == "cleanup" and ROLE == "bolt":
             later.append(lambda: self.emit("cleanup")) if FAULT == "X2" else self.emit("cleanup")
+            if FAULT != "E1-cleanup":
+                steps.end()
+
+    def next_from_position(self):
+        before, at = dict(self.state), self.state.get("at", 0)
+        if at == len(self.entries):
+            self.note("done")
+            return
+        action, value, id = self.entries[at]
+        if action == "task-ids":
+            self.emit(self.emit(value, ask=True), "other")
+        elif action == "reject":
+            self.emit(value, id=id, reject="rejected")
+        else:
+            for item in value if action == "emit" else [value]:
+                self.emit(item)
+        if FAULT == "E5" or (FAULT, action) == ("E5-raise", "raise"):
+            steps.end()
+        if action == "raise":
+            sys.exit(value)
+        if action == "notify":
+            steps.callbacks.append(lambda: self.note("log", msg=value, level=3))
+            if FAULT == "E7":
+                steps.callbacks[0]()
+        self.state["at"] = at + 1
+        self.save(before)
+        if FAULT not in ("E1-spout", "E1-done"):
+            steps.end()
 
     def next(self):
-        match self.steps.popleft() if self.steps else None:
+        match self.entries.popleft() if self.entries else None:
             case ["emit", value, id] if FAULT == "S1-early":
                 later.append(lambda: self.emit(value, id=id))
             case ["emit", value, id]:
@@ -314,7 +459,7 @@ class Task:
     def hear(self, verb, id):
         id = str(id) if FAULT == "S2" else id
         if ROLE == "spout":
-            self.steps.append(["emit", [verb, id], id if verb == "fail" else None])
+            self.entries.append(["emit", [verb, id], id if verb == "fail" else None])
 
 
 def sync():
@@ -326,7 +471,8 @@ def sync():
 def take_tuple(message, task):
     stream = message["stream"]
     if stream not in SIGNALS:
-        task.process(message["id"], [message["comp"], stream, message["task"]], message["tuple"])
+        origin = [message["comp"], stream, message["task"]]
+        task.process(message["id"], origin, message["tuple"], message)
         return
     task.signal(stream[2:])
     if stream == "__heartbeat" and FAULT == "B2":
@@ -341,7 +487,8 @@ def take_rows(frame, task):
         sys.exit("a short column")
     origin = [frame["comp"], frame["stream"], frame["source"]]
     for row in range(frame["count"]):
-        task.process(frame["first"] + row, origin, [c[row] for c in columns if row < len(c)])
+        task.process(frame["first"] + row, origin, [c[row] for c in columns if row < len(c)], frame)
+    task.process_gathered()
 
 
 def take_request(name, message, task):
@@ -349,7 +496,11 @@ def take_request(name, message, task):
         take_rows(message, task)
     elif name == "next" or (name == "deactivate" and FAULT == "S4"):
         for _ in range(message.get("count", 1) + (FAULT == "D7")):
-            task.next()
+            task.next_from_position() if ROLE == "position-spout" else task.next()
+        if FAULT == "E1-done":
+            steps.end()
+    elif name == "saved":
+        steps.saved(message["count"])
     elif name in ("ack", "fail"):
         owner, id = tracked[message["ranges"][0] - 1] if is_batch else (task, message["id"])
         owner.hear(name, id)
@@ -364,15 +515,22 @@ def take_request(name, message, task):
 wire = Wire()
 handshake = wire.receive()
 conf, offer = handshake["conf"], handshake.get("anybolt")
-accepted = offer and next(name for name in offer["dialects"] if name in ("batch", "json"))
+accepted = offer and next(name for name in offer["dialects"] if name in ("batch", wire.dialect))
 is_batch = accepted == "batch"
 may_keep_state = bool(offer) and (offer["state"] or FAULT == "X6")
 if FAULT != "H2":
     os.close(os.open(f"{handshake['pidDir']}/{os.getpid()}", os.O_CREAT))
 if FAULT == "H1":
     wire.send("log", msg="starting")
-acceptance = {"anybolt": {"version": 1, "dialect": accepted}} if offer else {}
+wants_steps = ROLE not in ("spout", "bare-spout") or FAULT == "E5-accepts"
+has_steps = bool(offer) and wants_steps and (offer.get("steps", False) or FAULT == "E6")
+is_exact = bool(offer) and (ROLE == "exact-sink" or FAULT == "K1-accepts")
+is_exact &= "sinks" in (offer or {}) or FAULT == "N1-exact"
+terms = {"steps": has_steps or FAULT == "N1-steps", "exact": is_exact}
+acceptance = {"anybolt": {"version": 1, "dialect": accepted, **terms}} if offer else {}
 wire.send(None, pid=os.getppid() if FAULT == "H1-parent" else os.getpid(), **acceptance)
+if ROLE == "position-spout" and not has_steps:
+    sys.exit("a position needs steps")
 if FAULT == "H3":
     for streams in handshake["context"]["source->stream->fields"].values():
         for fields in streams.values():
@@ -380,7 +538,7 @@ if FAULT == "H3":
 if is_batch:
     wire.dialect, wire.limit = "batch", offer["max_frame_bytes"]
 tasks = {id: Task(id) for id in (offer["tasks"] if is_batch else [3])}
-tracked, later = [], []
+tracked, later, steps = [], [], Steps()
 
 while True:
     message = wire.waiting.popleft() if wire.waiting else wire.receive()

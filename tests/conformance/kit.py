@@ -14,10 +14,12 @@ EXAMPLES = REPO / "examples" / "conformance"
 # It is started hundreds of times, so it skips `site` and is compiled only once.
 _IMPORT_PATH = f"PYTHONPATH={Path(__file__).parent}:{sysconfig.get_path('platlib')}"
 FAULTY = ["env", _IMPORT_PATH, sys.executable, "-S", "-m", "faulty_client"]
+SET_1_FEATURES = ("extension-types", "nan", "offer", "state", "task-ids", "unencodable")
+SET_2_FEATURES = ("columns", "exact-sinks", "outages", "positions", "saved", "steps")
 FAULTY_MANIFEST = Manifest(
-    dialects=("json", "batch"),
+    dialects=("json", "msgpack", "batch"),
     transports=("stdio", "zmq"),
-    features=("extension-types", "nan", "offer", "state", "task-ids", "unencodable"),
+    features=SET_1_FEATURES + SET_2_FEATURES,
 )
 # A passing client never waits for this, so it can be long enough for any load.
 PATIENT = 60

@@ -2,12 +2,15 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from anybolt_spec.cases import CASE_SET, CASES
+from anybolt_spec.plan import Selection, select
 from anybolt_spec.rules import LIKELY_CAUSES, RULES
-from conformance.kit import run_faulty
+from anybolt_spec.subject import Component, Feature, Manifest, Subject
+from conformance.kit import FAULTY_MANIFEST, SET_2_FEATURES, run_faulty
 
 # Each fault of faulty_client.py, the case that is to find it, and the dialect if it is not json.
 SEEN_AT_ONCE = """
@@ -50,6 +53,7 @@ SEEN_AT_ONCE = """
     X5 state/restore
     X6 state/not-allowed
     X7 extensions/fail-reason
+    E1-done positions/ends-steps batch
     D2 batch/anchor-sets batch
     D3 batch/emit-then-ack batch
     D4 batch/order batch
@@ -78,10 +82,58 @@ SEEN_BY_WAITING = """
     Z2 zeromq/high-water-mark
     Z3 zeromq/disconnect-spout
 """
+# These show in every dialect, and each is tried in all three.
+EXACTLY_ONCE = """
+    N1-steps steps/not-offered
+    N1-exact sinks/not-offered
+    X8 extensions/inferred-outage
+    X8-given extensions/inferred-outage
+    E2 steps/state
+    E2-late steps/state
+    E2-emits steps/unanchored
+    E2-held steps/acked-in-call
+    E2-fail steps/settled-later
+    E2-columns steps/columns
+    E3 steps/once
+    E3-undone steps/failed-call
+    E4 steps/partly-failed
+    E4-acks steps/partly-failed
+    E4-alone steps/partly-failed
+    E5 positions/covers
+    E5-restore positions/resumes
+    E5-waits positions/task-ids
+    E5-raise positions/failed-call
+    E5-accepts positions/none-kept
+    E6 steps/not-offered
+    E6 positions/not-offered
+    E7 positions/saved
+    E7-count positions/saved
+    E7-silent positions/saved
+    K1 sinks/failed-write
+    K1-first sinks/writes
+    K1-accepts sinks/ordinary-bolt
+    K2 sinks/repeats
+    K2-acked sinks/acked
+    K3 sinks/gap
+    K3-alone sinks/gap
+    K3-dense sinks/dead-letters
+    K4 sinks/other-writer
+    K5 sinks/older-copy
+    K5-status sinks/older-copy
+"""
+EXACTLY_ONCE_BY_WAITING = """
+    E1 steps/held
+    E1-cleanup steps/no-input
+    E1-spout positions/ends-steps
+"""
 
 
 def rows(table):
-    return [line.split() for line in table.strip().splitlines()]
+    return [line.split() for line in table.splitlines() if line]
+
+
+def in_every_dialect(table):
+    return [[*row, dialect] for row in rows(table) for dialect in FAULTY_MANIFEST.dialects]
 
 
 def check_caught(fault, case, dialect="json", **options):
@@ -93,10 +145,15 @@ def check_caught(fault, case, dialect="json", **options):
 
 
 def test_every_rule_has_a_case_a_likely_cause_and_a_client_that_breaks_it():
-    faults = rows(SEEN_AT_ONCE) + rows(SEEN_BY_WAITING)
+    faults = rows(SEEN_AT_ONCE + SEEN_BY_WAITING + EXACTLY_ONCE + EXACTLY_ONCE_BY_WAITING)
     assert {case.rule for case in CASES.values()} == set(RULES)
     assert set(LIKELY_CAUSES) == set(RULES)
     assert {fault[:2] for fault, *_ in faults} == set(RULES)
+
+
+def test_every_case_of_set_2_has_a_client_that_fails_it():
+    broken = {case for _, case in rows(EXACTLY_ONCE + EXACTLY_ONCE_BY_WAITING)}
+    assert broken == {name for name, case in CASES.items() if case.since == 2}
 
 
 def test_every_must_in_the_spec_is_in_a_numbered_rule():
@@ -110,15 +167,25 @@ def test_a_fault_is_reported_under_its_own_rule(row):
     check_caught(*row)
 
 
+@pytest.mark.parametrize("row", in_every_dialect(EXACTLY_ONCE), ids=" ".join)
+def test_a_fault_in_exactly_once_is_reported_under_its_own_rule(row):
+    check_caught(*row)
+
+
 def test_a_fault_that_shows_as_silence_is_reported_under_its_own_rule():
-    faults = rows(SEEN_BY_WAITING)
+    faults = rows(SEEN_BY_WAITING) + in_every_dialect(EXACTLY_ONCE_BY_WAITING)
     with ThreadPoolExecutor(len(faults)) as pool:
         list(pool.map(lambda row: check_caught(*row, timeout=6), faults))
 
 
 @pytest.mark.parametrize(
     ("dialect", "transport", "cases"),
-    [("json", "stdio", []), ("batch", "stdio", []), ("json", "zmq", ["zeromq"])],
+    [
+        ("json", "stdio", []),
+        ("batch", "stdio", []),
+        ("msgpack", "stdio", ["steps", "positions", "sinks", "X8"]),
+        ("json", "zmq", ["zeromq"]),
+    ],
 )
 def test_with_no_fault_the_same_client_passes(dialect, transport, cases):
     results = run_faulty("none", cases, dialect, transport)
@@ -130,3 +197,11 @@ def test_a_published_case_set_keeps_its_cases():
     for number in range(1, CASE_SET + 1):
         listed = Path(__file__).with_name(f"case-set-{number}.txt").read_text().split()
         assert sorted(name for name, case in CASES.items() if case.since <= number) == listed
+
+
+@pytest.mark.parametrize("component", [None, Component()], ids=["test program", "component"])
+def test_set_2_asks_nothing_new_of_a_client_that_claims_nothing_new(component):
+    features = tuple({*get_args(Feature)} - {*SET_2_FEATURES})
+    ways = {"dialects": FAULTY_MANIFEST.dialects, "transports": FAULTY_MANIFEST.transports}
+    subject = Subject(["client"], Manifest(features=features, **ways), component)
+    assert select(subject, Selection(case_set=2)) == select(subject, Selection(case_set=1))

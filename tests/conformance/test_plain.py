@@ -8,7 +8,7 @@ import pytest
 from anybolt_spec import runner
 from anybolt_spec.plan import Selection, select
 from anybolt_spec.subject import Component, Manifest, Subject
-from conformance.kit import PATIENT, broken_rules, conform
+from conformance.kit import FAULTY, PATIENT, broken_rules, conform
 
 PLAIN = [sys.executable, "-S", Path(__file__).with_name("plain_component.py")]
 
@@ -54,6 +54,15 @@ def test_a_spout_that_is_slow_gets_a_shorter_long_run(monkeypatch):
     (result,) = runner.run(subject, jobs, PATIENT, 1).values()
     assert result.status == "pass"
     assert sum('"next"' in line.text for line in result.transcript) == 5
+
+
+@pytest.mark.parametrize("way", [["--offer"], ["--dialect", "batch"]], ids=["json", "batch"])
+def test_a_spout_that_keeps_a_position_is_offered_the_steps_that_it_needs(way, tmp_path):
+    command = ["env", "ANYBOLT_TEST_ROLE=position-spout", *FAULTY, "none"]
+    conf = ["--conf", 'test.steps=[["reject", "a", 1], ["reject", "b", 2], ["emit", ["c"], null]]']
+    _, results = conform(tmp_path, "spout", *way, *conf, "--case", "S1", command=command)
+    assert {each["status"] for each in results} == {"pass"}
+    assert "the kit says so" not in str(results)  # the reason that comes with a `fail`
 
 
 def test_one_that_is_taken_for_the_test_program_is_pointed_to_the_right_command(tmp_path):

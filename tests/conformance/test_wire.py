@@ -11,7 +11,7 @@ from anybolt_spec.ledger import Ledger
 from anybolt_spec.roles import same
 from anybolt_spec.wire.batch import BatchWire
 from anybolt_spec.wire.classic import JsonWire, MsgpackWire
-from spec.vectors import BATCH, CLASSIC, INVALID_BATCH, INVALID_CLASSIC, select
+from spec.vectors import BATCH, CLASSIC, INVALID_BATCH, INVALID_CLASSIC, named, open_frame, select
 
 WIRES = {"json": JsonWire, "msgpack": MsgpackWire, "batch": BatchWire}
 
@@ -51,6 +51,21 @@ def test_an_emit_frame_opens_into_its_rows_and_anchors(vector):
     assert [emit.anchors for emit in emits] == vector.anchors
 
 
+@pytest.mark.parametrize("dialect", WIRES)
+def test_the_kit_writes_numbers_and_saved_as_their_vectors(dialect):
+    wire, vectors = WIRES[dialect](), BATCH if dialect == "batch" else CLASSIC
+    delivery = wire.tuples([["a"], ["b"]], "lines", "default", 2, 3)
+    (vector,) = (each for each in vectors if each.name.endswith("after dead letters"))
+    number, after = vector.message["number"], vector.message["after"]
+    wire.number(delivery, number, after)
+    if dialect == "batch":
+        assert same(vector.message, open_frame(wire.encode(delivery[0].message)[4:]))
+    else:
+        numbers = [(each.message["number"], each.message["after"]) for each in delivery]
+        assert numbers == [(number, after), (number + 1, number)]
+    assert wire.saved(2).message == named(vectors, "saved").message
+
+
 @pytest.mark.parametrize(
     ("dialect", "vector"),
     [
@@ -63,7 +78,7 @@ def test_an_emit_frame_opens_into_its_rows_and_anchors(vector):
 )
 def test_an_invalid_message_breaks_the_rule_that_its_vector_names(dialect, vector):
     role = "spout" if vector.role == "spout" else "bolt"
-    ledger = Ledger(Setting(role, {}, None, {}, Offer([dialect])), dialect)
+    ledger = Ledger(Setting(role, {}, None, {}, Offer([dialect], steps=True)), dialect, steps=True)
     ids = range(1, 20) if dialect == "batch" else ["17"]
     ledger.sent(Outgoing(None, [Input(id, "default", []) for id in ids], "next"))
     with pytest.raises(Violation) as caught:

@@ -45,7 +45,7 @@ def is_valid_frame(frame, sender):
         per_row = [*message.get("columns", []), *filter(None, [message.get("direct")])]
         if message["type"] == "emit":
             per_row.append(anchors_of(message))
-        ranges = message.get("ranges", [])
+        ranges = message.get("ranges", message.get("inputs", []))
         return (
             all(len(items) == message["count"] for items in per_row)
             and all(start < stop for start, stop in zip(ranges[::2], ranges[1::2], strict=True))
@@ -146,12 +146,13 @@ def test_invalid_frame_is_invalid(vector):
 def test_the_examples_in_the_specification_are_valid():
     blocks = re.findall(r"```json\n(.*?)```", TEXT, re.DOTALL)
     inline = [text for text in re.findall(r'`(\{".*?\})`', TEXT) if "…" not in text]
-    handshake, offer = (
+    handshake, offer, sinks = (
         next(block for block in blocks if block.startswith(start))
-        for start in ('{"pidDir"', '"anybolt"')
+        for start in ('{"pidDir"', '"anybolt"', '"sinks"')
     )
     blocks[blocks.index(offer)] = f"{handshake.rstrip()[:-1]}, {offer}}}"
-    assert len(blocks) >= 3 and len(inline) >= 15
+    blocks[blocks.index(sinks)] = f"{handshake.rstrip()[:-1]}, {offer.rstrip()[:-1]}, {sinks}}}}}"
+    assert len(blocks) >= 4 and len(inline) >= 15
     schemas = ["handshake", "classic-host", "classic-client"]
     for text in blocks + inline:
         assert any(validator(name).is_valid(json.loads(text)) for name in schemas), text

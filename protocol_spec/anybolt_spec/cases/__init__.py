@@ -15,6 +15,9 @@ SECTIONS = (
     "messages",
     "extensions",
     "state",
+    "steps",
+    "positions",
+    "sinks",
     "batch",
     "zeromq",
 )

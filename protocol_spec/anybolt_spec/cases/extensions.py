@@ -57,6 +57,29 @@ def fail_kind(host: BoltHost) -> None:
         host.expect(verdict and verdict.kind == kind, f"a fail of the kind `{kind}`", verdict)
 
 
+@bolt_case(
+    "extensions/inferred-outage",
+    "X8",
+    "Marks an outage as inferred only if it guessed",
+    "program offer outages",
+    since=2,
+)
+def inferred_outage(host: BoltHost) -> None:
+    host.start()
+    for action, value, kind, is_guess in [
+        ("refused", None, "unavailable", True),
+        ("fail-as", "unavailable", "unavailable", False),
+        ("raise", "why", "retry", False),
+    ]:
+        verdict = host.feed(host.tuples([action, value]), may_exit=action == "raise").verdict
+        if verdict:
+            came = (verdict.verb, verdict.kind or "retry", bool(verdict.inferred))
+            expected = (
+                f"a fail of the kind `{kind}`, {'with' if is_guess else 'without'} `inferred`"
+            )
+            host.expect(came == ("fail", kind, is_guess), expected, verdict)
+
+
 @bolt_case("extensions/extend", "M5", "Asks for more time for a held tuple", "program offer")
 def extend(host: BoltHost) -> None:
     host.program_role = "manual-bolt"

@@ -18,9 +18,9 @@ def own_pid(host: Role) -> None:
     host.start()
     session = None
     with suppress(OSError, OverflowError):
-        session = os.getsid(host.pid)
+        session = os.getsid(host.reply.pid)
     started = host.link.process.pid
-    host.expect(session == started, f"{started}, or the id of a process it started", host.pid)
+    host.expect(session == started, f"{started}, or the id of a process it started", host.reply.pid)
 
 
 @both_cases("handshake/pid-file", "H2", "Creates its pid file")
@@ -28,7 +28,9 @@ def pid_file(host: Role) -> None:
     host.start()
     host.work()
     files = {path.name: path.stat().st_size for path in (host.folder / "pids").iterdir()}
-    host.expect(files.get(str(host.pid)) == 0, f"an empty file {host.pid} in pidDir", files)
+    host.expect(
+        files.get(str(host.reply.pid)) == 0, f"an empty file {host.reply.pid} in pidDir", files
+    )
 
 
 @bolt_case("handshake/field-names", "H3", "Takes input fields named `from` or `user-id`")

@@ -9,7 +9,7 @@ from anybolt_spec.roles import BoltHost, Role, SpoutHost
 AnyRole = TypeVar("AnyRole", bound=Role)
 Declare = Callable[[Callable[[AnyRole], None]], Callable[[AnyRole], None]]
 
-CASE_SET = 1
+CASE_SET = 2
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,10 @@ class Wire(ABC):
     ) -> list[Outgoing]: ...
 
     @abstractmethod
+    def number(self, delivery: list[Outgoing], number: int, after: int) -> None:
+        """Number what one call of `tuples` gave, for an exact sink."""
+
+    @abstractmethod
     def signal(self, name: str) -> Outgoing:
         """A bolt's heartbeat, tick, flush or cleanup."""
 
@@ -51,6 +55,9 @@ class Wire(ABC):
 
     @abstractmethod
     def verdict(self, verb: str, emit: Emit, reason: str | None) -> Outgoing: ...
+
+    @abstractmethod
+    def saved(self, count: int) -> Outgoing: ...
 
     @abstractmethod
     def task_ids(self, tasks: list[int]) -> Outgoing: ...

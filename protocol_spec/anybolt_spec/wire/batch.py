@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -26,6 +26,8 @@ from anybolt_spec.wire.base import (
     given,
     shaped,
 )
+
+_MOST_INPUTS = 1_000_000
 
 
 class _Frame(Struct, tag_field="type", tag=lambda name: name[1:].lower()):
@@ -64,6 +66,7 @@ class _Fail(_Frame):
     reason: str | UnsetType = UNSET
     kind: Kind | UnsetType = UNSET
     alone: bool | UnsetType = UNSET
+    inferred: bool | UnsetType = UNSET
 
 
 class _State(_Frame):
@@ -72,6 +75,11 @@ class _State(_Frame):
     values: bytes
     expires: bytes | UnsetType = UNSET
     deleted: bytes = b"\x90"
+
+
+class _Step(_Frame):
+    inputs: list[int] = []
+    notify: bool = False
 
 
 class _Done(_Frame):
@@ -95,7 +103,7 @@ class _Metrics(_Frame):
     params: Any
 
 
-_SHAPES = _Sync | _Emit | _Ack | _Extend | _Fail | _State | _Done | _Log | _Error | _Metrics
+_SHAPES = _Sync | _Emit | _Ack | _Extend | _Fail | _State | _Step | _Done | _Log | _Error | _Metrics
 
 
 class BatchWire(Wire):
@@ -138,13 +146,16 @@ class BatchWire(Wire):
             case _Extend():
                 yield from (events.Verdict("extend", serial) for serial in _serials(it.ranges))
             case _Fail():
-                why = [given(part) for part in (it.reason, it.kind, it.alone)]
+                why = [given(part) for part in (it.reason, it.kind, it.alone, it.inferred)]
                 yield from (events.Verdict("fail", serial, *why) for serial in _serials(it.ranges))
             case _State():
                 keys, values, deleted = map(_column, (it.keys, it.values, it.deleted))
                 times = None if it.expires is UNSET else _column(it.expires)
                 expires = shaped(times, list[float | None] | None)
                 yield checked_state(events.State(keys, values, expires, deleted, it.task))
+            case _Step():
+                # No case sends so many tuples, so the ledger refuses a range that is cut here.
+                yield events.Step([*islice(_serials(it.inputs), _MOST_INPUTS)], it.notify)
             case _Done():
                 yield events.Done(it.task)
             case _Log():
@@ -172,6 +183,10 @@ class BatchWire(Wire):
         frame.inputs = [Input(serial, stream, row) for serial, row in enumerate(rows, first)]
         return [frame]
 
+    def number(self, delivery: list[Outgoing], number: int, after: int) -> None:
+        (frame,) = delivery
+        frame.message.update(number=number, after=after)
+
     def signal(self, name: str) -> Outgoing:
         keys: dict[str, Any] = {"tick": {"seconds": 1}, "cleanup": {"finished": True}}
         return _request(name, **keys.get(name, {}))
@@ -185,6 +200,9 @@ class BatchWire(Wire):
     def verdict(self, verb: str, emit: events.Emit, reason: str | None) -> Outgoing:
         extra = {} if reason is None else {"reason": reason}
         return _request(verb, ranges=[emit.id, emit.id + 1], **extra)
+
+    def saved(self, count: int) -> Outgoing:
+        return _request("saved", count=count)
 
     def task_ids(self, tasks: list[int]) -> Outgoing:
         return Outgoing({"type": "task_ids", "tasks": tasks})

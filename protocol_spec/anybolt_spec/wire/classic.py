@@ -55,6 +55,7 @@ class _Fail(_Message):
     reason: str | UnsetType = UNSET
     kind: Kind | UnsetType = UNSET
     alone: bool | UnsetType = UNSET
+    inferred: bool | UnsetType = UNSET
 
 
 class _Sync(_Message):
@@ -86,7 +87,12 @@ class _State(_Message):
     deleted: list[Any] | UnsetType = UNSET
 
 
-_SHAPES = _Emit | _Ack | _Extend | _Fail | _Sync | _Done | _Log | _Error | _Metrics | _State
+class _Step(_Message):
+    inputs: list[Any] = []
+    notify: bool = False
+
+
+_SHAPES = _Emit | _Ack | _Extend | _Fail | _Sync | _Done | _Log | _Error | _Metrics | _State | _Step
 
 
 class ClassicWire(Wire):
@@ -107,7 +113,8 @@ class ClassicWire(Wire):
             case _Extend():
                 yield events.Verdict("extend", it.id)
             case _Fail():
-                yield events.Verdict("fail", it.id, *map(given, (it.reason, it.kind, it.alone)))
+                why = map(given, (it.reason, it.kind, it.alone, it.inferred))
+                yield events.Verdict("fail", it.id, *why)
             case _Sync():
                 yield events.Sync()
             case _Done():
@@ -121,6 +128,8 @@ class ClassicWire(Wire):
             case _State():
                 keys, values, deleted = (given(x) or [] for x in (it.keys, it.values, it.deleted))
                 yield checked_state(events.State(keys, values, it.expires, deleted))
+            case _Step():
+                yield events.Step(it.inputs, it.notify)
 
     def _tuple(self, values: list[Any], component: str | None, stream: str, task: int) -> Outgoing:
         id = str(self._ids.randrange(-(2**63), 2**63))
@@ -131,6 +140,11 @@ class ClassicWire(Wire):
         self, rows: list[list[Any]], component: str, stream: str, source: int, task: int
     ) -> list[Outgoing]:
         return [self._tuple(row, component, stream, source) for row in rows]
+
+    def number(self, delivery: list[Outgoing], number: int, after: int) -> None:
+        for own, outgoing in enumerate(delivery, number):
+            outgoing.message.update(number=own, after=after)
+            after = own
 
     def signal(self, name: str) -> Outgoing:
         if name != "heartbeat":
@@ -150,6 +164,9 @@ class ClassicWire(Wire):
     def verdict(self, verb: str, emit: events.Emit, reason: str | None) -> Outgoing:
         extra = {} if reason is None else {"reason": reason}
         return Outgoing({"command": verb, "id": emit.id, **extra}, request=verb)
+
+    def saved(self, count: int) -> Outgoing:
+        return Outgoing({"command": "saved", "id": "", "count": count}, request="saved")
 
     def task_ids(self, tasks: list[int]) -> Outgoing:
         return Outgoing(tasks)
