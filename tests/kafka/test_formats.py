@@ -5,24 +5,19 @@ import sys
 import pytest
 
 from anybolt.connectors.kafka.encoding import encode
-from anybolt.connectors.kafka.schemes import Scheme
+from anybolt.connectors.kafka.schemes import Scheme, Unreadable
 from anybolt.connectors.kafka.spec import WriteOptions
-from anybolt.connectors.source import Accepted, Rejected
 from anybolt_client import ExtType
 
 
 def read(scheme, fields, values, keys=None):
-    """For each record: its row, why it was rejected, or None if it was skipped."""
+    """For each record that is not skipped: its row, or why it was rejected."""
     count = len(values)
     raw = [["t"] * count, [0] * count, list(range(count)), keys or [None] * count, values]
-    outcomes = {}
-    for piece in Scheme(scheme, fields).read(raw, range(100, 100 + count)):
-        if isinstance(piece, Accepted):
-            outcomes.update(zip(piece.ids, zip(*piece.columns), strict=True))
-        else:
-            outcomes[piece.id] = piece.reason if isinstance(piece, Rejected) else None
-    assert list(outcomes) == list(range(100, 100 + count))
-    return list(outcomes.values())
+    outcomes = []
+    for piece in Scheme(scheme, fields).read(raw):
+        outcomes += [piece.reason] if isinstance(piece, Unreadable) else zip(*piece, strict=True)
+    return outcomes
 
 
 def test_text_keeps_tombstones_and_rejects_only_what_is_not_utf8():
@@ -69,8 +64,8 @@ def test_a_function_gives_fields_skips_or_rejects(scheme, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path[:])
     values = [b"row", b"skip", b"list", b"short", b"?"]
-    row, skipped, not_a_dict, short, raised = read(scheme, ["n", "offset"], values)
-    assert (row, skipped) == ((1, 0), None)
+    row, not_a_dict, short, raised = read(scheme, ["n", "offset"], values)
+    assert row == (1, 0)
     assert "not a dict" in not_a_dict and "no field 'n'" in short and "raised KeyError" in raised
 
 

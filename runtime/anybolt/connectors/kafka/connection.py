@@ -13,6 +13,9 @@ from anybolt_client import Component
 
 Client = TypeVar("Client")
 
+# How soon new topics and partitions are noticed.
+REFRESH_SETTING, REFRESH_MS = "topic.metadata.refresh.interval.ms", 10_000
+
 _SECRET_SETTING = re.compile(r"password|passphrase|secret|key\.pem|sasl\.username|\.config$")
 _SECS_BETWEEN_WARNINGS = 10.0
 _UNREACHABLE = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")  # names of KafkaErrors
@@ -20,14 +23,16 @@ _NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZ
 _DEFAULTS = {
     "client.id": "anybolt",
     "reconnect.backoff.max.ms": 2000,
-    "topic.metadata.refresh.interval.ms": 10_000,  # to notice new topics and partitions
+    REFRESH_SETTING: REFRESH_MS,
 }
 
 
 class Connection:
     """Every message from librdkafka passes through here, so that secrets can be hidden in it."""
 
-    def __init__(self, component: Component, options: ClientOptions) -> None:
+    def __init__(self, component: Component, options: ClientOptions, renews: bool = False) -> None:
+        """`renews`: the owner hears of a client's end from its calls, and opens another."""
+        self._renews = renews
         self._component = component
         self._options = options
         secrets = [value for key, value in options.settings.items() if _SECRET_SETTING.search(key)]
@@ -57,6 +62,7 @@ class Connection:
         self._component.abort_run(self.conceal(reason))
 
     def warn(self, text: str, kind: object) -> None:
+        """Warnings of one kind come seldom."""
         if (now := time.monotonic()) >= self._warned.get(kind, now):
             self._warned[kind] = now + _SECS_BETWEEN_WARNINGS
             self._component.log(self.conceal(text), "warn")
@@ -71,6 +77,8 @@ class Connection:
     def report(self, error: KafkaError) -> None:
         """librdkafka recovers by itself from most errors."""
         name, text = error.name(), error.str()
+        if self._renews and (error.fatal() or error.code() in _NOT_ALLOWED):
+            return
         self.abort_if_not_allowed(error)
         # After a failed fetch of offsets, it would leave its partitions unread for ever.
         if error.fatal() or text.startswith("Failed to fetch committed offset"):
@@ -87,7 +95,10 @@ class Connection:
     def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
         """Called as a `logging.Logger` would be."""
         line = f"librdkafka {facility}: {text}"
-        if "debug" in self._options.settings:
+        if facility == "OFFSET" and level >= 30 and "offset reset" in text:
+            why = "the offset to read from is not in the log, so records may have been missed"
+            self._component.log(self.conceal(f"{why}; going on from `start`. {line}"), "error")
+        elif "debug" in self._options.settings:
             self._component.log(self.conceal(line), "info")
         elif level >= 30 and facility != "FAIL":  # `report` hears of those too
             self.warn(line, facility)

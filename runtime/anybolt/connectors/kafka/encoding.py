@@ -1,6 +1,6 @@
 """Turns columns into records. No I/O, and no bytecode per tuple for columns of one kind."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ class Records(NamedTuple):
     values: Column
     keys: Column
 
-    def pick(self, rows: list[int]) -> "Records":
+    def pick(self, rows: Sequence[int]) -> "Records":
         return Records(*([column[row] for row in rows] for column in self))
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, cast
 from msgspec import DecodeError, json
 
 from anybolt.connectors.kafka.spec import RECORD_FIELDS
-from anybolt.connectors.source import Accepted, Rejected
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
 Column = list[Any]
@@ -19,8 +18,9 @@ Record = tuple[str, int, int, bytes | None, bytes | None]  # as in RECORD_FIELDS
 Function = Callable[[bytes | None, bytes | None], object]
 
 
-class Skipped(NamedTuple):
-    id: int
+class Unreadable(NamedTuple):
+    record: Record
+    reason: str
 
 
 class _UnreadableError(Exception):
@@ -33,30 +33,28 @@ class Scheme:
         self._fields = fields
         self._function = _load(name) if ":" in name else None
 
-    def read(self, raw: Sequence[Column], ids: range) -> Iterator[Accepted | Rejected | Skipped]:
-        """Each id is in one result, in order. `raw` has a column for each of RECORD_FIELDS."""
+    def read(self, raw: Sequence[Column]) -> Iterator[Sequence[Sequence[Any]] | Unreadable]:
+        """Columns, and the bad records between. `raw` has a column for each of RECORD_FIELDS."""
         if not self._function:
             try:
-                yield Accepted(self._columns(raw), ids)
+                yield self._columns(raw)
                 return
             except _UnreadableError:
                 pass
-        results = enumerate(map(self._read_one, zip(*raw), ids), ids.start)
-        for is_row, run in groupby(results, lambda result: type(result[1]) is list):
-            run_ids, outcomes = zip(*run)
-            if is_row:
-                yield Accepted(list(zip(*outcomes)), range(run_ids[0], run_ids[-1] + 1))
+        results = filter(None, map(self._read_one, zip(*raw)))
+        for kind, run in groupby(results, type):
+            if kind is list:
+                yield list(zip(*run))
             else:
-                yield from outcomes
+                yield from run
 
-    def _read_one(self, record: Record, tup_id: int) -> list[Any] | Rejected | Skipped:
+    def _read_one(self, record: Record) -> list[Any] | Unreadable | None:
         try:
             if self._function:
-                return self._call(self._function, record) or Skipped(tup_id)
+                return self._call(self._function, record)
             return [column[0] for column in self._columns([[value] for value in record])]
         except _UnreadableError as error:
-            where = f"topic {record[0]}, partition {record[1]}, offset {record[2]}"
-            return Rejected(record, tup_id, f"{where}: {error}")
+            return Unreadable(record, f"{place_of(record)}: {error}")
 
     def _call(self, function: Function, record: Record) -> list[Any] | None:
         try:
@@ -85,6 +83,10 @@ class Scheme:
             named[field] if field in named else _pick(named["value"], field.removeprefix("value."))
             for field in self._fields
         ]
+
+
+def place_of(record: Record) -> str:
+    return f"topic {record[0]}, partition {record[1]}, offset {record[2]}"
 
 
 def _unless_null(convert: Callable[[Any], Any], column: Column) -> Column:

@@ -44,7 +44,7 @@ _RESERVED_IN_WRITING: Reserved = {
         ("acks", "request.required.acks"),
         (("all", "-1"), "tuples would be acked before their records are safe"),
     ),
-    "transactional.id": ((), "write_kafka does not use transactions"),
+    "transactional.id": ((), "each task makes its own; the option `id_prefix` sets its start"),
     "delivery.report.only.error": (_TRUE, "write_kafka handles delivery reports itself"),
 }
 
@@ -80,6 +80,9 @@ class WriteOptions(ClientOptions, frozen=True, kw_only=True):
     value: Names = "value"  # several fields make a JSON object
     key: Name | bool = True  # True: the field `key`, if there is one
     format: Literal["auto", "json"] = "auto"
+    exact: bool = True  # only with `state:`
+    id_prefix: Name = "anybolt-"
+    number_topic: Name | None = None
 
 
 def _check_client(options: ClientOptions, reserved: Reserved) -> Mistakes:
@@ -128,8 +131,12 @@ def _check_write(options: WriteOptions, around: Surroundings) -> Mistakes:
     yield from _check_client(options, _RESERVED_IN_WRITING)
     if (options.topic is None) == (options.topic_field is None):
         yield "topic", "give either `topic`, or `topic_field` to name the field that holds it"
-    if options.topic and not TOPIC_NAME.fullmatch(options.topic):
-        yield "topic", f"{options.topic!r} cannot be a topic: {TOPIC_RULE}"
+    for option, topic in (("topic", options.topic), ("number_topic", options.number_topic)):
+        if topic and not TOPIC_NAME.fullmatch(topic):
+            yield option, f"{topic!r} cannot be a topic: {TOPIC_RULE}"
+    idempotence = options.settings.get("enable.idempotence", "").strip().lower()
+    if options.exact and around.has_state and idempotence in _FALSE:
+        yield "settings", "transactions need enable.idempotence; remove it, or set `exact: false`"
     wanted = [("value", field) for field in _listed(options.value)]
     for option, field in (("key", options.key), ("topic_field", options.topic_field)):
         if isinstance(field, str):

@@ -1,55 +1,79 @@
 """The built-in spout `read_kafka`."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from confluent_kafka import Message
 
 from anybolt.connectors.handshake import options_in, place_among_tasks, setting
 from anybolt.connectors.kafka.connection import Connection
+from anybolt.connectors.kafka.dealing import Starts
 from anybolt.connectors.kafka.fetcher import Fetcher
-from anybolt.connectors.kafka.schemes import Scheme
+from anybolt.connectors.kafka.member import Member
+from anybolt.connectors.kafka.offsets import NextRecords
+from anybolt.connectors.kafka.schemes import Scheme, Unreadable, place_of
+from anybolt.connectors.kafka.share import Share
 from anybolt.connectors.kafka.spec import ReadOptions
-from anybolt.connectors.source import Accepted, Rejected
 from anybolt_client import Spout
+
+_LAST_COMMIT_SECS = 15.0
+_LAST_MIRROR_SECS = 5.0
 
 
 class ReadKafka(Spout):
+    keeps_position = True
+
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, ReadOptions)
-        self._connection = Connection(self, options)
+        connection = Connection(self, options)
         try:
             self._scheme = Scheme(options.scheme, context["stream->outputfields"]["default"])
         except Exception as error:
-            self._connection.abort(f"the scheme {options.scheme} cannot be loaded: {error!r}")
-        outage_secs = setting(conf, "max_outage_secs")
-        self._fetcher = Fetcher(self._connection, options, *place_among_tasks(context), outage_secs)
+            connection.abort(f"the scheme {options.scheme} cannot be loaded: {error!r}")
+        directory = self.state_directory()
+        self._fetcher: Fetcher
+        if directory or options.stop_at_end:
+            starts = Starts(dict(self.state.items()), options.start, *directory or ())
+            place, outage_secs = place_among_tasks(context), setting(conf, "max_outage_secs")
+            self._fetcher = Share(connection, options, starts, place, outage_secs)
+        else:
+            self._fetcher = Member(connection, options)
+        self._fetcher.start()
 
     def next_columns(self, count: int) -> None:
         taken = self._fetcher.take(count)
-        if not taken.ids:
-            if self._fetcher.exhausted:
-                self.done()
-            return
+        if taken.records:
+            self._emit_records(taken)
+        for (topic, partition), offsets in taken.gaps:
+            reason = f"Kafka deleted the records from here to offset {offsets[-1]}, unread"
+            record = (topic, partition, offsets[0], None, None)
+            self.reject(record, reason=f"{place_of(record)}: {reason}")
+        if isinstance(self._fetcher, Share):  # a member's position is the group's alone
+            self.state.update(taken.widths)
+            self.state.update({claim.partition: at for claim, at in taken.moved.items()})
+        if taken.moved:
+            self.when_saved(partial(self._fetcher.saved, taken.moved))
+        if taken.last:
+            self.done()
+
+    def _emit_records(self, taken: NextRecords) -> None:
         keys = list(map(Message.key, taken.records))
         values = list(map(Message.value, taken.records))
         raw: list[list[Any]] = [taken.topics, taken.partitions, taken.offsets, keys, values]
-        for piece in self._scheme.read(raw, taken.ids):
-            if isinstance(piece, Accepted):
-                self.emit_columns(piece.columns, ids=piece.ids)
-            elif isinstance(piece, Rejected):
-                self.reject(*piece)
+        for piece in self._scheme.read(raw):
+            if isinstance(piece, Unreadable):
+                self.reject(piece.record, reason=piece.reason)
             else:
-                self.ack_many([piece.id])
-
-    def ack_many(self, ids: Sequence[int]) -> None:
-        self._fetcher.ack([ids] if isinstance(ids, range) else [range(at, at + 1) for at in ids])
+                self.emit_columns(piece)
 
     def cleanup(self) -> None:
-        if why := self._fetcher.close():
-            group = self._options.group
-            text = f"the next run will repeat records: cannot commit to the group {group}: {why}"
-            if self._options.stop_at_end:
+        has_state = self.state_directory() is not None
+        if why := self._fetcher.close(_LAST_MIRROR_SECS if has_state else _LAST_COMMIT_SECS):
+            result = (
+                "its lag will show too high" if has_state else "the next run will repeat records"
+            )
+            text = f"{result}: cannot commit to the group {self._options.group}: {why}"
+            if self._options.stop_at_end and not has_state:
                 self.abort_run(text)
             self.log(text, "warn")
 
