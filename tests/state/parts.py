@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from anybolt import load_topology
 from anybolt.core.records import Change, DeadLetters, Envelope, Part, Piece
+from anybolt.state.dead_letters import dead_letter_path
+from anybolt.state.store import claimed, opened
 from anybolt_bridge.columns import PackedRows
 from anybolt_bridge.values import pack, unpack
 
 TASK = ("count", 0)
 TO_COUNT = Envelope(("words", 0), "default", ("word",), TASK)
+FROM_WORDS = Envelope(("words", 0), "default", ("word", "file", "offset"), TASK)
 
 
 def change(keys, values, expires=None, deleted=None):
@@ -41,6 +45,23 @@ def letters(*words, envelope=TO_COUNT):
 def part(number, worker=0, workers=1, epoch=0, **contents):
     empty = {"changes": [], "letters": [], "blocks": {}, "pieces": [], "tasks": []}
     return Part(epoch, number, worker, 0, workers, **empty | contents)
+
+
+def save(directory, **contents):
+    """Add a checkpoint, whose `tuples` are pairs of an envelope and rows."""
+    tuples = contents.pop("tuples", [])
+    contents["blocks"] = {block: it for block, (_, it) in enumerate(tuples)}
+    contents["pieces"] = [piece(block, None, it) for block, (it, _) in enumerate(tuples)]
+    with opened(directory) as store:
+        last = store.last_checkpoint()
+        store.save(part(last.number + 1, epoch=last.epoch, **contents), directory / "dead.jsonl")
+
+
+def start(project, **options):
+    """The checkpoint that a run would start from."""
+    topology = load_topology(project.save())
+    with claimed(topology, **options) as directory, opened(directory) as store:
+        return store.begin_epoch(dead_letter_path(topology))
 
 
 def flying(checkpoint):

@@ -8,7 +8,8 @@ import pytest
 from anybolt import load_topology
 from anybolt.core.records import Change
 from anybolt.state.dump import dump_lines, read_dump, repartitioned
-from anybolt.state.store import Layout, StateError, opened
+from anybolt.state.layout import Layout
+from anybolt.state.store import StateError, opened
 from anybolt_bridge.values import pack
 from state.counting import BY_WORD, feed, follow, totals
 from support import anybolt, wait_until
@@ -24,6 +25,18 @@ def entry(key, **more):
     return {"component": "count", "task": 0, "key": key, "value": 1} | more
 
 
+def flight(*values, **more):
+    head = {"component": "count", "task": 0, "stream": "default", "fields": ["word"]}
+    return head | {"tuple": values} | more
+
+
+def fill(directory, changes):
+    with opened(directory) as store, store.revising() as revision:
+        for task, change in changes:
+            revision.set_layout(task[0], Layout(1, "[]"))
+            revision.replace_log(task, [change])
+
+
 def test_list_and_dump_work_during_a_run_and_restore_does_not(counter):
     feed(counter, "abcab")
     follow(counter)
@@ -31,8 +44,8 @@ def test_list_and_dump_work_during_a_run_and_restore_does_not(counter):
         wait_until(lambda: len(counter.records("out")) == 5)
         wait_until(lambda: totals(counter.folder / "t.yaml") == {"a": 2, "b": 2, "c": 1})
         head, *rows = map(str.split, anybolt("state", "list", counter.save()).stdout.splitlines())
-        assert head == ["COMPONENT", "TASK", "KEYS", "BYTES"]
-        assert sum(int(keys) for name, _, keys, _ in rows if name == "count") == 3
+        assert head == ["COMPONENT", "TASK", "KEYS", "BYTES", "IN-FLIGHT"]
+        assert sum(int(keys) for name, _, keys, *_ in rows if name == "count") == 3
         refused = anybolt("state", "restore", counter.save(), "-", input=json.dumps(HEAD), status=1)
         assert "another run is using the state" in refused.stderr
 
@@ -65,8 +78,9 @@ def test_repartitioned_counts_go_on_with_other_tasks(counter):
 def test_keys_that_would_end_up_astray_are_not_repartitioned(counter, head, keys, inputs, why):
     counter.topology["bolts"]["count"].update(tasks=3, inputs=inputs)
     dumped = read_dump(lines(head, *map(entry, keys)))["count"]
+    topology = load_topology(counter.save())
     with pytest.raises(StateError, match=why):
-        repartitioned(dumped, load_topology(counter.save()).components["count"])
+        repartitioned(dumped, topology.components["count"], topology)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +97,11 @@ def test_keys_that_would_end_up_astray_are_not_repartitioned(counter, head, keys
         (lines(HEAD, entry("\ud800")), "surrogate"),
         (lines(HEAD, entry("a", value={"$bytes": "!"})), "malformed"),
         (lines(HEAD, entry("a", ttl=5)), "ttl"),
+        (lines({"dump": "begin", "version": 3}), "needs a newer anybolt"),
+        (lines(HEAD, flight("a", "b")), "differ in length"),
+        (lines(HEAD, flight("a", packed=[0])), "not bytes"),
+        (lines(HEAD, flight({"$bytes": "kg=="}, packed=[0])), "not readable"),
+        (lines(HEAD, flight("a", stream="\ud800")), "surrogate"),
     ],
 )
 def test_a_bad_dump_is_refused_with_its_cause(dump, why):
@@ -92,8 +111,7 @@ def test_a_bad_dump_is_refused_with_its_cause(dump, why):
 
 def test_a_dump_that_failed_is_not_restored(tmp_path):
     changes = [(("count", 0), Change(pack(["a"]), pack([{(1, 2): "Node allows this key"}])))]
-    with opened(tmp_path) as store:
-        store.overwrite({"count": Layout(1, "[]")}, changes)
+    fill(tmp_path, changes)
     text = anybolt("state", "dump", tmp_path, status=1).stdout
     refused = anybolt("state", "restore", tmp_path, "-", input=text, status=1)
     assert "keys may be missing" in refused.stderr
@@ -101,8 +119,8 @@ def test_a_dump_that_failed_is_not_restored(tmp_path):
 
 def test_a_dump_that_is_cut_off_anywhere_is_refused(tmp_path):
     changes = [((name, 0), Change(pack(["x", "y"]), pack([1, 2]))) for name in "ab"]
+    fill(tmp_path, changes)
     with opened(tmp_path) as store:
-        store.overwrite(dict.fromkeys("ab", Layout(1, "[]")), changes)
         first, second = ([line.encode() for line in dump_lines(store, name)] for name in "ab")
         whole = "\n".join(dump_lines(store, "ab")).encode()
     assert read_dump(whole.splitlines()) == read_dump(first + second)

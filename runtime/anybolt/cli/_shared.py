@@ -1,6 +1,8 @@
 """What several commands share."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -27,6 +29,19 @@ def fail(reason: object, status: int = 1) -> NoReturn:
 def refuse(reason: object) -> NoReturn:
     """End with the status for bad usage or an invalid topology."""
     fail(reason, 2)
+
+
+@contextmanager
+def exit_on_state_error() -> Iterator[None]:
+    from anybolt.state.errors import StateError
+
+    sys.set_int_max_str_digits(0)  # Integers may have any size.
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (StateError, OSError) as error:
+        fail(printable(str(error)))
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import anybolt
-from anybolt.cli._shared import app, counted, fail, refuse
+from anybolt.cli._shared import app, counted, exit_on_state_error, printable, refuse
 
 if TYPE_CHECKING:
     from anybolt.state.dump import Dumped
@@ -26,17 +27,22 @@ app.add_typer(group, name="state")
 
 @group.command("list")
 def list_state(place: Place) -> None:
-    """Show how many keys each task holds. A run may be using the state."""
+    """Show each task's keys and tuples in flight. A run may be using the state."""
     from anybolt.state.compaction import net_effect
     from anybolt_bridge.columns import Column
 
-    rows = [("COMPONENT", "TASK", "KEYS", "BYTES")]
+    rows = [("COMPONENT", "TASK", "KEYS", "BYTES", "IN-FLIGHT")]
     with _reading(place) as store:
-        for task in store.tasks():
+        flying: Counter[tuple[str, int]] = Counter()
+        for each in store.last_checkpoint().in_flight:
+            flying[each.envelope.receiver or each.envelope.sender] += each.rows.length
+        for task in sorted({*store.tasks(), *flying}):
             parts = net_effect(store.load_counted(task), time.time())
             keys = sum(Column(part.keys).checked_length() for part in parts)
             size = sum(len(part.keys) + len(part.values) for part in parts)
-            rows.append((task[0], str(task[1]), f"{keys:,}", f"{size:,}"))
+            rows.append(
+                (printable(task[0]), str(task[1]), f"{keys:,}", f"{size:,}", f"{flying[task]:,}")
+            )
     widths = [max(map(len, column)) for column in zip(*rows)]
     for name, *numbers in rows:
         typer.echo("  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]))
@@ -81,15 +87,18 @@ def restore(
     directory, topology = _locate(place)
     if repartition and topology is None:
         refuse("--repartition needs the topology file, for its `tasks`")
-    with _exit_on_state_error():
+    with exit_on_state_error():
         parts = read_dump(source)
         if topology:
             parts = {name: _fitted(name, it, topology, repartition) for name, it in parts.items()}
-        changes = [change for name, part in parts.items() for change in part.changes(name)]
-        with locked(directory), opened(directory) as store:
-            store.overwrite({name: part.layout for name, part in parts.items()}, changes)
+        with locked(directory), opened(directory) as store, store.revising() as revision:
+            for name, part in parts.items():
+                part.restore(name, revision)
     keys = sum(len(part.entries) for part in parts.values())
-    typer.echo(f"Restored {counted(keys, 'key')} of {counted(len(parts), 'component')}.", err=True)
+    flying = sum(each.rows.length for part in parts.values() for each in part.in_flight)
+    more = f", and {counted(flying, 'tuple')} in flight" if flying else ""
+    text = f"Restored {counted(keys, 'key')} of {counted(len(parts), 'component')}{more}."
+    typer.echo(text, err=True)
 
 
 def _fitted(name: str, part: "Dumped", topology: "anybolt.Topology", repartition: bool) -> "Dumped":
@@ -97,10 +106,11 @@ def _fitted(name: str, part: "Dumped", topology: "anybolt.Topology", repartition
     from anybolt.state.layout import Layout, check_layout
 
     component = topology.components.get(name)
-    if component and part.entries and part.layout != Layout.of(component):
+    if component and part.layout != Layout.of(component):
         if repartition:
-            return repartitioned(part, component)
-        check_layout(component, part.layout)
+            return repartitioned(part, component, topology)
+        if part.entries:
+            check_layout(component, part.layout)
     return part
 
 
@@ -114,25 +124,12 @@ def _locate(place: Path) -> "tuple[Path, anybolt.Topology | None]":
 
 
 @contextmanager
-def _exit_on_state_error() -> Iterator[None]:
-    from anybolt.state.store import StateError
-
-    sys.set_int_max_str_digits(0)  # Integers may have any size.
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except (StateError, OSError) as error:
-        fail(error)
-
-
-@contextmanager
 def _reading(place: Path) -> Iterator["StateStore"]:
     from anybolt.state.database import exists
     from anybolt.state.store import StateError, opened
 
     directory, _ = _locate(place)
-    with _exit_on_state_error():
+    with exit_on_state_error():
         if not exists(directory):
             raise StateError(f"there is no state in {directory}")
         with opened(directory, read_only=True) as store:

@@ -1,31 +1,46 @@
-"""State as JSON Lines: a line for each component's layout, followed by a line for each key."""
+"""State as JSON Lines: a line for each component's layout, followed by lines for what it has.
+
+That is its keys and, since version 2, its tasks' records and its tuples in flight.
+"""
 
 import json
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
-from anybolt.core.records import Change, TaskKey
+from anybolt.core.records import Change, Envelope, InFlight, TaskKey, TaskRecord
 from anybolt.core.routing.groupings import Fields
 from anybolt.state.compaction import net_effect
 from anybolt.state.errors import StateError
+from anybolt.state.fitting import MisfitError, regrouped
+from anybolt.state.json_rows import as_json, from_json, joined
 from anybolt.state.layout import Layout
+from anybolt.state.revision import Revision
 from anybolt.state.store import StateStore
-from anybolt.topology.model import Component
+from anybolt.topology.model import Component, Topology
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.tagged import from_tagged, to_tagged
 from anybolt_bridge.values import SCALARS, check_depth, pack, unpack
 
+VERSION = 2
 _RESERVED = "anybolt."  # how the keys of windows and joins begin
 # These reveal a cut-off dump, whose restore would lose keys. A hand-written one may omit both.
-_BEGIN, _END = {"dump": "begin"}, {"dump": "end"}
+_BEGIN, _END = {"dump": "begin", "version": VERSION}, {"dump": "end"}
 _CUT_OFF = f"the dump was cut off before its last line, {json.dumps(_END)}, so keys may be missing"
+
+_Natural = Annotated[int, Meta(ge=0, lt=2**62)]
+
+
+class _Mark(Struct, forbid_unknown_fields=True):
+    dump: Literal["begin", "end"]
+    version: int = 1
 
 
 class _LayoutLine(Struct, forbid_unknown_fields=True):
@@ -42,6 +57,34 @@ class _KeyLine(Struct, forbid_unknown_fields=True):
     expires: float | None = None
 
 
+class _Record(Struct, forbid_unknown_fields=True):
+    acked_number: _Natural = 0
+    last_number: _Natural = 0
+    may_repeat: _Natural = 0
+
+
+class _RecordLine(Struct, forbid_unknown_fields=True):
+    component: str
+    task: _Natural
+    record: _Record
+
+
+class _TupleLine(Struct, forbid_unknown_fields=True):
+    """With `from`, it is on its way to this task. Without, this task has emitted it."""
+
+    component: str
+    task: _Natural
+    stream: str
+    fields: tuple[str, ...]
+    values: list[Any] = msgspec.field(name="tuple")
+    packed: list[int] = []
+    sender: tuple[str, _Natural] | None = msgspec.field(name="from", default=None)
+    direct: tuple[str, _Natural] | None = None
+    number: _Natural = 0
+    partly_done: bool = False
+    unsent: bool = False
+
+
 class Entry(NamedTuple):
     task: int
     key: Any
@@ -55,22 +98,34 @@ class Dumped:
 
     layout: Layout
     entries: list[Entry] = field(default_factory=list)
+    records: dict[int, TaskRecord] = field(default_factory=dict)
+    in_flight: list[InFlight] = field(default_factory=list)  # `number` says only if they had one
 
-    def changes(self, name: str) -> list[tuple[TaskKey, Change]]:
+    def restore(self, name: str, revision: Revision) -> None:
+        """The component gets a new id, under which a sink has stored no number yet."""
+        revision.forget(name)
+        revision.set_layout(name, self.layout)
         shares: dict[int, list[Entry]] = {}
         for entry in self.entries:
             shares.setdefault(entry.task, []).append(entry)
-        changes = []
-        for task, entries in shares.items():
+        for index, entries in shares.items():
             _, keys, values, expires = zip(*entries)
             whole = Change(pack(keys), msgspec.msgpack.encode(values), pack(expires))
-            changes += [((name, task), part) for part in net_effect([whole], time.time())]
-        return changes
+            revision.replace_log((name, index), net_effect([whole], time.time()))
+        for index, record in self.records.items():
+            revision.records[name, index] = replace(record, acked_number=0, last_number=0)
+        for tuples in joined(self.in_flight):
+            if tuples.envelope.number and (task := tuples.envelope.receiver):
+                record = revision.records.get(task, TaskRecord())
+                tuples.envelope = replace(tuples.envelope, number=record.last_number + 1)
+                last = record.last_number + tuples.rows.length
+                revision.records[task] = replace(record, last_number=last)
+            revision.in_flight.append(tuples)
 
 
 def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False).encode
-    layouts, tasks = store.layouts(), store.tasks()
+    layouts, tasks, checkpoint = store.layouts(), store.tasks(), store.last_checkpoint()
     yield encode(_BEGIN)
     for name in names:
         count, inputs = layouts[name]
@@ -80,7 +135,29 @@ def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
                 line = {"component": name, "task": task[1]}
                 line |= {"key": to_tagged(key), "value": to_tagged(value)}
                 yield encode(line if expires is None else line | {"expires": expires})
+        for task, record in checkpoint.tasks:
+            if task[0] == name and record != TaskRecord():
+                yield encode({"component": name, "task": task[1], "record": asdict(record)})
+        for tuples in checkpoint.in_flight:
+            yield from map(json.dumps, _tuple_lines(name, tuples))  # They may hold lone surrogates.
     yield encode(_END)
+
+
+def _tuple_lines(name: str, tuples: InFlight) -> Iterator[dict[str, Any]]:
+    envelope = tuples.envelope
+    owner, index = envelope.receiver or envelope.sender
+    if owner != name:
+        return
+    head = {"component": name, "task": index, "stream": envelope.stream, "fields": envelope.fields}
+    for at, row in enumerate(as_json(tuples.rows)):
+        rest = {
+            "from": envelope.receiver and envelope.sender,
+            "direct": envelope.direct,
+            "number": envelope.number and envelope.number + at,
+            "partly_done": envelope.partly_done,
+            "unsent": envelope.unsent,
+        }
+        yield head | row | {key: value for key, value in rest.items() if value}
 
 
 def _items(store: StateStore, task: TaskKey) -> Iterator[tuple[Any, Any, float | None]]:
@@ -100,12 +177,15 @@ def read_dump(lines: Iterable[bytes]) -> dict[str, Dumped]:
         try:
             if not (text := line.decode("utf-8-sig").strip()):
                 continue
-            if (record := json.loads(text)) not in (_BEGIN, _END):
+            record = json.loads(text)
+            if not (isinstance(record, dict) and "dump" in record):
                 _read_line(record, dump)
-            elif unfinished and record == _BEGIN:
+                continue
+            if (mark := msgspec.convert(record, _Mark)).version > VERSION:
+                raise StateError(f"the dump is of version {mark.version}: it needs a newer anybolt")
+            if unfinished and mark.dump == "begin":
                 raise StateError(_CUT_OFF)
-            else:
-                unfinished = record == _BEGIN
+            unfinished = mark.dump == "begin"
         except (ValueError, RecursionError, BadValueError, msgspec.ValidationError) as error:
             raise StateError(f"line {number} of the dump: {error}") from error
     if unfinished:
@@ -122,26 +202,66 @@ def _read_line(record: Any, dump: dict[str, Dumped]) -> None:
             raise ValueError(f"{head.component!r} has a second line with `tasks`")
         dump[head.component] = Dumped(Layout(head.tasks, json.dumps(head.groupings)))
         return
-    line = msgspec.convert(record, _KeyLine)
+    line: _KeyLine | _RecordLine | _TupleLine
+    if isinstance(record, dict) and "tuple" in record:
+        line = msgspec.convert(record, _TupleLine)
+    elif isinstance(record, dict) and "record" in record:
+        line = msgspec.convert(record, _RecordLine)
+    else:
+        line = msgspec.convert(record, _KeyLine)
     if (dumped := dump.get(line.component)) is None:
         raise ValueError(f"the line with `tasks` for {line.component!r} must come first")
     if line.task >= dumped.layout.tasks:
         raise ValueError(f"`task` must be from 0 to {dumped.layout.tasks - 1}")
+    if isinstance(line, _TupleLine):
+        dumped.in_flight.append(_in_flight(line))
+    elif isinstance(line, _RecordLine):
+        dumped.records[line.task] = TaskRecord(**asdict(line.record))
+    else:
+        dumped.entries.append(_entry(line))
+
+
+def _in_flight(line: _TupleLine) -> InFlight:
+    if len(line.values) != len(line.fields):
+        raise ValueError("`tuple` and `fields` differ in length")
+    task = line.component, line.task
+    envelope = Envelope(
+        task, line.stream, line.fields, None, line.direct, 0, line.partly_done, line.unsent
+    )
+    if line.sender:
+        envelope = replace(envelope, sender=line.sender, receiver=task, number=min(line.number, 1))
+    msgspec.msgpack.encode(envelope)  # It refuses a lone surrogate.
+    return InFlight(envelope, from_json(line.values, line.packed))
+
+
+def _entry(line: _KeyLine) -> Entry:
     key, value = from_tagged(line.key), from_tagged(line.value)
     check_depth([key, value])
     if not _is_key(key):
         raise ValueError("a key cannot hold a map or a custom type")
     pack(key)  # It refuses a lone surrogate.
-    dumped.entries.append(Entry(line.task, key, msgspec.Raw(pack(value)), line.expires))
+    return Entry(line.task, key, msgspec.Raw(pack(value)), line.expires)
 
 
 def _is_key(key: Any) -> bool:
     return all(map(_is_key, key)) if type(key) is list else type(key) in SCALARS
 
 
-def repartitioned(dumped: Dumped, bolt: Component) -> Dumped:
-    """Move each key to the task that the fields grouping now picks, or raise StateError."""
+def repartitioned(dumped: Dumped, bolt: Component, topology: Topology) -> Dumped:
+    """Move each key and tuple to the task that the grouping now picks, or raise StateError."""
+    entries = _moved_entries(dumped, bolt) if dumped.entries else []
+    try:
+        in_flight = [new for old in joined(dumped.in_flight) for new in regrouped(old, topology)]
+    except MisfitError as error:
+        raise StateError(
+            f"cannot repartition {bolt.name!r}: its tuples in flight no longer fit, since {error}. "
+            "Change the topology back, and let them finish first"
+        ) from error
+    records = {index: it for index, it in dumped.records.items() if index < bolt.tasks}
+    return Dumped(Layout.of(bolt), entries, records, in_flight)
 
+
+def _moved_entries(dumped: Dumped, bolt: Component) -> list[Entry]:
     def refusal(why: str) -> StateError:
         return StateError(f"cannot repartition {bolt.name!r}: {why}")
 
@@ -162,12 +282,10 @@ def repartitioned(dumped: Dumped, bolt: Component) -> Dumped:
         if entry.task != task:
             raise refusal(f"the key {entry.key!r:.80} is not a value that it was grouped by")
     owners = _owners(keys, width, layout.tasks)
-    return Dumped(layout, [it._replace(task=task) for it, task in zip(dumped.entries, owners)])
+    return [it._replace(task=task) for it, task in zip(dumped.entries, owners)]
 
 
 def _owners(keys: list[Any], width: int, tasks: int) -> list[int]:
-    if not keys:
-        return []
     columns = [Column(pack(column)) for column in (zip(*keys) if width > 1 else [keys])]
     names = [str(at) for at in range(width)]
     owners = np.zeros(len(keys), np.int64)

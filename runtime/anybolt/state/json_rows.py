@@ -1,14 +1,16 @@
 """Tuples as JSON, for dead letters and dumps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from anybolt.core.records import InFlight
 from anybolt_bridge.columns import Column, PackedRows, Rows
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.tagged import from_tagged, to_tagged
 from anybolt_bridge.values import check_depth
 
 _ARRAY_OF_ONE = b"\x91"
+_BATCH_ROWS, _BATCH_BYTES = 1000, 1 << 20
 
 
 def as_json(rows: PackedRows) -> Iterator[dict[str, Any]]:
@@ -47,3 +49,24 @@ def from_json(values: Sequence[Any], packed: Sequence[int]) -> PackedRows:
         columns[at] = Column(_ARRAY_OF_ONE + values[at])
         columns[at].checked_length()
     return PackedRows.of(Rows(1, columns, 0))
+
+
+def joined(tuples: Iterable[InFlight]) -> list[InFlight]:
+    """The same tuples in the same order, with neighbours that go the same way in one batch."""
+    runs: list[list[InFlight]] = []
+    size = 0
+    for each in tuples:
+        run, size = runs[-1] if runs else [], size + each.rows.size
+        if 0 < len(run) < _BATCH_ROWS and size <= _BATCH_BYTES and _kind(run[0]) == _kind(each):
+            run.append(each)
+        else:
+            runs.append([each])
+            size = each.rows.size
+    return [
+        InFlight(run[0].envelope, PackedRows.of(Rows.join([it.rows.unpacked() for it in run])))
+        for run in runs
+    ]
+
+
+def _kind(tuples: InFlight) -> object:
+    return tuples.envelope, list(map(type, tuples.rows.columns))

@@ -87,5 +87,9 @@ class Manifest(Struct):
     def latest_seal(self, task: TaskKey) -> Seal:
         return (self.unfinished and self.unfinished.logs.get(task)) or self.seal(task)
 
+    def tasks(self) -> list[TaskKey]:
+        """Those with changes that count."""
+        return sorted(task for task, seal in self.logs.items() if seal.length)
+
     def task_records(self) -> list[tuple[TaskKey, TaskRecord]]:
         return [record for share in self.shares for record in share.tasks]

@@ -2,38 +2,24 @@
 
 import fcntl
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import msgspec
-import numpy as np
-
-from anybolt.core.records import (
-    Change,
-    Checkpoint,
-    DeadLetters,
-    InFlight,
-    Part,
-    Piece,
-    TaskKey,
-)
-from anybolt.state import dead_letters
+from anybolt.core.records import Change, Checkpoint, Part, TaskKey
+from anybolt.state import checkpoints, dead_letters
+from anybolt.state.adoption import adopt
 from anybolt.state.compaction import net_effect
 from anybolt.state.database import Database
 from anybolt.state.errors import DiskFullError
 from anybolt.state.errors import StateError as StateError
-from anybolt.state.layout import Layout, check_layout
-from anybolt.state.manifest import Blob, Manifest, Seal, Share, Unfinished, new_id
+from anybolt.state.layout import Layout
+from anybolt.state.manifest import Seal
+from anybolt.state.revision import Revision
 from anybolt.topology.model import Topology
-from anybolt_bridge.columns import PackedRows
 
 _SMALLEST_COMPACTION_BYTES = 8 << 20
-
-_encode = msgspec.msgpack.Encoder().encode
-_decode_pieces = msgspec.msgpack.Decoder(list[Piece]).decode
-_decode_block = msgspec.msgpack.Decoder(PackedRows).decode
 
 
 class StateStore:
@@ -65,7 +51,7 @@ class StateStore:
 
     def tasks(self) -> list[TaskKey]:
         with self._db.reading() as manifest:
-            return sorted(task for task, seal in manifest.logs.items() if seal.length)
+            return manifest.tasks()
 
     def layouts(self) -> dict[str, Layout]:
         with self._db.reading() as manifest:
@@ -73,7 +59,15 @@ class StateStore:
 
     def last_checkpoint(self) -> Checkpoint:
         with self._db.reading() as manifest:
-            return self._checkpoint(manifest)
+            return Checkpoint(
+                manifest.epoch,
+                manifest.number,
+                manifest.directory_id,
+                manifest.fresh,
+                manifest.component_ids,
+                list(checkpoints.in_flight(self._db, manifest)),
+                manifest.task_records(),
+            )
 
     def letters_written(self) -> int:
         with self._db.reading() as manifest:
@@ -83,14 +77,14 @@ class StateStore:
         """Shut out every worker that has run so far, and go back to the last checkpoint."""
         with self._db.locked():
             with self._db.writing() as manifest:
-                self._raise_epoch(manifest)
+                checkpoints.raise_epoch(self._db, manifest)
             self.settle_letters(dead_letter_path)
             return self.last_checkpoint()
 
     def commit(self, changes: list[tuple[TaskKey, Change]]) -> None:
         """Store changes that count at once, for a topology that takes no checkpoints."""
         with self._db.writing() as manifest:
-            manifest.logs |= self._extend_logs(manifest, changes)
+            manifest.logs |= checkpoints.extend_logs(self._db, manifest, changes)
         self._note_growth(changes)
 
     def save(self, part: Part, dead_letter_path: Path) -> None:
@@ -98,9 +92,9 @@ class StateStore:
         with self._db.locked():
             with self._db.writing() as manifest:
                 were_due = bool(manifest.letters_due)
-                is_new = self._is_new(manifest, part)
+                is_new = checkpoints.is_new(self._db, manifest, part)
                 if is_new:
-                    self._add(manifest, part)
+                    checkpoints.add(self._db, manifest, part)
             if is_new:
                 self._note_growth(part.changes)
             if manifest.letters_due:
@@ -126,120 +120,13 @@ class StateStore:
                 except DiskFullError:  # It can wait until the log is half as long again.
                     self._compacted_sizes[task] = size // 2
 
-    def overwrite(self, layouts: dict[str, Layout], changes: list[tuple[TaskKey, Change]]) -> None:
-        """Replace the layouts and all the state of the components in `layouts`."""
-        with self._db.writing() as manifest:
-            self._raise_epoch(manifest)
-            for task in [task for task in manifest.logs if task[0] in layouts]:
-                self._db.cut_log(task, 0)
-                del manifest.logs[task]
-            manifest.layouts |= layouts
-            manifest.logs |= self._extend_logs(manifest, changes)
-
-    def adopt(self, topology: Topology) -> None:
-        """Record the topology's layout, unless stored state would end up with the wrong tasks."""
+    @contextmanager
+    def revising(self) -> Iterator[Revision]:
+        """For whoever has the directory `locked`. An exception leaves all as it was."""
         with self._db.writing() as manifest:
             self._db.check_structure()
-            stored = {name for (name, _), seal in manifest.logs.items() if seal.length}
-            for name, component in topology.components.items():
-                if name in stored and name in manifest.layouts:
-                    check_layout(component, manifest.layouts[name])
-                manifest.layouts[name] = Layout.of(component)
-                manifest.component_ids.setdefault(name, new_id())
-
-    def _is_new(self, manifest: Manifest, part: Part) -> bool:
-        def refusal(why: str) -> StateError:
-            whose = f"worker {part.worker}'s part of checkpoint {part.number}"
-            return StateError(f"the state in {self._db.directory} refuses {whose}: {why}")
-
-        if part.epoch != manifest.epoch:
-            raise refusal(f"it is of epoch {part.epoch}, and this is epoch {manifest.epoch}")
-        writer = part.epoch, part.worker, part.incarnation
-        if part.number == manifest.number and any(it.writer == writer for it in manifest.shares):
-            return False
-        if part.number != manifest.number + 1:
-            raise refusal(f"the last that counts is {manifest.number}")
-        for share in manifest.unfinished.shares if manifest.unfinished else ():
-            if share.writer == writer:
-                return False
-            if share.writer[1] == part.worker or share.workers != part.workers:
-                raise refusal("it does not go with the parts that are stored")
-        return True
-
-    def _add(self, manifest: Manifest, part: Part) -> None:
-        writer = part.epoch, part.worker, part.incarnation
-        unfinished = manifest.unfinished = manifest.unfinished or Unfinished()
-        unfinished.logs |= self._extend_logs(manifest, part.changes)
-        if part.letters:
-            unfinished.letters.append(self._put_letters(manifest, part.letters))
-        earlier = next((it.blocks for it in manifest.shares if it.writer == writer), {})
-        share = Share(writer, part.workers, None, {}, part.tasks)
-        self._put_pieces(manifest, share, part.pieces, part.blocks, earlier)
-        unfinished.shares.append(share)
-        if len(unfinished.shares) == part.workers:
-            self._free(manifest.shares, but=unfinished.shares)
-            manifest.shares = sorted(unfinished.shares, key=lambda it: it.writer)
-            manifest.logs |= unfinished.logs
-            manifest.letters_due += unfinished.letters
-            manifest.number, manifest.unfinished = part.number, None
-
-    def _put_pieces(
-        self,
-        manifest: Manifest,
-        share: Share,
-        pieces: list[Piece],
-        blocks: dict[int, PackedRows],
-        earlier: dict[int, Blob],
-    ) -> None:
-        for block in dict.fromkeys(piece.block for piece in pieces):
-            if block in blocks:
-                share.blocks[block] = self._db.put(manifest, _encode(blocks[block]))
-            elif block in earlier:
-                share.blocks[block] = earlier[block]
-            else:
-                raise StateError(f"a checkpoint names block {block}, which is not stored")
-        if pieces:
-            share.pieces = self._db.put(manifest, _encode(pieces))
-
-    def _free(self, shares: list[Share], but: list[Share]) -> None:
-        kept = {blob for share in but for blob in share.blobs()}
-        self._db.free(blob for share in shares for blob in share.blobs() if blob not in kept)
-
-    def _raise_epoch(self, manifest: Manifest) -> None:
-        manifest.epoch += 1
-        if unfinished := manifest.unfinished:
-            for task in unfinished.logs:
-                self._db.cut_log(task, manifest.seal(task).length)
-            self._free(unfinished.shares, but=manifest.shares)
-            self._db.free(unfinished.letters)
-            manifest.unfinished = None
-
-    def _checkpoint(self, manifest: Manifest) -> Checkpoint:
-        return Checkpoint(
-            manifest.epoch,
-            manifest.number,
-            manifest.directory_id,
-            manifest.fresh,
-            manifest.component_ids,
-            [each for share in manifest.shares for each in self._in_flight(share)],
-            manifest.task_records(),
-        )
-
-    def _in_flight(self, share: Share) -> Iterator[InFlight]:
-        blocks = {key: _decode_block(self._db.get(blob)) for key, blob in share.blocks.items()}
-        rows = {key: block.unpacked() for key, block in blocks.items() if block.length}
-        for piece in _decode_pieces(self._db.get(share.pieces)) if share.pieces else ():
-            if piece.rows is None:
-                yield InFlight(piece.envelope, blocks[piece.block])
-            elif piece.rows:
-                chosen = np.frombuffer(piece.rows, "<u4").astype(np.intp)
-                yield InFlight(piece.envelope, PackedRows.of(rows[piece.block].take(chosen)))
-
-    def _put_letters(self, manifest: Manifest, letters: list[DeadLetters]) -> Blob:
-        first = manifest.last_letter + 1
-        manifest.last_letter += sum(each.rows.length for each in letters)
-        ids = (f"{manifest.directory_id}-{n}" for n in range(first, manifest.last_letter + 1))
-        return self._db.put(manifest, dead_letters.as_lines(letters, ids))
+            yield (revision := Revision(self._db, manifest))
+            revision.finish()
 
     def _write_letters(self, path: Path, is_first_attempt: bool) -> None:
         with self._db.writing() as manifest:
@@ -248,17 +135,6 @@ class StateStore:
             self._db.free(manifest.letters_due)
             manifest.letters_due = []
             manifest.letters_written += lines.count(b"\n")
-
-    def _extend_logs(
-        self, manifest: Manifest, changes: Iterable[tuple[TaskKey, Change]]
-    ) -> dict[TaskKey, Seal]:
-        by_task = defaultdict(list)
-        for task, change in changes:
-            by_task[task].append(change)
-        return {
-            task: self._db.extend_log(task, manifest.latest_seal(task), its)
-            for task, its in by_task.items()
-        }
 
     def _note_growth(self, changes: Iterable[tuple[TaskKey, Change]]) -> None:
         for task, change in changes:
@@ -298,7 +174,9 @@ def locked(directory: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise StateError(f"another run is using the state in {directory}") from None
+            raise StateError(
+                f"another run is using the state in {directory}: stop it first"
+            ) from None
         yield
 
 
@@ -310,6 +188,6 @@ def claimed(topology: Topology, fresh: bool = False) -> Iterator[Path | None]:
         return
     directory = Path(topology.directory, topology.state)
     with locked(directory):
-        with opened(directory, fresh=fresh) as store:
-            store.adopt(topology)
+        with opened(directory, fresh=fresh) as store, store.revising() as revision:
+            adopt(revision, topology)
         yield directory

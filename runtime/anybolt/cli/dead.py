@@ -1,0 +1,140 @@
+"""`anybolt dead`."""
+
+import fcntl
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+import anybolt
+from anybolt.cli._running import (
+    DebugOption,
+    Format,
+    FormatOption,
+    import_numpy_without_threads,
+    supervise,
+)
+from anybolt.cli._shared import (
+    TopologyArgument,
+    app,
+    counted,
+    exit_on_state_error,
+    fail,
+    printable,
+    refuse,
+)
+
+if TYPE_CHECKING:
+    from anybolt.state.redrive import Line
+
+_LONGEST_TUPLE = 500
+
+group = typer.Typer(help="List dead letters, and send them again.", no_args_is_help=True)
+app.add_typer(group, name="dead")
+
+
+@group.command("list")
+def list_letters(file: TopologyArgument) -> None:
+    """Show each dead letter with its reason. The topology may be running."""
+    from anybolt.state.dead_letters import dead_letter_path
+    from anybolt.state.redrive import read_lines
+
+    topology = anybolt.load_topology(file)
+    count = staying = 0
+    with exit_on_state_error():
+        for line in read_lines(topology):
+            count, staying = count + 1, staying + bool(line.stays)
+            text = "\n    ".join(map(printable, _describe(line))) + "\n"
+            sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
+    rest = f", of which {staying:,} cannot be redriven" if staying else ""
+    where = printable(str(dead_letter_path(topology)))
+    typer.echo(f"{counted(count, 'dead letter')} in {where}{rest}.", err=True)
+
+
+@group.command()
+def redrive(
+    file: TopologyArgument, log_format: FormatOption = Format.TEXT, debug: DebugOption = False
+) -> None:
+    """Send each dead letter to the bolt that failed it, in a run that starts no spout."""
+    topology = anybolt.load_topology(file)
+    import_numpy_without_threads()
+    from anybolt.state import dead_letters
+    from anybolt.state.redrive import deliveries, put_in_flight, read_lines
+    from anybolt.worker.log import Log
+
+    log = Log("json" if log_format is Format.JSON else "text", "info")
+    with exit_on_state_error(), _stopped(file, topology):
+        if topology.state is None:
+            lines = list(read_lines(topology))
+            tuples, in_flight = deliveries(lines), 0
+        else:
+            lines, in_flight = put_in_flight(topology, Path(topology.directory, topology.state))
+            tuples = []
+        sent = [line.text for line in lines if line.delivery]
+        log.write("info", f"{counted(len(sent), 'dead letter')} to send")
+        if staying := len(lines) - len(sent):
+            log.write("warning", f"{staying:,} cannot be sent: `anybolt dead list` says why")
+        if not (tuples or in_flight):
+            return
+        result = supervise(topology, log_format, debug, redrive=tuples)
+        if tuples and result.settled:
+            dead_letters.remove(dead_letters.dead_letter_path(topology), sent)
+        elif tuples:
+            log.write("warning", "the letters stay listed, and some may have been delivered")
+    raise typer.Exit(result.status or int(not result.settled))
+
+
+@group.command()
+def evict(file: TopologyArgument) -> None:
+    """Make dead letters of the stored tuples in flight that no longer fit the topology."""
+    from anybolt.state.adoption import adopt
+    from anybolt.state.dead_letters import dead_letter_path
+    from anybolt.state.store import locked, opened
+
+    topology = anybolt.load_topology(file)
+    if topology.state is None:
+        refuse(f"{file} keeps no state: it has no top-level `state: DIR`")
+    directory, path = Path(topology.directory, topology.state), dead_letter_path(topology)
+    with exit_on_state_error(), locked(directory), opened(directory) as store:
+        with store.revising() as revision:
+            count = adopt(revision, topology, evict=True)
+        store.settle_letters(path)
+    typer.echo(f"Added {counted(count, 'dead letter')} to {printable(str(path))}.", err=True)
+
+
+def _describe(line: "Line") -> Iterator[str]:
+    if letter := line.letter:
+        where = f"{letter.sender} -> {letter.bolt}[{letter.task}]" if letter.bolt else letter.spout
+        stream = "" if letter.stream == "default" else f" ({letter.stream})"
+        values = json.dumps(dict(zip(letter.fields, letter.values)), ensure_ascii=False)
+        yield " ".join(f"{letter.time} {where}{stream}".split()) + f" {_clipped(values)}"
+        yield from letter.reason.split("\n")
+    else:
+        yield _clipped(line.text.decode(errors="replace"))
+    if line.stays:
+        yield from f"cannot be redriven: {line.stays}".split("\n")
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_TUPLE else text[:_LONGEST_TUPLE] + "…"
+
+
+@contextmanager
+def _stopped(file: Path, topology: "anybolt.Topology") -> Iterator[None]:
+    """Keep another redrive out too. With `state:`, the directory's lock keeps out any run."""
+    from anybolt.cluster.control.home import dial
+
+    if topology.state is None:
+        with suppress(OSError), dial(topology.name):
+            fail(f"{topology.name!r} is running. Stop it first, as with `anybolt kill`")
+    with open(file, "rb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            fail(f"another `anybolt dead redrive` of {file} is running")
+        yield

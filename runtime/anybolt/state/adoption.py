@@ -1,0 +1,74 @@
+"""Making stored state ready for a topology, which may have changed since it was stored."""
+
+from collections import Counter
+
+from anybolt.core.records import DeadLetters, InFlight
+from anybolt.state.errors import StateError
+from anybolt.state.fitting import MisfitError, fitted, regrouped
+from anybolt.state.layout import Layout, check_layout
+from anybolt.state.revision import Revision
+from anybolt.state.unacked import take_unacked
+from anybolt.topology.model import Topology
+
+_MOST_REASONS = 5
+
+
+def adopt(revision: Revision, topology: Topology, evict: bool = False) -> int:
+    """Raise StateError if state would be with the wrong tasks, or tuples cannot be delivered.
+
+    With `evict`, make dead letters of such tuples instead, and return their number.
+    """
+    for task in revision.tasks():
+        log = revision.log(task)  # This finds damage before any process starts.
+        if component := topology.components.get(task[0]):
+            if component.name in revision.layouts:
+                check_layout(component, revision.layouts[component.name])
+            emits, rest = take_unacked(task, log, topology)
+            if emits:
+                revision.in_flight += emits
+                revision.replace_log(task, rest)
+    misfits = _take_misfits(revision, topology)
+    if misfits and not evict:
+        raise _refusal(revision, misfits)
+    revision.add_letters(misfits)
+    for name, component in topology.components.items():
+        revision.set_layout(name, Layout.of(component))
+    records = revision.retired | revision.records
+    tasks = {(name, n) for name, it in topology.components.items() for n in range(it.tasks)}
+    revision.records = {task: it for task, it in records.items() if task in tasks}
+    revision.retired = {task: it for task, it in records.items() if task not in tasks}
+    return sum(letters.rows.length for letters in misfits)
+
+
+def _take_misfits(revision: Revision, topology: Topology) -> list[DeadLetters]:
+    changed = {
+        name
+        for name, component in topology.components.items()
+        if revision.layouts.get(name) != Layout.of(component)
+    }
+    kept, misfits = [], []
+    for tuples in revision.in_flight:
+        receiver = tuples.envelope.receiver
+        try:
+            envelope = fitted(tuples.envelope, topology)
+            anew = regrouped(tuples, topology) if receiver and receiver[0] in changed else []
+            if receiver and any(it.envelope.receiver != receiver for it in anew):
+                raise MisfitError(f"the grouping of {receiver[0]!r} now picks other tasks")
+        except MisfitError as error:
+            misfits.append(DeadLetters(tuples.envelope, tuples.rows, str(error)))
+        else:
+            kept.append(InFlight(envelope, tuples.rows))
+    revision.in_flight = kept
+    return misfits
+
+
+def _refusal(revision: Revision, misfits: list[DeadLetters]) -> StateError:
+    counts: Counter[str] = Counter()
+    for letters in misfits:
+        counts[letters.reason] += letters.rows.length
+    reasons = "; ".join(f"{why} ({count:,})" for why, count in counts.most_common(_MOST_REASONS))
+    return StateError(
+        f"the state in {revision.directory} has tuples in flight that no longer fit the topology: "
+        f"{reasons}. Change it back and let them finish, or make them dead letters with "
+        "`anybolt dead evict FILE`, or discard all state with --fresh"
+    )

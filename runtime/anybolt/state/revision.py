@@ -1,0 +1,66 @@
+"""Changes that are made to stored state between runs."""
+
+from anybolt.core.records import Change, DeadLetters, TaskKey
+from anybolt.state import checkpoints
+from anybolt.state.database import Database
+from anybolt.state.layout import Layout
+from anybolt.state.manifest import Manifest, Seal, new_id
+
+
+class Revision:
+    """The last checkpoint, to be changed in one transaction."""
+
+    def __init__(self, db: Database, manifest: Manifest) -> None:
+        self._db, self._manifest = db, manifest
+        checkpoints.raise_epoch(db, manifest)
+        self.directory = db.directory
+        self.layouts = manifest.layouts
+        self.in_flight = list(checkpoints.in_flight(db, manifest))
+        self.records = dict(manifest.task_records())
+        self.retired = dict(manifest.retired)
+        self._before = self.in_flight.copy(), self.records.copy()
+
+    def tasks(self) -> list[TaskKey]:
+        return self._manifest.tasks()
+
+    def log(self, task: TaskKey) -> list[Change]:
+        return self._db.log(task, self._manifest.seal(task))
+
+    def replace_log(self, task: TaskKey, changes: list[Change]) -> None:
+        self._db.cut_log(task, 0)
+        self._manifest.logs[task] = self._db.extend_log(task, Seal(), changes)
+
+    def set_layout(self, name: str, layout: Layout) -> None:
+        self.layouts[name] = layout
+        self._manifest.component_ids.setdefault(name, new_id())
+
+    def forget(self, name: str) -> None:
+        """Drop all that a component has, and its id, so that a sink's old numbers mean nothing."""
+        self._manifest.component_ids.pop(name, None)
+        for task in self.tasks():
+            if task[0] == name:
+                self.replace_log(task, [])
+        self.records = {task: it for task, it in self.records.items() if task[0] != name}
+        self.retired = {task: it for task, it in self.retired.items() if task[0] != name}
+        self.in_flight = [
+            each
+            for each in self.in_flight
+            if (each.envelope.receiver or each.envelope.sender)[0] != name
+        ]
+
+    def add_letters(self, letters: list[DeadLetters]) -> None:
+        """`StateStore.settle_letters` then appends them to the file."""
+        if letters:
+            blob = checkpoints.put_letters(self._db, self._manifest, letters)
+            self._manifest.letters_due.append(blob)
+
+    def take_letters(self, lines: list[bytes]) -> None:
+        """`StateStore.settle_letters` then takes them out of the file."""
+        assert not self._manifest.letters_taken
+        if lines:
+            self._manifest.letters_taken = self._db.put(self._manifest, b"\n".join(lines))
+
+    def finish(self) -> None:
+        self._manifest.retired = list(self.retired.items())
+        if (self.in_flight, self.records) != self._before:
+            checkpoints.amend(self._db, self._manifest, self.in_flight, list(self.records.items()))
