@@ -1,5 +1,6 @@
 """The root of a state file. It names all else that is there, each with its checksum."""
 
+import time
 from collections.abc import Iterable
 from secrets import token_hex
 from struct import pack
@@ -14,6 +15,11 @@ from anybolt.state.layout import Layout
 
 def new_id() -> str:
     return token_hex(8)
+
+
+def new_component_id() -> str:
+    """It starts with the time, so that a sink can tell a number never stored from one expired."""
+    return f"{int(time.time()):08x}{new_id()}"
 
 
 class Blob(NamedTuple):

@@ -4,7 +4,7 @@ from anybolt.core.records import Change, DeadLetters, TaskKey
 from anybolt.state import checkpoints
 from anybolt.state.database import Database
 from anybolt.state.layout import Layout
-from anybolt.state.manifest import Manifest, Seal, new_id
+from anybolt.state.manifest import Manifest, Seal, new_component_id
 
 
 class Revision:
@@ -32,7 +32,7 @@ class Revision:
 
     def set_layout(self, name: str, layout: Layout) -> None:
         self.layouts[name] = layout
-        self._manifest.component_ids.setdefault(name, new_id())
+        self._manifest.component_ids.setdefault(name, new_component_id())
 
     def forget(self, name: str) -> None:
         """Drop all that a component has, and its id, so that a sink's old numbers mean nothing."""
