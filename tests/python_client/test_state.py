@@ -32,7 +32,7 @@ def test_state_is_restored_and_only_changes_are_sent_before_acks(start, dialect)
     host.send("self.emit([list(state.items())]); state['a'] += 1; state[1.0] = 'one'")
     assert host.values == [[["a", 1], ["b", 2], [["k", 1], [4]]]]
     assert [(key, type(key)) for key in host.state] == [("a", str), (1, int)]
-    assert [message["name_"] for message in host.messages[-3:]] == ["state", "ack", "sync"]
+    assert [one["name_"] for one in host.messages[-4:]] == ["state", "step", "ack", "sync"]
 
 
 @pytest.mark.parametrize("dialect", EXTENDED)
@@ -73,21 +73,6 @@ def test_acks_of_held_tuples_go_the_way_of_the_calls_changes(start):
     host.send(hold, "state['kept'] = 1; self.fail(self.held); self.ack(tup)")
     host.send(hold, "self.ack(self.held); self.fail(tup)")
     assert (host.state, host.acked, sorted(host.failed)) == ({"kept": 1}, [4, 5], [1, 2, 3, 6])
-
-
-def test_a_batchs_changes_are_undone_if_every_row_is_failed(start):
-    source = """
-        class It(Bolt):
-            def process_columns(self, batch):
-                self.state["calls"] = self.state.get("calls", 0) + 1
-                for tup in batch:
-                    if tup[0] == "bad":
-                        self.fail(tup)
-    """
-    host = start(source, state=[])
-    host.send("bad", "bad")
-    host.send("bad", "good")
-    assert (host.state, host.acked) == ({"calls": 1}, [4])
 
 
 def test_a_change_through_a_kept_reference_is_saved_or_undone(start):

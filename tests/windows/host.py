@@ -26,9 +26,9 @@ class Host(ScriptedHost):
         self.emitted = {"default": [], "late": [], "dead": []}
 
     def start(self):
-        """A new process, which gets all state that has been sent so far."""
+        """A new process, which gets the state of all steps so far."""
         self.launch()
-        self.unacked = []
+        self.unacked, self.changes, self.deleted_in_step = [], [], []
         streams = {"default": RESULT} | ({"late": self.late_fields} if self.late_fields else {})
         context = {
             "componentid": "windows",
@@ -38,15 +38,20 @@ class Host(ScriptedHost):
             "source->stream->grouping": {"up": {"default": {"type": "ALL"}}},
             "source->stream->fields": {"up": {"default": FIELDS}},
         }
-        self.greet(
-            context, {"settings": dict(zip(self.tasks, self.settings))}, state=self.has_state
-        )
+        conf = {"settings": dict(zip(self.tasks, self.settings))}
+        self.greet(context, conf, state=self.has_state, steps=self.has_state)
         self.restore_and_start(self.stored)
         return self
 
     def hear_state(self, message):
         assert self.has_state
-        self.stored.append({key: message[key] for key in message.keys() - {"type", "name_"}})
+        self.changes.append({key: message[key] for key in message.keys() - {"type", "name_"}})
+
+    def hear_step(self, message):
+        super().hear_step(message)
+        self.deleted_in_step.append([key for one in self.changes for key in one.get("deleted", ())])
+        self.stored += self.changes
+        self.changes = []
 
     def hear_emit(self, message):
         super().hear_emit(message)
@@ -73,6 +78,11 @@ class Host(ScriptedHost):
     def end(self, finished):
         self.request("cleanup", finished=finished)
         self.ack_results()
+
+    def closed_with(self, row):
+        """The state keys that were deleted in the step that holds this result."""
+        (at,) = [at for at, step in enumerate(self.steps) if row in step.values]
+        return self.deleted_in_step[at]
 
     def rows(self, stream="default", index=0):
         return [row for task, row in self.emitted[stream] if task == index]

@@ -7,25 +7,21 @@ import pytest
 TEN = {"by": "time", "size": 10}
 
 
-def test_a_result_is_emitted_again_after_a_crash_until_it_is_acked(host):
+def test_a_result_leaves_in_the_step_that_removes_its_window_and_never_again(host):
     bolt = host(TEN).start()
     bolt.send(["a", 1, "x"], ["a", 12, "y"])
     result = ["a", 0, 10, ["x"], False]
     assert bolt.rows() == [result]
+    assert bolt.closed_with(result) == [["anybolt.window", 0, "a"]]
 
-    bolt.start()
-    assert bolt.rows() == [result, result]
-
-    bolt.ack_results()
     bolt.start().end(finished=True)
-    assert bolt.rows() == [result, result, ["a", 10, 20, ["y"], True]]
+    assert bolt.rows() == [result, ["a", 10, 20, ["y"], True]]
 
 
 def test_a_result_is_copied_when_it_is_emitted(host):
     bolt = host(TEN).start()
     bolt.send(["a", 1, "reuse"], ["a", 12, "y"])
-    bolt.start()
-    assert [row[3] for row in bolt.rows()] == [["reuse"], ["reuse", "more"]] * 2
+    assert [row[3] for row in bolt.rows()] == [["reuse"], ["reuse", "more"]]
 
 
 def test_sliding_windows_that_start_from_one_list_do_not_share_it(host):
@@ -114,10 +110,7 @@ def test_errors_spoil_no_other_window(host):
     assert (bolt.acked, len(bolt.failed)) == ([1, 3, 4], 1)
     assert bolt.rows() == [["a", 0, 10, [1], False], ["a", 5, 15, [1], False]]
     assert bolt.rows("dead") == [["b", 0, 10, ["bad close"]], ["b", 5, 15, ["bad close"]]]
-
-    assert ["anybolt.window", 0, "b"] in bolt.keys
-    bolt.ack_results()
-    assert ["anybolt.window", 0, "b"] not in bolt.keys
+    assert ["anybolt.window", 0, "b"] in bolt.closed_with(bolt.rows("dead")[0])
 
 
 def test_times_are_numbers_or_iso_8601(host):

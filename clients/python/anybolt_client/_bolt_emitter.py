@@ -47,8 +47,9 @@ class BoltEmitter:
         target: int | None,
         need_task_ids: bool,
         tup_id: Any,
+        is_root: bool = False,
     ) -> list[int] | None:
-        tracked = tup_id is not None
+        tracked = is_root or tup_id is not None
         if tracked and not self._wire.is_batch:
             abort_run("a bolt's emit with a `tup_id` needs anybolt's batch dialect")
         try:
@@ -85,10 +86,10 @@ class BoltEmitter:
             emit.cells = [cell for row in zip(*columns) for cell in row]
         self._calls.emit("default", emit)
 
-    def reject(self, values: Sequence[Any], tup_id: Any, reason: str) -> None:
+    def reject(self, values: Sequence[Any], reason: str) -> None:
         """Make a dead letter of what came from no input."""
         stream = next(iter(self._streams.fields), "default")
-        dead = self._sender.outbox.dead_letter(self._task.id, stream, values, tup_id, reason)
+        dead = self._sender.outbox.dead_letter(self._task.id, stream, values, None, reason)
         self._calls.emit(stream, dead)
 
     def emit_columns(

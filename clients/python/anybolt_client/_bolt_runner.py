@@ -30,7 +30,7 @@ class BoltRunner(Runner):
         self._by_columns, self._holds_inputs = by_columns, holds
         self._source = cache(self._new_source)
         self._deferred: deque[tuple[Task, Callable[[], object], Spans]] = deque()
-        self.sender.start(calls.collect, calls.hurry, _SEND_INTERVAL)
+        self.sender.start(calls, _SEND_INTERVAL)
 
     def on_tuples(self, event: Event) -> None:
         task = self.tasks[event["task"]]
@@ -86,10 +86,11 @@ class BoltRunner(Runner):
         self._run_deferred()
 
     def on_ack(self, event: Event) -> None:
+        hook = "emit_acked" if event["type"] == "ack" else "emit_failed"
         for task, ids in self.settled(event):
-            hook = "emit_acked" if event["type"] == "ack" else "emit_failed"
-            for tup_id in ids:
-                self.call(task, getattr(task.component, hook), tup_id)
+            for tup_id in ids if ids.count(None) < len(ids) else ():
+                if tup_id is not None:
+                    self.call(task, getattr(task.component, hook), tup_id)
 
     on_fail = on_ack
 

@@ -2,21 +2,24 @@
 
 A call's emits and verdicts are staged until it returns. They leave earlier only if the call is
 slow, or another thread emits meanwhile. What has been sent by then is not undone.
+A call that stands joins the step, with its inputs. One that is undone does not.
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from sys import getrefcount
 from threading import get_ident
 
-from anybolt_client._emits import Emit, Staged
+from anybolt_client._emits import Staged
 from anybolt_client._lane import Lane
 from anybolt_client._runner import Task
 from anybolt_client._sender import Sender
-from anybolt_client._spans import ACKED, FAILED, OPEN, Arrival, Span, Spans, move, size_of
+from anybolt_client._spans import ACKED, FAILED, OPEN, Span, Spans, move, size_of, without
+from anybolt_client._staging import Staging
 from anybolt_client.errors import (
     EmitError,
     OutOfOrder,
+    StateError,
     Unavailable,
     kind_of,
     reason_of,
@@ -26,8 +29,9 @@ from anybolt_client.tuples import Batch, Inputs, Tuple, TupleSource, span_of, sp
 
 _KINDS = ("retry", "never", "unavailable")
 _INTERVALS_OF_A_SLOW_CALL = 4
+_INTERVALS_THAT_ROOTS_WAIT = 250  # Not for ever: the host kills a process that writes nothing.
 _SECS_BETWEEN_TRACEBACKS = 1.0
-_UNDONE = "it was acked by a call that failed its own input, and whose changes to state were undone"
+_UNDONE = "its call was undone, since that call failed another input"
 
 
 class Calls:
@@ -39,11 +43,8 @@ class Calls:
         self.batch: Batch | None = None  # in `process_columns`
         self.anchoring = False
         self._inputs: Spans = ()  # in any call but `process`
-        self._staged: list[Staged] = []
-        self._acks: list[Span] = []
-        self._fails: list[tuple[Spans, object, str, bool | None]] = []
-        self._failed: list[Span] = []
-        self._failures = 0
+        self._staging, self._step = Staging(sender.outbox), sender.outbox.step
+        self._emitted_for_no_input = False
         self._must_commit = False  # Most calls of `process` use only the lane, and need no commit.
         self._lanes, self._lane = lanes, next(iter(lanes.values()))
         self._sender, self._outbox, self._lock = sender, sender.outbox, sender.lock
@@ -60,18 +61,19 @@ class Calls:
     ) -> None:
         bolt = task.component
         with self._lock:
+            self._begin_call(bool(inputs))
             self.task, self._inputs, self.batch = task, inputs, batch
             self.anchoring = always_automatic or bolt.auto_anchor
         begun = len(task.journal.entries)
         try:
             function()
-            if not (self._failed and self._undo_state_if_failed(task, inputs, begun)):
+            if not self._staging.failed:
                 task.journal.end_call()
         except Exception as error:
             self._undo(task, error, inputs, begun, always_automatic or bolt.auto_fail)
-            inputs = ()
         with self._lock:
-            if always_automatic or bolt.auto_ack:
+            self._conclude(task, inputs, begun)
+            if (always_automatic or bolt.auto_ack) and not self._staging.is_undone:
                 self._outbox.ack(inputs)
             self.task, self._inputs, self.batch = None, (), None
             self._end_call()
@@ -81,10 +83,14 @@ class Calls:
         bolt, lane = task.component, self._lanes[task]
         arrival, start, stop = span = span_of(batch)
         with self._lock:
+            self._begin_call(has_inputs=True)
             self.task, self._lane, self.anchoring = task, lane, bolt.auto_anchor
             lane.begin(span, ack and bolt.auto_ack, self.anchoring)
         process, new_tuple, cells, marks = bolt.process, source.tuple_class, lane.cells, lane.marks
         entries, lent, end_call = task.journal.entries, task.journal.lent, task.journal.end_call
+        # An input that stays open is named in the step only if its own call changed state.
+        holds, changers = not (ack and bolt.auto_ack), self._step.changers
+        unwatched = task.journal.unwatched if ack else ()
         tup = new_tuple()
         tup._arrival, tup._index = arrival, start  # noqa: SLF001
         unshared = getrefcount(tup) + 1  # counted before another thread can hold it
@@ -99,17 +105,20 @@ class Calls:
             begun = len(entries) if entries else 0
             try:
                 process(tup)
-                if lent and not (self._failed and self._has_failed(self.inputs_of(task))):
+                if lent and not self._staging.failed:
                     end_call()
             except Exception as error:
                 self._undo(task, error, self.inputs_of(task), begun, bolt.auto_fail)
-            marks.append(len(cells))
             if self._must_commit:
                 with self._lock:
-                    if self._failed:
-                        self._undo_state_if_failed(task, self.inputs_of(task), begun)
+                    self._conclude(task, ((arrival, index, index + 1),), begun)
+                    marks.append(len(cells))
                     self._end_call()
                     lane.open()
+                continue
+            if holds and (len(entries) > begun or unwatched):
+                changers.append((arrival, index, index + 1))
+            marks.append(len(cells))
         with self._lock:
             self.task = self.current = None
             lane.end()
@@ -129,10 +138,10 @@ class Calls:
             if self.in_call():
                 self._must_commit = True
                 self._lane.make_way(stream)
-                self._staged.append(item)
+                self._staging.emit(item)
                 return
-            if self.task and (self._staged or self._lane.has_rows()):
-                self.collect()  # Another thread's emit must not overtake the call's.
+            if self.task and (self._staging.emits or self._lane.has_rows()):
+                self.collect(everything=True)  # Another thread's emit must not overtake the call's.
             self._outbox.add(item)
             self._sender.nudge()
 
@@ -142,11 +151,15 @@ class Calls:
             if self.in_call() and ((self.current and task is self.task) or cause == self._inputs):
                 # These fail even if user code catches the error.
                 failed = move(cause + self.inputs_of(task), FAILED, OPEN, ACKED)
-                self._stage_fail(failed, str(error), "never")
+                self._staging.fail(failed, str(error), "never")
+                self._must_commit = True
                 raise error
             if not cause:
                 raise error
             self._outbox.refuse(task.id, cause, str(error))
+            if self.in_call():
+                self._staging.failed += cause
+                self._must_commit = True
             self._sender.nudge()
 
     def ack(self, inputs: Inputs) -> None:
@@ -155,8 +168,10 @@ class Calls:
             self._lane.ack_returned()
             acked = self._outbox.ack(spans)
             if self.in_call():
-                self._acks += acked
+                self._staging.acked += acked
                 self._must_commit = True
+            elif get_ident() == self._thread:  # in `cleanup`, which is never undone
+                self._step.emitters += acked
             else:
                 self._sender.nudge()
 
@@ -170,7 +185,8 @@ class Calls:
             self._lane.ack_returned()
             failed = move(spans, FAILED, OPEN)
             if self.in_call():
-                self._stage_fail(failed, reason, kind, None if alone is None else bool(alone))
+                self._staging.fail(failed, reason, kind, None if alone is None else bool(alone))
+                self._must_commit = True
             elif failed:
                 alone = size_of(spans) == 1 if alone is None else bool(alone)
                 self._outbox.fail(failed, reason, kind, alone)
@@ -182,12 +198,15 @@ class Calls:
             self._outbox.extend(spans)
             self._sender.nudge()
 
-    def collect(self) -> None:
-        """Move all that the call in progress has done so far to the outbox."""
+    def collect(self, everything: bool = False) -> None:
+        """Move what the call in progress has done so far to the outbox."""
         if self.task:
             self._must_commit = True
             self._lane.close()
-            self._commit()
+            self._lane.empty_if_closed()
+            # A root that has left can be taken back only with its whole step.
+            is_patient = self._step.is_marked and self._sender.overdue < _INTERVALS_THAT_ROOTS_WAIT
+            self._staging.commit(keep_roots=is_patient and not everything)
             self._lane.ack_returned()
 
     def hurry(self) -> None:
@@ -196,79 +215,88 @@ class Calls:
         if self._sender.overdue > _INTERVALS_OF_A_SLOW_CALL:
             self._sender.send(between_calls=False)
 
-    def _commit(self) -> None:
-        self._lane.empty_if_closed()
-        for item in self._staged:
-            self._outbox.add(item)
-        self._staged.clear()
-        for spans, reason, kind, alone in self._fails:
-            self._outbox.fail(spans, reason, kind, self._failures == 1 if alone is None else alone)
-        self._fails.clear()
+    def unfinished(self) -> list[Span]:
+        staging = self._staging
+        return [*self._lane.unfinished(), *self._inputs, *staging.acked, *staging.causes()]
+
+    def _begin_call(self, has_inputs: bool) -> None:
+        """Keep work on no input out of a step that an input's fail could drop for good."""
+        step = self._step
+        if step.is_marked and (self._emitted_for_no_input if has_inputs else step.emitters):
+            self._sender.encode(between_calls=True)
+            self._emitted_for_no_input = False
+
+    def _conclude(self, task: Task, inputs: Spans, begun: int) -> None:
+        """Undo a call that has returned, if its fails call for that, or else put it in the step."""
+        staging, journal, step = self._staging, task.journal, self._step
+        if staging.failed and not staging.is_undone:
+            rest = without(inputs, staging.failed)
+            if size_of(rest) < size_of(inputs):
+                self._lane.pass_over()
+                if journal.has_changed(begun) or (staging.has_roots and staging.will_be_retried):
+                    self._undo_for_fails(task, inputs, rest, begun)
+            try:
+                journal.end_call()
+            except StateError as error:
+                self._undo(task, error, inputs, begun, task.component.auto_fail)
+            inputs = rest
+        if staging.is_undone:
+            return
+        if len(journal.entries) > begun or journal.unwatched:
+            step.changers += (*inputs, *staging.acked)
+        if staging.has_unanchored:
+            step.emitters += (*inputs, *staging.acked)
+            self._emitted_for_no_input |= not inputs
 
     def _end_call(self) -> None:
-        self._commit()
-        self._acks.clear()
-        self._failures = 0
-        self._failed.clear()
+        self._lane.empty_if_closed()
+        self._staging.commit()
+        self._staging.clear()
         if self._sender.overdue:
             self._sender.send(between_calls=True)
         self._must_commit = False
 
-    def _stage_fail(self, spans: Spans, why: object, kind: str, alone: bool | None = None) -> None:
-        if spans:
-            self._fails.append((spans, why, kind, alone))
-            self._failures += size_of(spans)
-            self._failed += spans
-            self._must_commit = True
+    def _undo_state(self, task: Task, inputs: Spans, begun: int) -> None:
+        if self._staging.sent_roots and self._step.is_marked:
+            if not inputs and task.journal.has_changed(begun):
+                raise SystemExit("cannot undo a failed call, since its tracked emits have left")
+            self._step.emitters += inputs  # As they fail, the host drops the step.
+        task.journal.undo(begun)
+        self._staging.is_undone = True
+
+    def _undo_for_fails(self, task: Task, inputs: Spans, rest: Spans, begun: int) -> None:
+        """The call has failed its inputs, all but the `rest`. Those too must now come again."""
+        staging = self._staging
+        self._undo_state(task, inputs, begun)
+        others = move(rest, FAILED, OPEN, ACKED) + move(staging.acked, FAILED, ACKED)
+        if rest:
+            others += move(staging.causes(), FAILED, OPEN)
+            staging.emits.clear()
+        else:
+            staging.drop_roots()
+        staging.fail_bystanders(others, _UNDONE)
 
     def _undo(self, task: Task, error: Exception, inputs: Spans, begun: int, fail: bool) -> None:
         with self._lock:
-            self._must_commit = True
+            staging, self._must_commit = self._staging, True
+            self._lane.pass_over()
             self._lane.undo()
-            task.journal.undo(begun)
-            kind, reason = kind_of(error), reason_of(error)
-            statuses = (OPEN, ACKED) if fail else (ACKED,)
-            failed = move(inputs, FAILED, *statuses)
-            if is_blameless := isinstance(error, OutOfOrder):
-                self._fails += [(failed, reason, kind, False)] if failed else []
-            else:
-                self._stage_fail(failed, reason, kind)
+            self._undo_state(task, inputs, begun)
+            failed = move(inputs, FAILED, *((OPEN, ACKED) if fail else (ACKED,)))
             # Held inputs that the call acked or anchored to have lost their results, so fail too.
-            others = move(self._acks, FAILED, ACKED)
+            others = move(staging.acked, FAILED, ACKED)
             if fail:
-                causes = {id(cause): cause for item in self._staged for cause in _causes(item)}
-                for cause in causes.values():
-                    others += move(cause, FAILED, OPEN)
-            self._stage_fail(others, reason, "retry" if kind == "never" else kind)
-            self._staged.clear()
-            self._failed.clear()
+                others += move(staging.causes(), FAILED, OPEN)
+            staging.emits.clear()
+            kind, reason = kind_of(error), reason_of(error)
+            if isinstance(error, OutOfOrder):
+                staging.fail_bystanders(failed + others, reason)
+                return
+            staging.fail(failed, reason, kind)
+            staging.fail(others, reason, "retry" if kind == "never" else kind)
             # Log a traceback, but not one for each of thousands of inputs that fail alike.
             now = time.monotonic()
-            if not is_blameless and now >= self._next_report.get(type(error), now):
+            if now >= self._next_report.get(type(error), now):
                 self._next_report[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
                 text = reason if isinstance(error, Unavailable) else traceback_of(error)
                 self._sender.note("error", task.id, msg=text)
-
-    def _has_failed(self, inputs: Spans) -> bool:
-        """Whether the call has failed all of these. Once sent, their status no longer tells."""
-        return 0 < size_of(inputs) <= self._failures and _rows(inputs) <= _rows(self._failed)
-
-    def _undo_state_if_failed(self, task: Task, inputs: Spans, begun: int) -> bool:
-        """A call that returns, but has failed all of its input, keeps only its emits."""
-        if not (task.journal.may_have_changed(begun) and self._has_failed(inputs)):
-            return False
-        with self._lock:
-            task.journal.undo(begun)
-            if others := move(self._acks, FAILED, ACKED):
-                self._outbox.fail(others, _UNDONE, "retry", alone=False)
-        return True
-
-
-def _rows(spans: Iterable[Span]) -> set[tuple[Arrival, int]]:
-    return {(arrival, at) for arrival, start, stop in spans for at in range(start, stop)}
-
-
-def _causes(item: Staged) -> list[Spans]:
-    if not isinstance(item, Emit):
-        return [item[1][1]]
-    return [(item.lineage.span,)] if item.lineage else item.causes

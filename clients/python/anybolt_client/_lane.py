@@ -15,7 +15,7 @@ from typing import Any
 
 from anybolt_client._emits import CLOSED, Emit, Lineage, Route, pack_u32s, rows_per_call, untag
 from anybolt_client._outbox import Outbox
-from anybolt_client._spans import Arrival, Span
+from anybolt_client._spans import Arrival, Span, Spans
 from anybolt_client._streams import Streams
 
 _NAMED_STREAMS_ONLY = -2  # As a width, it leaves the lane open, but no row has this length.
@@ -40,11 +40,12 @@ class Lane:
         }
         self._streams, self._outbox = streams, outbox
         self._arrival: Arrival | None = None
+        self._stop = 0
         self._start = self._acked_to = 0  # The first mark is for the input at `_start`.
         self._auto_ack = self._auto_anchor = False
 
     def begin(self, inputs: Span, auto_ack: bool, auto_anchor: bool) -> None:
-        self._arrival, self._start, _ = inputs
+        self._arrival, self._start, self._stop = inputs
         self._acked_to, self._auto_ack, self._auto_anchor = self._start, auto_ack, auto_anchor
         self.open()
 
@@ -90,11 +91,20 @@ class Lane:
             return False
         return True
 
-    def undo(self) -> None:
-        """Drop the present call's rows, and do not ack its input."""
+    def unfinished(self) -> Spans:
+        """The inputs whose calls are not known to have returned."""
+        start = self._acked_to if self._auto_ack else self._start + len(self.marks)
+        return ((self._arrival, start, self._stop),) if self._arrival else ()
+
+    def pass_over(self) -> None:
+        """Do not ack the present call's input, or name it in the step."""
         if self._arrival:
             self.ack_returned()
             self._acked_to = self._start + len(self.marks) + 1
+
+    def undo(self) -> None:
+        """Drop the present call's rows."""
+        if self._arrival:
             del self.cells[self.marks[-1] if self.marks else 0 :]
             for stream, cells in self._named.items():
                 while cells and cells[-1] == len(self.marks):
@@ -105,7 +115,10 @@ class Lane:
         if self._arrival:
             returned = self._start + len(self.marks)
             if self._auto_ack and self._acked_to < returned:
-                self._outbox.ack(((self._arrival, self._acked_to, returned),))
+                span = (self._arrival, self._acked_to, returned)
+                self._outbox.ack((span,))
+                # To ask of each call whether it changed state would cost more than to name all.
+                self._outbox.step.changers.append(span)
                 self._acked_to = returned
             self._outbox.look_for_acks(self._arrival)
 

@@ -19,11 +19,12 @@ from anybolt_client._spans import (
     having,
     move,
     size_of,
+    without,
 )
 from anybolt_client._step import Step
 from anybolt_client._streams import Streams, bad_field
 from anybolt_client._wire import Changes
-from anybolt_client.errors import EmitError
+from anybolt_client.errors import INFERRED, EmitError
 from anybolt_client.values import printable
 
 _LONGEST_REASON = 2000
@@ -107,6 +108,8 @@ class Outbox:
     def fail(self, spans: Spans, reason: object, kind: str, alone: bool) -> None:
         """Queue the fail of tuples that already have the status FAILED."""
         keys = {"kind": kind, "alone": alone}
+        if kind == INFERRED:
+            keys.update(kind="unavailable", inferred=True)
         if reason is not None:
             keys["reason"] = printable(reason)[: self._longest_reason]
         if not self._fails or self._fails[-1][0] != keys:
@@ -217,25 +220,26 @@ class Outbox:
         if message := self.step.end(changed_state=bool(changes)):
             self._encoded.append(message)
 
-    def encode_fails(self) -> None:
-        """And extends. Unlike acks, neither has to wait for state."""
-        if self._extended:
-            if held := having(self._extended, OPEN):
-                self._encoded.append(self._wire.verdict("extend", held))
-            self._extended.clear()
-        for keys, spans in self._fails:
-            move(spans, SENT, FAILED)
-            self._encoded.append(self._wire.verdict("fail", tuple(spans), **keys))
-        self._fails.clear()
-
-    def encode_acks(self, syncs: int) -> None:
+    def encode_verdicts(self, waiting: Sequence[Span]) -> None:
+        """Fails, acks and extends. The verdicts on the `waiting` tuples stay for later."""
+        fails, self._fails = self._fails, []
+        for keys, spans in fails:
+            if due := move(without(spans, waiting) if waiting else spans, SENT, FAILED):
+                self._encoded.append(self._wire.verdict("fail", due, **keys))
+            if waiting and (left := having(spans, FAILED)):
+                self._fails.append((keys, list(left)))
         if self._acked:
             whole = [(arrival, 0, len(arrival.status)) for arrival in self._acked]
-            self._acked.clear()
-            if acks := move(whole, SENT, ACKED):
+            self._acked = {arrival: None for arrival, _, _ in waiting}
+            if acks := move(without(whole, waiting) if waiting else whole, SENT, ACKED):
                 self._encoded.append(self._wire.verdict("ack", acks))
-        if syncs:
-            self._encoded.append(self._wire.sync(syncs))
+        if self._extended:
+            if held := having(self._extended, OPEN, ACKED, FAILED):
+                self._encoded.append(self._wire.verdict("extend", held))
+            self._extended.clear()
+
+    def encode_syncs(self, count: int) -> None:
+        self._encoded.append(self._wire.sync(count))
 
     def flush(self) -> None:
         if self._encoded:

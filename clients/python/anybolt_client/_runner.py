@@ -131,11 +131,10 @@ class Runner:
             task.call(task.component.cleanup)
 
     def settled(self, event: Event) -> list[tuple[Task, Sequence[Any]]]:
-        """The users' ids that an `ack` or a `fail` is about."""
+        """The users' ids that an `ack` or a `fail` is about. None stands for no id."""
         with self.sender.lock:
             settled = self.outbox.tracked.settle(event["ranges"])
-        # A dead letter is tracked even if its emit had no id.
-        return [(self.tasks[task], ids) for task, ids in settled if ids[0] is not None]
+        return [(self.tasks[task], ids) for task, ids in settled]
 
 
 def _check_hooks(cls: type) -> None:

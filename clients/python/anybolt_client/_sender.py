@@ -6,18 +6,32 @@ sends in between: during a slow round, and for user threads that emit or ack whi
 
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
 from anybolt_client._emits import Emit
 from anybolt_client._outbox import Outbox
 from anybolt_client._session import Session
+from anybolt_client._spans import Span
 from anybolt_client.errors import EmitError, exit_now, traceback_of
 from anybolt_client.state import Journal
 
 _ABORT_SECS = 2
+
+
+class Feeder(Protocol):
+    """What runs user code, and so has work that is not in the outbox yet."""
+
+    def collect(self, everything: bool = False) -> None:
+        """Move emits to the outbox. Some may stay until their call ends, unless `everything`."""
+
+    def hurry(self) -> None:
+        """The round is slow, and a send is due."""
+
+    def unfinished(self) -> list[Span]:
+        """The inputs whose verdicts a call that has not ended may yet bear on."""
 
 
 class Sender:
@@ -33,10 +47,10 @@ class Sender:
         self._in_round = self._asleep = self._nudged = False
         self._wakeups: SimpleQueue[None] = SimpleQueue()
 
-    def start(self, collect: Callable[[], None], hurry: Callable[[], None], secs: float) -> None:
-        """`collect` moves all emits to the outbox. A slow round gets a `hurry` every `secs`."""
-        self._collect = collect
-        threading.Thread(target=self._run, args=(hurry, secs), name="anybolt", daemon=True).start()
+    def start(self, feeder: Feeder, secs: float) -> None:
+        """A slow round gets a `hurry` every `secs`."""
+        self._feeder = feeder
+        threading.Thread(target=self._run, args=(secs,), name="anybolt", daemon=True).start()
 
     def begin_round(self) -> None:
         with self.lock:
@@ -73,24 +87,30 @@ class Sender:
         """Send a row now, and return the tasks that it went to."""
         reply = emit.reply = []
         with self.lock:
-            self._collect()
+            self._feeder.collect(everything=True)
             self.outbox.add(emit)
             self.outbox.encode_emits()
             self.outbox.flush()
         return self._session.task_ids(reply)
 
     def encode(self, between_calls: bool) -> None:
-        """During a call state may yet be undone, so it waits, and so do acks and syncs."""
-        self._collect()
-        self.outbox.encode_emits()
+        """During a call, state may yet be undone. So the step waits, with its inputs' verdicts."""
+        outbox, step = self.outbox, self.outbox.step
+        self._feeder.collect()
+        outbox.encode_emits()
+        # First, since a call may end meanwhile. What it did then shows below.
+        unfinished = [] if between_calls else self._feeder.unfinished()
         stateful = [item for item in self._journals.items() if item[1].in_use()]
+        waiting = []
         if between_calls:
             changes = {task: new for task, journal in stateful if (new := journal.take_changes())}
             # Where the host keeps no state, windows still use it in memory.
-            self.outbox.encode_step(changes if self._session.has_state else {})
-        self.outbox.encode_fails()
-        if between_calls or not stateful:
-            self.outbox.encode_acks(self._syncs)
+            outbox.encode_step(changes if self._session.has_state else {})
+        elif stateful or step.is_marked:
+            waiting = unfinished + step.inputs(changed_state=bool(stateful))
+        outbox.encode_verdicts(waiting)
+        if self._syncs and (between_calls or not (stateful or step.has_emits())):
+            outbox.encode_syncs(self._syncs)
             self._syncs = 0
 
     def send(self, between_calls: bool) -> None:
@@ -103,7 +123,7 @@ class Sender:
         with self.lock:
             if with_emits and not self.outbox.step.is_marked:
                 with suppress(EmitError):
-                    self._collect()
+                    self._feeder.collect()
                     self.outbox.encode_emits()
             self.outbox.flush()
 
@@ -115,7 +135,7 @@ class Sender:
             finally:
                 self.lock.release()
 
-    def _run(self, hurry: Callable[[], None], secs: float) -> None:
+    def _run(self, secs: float) -> None:
         seen = 0
         try:
             while True:
@@ -131,7 +151,7 @@ class Sender:
                     elif waited and seen == self._round:
                         if self._in_round:
                             self.overdue += 1
-                            hurry()
+                            self._feeder.hurry()
                         else:
                             self._asleep = True
                     seen = self._round

@@ -70,5 +70,16 @@ def union(spans: Iterable[Span]) -> Spans:
     )
 
 
+def without(spans: Iterable[Span], others: Iterable[Span]) -> Spans:
+    masks, find = _masks(others), _runs_of((0,)).finditer
+    kept = []
+    for arrival, start, stop in spans:
+        if arrival in masks:
+            kept += [(arrival, *run.span()) for run in find(masks[arrival], start, stop)]
+        else:
+            kept.append((arrival, start, stop))
+    return tuple(kept)
+
+
 def size_of(spans: Iterable[Span]) -> int:
     return sum(stop - start for _, start, stop in spans)

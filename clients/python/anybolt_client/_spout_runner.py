@@ -11,6 +11,7 @@ from typing import Any
 from anybolt_client._emits import CLOSED, Emit, Route, Staged, untag
 from anybolt_client._runner import Runner, Task
 from anybolt_client._session import Session
+from anybolt_client._spans import Span
 from anybolt_client._streams import check_targets
 from anybolt_client._wire import Event
 from anybolt_client.errors import EmitError, abort_run
@@ -35,7 +36,7 @@ class SpoutRunner(Runner):
         self._turn_ends = 0.0
         self._turn_is_over = False
         self.fail_reason = ""  # Of the latest fail.
-        self.sender.start(self._collect, self._hurry, _SEND_INTERVAL)
+        self.sender.start(self, _SEND_INTERVAL)
 
     def on_activate(self, event: Event) -> None:
         self._active = event["type"] == "activate"
@@ -43,6 +44,10 @@ class SpoutRunner(Runner):
             task.call(task.component.activate if self._active else task.component.deactivate)
 
     on_deactivate = on_activate
+
+    def settled(self, event: Event) -> list[tuple[Task, Sequence[Any]]]:
+        # A dead letter is tracked even if its emit had no id.
+        return [(task, ids) for task, ids in super().settled(event) if ids[0] is not None]
 
     def on_ack(self, event: Event) -> None:
         for task, ids in self.settled(event):
@@ -112,12 +117,15 @@ class SpoutRunner(Runner):
             if before >= count or self._turn_is_over:
                 return False
 
-    def _collect(self) -> None:
+    def collect(self, everything: bool = False) -> None:
         for emitter in self.emitters.values():
             if emitter.cells:
                 emitter.empty_lane()
 
-    def _hurry(self) -> None:
+    def unfinished(self) -> list[Span]:
+        return []
+
+    def hurry(self) -> None:
         if self._turn is None:
             self.sender.send(between_calls=False)
             return

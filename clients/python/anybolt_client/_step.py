@@ -15,7 +15,9 @@ class Step:
 
     def __init__(self, wire: Wire, is_marked: bool) -> None:
         self.is_marked = is_marked  # The host has agreed to steps.
-        self.inputs: list[Span] = []  # Those whose calls are in it, and were not undone.
+        # Inputs whose calls stand, with the tuples that those calls acked.
+        self.changers: list[Span] = []  # The calls may have changed state.
+        self.emitters: list[Span] = []  # They made emits without anchors.
         self.listeners: list[Listener] = []  # To be called once a spout's position counts.
         self._unsaved: deque[list[Listener]] = deque()
         self._wire = wire
@@ -23,17 +25,21 @@ class Step:
     def has_emits(self) -> bool:
         return self.is_marked and self._wire.encoded_unanchored
 
+    def inputs(self, changed_state: bool) -> list[Span]:
+        return self.emitters + (self.changers if changed_state else [])
+
     def end(self, changed_state: bool) -> bytes:
         """Return the `step` message, if one is needed."""
         message = b""
         if self.is_marked and (changed_state or self.has_emits() or self.listeners):
             # One that has failed since its call is named too: the host must take that call back.
-            inputs = having(union(self.inputs), OPEN, ACKED, FAILED)
+            inputs = having(union(self.inputs(changed_state)), OPEN, ACKED, FAILED)
             message = self._wire.step(inputs, notify=bool(self.listeners))
         if self.listeners:
             self._unsaved.append(self.listeners)
             self.listeners = []
-        self.inputs.clear()
+        self.changers.clear()
+        self.emitters.clear()
         self._wire.encoded_unanchored = False
         return message
 

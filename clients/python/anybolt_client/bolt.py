@@ -20,6 +20,7 @@ class Bolt(Component):
     auto_ack = True
     auto_fail = True
     _holds_inputs = False  # If true, `auto_ack` does not apply to `process`.
+    _marks_steps = True
 
     def process(self, tup: Tuple) -> None:
         self.abort_run(f"{type(self).__name__} must define `process` or `process_columns`")
@@ -151,6 +152,9 @@ class Bolt(Component):
     def is_heartbeat(tup: Tuple) -> bool:
         """As in pystorm. The client answers heartbeats, so `process` never gets one."""
         return tup.stream == "__heartbeat"
+
+    def _extensions_for(self, offer: dict[str, Any], conf: dict[str, Any]) -> list[str]:
+        return ["steps"] if self._marks_steps and offer.get("steps") else []
 
     def _runner_for(self, session: Session) -> BoltRunner:
         return BoltRunner(self, session, self._overrides(Bolt.process_columns), self._holds_inputs)

@@ -5,7 +5,10 @@ import sys
 import threading
 from typing import NoReturn
 
+from anybolt_client._outages import looks_like_outage
+
 ABORT_STATUS = 78
+INFERRED = "inferred"  # As a kind, it is `unavailable` by the client's own guess.
 
 
 class NeverRetry(Exception):
@@ -13,7 +16,7 @@ class NeverRetry(Exception):
 
 
 class Unavailable(Exception):
-    """Something that the bolt depends on is down. The source pauses, and no retry is counted."""
+    """Something that the bolt depends on is down. The bolt is paused, and no retry is counted."""
 
 
 class OutOfOrder(Exception):
@@ -31,7 +34,9 @@ class StateError(NeverRetry, ValueError):
 def kind_of(error: BaseException) -> str:
     if isinstance(error, NeverRetry):
         return "never"
-    return "unavailable" if isinstance(error, Unavailable) else "retry"
+    if isinstance(error, Unavailable):
+        return "unavailable"
+    return INFERRED if looks_like_outage(error) else "retry"
 
 
 def reason_of(error: BaseException) -> str:

@@ -34,9 +34,10 @@ class Journal(NamedTuple):
 
     entries: Sized  # Its length before a call is the position that `undo` goes back to.
     lent: Sized  # While it is empty, `end_call` may be skipped.
+    unwatched: Sized  # Unless it is empty, any call may have made a change that has no entry yet.
     end_call: Callable[[], None]
     undo: Callable[[int], None]
-    may_have_changed: Callable[[int], bool]
+    has_changed: Callable[[int], bool]
     in_use: Callable[[], bool]
     take_changes: Callable[[], Changes | None]
     restore: Callable[[Event], None]
@@ -73,13 +74,13 @@ class State(MutableMapping[Any, Any]):
         self._order = count()
         self._journal: list[Any] = []  # A key and what it held before, for each change.
         self._final = 0  # The journal up to here can no longer be undone.
-        self._altered: dict[Any, None] = {}  # Keys whose values were changed in place.
+        self._altered: dict[Any, None] = {}  # Keys changed in place, and not yet in the journal.
         self._lent: dict[Any, Snapshot] = {}
         self._held: dict[Any, bytes] = {}
         self._touched = False
-        calls = self._end_call, self._undo, self._may_have_changed
+        calls = self._end_call, self._undo, self._has_changed
         sends = self._in_use, self._take_changes, self._restore
-        give_journal(Journal(self._journal, self._lent, *calls, *sends))
+        give_journal(Journal(self._journal, self._lent, self._held, *calls, *sends))
 
     def get(self, key: Any, default: Any = None) -> Any:
         try:
@@ -236,6 +237,9 @@ class State(MutableMapping[Any, Any]):
         # Drop the client's own references, so that any left must be user code's.
         self._lent.clear()
         journal = self._journal
+        for key in self._altered:
+            journal += key, None
+        self._altered.clear()
         journal[self._final + 1 :: 2] = [None] * ((len(journal) - self._final) // 2)
         self._final = len(journal)
         held = {key: now[key] for key in now if is_held_elsewhere(self._rich, key)}
@@ -252,8 +256,15 @@ class State(MutableMapping[Any, Any]):
         if self._lent:
             self._compare({})
 
-    def _may_have_changed(self, position: int) -> bool:
-        return len(self._journal) > position or bool(self._lent or self._held)
+    def _has_changed(self, position: int) -> bool:
+        """Whether the present call, which began at this position, has a change to undo."""
+        if len(self._journal) > position:
+            return True
+        before = self._held | {key: snapshot.packed for key, snapshot in self._lent.items()}
+        try:
+            return any(self._pack(key, self._rich[key]) != before[key] for key in before)
+        except StateError:
+            return True
 
     def _undo(self, position: int) -> None:
         """Take back the present call's changes, which start at this position in the journal."""
@@ -291,7 +302,8 @@ class State(MutableMapping[Any, Any]):
         if self._deadlines:
             self._drop_expired()
         if self._lent or self._held:
-            held, self._held = self._held, {}
+            held = self._held.copy()
+            self._held.clear()
             self._compare(held)
         if not self._journal and not self._altered:
             return None

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from anybolt_bridge.values import SCALARS
 from anybolt_client._mutables import canonical_key
-from anybolt_client.durable import DurableBolt, is_named, keys_named
+from anybolt_client.durable import DurableBolt
 from anybolt_client.errors import EmitError, NeverRetry, reason_of
 from anybolt_client.tuples import Inputs, Tuple
 from anybolt_client.watermark import Watermark, as_time
@@ -70,7 +70,7 @@ class WindowBolt(DurableBolt):
         self.abort_run(f"{type(self).__name__} must define `fold`")
 
     def close_window(self, window: Window) -> None:
-        """What this emits is kept in state until it is acked."""
+        """The host takes what this emits together with the removal of the window."""
         self.abort_run(f"{type(self).__name__} must define `close_window`")
 
     def process_late(self, tup: Tuple) -> None:
@@ -108,18 +108,12 @@ class WindowBolt(DurableBolt):
             raise EmitError("in `close_window`, use `emit` for each row")
         super().emit_columns(*arguments, **options)
 
-    def emit_acked(self, tup_id: Any) -> None:
-        if is_named(tup_id, _VALUE):
-            self.__forget(*tup_id[1:])
-        super().emit_acked(tup_id)
-
     def _after_initialize(self) -> None:
         self.__state = state = self._anybolt.state
         self.__grid = _Grid(self.by, self.size, self.size if self.slide is None else self.slide)
         self.__saved = saved = state.get(_PROGRESS, {}).copy()
         if mistake := self.__mistake(saved.get("grid")):
             self.abort_run(f"{type(self).__name__}: {mistake}")
-        super()._after_initialize()
         self.__watermark = Watermark(self.context, self.idle_secs)
         for *source, latest in saved.get("latest", ()):
             if tuple(source) in self.__watermark.latest:
@@ -130,7 +124,7 @@ class WindowBolt(DurableBolt):
         # Indexes into state. They may name a window that is not there, if its call was undone.
         self.__open: dict[int, dict[Any, None]] = {}
         self.__full: list[tuple[int, Any]] = []
-        for _, number, key in keys_named(state, _VALUE):
+        for number, key in _windows_in(state):
             if self.by == "count":
                 self.__full.append((number, key))
             else:
@@ -245,7 +239,7 @@ class WindowBolt(DurableBolt):
 
     def __close_the_rest(self) -> None:
         state, slide = self.__state, self.__grid.slide
-        rest = sorted((name[1:] for name in keys_named(state, _VALUE)), key=lambda it: it[0])
+        rest = sorted(_windows_in(state), key=lambda it: it[0])
         rest = [(number, key) for number, key in rest if not self.__has_ended(number, key)]
         for number, key in rest:
             self.__defer(self.__close, number, key, early=True)
@@ -291,7 +285,8 @@ class WindowBolt(DurableBolt):
 
     def __reject(self, number: int, key: Any, reason: str) -> None:
         task, values = self._anybolt, self.__window(number, key, False)[:-1]
-        task.runner.emitters[task].reject(values, (_VALUE, number, key), reason)
+        task.runner.emitters[task].reject(values, reason)
+        self.__forget(number, key)
 
     def __window(self, number: int, key: Any, early: bool) -> Window:
         start, end = self.__grid.bounds(number)
@@ -323,6 +318,11 @@ class _Grid(NamedTuple):
         if abs(overlap - round(overlap)) < _ROUNDING:
             return range(last - round(overlap) + 1, last + 1)
         return range(min(math.floor((at - self.size) / self.slide) + 1, last), last + 1)
+
+
+def _windows_in(state: Iterable[Any]) -> list[tuple[Any, ...]]:
+    """The number and the key of each."""
+    return [name[1:] for name in state if type(name) is tuple and name[:1] == (_VALUE,)]
 
 
 def _is_number(value: Any) -> bool:

@@ -1,10 +1,13 @@
 """The test program of protocol_spec/TEST_PROGRAM.md, for anybolt's Python client."""
 
+import json
 import os
 import time
 from collections import deque
+from contextlib import nullcontext
+from pathlib import Path
 
-from anybolt_client import Bolt, Spout
+from anybolt_client import Bolt, ExactSink, Spout
 
 
 class ObedientBolt(Bolt):
@@ -69,6 +72,12 @@ class ObedientBolt(Bolt):
                 self.emit([self.boot])
             case ["put-for-an-hour", [key, item]]:
                 self.state.set(key, item, ttl=3600)
+            case ["unanchored", value]:
+                self.emit([value], anchors=[])
+            case ["root", value]:
+                self.emit_roots([[value]])
+            case ["refused", _]:
+                raise ConnectionRefusedError
             case _:
                 self.emit([tup.stream])
 
@@ -95,6 +104,12 @@ class ManualBolt(Bolt):
                 self.held = []
             case ["extend", _]:
                 self.extend(tup)
+            case ["put", [key, item]]:
+                self.state[key] = item
+            case ["ack-and-put", [key, item]]:
+                self.ack(self.held)
+                self.held = []
+                self.state[key] = item
 
     def flush(self):
         self.join("flush")
@@ -103,6 +118,34 @@ class ManualBolt(Bolt):
         self.emit([value], anchors=self.held)
         self.ack(self.held)
         self.held = []
+
+
+class ColumnBolt(Bolt):
+    def process_columns(self, batch):
+        values = batch.column("value")
+        self.state[values[0]] = values
+        for tup in batch:
+            if tup["do"] == "fail":
+                self.fail(tup, "as asked")
+
+
+class FileSink(ExactSink):
+    def initialize(self, conf, context):
+        self.folder = Path(conf["test.folder"])
+
+    def transaction(self):
+        return nullcontext()  # One line holds both the rows and the number.
+
+    def stored_number(self, name):
+        if (path := self.folder / name).exists():
+            return json.loads(path.read_text().splitlines()[-1])["number"]
+        return None
+
+    def store(self, batch, name, number):
+        if "raise" in batch.column("do"):
+            raise RuntimeError("as asked")
+        with open(self.folder / name, "a") as file:
+            print(json.dumps({"number": number, "values": batch.column("value")}), file=file)
 
 
 class BareSpout(Spout):
@@ -134,10 +177,38 @@ class ReportingSpout(BareSpout):
         self.steps.append(["emit", ["fail", tup_id], tup_id])
 
 
+class PositionSpout(Spout):
+    keeps_position = True
+
+    def next_tuple(self):
+        at, entries = self.state.get("at", 0), self.storm_conf["test.steps"]
+        if at == len(entries):
+            self.done()
+            return
+        match entries[at]:
+            case ["emit", values, _]:
+                for value in values:
+                    self.emit([value])
+            case ["raise", value, _]:
+                self.emit([value])
+                raise RuntimeError("as asked")
+            case ["reject", value, id]:
+                self.reject([value], id, "rejected")
+            case ["task-ids", value, _]:
+                self.emit([self.emit([value], need_task_ids=True)], stream="other")
+            case ["notify", value, _]:
+                self.emit([value])
+                self.when_saved(lambda: self.log(value, "warn"))
+        self.state["at"] = at + 1
+
+
 ROLES = {
     "bolt": ObedientBolt,
     "manual-bolt": ManualBolt,
     "spout": ReportingSpout,
     "bare-spout": BareSpout,
+    "column-bolt": ColumnBolt,
+    "position-spout": PositionSpout,
+    "exact-sink": FileSink,
 }
 ROLES[os.environ["ANYBOLT_TEST_ROLE"]]().run()

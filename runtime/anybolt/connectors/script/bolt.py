@@ -41,6 +41,8 @@ _LAST_SECS_UNDER_STORM = 2.0  # where cleanup means that the host has gone
 
 class ScriptBolt(ScriptComponent, Bolt):
     auto_ack = False
+    # It has no state. With steps, a batch's acks would wait for as long as it waits for room.
+    _marks_steps = False
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         with self.ending_run_if_unusable():

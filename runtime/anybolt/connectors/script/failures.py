@@ -1,11 +1,10 @@
-"""Tells a script that fails for some lines from one that fails for all. No I/O."""
+"""Recognises a script that can never work. Once it has, its failures are the host's. No I/O."""
 
 from collections.abc import Callable
 
 from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
 
-_FIRST_TRIAL = 3  # failures in a row before the script is tried with empty input
-_TRIAL_EVERY = 20
+_TRIAL = 3  # failures before the script is tried with empty input
 _HOPELESS = 50  # different inputs that fail before any succeeds
 _HOPELESS_AT_END = 3
 
@@ -14,27 +13,25 @@ class FailureWatch:
     def __init__(self, try_without_input: Callable[[], ScriptFailedError | None]) -> None:
         self._try_without_input = try_without_input
         self._has_worked = False
-        self._in_a_row = 0
+        self._failures = 0
         self._inputs: set[int] = set()
         self._last = ""
 
     def succeeded(self) -> None:
         self._has_worked = True
-        self._in_a_row = 0
 
     def failed(self, input_hash: int, error: ScriptFailedError) -> None:
         """One input failed alone. Raises UnusableScriptError if no other would fare better."""
-        self._in_a_row += 1
+        if self._has_worked:
+            return
+        self._failures += 1
         self._last = str(error)
-        if not self._has_worked:
-            if error.cannot_run:
-                raise UnusableScriptError(self._last)
-            self._inputs.add(input_hash)
-            self._give_up_at(_HOPELESS)
-        first_trial = self._in_a_row == _FIRST_TRIAL and not self._has_worked
-        due = first_trial or self._in_a_row % _TRIAL_EVERY == 0
+        if error.cannot_run:
+            raise UnusableScriptError(self._last)
+        self._inputs.add(input_hash)
+        self._give_up_at(_HOPELESS)
         by_itself = error.retry and not error.by_signal
-        if due and by_itself and str(self._try_without_input()) == self._last:
+        if self._failures == _TRIAL and by_itself and str(self._try_without_input()) == self._last:
             raise UnusableScriptError(f"whatever its input is, even none, {error}")
 
     def finish(self) -> None:

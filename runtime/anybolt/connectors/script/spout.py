@@ -67,6 +67,9 @@ class ScriptSpout(ScriptComponent, Spout):
         try:
             output = self._read(process)
         except ScriptFailedError as error:
+            if error.by_signal and self.state_directory():
+                process.close()
+                raise SystemExit(str(error)) from None  # The worker counts what a restart repeats.
             if error.by_signal and self._runs < _MOST_RUNS:
                 self.log(f"{error}; running it again, so its lines may repeat", "warn")
                 process.close()
