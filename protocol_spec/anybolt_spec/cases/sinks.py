@@ -143,7 +143,8 @@ def gap(host: BoltHost) -> None:
     store, *_ = _stores(host)
     _start(host)
     store.expect_taken(store.deliver(1, 1), [1], "K1")
-    for each in store.deliver(3, 4):
+    # A library may take any fail of a single tuple for one that is `alone`.
+    for each in [*store.deliver(3, 4), *store.deliver(5, 5)]:
         expected = f"a `retry` without `alone` for number {each.values[1]}, since 2 is missing"
         host.expect(each.verdict and each.verdict.is_blameless, expected, each.verdict)
     store.expect([1])

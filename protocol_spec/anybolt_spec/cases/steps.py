@@ -135,12 +135,13 @@ def columns(host: BoltHost) -> None:
 )
 def partly_failed(host: BoltHost) -> None:
     _start(host, "column-bolt")
-    first, _, last = _feed(host, host.tuples(["keep", "a"], ["fail", "b"], ["keep", "c"]))
+    first, _, third = _feed(host, host.tuples(["keep", "a"], ["fail", "b"], ["keep", "c"]))
+    only_other, _ = _feed(host, host.tuples(["keep", "d"], ["fail", "b"]))
     calls = [values for values in _calls(host) if isinstance(values, list)]
     for values in calls:
         rule = "E4" if len(values) > 1 else "X4"
         host.expect("b" not in values, "no change from the call that failed 'b'", values, rule)
-    for each in (first, last):
+    for each in (first, third, only_other):
         if not any(each.values[1] in values for values in calls):
             expected = f"a `retry` without `alone` for {each.values}, since its call was undone"
             host.expect(each.verdict and each.verdict.is_blameless, expected, each.verdict)
