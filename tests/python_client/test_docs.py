@@ -3,7 +3,7 @@ import re
 from support import REPO, anybolt, read_jsonl, write_files
 
 MANUAL = (REPO / "docs/python-client.md").read_text()
-SPLIT, SPLIT_COLUMNS, BATCHING, LINES, CODEC, STATEFUL = re.findall(
+SPLIT, SPLIT_COLUMNS, BATCHING, LINES, ORDERS, SHIP, CODEC, STATEFUL = re.findall(
     r"```python\n(.*?)```", MANUAL, re.S
 )
 TOPOLOGY = """

@@ -95,7 +95,7 @@ def storm(tmp_path):
 def run_scripts(tmp_path):
     """Runs `read_file -> bolt -> write_file` for each bolt. `rows[name]` is what came out."""
 
-    def run(text, bolts, status=0, config=None, spout=None):
+    def run(text, bolts, status=0, config=None, spout=None, **top):
         (tmp_path / "input.txt").write_text(text)
         topology = {
             "name": "scripts",
@@ -104,6 +104,7 @@ def run_scripts(tmp_path):
             "bolts": {
                 name: bolt | {"inputs": [{"from": "source"}]} for name, bolt in bolts.items()
             },
+            **top,
         }
         outputs = list(bolts) or ["source"]
         for name in outputs:

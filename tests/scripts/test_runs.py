@@ -102,6 +102,39 @@ def test_killing_the_script_at_random_loses_nothing(run_scripts, tmp_path, mode)
     assert result.lines["bolt"] == sorted(NUMBERS[:100])
 
 
+@pytest.mark.parametrize("top", [{}, {"state": "state"}], ids=["no state", "state"])
+def test_killing_the_wrapper_loses_and_repeats_nothing(run_scripts, tmp_path, top):
+    (tmp_path / "fatal.pl").write_text("""
+        $| = 1;
+        while (<STDIN>) { print; chomp; kill 9, getppid if /^(40|250)$/ and mkdir "$ARGV[0]$_" }
+    """)
+    modes = ["map", "batch", "filter"]
+    bolts = {m: {"script": ["perl", "fatal.pl", m], "mode": m, "batch_size": 16} for m in modes}
+    result = run_scripts("\n".join(NUMBERS), bolts, **top)
+    assert result.lines == dict.fromkeys(modes, sorted(NUMBERS))
+    assert all((tmp_path / f"{mode}250").exists() for mode in modes)
+
+
+def test_a_script_that_has_worked_waits_out_an_outage(run_scripts):
+    # From its second run on it fails for any input, even none, until it has done so 60 times.
+    script = """
+        lines=$(cat); echo >> runs
+        if ! mkdir once 2>/dev/null && [ $(wc -l < runs) -le 60 ]; then exit 9; fi
+        echo "$lines"
+    """
+    bolts = {"bolt": {"script": script, "mode": "each"}}
+    result = run_scripts("\n".join(NUMBERS[:80]), bolts)
+    assert (result.lines["bolt"], result.dead) == (sorted(NUMBERS[:80]), [])
+
+
+@pytest.mark.parametrize("count", [5, 30, 300])
+def test_a_script_that_fails_for_every_line_ends_the_run(run_scripts, count):
+    bolts = {"bolt": {"script": ["false", "{line}"], "mode": "each"}}
+    config = {"topology.max.retries": 1}
+    result = run_scripts("\n".join(NUMBERS[:count]), bolts, status=1, config=config)
+    assert "failed for all" in result.stderr
+
+
 def test_a_line_that_always_fails_is_a_dead_letter_with_the_scripts_own_words(run_scripts):
     bolt = {"script": "perl -pe 'die qq(unlucky\\n) if /^13$/' | cat", "mode": "batch"}
     config = {"topology.max.retries": 1}
@@ -176,6 +209,14 @@ def test_fields_pass_through_tsv_and_are_kept(run_scripts):
 def test_a_spout_that_is_killed_runs_again_and_is_done_when_it_succeeds(run_scripts):
     script = "seq 0 149; if mkdir once; then printf half; kill -9 $$; fi; seq 150 299"
     assert set(run_scripts("", {}, spout={"script": script}).lines["source"]) == set(NUMBERS)
+
+
+def test_with_state_the_lines_that_a_killed_spout_repeats_are_reported(run_scripts):
+    script = "seq 0 149; if mkdir once; then kill -9 $$; fi; seq 150 299"
+    result = run_scripts("", {}, spout={"script": script}, status=3, state="state")
+    assert set(result.lines["source"]) == set(NUMBERS)
+    assert "killed by SIGKILL" in result.stderr
+    assert re.search(rf"\b{len(result.lines['source']) - len(NUMBERS)}\b", result.stderr)
 
 
 def test_a_spout_that_fails_ends_the_run_after_what_it_printed(run_scripts):

@@ -72,13 +72,13 @@ def test_a_tuple_waits_across_a_stop_until_the_watermark_passes_it(project):
     with project.started():
         wait_until(lambda: outcomes(project))
         anybolt("kill", "t", "--wait", 90)
-    assert set(outcomes(project)) == {(3, 3, None)}
+    assert outcomes(project) == [(3, 3, None)]
 
     append(project.folder / "a", [{"id": 1, "t": 5, "an": 1}, {"id": 8, "t": 99, "an": 8}])
     append(project.folder / "b", [{"id": 9, "t": 99, "bn": 9}])
     with project.started():
         wait_until(lambda: len(set(outcomes(project))) > 2)
-    assert set(outcomes(project)) == {(1, 1, None), (2, None, "left"), (3, 3, None)}
+    assert outcomes(project) == [(1, 1, None), (2, None, "left"), (3, 3, None)]
 
 
 def test_by_the_clock_a_lone_tuple_leaves_with_no_more_input(project):

@@ -70,8 +70,30 @@ def test_results_survive_a_downstream_bolt_that_fails_them_and_crashes(tmp_path,
     project.bolt("flaky", flaky, fields=RESULT, stateless=True)
     project.sink()
     project.run()
-    assert set(gathered(project)) == set(range(LINES))
-    assert "anybolt.unacked" not in anybolt("state", "dump", tmp_path / "state").stdout
+    assert gathered(project) == list(range(LINES))
+
+
+def test_each_tuple_is_in_one_result_though_the_window_bolt_is_killed(tmp_path):
+    project = windowed(tmp_path, "python", {})
+    dying = """
+        class Dying(WindowBolt):
+            size, by = 7, "count"
+            def key_of(self, tup): return tup["key"]
+            def fold(self, value, tup):
+                if tup["n"] == 900 and first_time("fold"):
+                    os._exit(1)
+                return [*(value or ()), tup["n"]]
+            def close_window(self, window):
+                self.emit(window)
+                if 1500 in window.value and first_time("close"):
+                    os._exit(1)
+        Dying().run()
+    """
+    inputs = project.topology["bolts"]["windows"]["inputs"]
+    project.bolt("windows", dying, tasks=2, stateless=True, fields=RESULT, inputs=inputs)
+    project.sink()
+    project.run()
+    assert gathered(project) == list(range(LINES))
 
 
 def test_a_window_that_cannot_close_is_a_dead_letter(tmp_path, client):
