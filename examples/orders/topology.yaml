@@ -8,7 +8,7 @@ spouts:
   payments:
     use: read_file
     with: {path: payments.jsonl, format: jsonl}
-    fields: [order, cents, time, file, offset]   # the last two say which line it is
+    fields: [order, cents, time]
 bolts:
   paid:
     use: join

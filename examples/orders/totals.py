@@ -1,18 +1,13 @@
-"""Adds each payment to its customer's total once, however often it comes."""
+"""Adds each payment to its customer's total."""
 
 from anybolt_client import Bolt, Tuple
-
-REMEMBER_SECS = 7 * 24 * 3600  # longer than any outage after which a tuple could be replayed
 
 
 class Totals(Bolt):
     def process(self, tup: Tuple) -> None:
-        customer, seen = tup["customer"], ("seen", tup["file"], tup["offset"])
-        if seen not in self.state:
-            self.state.set(seen, True, ttl=REMEMBER_SECS)
-            self.state[customer] = self.state.get(customer, 0) + tup["cents"]
-        # A replay emits too, since it may be the emit that was lost.
-        self.emit([customer, self.state[customer]])
+        customer = tup["customer"]
+        self.state[customer] = total = self.state.get(customer, 0) + tup["cents"]
+        self.emit([customer, total])
 
 
 Totals().run()

@@ -35,6 +35,22 @@ def test_format_1_dumps_as_it_did_and_a_dump_round_trips(stored, tmp_path_factor
     assert spelled(dump(other)) == expected
 
 
+def test_looking_at_format_1_does_not_convert_it(stored):
+    before = (stored / "state/state.sqlite").read_bytes()
+    anybolt("state", "list", stored / "state")
+    assert (stored / "state/state.sqlite").read_bytes() == before
+
+
+def test_a_run_that_was_killed_in_format_1_goes_on_and_loses_nothing(stored):
+    folder = shutil.copytree(TESTS / "state/format_1_killed", stored.with_name("killed"))
+    anybolt("run", "topology.yaml", cwd=folder)
+    output = read_jsonl(folder / "out.jsonl")
+    assert spelled(output) == spelled(read_jsonl(folder / "expected.jsonl"))
+    starts = [row[3] for row in output if row[0] == "by_time"]
+    assert starts == sorted(starts)
+    assert "anybolt.unacked" not in json.dumps(dump(folder / "state"))
+
+
 def test_a_run_goes_on_from_format_1(stored):
     append(stored / "events.jsonl", [{"key": "c", "time": 14, "n": 5}])
     append(stored / "events.jsonl", [{"key": "b", "time": 3, "n": 6}])

@@ -1,0 +1,120 @@
+"""`anybolt dead`."""
+
+import json
+import subprocess
+
+import pytest
+
+from runtime.project import Project
+from state.counting import append, follow
+from support import ANYBOLT, anybolt, wait_until
+
+PICKY = """
+    class Picky(Bolt):
+        def process(self, tup):
+            if os.path.exists("hold"):
+                record("held", tup[0])
+                signal.pause()
+            if os.path.exists(f"bad-{tup[0]}"):
+                raise ValueError(f"no {tup[0]} today")
+            self.emit([tup[0]])
+    Picky().run()
+"""
+LETTER = {"stream": "default", "fields": ["word"], "reason": "it failed", "time": "then"}
+ROOT = {"spout": "words"} | LETTER
+BOLTS = {"bolt": "picky", "task": 0, "from": "words"} | LETTER
+
+
+def picky(folder, state):
+    project = Project(folder)
+    project.topology |= {"state": "state"} if state else {}
+    project.configure(max_retries=1)
+    (folder / "in.jsonl").write_text("")
+    options = {"with": {"path": "in.jsonl", "format": "jsonl"}}
+    project.spout("words", use="read_file", fields=["word"], **options)
+    project.bolt("beside", use="write_file", **{"with": {"path": "beside"}})
+    project.bolt("picky", PICKY, fields=["word"], stateless=True, inputs=[{"from": "words"}])
+    project.sink()
+    return project
+
+
+@pytest.fixture(params=["with state", "without"])
+def project(request, tmp_path):
+    return picky(tmp_path, request.param == "with state")
+
+
+def dead(project, verb, status=0):
+    return anybolt("dead", verb, project.save(), status=status)
+
+
+def words(project, name):
+    return sorted(it.get("word") or it["tuple"][0] for it in project.records(name))
+
+
+def test_a_letter_goes_once_to_the_bolt_that_failed_it(project):
+    append(project.folder / "in.jsonl", [{"word": word} for word in "abcd"])
+    for word in "bc":
+        (project.folder / f"bad-{word}").touch()
+    project.run(status=1)
+    listed = dead(project, "list").stdout
+    assert 'words -> picky[0] {"word": "b"}' in listed and "no c today" in listed
+
+    append(project.folder / "in.jsonl", [{"word": "unread"}])
+    (project.folder / "bad-b").unlink()
+    dead(project, "redrive", status=1)
+    assert (words(project, "out"), words(project, "t.dead.jsonl")) == ([*"abd"], ["c"])
+    (project.folder / "bad-c").unlink()
+    for _ in range(2):
+        dead(project, "redrive")
+    assert words(project, "out") == words(project, "beside") == [*"abcd"]
+    assert not (project.folder / "t.dead.jsonl").exists()
+
+
+def test_a_root_goes_to_all_subscribers_and_what_cannot_be_sent_stays(project):
+    staying = [
+        ROOT | {"tuple": ["r"], "rejected": True},
+        BOLTS | {"tuple": ["g"], "bolt": "gone"},
+        BOLTS | {"tuple": ["f"], "fields": ["other"]},
+        ["no letter"],
+    ]
+    append(project.folder / "t.dead.jsonl", [*staying[:2], ROOT | {"tuple": ["a"]}, *staying[2:]])
+    assert "4 cannot be sent" in dead(project, "redrive").stderr
+    assert words(project, "out") == words(project, "beside") == ["a"]
+    assert project.records("t.dead.jsonl") == staying
+
+
+def test_a_redrive_that_is_killed_loses_no_letter(project):
+    append(project.folder / "t.dead.jsonl", [BOLTS | {"tuple": [word]} for word in "ab"])
+    (project.folder / "hold").touch()
+    command = [*ANYBOLT, "dead", "redrive", project.save()]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until(lambda: project.records("held"))
+            assert "is running" in dead(project, "redrive", status=1).stderr
+        finally:
+            process.kill()
+    (project.folder / "hold").unlink()
+    dead(project, "redrive")
+    assert (words(project, "out"), project.records("t.dead.jsonl")) == (["a", "b"], [])
+
+
+def test_a_running_topology_is_listed_and_not_redriven(project):
+    append(project.folder / "t.dead.jsonl", [letter := BOLTS | {"tuple": ["b"]}])
+    append(project.folder / "in.jsonl", [{"word": "a"}])
+    follow(project)
+    with project.started():
+        wait_until(project.output)
+        assert "1 dead letter in" in dead(project, "list").stderr
+        assert "stop it first" in dead(project, "redrive", status=1).stderr.lower()
+    assert project.records("t.dead.jsonl") == [letter]
+
+
+def test_a_listing_puts_no_control_character_on_the_terminal(tmp_path):
+    project, evil = picky(tmp_path, state=False), "\x1b[2J\x9b\r\x07\ud800"
+    texts = dict.fromkeys(["bolt", "from", "stream", "reason", "time"], evil)
+    letter = BOLTS | texts | {"fields": [evil], "tuple": [evil]}
+    (tmp_path / "t.dead.jsonl").write_bytes(json.dumps(letter).encode() + b"\n\x1b[2J\xff\n")
+    listed = dead(project, "list")
+    assert listed.stdout.replace("\n", "").isprintable()
+    assert "it is not a dead letter" in listed.stdout
+    assert "2 dead letters" in listed.stderr and "2 cannot be redriven" in listed.stderr
