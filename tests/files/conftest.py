@@ -1,16 +1,16 @@
 import pytest
 
 from anybolt.connectors.files.fileset import Share
+from anybolt.connectors.files.parsing import Accepted
 from anybolt.connectors.files.reader import Reader
 from anybolt.connectors.files.spec import ReadOptions
-from anybolt.connectors.source import Accepted
 
 
 class Task:
     """One task of read_file with no host, and a clock that moves only when it is read."""
 
     def __init__(self, path, state, fields, share, max_line, **options):
-        self.now, self.warnings, self.rejected, self.unacked = 4e9, [], [], []
+        self.now, self.warnings, self.rejected = 4e9, [], []
         self.reader = Reader(
             ReadOptions(path, **options),
             fields,
@@ -21,7 +21,7 @@ class Task:
             lambda: self.now,
         )
 
-    def rows(self, count=10**9, ack=True, after=0):
+    def rows(self, count=10**9, after=0):
         """What it emits until it is idle or has emitted `count` lines."""
         self.now += after
         rows, idle = [], 0
@@ -32,13 +32,10 @@ class Task:
             for piece in pieces:
                 if isinstance(piece, Accepted):
                     rows += zip(*piece.columns, strict=True)
-                    ids = piece.ids
                 else:
                     self.rejected.append((piece.values, piece.reason))
-                    ids = range(piece.id, piece.id + 1)
-                count -= len(ids)
+                count -= piece.lines if isinstance(piece, Accepted) else 1
                 assert count >= 0
-                (self.reader.ack if ack else self.unacked.append)(ids)
         return rows
 
     def lines(self, *arguments, **options):

@@ -79,9 +79,9 @@ def test_a_generation_that_came_and_went_while_stopped_is_read(start, pattern, h
 
 @either_pattern
 @either_rotation
-def test_lines_are_found_after_rotation_though_none_of_the_file_was_acked(start, pattern, how):
+def test_lines_are_found_after_rotation_though_none_of_the_file_was_emitted(start, pattern, how):
     append("a\n")
-    start(pattern, follow=True).lines(ack=False)
+    start(pattern, follow=True)
     rotate(how)
     append("b\n")
     task = start(pattern, follow=True)
@@ -133,6 +133,16 @@ def test_truncation_is_seen_though_the_writer_keeps_its_offset(start):
         writer.write("b\n")
     assert task.lines() == ["b"]
     assert "truncated" in task.warnings[0]
+
+
+def test_half_a_line_that_its_writer_takes_back_is_no_truncation(start):
+    append("a\nhal")
+    task = start("app.log", follow=True)
+    assert task.lines() == ["a"]
+    os.truncate("app.log", 2)
+    append("another\n")
+    assert task.lines() == ["another"]
+    assert task.warnings == []
 
 
 def test_a_compressed_generation_is_passed_over_with_one_warning(start):

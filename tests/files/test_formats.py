@@ -163,6 +163,33 @@ def test_dead_letters_are_replayed_intact_and_only_those_there_at_the_start(star
     assert task.reader.exhausted
 
 
+@pytest.mark.parametrize(
+    ("choice", "replayed", "warned"),
+    [
+        ({}, [1, 2, 3], False),
+        ({"spout": "s"}, [1, 2], True),
+        ({"bolt": "second"}, [3], False),
+        ({"spout": "s", "bolt": "first"}, [2], False),
+    ],
+)
+def test_dead_letters_of_spouts_and_bolts_can_be_chosen(start, choice, replayed, warned):
+    heads = [
+        {"spout": "s"},
+        {"bolt": "first", "from": "s"},
+        {"bolt": "second", "from": "first"},
+        {},
+    ]
+    letters = [head | {"fields": ["a"], "tuple": [n], "id": n} for n, head in enumerate(heads, 1)]
+    Path("in").write_text("\n".join(map(json.dumps, letters)))
+    task = start("in", fields=["a"], format="dead_letters", **choice)
+    assert task.lines() == replayed
+    assert "line 4: not a dead letter" in task.rejected[0][1]
+    task.reader.close()
+    assert ["letters of second were passed over" in text for text in task.warnings] == [
+        True
+    ] * warned
+
+
 def test_dead_letters_that_do_not_fit_stay_dead(start):
     other, raw = dead_letter([3], "other", ["c"]), dead_letter([b"\xff"], rejected=True)
     Path("in").write_text(dead_letter([1, 2]) + other + raw)

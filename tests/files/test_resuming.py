@@ -2,35 +2,47 @@ import os
 import random
 import shutil
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
 from anybolt.connectors.files.reader import ReadError
 
 
-def test_it_resumes_at_the_first_unacked_line_whatever_the_order_of_acks(start, monkeypatch):
+@pytest.mark.parametrize("follow", [False, True])
+def test_the_state_after_any_turn_resumes_at_the_next_line(start, monkeypatch, follow):
+    """Good, rejected and skipped lines are mixed, and a turn may end anywhere in what was read."""
     monkeypatch.setattr("anybolt.connectors.files.cursor.READ_SIZE", 700)
-    lines = [f"{n} " + "é" * (n % 9) for n in range(600)]
-    Path("in").write_text("\r\n".join(lines))
-    for seed in range(15):
-        rng, first = random.Random(seed), 0
-        while first < len(lines):
-            task = start("in")
-            taken = task.lines(rng.randrange(1, 300), ack=False)
-            assert taken == lines[first : first + len(taken)] != []
-            acks = [ids[at : at + 7] for ids in task.unacked for at in range(0, len(ids), 7)]
-            rng.shuffle(acks)
-            for ids in acks[2:]:
-                task.reader.ack(ids)
-            if rng.random() < 0.3:
-                for ids in acks[:2]:
-                    task.reader.ack(ids)
-                first += len(taken)
-            else:
-                first += min(ids[0] for ids in acks[:2])
+    for seed in range(10):
+        rng, rows, rejected = random.Random(seed), [], []
+        files = {
+            name: [rng.choice([f'"{name}{n}é"'] * 3 + [f"bad {name}{n}", ""]) for n in range(200)]
+            for name in "ab"
+        }
+        for name, lines in files.items():
+            Path(name).write_text("\r\n".join(lines) + "\n")
+        while True:
+            task = start("?", format="jsonl", into="line", follow=follow)
+            taken = [line for _ in range(3) for line in task.lines(rng.randrange(1, 30))]
             task.reader.close()
-        assert start("in").lines() == []
+            if not taken and not task.rejected:
+                break
+            rows += taken
+            rejected += [values[0] for values, _ in task.rejected]
+        lines = files["a"] + files["b"]
+        assert rows == [line.strip('"') for line in lines if line.startswith('"')], seed
+        assert rejected == [line for line in lines if line.startswith("bad")], seed
         task.state.clear()
+
+
+def test_positions_that_older_versions_stored_resume(start):
+    Path("in").write_text("a\nb\nc\n")
+    inode, modified = os.stat("in").st_ino, os.stat("in").st_mtime_ns
+    entry = [b"in", b"in", inode, False, 2, 2, crc32(b"a\na\n")]
+    for stored in (entry, [*entry, modified, None], [*entry, modified, crc32(b"a")]):
+        state = start("in").state
+        state.update({"begun": True, 1: stored})
+        assert start("in").lines() == ["b", "c"]
 
 
 def test_line_numbers_go_on_after_resuming(start):
@@ -48,18 +60,18 @@ def test_a_last_line_that_was_half_written_comes_again_whole(start, follow, befo
     Path("in").write_text(before + "ha")
     assert start("in").lines() == [*before.split(), "ha"]
     Path("in").write_bytes(before.encode() + b"half\n\xff\n")
-    assert start("in", follow=follow).lines(1, ack=False) == ["half"]
+    assert start("in", follow=follow).lines(1) == ["half"]
     task = start("in", follow=follow)
-    assert task.lines() == ["half"]
+    assert task.lines() == []
     assert task.rejected[0][1].startswith(f"in, line {len(before.split()) + 2}:")
     assert start("in").lines() == task.warnings == []
 
 
 def test_a_first_line_after_a_hole_is_not_taken_for_half_a_line(start):
     Path("in").write_bytes(b"\0" * 20 + b"a\n\xff\n")
-    start("in").lines(ack=False)
+    assert start("in").lines(1) == ["a"]
     task = start("in")
-    assert task.lines() == ["a"]
+    assert task.lines() == []
     assert task.rejected[0][1].startswith("in, line 2:")
 
 
@@ -77,7 +89,7 @@ def test_a_replaced_or_truncated_file_is_read_from_the_start(start, new, in_plac
 
 
 @pytest.mark.parametrize("follow", [False, True])
-def test_a_file_that_was_replaced_with_lines_unacked_is_one_dead_letter(start, follow):
+def test_a_file_that_was_replaced_with_lines_left_is_one_dead_letter(start, follow):
     Path("in").write_text("1\n2\n")
     task = start("in", follow=follow)
     task.lines(1)
@@ -132,21 +144,20 @@ def test_positions_of_files_that_are_gone_are_forgotten(start):
 
 
 @pytest.mark.parametrize("follow", [False, True])
-@pytest.mark.parametrize(("acked", "unacked"), [(0, 0), (0, 2), (1, 0), (1, 1)])
-def test_a_file_that_went_away_with_lines_unacked_is_one_dead_letter(start, follow, acked, unacked):
+@pytest.mark.parametrize("emitted", [0, 1])
+def test_a_file_that_went_away_with_lines_left_is_one_dead_letter(start, follow, emitted):
     Path("a.txt").write_text("1\n2\n")
     task = start("*.txt", follow=follow)
-    task.lines(acked)
-    task.lines(unacked, ack=False)
+    task.lines(emitted)
     task.reader.close()
     # Another file with the same inode, as when one is deleted and the next is made.
     os.rename("a.txt", "b.txt")
     Path("b.txt").write_text("3\n4\n")
-    for ack in (False, True):
-        task = start("*.txt", follow=follow)
-        assert task.lines(ack=ack) == ["3", "4"]
-        ((_, reason),) = task.rejected
-        assert reason.startswith(f"a.txt, line {acked + 1}: the file went away")
+    start("*.txt", follow=follow)  # it ends before its first turn
+    task = start("*.txt", follow=follow)
+    assert task.lines() == ["3", "4"]
+    ((_, reason),) = task.rejected
+    assert reason.startswith(f"a.txt, line {emitted + 1}: the file went away")
     task = start("*.txt", follow=follow)
     assert task.lines() == task.rejected == []
 

@@ -101,15 +101,13 @@ def test_utf16_ends_the_run_with_one_message(topology, tmp_path):
     assert not (tmp_path / "t.dead.jsonl").exists()
 
 
-def test_a_killed_reader_goes_on_from_the_first_unacked_line(topology, tmp_path):
+def test_a_killed_reader_goes_on_after_the_last_line_that_it_emitted(topology, tmp_path):
     lines = [*map(str, range(3000)), "kill", *map(str, range(3000, 6000))]
     (tmp_path / "in").write_text("\n".join(lines))
     config = {"topology.max.spout.pending": 100}
     result = anybolt("run", topology({"path": "in"}, bolt=KILLER, config=config))
     assert "SIGKILL" in result.stderr
-    written = lines_in(tmp_path / "out")
-    assert set(written) == set(lines)
-    assert written.count("0") == 1
+    assert lines_in(tmp_path / "out") == lines
 
 
 def test_losing_the_reader_of_standard_input_ends_the_run(topology, tmp_path):
@@ -165,12 +163,13 @@ def test_following_goes_through_rotation_and_a_stop(topology, tmp_path):
     assert lines_in(out) == list("abcd")
 
 
-def test_a_full_disk_is_an_outage_that_leaves_no_half_line(topology, tmp_path):
+@pytest.mark.parametrize("top", [{}, {"state": "state"}])
+def test_a_full_disk_is_an_outage_that_leaves_no_half_line(topology, tmp_path, top):
     limit, out = 1 << 22, tmp_path / "out"
     filler = b"x" * (limit - 6) + b"\n"
     out.write_bytes(filler)
     (tmp_path / "in").write_text("a\nb\n")
-    path = topology({"path": "in"}, config={"topology.max.retries": 0})
+    path = topology({"path": "in"}, config={"topology.max.retries": 0}, **top)
 
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))

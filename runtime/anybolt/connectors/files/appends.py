@@ -11,7 +11,7 @@ class Append(NamedTuple):
 
     last: int  # the number of its last row
     inode: int
-    modified: int  # the file's time before the append; a copy that holds it is newer
+    time: int  # in Unix nanoseconds, just before it; a copy that holds it is newer
     start: int
     size: int
     before: int  # a checksum of the bytes just before `start`

@@ -38,7 +38,7 @@ class Cursor:
         self.pattern = pattern
         self.name = name  # the path under which it last matched the pattern
         self.rotated = False  # whether it has stopped matching
-        self.retired = False  # no longer read; its entry goes once all its lines are acked
+        self.retired = False  # no longer read; its entry goes once all its lines are emitted
         self.identity: Identity = (0, 0)
         self.size = 0  # when last looked at
         self.modified = 0
@@ -80,9 +80,12 @@ class Cursor:
     def read_head(self) -> bytes:
         return os.pread(self.open(), WINDOW, 0)
 
-    def is_intact(self) -> bool:
-        """Whether the file still holds what was read from it."""
-        return self._windows(self.cutter.offset) == (self.cutter.head, self.cutter.tail)
+    def keeps_its_place(self) -> bool:
+        """Whether the file still holds what was read, but for half a line that was taken back."""
+        if self._windows(self.cutter.offset) == (self.cutter.head, self.cutter.tail):
+            return True
+        self.changed = True
+        return bool(self.cutter.position.offset) and self.seek(self.cutter.position)
 
     def seek(self, position: Position) -> bool:
         """Go to a position, if what comes before it in this file is what was read."""

@@ -6,6 +6,7 @@ append, syncs that, and then appends: after any crash, the note and the file giv
 
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import blake2b
@@ -109,7 +110,7 @@ class ExactOutput:
         append = Append(
             last=group.last,
             inode=status.st_ino,
-            modified=status.st_mtime_ns,
+            time=max(time.time_ns(), status.st_mtime_ns),  # a file server's clock may be ahead
             start=start,
             size=len(lines),
             before=crc32(recovery.bytes_before(descriptor, start)),

@@ -50,7 +50,7 @@ class FileSet:
         max_line: int,
         state: MutableMapping[Any, Any],
         warn: Callable[[str], None],
-        first_unacked: Callable[[Cursor], Position | None],
+        first_unemitted: Callable[[Cursor], Position | None],
     ) -> None:
         self._options = options
         self._follow = options.follow
@@ -58,7 +58,7 @@ class FileSet:
         self._max_line = max_line
         self._state = state
         self._warn = warn
-        self._first_unacked = first_unacked
+        self._first_unemitted = first_unemitted
         self._cursors: dict[Identity, Cursor] = {}
         self._keys = count(max((key for key in state if key != _BEGUN), default=0) + 1)
         self._matched: dict[Identity, tuple[str, Found]] = {}
@@ -73,7 +73,7 @@ class FileSet:
         return sorted(self._cursors.values(), key=lambda cursor: not cursor.rotated)
 
     def start(self, now: float) -> list[tuple[Cursor, Block]]:
-        """Resume. Return a `lost` block for each file that has vanished with unacked lines."""
+        """Resume. Return a `lost` block for each file that has vanished with lines unemitted."""
         self._match()
         lost = self._resume(now)
         from_end = self._options.start == "end" and _BEGUN not in self._state
@@ -89,13 +89,20 @@ class FileSet:
         truncated = []
         for cursor in self.cursors:
             cursor.look(now)
-            if now - cursor.last_change < _CLOCK_GRAIN_SECS and not cursor.is_intact():
+            if now - cursor.last_change < _CLOCK_GRAIN_SECS and not cursor.keeps_its_place():
                 truncated.append(cursor)
         for cursor in truncated:  # after all the checks, so that the listing has every copy
             self._after_truncation(cursor, now)
         for cursor in self.cursors:
             self._note_name(cursor, now)
         self._add_new(now)
+
+    def note_new_lines(self) -> bool:
+        """Before followed files are read. Return whether any has lines that are due."""
+        changed = [cursor for cursor in self._cursors.values() if cursor.changed]
+        for cursor in changed:
+            self._note_due(cursor)
+        return any(cursor.due > cursor.cutter.offset for cursor in changed)
 
     def read(self, cursor: Cursor, now: float) -> Iterator[list[Block]]:
         if not self._follow:
@@ -107,7 +114,6 @@ class FileSet:
         elif cursor.changed:
             try:
                 if cursor.cutter.offset or self._is_mine(cursor):
-                    self._note_due(cursor)
                     yield from cursor.blocks()
             except RewrittenError:
                 return  # the next scan handles the truncation
@@ -122,15 +128,15 @@ class FileSet:
             self._retire(cursor)
 
     def save(self, cursor: Cursor) -> None:
-        unacked = self._first_unacked(cursor)
-        if cursor.retired and unacked is None:
+        unemitted = self._first_unemitted(cursor)
+        if cursor.retired and unemitted is None:
             self._state.pop(cursor.key, None)
             return
         names = map(os.fsencode, (cursor.pattern, cursor.name))
-        position = unacked or cursor.cutter.position
+        position = unemitted or cursor.cutter.position
         entry = [*names, cursor.identity[1], cursor.rotated, *position, cursor.modified]
-        # Set while lines are unacked or unread. At offset 0, only this identifies the file.
-        entry.append(cursor.first_line if unacked or position.offset < cursor.due else None)
+        # Set while lines are unemitted or unread. At offset 0, only this identifies the file.
+        entry.append(cursor.first_line if unemitted or position.offset < cursor.due else None)
         if self._state.get(cursor.key) != entry:
             self._state[cursor.key] = entry
 

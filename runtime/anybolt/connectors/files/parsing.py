@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, json
+from msgspec import field as struct_field
 
 from anybolt.connectors.files.lines import Block, UnreadableError
-from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, ReadOptions
-from anybolt.connectors.source import Rejected
+from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
@@ -23,22 +23,29 @@ _TAG = re.compile(r'"\$(?:bytes|float|ext|map)"')
 _ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
 
 
+class Accepted(NamedTuple):
+    columns: Columns
+    lines: int
+
+
+class Rejected(NamedTuple):
+    values: Sequence[Any]
+    row: int  # the line's index in its block
+    reason: str
+
+
 @dataclass
 class Parsed:
-    """Each line of a block is a row, rejected or skipped, and is named by its index there."""
+    """Each line of a block is a row, rejected or skipped. `rows` has the indexes of the first."""
 
     columns: Columns
     rows: Sequence[int]
     rejected: list[Rejected] = field(default_factory=list)
-    skipped: list[int] = field(default_factory=list)
 
 
-class _DeadLetter(Struct, rename={"values": "tuple"}):
-    spout: str
-    values: list[Any]
-    fields: list[str] = []
+class _DeadLetter(LetterHead, kw_only=True):
+    values: list[Any] = struct_field(name="tuple")
     reason: str = ""
-    rejected: bool = False
 
 
 class Parser:
@@ -47,6 +54,7 @@ class Parser:
         self._fields = fields
         self._max_line = max_line
         self.records = 0
+        self.bolts_passed_over: set[str] = set()  # whose dead letters `spout` alone left out
         self.unseen_keys = set(options.picked_keys(fields))
 
     def parse(self, block: Block, file: str) -> Parsed:
@@ -61,7 +69,7 @@ class Parser:
             return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
         data = block.data.removeprefix(BOM_UTF8) if block.start.offset == 0 else block.data
         if not data:
-            return Parsed([], [], skipped=[0])
+            return Parsed([], [])
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n")
         if block.start.offset == 0:
@@ -93,9 +101,7 @@ class Parser:
                 rows.append(index)
                 for column, item in zip(parsed.columns, values):
                     column.append(item)
-            elif values is None:
-                parsed.skipped.append(index)
-            else:
+            elif values is not None:
                 parsed.rejected.append(Rejected(values.values, index, values.reason))
         return parsed
 
@@ -134,7 +140,9 @@ class Parser:
 
     def _replay(self, line: str, file: str, offset: int) -> list[Any] | Rejected | None:
         letter = json.decode(line, type=_DeadLetter)
-        if self._options.spout not in (None, letter.spout):
+        if not self._options.wants(letter):
+            if letter.bolt and not self._options.bolt:
+                self.bolts_passed_over.add(letter.bolt)
             return None
         values = from_tagged(letter.values)
         check_depth(values)
@@ -144,8 +152,9 @@ class Parser:
         row = {FILE: file, OFFSET: offset} | named
         if missing := [name for name in self._fields if name not in row]:
             raise ValueError(
-                f"this dead letter from {letter.spout} has the fields {', '.join(named)} and not"
-                f" {', '.join(missing)}; choose one spout's with the option `spout`"
+                f"this dead letter from {letter.bolt or letter.spout} has the fields"
+                f" {', '.join(named)} and not {', '.join(missing)}; choose one component's with"
+                " the option `spout` or `bolt`"
             )
         return [row[name] for name in self._fields]
 

@@ -2,19 +2,17 @@
 
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from anybolt.connectors.files.backlog import Backlog
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.fileset import FileSet, Share
 from anybolt.connectors.files.lines import Block, UnreadableError
-from anybolt.connectors.files.parsing import Parser, label
+from anybolt.connectors.files.parsing import Accepted, Parser, Rejected, label
 from anybolt.connectors.files.pipes import Pipe
-from anybolt.connectors.files.progress import Progress
 from anybolt.connectors.files.spec import STDIO, ReadOptions, is_pipe
-from anybolt.connectors.source import Accepted, Rejected
 
 SCAN_SECS = 0.05
 _TURN_SECS = 0.2
@@ -26,6 +24,8 @@ class ReadError(Exception):
 
 
 class Reader:
+    """`state` holds the position after the last line that has been taken from each file."""
+
     def __init__(
         self,
         options: ReadOptions,
@@ -35,18 +35,19 @@ class Reader:
         state: MutableMapping[Any, Any],
         warn: Callable[[str], None],
         clock: Callable[[], float] = time.time,
+        announce: Callable[[], None] | None = None,
     ) -> None:
+        """If `announce` is given, a turn that finds new lines notes them, calls it and ends."""
         self._options = options
         self._share = share
         self._max_line = max_line
         self._warn = warn
         self._clock = clock
+        self._announce = announce
         self._parser = Parser(options, fields, max_line)
-        self._progress = Progress[Cursor | Pipe]()
-        self._files = FileSet(options, share, max_line, state, warn, self._progress.first_unacked)
+        self._backlog = Backlog[Cursor | Pipe]()
+        self._files = FileSet(options, share, max_line, state, warn, self._backlog.first_position)
         self._pipes: dict[str, Pipe] = {}
-        self._ready: deque[Accepted | Rejected] = deque()
-        self._taken = 0  # how many rows of the first piece in `_ready` are emitted
         self._files_ended = False
         for pattern in () if options.follow else options.patterns:
             if pattern != STDIO and not options.matches(pattern):  # it has gone since validation
@@ -60,15 +61,14 @@ class Reader:
     @property
     def exhausted(self) -> bool:
         pipes_ended = all(pipe.ended for pipe in self._pipes.values())
-        return self._files_ended and pipes_ended and not self._ready
+        return self._files_ended and pipes_ended and not self._backlog
 
     def take(self, count: int) -> Iterator[Accepted | Rejected]:
         """Up to `count` lines, without waiting for any."""
         left, deadline = count, time.monotonic() + _TURN_SECS
-        while left > 0 and (self._ready or (time.monotonic() < deadline and self._read(count))):
-            if self._ready:
-                piece = self._pop(left)
-                left -= len(piece.ids) if isinstance(piece, Accepted) else 1
+        while left > 0 and (self._backlog or (time.monotonic() < deadline and self._read(count))):
+            for piece in self._pop(left) if self._backlog else ():
+                left -= piece.lines if isinstance(piece, Accepted) else 1
                 yield piece
 
     def take_unrepeatable(self) -> Iterator[Accepted | Rejected]:
@@ -76,37 +76,24 @@ class Reader:
         for pipe in self._pipes.values():
             with _as_read_error(pipe.name):
                 self._queue(pipe, pipe.finish_line())
-        while self._pipes and self._ready:
-            yield self._pop(1 << 62)
-
-    def ack(self, ids: Sequence[int]) -> None:
-        """Ack some of the ids of one piece."""
-        if isinstance(ids, range):
-            moved = {self._progress.ack(ids.start, ids.stop)}
-        else:
-            moved = {self._progress.ack(line_id, line_id + 1) for line_id in ids}
-        for source in moved:
-            if isinstance(source, Cursor):
-                self._files.save(source)
+        while self._pipes and self._backlog:
+            yield from self._pop(1 << 62)
 
     def close(self) -> None:
         self._files.close()
         self._warn_of_unseen_keys(1)
+        if bolts := ", ".join(sorted(self._parser.bolts_passed_over)):
+            self._warn(f"the dead letters of {bolts} were passed over; `bolt` chooses a bolt's")
         for pipe in self._pipes.values():
             if start := bytes(pipe.cutter.unfinished[:200]):
                 self._warn(f"{_label(pipe.name)} had not finished its last line: {start!r}")
             pipe.close()
 
-    def _pop(self, count: int) -> Accepted | Rejected:
-        piece = self._ready[0]
-        if isinstance(piece, Rejected) or (not self._taken and count >= len(piece.ids)):
-            return self._ready.popleft()
-        part = slice(self._taken, self._taken + count)
-        self._taken += count
-        if self._taken >= len(piece.ids):
-            self._ready.popleft()
-            self._taken = 0
-        return Accepted([column[part] for column in piece.columns], piece.ids[part])
+    def _pop(self, count: int) -> list[Accepted | Rejected]:
+        source, pieces = self._backlog.take(count)
+        if isinstance(source, Cursor):
+            self._files.save(source)
+        return pieces
 
     def _read(self, lines_wanted: int) -> bool:
         """Read once from the files and from each pipe. False if none had anything."""
@@ -122,6 +109,11 @@ class Reader:
         pause = SCAN_SECS
         while True:
             scanned = self._clock()
+            with _as_read_error(", ".join(self._options.patterns)):
+                is_news = self._options.follow and self._files.note_new_lines()
+            if is_news and self._announce:
+                self._announce()
+                yield False
             for cursor in self._files.cursors:
                 with _as_read_error(cursor.name):
                     for blocks in self._files.read(cursor, self._clock()):
@@ -149,17 +141,8 @@ class Reader:
                         self._pipes[name] = Pipe(name, self._max_line, self._options.follow)
 
     def _queue(self, source: Cursor | Pipe, blocks: list[Block]) -> None:
-        # Register every block first, or an ack could store a position past the later ones.
-        for block, ids in [(block, self._progress.add(source, block)) for block in blocks]:
-            self._queue_block(block, ids, _printable(source.name))
-
-    def _queue_block(self, block: Block, ids: range, file: str) -> None:
-        parsed = self._parser.parse(block, file)
-        if parsed.rows:
-            row_ids = ids if len(parsed.rows) == len(ids) else [ids[row] for row in parsed.rows]
-            self._ready.append(Accepted(parsed.columns, row_ids))
-        self._ready.extend(Rejected(values, ids[i], why) for values, i, why in parsed.rejected)
-        self.ack([ids[index] for index in parsed.skipped])
+        for block in blocks:
+            self._backlog.add(source, block, self._parser.parse(block, _printable(source.name)))
         self._warn_of_unseen_keys(_RECORDS_TO_SHOW_KEYS)
 
     def _warn_of_unseen_keys(self, least_records: int) -> None:

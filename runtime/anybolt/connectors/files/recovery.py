@@ -48,27 +48,30 @@ def settle_interrupted(sidecar: Sidecar) -> None:
 def settle(output: str, number: int, append: Append) -> Entry:
     """The entry for what is there of an append, which is on disk once this returns."""
     returned = append.boot == this_boot()
-    for file, found in _traces(output, append):
-        with opened(file.path, os.O_RDONLY) as descriptor:
-            whole, lines = returned or append.is_whole_in(found), found[: found.rfind(b"\n") + 1]
-            ends_here = os.fstat(descriptor).st_size == append.start + len(found)
-            if not whole and lines != found and ends_here:
-                with suppress(PermissionError):
-                    os.truncate(file.path, append.start + len(lines))
-            os.fsync(descriptor)
-        if whole:
-            return Entry(append.last)
-        return Entry(number, append.cut_to(lines, file.stat.st_ino) if lines else None)
-    return Entry(append.last if returned else number)
+    if not (trace := _best_trace(output, append)):
+        return Entry(append.last if returned else number)
+    file, found = trace
+    whole, lines = returned or append.is_whole_in(found), found[: found.rfind(b"\n") + 1]
+    with opened(file.path, os.O_RDONLY) as descriptor:
+        ends_here = os.fstat(descriptor).st_size == append.start + len(found)
+        if not whole and lines != found and ends_here:
+            with suppress(PermissionError):
+                os.truncate(file.path, append.start + len(lines))
+        os.fsync(descriptor)
+    if whole:
+        return Entry(append.last)
+    return Entry(number, append.cut_to(lines, file.stat.st_ino) if lines else None)
 
 
 def uncounted_lines(output: str, append: Append) -> bytes:
     """What an append that was cut short has in the file, beyond its sink's number."""
-    whole = (found for _, found in _traces(output, append) if append.is_whole_in(found))
-    return next(whole, b"")[append.counted :]
+    trace = _best_trace(output, append)
+    return trace[1][append.counted :] if trace and append.is_whole_in(trace[1]) else b""
 
 
-def _traces(output: str, append: Append) -> Iterator[tuple[Found, bytes]]:
+def _best_trace(output: str, append: Append) -> tuple[Found, bytes] | None:
+    """The file that has all of the append, or else the likeliest that has some, and its bytes."""
+    partial = None
     for file in _candidates(output, append):
         try:
             with open(file.path, "rb") as reader:
@@ -78,16 +81,20 @@ def _traces(output: str, append: Append) -> Iterator[tuple[Found, bytes]]:
         except (FileNotFoundError, PermissionError):
             continue
         if append.began_in(before, found):
-            yield file, found
+            if append.is_whole_in(found):
+                return file, found
+            partial = partial or (file, found)
+    return partial
 
 
 def _candidates(output: str, append: Append) -> Iterator[Found]:
     """The file that was written, under any name, and then those that may be copies of it."""
     present, neighbours = list(regular_files([output])), Neighbours()
-    if present and present[0].stat.st_ino == append.inode:
-        yield present.pop()
-    else:
-        yield from neighbours.with_inode(output, append.inode)
+    unmoved = [file for file in present if file.stat.st_ino == append.inode]
+    for file in unmoved or neighbours.with_inode(output, append.inode):
+        if file.stat.st_size == append.start and file.stat.st_mtime_ns <= append.time:
+            return  # the append never began
+        yield file
     for file in present + neighbours.rotated_names(output):
-        if file.stat.st_mtime_ns > append.modified:
+        if file.stat.st_mtime_ns > append.time:
             yield file

@@ -26,13 +26,28 @@ _STATE_FILES = (*(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm")),
 Path = Annotated[str, Meta(min_length=1)]
 
 
+class LetterHead(Struct, rename={"sender": "from"}):
+    """A dead letter is a spout's own, or a tuple as a bolt got it from its sender."""
+
+    spout: str | None = None
+    bolt: str | None = None
+    sender: str | None = None
+    fields: tuple[str, ...] = ()
+    rejected: bool = False
+
+    def __post_init__(self) -> None:
+        if self.spout is None and self.bolt is None:
+            raise ValueError("not a dead letter, since it has neither `spout` nor `bolt`")
+
+
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     path: Path | Annotated[list[Path], Meta(min_length=1)]
     format: Literal["lines", "jsonl", "dead_letters"] = "lines"
     follow: bool = False
     start: Literal["beginning", "end"] = "beginning"
     into: str | None = None  # jsonl: the field that takes each line's whole value
-    spout: str | None = None  # dead_letters: replay only this spout's
+    spout: str | None = None  # dead_letters: replay only the tuples that this spout emitted
+    bolt: str | None = None  # dead_letters: replay only those that this bolt got
 
     @property
     def patterns(self) -> list[str]:
@@ -55,6 +70,12 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         for pattern in self.patterns:
             if pattern != STDIO and (absolute_too or not os.path.isabs(pattern)):
                 yield from self.matches(pattern, directory)
+
+    def wants(self, letter: LetterHead) -> bool:
+        return self.spout in (None, letter.spout or letter.sender) and self.bolt in (
+            None,
+            letter.bolt,
+        )
 
     def picked_keys(self, fields: Sequence[str]) -> list[str]:
         """The fields that only a line's own keys can fill."""
@@ -106,12 +127,6 @@ def is_pipe(path: str) -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
 
 
-class _DeadLetterHead(Struct):
-    spout: str
-    fields: tuple[str, ...]
-    rejected: bool = False
-
-
 def _files(options: ReadOptions, directory: str) -> Iterator[str]:
     return (os.path.join(directory, path) for path in options.files(directory))
 
@@ -120,8 +135,8 @@ def _dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...]
     for path in filter(os.path.isfile, _files(options, directory)):
         with suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
             while line := file.readline(1 << 28):
-                letter = json.decode(line, type=_DeadLetterHead)
-                if not letter.rejected and options.spout in (None, letter.spout):
+                letter = json.decode(line, type=LetterHead)
+                if not letter.rejected and options.wants(letter):
                     return letter.fields
     return None
 
@@ -204,8 +219,9 @@ def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
         yield "follow", "following dead letters would replay each new failure for ever; remove it"
     if options.into and options.format != "jsonl":
         yield "into", "`into` needs `format: jsonl`"
-    if options.spout and options.format != "dead_letters":
-        yield "spout", "`spout` needs `format: dead_letters`"
+    for name in ("spout", "bolt"):
+        if getattr(options, name) and options.format != "dead_letters":
+            yield name, f"`{name}` needs `format: dead_letters`"
 
 
 def _read_once(options: ReadOptions, directory: str) -> str | None:

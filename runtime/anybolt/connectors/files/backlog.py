@@ -1,0 +1,58 @@
+"""Lines that are read and parsed, but not yet emitted. No I/O."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+from anybolt.connectors.files.lines import Block, Position
+from anybolt.connectors.files.parsing import Accepted, Parsed, Rejected
+
+Origin = TypeVar("Origin")
+
+
+@dataclass
+class _Waiting(Generic[Origin]):
+    origin: Origin
+    block: Block
+    parsed: Parsed
+    taken: int = 0  # of the block's lines
+
+
+class Backlog(Generic[Origin]):
+    """It gives out each origin's lines from the front, so one position tells what has left."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[_Waiting[Origin]] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, origin: Origin, block: Block, parsed: Parsed) -> None:
+        self._waiting.append(_Waiting(origin, block, parsed))
+
+    def take(self, count: int) -> tuple[Origin, list[Accepted | Rejected]]:
+        """What comes of the next lines of one block, which is nothing if they are all skipped."""
+        first = self._waiting[0]
+        start, first.taken = first.taken, min(first.taken + count, first.block.count)
+        if first.taken == first.block.count:
+            self._waiting.popleft()
+        return first.origin, list(_pieces(first.parsed, start, first.taken))
+
+    def first_position(self, origin: Origin) -> Position | None:
+        for waiting in self._waiting:
+            if waiting.origin is origin:
+                return waiting.block.position(waiting.taken)
+        return None
+
+
+def _pieces(parsed: Parsed, start: int, stop: int) -> Iterator[Accepted | Rejected]:
+    low, high = bisect_left(parsed.rows, start), bisect_left(parsed.rows, stop)
+    if high - low == len(parsed.rows) > 0:
+        yield Accepted(parsed.columns, high)
+    elif low < high:
+        yield Accepted([column[low:high] for column in parsed.columns], high - low)
+    low, high = (bisect_left(parsed.rejected, at, key=attrgetter("row")) for at in (start, stop))
+    yield from parsed.rejected[low:high]
