@@ -26,13 +26,13 @@ def words(path):
 
 
 def save_until_killed(store, path, monkeypatch, size):
-    def append(path, lines):
+    def complete(path, lines, is_first_attempt):
         with open(path, "ab") as file:
             file.write(lines[:size])
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(dead_letters, "append", append)
+        patch.setattr(dead_letters, "complete", complete)
         last = store.last_checkpoint()
         store.save(part(last.number + 1, epoch=last.epoch, letters=[letters(*"aab")]), path)
 

@@ -235,6 +235,8 @@ class Database:
             yield
         except OSError as error:
             raise from_os_error(f"use the state in {self.directory}", error) from error
+        except sqlite3.ProgrammingError:
+            raise
         except (sqlite3.Error, UnicodeDecodeError) as error:
             # An error with no code is Python's, about text in the file that is not UTF-8.
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)

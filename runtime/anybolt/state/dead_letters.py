@@ -55,12 +55,14 @@ def append(path: Path, lines: bytes) -> None:
             raise
 
 
-def complete(path: Path, lines: bytes) -> None:
+def complete(path: Path, lines: bytes, is_first_attempt: bool) -> None:
     """Append those of these lines, which are all different, that an earlier attempt did not."""
-    with _locked(path) as file, open(path, "rb") as reader:
+    with _locked(path) as file, open(file.fileno(), "rb", closefd=False) as reader:
         missing, last = dict.fromkeys(lines.splitlines(keepends=True)), b""
-        for last in reader:
-            missing.pop(last, None)
+        if not is_first_attempt:
+            reader.seek(0)
+            for last in reader:
+                missing.pop(last, None)
         rest = b"".join(missing)
         if last and rest.startswith(last):  # That attempt ended within a line.
             _write(path, file, rest[len(last) :], starts_line=False)
@@ -111,11 +113,18 @@ def _locked(path: Path) -> Iterator[FileIO]:
         while True:
             with open(path, "a+b", buffering=0) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)  # other workers append too
-                if os.fstat(file.fileno()).st_nlink:  # or it was replaced during the wait
+                if _is_at(path, file):  # It may have been replaced during the wait.
                     yield file
                     return
     except OSError as error:
         raise from_os_error(f"write {path}", error) from error
+
+
+def _is_at(path: Path, file: FileIO) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def _write(path: Path, file: FileIO, data: bytes, starts_line: bool = True) -> None:

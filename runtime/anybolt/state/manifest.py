@@ -1,8 +1,8 @@
 """The root of a state file. It names all else that is there, each with its checksum."""
 
+import os
 import time
 from collections.abc import Iterable
-from secrets import token_hex
 from struct import pack
 from typing import NamedTuple
 from zlib import crc32
@@ -14,7 +14,7 @@ from anybolt.state.layout import Layout
 
 
 def new_id() -> str:
-    return token_hex(8)
+    return os.urandom(8).hex()
 
 
 def new_component_id() -> str:

@@ -131,7 +131,7 @@ class StateStore:
     def _write_letters(self, path: Path, is_first_attempt: bool) -> None:
         with self._db.writing() as manifest:
             lines = b"".join(map(self._db.get, manifest.letters_due))
-            (dead_letters.append if is_first_attempt else dead_letters.complete)(path, lines)
+            dead_letters.complete(path, lines, is_first_attempt)
             self._db.free(manifest.letters_due)
             manifest.letters_due = []
             manifest.letters_written += lines.count(b"\n")
