@@ -6,11 +6,30 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Refs = NDArray[np.uint64]  # ledger references; 0 stands for an untracked tuple
+Refs = NDArray[np.uint64]  # each names a tuple's tree in a ledger; see acking/ledger.py
 Edges = NDArray[np.uint64]  # random numbers, or the XOR of several
 Indexes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+SLOT_BITS = 26
+SLOT_MASK = np.uint64((1 << SLOT_BITS) - 1)  # a reference to slot 0 stands for no tree
+# With this bit, the worker keeps the tuple and retries it where it fails. Children inherit it.
+RETRIED = np.uint64(1 << 45)
+# Two such references with no tree. Only the first kind may be left unacked, as Storm allows.
+UNTRACKED = RETRIED
+DETACHED = RETRIED | np.uint64(1 << SLOT_BITS)
 
 _Item = TypeVar("_Item", bound=np.generic)
+
+
+def has_tree(refs: Refs) -> Mask:
+    found: Mask = (refs & SLOT_MASK) != 0
+    return found
+
+
+def is_retried(refs: Refs) -> Mask:
+    found: Mask = (refs & RETRIED) != 0
+    return found
 
 
 def u32s(packed: bytes) -> Indexes:
@@ -40,8 +59,8 @@ def xor_runs(values: Edges, lengths: Indexes) -> Edges:
     running = np.zeros(len(values) + 1, np.uint64)
     np.bitwise_xor.accumulate(values, out=running[1:])
     ends = lengths.cumsum()
-    runs: Edges = running[ends] ^ running[ends - lengths]
-    return runs
+    combined: Edges = running[ends] ^ running[ends - lengths]
+    return combined
 
 
 def spans(starts: Indexes, lengths: Indexes) -> Indexes:
@@ -49,6 +68,23 @@ def spans(starts: Indexes, lengths: Indexes) -> Indexes:
     ends = lengths.cumsum()
     joined: Indexes = np.arange(ends[-1]) + (starts - ends + lengths).repeat(lengths)
     return joined
+
+
+def runs(numbers: Indexes) -> list[Indexes]:
+    """Ascending numbers, cut wherever one is missing."""
+    return np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+
+
+def connected(size: int, one: Indexes, other: Indexes) -> Indexes:
+    """A label for each of `size` nodes. Those that the pairs link, at any remove, share one."""
+    labels = np.arange(size)
+    while (apart := labels[one] != labels[other]).any():
+        one, other = one[apart], other[apart]
+        ends = labels[one], labels[other]
+        np.minimum.at(labels, np.maximum(*ends), np.minimum(*ends))
+        while not np.array_equal(labels, shorter := labels[labels]):
+            labels = shorter
+    return labels
 
 
 def as_ranges(serials: NDArray[np.int64]) -> list[int]:

@@ -1,9 +1,12 @@
 """Tuples on their way: the tasks that were chosen for them, and each task's batch."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from anybolt.core.arrays import Edges, Indexes, Refs
+import numpy as np
+
+from anybolt.core.arrays import Edges, Indexes, Mask, Refs
+from anybolt.core.failure import Tries
 from anybolt_bridge.columns import EVERY_ROW, Rows, Selection
 
 
@@ -36,6 +39,27 @@ class Outgoing:
     choice: Choice
     refs: Refs
     edges: list[Edges]  # for each of `choice.shares`; an edge names one copy of a tuple
+    cohort: int = 0
+
+    def keep_apart(self, cohort: int) -> None:
+        self.cohort = cohort
+
+    def only(self, wanted: Mask) -> "Outgoing":
+        shares: list[tuple[int, Selection]] = []
+        edges = []
+        for (task, at), its_edges in zip(self.choice.shares, self.edges):
+            if (kept := wanted[at]).any():
+                rows = np.flatnonzero(wanted) if isinstance(at, slice) else at[kept]
+                shares.append((task, rows))
+                edges.append(its_edges[kept])
+        return replace(self, choice=Choice(shares), edges=edges)
+
+    def batches(self, worker: int, now: float) -> list["Batch"]:
+        sender, rows, refs = (self.component, self.stream, self.task), self.rows, self.refs
+        return [
+            Batch(task, *sender, rows.take(at), refs[at], edges, self.cohort, worker, now)
+            for (task, at), edges in zip(self.choice.shares, self.edges)
+        ]
 
 
 @dataclass(slots=True)
@@ -50,8 +74,43 @@ class Batch:
     cohort: int  # not 0 for a retry that is kept apart from other tuples, to find a bad one
     origin: int  # the worker that routed it
     queued_at: float
+    tries: Tries | None = None
+    partly_done: bool = False  # some of its output left during an earlier delivery
+    number: int = 0  # at an exact sink, that of its first tuple
+    stored: tuple[int, Indexes] | None = None  # the block that a checkpoint has its rows in
+
+    @property
+    def count(self) -> int:
+        return self.rows.count
 
     def take(self, rows: Selection) -> "Batch":
+        """Numbered rows must follow one another."""
         sender = (self.component, self.stream, self.source_task)
         part = (self.rows.take(rows), self.refs[rows], self.edges[rows])
-        return Batch(self.task, *sender, *part, self.cohort, self.origin, self.queued_at)
+        batch = Batch(self.task, *sender, *part, self.cohort, self.origin, self.queued_at)
+        batch.tries, batch.partly_done = self.tries, self.partly_done
+        if self.number:
+            batch.number = self.number + int(
+                (rows.start or 0) if isinstance(rows, slice) else rows[0]
+            )
+        if self.stored:
+            batch.stored = self.stored[0], self.stored[1][rows]
+        return batch
+
+    def note_stored(self, block: int, places: Indexes) -> None:
+        self.stored = block, places
+
+    def join_key(self) -> tuple[object, ...]:
+        """Batches with equal keys can be joined."""
+        listed = tuple(column.listed is None for column in self.rows.columns)
+        return self.task, self.component, self.stream, self.source_task, self.partly_done, listed
+
+    def join(self, others: Sequence["Batch"]) -> "Batch":
+        parts = [self, *others]
+        return replace(
+            self,
+            rows=Rows.join([part.rows for part in parts]),
+            refs=np.concatenate([part.refs for part in parts]),
+            edges=np.concatenate([part.edges for part in parts]),
+            stored=None,
+        )

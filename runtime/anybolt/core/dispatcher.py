@@ -1,34 +1,60 @@
 """Moves tuples out of inboxes, to executors and over links, as far as there is room downstream."""
 
 import math
+from collections.abc import Collection
 
-from anybolt.core.acking.verdicts import RootAcker
+from anybolt.core.acking.verdicts import RootAcker, Verdicts
+from anybolt.core.checkpoints.saver import Saver
 from anybolt.core.effects import Abort, Notice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.graph import LocalGraph
-from anybolt.core.executors.retries import Outage, Retrier
+from anybolt.core.executors.retries import Outage
+from anybolt.core.failure import Failure
 from anybolt.core.lifecycle import Orders
 from anybolt.core.outbox import Outbox
 from anybolt.core.requests.coordinator import Coordinator
 
+_TOO_LONG = "an outage has lasted over {:g} s (topology.max.outage.secs)"
+_PARTLY_DONE = (
+    "{:,} tuples come to it again, though some of their output or changes to state may have taken "
+    "effect already, and so may count twice"
+)
+
 
 class Dispatcher:
     def __init__(
-        self, graph: LocalGraph, coordinator: Coordinator, acker: RootAcker, outbox: Outbox
+        self,
+        graph: LocalGraph,
+        coordinator: Coordinator,
+        acker: RootAcker,
+        verdicts: Verdicts,
+        saver: Saver,
+        outbox: Outbox,
+        repeating: Collection[str],
     ) -> None:
         self._graph = graph
         self._coordinator = coordinator
         self._acker = acker
+        self._verdicts = verdicts
+        self._saver = saver
         self._outbox = outbox
+        self._repeating = repeating
         self._outages: dict[Executor, Outage] = {}  # those that the user has been told of
+        self._disk_outage: Outage | None = None
+
+    def set_disk_outage(self, reason: str | None, now: float) -> None:
+        self._disk_outage = Outage(Failure(reason, "unavailable"), now) if reason else None
 
     def dispatch(self, orders: Orders, now: float) -> float:
         """Return when there will next be something to send, if nothing happens before."""
-        wake_at = math.inf
+        wake_at, disk_is_behind = math.inf, self._saver.is_congested
+        if outage := self._disk_outage:
+            disk_is_behind = True
+            self._review_disk_outage(outage, orders, now)
         self._feed_links()
         # From the last bolt back, so that room made downstream is used in this same step.
         for runtime in reversed(self._graph.components.values()):
-            stop_feeding = stop_reading = False
+            stop_feeding, stop_reading = disk_is_behind, False
             for inbox in runtime.downstream:
                 if inbox.queued and inbox.full:
                     stop_feeding, stop_reading = True, stop_reading or inbox.overfull
@@ -42,27 +68,39 @@ class Dispatcher:
     def _drive(
         self, executor: Executor, orders: Orders, stop_feeding: bool, stop_reading: bool, now: float
     ) -> None:
-        retrier, retry_at = executor.source.retrier, math.inf
-        if retrier and (retrier.waiting or executor in self._outages):
-            self._report_outage(executor, retrier, orders, now)
-            if not stop_feeding:
-                for roots in executor.source.due_retries(now):
-                    self._coordinator.resend(executor, roots, now)
-                    retry_at = now  # its receivers have had their turn in this step
-                retry_at = min(retry_at, retrier.wake_at())
+        source, retry_at = executor.source, math.inf
+        if executor.inputs.waiting or source.retrier.waiting or self._outages:
+            self._review_outage(executor, orders, now)
+        if source.retrier.waiting and not stop_feeding:
+            for roots in source.due_retries(now):
+                self._coordinator.resend(executor, roots, now)
+                retry_at = now  # its receivers have had their turn in this step
+            retry_at = min(retry_at, source.retry_at(now))
+        if executor.inputs.sink and executor.inbox.queued:
+            self._fill_sink(executor)
         for batch, first_serial in executor.drive(
             orders, stop_feeding, stop_reading, retry_at, now
         ):
-            self._outbox.return_credit(batch)
             if executor.is_spout:  # acked only now, so a call's answer comes before its ack
                 self._acker.ack(batch.refs, batch.edges)
             elif watcher := self._outbox.watcher:
                 watcher.delivered(executor, batch, first_serial, now)
+            self._outbox.return_credit(batch)
+            if batch.partly_done and not executor.inputs.sink:
+                self._verdicts.break_promise(executor, _PARTLY_DONE.format(batch.count))
 
-    def _report_outage(
-        self, executor: Executor, retrier: Retrier, orders: Orders, now: float
-    ) -> None:
-        before, outage = self._outages.pop(executor, None), retrier.outage
+    def _fill_sink(self, executor: Executor) -> None:
+        assert executor.inputs.sink
+        if executor.inputs.sink.is_closed:
+            self._saver.shelve(batches := executor.inbox.drain())
+            self._verdicts.count_unfinished(sum(batch.count for batch in batches))
+        elif (batches := executor.fill_sink()) and executor.name in self._repeating:
+            self._verdicts.count_request_effect()
+        for batch in batches:
+            self._outbox.return_credit(batch)
+
+    def _review_outage(self, executor: Executor, orders: Orders, now: float) -> None:
+        before, outage = self._outages.pop(executor, None), executor.outage
         if before and before is not outage:
             text = f"the outage is over after {now - before.since:.1f} s; resuming"
             self._outbox.add(Notice("info", text, executor, "outage over"))
@@ -73,13 +111,27 @@ class Dispatcher:
         if outage is not before:
             text = f"outage: pausing and probing, with no retries counted. {reason}"
             self._outbox.add(Notice("warning", text, executor, "outage"))
-        if now - outage.since > limit and (
-            retrier.finite or executor.source.done or orders.bounded
-        ):
-            text = f"an outage has lasted over {limit:g} s (topology.max.outage.secs). {reason}"
-            if not outage.declared:
-                text += ". If the tuples are bad and not the bolt, fail them as `never`"
-            self._outbox.add(Abort(text))
+        is_finite = executor.has_finite_input or orders.ending or orders.bounded
+        if now - outage.since <= limit or not is_finite:
+            return
+        text = _TOO_LONG.format(limit)
+        has_all_input = orders.ending or (orders.bounded and orders.flushing)
+        if not outage.declared and has_all_input and not executor.inbox.queued:
+            text += ", and no other tuple is left to try. So these tuples count as bad"
+            self._outbox.add(Notice("warning", text, executor))
+            executor.take_outage_for_poison()
+            del self._outages[executor]
+        else:
+            hint = ". If the tuples are bad and not the bolt, fail them as `never`"
+            self._outbox.add(Abort(f"{text}. {reason}{'' if outage.declared else hint}"))
+
+    def _review_disk_outage(self, outage: Outage, orders: Orders, now: float) -> None:
+        limit = self._graph.topology.settings().max_outage_secs
+        is_finite = orders.bounded or any(it.has_finite_input for it in self._graph.executors)
+        if orders.abandon:
+            self._outbox.add(Abort(outage.failure.reason))
+        elif is_finite and now - outage.since > limit:
+            self._outbox.add(Abort(f"{_TOO_LONG.format(limit)}. {outage.failure.reason}"))
 
     def _feed_links(self) -> None:
         for inbox in self._graph.links:

@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from anybolt.core.batch import Batch
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
-from anybolt_bridge.messages import State
+from anybolt.core.records import Change, DeadLetters, Part, TaskKey
 
 Level = Literal["debug", "info", "warning", "error"]
 
@@ -22,23 +23,29 @@ class Notice(Struct):
 
 
 class Commit(Struct):
-    """Store these changes, then call `Engine.committed`."""
+    """With no `state:`, keep these for spouts that restart. Then call `Engine.committed`."""
 
-    executor: Executor
-    state: State
+    changes: list[tuple[TaskKey, Change]]
+
+
+class SavePart(Struct):
+    """Store this, then call `Engine.part_saved`."""
+
+    part: Part
 
 
 class WriteDeadLetters(Struct):
-    """Write them and sync the file, then call `Engine.dead_letters_written`."""
+    """With no `state:`, write them and sync the file. Then call `Engine.dead_letters_written`."""
 
     executor: Executor
-    roots: Roots
-    reason: str
-    rejected: bool = False  # the source could not read them, so they were never sent
+    letters: DeadLetters
+    tuples: Roots | Batch
 
 
 class Kill(Struct):
-    """This executor has hung. End its process, then call `Engine.lost`."""
+    """This executor has hung, or must start again from its stored state.
+
+    End its process, then call `Engine.lost`."""
 
     executor: Executor
     reason: str
@@ -50,4 +57,4 @@ class Abort(Struct):
     reason: str
 
 
-Effect = Notice | Commit | WriteDeadLetters | Kill | Abort
+Effect = Notice | Commit | SavePart | WriteDeadLetters | Kill | Abort

@@ -7,22 +7,36 @@ and carries out what is in the `outbox`.
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from anybolt.core.acking.acker import Acker
 from anybolt.core.acking.settler import Settler
 from anybolt.core.acking.timeouts import Timeouts
 from anybolt.core.acking.verdicts import Losses, RootAcker, Verdicts
-from anybolt.core.arrays import u32s
 from anybolt.core.batch import Batch
+from anybolt.core.checkpoints.checkpointer import Checkpointer
+from anybolt.core.checkpoints.restore import restore
+from anybolt.core.checkpoints.saver import Positions
 from anybolt.core.dispatcher import Dispatcher
-from anybolt.core.effects import Abort, Commit, Level, Notice, WriteDeadLetters
+from anybolt.core.effects import Abort, Level, Notice, WriteDeadLetters
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.graph import LocalGraph
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
 from anybolt.core.lifecycle import Orders, Status
 from anybolt.core.outbox import Outbox
-from anybolt.core.peers import Acks, Confirmed, Fails, PeerMessage, Renewals, Taken, TreesLost
+from anybolt.core.peers import (
+    Acks,
+    Confirmed,
+    Fails,
+    Marker,
+    PartStored,
+    PeerMessage,
+    Renewals,
+    Taken,
+    TreesLost,
+)
+from anybolt.core.records import Change, Checkpoint, TaskKey
 from anybolt.core.requests.coordinator import Coordinator
 from anybolt.core.requests.inbox import new_inbox
 from anybolt.core.requests.paths import RequestPaths
@@ -30,15 +44,18 @@ from anybolt.core.requests.recovery import Recovery
 from anybolt.core.requests.requests import Requests
 from anybolt.core.routing.router import CustomFactory
 from anybolt.core.routing.sender import Sender
+from anybolt.core.steps.intake import Intake
+from anybolt.core.steps.releaser import STOPPED, Releaser
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Topology
 from anybolt_bridge import messages as m
-from anybolt_bridge.columns import Rows
 
 _LOG_LEVELS: dict[int, Level] = {0: "debug", 1: "debug", 3: "warning", 4: "error"}
 
 
 class Engine:
+    """It begins with the tuples in flight at `start`. Without `spouts`, it gets no others."""
+
     def __init__(
         self,
         topology: Topology,
@@ -46,26 +63,47 @@ class Engine:
         *,
         worker: int = 0,
         incarnation: int = 0,
+        start: Checkpoint | None = None,
+        spouts: bool = True,
         randomness: np.random.BitGenerator,
         make_custom: CustomFactory,
     ) -> None:
         timeout, draw = topology.settings().message_timeout_secs, randomness.random_raw
+        start, has_state = start or Checkpoint(), topology.state is not None
         self._paths = paths = RequestPaths(topology)
         self.outbox = outbox = Outbox(worker, assignment.workers)
-        self.graph = LocalGraph(topology, worker, new_inbox, paths.aborts_to, lambda: draw() | 1)
+        self.graph = graph = LocalGraph(
+            topology, worker, new_inbox, paths.aborts_to, lambda: draw() | 1
+        )
         self.acker: RootAcker = Acker(worker, incarnation, timeout, outbox)
-        self._verdicts = Verdicts(self.acker, outbox)
-        self._settler = Settler(self.acker, self._verdicts, outbox)
-        self._timeouts = Timeouts(self.graph, self.acker, outbox)
-        self._sender = Sender(self.graph, self.acker, self._verdicts, outbox, draw, make_custom)
-        self._coordinator = Coordinator(paths, self._sender, self.acker, self._verdicts, outbox)
-        self._recovery = Recovery(self.graph, self._coordinator, self.acker, outbox)
-        self._dispatcher = Dispatcher(self.graph, self._coordinator, self.acker, outbox)
+        acker = self.acker
+        self._verdicts = verdicts = Verdicts(graph, acker, outbox)
+        self._settler = settler = Settler(acker, outbox)
+        self._timeouts = Timeouts(graph, acker, settler, outbox)
+        self._sender = sender = Sender(graph, acker, verdicts, outbox, draw, make_custom)
+        self._coordinator = coordinator = Coordinator(
+            paths, sender, acker, verdicts, outbox, has_state
+        )
+        self._recovery = Recovery(graph, coordinator, acker, outbox)
+        self._positions = Positions(graph, outbox)
+        self._checkpointer = Checkpointer(
+            graph, verdicts, outbox, start, incarnation, lambda: self.activity
+        )
+        self._saver = saver = self._checkpointer if has_state else self._positions
+        self._releaser = releaser = Releaser(
+            graph, paths, sender, coordinator, acker, settler, verdicts, saver, outbox
+        )
+        self._intake = Intake(topology, paths, sender, coordinator, settler, releaser, outbox)
+        self._dispatcher = Dispatcher(
+            graph, coordinator, acker, verdicts, saver, outbox, paths.repeating
+        )
         self._orders = Orders()
         self._other_activity = 0
-        if incarnation:
-            self._coordinator.worker_replaced()
-        self.assign(assignment, 0.0)
+        self._unrestored: Checkpoint | None = start
+        self._with_spouts = spouts
+        if incarnation and not has_state:
+            coordinator.worker_replaced()
+        self._place(assignment, start, 0.0)
 
     @property
     def activity(self) -> int:
@@ -76,31 +114,55 @@ class Engine:
     def losses(self) -> Losses:
         return self._verdicts.losses
 
+    @property
+    def broken_promises(self) -> list[str]:
+        return list(self._verdicts.broken_promises.values())
+
+    @property
+    def is_saved(self) -> bool:
+        return self._saver.is_saved() and not (self._verdicts.unwritten or self._unrestored)
+
     def step(self, now: float) -> float:
         """Do all that is due. Return when to step again if nothing happens before."""
+        self._restore(now)
         if now >= self._timeouts.wake_at:
             self._timeouts.check(now)
+        wake_at = min(self._timeouts.wake_at, self._releaser.release_due(now))
         if self.acker.verdicts:
             self._conclude(now)
-        wake_at = min(self._timeouts.wake_at, self._dispatcher.dispatch(self._orders, now))
-        return now if self.acker.verdicts else wake_at
+        self._positions.step(self._orders, now)
+        wake_at = min(wake_at, self._dispatcher.dispatch(self._orders, now))
+        if self.acker.verdicts:
+            return now
+        if self._saver is self._checkpointer:  # after the dispatch, which fills sinks' outboxes
+            wake_at = min(wake_at, self._checkpointer.step(self._orders, now))
+        return wake_at
+
+    def unsaved(self, task: TaskKey) -> list[Change]:
+        """What a new process needs on top of what the store has, or has been asked to take."""
+        return self._saver.unsaved(task)
 
     # What processes do
 
     def greeted(self, executor: Executor, greeting: m.Greeted, now: float) -> None:
         """A process has answered the handshake. This may add executors."""
-        executor.process.greeted(greeting.extended)
         if greeting.dialect != "batch":
             self.graph.one_task_each(executor.name, now)
+        executor.greeted(greeting)
 
     def start(self, executor: Executor, stored: Iterable[m.State], now: float) -> None:
         executor.process.start(stored, now)
 
     def received(self, executor: Executor, event: m.Event, now: float) -> None:
         """Raises ProtocolError if the process has to go."""
+        if executor.process.condemned:
+            return
         executor.said(event)
         if type(event) is m.Emit:
-            self._emit(executor, event, now)
+            if self._orders.abandon and executor.is_spout:
+                self._ignore(executor, event)
+            else:
+                self._intake.emit(executor, event, now)
         elif type(event) is m.Ack:
             self._settler.ack(executor, event, now)
         elif type(event) is m.Sync:
@@ -110,8 +172,11 @@ class Engine:
         elif type(event) is m.Extend:
             self._settler.extend(executor, event, now)
         elif type(event) is m.State:
-            executor.inputs.await_commit()
-            self.outbox.add(Commit(executor, event))
+            if not executor.process.is_cut_off:
+                self._intake.state(executor, event, now)
+        elif type(event) is m.Step:
+            if not executor.process.is_cut_off:
+                self._intake.step(executor, event, now)
         elif type(event) is m.Done:
             self._other_activity += 1
             executor.source.said_done(event.task)
@@ -119,8 +184,8 @@ class Engine:
             self._report(executor, event)
 
     def lost(self, executor: Executor, reason: str, now: float) -> None:
-        """The process has gone. What it held fails at once."""
-        self._settler.fail_all(executor, reason, now)
+        """The process has gone. What it held goes again, or fails at once."""
+        self._releaser.process_lost(executor, reason, now)
         if executor.component.coordinated:
             self._conclude(now)
             self._recovery.bolt_lost(Failure(f"{executor.title}: {reason}"), now)
@@ -128,21 +193,32 @@ class Engine:
 
     # What the worker has done
 
-    def committed(self, executor: Executor) -> None:
-        self._settler.committed(executor)
+    def committed(self) -> None:
+        self._positions.committed()
+
+    def part_saved(self, now: float) -> None:
+        self._checkpointer.own_part_stored(now)
 
     def dead_letters_written(self, letters: WriteDeadLetters, now: float) -> None:
         self._verdicts.dead_letters_written(letters, now)
 
+    def disk_outage(self, reason: str | None, now: float) -> None:
+        """With no reason, it is over."""
+        self._dispatcher.set_disk_outage(reason, now)
+
     # What other workers do
 
     def from_peer(self, message: PeerMessage, now: float) -> None:
-        self._other_activity += 1
+        if self._checkpointer.is_broken:
+            return
+        self._restore(now)
+        self._other_activity += not isinstance(message, Marker | PartStored)
         match message:
             case Batch() if self._recovery.is_stale(message):
                 self.outbox.return_credit(message)
             case Batch():
                 message.queued_at = now
+                self._checkpointer.arrived(message)
                 inbox = self.graph.inboxes[message.task]
                 expected = inbox.queued + message.rows.count
                 inbox.put(message, now)
@@ -162,6 +238,11 @@ class Engine:
                 self._recovery.hear(message, now)
             case Confirmed():
                 self._recovery.confirmed(message)
+            case Marker():
+                self._conclude(now)
+                self._checkpointer.marked(message, now)
+            case PartStored():
+                self._checkpointer.stored(message, now)
 
     def peer_replaced(self, worker: int) -> None:
         """A new worker has taken a lost one's place. Call `peer_lost` next."""
@@ -169,6 +250,9 @@ class Engine:
 
     def peer_lost(self, worker: int, now: float) -> None:
         """A worker or the link to it has gone, and any tree may have had a tuple there."""
+        if self._saver is self._checkpointer:
+            self._checkpointer.halt()
+            return
         for inbox in self.graph.links:
             if inbox.worker == worker:
                 inbox.reset(now)
@@ -177,11 +261,19 @@ class Engine:
 
     # What the supervisor asks
 
-    def assign(self, assignment: Assignment, now: float) -> None:
-        """Executors that leave the graph should have drained. End their processes next."""
-        self.outbox.resize(assignment.workers)
-        self.graph.assign(assignment, now)
-        self._sender.plan_routes()
+    def assign(self, assignment: Assignment, start: Checkpoint, now: float) -> None:
+        """Executors that leave the graph should have drained. End their processes next.
+
+        New ones begin at `start`, so nothing may have moved since that.
+        """
+        if self._saver is self._checkpointer and not (
+            self.status(now).settled and self._checkpointer.is_at(start)
+        ):
+            self._checkpointer.halt()
+        self._place(assignment, start, now)
+
+    def hurry_checkpoint(self) -> None:
+        self._checkpointer.hurry()
 
     def obey(self, orders: Orders, now: float) -> None:
         if orders.abandon > self._orders.abandon:
@@ -193,35 +285,40 @@ class Engine:
         self._verdicts.set_cleaning_up(orders.clean is not None)
 
     def status(self, now: float) -> Status:
-        return self.graph.status(self._orders, self.activity, now)
+        status = self.graph.status(self._orders, self.activity, now)
+        if self._checkpointer.is_broken or (status.settled and not self.is_saved):
+            return replace(status, settled=False, broken=self._checkpointer.is_broken)
+        return status
 
-    def _emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
-        if self._orders.abandon and executor.is_spout:  # too late: its tuples go nowhere
-            executor.process.reply([m.TaskIds([])] * emit.count if emit.need_task_ids else [])
+    def _place(self, assignment: Assignment, start: Checkpoint, now: float) -> None:
+        self.outbox.resize(assignment.workers)
+        self.graph.take_records(start.tasks)
+        self.graph.assign(assignment, now)
+        self._sender.plan_routes()
+        for executor in self.graph.executors:
+            if executor.is_spout and not self._with_spouts:
+                executor.stay_away()
+
+    def _ignore(self, spout: Executor, emit: m.Emit) -> None:
+        """The time to drain has run out, so its tuples go nowhere."""
+        spout.process.reply([m.TaskIds([])] * emit.count if emit.need_task_ids else [])
+        if spout.process.marks_steps:
+            spout.process.cut_off()
+
+    def _restore(self, now: float) -> None:
+        """Not in the constructor, which has no clock."""
+        if (start := self._unrestored) is None:
             return
-        executor.source.emitted(emit, now)
-        rows = Rows(emit.count, emit.columns, emit.size / emit.count)
-        direct = None if emit.direct is None else u32s(emit.direct)
-        choice = self._sender.route(executor, emit, rows, direct)
-        coordinated = (executor.name, emit.stream) in self._paths.bolts_below
-        if coordinated and emit.base is not None:
-            choice = self._coordinator.without_strays(executor, emit, choice)
-        if emit.need_task_ids:
-            executor.process.reply(list(map(m.TaskIds, choice.tasks_by_row(emit.count))))
-        if emit.first is None:
-            self._sender.send_anchored(executor, emit, rows, choice, now)
-            return
-        serials = np.arange(emit.first, emit.first + emit.count)
-        incarnation = executor.process.incarnation
-        roots = Roots(incarnation, emit.task, emit.stream, serials, rows, direct, now)
-        if emit.reject is not None:
-            self.outbox.add(WriteDeadLetters(executor, roots, emit.reject, rejected=True))
-        elif coordinated and executor.is_spout:
-            self._coordinator.open(executor, roots, choice, now)
-        else:
-            self._sender.send_roots(executor, roots, choice, now)
-            if not executor.source.retrier:
-                roots.drop_values()
+        self._unrestored = None
+        restore(
+            start,
+            self.graph,
+            self._paths,
+            self._coordinator,
+            self._verdicts,
+            self._with_spouts,
+            now,
+        )
 
     def _conclude(self, now: float) -> None:
         """Act on the trees that have ended.
@@ -236,29 +333,40 @@ class Engine:
                 self._verdicts.tree_ended(executor, roots, rows, failure, now)
 
     def _abandon(self, now: float) -> None:
-        """The time to drain has run out. Drop all that is held, queued or pending."""
+        """The time to drain has run out, so all that is in flight is left to the next run."""
+        self._restore(now)
+        left: list[Batch] = []
         for executor in self.graph.executors:
             if executor.is_cleaning:
                 self.outbox.add(Abort(f"{executor.name!r} did not finish its cleanup in time"))
             if count := executor.held.count:
                 text = f"still held {count:,} tuples when the time to drain ran out"
                 self.outbox.add(Notice("warning", text, executor))
-                executor.inputs.drop_all()
-            if executor.source.retrier:
-                self._verdicts.count_unfinished(executor.source.pending)
-                executor.source.stop_retrying(now)
+                executor.inputs.drop_untracked()
+                self._releaser.withdraw_inputs(executor, now)
+            left += executor.inputs.give_up()
         for batch in [batch for inbox in self.graph.all_inboxes() for batch in inbox.drain()]:
-            self._verdicts.count_unfinished(batch.rows.count)
             self.outbox.return_credit(batch)
-        waiting, stopped = self._coordinator.give_up(), Failure("the topology was stopped")
+            left.append(batch)
+        self._saver.shelve(left)
+        self._verdicts.count_unfinished(sum(batch.count for batch in left))
+        waiting = self._coordinator.give_up()
         self._conclude(now)
-        self.acker.fail_all(stopped)
+        self.acker.fail_all(STOPPED)
         for (executor, roots), rows, _ in self.acker.take_verdicts():
             # Skip a request that is being aborted if its spout has been sent the fail already.
-            if executor.source.retrier or not (isinstance(roots, Requests) and roots.aborted_by):
-                executor.source.abandon(roots.take(rows), stopped.reason, now)
+            if roots.retried or not (isinstance(roots, Requests) and roots.aborted_by):
+                self._leave(executor, roots.take(rows), now)
+        for executor in self.graph.executors:
+            for roots in executor.source.retrier.give_up():
+                self._leave(executor, roots, now)
         for request in waiting:
-            request.spout.source.abandon(request, stopped.reason, now)
+            self._leave(request.spout, request, now)
+
+    def _leave(self, executor: Executor, roots: Roots, now: float) -> None:
+        if roots.retried and (roots.tries or not roots.is_retried_in_place):
+            self._verdicts.count_unfinished(roots.count)
+        executor.source.abandon(roots, STOPPED.reason, now)
 
     def _report(self, executor: Executor, event: m.Event) -> None:
         match event:

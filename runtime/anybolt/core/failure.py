@@ -1,4 +1,4 @@
-"""Why a tree failed."""
+"""Why a tuple failed, and how it has fared since."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,14 +10,21 @@ class Failure(Struct, frozen=True):
     reason: str
     kind: FailKind = "retry"
     alone: bool = False  # each tuple failed on its own account
+    inferred: bool = False  # the kind is a client's guess
     timed_out: bool = False
-    # A worker numbers the tuples that it hands to a bolt. If `newest_ack` is past `position`, the
-    # bolt has acked a later tuple than the failed ones, so they are bad and it is not in an outage.
-    bolt: str | None = None
-    worker: int = 0
-    position: int = 0
-    newest_ack: int = -1
+    bolt: str | None = None  # where it happened, if at a bolt
 
     def shared(self) -> "Failure":
         """The same failure, as it reaches the several parents of one tuple."""
         return replace(self, alone=False)
+
+
+class Tries(Struct, frozen=True):
+    """The history that some failed tuples share."""
+
+    failure: Failure  # the latest
+    position: int  # among all that was sent, when they first failed
+    strikes: int = 0  # retries that failed alone
+    in_streak: bool = False  # counted towards an outage already
+    alone: bool = False  # this and the next say how they were last sent
+    probe: bool = False

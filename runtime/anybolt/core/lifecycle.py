@@ -25,6 +25,8 @@ class Status(Struct, frozen=True):
     activity: int = 0  # changes whenever a tuple moves or a spout is done
     cleaned: str | None = None  # the component that the orders name, once it has cleaned up
     abandoned: int = 0  # the `abandon` of the orders that it has
+    frozen: bool = False  # likewise
+    broken: bool = False  # it has lost tuples, so all must go back to the last checkpoint
 
 
 class Orders(Struct, frozen=True):
@@ -35,6 +37,7 @@ class Orders(Struct, frozen=True):
     abandon: int = 0  # each increase drops all that is pending, queued or held
     clean: str | None = None
     exhausted: bool = False  # the run is ending because its input has, not because of a stop
+    frozen: bool = False  # no executor starts work of its own accord, such as on a tick
     finished: bool = False
 
 
@@ -48,14 +51,19 @@ class Stage(StrEnum):
 
 
 class Lifecycle:
-    def __init__(self, topology: Topology, until_idle: float | None = None) -> None:
+    """Without `spouts`, the run only settles the tuples that it starts with."""
+
+    def __init__(
+        self, topology: Topology, until_idle: float | None = None, spouts: bool = True
+    ) -> None:
+        self.spouts = spouts
         self._settings = settings = topology.settings()
         self._cleanup_secs = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
         self._until_idle = until_idle
         self._to_clean = list(topology.components)
         self._activity: list[int] | None = None
         self._deadline = math.inf
-        self._exhausted = self._emptying = False
+        self._exhausted = self._emptying = self._frozen = False
         self._deferred_stops: list[float | None] = []
         self._abandon = 0
         self._active_since = self._still_since = 0.0
@@ -79,8 +87,18 @@ class Lifecycle:
         """Pause the spouts, and have the bolts settle all that they hold."""
         self._emptying = True
 
+    def freeze(self) -> None:
+        """Once it is settled after this, nothing moves until the end of the rebalance."""
+        self._frozen, self.settled = True, False
+
+    def roll_back(self) -> None:
+        """Every worker starts again from the last checkpoint, so the input has not ended."""
+        self._activity, self.settled, self.ready = None, False, False
+        if self.stage is Stage.DRAINING and self._exhausted and not self.stopping:
+            self.stage, self._exhausted = Stage.RUNNING, False
+
     def end_rebalance(self, now: float) -> None:
-        self.stage, self._emptying = Stage.RUNNING, False
+        self.stage, self._emptying, self._frozen = Stage.RUNNING, False, False
         while self._deferred_stops:
             self.stop(now, self._deferred_stops.pop())
 
@@ -108,7 +126,7 @@ class Lifecycle:
             self._active_since = now
         if self.stage is Stage.STARTING:
             if self.ready:
-                self.stage = Stage.RUNNING
+                self.stage = Stage.RUNNING if self.spouts else Stage.DRAINING
         elif self.stage is Stage.RUNNING:
             idle_secs = min(now - self._active_since, *(status.idle_secs for status in statuses))
             if (done and self.settled) or (
@@ -135,13 +153,15 @@ class Lifecycle:
             abandon=self._abandon,
             clean=self._to_clean[0] if self.stage is Stage.CLEANING else None,
             exhausted=self._exhausted,
+            frozen=self._frozen,
             finished=self.stage is Stage.FINISHED,
         )
 
     def _judge_settled(self, statuses: Sequence[Status]) -> None:
         # Workers report at different moments, so a tuple on a link may be in no report. It would
         # change some worker's activity, so two rounds in a row have to agree.
-        quiet = all(status.settled and status.abandoned == self._abandon for status in statuses)
+        obeying = (self._abandon, self._frozen)
+        quiet = all(it.settled and (it.abandoned, it.frozen) == obeying for it in statuses)
         activity = [status.activity for status in statuses] if quiet else None
         self.settled = quiet and (len(statuses) == 1 or activity == self._activity)
         self._activity = activity

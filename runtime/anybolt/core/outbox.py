@@ -32,13 +32,15 @@ class Outbox:
         """The batch has left this worker's queue, so the worker that sent it may send more."""
         if batch.origin != self._worker:
             self.send(batch.origin, Taken(batch.task, batch.rows.count))
+            batch.origin = self._worker  # so that a retry returns none
 
     def withdraw(self, worker: int, unwanted: Callable[[PeerMessage], bool]) -> None:
         self.messages = [(to, it) for to, it in self.messages if to != worker or not unwanted(it)]
 
-    def take_effects(self) -> list[Effect]:
-        effects, self.effects = self.effects, []
-        return effects
+    def take_effects(self, only: tuple[type, ...] = (object,)) -> list[Effect]:
+        effects = self.effects
+        self.effects = [effect for effect in effects if not isinstance(effect, only)]
+        return [effect for effect in effects if isinstance(effect, only)]
 
     def take_messages(self) -> list[tuple[int, PeerMessage]]:
         messages, self.messages = self.messages, []

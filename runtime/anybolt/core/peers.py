@@ -1,4 +1,4 @@
-"""What one worker's engine sends to another's. Ledger updates may arrive in any order."""
+"""What one worker's engine sends to another's. Nothing may overtake a marker, or fall behind it."""
 
 from msgspec import Struct
 
@@ -43,4 +43,16 @@ class Confirmed(Struct):
     number: int
 
 
-PeerMessage = Batch | Taken | Acks | Fails | Renewals | TreesLost | Confirmed
+class Marker(Struct):
+    """The sender has cut this checkpoint: what it sent before is in it, and nothing after."""
+
+    sender: int
+    number: int
+
+
+class PartStored(Struct):
+    sender: int
+    number: int
+
+
+PeerMessage = Batch | Taken | Acks | Fails | Renewals | TreesLost | Confirmed | Marker | PartStored

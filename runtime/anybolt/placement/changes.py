@@ -14,6 +14,8 @@ def assign(
 ) -> Assignment:
     """The `pinned` components go to worker 0."""
     workers = topology.settings().workers
+    if workers > 1:
+        pinned = {*pinned, *_sharing_request_ids(topology)}
     if pinned:
         # The scheduler leaves an attached component in the worker that has it.
         fixed = {
@@ -24,6 +26,18 @@ def assign(
             spread = schedule(topology, 1).executors
             previous = Assignment(1, tuple(it for it in spread if it.component in pinned))
     return schedule(topology, workers, previous)
+
+
+def _sharing_request_ids(topology: Topology) -> list[str]:
+    """Spouts whose tasks must share a worker, where requests with one id can take turns."""
+    coordinated = {name for name, it in topology.components.items() if it.coordinated}
+    return [
+        name
+        for name, it in topology.components.items()
+        if it.role == "spout"
+        and it.parallelism > 1
+        and coordinated.intersection(topology.downstream(name))
+    ]
 
 
 def resized(topology: Topology, workers: int | None, executors: Mapping[str, int]) -> Topology:

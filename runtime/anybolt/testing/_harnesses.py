@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from anybolt.topology.loader import load_topology
 from anybolt.topology.model import Component, Input, Role, Topology, config_key
 from anybolt.topology.problems import suggest
 from anybolt.topology.traits import Traits
+from anybolt.worker.site import Site
 from anybolt_bridge.messages import Ack, Activate, Event, Fail, Flush, Next, Request, Tick
 from anybolt_bridge.terms import SYSTEM
 
@@ -59,6 +60,7 @@ class _Harness:
         with ExitStack() as resources:
             folder = tempfile.TemporaryDirectory(prefix="anybolt-test-")
             self._folder = Path(resources.enter_context(folder))
+            self._site = resources.enter_context(closing(Site()))
             resources.callback(self._stop)
             self._start()
             self._resources = resources.pop_all()
@@ -91,7 +93,12 @@ class _Harness:
 
     def _start(self) -> None:
         self._running = Rig(
-            self._topology, self._stand_ins, self._folder, lambda: self.timeout, self._holding
+            self._topology,
+            self._stand_ins,
+            self._folder,
+            self._site,
+            lambda: self.timeout,
+            self._holding,
         )
         self._running.rest()
 
@@ -116,6 +123,16 @@ class _FedHarness(_Harness):
     """Its sources are stand-ins, so the test supplies the tuples."""
 
     _feedable: list[tuple[str, str]]  # each source and stream that can be fed
+
+    def restart(self) -> None:
+        """With `state:`, the rows that are pending come to the new processes, and count once."""
+        rig = self._rig
+        is_over = any(it.cleaned for it in rig.executors(stand_ins=False))
+        if self._topology.state is None or is_over or not self.pending:
+            super().restart()
+        else:
+            rig.restart_processes()
+            rig.rest()
 
     def feed(
         self,

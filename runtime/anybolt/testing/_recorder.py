@@ -5,10 +5,10 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.acking.anchors import Anchoring
-from anybolt.core.arrays import Indexes
+from anybolt.core.arrays import Indexes, has_tree
 from anybolt.core.batch import Outgoing
 from anybolt.core.effects import Level
+from anybolt.core.executors.anchoring import Anchoring
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
@@ -31,11 +31,11 @@ class Recorder(Watcher):
 
     def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
         if executor.name not in self._stand_ins:
-            for at, row in self._record(executor, out, out.refs != 0).items():
+            for at, row in self._record(executor, out, has_tree(out.refs)).items():
                 self.trees[id(row)] = row, int(out.refs[at])
 
     def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
-        anchored = out.refs != 0
+        anchored = has_tree(out.refs)
         if emit.sizes is not None and emit.base is not None:  # a joint that nobody reads is no tree
             anchored = Anchoring(emit, executor.held).counts > 0
         self._record(executor, out, anchored)

@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.process import Phase
 from anybolt.core.lifecycle import Orders
+from anybolt.core.records import Checkpoint
 from anybolt.placement.scheduler import schedule
 from anybolt.state.storage import LocalStorage
+from anybolt.state.store import claimed, opened
 from anybolt.testing._recorder import RecordedLog, Recorder
 from anybolt.testing._step import Row
 from anybolt.topology.model import Topology
+from anybolt.worker.site import Site
 from anybolt.worker.slot import ExecutorSlot
 from anybolt.worker.worker import Worker
 from anybolt_bridge.columns import Column
@@ -46,6 +50,7 @@ class Rig(Worker):
         topology: Topology,
         stand_ins: set[str],
         folder: Path,
+        site: Site,
         timeout: Callable[[], float],
         holding: bool,
     ) -> None:
@@ -54,8 +59,12 @@ class Rig(Worker):
         self._holding = holding
         self.recorder = Recorder(topology, stand_ins)
         self._log = RecordedLog(self.recorder)
-        storage = LocalStorage(folder, False, folder / "dead.jsonl")
-        super().__init__(topology, schedule(topology, 1), self._log, folder, storage=storage)
+        letters, start = folder / "dead.jsonl", Checkpoint()
+        if topology.state is not None:
+            with claimed(replace(topology, state=str(folder))), opened(folder) as store:
+                start = store.begin_epoch(letters)
+        storage = LocalStorage(folder, False, letters)
+        super().__init__(topology, schedule(topology, 1), self._log, site, storage, start)
         self.engine.outbox.watch(self.recorder)
         # Spouts are never active, so only the test asks them. With `flushing`, they are heard.
         self.engine.obey(Orders(flushing=holding), self.poller.now)
@@ -83,6 +92,14 @@ class Rig(Worker):
             for inbox in self.engine.graph.components[source].downstream:
                 inbox.queue[-1].source_task = SYSTEM_TASK
 
+    def restart_processes(self) -> None:
+        """As if each had crashed. The worker still has their tuples, and sends those again."""
+        real = list(self.executors(stand_ins=False))
+        self._dismiss([self._slots.pop(executor) for executor in real], 0)
+        for executor in real:
+            self.engine.lost(executor, "was restarted by the test", self.poller.now)
+        self._fill_slots()
+
     def say(self, stand_in: Executor, event: Event) -> None:
         self.engine.received(stand_in, event, self.poller.now)
 
@@ -100,6 +117,7 @@ class Rig(Worker):
                 said = "".join(f"\n  {line}" for line in self._log.recent)
                 said = said and f"\nThe log ends with:{said}"
                 raise ComponentError(f"after {self._timeout():g} s, {busy or hint}{said}")
+            self.engine.hurry_checkpoint()
             self.turn(self.poller.now + _LONGEST_TURN_SECS, self._play_stand_ins)
 
     def _busy(self) -> str | None:
@@ -110,16 +128,25 @@ class Rig(Worker):
                 return f"{executor.name!r} has not started"
             if any(owed.kind is not Heartbeat for owed in executor.owed):
                 return f"{executor.name!r} is still in {executor.process.current_call()}"
-            if not executor.at_rest or executor.source.has_verdicts:
+            waiting = executor.inputs.waiting or executor.awaits_checkpoint
+            if (
+                not executor.at_rest
+                or executor.source.has_verdicts
+                or waiting
+                or executor.steps.due_at < math.inf
+            ):
                 return f"{executor.name!r} still has work waiting"
         unfinished = self.engine.acker.verdicts or self.engine.outbox.effects
-        return "the runtime is still busy" if unfinished else None
+        return "the runtime is still busy" if unfinished or not self.engine.is_saved else None
 
     def _fill_slots(self) -> None:
         for executor in self.executors(stand_ins=True):
             self._slots.setdefault(executor, _StandIn(executor, self._context))
+            executor.source.hand_back_fails()
         for executor in self.executors(stand_ins=False):
             executor.feeder.stop_ticks()  # the test sends them
+        for executor in self.engine.graph.executors:
+            executor.inputs.hand_back_fails()  # so that the test sees each failure as it happens
         super()._fill_slots()
 
     def _play_stand_ins(self) -> float:

@@ -109,13 +109,20 @@ class TopologyBuilder:
         *,
         config: Mapping[str, Any] | None = None,
         state: StrPath | None = None,
+        stateless: bool = False,
         packages: Sequence[str] = (),
         directory: StrPath | None = None,
     ) -> None:
         self._places: dict[Keys, Place] = {(): _caller()}
         self._script = Path(self._places[()].file)
         self._directory = Path(self._script.parent if directory is None else directory).resolve()
-        self._top = {"name": name, "config": config, "state": state, "packages": packages}
+        self._top: dict[str, object] = {
+            "name": name,
+            "config": config,
+            "state": state,
+            "packages": packages,
+        }
+        self._top["stateless"] = stateless
         self._sections: dict[str, dict[str, dict[str, Any]]] = {"spouts": {}, "bolts": {}}
         self._repeats: list[tuple[Keys, Place]] = []
 

@@ -9,6 +9,7 @@ from msgspec import Struct, convert
 from anybolt.topology.model import Component, Role
 
 OPTIONS_KEY = "anybolt.options"  # where a built-in finds its options in the handshake's `conf`
+DEFAULT_RETRIES = 10
 
 Streams = dict[str, tuple[str, ...]]
 Mistakes = Iterable[tuple[str, str]]  # each is the key at fault, and a message with the likely fix
@@ -49,9 +50,13 @@ class Builtin:
     uses_stdio: Callable[[Any], bool] = lambda options: False
     # Why a new process could not take over from a lost one, if so. Losing it then ends the run.
     irreplaceable: Callable[[Any, str], str | None] = lambda options, directory: None
+    # Why it lies outside the promise of exactly once, if so. A run with `state:` logs this.
+    inexact: Callable[[Any], str | None] = lambda options: None
 
     # As a spout.
-    max_retries: int | None = 10  # unless the topology says otherwise; None forbids retries
+    max_retries: int | None = (
+        DEFAULT_RETRIES  # unless the topology says otherwise; None forbids retries
+    )
     finite: Callable[[Any], bool] = lambda options: False  # if so, a long outage ends the run
     starts_over: bool = False  # it keeps no position, so a new process repeats its input
 

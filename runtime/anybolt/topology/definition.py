@@ -72,6 +72,7 @@ class TopologyFile(Struct, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[Text | None, _says("By default, the name of the file.")] = None
     config: Annotated[dict[str, Any], _says("Configuration. Every component gets it.")] = {}
     state: Annotated[Text | None, _says("A directory that keeps state across runs.")] = None
+    stateless: Annotated[bool, _says("The default for `stateless` on bolts of your own.")] = False
     packages: Annotated[list[Text], _says("pip requirements, for a cluster's nodes.")] = []
     spouts: Annotated[dict[str, SpoutEntry], _says("The sources of tuples, by name.")] = {}
     bolts: Annotated[dict[str, BoltEntry], _says("The steps that process them, by name.")] = {}

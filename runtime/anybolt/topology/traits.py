@@ -1,8 +1,10 @@
 """What the runtime needs to know about a component. A built-in answers for itself."""
 
+from functools import cached_property
 from pathlib import Path
 
-from anybolt.topology.model import Component, Topology
+from anybolt.topology.builtin import DEFAULT_RETRIES
+from anybolt.topology.model import Component, Topology, config_key
 from anybolt.topology.registry import builtin_of
 
 
@@ -19,12 +21,42 @@ class Traits:
         given = self._topology.settings(self._component).max_retries
         if self.spec and (given is None or self.spec.max_retries is None):
             return self.spec.max_retries
-        return given
+        return DEFAULT_RETRIES if given is None and self._topology.state is not None else given
 
     @property
-    def is_finite(self) -> bool:
-        """It is a spout that is known to come to an end."""
-        return bool(self.spec and self.spec.finite(self.spec.parse(self._component)))
+    def retry_limit(self) -> int:
+        """For what the worker does retry here: the component's own setting, or else its spouts'."""
+        topology, own = self._topology, config_key("max_retries")
+        if (given := self._component.config.get(own)) is not None:
+            return int(given)
+        limits = [Traits(topology, spout).max_retries for spout in self._spouts]
+        if set_limits := [limit for limit in limits if limit is not None]:
+            return max(set_limits)
+        shared = topology.settings().max_retries
+        return DEFAULT_RETRIES if shared is None else shared
+
+    @property
+    def has_finite_input(self) -> bool:
+        """A spout that feeds it is known to end, or the user has set a limit to outages."""
+        topology, limit = self._topology, config_key("max_outage_secs")
+        specs = [(builtin_of(spout), spout) for spout in self._spouts]
+        return any(spec and spec.finite(spec.parse(spout)) for spec, spout in specs) or any(
+            limit in topology.config_for(it) for it in [self._component, *self._spouts]
+        )
+
+    @property
+    def inexact(self) -> str | None:
+        """Why a built-in lies outside the promise of exactly once, if it does."""
+        return self.spec.inexact(self.spec.parse(self._component)) if self.spec else None
+
+    @cached_property
+    def _spouts(self) -> list[Component]:
+        """Those whose tuples can reach it. For a spout, that is itself."""
+        components, above = self._topology.components, {self._component.name}
+        for component in reversed(components.values()):
+            if component.name in above:
+                above.update(it.source for it in component.inputs)
+        return [it for it in components.values() if it.name in above and it.role == "spout"]
 
     @property
     def is_sink(self) -> bool:
@@ -52,3 +84,15 @@ class Traits:
         """Why a new process could not take over from this component's, if so."""
         spec = self.spec
         return spec.irreplaceable(spec.parse(self._component), self.directory) if spec else None
+
+
+def outside_the_promise(topology: Topology) -> list[str]:
+    """For a topology with `state:`, what a run does not do exactly once."""
+    if topology.state is None:
+        return []
+    if topology.settings().acker_executors == 0:
+        return [
+            "tracking is off (topology.acker.executors: 0), so a crash may lose or repeat tuples"
+        ]
+    reasons = [(it, Traits(topology, it).inexact) for it in topology.components.values()]
+    return [f"{it.role} {it.name!r} is not exactly once: {why}" for it, why in reasons if why]

@@ -44,6 +44,8 @@ def validate(
                 report.add(("bolts", name), "a spout has the same name. Rename one.")
             else:
                 as_written = written[f"{role}s"][name]
+                if role == "bolt" and data.get("stateless") and entry.get("stateless") is None:
+                    entry = entry | {"stateless": True}  # a built-in still answers for itself
                 reader = _ComponentReader(name, role, entry, as_written, report)
                 components[name] = reader.read(directory, variables)
     if not data.get("spouts") and not report.troubled("spouts"):

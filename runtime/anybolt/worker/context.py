@@ -7,13 +7,14 @@ from pathlib import Path
 from anybolt.core.effects import Level
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
-from anybolt.core.records import TaskKey
+from anybolt.core.records import Change, Checkpoint
 from anybolt.topology.model import Topology
 from anybolt.worker.disk import Disk
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt_bridge.guardian import Guardian
+from anybolt_bridge.messages import State
 
 
 @dataclass
@@ -27,13 +28,21 @@ class WorkerContext:
     guardian: Guardian
     scratch: Path
     abort: Callable[[str | None], None]  # end the run now; with no reason, that is no failure
+    flush_writes: Callable[[], None]
+    start: Checkpoint  # for its identities
     lost_memory: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self._task_ids = self.topology.task_ids()
+    def load_state(self, executor: Executor, then: Callable[[list[State]], None]) -> None:
+        """Its tasks' state as of their last whole steps, stored or not."""
+        keys = list(map(self.engine.graph.key_of, executor.tasks))
+        unsaved = list(map(self.engine.unsaved, keys))
 
-    def task_key(self, executor: Executor, task: int) -> TaskKey:
-        return executor.name, task - self._task_ids[executor.name].start
+        def loaded(stored: list[list[Change]]) -> None:
+            logs = zip(executor.tasks, stored, unsaved)
+            then([it.as_message(task) for task, old, new in logs for it in (*old, *new)])
+
+        self.flush_writes()  # so that the disk has been asked to take all that is not in `unsaved`
+        self.disk.load(keys, loaded)
 
     def note_lost_memory(self, executor: Executor) -> None:
         self.lost_memory.add(executor.name)

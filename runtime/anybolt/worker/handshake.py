@@ -3,6 +3,7 @@
 from typing import Any
 
 from anybolt.core.executors.executor import Executor
+from anybolt.core.records import Checkpoint
 from anybolt.topology.builtin import OPTIONS_KEY
 from anybolt.topology.model import Input, Topology, config_key
 from anybolt_bridge.terms import Terms
@@ -10,7 +11,9 @@ from anybolt_bridge.terms import Terms
 _STORM_SETTINGS = ("workers", "message_timeout_secs", "max_spout_pending", "tick_tuple_freq_secs")
 
 
-def terms_for(topology: Topology, executor: Executor, pid_directory: str) -> Terms:
+def terms_for(
+    topology: Topology, executor: Executor, pid_directory: str, start: Checkpoint
+) -> Terms:
     component, settings = executor.component, executor.settings
     conf: dict[str, Any] = {
         "topology.name": topology.name,
@@ -22,6 +25,8 @@ def terms_for(topology: Topology, executor: Executor, pid_directory: str) -> Ter
     conf[config_key("acker_executors")] = settings.workers if ackers is None else ackers
     if component.use:
         conf[OPTIONS_KEY] = component.options
+    has_state = topology.state is not None
+    may_be_exact = has_state and ackers != 0 and not (executor.is_spout or component.coordinated)
     return Terms(
         role=component.role,
         tasks=executor.tasks,
@@ -29,12 +34,28 @@ def terms_for(topology: Topology, executor: Executor, pid_directory: str) -> Ter
         context=context_for(topology, component.name, executor.tasks[0]),
         pid_directory=pid_directory,
         dialects=(component.dialect,) if component.dialect else ("batch", "json"),
-        state=component.role == "spout" or topology.state is not None,
+        state=executor.is_spout or has_state,
+        steps=executor.is_spout or has_state,
+        directory={"id": start.directory_id, "fresh": start.fresh} if has_state else None,
+        sinks=_sinks(topology, executor, start) if may_be_exact else None,
         max_frame_bytes=settings.max_frame_bytes,
         tick_seconds=settings.tick_tuple_freq_secs,
         send_activate=component.send_activate,
         direct_task_ids=component.direct_task_ids,
     )
+
+
+def _sinks(topology: Topology, executor: Executor, start: Checkpoint) -> dict[str, dict[str, Any]]:
+    name, first = start.component_ids.get(executor.name, ""), topology.task_ids()[executor.name][0]
+    records = {task: executor.sink_numbers(task) for task in executor.tasks}
+    return {
+        str(task): {
+            "id": f"{name}-{task - first}",
+            "acked": it.acked_number,
+            "last": it.last_number,
+        }
+        for task, it in records.items()
+    }
 
 
 def context_for(topology: Topology, name: str, task: int) -> dict[str, Any]:

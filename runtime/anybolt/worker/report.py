@@ -26,3 +26,4 @@ class WorkerReport(Struct):
     lost_memory: list[str] = field(name="amnesiacs")  # bolts that restarted after taking input
     aborted: bool
     failure: str | None
+    broken_promises: list[str] = []  # where something may count twice

@@ -4,13 +4,13 @@ import math
 from functools import partial
 
 from anybolt.core.executors.executor import Executor
-from anybolt.core.records import Change
+from anybolt.core.executors.process import Phase
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.conversation import Conversation
 from anybolt.worker.handshake import terms_for
 from anybolt.worker.report import ExecutorReport
 from anybolt_bridge.channel import Channel
-from anybolt_bridge.messages import Greeted
+from anybolt_bridge.messages import Greeted, State
 
 _SLOW_START_SECS = 5.0
 
@@ -24,7 +24,7 @@ class ExecutorSlot:
         self.conversation: Conversation | None = None
         self.dialect: str | None = None
         self.pid: int | None = None
-        self.wake_at = 0.0
+        self.wake_at = math.inf if executor.process.phase is Phase.GONE else 0.0
         self._came_at = math.inf
         self._greeted = self._has_state = False
 
@@ -50,7 +50,7 @@ class ExecutorSlot:
         self._hang_up()
 
     def report(self) -> ExecutorReport:
-        executor, retrier = self.executor, self.executor.source.retrier
+        executor, outage = self.executor, self.executor.outage
         return ExecutorReport(
             executor.name,
             executor.tasks,
@@ -58,16 +58,18 @@ class ExecutorSlot:
             self.pid,
             self.dialect,
             executor.process.phase.name.lower(),
-            executor.inbox.queued,
+            executor.inbox.queued + executor.inputs.waiting,
             executor.held.count,
             executor.source.pending,
-            retrier.outage.failure.reason if retrier and retrier.outage else None,
+            outage.failure.reason if outage else None,
             executor.stats.snapshot(),
         )
 
     def _converse(self, channel: Channel) -> None:
         context = self._context
-        terms = terms_for(context.topology, self.executor, str(context.scratch / "pids"))
+        terms = terms_for(
+            context.topology, self.executor, str(context.scratch / "pids"), context.start
+        )
         self._has_state = terms.state
         wiretap = context.inspector.wiretap(self.executor)
         self.conversation = Conversation(
@@ -118,18 +120,12 @@ class ExecutorSlot:
         self._greeted, self.dialect = True, greeted.dialect
         context.engine.greeted(executor, greeted, context.poller.now)
         if greeted.extended and self._has_state:
-            keys = [context.task_key(executor, task) for task in executor.tasks]
-            context.disk.load(keys, partial(self._restore, self.conversation))
+            context.load_state(executor, partial(self._restore, self.conversation))
         else:
             context.engine.start(executor, (), context.poller.now)
 
-    def _restore(self, conversation: Conversation | None, stored: list[list[Change]]) -> None:
+    def _restore(self, conversation: Conversation | None, states: list[State]) -> None:
         if conversation is self.conversation:
-            states = [
-                change.as_message(task)
-                for task, changes in zip(self.executor.tasks, stored)
-                for change in changes
-            ]
             self._context.engine.start(self.executor, states, self._context.poller.now)
 
     def _vacate(self, reason: str, run_goes_on: bool = True) -> None:

@@ -188,7 +188,7 @@ class Spawned(ExecutorSlot):
             now - self._came_at,
             self._was_up,
             self._work_done - before,
-            bool(executor.held.count),
+            bool(executor.held.count) or executor.process.condemned,
             was_killed,
             executor.process.saved_state,
         )

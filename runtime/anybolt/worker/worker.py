@@ -1,22 +1,20 @@
 """One worker: the engine, with the processes, disk and clock that it needs."""
 
 import copy
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from anybolt.core.effects import Abort, Commit, Effect, Kill, Notice, WriteDeadLetters
+from anybolt.core.effects import Abort, Commit, Effect, Kill, Notice, SavePart, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
-from anybolt.core.records import Change
+from anybolt.core.records import Checkpoint
 from anybolt.placement.scheduler import Assignment
-from anybolt.state.dead_letters import dead_letter_path
-from anybolt.state.storage import LocalStorage, Storage
+from anybolt.state.storage import Storage
 from anybolt.topology.model import Topology
 from anybolt.worker.attached import Attached
 from anybolt.worker.context import WorkerContext
@@ -26,56 +24,62 @@ from anybolt.worker.endpoints import Endpoints
 from anybolt.worker.errors import StartError
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
-from anybolt.worker.mailbox import Mailbox
-from anybolt.worker.poller import Poller
 from anybolt.worker.report import WorkerReport
+from anybolt.worker.site import Site
 from anybolt.worker.slot import ExecutorSlot
 from anybolt.worker.spawned import Spawned
-from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.guardian import GRACE_SECS, Guardian
+from anybolt_bridge.guardian import GRACE_SECS
 
 _GOODBYE_SECS = 3.0  # a classic client can only clean up once its input has ended
 _LEAVING_POLL_SECS = 0.002
 
 
 class Worker:
-    """Call `turn` in a loop, and `close` at the end. Other threads go through `mailbox`."""
+    """Call `turn` in a loop, and `close` at the end. Other threads use the site's mailbox."""
 
     def __init__(
         self,
         topology: Topology,
         assignment: Assignment,
         log: Log,
-        state_directory: Path | None,
+        site: Site,
+        storage: Storage,
+        start: Checkpoint,
         *,
         index: int = 0,
         incarnation: int = 0,
-        storage: Storage | None = None,
+        spouts: bool = True,
     ) -> None:
         self.aborted = False
         self._failure: str | None = None
+        self.poller = poller = site.poller
         self.engine = Engine(
             topology,
             assignment,
             worker=index,
             incarnation=incarnation,
+            start=start,
+            spouts=spouts,
             randomness=np.random.SFC64(),
             make_custom=partial(make_custom, topology),
         )
         self._slots: dict[Executor, ExecutorSlot] = {}
         with ExitStack() as resources:
-            self.scratch = scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
-            (scratch / "pids").mkdir()
-            self.guardian = guardian = resources.enter_context(closing(Guardian(str(scratch))))
-            self.poller = poller = resources.enter_context(closing(Poller()))
-            self.mailbox = resources.enter_context(closing(Mailbox(poller)))
-            storage = storage or LocalStorage(
-                state_directory or scratch, topology.state is not None, dead_letter_path(topology)
-            )
-            disk = resources.enter_context(closing(Disk(storage, self.mailbox, self.abort)))
+            disk = Disk(storage, site.mailbox, self.abort, self._on_disk_outage)
+            resources.enter_context(closing(disk))
             inspector = Inspector(topology, self.engine, poller, log)
             self._context = WorkerContext(
-                topology, self.engine, poller, log, disk, inspector, guardian, scratch, self.abort
+                topology,
+                self.engine,
+                poller,
+                log,
+                disk,
+                inspector,
+                site.guardian,
+                site.scratch,
+                self.abort,
+                self._flush_writes,
+                replace(start, in_flight=[]),
             )
             self._endpoints = Endpoints(self._context)
             resources.callback(self._endpoints.close_all)
@@ -114,9 +118,9 @@ class Worker:
         else:
             self.poller.wait(until)
 
-    def assign(self, assignment: Assignment) -> None:
+    def assign(self, assignment: Assignment, start: Checkpoint) -> None:
         """End the executors that have no place here any more, and start the new ones."""
-        self.engine.assign(assignment, self.poller.now)
+        self.engine.assign(assignment, start, self.poller.now)
         staying = set(self.engine.graph.executors)
         leaving = [it for it in self._slots if it not in staying]
         self._dismiss([self._slots.pop(executor) for executor in leaving], _GOODBYE_SECS)
@@ -132,7 +136,9 @@ class Worker:
     def report(self) -> WorkerReport:
         executors = [slot.report() for slot in self._slots.values()]
         losses, lost_memory = copy.copy(self.engine.losses), sorted(self._context.lost_memory)
-        return WorkerReport(executors, losses, lost_memory, self.aborted, self._failure)
+        return WorkerReport(
+            executors, losses, lost_memory, self.aborted, self._failure, self.engine.broken_promises
+        )
 
     def close(self) -> None:
         with self._resources:
@@ -156,35 +162,34 @@ class Worker:
             for effect in effects:
                 self._perform(effect)
 
+    def _flush_writes(self) -> None:
+        for effect in self.engine.outbox.take_effects(only=(Commit, SavePart)):
+            self._perform(effect)
+
     def _perform(self, effect: Effect) -> None:
-        context = self._context
+        context, engine = self._context, self.engine
         match effect:
             case Notice(level, text, executor, topic, task):
                 context.tell(executor, level, text, topic, task)
-            case Commit():
-                self._commit(effect)
-            case WriteDeadLetters(executor, roots, reason):
-                text = f"giving up on {roots.count:,} of its tuples, as dead letters: {reason}"
-                context.tell(executor, "error", text, "dead", roots.task)
+            case SavePart(part):
+                context.disk.save(part, lambda: engine.part_saved(self.poller.now))
+            case Commit(changes):
+                context.disk.commit(changes, engine.committed)
+            case WriteDeadLetters(_, letters):
                 context.disk.write_dead_letters(
-                    effect, lambda: self.engine.dead_letters_written(effect, self.poller.now)
+                    letters, lambda: engine.dead_letters_written(effect, self.poller.now)
                 )
             case Kill(executor, reason):
                 self._slots[executor].lose(reason)
             case Abort(reason):
                 self.abort(reason)
 
-    def _commit(self, commit: Commit) -> None:
-        executor, context = commit.executor, self._context
-        try:
-            if executor.component.role == "bolt" and context.topology.state is None:
-                raise BadValueError("the topology has no `state:` directory")
-            change = Change.of(commit.state)
-        except BadValueError as error:
-            self.abort(f"the state of {executor.name!r} cannot be stored: {error}")
-            return
-        task = context.task_key(executor, commit.state.task)
-        context.disk.commit(task, change, partial(self.engine.committed, executor))
+    def _on_disk_outage(self, reason: str | None) -> None:
+        self.engine.disk_outage(reason, self.poller.now)
+        if reason:
+            self._context.log.write("warning", f"outage: pausing until there is room. {reason}")
+        else:
+            self._context.log.write("info", "the disk has room again; resuming")
 
     def _dismiss(self, slots: list[ExecutorSlot], patience: float) -> None:
         """End of input, then TERM, then KILL, without waiting for anyone to close a pipe."""

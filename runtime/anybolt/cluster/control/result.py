@@ -10,3 +10,4 @@ class Result(Struct):
     problems: list[str]
     components: dict[str, Totals]
     seconds: float
+    settled: bool = False  # it did not fail, and every tuple was acked or is a dead letter

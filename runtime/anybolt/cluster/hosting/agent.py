@@ -11,11 +11,14 @@ from anybolt.cluster.errors import RefusedError
 from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
 from anybolt.cluster.links.peer import Peer
 from anybolt.core.lifecycle import Orders
+from anybolt.core.records import Checkpoint
 from anybolt.placement.scheduler import Assignment
-from anybolt.state.storage import Storage
+from anybolt.state.dead_letters import dead_letter_path
+from anybolt.state.storage import LocalStorage, Storage
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.report import ExecutorReport
+from anybolt.worker.site import Site
 from anybolt.worker.worker import Worker
 
 if TYPE_CHECKING:
@@ -25,26 +28,32 @@ if TYPE_CHECKING:
 class Agent:
     """Call `answer` between turns. Raises StartError."""
 
-    def __init__(self, config: WorkerConfig, log: Log, storage: Storage | None = None) -> None:
+    def __init__(
+        self, config: WorkerConfig, log: Log, site: Site, storage: Storage | None = None
+    ) -> None:
         self._config = config
         self._log = log
         self._links: Links | None = None
         self._workers = 0
         self._moving = self.is_closed = False
-        state = Path(config.state_directory) if config.state_directory else None
+        self._scratch, topology = site.scratch, config.topology
+        storage = storage or LocalStorage(
+            Path(config.state_directory), topology.state is not None, dead_letter_path(topology)
+        )
         self.worker = Worker(
-            config.topology,
+            topology,
             config.assignment,
             log,
-            state,
+            site,
+            storage,
+            config.start,
             index=config.index,
             incarnation=config.incarnation,
-            storage=storage,
+            spouts=config.spouts,
         )
         try:
             self._link_up(config.assignment.workers)
         except StartError:
-            self.worker.abort(None)
             self.close()
             raise
 
@@ -63,6 +72,12 @@ class Agent:
         then(self.answer(verb, arguments))
 
     def close(self) -> None:
+        """Unless it was asked to finish, its processes are ended at once."""
+        if not self.is_closed:
+            self.worker.abort(None)
+            self._finish()
+
+    def _finish(self) -> None:
         if not self.is_closed:
             self.is_closed = True
             if self._links:
@@ -88,12 +103,12 @@ class Agent:
             if executor.tasks[0] in tasks:
                 executor.clean_up(False, self.worker.poller.now)
 
-    def _on_assign(self, assignment: object) -> list[ExecutorReport]:
+    def _on_assign(self, assignment: object, start: object) -> list[ExecutorReport]:
         """End the executors that leave, and report on them. New ones start at `resume`."""
         executors = self.worker.engine.graph.executors
         before = {it.tasks: it for it in self.worker.report().executors}
         self._moving = True
-        self.worker.assign(new := convert(assignment, Assignment))
+        self.worker.assign(new := convert(assignment, Assignment), convert(start, Checkpoint))
         try:
             self._link_up(new.workers)
         except StartError as error:
@@ -103,6 +118,8 @@ class Agent:
 
     def _on_resume(self) -> None:
         self._moving = False
+        if self._config.topology.state is not None:  # nothing was in flight
+            return
         # If anything was still on its way, it may have gone with an executor or a worker.
         for worker in range(self._workers):
             self.worker.engine.peer_lost(worker, self.worker.poller.now)
@@ -110,7 +127,7 @@ class Agent:
     def _on_finish(self, abort: bool) -> WorkerStatus:
         if abort:
             self.worker.abort(None)
-        self.close()
+        self._finish()
         return self._status(True)
 
     def _status(self, with_report: bool) -> WorkerStatus:
@@ -133,6 +150,6 @@ class Agent:
 
             config, worker = self._config, self.worker
             host = f"[{config.host}]" if ":" in (config.host or "") else config.host
-            address = f"tcp://{host}:*" if host else f"ipc://{worker.scratch}/in"
+            address = f"tcp://{host}:*" if host else f"ipc://{self._scratch}/in"
             me = Peer(config.index, config.incarnation, address)
             self._links = Links(worker.engine, worker.poller, self._log, me, workers, config.keys)

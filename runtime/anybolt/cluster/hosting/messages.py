@@ -7,6 +7,7 @@ from msgspec import Struct
 from anybolt.cluster.links.peer import Keys
 from anybolt.core.effects import Level
 from anybolt.core.lifecycle import Status
+from anybolt.core.records import Checkpoint
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Topology
 from anybolt.worker.report import WorkerReport
@@ -17,7 +18,9 @@ class WorkerConfig(Struct, frozen=True):
     assignment: Assignment
     index: int
     incarnation: int
-    state_directory: str | None
+    state_directory: str
+    start: Checkpoint
+    spouts: bool = True  # without them, the run only settles the tuples of `start`
     host: str | None = None  # on Ray, the node's address
     keys: Keys | None = None
     storage_fd: int | None = None  # on Ray, the way to the head node's disk

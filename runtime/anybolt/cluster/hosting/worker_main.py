@@ -4,7 +4,7 @@ import math
 import socket
 import sys
 from collections import deque
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from msgspec import convert
@@ -18,6 +18,7 @@ from anybolt.cluster.hosting.remote_storage import RemoteStorage
 from anybolt.core.effects import Level
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
+from anybolt.worker.site import Site
 
 _MOST_WAITING_LINES = 100_000
 
@@ -57,7 +58,7 @@ def _serve(connection: socket.socket, agent: Agent, log: _ForwardedLog) -> None:
             agent.turn(math.inf)
             continue
         verb, arguments = wire.decode(requests.popleft())
-        if verb == "finish":  # the poller closes with the worker
+        if verb == "finish":  # its end must not be taken for the supervisor's
             stream.leave_poller()
         value = agent.answer(verb, arguments)
         if isinstance(value, WorkerStatus):
@@ -67,15 +68,20 @@ def _serve(connection: socket.socket, agent: Agent, log: _ForwardedLog) -> None:
 
 
 def main() -> None:
-    with socket.socket(fileno=int(sys.argv[1])) as connection, suppress(ConnectionError):
+    with (
+        socket.socket(fileno=int(sys.argv[1])) as connection,
+        suppress(ConnectionError),
+        ExitStack() as resources,
+    ):
         _, arguments = wire.decode(wire.receive_frame(connection))
         log = _ForwardedLog()
         config, storage = convert(arguments["config"], WorkerConfig), None
         if config.storage_fd is not None:
             to_head = socket.socket(fileno=config.storage_fd)
             storage = RemoteStorage(to_head, config.index, config.incarnation)
+        site = resources.enter_context(closing(Site()))
         try:
-            agent = Agent(config, log, storage)
+            agent = Agent(config, log, site, storage)
         except StartError as error:
             wire.send_frame(connection, wire.encode_reply(ControlError(str(error))))
             return

@@ -11,9 +11,18 @@ from anybolt.cluster import wire
 from anybolt.core.arrays import Refs
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
-from anybolt.core.peers import Acks, Confirmed, Fails, PeerMessage, Renewals, Taken, TreesLost
-from anybolt_bridge.columns import Column, Rows
-from anybolt_bridge.errors import BadValueError
+from anybolt.core.peers import (
+    Acks,
+    Confirmed,
+    Fails,
+    Marker,
+    PartStored,
+    PeerMessage,
+    Renewals,
+    Taken,
+    TreesLost,
+)
+from anybolt_bridge.columns import PackedRows
 
 
 class Label(Struct, array_like=True):
@@ -30,7 +39,6 @@ class _Batch(Struct, array_like=True):
     component: str
     stream: str
     source_task: int
-    row_bytes: float
     columns: list[bytes | tuple[bytes]]  # wrapped, if it is not strict msgpack
     refs: bytes
     edges: bytes
@@ -45,6 +53,8 @@ class PeerFrame(Struct, array_like=True):
     renewed: bytes
     fails: list[tuple[bytes | int, bytes]]  # a number is that of a `TreesLost`
     confirmed: list[int]
+    stored: list[int]  # the checkpoints whose part the sender has stored
+    marker: int  # if not 0, that checkpoint's marker follows all of the above
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -52,7 +62,8 @@ read = msgspec.msgpack.Decoder(PeerFrame).decode
 
 
 def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
-    batches, refs, edges, renewed, confirmed = [], [], [], [], []
+    """Only the last message may be a marker."""
+    batches, refs, edges, renewed, confirmed, stored, marker = [], [], [], [], [], [], 0
     taken: Counter[int] = Counter()
     fails: list[tuple[bytes | int, bytes]] = []
     for message in messages:
@@ -72,8 +83,14 @@ def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
                 fails.append((message.number, wire.encode(message.failure)))
             case Confirmed():
                 confirmed.append(message.number)
+            case PartStored():
+                stored.append(message.number)
+            case Marker():
+                marker = message.number
     acked = b"".join(refs), b"".join(edges)
-    return _encode(PeerFrame(label, batches, taken, acked, b"".join(renewed), fails, confirmed))
+    return _encode(
+        PeerFrame(label, batches, taken, acked, b"".join(renewed), fails, confirmed, stored, marker)
+    )
 
 
 def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
@@ -88,7 +105,7 @@ def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
         )
     for it in frame.batches:
         trees = _array(it.refs)
-        rows = Rows(len(trees), list(map(_unpack_column, it.columns)), it.row_bytes)
+        rows = PackedRows(len(trees), it.columns).unpacked()
         sender = it.component, it.stream, it.source_task
         yield Batch(it.task, *sender, rows, trees, _array(it.edges), it.cohort, peer, 0.0)
     for number in frame.confirmed:  # after the batches, which may hold a finish from before it
@@ -99,6 +116,10 @@ def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
         yield Acks(*map(_array, frame.acked))
     if frame.renewed:
         yield Renewals(_array(frame.renewed))
+    for number in frame.stored:
+        yield PartStored(peer, number)
+    if frame.marker:
+        yield Marker(peer, frame.marker)
 
 
 def _pack_batch(batch: Batch) -> _Batch:
@@ -107,23 +128,11 @@ def _pack_batch(batch: Batch) -> _Batch:
         batch.component,
         batch.stream,
         batch.source_task,
-        batch.rows.row_bytes,
-        list(map(_pack_column, batch.rows.columns)),
+        PackedRows.of(batch.rows).columns,
         _bytes(batch.refs),
         _bytes(batch.edges),
         int(batch.cohort),
     )
-
-
-def _pack_column(column: Column) -> bytes | tuple[bytes]:
-    try:
-        return column.packed()
-    except BadValueError:  # a lone surrogate, which another JSON client can still take
-        return (wire.encode(column.values()),)
-
-
-def _unpack_column(packed: bytes | tuple[bytes]) -> Column:
-    return Column(packed) if isinstance(packed, bytes) else Column(values=wire.decode(packed[0]))
 
 
 def _bytes(numbers: Refs) -> bytes:

@@ -13,7 +13,7 @@ from anybolt.cluster.links import frames
 from anybolt.cluster.links.peer import Keys, Peer
 from anybolt.core.engine import Engine
 from anybolt.core.failure import Failure
-from anybolt.core.peers import PeerMessage, TreesLost
+from anybolt.core.peers import Marker, PeerMessage, TreesLost
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
@@ -105,24 +105,32 @@ class Links:
             self._beat_at = now + _BEAT_SECS
         for worker, link in self._links.items():
             if link.socket and (link.waiting or beat):
-                me, receiver = self._me, (worker, link.incarnation)
-                label = frames.Label(
-                    me.index, me.incarnation, self.address, receiver, link.sent, link.gaps_here
-                )
-                try:
-                    link.socket.send(frames.pack(label, link.waiting), zmq.NOBLOCK, copy=False)
-                except zmq.Again:  # after a protocol error, ZeroMQ drops the address for good
-                    link.socket.close()
-                    link.socket = self._dial(link.address)
-                    continue
-                link.sent += 1
-                link.waiting.clear()
+                self._send(worker, link)
         return -math.inf if heard else self._beat_at
 
     def close(self) -> None:
         for fd in self._fds:
             self._poller.forget(fd)
         self._context.destroy(linger=0)
+
+    def _send(self, worker: int, link: _Link) -> None:
+        """A frame does not keep its messages in order, so each marker ends one."""
+        me, receiver, waiting = self._me, (worker, link.incarnation), link.waiting
+        while link.socket:
+            count = next((n for n, it in enumerate(waiting, 1) if type(it) is Marker), len(waiting))
+            label = frames.Label(
+                me.index, me.incarnation, self.address, receiver, link.sent, link.gaps_here
+            )
+            try:
+                link.socket.send(frames.pack(label, waiting[:count]), zmq.NOBLOCK, copy=False)
+            except zmq.Again:  # after a protocol error, ZeroMQ drops the address for good
+                link.socket.close()
+                link.socket = self._dial(link.address)
+                return
+            link.sent += 1
+            del waiting[:count]
+            if not waiting:
+                return
 
     def _receive(self) -> bool:
         now, heard = self._poller.now, False

@@ -17,6 +17,7 @@ class History:
         self._totals = {name: Totals() for name in topology.components}
         self._losses = Losses()
         self._lost_memory: set[str] = set()
+        self._broken_promises: dict[str, None] = {}
         self._failure: str | None = None
 
     def fail(self, failure: str | None) -> None:
@@ -26,6 +27,10 @@ class History:
         self.add_executors(report.executors)
         _add(self._losses, report.losses, Losses.__struct_fields__)
         self._lost_memory.update(report.lost_memory)
+        self._broken_promises |= dict.fromkeys(report.broken_promises)
+
+    def set_dead_letters(self, count: int) -> None:
+        self._losses.dead_letters = count
 
     def add_executors(self, executors: Iterable[ExecutorReport]) -> None:
         self._totals = self.totals(executors)
@@ -56,16 +61,26 @@ class History:
         if lost := self._losses.tuples:
             problems.append(f"untracked tuples failed and cannot be replayed: {lost:,}")
         if left := self._losses.unfinished:
-            problems.append(
-                f"the time to drain ran out with tuples unfinished: {left:,}. They were not acked"
+            fate = (
+                "The next run goes on with them" if self._topology.state else "They were not acked"
             )
-        status = 1 if problems else 3 if self._lost_memory else 0
+            problems.append(f"the time to drain ran out with tuples unfinished: {left:,}. {fate}")
+        doubts = list(self._broken_promises)
+        if (repeated := self._losses.repeated_requests) and self._losses.request_effects:
+            doubts.append(
+                f"coordinated requests were tried again as a whole: {repeated:,}. What they did to "
+                "state, or wrote, before their last coordinated bolt may count twice"
+            )
+        status = 1 if problems else 3 if self._lost_memory or doubts else 0
+        problems += doubts
         problems += [
             f"bolt {name!r} restarted after it had taken input, and may have lost what it held in "
             "memory. If it keeps nothing there, set `stateless: true` on it"
             for name in sorted(self._lost_memory)
         ]
-        return Result(status, problems, self.totals(()), seconds)
+        return Result(
+            status, problems, self.totals(()), seconds, settled=not (self._failure or lost or left)
+        )
 
 
 def _add(total: object, part: object, counts: Iterable[str]) -> None:

@@ -1,46 +1,30 @@
 """The event loop that a supervisor waits on. A lone worker shares it, which saves a process."""
 
-import tempfile
-from contextlib import ExitStack, closing
-
 from anybolt.cluster.hosting.agent import Agent
-from anybolt.cluster.hosting.hosting import WorkerHandle
-from anybolt.worker.mailbox import Mailbox
-from anybolt.worker.poller import Poller
-from anybolt_bridge.guardian import Guardian
+from anybolt.worker.site import Site
 
 
 class Loop:
-    workers: tuple[WorkerHandle, ...] = ()  # those that share it; they take the first slots
+    def __init__(self, site: Site) -> None:
+        self.site, self.poller, self.mailbox = site, site.poller, site.mailbox
+        self._agent: Agent | None = None
 
-    def __init__(self, resources: ExitStack) -> None:
-        self.scratch = tempfile.mkdtemp(prefix="anybolt-")
-        self.guardian = resources.enter_context(closing(Guardian(self.scratch)))
-        self.poller = resources.enter_context(closing(Poller()))
-        self.mailbox = resources.enter_context(closing(Mailbox(self.poller)))
+    @property
+    def is_shared(self) -> bool:
+        """A worker that has been replaced gets a process of its own."""
+        return self._agent is not None and not self._agent.is_closed
 
-    def wait(self, until: float) -> None:
-        self.poller.wait(until)
-
-    def has_aborted(self) -> bool:
-        return False
-
-    def activity(self) -> int:
-        return 0
-
-
-class SharedLoop(Loop):
-    def __init__(self, agent: Agent) -> None:
-        self._agent, worker = agent, agent.worker
-        self.workers = (agent,)
-        self.scratch, self.guardian = str(worker.scratch), worker.guardian
-        self.poller, self.mailbox = worker.poller, worker.mailbox
+    def share(self, agent: Agent) -> None:
+        self._agent = agent
 
     def wait(self, until: float) -> None:
-        self._agent.turn(until)
+        if self._agent and self.is_shared:
+            self._agent.turn(until)
+        else:
+            self.poller.wait(until)
 
     def has_aborted(self) -> bool:
-        return self._agent.worker.aborted
+        return self._agent is not None and self.is_shared and self._agent.worker.aborted
 
     def activity(self) -> int:
-        return self._agent.worker.engine.activity
+        return self._agent.worker.engine.activity if self._agent else 0

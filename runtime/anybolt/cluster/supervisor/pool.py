@@ -1,13 +1,11 @@
 """A topology's workers: starting them, hearing from them, and replacing those that are lost."""
 
 import math
-import sqlite3
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec import convert
@@ -15,9 +13,11 @@ from msgspec import convert
 from anybolt.cluster.control.overview import WorkerPlace
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError
+from anybolt.cluster.hosting.agent import Agent
 from anybolt.cluster.hosting.hosting import Hosting, WorkerHandle
 from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
 from anybolt.cluster.links.peer import Peer
+from anybolt.cluster.supervisor.epochs import Epochs
 from anybolt.cluster.supervisor.history import History
 from anybolt.cluster.supervisor.loop import Loop
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
@@ -26,7 +26,7 @@ from anybolt.core.lifecycle import Lifecycle, Orders, Stage, Status
 from anybolt.core.records import TaskKey
 from anybolt.placement.changes import assign
 from anybolt.placement.scheduler import Assignment
-from anybolt.state.store import StateStore
+from anybolt.state.errors import StateError
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log
@@ -64,7 +64,7 @@ class WorkerPool:
     def __init__(
         self,
         topology: Topology,
-        state_directory: str,
+        epochs: Epochs,
         hosting: Hosting,
         lifecycle: Lifecycle,
         loop: Loop,
@@ -76,15 +76,20 @@ class WorkerPool:
         self._history = History(topology)
         self.aborted = False
         self.slots: list[WorkerSlot] = []
-        self._state_directory = state_directory
+        self._epochs = epochs
         self._lifecycle = lifecycle
-        self._poller = loop.poller
+        self._loop, self._poller = loop, loop.poller
         self._log = log
         self._incarnations: dict[int, int] = {}  # the last of each dismissed worker
         self._roster_version = 0
+        self._rollback_due = False
         self._add_slots()
-        for slot, handle in zip(self.slots, loop.workers):
-            slot.handle = handle
+
+    def start_here(self) -> None:
+        """Run the only worker in this process. Raises StartError."""
+        agent = Agent(self._config(self.slots[0]), self._log, self._loop.site)
+        self.slots[0].handle = agent
+        self._loop.share(agent)
 
     def abort(self, failure: str | None) -> None:
         self.aborted = True
@@ -112,18 +117,35 @@ class WorkerPool:
 
     def tasks_with_state(self) -> set[TaskKey]:
         try:
-            with closing(StateStore(Path(self._state_directory))) as store:
-                return set(store.tasks())
-        except sqlite3.Error as error:
-            raise ControlError(f"cannot read the stored state: {error}") from None
+            return self._epochs.tasks_with_state()
+        except StateError as error:
+            raise ControlError(str(error)) from None
+
+    def count_letters(self) -> None:
+        """At the end. The store knows better than the workers' reports, if any was rolled back."""
+        if self._epochs.has_checkpoints:
+            with suppress(StateError):  # a worker has reported that, and ended the run
+                self._history.set_dead_letters(self._epochs.new_letters())
 
     def reassign(self, topology: Topology, assignment: Assignment) -> list[Call]:
         """End the executors and workers that have no place any more. Call `resume` after that."""
+        self._epochs.catch_up()
         self.topology, self.assignment = topology, assignment
-        return self.dismiss(assignment.workers) + [
-            self.ask(slot, "assign", {"assignment": assignment}, partial(self._note_ended, slot))
-            for slot in self.slots[: assignment.workers]
-        ]
+        calls = self.dismiss(assignment.workers)
+        for slot in self.slots[: assignment.workers]:
+            arguments = {
+                "assignment": assignment,
+                "start": self._epochs.start_of(slot.index, assignment),
+            }
+            calls.append(self.ask(slot, "assign", arguments, partial(self._note_ended, slot)))
+        return calls
+
+    def restart_all(self, topology: Topology, assignment: Assignment) -> None:
+        """In place of `reassign`. Tuples in flight move by way of the last checkpoint."""
+        self.topology, self.assignment = topology, assignment
+        self.remove(assignment.workers)
+        self._roll_back()
+        self._add_slots()
 
     def resume(self) -> None:
         self.remove(self.assignment.workers)
@@ -133,7 +155,8 @@ class WorkerPool:
     def dismiss(self, first: int, abort: bool = False) -> list[Call]:
         """Ask the workers from this one on to finish. `remove` them once they have, or are late."""
         calls = []
-        for slot in [slot for slot in self.slots[first:] if not slot.dismissed]:
+        # A worker in this process is the first, and the call returns only once it has finished.
+        for slot in [slot for slot in reversed(self.slots[first:]) if not slot.dismissed]:
             slot.dismissed = True
             calls.append(self.ask(slot, "finish", {"abort": abort}, partial(self._hear, slot)))
         return calls
@@ -171,13 +194,15 @@ class WorkerPool:
     def poll(self, orders: Orders, with_reports: bool) -> list[Call]:
         """Give the orders to each worker that is not still busy with the last ones."""
         calls, now, roster = [], self._poller.now, None
+        if self._rollback_due and not self.aborted:
+            self._roll_back()
         for slot in self.slots:
             if slot.dismissed:
                 continue
             if slot.calls and now - slot.calls[0].sent_at > self.hosting.patience_secs:
                 what = f"hung: it answered nothing for {self.hosting.patience_secs:g} s"
                 self._lose(slot, slot.incarnation, what)
-            if not slot.handle and now >= slot.start_at:
+            if not (slot.handle or self._rollback_due) and now >= slot.start_at:
                 self._start(slot)
             if slot.handle and (slot.review is None or slot.review.over):
                 with_report = with_reports or slot.report is None
@@ -190,7 +215,7 @@ class WorkerPool:
         return calls
 
     def take_statuses(self) -> list[Status]:
-        statuses = [slot.status or Status() for slot in self.slots]
+        statuses = [Status() if self._rollback_due else it.status or Status() for it in self.slots]
         for slot in self.slots:
             slot.status = None
         return statuses
@@ -220,16 +245,18 @@ class WorkerPool:
 
         on_loss = partial(self._lose, slot, slot.incarnation)
         try:
-            if self.topology.state is None:  # workers that made the file at once would clash
-                StateStore(Path(self._state_directory), durable=False).close()
             slot.handle = self.hosting.start(slot.index, self.assignment.workers, on_loss)
-        except (OSError, sqlite3.Error) as error:
+        except OSError as error:
             on_loss(f"could not be started: {error}")
             return
-        config = WorkerConfig(
-            self.topology, self.assignment, slot.index, slot.incarnation, self._state_directory
+        self.ask(slot, "begin", {"config": self._config(slot)}, begun)
+
+    def _config(self, slot: WorkerSlot) -> WorkerConfig:
+        who, directory = (slot.index, slot.incarnation), str(self._epochs.directory)
+        start = self._epochs.start_of(slot.index, self.assignment)
+        return WorkerConfig(
+            self.topology, self.assignment, *who, directory, start, self._lifecycle.spouts
         )
-        self.ask(slot, "begin", {"config": config}, begun)
 
     def _hear(self, slot: WorkerSlot, answer: object) -> None:
         latest = convert(answer, WorkerStatus)
@@ -238,6 +265,8 @@ class WorkerPool:
         if latest.address != (slot.latest.address if slot.latest else None):
             self._roster_version += 1
         slot.latest, slot.status = latest, latest.status
+        if latest.status.broken and not (self._rollback_due or slot.dismissed):
+            self._note_loss(f"worker {slot.index} has lost tuples with a link", self.slots)
         if report := latest.report:
             slot.report = report
             if report.failure or (report.aborted and not slot.dismissed):
@@ -257,30 +286,62 @@ class WorkerPool:
     def _lose(self, slot: WorkerSlot, incarnation: int, what: str) -> None:
         if incarnation != slot.incarnation:
             return
-        was_up, now, stage = slot.latest is not None, self._poller.now, self._lifecycle.stage
-        self._vacate(slot)
-        slot.incarnation += 1
-        self._roster_version += 1
-        if slot.dismissed or self.aborted:
-            return
-        what = f"worker {slot.index} {what}"
-        names = [it.component for it in self.assignment.executors if it.worker == slot.index]
-        if not was_up or stage is Stage.STARTING:
-            names = []  # they had no input yet
+        was_up, now, what = slot.latest is not None, self._poller.now, f"worker {slot.index} {what}"
+        if not (slot.dismissed or self.aborted):
+            lived, slot.losses = now - slot.start_at, slot.losses + 1
+            try:
+                slot.start_at = now + slot.restarts.delay(Life(lived, was_up, held=was_up), now)
+            except GiveUpError:
+                slot.start_at = math.inf
+                self.abort(f"{what}, and cannot be started again")
+            if not self._rollback_due:
+                self._note_loss(what, self.slots if self._epochs.has_checkpoints else [slot])
+        self._replace(slot)
+
+    def _note_loss(self, what: str, slots: list[WorkerSlot]) -> None:
+        """These workers are about to be replaced."""
+        stage, has_checkpoints = self._lifecycle.stage, self._epochs.has_checkpoints
+        had_input = stage is not Stage.STARTING or self._epochs.starts_with_tuples
+        workers = {slot.index for slot in slots if slot.latest and had_input}
+        names = [it.component for it in self.assignment.executors if it.worker in workers]
         for name in names:
             if why := Traits(self.topology, self.topology.components[name]).irreplaceable():
-                self.abort(f"{what}, with the spout {name!r} in it, and {why}")
-        lived, slot.losses = now - slot.start_at, slot.losses + 1
-        try:
-            slot.start_at = now + slot.restarts.delay(Life(lived, was_up, held=was_up), now)
-        except GiveUpError:
-            slot.start_at = math.inf
+                where = (
+                    "so the spout {!r} would restart"
+                    if has_checkpoints
+                    else "with the spout {!r} in it"
+                )
+                self.abort(f"{what}, {where.format(name)}, and {why}")
         if stage is Stage.CLEANING:
             self.abort(f"{what} during the cleanup")
-        elif slot.start_at == math.inf:
-            self.abort(f"{what}, and cannot be started again")
-        elif not self.aborted:
-            self._log.write("error", f"{what}; restarting it")
-            for name in self._history.count_restarts(names):
-                text = f"bolt {name!r} was in it, and has lost what it held in memory"
-                self._log.write("error", f"{text}; the run will end with status 3")
+        if self.aborted:
+            return
+        self._rollback_due = has_checkpoints
+        remedy = (
+            "restarting all workers from the last checkpoint"
+            if has_checkpoints
+            else "restarting it"
+        )
+        self._log.write("error", f"{what}; {remedy}")
+        for name in self._history.count_restarts(names):
+            how = "restarts too" if has_checkpoints else "was in it"
+            text = f"bolt {name!r} {how}, and has lost what it held in memory"
+            self._log.write("error", f"{text}; the run will end with status 3")
+
+    def _replace(self, slot: WorkerSlot) -> None:
+        slot.incarnation += 1  # links take no frame that is meant for another incarnation
+        self._roster_version += 1
+        self._vacate(slot)
+
+    def _roll_back(self) -> None:
+        """Not during a turn of a worker in this process. That is the first, so it goes last."""
+        for slot in reversed(self.slots):
+            if not slot.dismissed:
+                self._replace(slot)
+        self._rollback_due = False
+        self._lifecycle.roll_back()
+        try:
+            self._epochs.begin()
+        except StateError as error:
+            self._rollback_due = True
+            self.abort(str(error))

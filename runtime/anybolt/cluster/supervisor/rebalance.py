@@ -44,10 +44,13 @@ class Rebalance(Verb):
             }
             ended = changes.ended(pool.assignment, assignment, classic)
             self._check(pool, ended)
-            yield from self._drain(run, ended)
-            # No task starts in its new place until every executor that goes has gone.
-            yield from run.answers(pool.reassign(topology, assignment))
-            pool.resume()
+            drained = yield from self._drain(run, ended)
+            if drained or topology.state is None:
+                # No task starts in its new place until every executor that goes has gone.
+                yield from run.answers(pool.reassign(topology, assignment))
+                pool.resume()
+            else:
+                pool.restart_all(topology, assignment)
             yield from run.until(lambda: lifecycle.ready or lifecycle.stopping, math.inf)
         except Exception as error:
             if not isinstance(error, ControlError):  # tasks may be half moved
@@ -80,6 +83,7 @@ class Rebalance(Verb):
             )
 
     def _drain(self, run: JobContext, ended: list[PlacedExecutor]) -> Job:
+        """Return whether nothing is in flight."""
         pool, lifecycle, topology = run.pool, run.lifecycle, run.pool.topology
         wait = topology.settings().message_timeout_secs if self.wait is None else self.wait
         lifecycle.empty_for_rebalance()
@@ -94,12 +98,33 @@ class Rebalance(Verb):
                         f"nothing was changed: {it.component!r} would restart, and still has "
                         f"{it.pending:,} tuples pending after {wait:g} s. Try a longer --wait"
                     )
-            run.log.write("warning", f"not drained after {wait:g} s; the rest will be replayed")
-            return
+            if topology.state is not None:
+                self._check_restart_of_all(pool, wait)
+            fate = (
+                "will be replayed" if topology.state is None else "goes on from the last checkpoint"
+            )
+            run.log.write("warning", f"not drained after {wait:g} s; the rest {fate}")
+            return False
         for name in topology.components:
             if tasks := [it.tasks[0] for it in ended if it.component == name]:
                 yield from run.answers(pool.ask_all("clean", tasks=tasks))
                 yield from run.until(lambda: lifecycle.settled, patience_secs(topology))
+        if topology.state is None:
+            return True
+        lifecycle.freeze()
+        if not (yield from run.until(lambda: lifecycle.settled, patience_secs(topology))):
+            pool.abort("the rebalance failed: the topology did not settle after the cleanup")
+            raise ControlError("the topology did not settle after the cleanup, and has ended")
+        return True
+
+    def _check_restart_of_all(self, pool: WorkerPool, wait: float) -> None:
+        try:
+            self._check(pool, list(pool.assignment.executors))
+        except RefusedError as error:
+            raise ControlError(
+                f"nothing was changed: tuples are still in flight after {wait:g} s, and moving "
+                f"them restarts every process. Try a longer --wait. Otherwise {error}"
+            ) from None
 
 
 def _require_running(run: JobContext) -> None:

@@ -31,7 +31,7 @@ class Rounds:
         running = self._lifecycle.outward_stage is Stage.RUNNING
         # Only an end that is near is worth close watching. A worker on this loop is cheap to ask.
         gap = self._pool.hosting.review_secs / (1 if running else 5)
-        if len(self._pool.slots) == len(self._loop.workers):
+        if len(self._pool.slots) == 1 and self._loop.is_shared:
             gap = _REVIEW_SECS if running else 0.0
             self._quiet &= self._loop.activity() == self._activity  # it may have worked since
         if self._calls is None and (self._hurried or now >= self._polled_at + gap):

@@ -13,23 +13,24 @@ from anybolt.cluster.control.home import Listing
 from anybolt.cluster.control.journal import Journal
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
-from anybolt.cluster.hosting.agent import Agent
 from anybolt.cluster.hosting.hosting import Hosting, ThisMachine
-from anybolt.cluster.hosting.messages import WorkerConfig
 from anybolt.cluster.supervisor import verbs
+from anybolt.cluster.supervisor.epochs import Epochs
 from anybolt.cluster.supervisor.jobs import Job, JobContext
-from anybolt.cluster.supervisor.loop import Loop, SharedLoop
+from anybolt.cluster.supervisor.loop import Loop
 from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.cluster.supervisor.rounds import REPORT_SECS, Rounds
 from anybolt.cluster.supervisor.server import Server
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Stage
-from anybolt.placement.changes import assign
+from anybolt.core.records import InFlight
 from anybolt.state.store import StateError, claimed
 from anybolt.topology.model import Topology
+from anybolt.topology.traits import outside_the_promise
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.mailbox import Mailbox
+from anybolt.worker.site import Site
 
 Progress = Callable[[Stage, dict[str, Totals]], None]
 MakeHosting = Callable[[Mailbox, str], Hosting]  # given the state's directory
@@ -41,6 +42,7 @@ class Supervisor:
     """Raises StartError. `stop`, `abort` and `call` are for other threads and signal handlers.
 
     A lone worker shares this process, unless the run is `submitted` and so has to outlive it.
+    With `redrive`, no spout starts, and the run settles those tuples and any that were in flight.
     """
 
     def __init__(
@@ -52,9 +54,10 @@ class Supervisor:
         fresh: bool = False,
         submitted: bool = False,
         elsewhere: MakeHosting | None = None,
+        redrive: list[InFlight] | None = None,
     ) -> None:
         self.name, self.log = topology.name, Journal(log)
-        self._lifecycle = Lifecycle(topology, until_idle)
+        self._lifecycle = Lifecycle(topology, until_idle, spouts=redrive is None)
         started_at, self._began = time.time(), time.monotonic()
         self._stops: deque[float | None] = deque()
         self._requests: deque[tuple[object, object, wire.Reply]] = deque()
@@ -64,7 +67,7 @@ class Supervisor:
         self._server: Server | None = None
         with ExitStack() as resources:
             try:
-                self._set_up(topology, resources, fresh, submitted, elsewhere)
+                self._set_up(topology, resources, fresh, submitted, elsewhere, redrive)
             except (StateError, OSError) as error:
                 raise StartError(str(error)) from error
             self._resources = resources.pop_all()
@@ -122,26 +125,27 @@ class Supervisor:
         fresh: bool,
         submitted: bool,
         elsewhere: MakeHosting | None,
+        redrive: list[InFlight] | None,
     ) -> None:
         listing = None if elsewhere else self._take_name(resources, exact=submitted)
         stored = resources.enter_context(claimed(topology, fresh))
-        state_directory = str(stored) if stored else None
-        if topology.settings().workers == 1 and not submitted:
-            agent = Agent(WorkerConfig(topology, assign(topology), 0, 0, state_directory), self.log)
-            loop: Loop = SharedLoop(resources.enter_context(closing(agent)))
-        else:
-            loop = Loop(resources)
-        self._loop, state_directory = loop, state_directory or loop.scratch
+        site = resources.enter_context(closing(Site()))
+        self._loop = loop = Loop(site)
+        epochs = Epochs(topology, stored or site.scratch, redrive or [])
         hosting: Hosting = (
-            elsewhere(loop.mailbox, state_directory)
+            elsewhere(loop.mailbox, str(epochs.directory))
             if elsewhere
-            else ThisMachine(topology, loop.poller, loop.guardian)
+            else ThisMachine(topology, loop.poller, site.guardian)
         )
         resources.callback(hosting.close)
-        self._pool = WorkerPool(topology, state_directory, hosting, self._lifecycle, loop, self.log)
+        self._pool = WorkerPool(topology, epochs, hosting, self._lifecycle, loop, self.log)
         resources.callback(self._pool.remove, 0)
+        if topology.settings().workers == 1 and not submitted:
+            self._pool.start_here()
+        for text in outside_the_promise(topology):
+            self.log.write("warning", text)
         if listing:
-            loop.guardian.remove_at_end(str(listing.path))
+            site.guardian.remove_at_end(str(listing.path))
             self._server = Server(listing.listener, loop.poller, self._ask)
             resources.callback(self._server.leave_poller)
 
@@ -199,12 +203,11 @@ class Supervisor:
         pool, poller = self._pool, self._loop.poller
         if self._server:
             self._server.leave_poller()
-        # The poller closes with a worker that shares the loop, so that one goes last.
-        for first in (len(self._loop.workers), 0):
-            calls, deadline = pool.dismiss(first, pool.aborted), poller.now + _FINISH_SECS
-            while poller.now < deadline and not all(call.over for call in calls):
-                poller.wait(deadline)
-            pool.remove(first)
+        calls, deadline = pool.dismiss(0, pool.aborted), poller.now + _FINISH_SECS
+        while poller.now < deadline and not all(call.over for call in calls):
+            poller.wait(deadline)
+        pool.remove(0)
+        pool.count_letters()
 
     def _see_off(self, outcome: Result | ControlError) -> None:
         """By now the name and the state are free for another run."""

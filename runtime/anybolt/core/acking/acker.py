@@ -4,15 +4,14 @@ Every tuple belongs to one tree. A tuple with several anchors hangs from a joint
 that holds an edge in each parent's tree, and passes its verdict, or more time, up to them.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from anybolt.core.acking.ledger import WORKER_SHIFT, Ledger
-from anybolt.core.arrays import Edges, Indexes, Refs, spans, split_by
+from anybolt.core.acking.ledger import NEVER, WORKER_SHIFT, Ledger
+from anybolt.core.arrays import Edges, Indexes, Refs, has_tree, is_retried, spans, split_by
 from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
 from anybolt.core.peers import Acks, Fails, Renewals
@@ -41,9 +40,9 @@ class Acker(Generic[Owner]):
         self._outbox = outbox
         self.verdicts: list[tuple[Owner, Indexes, Failure | None]] = []
 
-    def open(self, roots: Owner, edges: Edges, now: float) -> Refs:
+    def open(self, roots: Owner, edges: Edges, now: float, retried: bool = False) -> Refs:
         """Start a tree for each root, given the XOR of the edges to its first recipients."""
-        refs = self.ledger.open(roots, edges, now + self._timeout)
+        refs = self.ledger.open(roots, edges, NEVER if retried else now + self._timeout)
         if np.count_nonzero(edges) != len(edges):
             unsent = edges == 0
             self.ack(refs[unsent], edges[unsent])
@@ -53,6 +52,10 @@ class Acker(Generic[Owner]):
         """With tracking off, roots get no trees, and count as acked at once."""
         self.verdicts.append((roots, np.arange(count), None))
         return np.zeros(count, np.uint64)
+
+    def refuse(self, roots: Owner, count: int, failure: Failure) -> None:
+        """These roots get no trees, and fail at once."""
+        self.verdicts.append((roots, np.arange(count), failure))
 
     def take_verdicts(self) -> Iterator[tuple[Owner, Indexes, Failure | None]]:
         """This includes those that come up while the caller acts on earlier ones."""
@@ -64,7 +67,8 @@ class Acker(Generic[Owner]):
     ) -> Refs:
         """Start a joint for each run of `sizes` parents. No entry of `edges` may be 0."""
         joints = _Joints(parents, parent_edges, sizes.cumsum() - sizes, sizes)
-        return self.ledger.open(joints, edges, now + self._timeout)
+        due = NEVER if is_retried(parents).any() else now + self._timeout
+        return self.ledger.open(joints, edges, due)
 
     def ack(self, refs: Refs, edges: Edges) -> None:
         # A loop, since joints can hang from joints to any depth.
@@ -90,12 +94,13 @@ class Acker(Generic[Owner]):
                 else:
                     self.verdicts.append((owner, rows, failure))
 
-    def fail_all(self, failure: Failure) -> None:
-        self.fail(self.ledger.due_by(math.inf), failure)
+    def fail_all(self, failure: Failure, retried_too: bool = True) -> None:
+        self.fail(self.ledger.due_by(NEVER if retried_too else NEVER / 2), failure)
 
     def extend(self, refs: Refs, now: float) -> None:
         updates = [refs]
-        for refs in updates:
+        for trees in updates:
+            refs = trees[~is_retried(trees)]
             for worker, at in self._elsewhere(refs):
                 self._outbox.send(worker, Renewals(np.unique(refs[at])))
             for owner, rows in self.ledger.renew(refs, now + self._timeout):
@@ -115,5 +120,5 @@ class Acker(Generic[Owner]):
         if not self._outbox.peers or not len(refs):
             return []
         workers = (refs >> WORKER_SHIFT).astype(np.uint16)
-        workers[refs == 0] = self._worker
+        workers[~has_tree(refs)] = self._worker
         return [(worker, at) for worker, at in split_by(workers) if worker != self._worker]

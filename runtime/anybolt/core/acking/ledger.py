@@ -1,6 +1,6 @@
 """The XOR ledger: one slot for each tree that is still open, all in arrays.
 
-A reference is 64 bits: worker, MARK, the worker's incarnation, the slot's generation, and the slot.
+A reference is 64 bits: worker, MARK, the worker's incarnation, RETRIED, a generation, and the slot.
 Only the current reference to a slot has any effect, so nothing late can touch a newer tree.
 """
 
@@ -9,18 +9,17 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Indexes, Refs, grown, split_by
+from anybolt.core.arrays import RETRIED, SLOT_BITS, SLOT_MASK, Edges, Indexes, Refs, grown, split_by
 
 MAX_WORKERS = 1 << 10
 WORKER_SHIFT = np.uint64(54)
 MARK = np.uint64(1 << 53)  # a trace follows this tree
 _INCARNATION_SHIFT = 46
 _INCARNATIONS = 1 << 7
-_SLOT_BITS = 26
-_SLOT_MASK = np.uint64((1 << _SLOT_BITS) - 1)
-_GENERATION_STEP = np.uint64(1 << _SLOT_BITS)
-_GENERATION_AND_SLOT = np.uint64((1 << _INCARNATION_SHIFT) - 1)
+_GENERATION_STEP = np.uint64(1 << SLOT_BITS)
+_GENERATION_AND_SLOT = RETRIED - np.uint64(1)
 _WORTH_MERGING = 500
+NEVER = 1e300  # when a retried tree is due. Its tuples time out one by one, at their bolts
 
 Owner = TypeVar("Owner")
 
@@ -63,6 +62,8 @@ class Ledger(Generic[Owner]):
         self._owners[block], self._still_open[block] = owner, count
         self._values[slots] = values
         self._due[slots] = due
+        if due == NEVER:
+            self._refs[slots] |= RETRIED
         self._blocks[slots] = block
         self._rows[slots] = np.arange(count)
         return self._refs[slots]
@@ -104,7 +105,7 @@ class Ledger(Generic[Owner]):
         return current & (self._due.take(slots, mode="clip") <= time)
 
     def _slots(self, refs: Refs) -> tuple[Indexes, NDArray[np.bool_]]:
-        slots = (refs & _SLOT_MASK).view(np.intp)
+        slots = (refs & SLOT_MASK).view(np.intp)
         # A slot from an earlier incarnation may lie past the end. Clipped, it matches nothing.
         return slots, self._refs.take(slots, mode="clip") == refs
 
@@ -147,7 +148,7 @@ class Ledger(Generic[Owner]):
 
     def _grow(self, needed: int) -> None:
         old = len(self._refs)
-        size = min(max(2 * old, old + needed, 1024), 1 << _SLOT_BITS)
+        size = min(max(2 * old, old + needed, 1024), 1 << SLOT_BITS)
         if size - old + self._free_count < needed:
             raise MemoryError(f"more than {size:,} tuples are pending in one worker")
         self._refs, self._values = grown(self._refs, size), grown(self._values, size)

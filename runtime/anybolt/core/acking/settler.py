@@ -1,6 +1,8 @@
-"""Settling: a bolt's ack or fail of the tuples that it holds, on its way to their trees."""
+"""A bolt's verdicts on the tuples that it holds. What follows from most is up to their steps."""
 
-from anybolt.core.acking.verdicts import RootAcker, Verdicts
+from msgspec.structs import replace
+
+from anybolt.core.acking.verdicts import RootAcker
 from anybolt.core.effects import Notice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.held import Places
@@ -11,10 +13,13 @@ from anybolt_bridge.messages import Ack, Extend, Fail
 SETTLED = "a tuple that it had already settled, or that had timed out"
 
 
+def blamed(executor: Executor, failure: Failure) -> Failure:
+    return replace(failure, reason=f"{executor.title}: {failure.reason}", bolt=executor.name)
+
+
 class Settler:
-    def __init__(self, acker: RootAcker, verdicts: Verdicts, outbox: Outbox) -> None:
+    def __init__(self, acker: RootAcker, outbox: Outbox) -> None:
         self._acker = acker
-        self._verdicts = verdicts
         self._outbox = outbox
 
     def ack(self, executor: Executor, ack: Ack, now: float) -> None:
@@ -23,12 +28,11 @@ class Settler:
             return
         if watcher := self._outbox.watcher:
             watcher.settled(executor, executor.held.serials(places), None, now)
-        if update := executor.inputs.ack(places, ack.ranges, now):
-            self._acker.ack(*update)
-
-    def committed(self, executor: Executor) -> None:
-        for update in executor.inputs.committed():
-            self._acker.ack(*update)
+        executor.inputs.ack(places, ack.ranges, now)
+        if executor.steps.needs_acks:
+            executor.steps.look_again()
+        else:
+            self._acker.ack(*executor.inputs.finish(places, now))
 
     def fail(self, executor: Executor, fail: Fail, now: float) -> None:
         places, count = self._find(executor, "failed", fail.ranges)
@@ -37,28 +41,33 @@ class Settler:
         executor.stats.note_error(reason := fail.reason or "no reason given")
         tuples = "a tuple" if count == 1 else f"{count:,} tuples"
         self._outbox.add(Notice("warning", f"failed {tuples}: {reason}", executor, "fail"))
-        self._fail(executor, places, fail.ranges, Failure(reason, fail.kind, fail.alone), now)
+        inferred = fail.inferred and fail.kind == "unavailable"
+        failure = blamed(executor, Failure(reason, fail.kind, fail.alone, inferred))
+        self.fail_held(executor, places, failure, now, fail.ranges)
 
-    def fail_all(self, executor: Executor, reason: str, now: float) -> None:
-        if count := executor.held.count:
-            failure = Failure(reason, alone=count == 1)
-            self._fail(executor, executor.held.everything(), None, failure, now)
+    def fail_held(
+        self,
+        executor: Executor,
+        places: Places,
+        failure: Failure,
+        now: float,
+        ranges: list[int] | None = None,
+    ) -> None:
+        """Fail held tuples. With no `ranges`, the bolt did not do so itself."""
+        if watcher := self._outbox.watcher:
+            watcher.settled(executor, executor.held.serials(places), failure, now)
+        executor.inputs.fail(places, failure, ranges)
+        executor.steps.look_again()
 
     def extend(self, executor: Executor, extend: Extend, now: float) -> None:
         self._acker.extend(executor.held.renew(executor.held.in_ranges(extend.ranges), now), now)
 
     def _find(self, executor: Executor, verb: str, ranges: list[int]) -> tuple[Places, int]:
-        places = executor.held.in_ranges(ranges)
+        places = executor.inputs.open_among(ranges)
         count = len(executor.held.refs[places])
-        if count != sum(ranges[1::2]) - sum(ranges[::2]):
+        if count != sum(ranges[1::2]) - sum(ranges[::2]) and not executor.inputs.was_withdrawn(
+            ranges
+        ):
             text = f"{verb} {SETTLED}. The first verdict stands"
             self._outbox.add(Notice("warning", text, executor, "verdict"))
         return places, count
-
-    def _fail(
-        self, executor: Executor, places: Places, ranges: list[int] | None, why: Failure, now: float
-    ) -> None:
-        failure = executor.inputs.blame(places, why)
-        if watcher := self._outbox.watcher:
-            watcher.settled(executor, executor.held.serials(places), failure, now)
-        self._verdicts.fail_trees(executor.inputs.fail(places, ranges), failure)

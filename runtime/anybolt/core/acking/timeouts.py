@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from anybolt.core.acking.settler import Settler, blamed
 from anybolt.core.acking.verdicts import RootAcker
 from anybolt.core.effects import Kill, Notice
 from anybolt.core.executors.executor import Executor
@@ -15,11 +16,15 @@ _RENEWALS_PER_TIMEOUT = 6
 
 
 class Timeouts:
-    def __init__(self, graph: LocalGraph, acker: RootAcker, outbox: Outbox) -> None:
+    def __init__(
+        self, graph: LocalGraph, acker: RootAcker, settler: Settler, outbox: Outbox
+    ) -> None:
+        self._settler = settler
         self._graph = graph
         self._acker = acker
         self._outbox = outbox
         self._timeout = graph.topology.settings().message_timeout_secs
+        self._late = f"timed out after {self._timeout:g} s (topology.message.timeout.secs)"
         self._renewed_at = 0.0
         self.wake_at = 0.0
 
@@ -31,7 +36,8 @@ class Timeouts:
         if len(self._acker.ledger):
             self._expire_trees(now)
         for executor in self._graph.executors:
-            if executor.held.count and executor.expire_held(self._timeout, now):
+            if len(expired := executor.expire_held(self._timeout, now)):
+                self._settler.fail_held(executor, expired, self._failure_at(executor), now)
                 self._report_holder(executor)
             if reason := executor.process.check_for_hang(now):
                 self._outbox.add(Kill(executor, reason))
@@ -49,17 +55,16 @@ class Timeouts:
         ledger, executors = self._acker.ledger, self._graph.executors
         if not len(expired := ledger.due_by(now)):
             return
-        late = f"timed out after {self._timeout:g} s (topology.message.timeout.secs)"
         for executor in [it for it in executors if it.held.count]:
             places = executor.held.everything()
             trees = self._acker.with_ancestors(executor.held.refs[places])
             if len(held_here := np.unique(trees[ledger.are_due(trees, now)])):
-                failure = Failure(f"{late}, neither acked nor failed", timed_out=True)
-                self._acker.fail(held_here, executor.inputs.blame(places, failure))
+                self._acker.fail(held_here, self._failure_at(executor))
                 self._report_holder(executor)
-        # No bolt here holds the rest. To detect an outage, count the spouts' acks as progress.
-        acks = sum(executor.stats.acked for executor in executors if executor.is_spout)
-        self._acker.fail(expired, Failure(late, timed_out=True, position=acks + 1, newest_ack=acks))
+        self._acker.fail(expired, Failure(self._late, timed_out=True))  # no bolt here holds these
+
+    def _failure_at(self, executor: Executor) -> Failure:
+        return blamed(executor, Failure(f"{self._late}, neither acked nor failed", timed_out=True))
 
     def _report_holder(self, executor: Executor) -> None:
         text = f"tuples timed out after {self._timeout:g} s while this bolt held them. "

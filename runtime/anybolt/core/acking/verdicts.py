@@ -1,15 +1,19 @@
-"""What follows the end of a tree: its source hears of it, or its root is a dead letter."""
+"""What follows the end of a tree: its source hears of it. Also dead letters, and other losses."""
 
 import numpy as np
 from msgspec import Struct
 
 from anybolt.core.acking.acker import Acker
-from anybolt.core.arrays import Indexes, Refs
-from anybolt.core.effects import WriteDeadLetters
+from anybolt.core.arrays import Indexes, Refs, has_tree
+from anybolt.core.batch import Batch
+from anybolt.core.effects import Notice, WriteDeadLetters
 from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.graph import LocalGraph
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
+from anybolt.core.records import DeadLetters
+from anybolt_bridge.columns import PackedRows
 
 RootAcker = Acker[tuple[Executor, Roots]]  # it knows a tree by its root, and who emitted that
 
@@ -20,14 +24,22 @@ class Losses(Struct):
     tuples: int = 0  # undeliverable, and nobody can replay them
     unfinished: int = 0  # still queued, or being retried, when the time to drain ran out
     dead_letters: int = 0
+    # With `state:`, these two together mean that something may count twice.
+    repeated_requests: int = 0
+    request_effects: int = 0  # changes to state, and batches for exact sinks, made for requests
 
 
 class Verdicts:
-    def __init__(self, acker: RootAcker, outbox: Outbox) -> None:
+    def __init__(self, graph: LocalGraph, acker: RootAcker, outbox: Outbox) -> None:
+        self._graph = graph
         self._acker = acker
         self._outbox = outbox
+        self._checkpointed = graph.topology.state is not None
         self._cleaning_up = False
         self.losses = Losses()
+        self.broken_promises: dict[str, str] = {}  # for each component, the first
+        self.letters: list[DeadLetters] = []  # for the next checkpoint
+        self.unwritten = 0  # batches of letters on their way to the file, with no `state:`
 
     def set_cleaning_up(self, cleaning_up: bool) -> None:
         """During the cleanup, no spout replays anything."""
@@ -35,8 +47,10 @@ class Verdicts:
 
     def fail_trees(self, refs: Refs, failure: Failure) -> None:
         """A tuple with no tree is lost. That counts, unless its sender may yet try it again."""
-        if failure.kind != "retry" or self._cleaning_up:
-            self.losses.tuples += len(refs) - int(np.count_nonzero(refs))
+        if (failure.kind != "retry" and not failure.inferred) or (
+            self._cleaning_up and not failure.timed_out
+        ):
+            self.losses.tuples += len(refs) - int(np.count_nonzero(has_tree(refs)))
         self._acker.fail(refs, failure)
 
     def tree_ended(
@@ -51,12 +65,61 @@ class Verdicts:
 
     def fail_roots(self, executor: Executor, roots: Roots, failure: Failure, now: float) -> None:
         if executor.source.failed(roots, failure, now):
-            self._outbox.add(WriteDeadLetters(executor, roots, failure.reason))
+            self.give_up_on(executor, roots, failure.reason, now)
 
-    def dead_letters_written(self, letters: WriteDeadLetters, now: float) -> None:
-        self.losses.dead_letters += letters.roots.count
-        letters.executor.source.dead_letters_written(letters.roots, now)
-        letters.executor.wake()
+    def give_up_on(
+        self,
+        executor: Executor,
+        tuples: Roots | Batch,
+        reason: str,
+        now: float,
+        rejected: bool = False,
+    ) -> None:
+        """Make dead letters of a source's roots, or of a bolt's inputs."""
+        if isinstance(tuples, Batch):
+            envelope = self._graph.envelope_of(tuples)
+        else:
+            envelope = self._graph.envelope(executor.name, tuples.task, tuples.stream, None)
+        letters = DeadLetters(envelope, PackedRows.of(tuples.rows), reason, rejected)
+        text = f"giving up on {tuples.count:,} of its tuples, as dead letters: {reason}"
+        self._outbox.add(Notice("error", text, executor, "dead", tuples.task))
+        if self._checkpointed:
+            self.letters.append(letters)
+            self._count_as_done(executor, tuples, now)
+        else:
+            self.unwritten += 1
+            self._outbox.add(WriteDeadLetters(executor, letters, tuples))
+
+    def dead_letters_written(self, written: WriteDeadLetters, now: float) -> None:
+        self.unwritten -= 1
+        self._count_as_done(written.executor, written.tuples, now)
+
+    def take_letters(self) -> list[DeadLetters]:
+        letters, self.letters = self.letters, []
+        return letters
+
+    def break_promise(self, executor: Executor, why: str) -> None:
+        """Something may count twice. Only a topology with `state:` promises otherwise."""
+        if self._checkpointed:
+            self.broken_promises.setdefault(executor.name, f"{executor.title}: {why}")
+            self._outbox.add(
+                Notice("error", f"{why}; the run will end with status 3", executor, "promise")
+            )
+
+    def count_repeated_requests(self, count: int) -> None:
+        self.losses.repeated_requests += count * self._checkpointed
+
+    def count_request_effect(self) -> None:
+        self.losses.request_effects += 1
 
     def count_unfinished(self, count: int) -> None:
         self.losses.unfinished += count
+
+    def _count_as_done(self, executor: Executor, tuples: Roots | Batch, now: float) -> None:
+        self.losses.dead_letters += tuples.count
+        if isinstance(tuples, Batch):
+            executor.stats.add_dead(tuples.count)
+            self._acker.ack(tuples.refs, tuples.edges)
+        else:
+            executor.source.became_dead_letters(tuples, now)
+        executor.wake()

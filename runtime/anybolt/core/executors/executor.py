@@ -1,22 +1,27 @@
 """An executor: one process after another that hosts some tasks of a component."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Final
 
 import numpy as np
+from msgspec.structs import replace
 
-from anybolt.core.arrays import Refs
+from anybolt.core.arrays import Indexes, Refs, has_tree
 from anybolt.core.batch import Batch
 from anybolt.core.executors.feeder import Feeder
 from anybolt.core.executors.inbox import Inbox
-from anybolt.core.executors.inputs import AckProgress, Inputs
+from anybolt.core.executors.inputs import Inputs
 from anybolt.core.executors.process import Phase, Process
-from anybolt.core.executors.retries import retrier_for
+from anybolt.core.executors.retries import Outage, Retrier
+from anybolt.core.executors.sink_outbox import SinkOutbox
 from anybolt.core.executors.source import Source
 from anybolt.core.executors.stats import Stats
+from anybolt.core.executors.steps import Steps
 from anybolt.core.lifecycle import Orders
+from anybolt.core.records import TaskRecord
 from anybolt.topology.model import Component, Topology
+from anybolt.topology.traits import Traits
 from anybolt_bridge import messages as m
 
 
@@ -29,21 +34,27 @@ class Executor:
         component: Component,
         tasks: tuple[int, ...],
         inbox: Inbox,
-        progress: AckProgress,
+        records: Mapping[int, TaskRecord],
         new_cohort: Callable[[], int],
     ) -> None:
+        traits = Traits(topology, component)
         self.component: Final = component
         self.name: Final = component.name
         self.is_spout: Final = component.role == "spout"
         self.title: Final = f"{component.role} {component.name!r}"  # as messages call it
         self.settings: Final = topology.settings(component)
+        self.has_finite_input: Final = traits.has_finite_input
         self.stats: Final = Stats()
         self.inbox: Final = inbox
         self.process: Final = Process(component, self.settings, self.stats)
-        self.inputs: Final = Inputs(progress, self.stats)
-        self.feeder: Final = Feeder(self.process, inbox, self.inputs)
-        retrier = retrier_for(topology, component, new_cohort)
-        self.source: Final = Source(self.process, tasks, retrier)
+        self._max_retries = retries = traits.retry_limit
+        self.inputs: Final = Inputs(self.stats, retries, new_cohort)
+        self.steps: Final = Steps(self.inputs, self.settings.message_timeout_secs)
+        self.feeder: Final = Feeder(self.process, inbox, self.inputs, self.steps)
+        retried = not self.is_spout or traits.max_retries is not None
+        self.source: Final = Source(
+            self.process, tasks, Retrier(retries, new_cohort), retried, topology.state is not None
+        )
         # Short names for what is read most.
         self.held: Final = self.inputs.held
         self.outbox: Final = self.process.outbox
@@ -52,6 +63,9 @@ class Executor:
         self.cleaned = False  # it has been asked to clean up, or will not be
         self.wake_at = 0.0  # when `drive` is next due, if nothing happens before
         self._has_news = True
+        self._records = {task: records.get(task, TaskRecord()) for task in tasks}
+        self._may_start_over = traits.may_start_over
+        self._stays_away = False
 
     @property
     def is_cleaning(self) -> bool:
@@ -60,10 +74,8 @@ class Executor:
     @property
     def at_rest(self) -> bool:
         """It has no work, though it may hold tuples."""
-        return (
-            not self.inbox.queued
-            and not self.inputs.uncommitted
-            and all(owed.kind is m.Heartbeat or owed.kind is m.Tick for owed in self.owed)
+        return not self.inbox.queued and all(
+            owed.kind is m.Heartbeat or owed.kind is m.Tick for owed in self.owed
         )
 
     @property
@@ -73,9 +85,11 @@ class Executor:
         return (
             self.at_rest
             and not self.source.pending
+            and not self.inputs.waiting
+            and (self.steps.is_empty or self.process.is_cut_off)
             and not (self.source.has_verdicts and phase is not Phase.GONE)
             and not (self.feeder.unflushed and phase is Phase.RUNNING)
-            and (not self.held.count or self.inputs.never_settles)
+            and (not self.held.count or (self.inputs.never_settles and not self.held.keeps_values))
         )
 
     @property
@@ -84,6 +98,81 @@ class Executor:
         cleaned_up = self.cleaned and not self.is_cleaning
         beyond_replay = self.inputs.has_acked or self.inputs.had_untracked
         return beyond_replay and not (self.component.stateless or cleaned_up)
+
+    @property
+    def outage(self) -> Outage | None:
+        inputs = self.inputs
+        return (inputs.sink or inputs.retrier).outage or self.source.retrier.outage
+
+    @property
+    def may_repeat(self) -> int:
+        """How many of the tuples that it has emitted a new process might emit again."""
+        source, process = self.source, self.process
+        if process.marks_steps:
+            return self.steps.torn
+        if not (self.is_spout and source.is_retried):
+            return 0
+        has_position = process.saved_state or process.had_state or not self._may_start_over
+        return (
+            source.unheard if has_position or self.cleaned or source.done else source.emitted_rows
+        )
+
+    @property
+    def awaits_checkpoint(self) -> bool:
+        sink = self.inputs.sink
+        return self.source.awaits_checkpoint or (sink is not None and sink.awaits_checkpoint)
+
+    @property
+    def is_stalled_by_checkpoint(self) -> bool:
+        """Nothing more will move here until there has been one."""
+        if sink := self.inputs.sink:
+            return sink.awaits_checkpoint and sink.is_full(self.inbox.pace.credit)
+        return self.source.awaits_checkpoint and self.source.blocked
+
+    def cut(self) -> None:
+        self.source.cut()
+        if self.inputs.sink:
+            self.inputs.sink.cut()
+
+    def checkpoint_counts(self, now: float) -> None:
+        self.source.checkpoint_counts(now)
+        if self.inputs.sink:
+            self.inputs.sink.checkpoint_counts()
+        self.wake()
+
+    def records(self) -> dict[int, TaskRecord]:
+        """For a checkpoint."""
+        if self._stays_away:
+            return self._records
+        sink, first, holding = self.inputs.sink, self.tasks[0], self.held.count > 0
+        if not sink and self.process.phase is Phase.RUNNING and self.is_settled:
+            # It may have been an exact sink in an earlier run. None of those tuples is left.
+            numbers = {task: record.last_number for task, record in self._records.items()}
+            self._records = {task: TaskRecord(last, last) for task, last in numbers.items()}
+        records = {it: sink.record(it, holding) if sink else self._records[it] for it in self.tasks}
+        return {
+            task: replace(record, may_repeat=self.may_repeat if task == first else 0)
+            for task, record in records.items()
+        }
+
+    def sink_numbers(self, task: int) -> TaskRecord:
+        """For a handshake."""
+        return self.inputs.sink.seen(task) if self.inputs.sink else self._records[task]
+
+    def greeted(self, greeting: m.Greeted) -> None:
+        self.process.greeted(greeting)
+        if greeting.exact and not self.inputs.sink:
+            self.inputs.become_sink(SinkOutbox(self._records, self._max_retries))
+
+    def take_outage_for_poison(self) -> None:
+        inputs = self.inputs
+        (inputs.retrier if inputs.retrier.outage else self.source.retrier).take_for_poison()
+
+    def stay_away(self) -> None:
+        """This run has no use for it, so no process is started."""
+        self._stays_away = True
+        self.process.reset(Phase.GONE)
+        self.source.stay_away()
 
     def keep_first_task(self) -> None:
         self.tasks = self.tasks[:1]
@@ -111,6 +200,7 @@ class Executor:
         self.process.reset(Phase.GONE if finished or self.cleaned else Phase.DOWN)
         self.inbox.reset(now)
         self.inputs.forget_process()
+        self.steps.forget_process()
         self.feeder.forget_process()
         if not finished:
             self.source.start_over(self.tasks)
@@ -120,6 +210,8 @@ class Executor:
     def clean_up(self, exhausted: bool, now: float) -> None:
         if self.process.phase is Phase.RUNNING and not self.cleaned:
             self.cleaned = True
+            self.wake()
+            self.feeder.stop_ticks()
             self.process.ask(m.Cleanup(exhausted), now)
 
     def wake(self) -> None:
@@ -139,7 +231,7 @@ class Executor:
         too_early = self.is_spout and not (orders.active or orders.flushing)
         process.pause(stop_reading or too_early, now)
         source.catch_up(stop_feeding, now)
-        if process.phase is not Phase.RUNNING:
+        if process.phase is not Phase.RUNNING or process.condemned:
             self.cleaned |= orders.clean == self.name and process.is_excused
             return []
         if self.is_spout:
@@ -147,11 +239,23 @@ class Executor:
             self.wake_at = min(retry_at, source.ask_for_tuples(orders.active, stop_feeding, now))
         else:
             stopping = orders.ending and not orders.active
-            delivered = self.feeder.feed(stop_feeding, stopping, not self.cleaned, now)
+            unprompted = not orders.frozen
+            delivered = self.feeder.feed(stop_feeding, stopping, unprompted, now)
             self.wake_at = min(retry_at, self.feeder.wake_at)
         if orders.clean == self.name:
             self.clean_up(orders.exhausted, now)
+        if orders.frozen and self.is_settled and not self.owed:
+            process.pause(True, now)
         return delivered
+
+    def fill_sink(self) -> list[Batch]:
+        """Move the queue to an exact sink's outbox, if that has room. Return what moved."""
+        sink, inbox = self.inputs.sink, self.inbox
+        if sink is None or sink.is_full(inbox.pace.credit):
+            return []
+        for batch in (batches := inbox.drain()):
+            sink.put(batch)
+        return batches
 
     def flush(self, ending: bool, now: float) -> float:
         """Ask a bolt at rest for what it has kept back. Return when to ask again."""
@@ -178,18 +282,20 @@ class Executor:
                 trees.append(held.renew(held.in_range(owed.first, owed.first + owed.count), now))
         return trees
 
-    def expire_held(self, timeout: float, now: float) -> bool:
-        """Return whether a tracked tuple has timed out here."""
-        expired = self.inputs.expire(timeout, now)
-        if expired and self.inbox.unread:
+    def expire_held(self, timeout: float, now: float) -> Indexes:
+        """Return the tracked tuples that have timed out here."""
+        before, expired = self.held.count, self.inputs.expire(timeout, now)
+        if len(expired) and self.inbox.unread:
             self.process.mark_overdue(now)
+        if not self.steps.is_empty:  # what it holds back may be overdue, or have lost its parents
+            self.steps.look_again(closely=self.held.count != before)
         return expired
 
     def _deliver_answers(self, now: float) -> list[tuple[Batch, int]]:
         """A spout's only input is the answers to its calls. It holds none, so all have serial 1."""
         answers = self.inbox.drain()
         for batch in answers:
-            if (rows := batch.rows.take(np.flatnonzero(batch.refs))).count:
+            if (rows := batch.rows.take(np.flatnonzero(has_tree(batch.refs)))).count:
                 sender = (batch.component, batch.stream, batch.source_task)
                 self.process.ask(m.Tuples(batch.task, *sender, 1, rows.count, rows.columns), now)
         return [(batch, 1) for batch in answers]

@@ -6,6 +6,7 @@ from anybolt.core.batch import Batch
 from anybolt.core.executors.inbox import Inbox
 from anybolt.core.executors.inputs import Inputs
 from anybolt.core.executors.process import Process
+from anybolt.core.executors.steps import Steps
 from anybolt_bridge.messages import Flush, Heartbeat, Tick, Tuples
 
 _HEARTBEAT_SECS = 1.0
@@ -13,14 +14,14 @@ _FIRST_FLUSH_GAP_SECS = 0.025
 _LONGEST_FLUSH_GAP_SECS = 1.0
 # How long a change of cohort waits for a bolt to settle what it holds. A join may never do so.
 _FENCE_SECS = 0.5
-_MOST_UNCOMMITTED = 256  # state messages that wait for the disk
 _SMALLEST_BACKLOG = 256
 _TRICKLE_SECS = 2.0
 _RATE_MEMORY_SECS = 4.0
 
 
 class Feeder:
-    def __init__(self, process: Process, inbox: Inbox, inputs: Inputs) -> None:
+    def __init__(self, process: Process, inbox: Inbox, inputs: Inputs, steps: Steps) -> None:
+        self._steps = steps
         self._process = process
         self._inbox = inbox
         self._inputs = inputs
@@ -42,25 +43,33 @@ class Feeder:
         self._tick_secs = None
 
     def feed(
-        self, stop_feeding: bool, stopping: bool, with_ticks: bool, now: float
+        self, stop_feeding: bool, stopping: bool, unprompted: bool, now: float
     ) -> list[tuple[Batch, int]]:
-        """Send what is due. Return the batches that went, each with its first serial."""
+        """Send what is due. Return the batches that went, each with its first serial.
+
+        `unprompted` allows ticks and heartbeats.
+        """
         process, inbox, inputs = self._process, self._inbox, self._inputs
         self.wake_at = math.inf
-        if self._tick_secs and with_ticks:
+        if self._tick_secs and unprompted:
             self._tick(self._tick_secs, now)
-        stop_feeding = stop_feeding or len(inputs.uncommitted) > _MOST_UNCOMMITTED
         if inputs.settles_late and self._is_behind(now):
             stop_feeding, self.wake_at = True, min(self.wake_at, inputs.acked_at + _TRICKLE_SECS)
-        sent = []
-        while not stop_feeding and inbox.can_send:
+        sent, blocked = [], self._steps.is_congested or bool(inputs.retrier.outage)
+        stop_feeding = stop_feeding or self._steps.is_congested
+        while not stop_feeding and inbox.unread < inbox.pace.credit and (head := self._peek(now)):
             # After a stop no more is coming, so the queue bounds what the bolt can be left holding.
-            if not (stopping or self._has_room()) or not self._may_follow(inbox.queue[0], now):
-                if not inbox.unread and inputs.held.count:
-                    self.flush(now)
+            if not (stopping or self._has_room()) or not self._may_follow(head, now):
+                blocked = True
                 break
-            sent.append((batch := inbox.take(), self._deliver(batch, now)))
-        if not process.owed and now - process.answered_at >= _HEARTBEAT_SECS:
+            sent.append(self._deliver(head, now))
+        blocked = blocked or (inputs.sink is not None and inputs.sink.waits_for_verdicts)
+        if blocked and inputs.held.count and not inbox.unread:
+            self.flush(now)
+        if inputs.waiting and not stop_feeding:
+            retry_at = inputs.sink.wake_at(now) if inputs.sink else inputs.retrier.wake_at()
+            self.wake_at = min(self.wake_at, retry_at if retry_at > now else math.inf)
+        if unprompted and not process.owed and now - process.answered_at >= _HEARTBEAT_SECS:
             process.ask(Heartbeat(), now)
         return sent
 
@@ -107,11 +116,12 @@ class Feeder:
         if inputs.held.size >= cap and not self._inbox.unread and not inputs.has_acked:
             # Storm lets a bolt ignore tuples that nobody tracks, so those must not stall it.
             inputs.drop_untracked()
+            self._steps.look_again(closely=True)
         return inputs.held.size < cap
 
     def _may_follow(self, batch: Batch, now: float) -> bool:
         """Tuples that are retried to find a bad one must not share a call with any others."""
-        if batch.cohort == self.cohort:
+        if batch.cohort == self.cohort or self._inputs.sink:
             return True
         if self._inbox.unread:
             return False
@@ -128,11 +138,31 @@ class Feeder:
         self.cohort, self._cohort_from = batch.cohort, held.next_serial
         return True
 
-    def _deliver(self, batch: Batch, now: float) -> int:
-        rows, first = batch.rows, self._inputs.add(batch, now)
+    def _peek(self, now: float) -> Batch | None:
+        """What goes next. Tuples that go again are ahead of the queue."""
+        inputs, queue = self._inputs, self._inbox.queue
+        if inputs.sink:
+            return inputs.sink.peek(inputs.held.count > 0, now)
+        if inputs.retrier.waiting and (again := inputs.retrier.peek(now)):
+            return again
+        return queue[0] if queue and inputs.retrier.allowance(1) else None
+
+    def _deliver(self, head: Batch, now: float) -> tuple[Batch, int]:
+        inbox, inputs, after = self._inbox, self._inputs, None
+        if inputs.sink:
+            batch, after = inputs.sink.take(inbox.pace.credit)
+            inbox.bypassed(batch, now)
+        elif head.tries:
+            batch = inputs.retrier.take(inbox.pace.credit)
+            inbox.bypassed(batch, now)
+        else:
+            batch = inbox.take(inputs.retrier.allowance(head.count))
+        rows, first = batch.rows, inputs.add(batch, now)
         sender = (batch.component, batch.stream, batch.source_task)
         tuples = Tuples(batch.task, *sender, first, rows.count, rows.columns)
+        if inputs.sink:
+            tuples.number, tuples.after = batch.number, after
         self._process.ask(tuples, now, batch.task, first, rows.count)
         self.unflushed = True
         self._next_flush, self._flush_gap = 0.0, _FIRST_FLUSH_GAP_SECS
-        return first
+        return batch, first

@@ -1,13 +1,14 @@
 """One worker's share of a topology: its executors, and an inbox for every task, near or far."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from anybolt.core.batch import Batch
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.inbox import Inbox
-from anybolt.core.executors.inputs import AckProgress
 from anybolt.core.lifecycle import Orders, Status
+from anybolt.core.records import Envelope, TaskKey, TaskRecord
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Component, Topology
 
@@ -42,13 +43,40 @@ class LocalGraph:
         self._new_inbox = new_inbox
         self._also_sends_to = also_sends_to
         self._new_cohort = new_cohort
-        self._progress = {name: AckProgress(name, worker) for name in topology.components}
+        self._task_ids = topology.task_ids()
+        self._keys = {
+            task: (name, index)
+            for name, tasks in self._task_ids.items()
+            for index, task in enumerate(tasks)
+        }
+        self._records: dict[
+            int, TaskRecord
+        ] = {}  # as of the checkpoint that new executors start at
         self._single_task: set[str] = set()  # components whose client hosts one task to a process
         self._assignment = Assignment(0, ())
         self.components: dict[str, ComponentRuntime] = {}  # in topological order
         self.executors: list[Executor] = []
         self.inboxes: dict[int, Inbox] = {}  # by task
         self.links: list[Inbox] = []  # the inboxes of other workers' executors
+
+    def key_of(self, task: int) -> TaskKey:
+        return self._keys[task]
+
+    def task_of(self, key: TaskKey) -> int:
+        return self._task_ids[key[0]][key[1]]
+
+    def envelope(self, component: str, task: int, stream: str, receiver: int | None) -> Envelope:
+        sender = self._keys.get(task, (component, 0))
+        streams = self.topology.components[component].streams if task in self._keys else {}
+        key = None if receiver is None else self._keys[receiver]
+        return Envelope(sender, stream, streams.get(stream, ()), key)
+
+    def envelope_of(self, batch: Batch) -> Envelope:
+        return self.envelope(batch.component, batch.source_task, batch.stream, batch.task)
+
+    def take_records(self, records: Iterable[tuple[TaskKey, TaskRecord]]) -> None:
+        tasks = {key: task for task, key in self._keys.items()}
+        self._records = {tasks[key]: record for key, record in records if key in tasks}
 
     def assign(self, assignment: Assignment, now: float) -> None:
         """Keep the executors whose tasks stay. Queued tuples follow the tasks that move."""
@@ -108,6 +136,7 @@ class LocalGraph:
             activity=activity,
             cleaned=orders.clean if cleaned else None,
             abandoned=orders.abandon,
+            frozen=orders.frozen,
         )
 
     def _connect(self, runtime: ComponentRuntime, inbox: Inbox, tasks: tuple[int, ...]) -> None:
@@ -115,8 +144,8 @@ class LocalGraph:
         self.inboxes.update(dict.fromkeys(tasks, inbox))
 
     def _new_executor(self, component: Component, tasks: tuple[int, ...]) -> Executor:
-        inbox, progress = self._new_inbox(component, self.worker), self._progress[component.name]
-        return Executor(self.topology, component, tasks, inbox, progress, self._new_cohort)
+        inbox = self._new_inbox(component, self.worker)
+        return Executor(self.topology, component, tasks, inbox, self._records, self._new_cohort)
 
     def _requeue(self, inboxes: list[Inbox], now: float) -> None:
         for batch in [batch for inbox in inboxes for batch in inbox.drain()]:

@@ -1,15 +1,21 @@
 """The tuples that an executor has been sent and has not settled."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Indexes, Refs, grown
+from anybolt.core.arrays import Edges, Indexes, Refs, grown, split_by
+from anybolt.core.batch import Batch
 
 Places = slice | Indexes
 
 # What a held tuple counts for on top of its values, so that tiny tuples reach the cap too.
 OVERHEAD_BYTES = 200
-_COLUMNS = ("_serials", "refs", "edges", "since", "positions", "_bytes", "_live")
+_COLUMNS = ("_serials", "refs", "edges", "since", "status", "_firsts", "_bytes", "_live")
+
+# A tuple with a verdict stays held until it is known what becomes of its step.
+GONE, OPEN, ACKED, FAILED = range(4)
 
 
 class Held:
@@ -27,7 +33,10 @@ class Held:
         self.refs: Refs = np.zeros(1, np.uint64)
         self.edges: Edges = np.zeros(1, np.uint64)
         self.since = np.zeros(1)  # when it was sent, or last given more time
-        self.positions = np.zeros(1, np.int64)  # plus its serial: its number within the component
+        self.status = np.zeros(1, np.int8)
+        self._firsts = np.zeros(1, np.int64)  # the first serial of its batch
+        self._batches: dict[int, Batch] = {}  # those that may have to go again, by first serial
+        self._left: dict[int, int] = {}  # how many tuples of each are still held
         self._bytes = np.zeros(1, np.float32)
         self._live = np.zeros(1, np.bool_)
         self._end = 1
@@ -36,23 +45,35 @@ class Held:
         self.count = 0
         self.size = 0.0
 
-    def add(self, refs: Refs, edges: Edges, row_bytes: float, position: int, now: float) -> int:
+    @property
+    def extent(self) -> int:
+        """All places are below this."""
+        return self._end
+
+    @property
+    def keeps_values(self) -> bool:
+        return bool(self._batches)
+
+    def add(self, batch: Batch, keep_values: bool, now: float) -> int:
         """Return the first of the new serials."""
-        count, first = len(refs), self.next_serial
+        count, first = batch.rows.count, self.next_serial
         if self._end + count > len(self._live):
             self._make_room(count)
         new = slice(self._end, self._end + count)
         self._serials[new] = np.arange(first, first + count)
-        self.refs[new] = refs
-        self.edges[new] = edges
+        self.refs[new] = batch.refs
+        self.edges[new] = batch.edges
         self.since[new] = now
-        self.positions[new] = position - first
-        self._bytes[new] = weight = int(row_bytes) + OVERHEAD_BYTES
+        self.status[new] = OPEN
+        self._firsts[new] = first
+        self._bytes[new] = weight = int(batch.rows.row_bytes) + OVERHEAD_BYTES
         self._live[new] = True
         self._end += count
         self.next_serial += count
         self.count += count
         self.size += count * weight
+        if keep_values:
+            self._batches[first], self._left[first] = batch, count
         return first
 
     def in_range(self, start: int, stop: int) -> Places:
@@ -97,13 +118,25 @@ class Held:
     def serials(self, places: Places) -> NDArray[np.int64]:
         return self._serials[places]
 
-    def position(self, places: Places, which: int) -> int:
-        """The component's number for the first (0) or last (-1) of these."""
-        if isinstance(places, slice):
-            place = places.stop - 1 if which else places.start
-        else:
-            place = places[which]
-        return int(self.positions[place] + self._serials[place])
+    def serial_at(self, place: int) -> int:
+        return int(self._serials[place])
+
+    def having(self, status: int) -> Indexes:
+        return np.flatnonzero(self.status[: self._end] == status)
+
+    def first_open(self) -> int:
+        """The lowest serial that has no verdict, or else the next."""
+        place = (self.status[: self._end] == OPEN).argmax()
+        return int(self._serials[place]) if place else self.next_serial
+
+    def set_status(self, places: Places, status: int) -> None:
+        self.status[places] = status
+
+    def by_batch(self, places: Indexes) -> Iterator[tuple[Batch, Indexes, Indexes]]:
+        """Each kept batch among these places, with its share of them and their rows in it."""
+        for first, at in split_by(self._firsts[places]) if len(places) else ():
+            if batch := self._batches.get(first):
+                yield batch, places[at], self._serials[places[at]] - first
 
     def add_children(self, places: Places, edges: Edges) -> Refs:
         """Note the edges of tuples that are anchored to these. Return the anchors' trees."""
@@ -122,12 +155,24 @@ class Held:
         """The arrays are good only until the next `add`."""
         refs, edges = self.refs[places], self.edges[places]
         self._live[places] = False
+        self.status[places] = GONE
         self.count -= len(refs)
         if self.count:
+            if self._batches and len(refs):
+                self._forget_values(self._firsts[places])
             self.size -= float(np.add.reduce(self._bytes[places], dtype=np.float64))
         else:
             self._end, self._unbroken_from, self.size = 1, self.next_serial, 0.0
+            self._batches.clear()
+            self._left.clear()
         return refs, edges
+
+    def _forget_values(self, firsts: NDArray[np.int64]) -> None:
+        for first, at in split_by(firsts):
+            if first in self._left:
+                self._left[first] -= len(firsts[at])
+                if not self._left[first]:
+                    del self._batches[first], self._left[first]
 
     def _make_room(self, needed: int) -> None:
         kept = self.everything()

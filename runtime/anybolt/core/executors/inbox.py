@@ -4,14 +4,18 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from anybolt.core.arrays import Refs
+import numpy as np
+
+from anybolt.core.arrays import Indexes, Refs
 from anybolt.core.batch import Batch
+from anybolt_bridge.messages import MAX_ROWS
 
 WORK_SECS = 0.1
 _MOST_TUPLES = 32_768
 _MOST_BYTES = 4 << 20
 _MEMORY_SECS = 0.3
 _OVERFULL_TUPLES = 1024
+_RESTART_SECS = 1.0
 
 
 class Pace:
@@ -54,17 +58,18 @@ class Inbox:
         self._queued_bytes = 0.0
         self._row_bytes = 0.0
         self._cursor = 0  # rows of the first batch that have gone
+        self._spare = 0  # room while a process restarts, so that its senders need not pause
 
     @property
     def full(self) -> bool:
         """Senders get no more input."""
-        return self.queued > self.pace.credit or self._queued_bytes > _MOST_BYTES
+        return self.queued > max(self.pace.credit, self._spare) or self._queued_bytes > _MOST_BYTES
 
     @property
     def overfull(self) -> bool:
         """Senders are not even read from."""
         return (
-            self.queued > max(4 * self.pace.credit, _OVERFULL_TUPLES)
+            self.queued > max(4 * self.pace.credit, 2 * self._spare, _OVERFULL_TUPLES)
             or self._queued_bytes > 4 * _MOST_BYTES
         )
 
@@ -83,12 +88,13 @@ class Inbox:
         self.queued += batch.rows.count
         self._queued_bytes += batch.rows.size
 
-    def take(self) -> Batch:
+    def take(self, most: int = MAX_ROWS) -> Batch:
         """The first batch, unopened if it fits the credit, or else its next piece."""
         batch, start = self.queue[0], self._cursor
         left = batch.rows.count - start
         # Halves, so that the executor has the next piece at hand when it ends one.
         count = left if left <= self.pace.credit else (self.pace.credit + 1) // 2
+        count = min(count, most)
         if count == left:
             self.queue.popleft()
         self._cursor = 0 if count == left else start + count
@@ -100,13 +106,22 @@ class Inbox:
         self.unread += count
         return batch
 
+    def bypassed(self, batch: Batch, now: float) -> None:
+        """This went to the executor from somewhere else, and takes up credit too."""
+        if not self.unread:
+            self.pace.start(now)
+        self._row_bytes = batch.rows.row_bytes
+        self.unread += batch.rows.count
+
     def was_read(self, count: int, now: float) -> None:
+        self._spare = max(self._spare - count, 0)
         self.unread = max(self.unread - count, 0)
         self.pace.finished(count, self._row_bytes, now)
 
     def reset(self, now: float) -> None:
         """The reader is a new one."""
         self.unread = 0
+        self._spare = max(self._spare, int(self.pace.credit * _RESTART_SECS / WORK_SECS))
         self.pace = Pace()
         self.pace.start(now)
 
@@ -117,6 +132,13 @@ class Inbox:
             for index, batch in enumerate(self.queue)
             if batch.queued_at < time
         ]
+
+    def waiting(self) -> list[tuple[Batch, Indexes | None]]:
+        """Each queued batch, with its rows if some have gone."""
+        batches: list[tuple[Batch, Indexes | None]] = [(batch, None) for batch in self.queue]
+        if self._cursor:
+            batches[0] = self.queue[0], np.arange(self._cursor, self.queue[0].count)
+        return batches
 
     def discard(self, unwanted: Callable[[Batch], bool], now: float) -> list[Batch]:
         batches = self.drain() if any(map(unwanted, self.queue)) else []

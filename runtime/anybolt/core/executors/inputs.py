@@ -1,125 +1,290 @@
-"""A bolt's inputs, from their delivery to their ack, fail or time-out."""
+"""A bolt's inputs, from their delivery until they are done or have to go again."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Refs
+from anybolt.core.arrays import (
+    RETRIED,
+    UNTRACKED,
+    Edges,
+    Indexes,
+    Mask,
+    Refs,
+    is_retried,
+    runs,
+    split_by,
+)
 from anybolt.core.batch import Batch
-from anybolt.core.executors.held import Held, Places
+from anybolt.core.executors.held import ACKED, FAILED, OPEN, Held, Places
+from anybolt.core.executors.retries import Retrier
+from anybolt.core.executors.sink_outbox import SinkOutbox
 from anybolt.core.executors.stats import Stats
 from anybolt.core.failure import Failure
 
+Serials = NDArray[np.int64]
 
-@dataclass(slots=True)
-class AckProgress:
-    """How far a bolt has come, over all its executors in one worker. See `Failure`."""
+_MOST_REVOKED = 200_000
 
-    component: str
-    worker: int
-    delivered: int = 0
-    newest_ack: int = -1
+
+class Revoked:
+    """The serials that a process can no longer answer for, as they failed or went again."""
+
+    def __init__(self) -> None:
+        self._recent: deque[Serials] = deque()
+        self._count = 0
+        self._below = 0  # those that are forgotten are below this
+
+    def add(self, serials: Serials) -> None:
+        self._recent.append(serials)
+        self._count += len(serials) + 16  # so that many short arrays count for something
+        while self._count > _MOST_REVOKED and len(self._recent) > 1:
+            oldest = self._recent.popleft()
+            self._count -= len(oldest) + 16
+            self._below = max(self._below, int(oldest.max()) + 1)
+
+    def among(self, unheld: Serials) -> Mask:
+        recent = np.concatenate(self._recent) if self._recent else unheld[:0]
+        return np.isin(unheld, recent) | (unheld < self._below)
+
+
+class Returned(NamedTuple):
+    """Failed inputs that the worker does not send again."""
+
+    trees: list[tuple[Refs, Failure]]  # whose spouts are to hear of it
+    dead: list[tuple[Batch, Failure]]
 
 
 class Inputs:
-    def __init__(self, progress: AckProgress, stats: Stats) -> None:
-        self._progress = progress
+    def __init__(self, stats: Stats, max_retries: int, new_cohort: Callable[[], int]) -> None:
         self._stats = stats
         self.held = Held()
-        # For each state message not yet committed, the acks that came after it.
-        self.uncommitted: deque[list[tuple[Refs, Edges]]] = deque()
+        self.retrier: Retrier[Batch] = Retrier(max_retries, new_cohort)
+        self.sink: SinkOutbox | None = None  # for an exact sink, in place of the retrier
         self.never_settles = False  # it has let tuples expire, and has never acked or failed one
         self.settles_late = False  # it has acked or failed a tuple after the call that got it
+        self.are_retried = False  # the worker answers for some of them
+        self._ever_settled, self._retries_fails = False, True
         self.forget_process()
 
     def forget_process(self) -> None:
         self.held.clear()
+        self.revoked = Revoked()
+        self.failures: list[tuple[Serials, Failure]] = []  # of tuples that are still held
         self.has_acked = self.had_untracked = False
         self.acked_at, self._acked_until = 0.0, 0  # its last ack, and the serial after it
         self._read_until = 0  # it has read the serials below this
+        self._withdrawn_until = 0
+        self._shift = 0  # a serial plus this is a position, as the retrier counts them
+        self._released_until = 0  # inputs below this may be partly done
+        self._unmarked_until = 0  # likewise, unless the bolt itself fails them
+
+    @property
+    def waiting(self) -> int:
+        """How many wait to go again, or for their turn at an exact sink."""
+        return self.sink.waiting if self.sink else self.retrier.waiting
+
+    def hand_back_fails(self) -> None:
+        """From now on, only the inputs of a lost process go again."""
+        self._retries_fails = False
+
+    def become_sink(self, sink: SinkOutbox) -> None:
+        self.sink = sink
+        for batch in self.retrier.give_up():
+            sink.put(batch)
 
     def add(self, batch: Batch, now: float) -> int:
         """Return the serial of the batch's first tuple."""
-        rows, progress = batch.rows, self._progress
-        first = self.held.add(batch.refs, batch.edges, rows.row_bytes, progress.delivered, now)
-        progress.delivered += rows.count
-        self._stats.add_received(batch.task, batch.component, batch.stream, rows.count)
-        self.had_untracked |= not batch.refs[0]
+        if self.never_settles and not self.sink:
+            batch.refs = np.where(batch.refs == UNTRACKED, np.uint64(0), batch.refs)
+        refs, count = batch.refs, batch.count
+        retried = bool(refs[0] & RETRIED or self.sink or (count > 1 and is_retried(refs).any()))
+        self.are_retried |= retried
+        if not self.sink:
+            batch.number = 0
+        first = self.held.add(batch, retried, now)
+        self._shift = self.retrier.sending(count, fresh=not batch.tries) - first
+        if batch.tries:
+            self._stats.retried += count
+        self._stats.add_received(batch.task, batch.component, batch.stream, count)
+        self.had_untracked |= not refs[0]
         return first
 
     def was_read(self, until: int) -> None:
         self._read_until = until
 
-    def ack(self, places: Places, ranges: list[int], now: float) -> tuple[Refs, Edges] | None:
-        """Return the update for the ledger, unless it has to wait for state to be committed."""
-        held, since = self.held, self.held.since[places]
+    # Verdicts. A tuple stays held until its step is decided.
+
+    def open_among(self, ranges: list[int]) -> Places:
+        places = self.held.in_ranges(ranges)
+        undecided = self.held.status[places] == OPEN
+        if np.count_nonzero(undecided) == len(undecided):
+            return places
+        found: Indexes = np.arange(self.held.extent)[places][undecided]
+        return found
+
+    def ack(self, places: Places, ranges: list[int], now: float) -> None:
         self._note_settled(ranges)
         self.has_acked, self.acked_at = True, now
         self._acked_until = max(self._acked_until, ranges[-1])
-        self._stats.add_acked(len(since), now - since[0])
-        self._progress.newest_ack = max(self._progress.newest_ack, held.position(places, -1))
-        refs, edges = held.remove(places)
-        if not self.uncommitted:
-            return refs, edges
-        self.uncommitted[-1].append((refs.copy(), edges.copy()))
-        return None
+        self.retrier.acked(int(self.held.serials(places)[-1]) + self._shift)
+        self.held.set_status(places, ACKED)
 
-    def fail(self, places: Places, ranges: list[int] | None) -> Refs:
-        """Return their trees. With no `ranges`, the bolt did not fail them itself, but died."""
+    def fail(self, places: Places, failure: Failure, ranges: list[int] | None = None) -> None:
+        """With no `ranges`, the bolt did not fail them itself."""
         if ranges:
             self._note_settled(ranges)
-        refs, _ = self.held.remove(places)
-        self._stats.failed += len(refs)
-        return refs
+        serials = self.held.serials(places).copy()
+        if failure.timed_out:
+            self._stats.timed_out += len(serials)
+        else:
+            self._stats.failed += len(serials)
+        self.held.set_status(places, FAILED)
+        self.failures.append((serials, failure))
+        if not ranges:
+            self._note_not_undone(serials)
 
-    def blame(self, places: Places, failure: Failure) -> Failure:
-        """The failure of these held tuples, with this bolt named as its cause."""
-        progress = self._progress
-        return replace(
-            failure,
-            reason=f"bolt {progress.component!r}: {failure.reason}",
-            bolt=progress.component,
-            worker=progress.worker,
-            position=self.held.position(places, 0),
-            newest_ack=progress.newest_ack,
-        )
+    def withdraw(self, places: Indexes, failure: Failure) -> None:
+        """These go again through no fault of their own, and perhaps in spite of an ack."""
+        self.failures.append((serials := self.held.serials(places), failure))
+        self.note_withdrawn(places)
+        self._note_not_undone(serials)
 
-    def await_commit(self) -> None:
-        self.uncommitted.append([])
+    def note_withdrawn(self, places: Indexes) -> None:
+        self._withdrawn_until = max(self._withdrawn_until, self.held.serial_at(places[-1]) + 1)
 
-    def committed(self) -> list[tuple[Refs, Edges]]:
-        """The oldest state message is stored. Return the acks that waited for it."""
-        return self.uncommitted.popleft()
+    def was_withdrawn(self, serials: list[int]) -> bool:
+        """The worker may have taken some of these back, which the bolt cannot know."""
+        return min(serials) < self._withdrawn_until
+
+    def released_early(self, until: int) -> None:
+        """Output of inputs below this serial has left before they were acked."""
+        self._released_until = max(self._released_until, until)
+
+    def changed_state_unmarked(self) -> None:
+        """Any held input may be behind a change that is committed already."""
+        self._unmarked_until = self.held.next_serial
+
+    # What becomes of them
+
+    def finish(self, places: Places, now: float) -> tuple[Refs, Edges]:
+        """Their steps are whole. Return the update for the ledger."""
+        held, since = self.held, self.held.since[places]
+        self._stats.add_acked(len(since), now - since[0])
+        if self.sink:
+            for batch, _, rows in held.by_batch(np.arange(held.extent)[places]):
+                self.sink.acked(batch.task, batch.number + int(rows[-1]), len(rows))
+        return held.remove(places)
+
+    def take_back(self, now: float, process_lost: bool) -> Returned:
+        """Let go of the failed inputs. Those that the worker answers for go again, if they may."""
+        held, (serials, failures) = self.held, zip(*self.failures)
+        self.failures = []
+        causes = np.arange(len(serials)).repeat([len(it) for it in serials])
+        order = (revoked := np.concatenate(serials)).argsort()
+        places, causes = held.of_serials(revoked[order]), causes[order]
+        kept = is_retried(held.refs[places]) | (self.sink is not None)
+        kept &= process_lost or self._retries_fails
+        refs, returned = held.refs[places[~kept]], Returned([], [])
+        for cause, at in split_by(causes[~kept]) if len(refs) else ():
+            returned.trees.append((refs[at], failures[cause]))
+        if len(refs) and self.sink:
+            self.sink.handed_back()
+        for batch, failure, serial in self._groups(places[kept], causes[kept], failures):
+            if self.sink:
+                dead = self.sink.failed(batch, failure, now)
+            else:
+                dead = self.retrier.failed(batch, failure, serial + self._shift, now)
+            if dead:
+                returned.dead.append((batch, failure))
+        held.remove(places)
+        self.revoked.add(revoked)
+        return returned
+
+    def in_flight(self) -> Iterator[tuple[Batch, Indexes | None, bool]]:
+        """Each batch that is held or waits, with the rows that are, and whether partly done."""
+        held, partly_until = self.held, max(self._released_until, self._unmarked_until)
+        for batch, places, rows in held.by_batch(held.everything()):
+            yield batch, rows, batch.partly_done or bool(held.serials(places[:1]) < partly_until)
+        for batch in self.sink.items() if self.sink else self.retrier.items():
+            yield batch, None, batch.partly_done
+
+    def give_up(self) -> list[Batch]:
+        self.never_settles |= not self._ever_settled and bool(self._stats.received)
+        return self.sink.give_up() if self.sink else self.retrier.give_up()
+
+    # Time
 
     def renew_backlog(self, last_renewal: float, timeout: float, now: float) -> list[Refs]:
-        """The trees that wait for the disk, or in a queue that the bolt is seen to work off."""
-        held, trees = self.held, [refs for acks in self.uncommitted for refs, _ in acks]
+        """The trees that wait for a checkpoint, or in a queue that the bolt is seen to work off."""
+        held, trees = self.held, [batch.refs for batch in self.sink.items()] if self.sink else []
         if self.settles_late and self.acked_at > last_renewal:
             # A tuple that later acks have passed was forgotten, and is left to time out.
             ahead = np.arange(len(held.since))[held.in_range(self._acked_until, 1 << 62)]
             trees.append(held.renew(ahead[held.since[ahead] < now - timeout / 3], now))
         return trees
 
-    def expire(self, timeout: float, now: float) -> bool:
-        """Let go of the tuples that have timed out. Return whether any of them was tracked."""
-        held, stats = self.held, self._stats
-        places = held.everything()
+    def expire(self, timeout: float, now: float) -> Indexes:
+        """Return the tuples that have timed out, other than untracked ones, which it lets go."""
+        held, places = self.held, self.held.having(OPEN)
         if not len(stale := places[held.since[places] + timeout < now]):
-            return False
-        stats.timed_out += len(stale)
-        self.never_settles = not stats.acked and not stats.failed
-        return bool(held.remove(stale)[0].any())
+            return stale
+        self.never_settles = not self._ever_settled
+        before = held.count
+        held.remove(stale[held.refs[stale] == 0])
+        if self.never_settles:
+            self.drop_untracked()
+        self._stats.timed_out += before - held.count
+        return stale[np.flatnonzero(held.status[stale] == OPEN)]
 
     def drop_untracked(self) -> None:
-        places = self.held.everything()
-        self.held.remove(places[self.held.refs[places] == 0])
+        """Storm lets a bolt ignore the tuples that nobody tracks."""
+        held, places = self.held, self.held.having(OPEN)
+        ignored = held.refs[places] == 0
+        if not self._ever_settled and not self.sink:
+            ignored |= (held.refs[places] == UNTRACKED) & (held.serials(places) < self._read_until)
+        held.remove(places[ignored])
 
-    def drop_all(self) -> None:
-        self.held.remove(self.held.everything())
-        self.never_settles = not self._stats.acked
+    def _note_not_undone(self, serials: Serials) -> None:
+        """The bolt has not undone what these inputs did to its state."""
+        if serials[0] < self._unmarked_until:
+            self.released_early(self._unmarked_until)
+
+    def _groups(
+        self, places: Indexes, causes: Indexes, failures: tuple[Failure, ...]
+    ) -> Iterator[tuple[Batch, Failure, int]]:
+        """Inputs that fared alike, in their order, each with its first serial."""
+        held, retrier = self.held, self.retrier
+        # A reason matters only where it may end up in a dead letter. Other inputs go as one.
+        kinds: dict[object, int] = {}
+        merged = np.array(
+            [
+                cause
+                if it.kind == "never"
+                else kinds.setdefault((it.kind, it.alone, it.inferred), cause)
+                for cause, it in enumerate(failures)
+            ]
+        )
+        alone = np.array([it.alone for it in failures])
+        for batch, its_places, rows in held.by_batch(places):
+            own = causes[places.searchsorted(its_places)]
+            counted = alone[own] & (batch.tries is not None or retrier.counts_first_failures)
+            serials = held.serials(its_places)
+            unproven = serials + self._shift > retrier.newest_ack
+            labels = 2 * np.where(counted, own, merged[own]) + unproven
+            groups = [np.arange(len(rows))[at] for _, at in split_by(labels)]
+            if batch.number:
+                groups = [rows.searchsorted(run) for at in groups for run in runs(rows[at])]
+            for at in sorted(groups, key=lambda at: int(at[0])):
+                part = replace(batch) if len(at) == batch.count else batch.take(rows[at])
+                part.edges, serial = held.edges[its_places[at]], int(serials[at[0]])
+                part.partly_done |= serial < self._released_until
+                yield part, failures[own[at[0]]], serial
 
     def _note_settled(self, ranges: list[int]) -> None:
-        self.never_settles = False
+        self.never_settles, self._ever_settled = False, True
         self.settles_late |= ranges[0] < self._read_until

@@ -19,6 +19,7 @@ _CALLS: dict[type, str] = {
     m.Next: "next",
     m.Ack: "ack",
     m.Fail: "fail",
+    m.Saved: "saved",
     m.Activate: "activate",
     m.Deactivate: "deactivate",
 }
@@ -62,16 +63,26 @@ class Process:
         self.paused = False  # the worker is not reading from it
         self.heard_at = self.answered_at = 0.0
         self.extended = False  # it speaks anybolt's extensions to Storm's protocol
-        self.saved_state = self._emitted_direct = self._progressed = False
+        self.marks_steps = False
+        self.condemned = False  # it is about to be ended, so nothing that it says counts
+        self.is_cut_off = False  # some emits of its were dropped, so its position must not move
+        self.had_state = self.saved_state = self._emitted_direct = self._progressed = False
         self.opening = self.component.role == "spout"  # it has not been seen to run user code
         self._overdue_since: float | None = None  # its work has timed out, with no progress since
 
-    def greeted(self, extended: bool) -> None:
-        self.extended = extended
+    def greeted(self, greeting: m.Greeted) -> None:
+        self.extended, self.marks_steps = greeting.extended, greeting.steps
+
+    def cut_off(self) -> None:
+        self.is_cut_off = True
+
+    def condemn(self) -> None:
+        self.condemned = True
 
     def start(self, stored: Iterable[m.State], now: float) -> None:
         self.phase = Phase.STARTING
-        self.outbox += stored
+        self.outbox += (states := list(stored))
+        self.had_state = bool(states)
         self.ask(m.Start(), now)
 
     def hang_up(self) -> None:

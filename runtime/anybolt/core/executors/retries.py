@@ -1,233 +1,249 @@
-"""Retrying a source's failed roots, and telling poison from bad luck and from an outage.
+"""Retrying failed tuples, and telling poison from bad luck and from an outage.
 
-A root's first failure earns a plain retry. Roots that then fail together are suspects: they are
-split into cohorts, each kept apart from other tuples, until one fails alone. Only that counts.
-In an outage nothing counts: failed roots are parked, and single probes find out when it is over.
+A first failure earns a plain retry. Tuples that then fail together are split into cohorts, each
+kept apart from other tuples, until one fails alone. Only that counts. In an outage nothing counts:
+failed tuples are parked, and single probes find out when it is over.
 """
 
 import heapq
 import itertools
+import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Generic, Protocol, Self, TypeVar
 
-from anybolt.core.executors.roots import Roots
-from anybolt.core.failure import Failure
-from anybolt.topology.model import Component, Topology, config_key
-from anybolt.topology.traits import Traits
+from msgspec.structs import replace
 
-OUTAGE_STREAK = 20  # different roots that fail alone at a bolt which acks nothing meanwhile
-_SUSPICIOUS_STREAK = 3
-_BOLT_MAX_RETRIES = 10
+from anybolt.core.failure import Failure, Tries
+from anybolt_bridge.columns import Rows, Selection
+
+OUTAGE_STREAK = 20  # different tuples that fail alone, with no later tuple acked
+_DOWN = "unavailable"
+COHORTS = 8  # only the one with the bad tuple fails, so this takes fewer crashes than halves do
 _FIRST_DELAY_SECS = 0.01
 _LONGEST_DELAY_SECS = 4.0
 _FIRST_PROBE_SECS = 0.1
 _LONGEST_PROBE_SECS = 2.0
 _MOST_FRESH_PROBES = 4096
-_COHORTS = 8
-_COHORT_PATIENCE_SECS = 0.25
-_BENEFIT_OF_DOUBT = 10  # extra retries while it is still unclear whether this is an outage
 _MOST_WAITING = 100_000
 _MOST_WAITING_BYTES = 32 << 20
+
+
+class Retriable(Protocol):
+    """A batch of a bolt's inputs, or some roots."""
+
+    rows: Rows
+    tries: Tries | None
+    cohort: int
+
+    @property
+    def count(self) -> int: ...
+
+    def take(self, rows: Selection) -> Self: ...
+
+    def join_key(self) -> tuple[object, ...]: ...
+
+    def join(self, others: Sequence[Self]) -> Self: ...
+
+
+Item = TypeVar("Item", bound=Retriable)
+
+
+def back_off(strikes: int) -> float:
+    return float(min(_FIRST_DELAY_SECS * 2 ** min(strikes, 20), _LONGEST_DELAY_SECS))
 
 
 @dataclass(slots=True)
 class Outage:
     failure: Failure
     since: float
-    next_probe: float
+    position: int = 0  # the ack of a tuple that was sent after this ends it
     probes: int = 0
-    fresh: int = 0  # new tuples that the source may be asked for
+    fresh: int = 0  # how many new tuples may be tried
 
     @property
     def declared(self) -> bool:
         """A bolt said so. Otherwise it may yet prove to be a long run of poison."""
         return self.failure.kind == "unavailable"
 
-    def is_disproved_by(self, roots: Roots, failure: Failure) -> bool:
-        cause = self.failure
-        if failure.kind == "unavailable":
-            return False
-        if roots.probe and (self.declared or failure.kind == "never" or failure.bolt != cause.bolt):
-            return True
-        return (
-            not self.declared
-            and _same_bolt(failure, cause)
-            and (failure.newest_ack > cause.newest_ack)
-        )
+    @property
+    def pause(self) -> float:
+        """Before the next probe."""
+        return float(min(_FIRST_PROBE_SECS * 2 ** min(self.probes, 20), _LONGEST_PROBE_SECS))
 
 
-def _same_bolt(one: Failure, other: Failure) -> bool:
-    return (one.bolt, one.worker) == (other.bolt, other.worker)
+class Retrier(Generic[Item]):
+    """A bolt has one for its inputs. A source has one for the roots that go again as a whole."""
 
-
-class Retrier:
-    def __init__(
-        self, max_retries: int, patient: bool, finite: bool, new_cohort: Callable[[], int]
-    ) -> None:
-        self.finite = finite  # too long an outage ends the run
+    def __init__(self, max_retries: int, new_cohort: Callable[[], int]) -> None:
         self._max_retries = max_retries
-        self._patient = patient  # the user has not said how many retries there should be
         self._new_cohort = new_cohort
-        self._delayed: list[tuple[float, int, bool, Roots]] = []  # (due, order, suspect, roots)
+        self._due: deque[Item] = deque()
+        self._returned: list[Item] = []  # these go ahead of all that is due, in this order
+        self._delayed: list[tuple[float, int, Item]] = []
         self._order = itertools.count()
-        self._suspects: deque[Roots] = deque()
-        self._parked: deque[Roots] = deque()
-        self._cohort = self._cohort_left = 0
-        self._cohort_sent = 0.0
-        self._streaks: dict[tuple[str | None, int], tuple[int, int]] = {}  # (newest ack, length)
+        self._parked: deque[Item] = deque()
+        self._probe_at = 0.0
+        self._sent = self._streak = 0
         self._waiting_bytes = 0.0
+        self.newest_ack = -1  # a position
         self.waiting = 0
         self.outage: Outage | None = None
 
+    @property
+    def counts_first_failures(self) -> bool:
+        return self.outage is not None or not self._max_retries
+
     def allowance(self, wanted: int) -> int:
-        """How many new tuples the source may be asked for."""
+        """How many new tuples may be sent."""
         if self.waiting > _MOST_WAITING or self._waiting_bytes > _MOST_WAITING_BYTES:
             return 0
         return min(wanted, self.outage.fresh) if self.outage else wanted
 
-    def emitted(self, count: int) -> None:
-        if self.outage:
+    def sending(self, count: int, fresh: bool) -> int:
+        """Return the position of the first of these tuples."""
+        if self.outage and fresh:
             self.outage.fresh = max(self.outage.fresh - count, 0)
+        self._sent += count
+        return self._sent - count
 
-    def acked(self, roots: Roots, count: int, now: float) -> None:
-        self._came_back(roots, count)
-        if roots.probe and self.outage:
-            self._end_outage(now)
+    def acked(self, position: int) -> None:
+        if position > self.newest_ack:
+            self.newest_ack, self._streak = position, 0
+        if self.outage and position >= self.outage.position:
+            self._end_outage()
 
-    def failed(self, roots: Roots, failure: Failure, may_show_outage: bool, now: float) -> bool:
-        """Return whether the roots are dead letters. Otherwise `release` gives them back."""
-        self._came_back(roots, roots.count)
-        if self.outage and self.outage.is_disproved_by(roots, failure):
-            self._end_outage(now)
+    def failed(self, item: Item, failure: Failure, position: int, now: float) -> bool:
+        """Return whether the tuples are dead letters. Otherwise `take` gives them back."""
+        is_retry = item.tries is not None
+        tries = item.tries or Tries(failure, position)
+        others_pass = self.newest_ack > tries.position
+        if failure.inferred and (others_pass or not (is_retry or self.counts_first_failures)):
+            failure = replace(failure, kind="retry")
+        elif self.outage and tries.probe and failure.kind not in (self.outage.failure.kind, _DOWN):
+            self._end_outage()
         if failure.kind == "never":
             return True
-        alone = failure.alone or roots.sent_alone
-        first, is_retry = roots.first_failure or failure, roots.first_failure is not None
-        roots.first_failure = first if _same_bolt(first, failure) else failure
-        # No later tuple has got through that bolt, so the fault may be the bolt's.
-        unproven = failure.newest_ack < roots.first_failure.position
-        counts = alone and (is_retry or self._max_retries == 0)
-        streak = self._lengthen_streak(roots, failure) if counts and unproven else 0
-        if not self.outage and (failure.kind == "unavailable" or streak >= OUTAGE_STREAK):
+        alone = failure.alone or tries.alone
+        counts = alone and (is_retry or not self._max_retries)
+        strikes, in_streak = tries.strikes, tries.in_streak
+        if counts and not (others_pass or in_streak):
+            self._streak, in_streak = self._streak + item.count, True
+        if not self.outage and (failure.kind == _DOWN or self._streak >= OUTAGE_STREAK):
             self._begin_outage(failure, now)
-        if counts and not self.outage:
-            roots.strikes += 1
-            suspicious = may_show_outage or (self._patient and streak >= _SUSPICIOUS_STREAK)
-            doubt = _BENEFIT_OF_DOUBT if unproven and suspicious else 0
-            if roots.strikes >= self._max_retries + doubt:
-                return True
-        self._count_waiting(roots, 1)
+        if counts and not self.outage and (strikes := strikes + 1) >= self._max_retries:
+            return True
+        item.tries, item.cohort = Tries(failure, tries.position, strikes, in_streak), 0
+        self._count(item, 1)
         if self.outage:
-            self._parked.append(roots)
-        elif alone or not is_retry:
-            self._delay(roots, now, suspect=roots.sent_alone and not failure.alone)
+            self._parked.append(item)
+        elif alone:
+            self._delay(item if failure.alone else self._isolated(item), now + back_off(strikes))
+        elif is_retry:
+            size = -(-item.count // COHORTS)
+            parts = [item.take(slice(at, at + size)) for at in range(0, item.count, size)]
+            self._returned += map(self._isolated, parts)
         else:
-            size = -(-roots.count // _COHORTS)
-            starts = reversed(range(0, roots.count, size))
-            self._suspects.extendleft(roots.take(slice(at, at + size)) for at in starts)
+            self._returned.append(item)
         return False
 
-    def release(self, now: float) -> Iterator[Roots]:
-        """The roots to send again now."""
+    def peek(self, now: float) -> Item | None:
+        """What is to go again next, if that is due."""
         if self.outage:
-            if self._parked and now >= self.outage.next_probe:
-                yield self._probe(self.outage, now)
-            return
-        kin: dict[object, list[Roots]] = {}
-        while self._delayed and self._delayed[0][0] <= now:
-            _, _, suspect, roots = heapq.heappop(self._delayed)
-            (self._suspects if suspect else kin.setdefault(roots.join_key(), [])).append(roots)
-        for first, *others in kin.values():
-            yield self._leaving(first.join(others) if others else first, 0)
-        if self._suspects and now >= self._next_cohort_at():
-            roots = self._leaving(self._suspects.popleft(), self._new_cohort())
-            self._cohort, self._cohort_left, self._cohort_sent = roots.cohort, roots.count, now
-            yield roots
+            if self._parked and not self._due and now >= self._probe_at:
+                self._due.append(self._probe(self.outage, now))
+        elif self._returned or (self._delayed and self._delayed[0][0] <= now):
+            self._due.extendleft(reversed([*self._returned, *self._take_delayed(now)]))
+            self._returned.clear()
+        return self._due[0] if self._due else None
+
+    def take(self, most: int) -> Item:
+        """The start of what `peek` gave."""
+        item = self._due.popleft()
+        if item.count > most:
+            self._due.appendleft(item.take(slice(most, None)))
+            item = item.take(slice(most))
+        self._count(item, -1)
+        return item
 
     def wake_at(self) -> float:
+        if self._due:  # it waits for room, not for a time
+            return math.inf
         if self.outage:
-            return self.outage.next_probe if self._parked else float("inf")
-        delayed = self._delayed[0][0] if self._delayed else float("inf")
-        return min(delayed, self._next_cohort_at()) if self._suspects else delayed
+            return self._probe_at if self._parked else math.inf
+        return self._delayed[0][0] if self._delayed else math.inf
 
-    def give_up(self) -> list[Roots]:
-        waiting = self._take_waiting()
+    def items(self) -> list[Item]:
+        delayed = [item for _, _, item in sorted(self._delayed)]
+        return [*self._returned, *self._due, *self._parked, *delayed]
+
+    def take_for_poison(self) -> None:
+        """End an outage that no other tuple is left to disprove. Each gets one last try alone."""
+        self._end_outage()
+        for item in self._returned:
+            assert item.tries
+            item.tries = replace(item.tries, strikes=self._max_retries, in_streak=True)
+
+    def give_up(self) -> list[Item]:
         self.waiting, self._waiting_bytes, self.outage = 0, 0.0, None
-        return waiting
+        return self._take_all()
 
-    def _take_waiting(self) -> list[Roots]:
-        waiting = [*self._parked, *self._suspects, *(entry[3] for entry in sorted(self._delayed))]
-        self._parked, self._suspects, self._delayed = deque(), deque(), []
-        return waiting
+    def _take_all(self) -> list[Item]:
+        items = self.items()
+        self._returned, self._due, self._parked, self._delayed = [], deque(), deque(), []
+        return items
 
-    def _delay(self, roots: Roots, now: float, suspect: bool) -> None:
-        delay = min(_FIRST_DELAY_SECS * 2 ** min(roots.strikes, 20), _LONGEST_DELAY_SECS)
-        # On a grid, so that roots which fail at about the same time go again as one batch.
-        due = (now + delay) // _FIRST_DELAY_SECS * _FIRST_DELAY_SECS + _FIRST_DELAY_SECS
-        heapq.heappush(self._delayed, (due, next(self._order), suspect, roots))
+    def _isolated(self, item: Item, probe: bool = False) -> Item:
+        assert item.tries
+        item.tries = replace(item.tries, alone=item.count == 1, probe=probe)
+        item.cohort = self._new_cohort()
+        return item
 
-    def _next_cohort_at(self) -> float:
-        return self._cohort_sent + _COHORT_PATIENCE_SECS if self._cohort_left else 0.0
+    def _delay(self, item: Item, until: float) -> None:
+        # On a grid, so that tuples which fail at about the same time go again as one batch.
+        due = (until // _FIRST_DELAY_SECS + 1) * _FIRST_DELAY_SECS
+        heapq.heappush(self._delayed, (due, next(self._order), item))
 
-    def _came_back(self, roots: Roots, count: int) -> None:
-        if roots.cohort == self._cohort != 0:
-            self._cohort_left -= count
+    def _take_delayed(self, now: float) -> list[Item]:
+        items = []
+        while self._delayed and self._delayed[0][0] <= now:
+            items.append(heapq.heappop(self._delayed)[2])
+        return self._joined(items)
 
-    def _count_waiting(self, roots: Roots, sign: int) -> None:
-        self.waiting += sign * roots.count
-        self._waiting_bytes = self._waiting_bytes + sign * roots.rows.size if self.waiting else 0.0
+    def _joined(self, items: Iterable[Item]) -> list[Item]:
+        kin: dict[object, list[Item]] = {}
+        for item in items:
+            tries = item.tries
+            assert tries
+            history = (tries.strikes, tries.in_streak, tries.position < self.newest_ack)
+            kin.setdefault((item.join_key(), item.cohort, history), []).append(item)
+        return [first.join(others) if others else first for first, *others in kin.values()]
 
-    def _leaving(self, roots: Roots, cohort: int) -> Roots:
-        self._count_waiting(roots, -1)
-        roots.cohort, roots.probe = cohort, False
-        roots.sent_alone = cohort != 0 and roots.count == 1
-        return roots
-
-    def _lengthen_streak(self, roots: Roots, failure: Failure) -> int:
-        newest_ack, length = self._streaks.get((failure.bolt, failure.worker), (0, 0))
-        length = length if newest_ack == failure.newest_ack else 0
-        if not roots.in_streak:
-            roots.in_streak = True
-            length += roots.count
-        self._streaks[failure.bolt, failure.worker] = (failure.newest_ack, length)
-        return length
+    def _count(self, item: Item, sign: int) -> None:
+        self.waiting += sign * item.count
+        self._waiting_bytes = self._waiting_bytes + sign * item.rows.size if self.waiting else 0.0
 
     def _begin_outage(self, failure: Failure, now: float) -> None:
-        self.outage = Outage(failure, now, now + _FIRST_PROBE_SECS)
-        self._parked = deque(self._take_waiting())
+        self.outage = Outage(failure, now, self._sent)
+        self._probe_at = now + self.outage.pause
+        self._parked = deque(self._take_all())
 
-    def _probe(self, outage: Outage, now: float) -> Roots:
+    def _probe(self, outage: Outage, now: float) -> Item:
         outage.probes += 1
-        growth = 2 ** min(outage.probes, 20)
-        outage.next_probe = now + min(_FIRST_PROBE_SECS * growth, _LONGEST_PROBE_SECS)
-        outage.fresh = 0 if outage.declared else min(growth, _MOST_FRESH_PROBES)
-        roots = self._parked.popleft()
-        if roots.count > 1:
-            self._parked.append(roots.take(slice(1, None)))
-        probe = self._leaving(roots.take(slice(1)), self._new_cohort())
-        probe.probe = True
-        return probe
+        self._probe_at = now + outage.pause
+        if outage.failure.inferred or not outage.declared:
+            outage.fresh = min(2 ** min(outage.probes, 20), _MOST_FRESH_PROBES)
+        item = self._parked.popleft()
+        if item.count > 1:
+            self._parked.append(item.take(slice(1, None)))
+        return self._isolated(item.take(slice(1)), probe=True)
 
-    def _end_outage(self, now: float) -> None:
-        assert self.outage
-        for roots in self._take_waiting():
-            roots.in_streak = False
-            if not self.outage.declared:  # its strikes may be the outage's, from before it was seen
-                roots.strikes = 0
-            self._delay(roots, now, suspect=False)
-        self.outage = None
-        self._streaks.clear()
-
-
-def retrier_for(
-    topology: Topology, component: Component, new_cohort: Callable[[], int]
-) -> Retrier | None:
-    """None for a spout that hears its own fails."""
-    traits, given = Traits(topology, component), topology.settings(component).max_retries
-    finite, retries = config_key("max_outage_secs") in topology.config_for(component), given
-    if component.role == "spout":
-        finite, retries = finite or traits.is_finite, traits.max_retries
-    elif given is None:
-        retries = _BOLT_MAX_RETRIES
-    return None if retries is None else Retrier(retries, given is None, finite, new_cohort)
+    def _end_outage(self) -> None:
+        items = self._take_all()
+        for item in items:
+            assert item.tries
+            # Its strikes may be the outage's, from before that was seen.
+            item.tries, item.cohort = Tries(item.tries.failure, item.tries.position), 0
+        self._returned = self._joined(items)
+        self.outage, self._streak = None, 0

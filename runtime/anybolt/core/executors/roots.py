@@ -8,8 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.arrays import Indexes
-from anybolt.core.failure import Failure
+from anybolt.core.failure import Tries
 from anybolt_bridge.columns import Rows, Selection
+
+
+@dataclass(slots=True)
+class Progress:
+    """Shared by the roots that lead up to one position of a spout."""
+
+    unfinished: int = 0
 
 
 @dataclass(slots=True)
@@ -23,17 +30,25 @@ class Roots:
     rows: Rows  # without columns, once nothing will need them
     direct: Indexes | None
     emitted_at: float
-    # The rest is the `Retrier`'s.
-    strikes: int = 0  # retries that failed alone
-    first_failure: Failure | None = None
-    in_streak: bool = False  # counted towards an outage already
-    cohort: int = 0  # this and the next two say how they were last sent
-    sent_alone: bool = False
-    probe: bool = False
+    heard: bool = True  # its source gave it an id, and so hears its verdict
+    retried: bool = False  # the worker answers for it, so its source hears no fail
+    progress: Progress | None = None
+    sent_as: int = 0  # its position among all that its source has sent
+    tries: Tries | None = None
+    cohort: int = 0
 
     @property
     def count(self) -> int:
         return len(self.serials)
+
+    @property
+    def is_retried_in_place(self) -> bool:
+        """A tuple of its tree that fails goes to the same task again."""
+        return self.retried
+
+    def count_towards(self, progress: Progress) -> None:
+        self.progress = progress
+        progress.unfinished += self.count
 
     def drop_values(self) -> None:
         self.rows = Rows(self.count, [], 0)
@@ -46,7 +61,7 @@ class Roots:
     def join_key(self) -> tuple[object, ...]:
         """Roots with equal keys can be joined."""
         shape = len(self.rows.columns), self.direct is None
-        return self.incarnation, self.task, self.stream, self.strikes, self.in_streak, shape
+        return self.incarnation, self.task, self.stream, self.heard, id(self.progress), shape
 
     def join(self, others: Sequence["Roots"]) -> Self:
         parts: list[Roots] = [self, *others]

@@ -9,17 +9,23 @@ from numpy.typing import NDArray
 
 from anybolt.core.arrays import Indexes, as_ranges
 from anybolt.core.executors.inbox import Pace
+from anybolt.core.executors.open_requests import OpenRequests
 from anybolt.core.executors.process import Owed, Phase, Process
-from anybolt.core.executors.retries import OUTAGE_STREAK, Retrier
+from anybolt.core.executors.retries import Retrier
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
+from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import ProtocolError
-from anybolt_bridge.messages import Ack, Activate, Deactivate, Emit, Fail, Next
+from anybolt_bridge.messages import Ack, Activate, Deactivate, Emit, Fail, Next, Saved
 
 _SHORTEST_POLL_SECS = 0.001
 _LONGEST_POLL_SECS = 0.1
 _STILL_SECS = 0.1
 _MOST_WAITING_TURN = 10_000
+_COHORT_PATIENCE_SECS = 0.25
+_NO_PROCESS = -1
+
+_Finished = tuple[Roots, NDArray[np.int64]]  # with the serials of those among them that are
 
 
 @dataclass(slots=True)
@@ -37,18 +43,37 @@ class _Task:
 
 
 class Source:
-    """A bolt has one too, for its tracked emits, but is never asked for any."""
+    """A bolt has one too, for its tracked emits, but is never asked for any.
 
-    def __init__(self, process: Process, tasks: tuple[int, ...], retrier: Retrier | None) -> None:
+    With `retried`, the worker answers for its tuples. With `checkpointed`, a spout hears an ack
+    only once a checkpoint covers it.
+    """
+
+    def __init__(
+        self,
+        process: Process,
+        tasks: tuple[int, ...],
+        retrier: Retrier[Roots],
+        retried: bool,
+        checkpointed: bool,
+    ) -> None:
         self._process = process
         self._is_spout = process.component.role == "spout"
         self._send_activate = process.component.send_activate
         self._stats = process.stats
+        self._retried, self._retries_fails = retried, True
+        self._checkpointed = checkpointed and retried and self._is_spout
         self.retrier = retrier
+        self.open_requests = OpenRequests()
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.waiting_turn = 0  # requests behind an open one with the same id
         self._active_at = 0.0  # when it was last known not to be idle
         self._held_back = False  # by a full inbox downstream, or for want of a process
+        self._unnamed = 0  # it counts down, for the serials of roots that have none on the wire
+        self._cohort = self._cohort_left = 0
+        self._cohort_until = 0.0
+        self._uncut: list[_Finished] = []
+        self._cut: list[_Finished] = []
         self.start_over(tasks)
 
     def start_over(self, tasks: tuple[int, ...]) -> None:
@@ -56,8 +81,19 @@ class Source:
         self._tasks = {task: _Task() for task in tasks}
         self._acks: list[NDArray[np.int64]] = []
         self._fails: dict[str, list[NDArray[np.int64]]] = {}
+        self._saved = 0
         self._active = False
         self.next_serial = 1
+        self.emitted_rows = 0
+        self.unheard = 0  # its tuples with ids, less the verdicts that it has answered
+
+    @property
+    def is_retried(self) -> bool:
+        return self._retried or self._process.marks_steps
+
+    @property
+    def awaits_checkpoint(self) -> bool:
+        return bool(self._uncut)
 
     @property
     def done(self) -> bool:
@@ -75,7 +111,7 @@ class Source:
 
     @property
     def has_verdicts(self) -> bool:
-        return bool(self._acks or self._fails)
+        return bool(self._acks or self._fails or self._saved)
 
     def idle_since(self, now: float) -> float:
         """A spout is not idle while it has no chance to emit."""
@@ -92,25 +128,47 @@ class Source:
 
     # What the process says
 
-    def emitted(self, emit: Emit, now: float) -> None:
-        """Raises ProtocolError."""
-        self._stats.add_emitted(emit.task, emit.count)
+    def emitted(self, emit: Emit, rows: Rows, direct: Indexes | None, now: float) -> Roots | None:
+        """Return the rows as roots, if they are to be tracked. Raises ProtocolError."""
+        self._stats.add_emitted(emit.task, count := emit.count)
         if emit.first is None and not self._is_spout:
-            return
-        count, task = emit.count, self._tasks[emit.task]
-        if emit.first is not None:
-            if emit.first < self.next_serial:
-                raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
-            self.next_serial = emit.first + count
-            task.pending += count
-            self.pending += count
+            return None
+        task, process = self._tasks[emit.task], self._process
+        if emit.first is not None and emit.first < self.next_serial:
+            raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
         task.emitted += count
         task.row_bytes = emit.size / count
         if task.asked:
             task.asked_in_vain_since = None
         self._active_at = now
-        if self.retrier:
-            self.retrier.emitted(count)
+        self.emitted_rows += count
+        if emit.first is not None:
+            self.next_serial = emit.first + count
+            self.unheard += count
+            serials = np.arange(emit.first, self.next_serial)
+        elif process.marks_steps:
+            serials = self._name(count)
+        else:
+            return None
+        task.pending += count
+        self.pending += count
+        emitted = (process.incarnation, emit.task, emit.stream, serials, rows, direct, now)
+        return Roots(*emitted, heard=emit.first is not None, retried=self.is_retried)
+
+    def adopt(
+        self, task: int, stream: str, rows: Rows, direct: Indexes | None, now: float
+    ) -> Roots:
+        """Answer for tuples that were emitted in an earlier run."""
+        self.pending += rows.count
+        serials = self._name(rows.count)
+        return Roots(_NO_PROCESS, task, stream, serials, rows, direct, now, False, retried=True)
+
+    def hand_back_fails(self) -> None:
+        self._retries_fails = False
+
+    def stay_away(self) -> None:
+        for task in self._tasks.values():
+            task.done = True
 
     def said_done(self, task_id: int) -> None:
         # If a fail is on its way to the spout, it spoke too soon.
@@ -122,45 +180,68 @@ class Source:
             self._answered_next(self._tasks[owed.task], now)
         elif owed.kind in (Ack, Fail) or (owed.kind is Activate and self._send_activate):
             self._active_at = now
+            self.unheard -= owed.count
 
     # What becomes of its roots
 
+    def sending(self, roots: Roots) -> None:
+        roots.sent_as = self.retrier.sending(roots.count, fresh=not roots.tries)
+
     def acked(self, roots: Roots, rows: Indexes, now: float) -> None:
-        if self.retrier:
-            self.retrier.acked(roots, len(rows), now)
+        self.retrier.acked(roots.sent_as)
+        self._came_back(roots, len(rows))
         if self._is_spout:
             self._stats.add_acked(len(rows), now - roots.emitted_at)
-        self._conclude(roots, roots.serials[rows], None, now)
+        self._finish(roots, roots.serials[rows], now)
 
     def failed(self, roots: Roots, failure: Failure, now: float) -> bool:
         """Fail or retry them. Return True if they are dead letters instead."""
+        self._came_back(roots, roots.count)
         if self._is_spout:
             self._stats.failed += roots.count
             self._stats.timed_out += roots.count * failure.timed_out
-        if self.retrier:
-            return self.retrier.failed(roots, failure, self._may_show_outage(), now)
+        if roots.retried and self._retries_fails:
+            return self.retrier.failed(roots, failure, roots.sent_as, now)
         self._conclude(roots, roots.serials, failure.reason, now)
         return False
 
     def due_retries(self, now: float) -> Iterator[Roots]:
-        for roots in self.retrier.release(now) if self.retrier else ():
+        """One cohort at a time, since a coordinated bolt's crash fails every open request."""
+        while (due := self.retrier.peek(now)) and (not due.cohort or now >= self._next_cohort_at()):
+            roots = self.retrier.take(due.count)
+            if roots.cohort:
+                self._cohort, self._cohort_left = roots.cohort, roots.count
+                self._cohort_until = now + _COHORT_PATIENCE_SECS
             self._stats.retried += roots.count
             yield roots
 
-    def dead_letters_written(self, roots: Roots, now: float) -> None:
-        self._stats.dead += roots.count
-        self._conclude(roots, roots.serials, None, now)
+    def retry_at(self, now: float) -> float:
+        return self._next_cohort_at() if self.retrier.peek(now) else self.retrier.wake_at()
 
-    def stop_retrying(self, now: float) -> None:
-        for roots in self.retrier.give_up() if self.retrier else ():
-            self._drop(roots, roots.count, now)
+    def became_dead_letters(self, roots: Roots, now: float) -> None:
+        self._stats.add_dead(roots.count)
+        self._finish(roots, roots.serials, now)
 
     def abandon(self, roots: Roots, reason: str, now: float) -> None:
-        """The run is ending. A spout that leaves retries to the worker never hears a fail."""
-        if self.retrier:
+        """They will not be done in this run. A spout that the worker retries hears no fail."""
+        if roots.retried:
             self._drop(roots, roots.count, now)
         else:
             self._conclude(roots, roots.serials, reason, now)
+
+    def step_dropped(self, roots: Roots, now: float) -> None:
+        self._conclude(roots, roots.serials, "its step was dropped", now)
+
+    def position_counts(self, incarnation: int) -> None:
+        self._saved += incarnation == self._process.incarnation
+
+    def cut(self) -> None:
+        self._cut, self._uncut = self._uncut, []
+
+    def checkpoint_counts(self, now: float) -> None:
+        for roots, serials in self._cut:
+            self._conclude(roots, serials, None, now)
+        self._cut = []
 
     def count_waiting_turn(self, change: int) -> None:
         self.waiting_turn += change
@@ -172,12 +253,16 @@ class Source:
         if self._held_back:
             self._active_at = now
         self._held_back = stop_feeding or self._process.is_awaited
-        if (self._acks or self._fails) and self._process.phase is Phase.RUNNING:
+        if self.has_verdicts and self._process.phase is Phase.RUNNING:
             if self._acks:
-                self._process.ask(Ack(as_ranges(np.concatenate(self._acks))), now)
+                acked = np.concatenate(self._acks)
+                self._process.ask(Ack(as_ranges(acked)), now, count=len(acked))
             for reason, serials in self._fails.items():
-                self._process.ask(Fail(as_ranges(np.concatenate(serials)), reason), now)
-            self._acks, self._fails = [], {}
+                failed = np.concatenate(serials)
+                self._process.ask(Fail(as_ranges(failed), reason), now, count=len(failed))
+            if self._saved:
+                self._process.ask(Saved(self._saved), now)
+            self._acks, self._fails, self._saved = [], {}, 0
 
     def ask_for_tuples(self, active: bool, stop_feeding: bool, now: float) -> float:
         """Return when to ask again."""
@@ -214,13 +299,34 @@ class Source:
             task.ask_at = now + min(pause, _LONGEST_POLL_SECS)
         task.asked, task.emitted = False, 0
 
+    def _name(self, count: int) -> NDArray[np.int64]:
+        self._unnamed -= count
+        return np.arange(self._unnamed, self._unnamed + count)
+
+    def _came_back(self, roots: Roots, count: int) -> None:
+        if roots.cohort == self._cohort != 0:
+            self._cohort_left -= count
+
+    def _next_cohort_at(self) -> float:
+        return self._cohort_until if self._cohort_left > 0 else 0.0
+
+    def _finish(self, roots: Roots, serials: NDArray[np.int64], now: float) -> None:
+        if roots.progress:
+            roots.progress.unfinished -= len(serials)
+        self.open_requests.close(roots, serials)
+        if self._checkpointed and roots.heard:
+            self._uncut.append((roots, serials))
+        else:
+            self._conclude(roots, serials, None, now)
+
     def _conclude(
         self, roots: Roots, serials: NDArray[np.int64], reason: str | None, now: float
     ) -> None:
         """Give these roots their one verdict: a fail if there is a reason, else an ack."""
         if self._drop(roots, len(serials), now):
-            verdicts = self._acks if reason is None else self._fails.setdefault(reason, [])
-            verdicts.append(serials)
+            if roots.heard:
+                verdicts = self._acks if reason is None else self._fails.setdefault(reason, [])
+                verdicts.append(serials)
             task = self._tasks[roots.task]
             task.ask_at = 0.0
             task.done = task.done and reason is None
@@ -234,15 +340,8 @@ class Source:
         self._tasks[roots.task].pending -= count
         return True
 
-    def _may_show_outage(self) -> bool:
-        """It has, or may soon have, enough different roots out to tell an outage from poison."""
-        return self.pending >= OUTAGE_STREAK or any(
-            task.dry_since is None and not task.done and self._room(task)
-            for task in self._tasks.values()
-        )
-
     def _room(self, task: _Task) -> int:
         count = task.pace.credit if self.waiting_turn < _MOST_WAITING_TURN else 0
         if cap := self._process.settings.max_spout_pending:
             count = max(min(count, cap - task.pending), 0)
-        return self.retrier.allowance(count) if self.retrier else count
+        return self.retrier.allowance(count)

@@ -69,6 +69,9 @@ class Stats(Totals):
         bucket = math.ceil(2 * math.log2(max(seconds / _SHORTEST_LATENCY_SECS, 1)))
         self.latencies[min(bucket, LATENCY_BUCKETS - 1)] += count
 
+    def add_dead(self, count: int) -> None:
+        self.dead += count
+
     def note_error(self, text: str) -> None:
         self.last_error = text
 

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from anybolt.core.arrays import Refs
+from anybolt.core.arrays import Refs, has_tree
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.process import Phase
@@ -40,7 +40,7 @@ def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
     unread = next((it.first for it in executor.owed if it.kind is Tuples), held.next_serial)
     places = held.everything()
     ages = now - held.since[places]
-    stale = (ages >= long_secs) & (held.serials(places) < unread) & (held.refs[places] != 0)
+    stale = (ages >= long_secs) & (held.serials(places) < unread) & has_tree(held.refs[places])
     # The acks of an executor that is not being read from may be in its pipe.
     heard = process.phase is Phase.RUNNING and not process.paused
     places, ages = places[stale & heard], ages[stale & heard]

@@ -13,11 +13,11 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from anybolt.core.acking.anchors import Anchoring
 from anybolt.core.acking.ledger import MARK, WORKER_SHIFT
 from anybolt.core.arrays import Indexes
 from anybolt.core.batch import Batch, Outgoing
 from anybolt.core.engine import Engine
+from anybolt.core.executors.anchoring import Anchoring
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
@@ -79,7 +79,7 @@ class Tracer(Watcher):
         return self._buffer.take()[0]
 
     def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
-        rows, refs, earlier = out.rows, out.refs, roots.first_failure
+        rows, refs, earlier = out.rows, out.refs, roots.tries.failure if roots.tries else None
         # A spout's own replay looks like any root, but it is likely to come first after a fail.
         replaying = executor.name in self._replaying
         kind = "retried" if earlier or replaying else "fresh"
@@ -147,7 +147,7 @@ class Tracer(Watcher):
     def concluded(
         self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
     ) -> None:
-        source, process = executor.source, (executor, roots.incarnation)
+        process = (executor, roots.incarnation)
         followed = self._roots.get(process)
         serials = _among(roots.serials[rows], followed) if followed else []
         for serial in serials:
@@ -155,10 +155,10 @@ class Tracer(Watcher):
             self._buffer.put(Concluded(root, now - sent_at, _reason(failure)))
         if followed == {}:
             del self._roots[process]
-        if failure and not source.retrier:
+        if failure and not roots.retried:
             self._replaying.add(executor.name)
         last_try = failure and failure.kind == "never"
-        if failure and not serials and (last_try or not source.retrier):
+        if failure and not serials and (last_try or not roots.retried):
             self._notice(executor, roots, int(rows[0]), failure, now)
 
     def _notice(

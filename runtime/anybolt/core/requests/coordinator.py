@@ -11,16 +11,16 @@ from itertools import chain
 
 import numpy as np
 
-from anybolt.core.acking.anchors import Anchoring
 from anybolt.core.acking.verdicts import RootAcker, Verdicts
 from anybolt.core.arrays import Indexes, Refs
 from anybolt.core.batch import Choice
 from anybolt.core.effects import Notice
+from anybolt.core.executors.anchoring import Anchoring
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
-from anybolt.core.requests.id_queue import RequestIdQueue
+from anybolt.core.requests.id_queue import RequestIdQueue, packed_ids
 from anybolt.core.requests.inbox import ABORT, ABORTED, FINISH, REMEMBERED, abort_rows, ids_of
 from anybolt.core.requests.paths import RequestPaths
 from anybolt.core.requests.requests import Requests, Route
@@ -29,6 +29,9 @@ from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.messages import Emit
 
 _MOST_REFUSED_ABORTS = 5  # so that a bolt which acks no abort cannot hold an id for ever
+_UNFORGOTTEN = Failure(
+    "a coordinated bolt has not acked the abort of an earlier try with this request's id", "never"
+)
 
 
 class Coordinator:
@@ -39,27 +42,34 @@ class Coordinator:
         acker: RootAcker,
         verdicts: Verdicts,
         outbox: Outbox,
+        checkpointed: bool,
     ) -> None:
         self._paths = paths
         self._sender = sender
         self._acker = acker
         self._verdicts = verdicts
         self._outbox = outbox
+        self._checkpointed = checkpointed
         self._ids = RequestIdQueue()
         self._aborted_trees: deque[int] = deque(maxlen=REMEMBERED)
         self._lost_a_worker = False
+        self._unforgotten: set[tuple[str, bytes]] = set()  # ids whose aborts were all refused
 
-    def open(self, spout: Executor, roots: Roots, choice: Choice, now: float) -> None:
+    def open(self, spout: Executor, roots: Roots, choice: Choice | None, now: float) -> None:
         """These roots, just emitted, are on a way to a coordinated bolt."""
         bolts, first = self._paths.bolts_below[spout.name, roots.stream], int(roots.serials[0])
         emitted = (roots.incarnation, roots.task, roots.stream, roots.serials, roots.rows)
-        route = Route(choice, range(first, first + roots.count))
-        requests = Requests(*emitted, roots.direct, now, spout=spout, bolts=bolts, route=route)
+        route = Route(choice, range(first, first + roots.count)) if choice else None
+        kept = (roots.direct, now, roots.heard, roots.retried, roots.progress)
+        requests = Requests(*emitted, *kept, spout=spout, bolts=bolts, route=route)
+        if self._checkpointed and roots.retried:
+            spout.source.open_requests.add(roots)
         self._start(self._ids.enter(requests), now)
 
     def resend(self, executor: Executor, roots: Roots, now: float) -> None:
         """Send a retry. Roots that are not requests go straight on."""
         if isinstance(roots, Requests):
+            self.note_repeat(executor, roots.count, self._has_shown_results(roots))
             roots.finished = 0
             self._start(self._ids.enter(roots), now)
         else:
@@ -102,6 +112,12 @@ class Coordinator:
         shares = [(task, rows[at][~stray[at]]) for task, at in choice.shares]
         return Choice([(task, at) for task, at in shares if len(at)], choice.refused)
 
+    def note_repeat(self, spout: Executor, count: int, has_shown_results: bool) -> None:
+        self._verdicts.count_repeated_requests(count)
+        if has_shown_results:
+            text = f"{count:,} requests are tried again, though some of their results may have left"
+            self._verdicts.break_promise(spout, text)
+
     def worker_replaced(self) -> None:
         self._lost_a_worker = True
 
@@ -115,15 +131,32 @@ class Coordinator:
         """Return the requests that still wait for their id."""
         return self._ids.clear()
 
+    def _has_shown_results(self, requests: Requests) -> bool:
+        """A last coordinated bolt was told to finish, and its emits may have left without the
+        request's end. They cannot if it is a single task beside the spout."""
+        lasts = [tasks for tasks in requests.bolts if tasks in self._paths.last_tasks]
+        if not any(tasks in lasts for tasks in requests.bolts[: requests.finished]):
+            return False
+        return len(lasts) > 1 or len(lasts[0]) > 1 or not self._sender.is_local(lasts[0][0])
+
     def _start(self, requests: Requests, now: float) -> None:
+        requests = self._without_unforgotten(requests) if self._unforgotten else requests
         if not requests.count:
             return
-        if self._lost_a_worker and requests.spout.source.retrier:
+        if self._lost_a_worker and requests.spout.name not in self._paths.unique_ids:
             # The lost worker may have sent part of a try with this id, and no abort after it.
             requests.clearing = True
             self._tell(requests, ABORT, ids_of(requests.rows), requests.bolts, now)
         else:
             self._send(requests, now)
+
+    def _without_unforgotten(self, requests: Requests) -> Requests:
+        """Fail those whose id a bolt would not forget, since they would mix with what it kept."""
+        going = np.array([it not in self._unforgotten for it in packed_ids(requests)], np.bool_)
+        if not going.all():
+            refused = replace(requests.take(np.flatnonzero(~going)), trees=None)
+            self._acker.refuse((refused.spout, refused), refused.count, _UNFORGOTTEN)
+        return requests.take(np.flatnonzero(going))
 
     def _send(self, requests: Requests, now: float) -> None:
         choice = requests.route.of(requests.serials) if requests.route else None
@@ -134,6 +167,8 @@ class Coordinator:
         """Their trees are done, so the next coordinated bolt has had all that it will get."""
         bolt = requests.bolts[requests.finished]
         requests.finished += 1
+        if self._has_shown_results(requests):
+            requests.spout.source.open_requests.mark_partly_done(requests)
         requests.trees = self._tell(requests, FINISH, ids_of(requests.rows), [bolt], now)
 
     def _failed(self, requests: Requests, failure: Failure, now: float) -> None:
@@ -145,7 +180,7 @@ class Coordinator:
             self._aborted_trees += requests.trees.tolist()
             self._abort(requests, now)
         # A retry has to wait for the abort. A spout that hears its own fails need not.
-        if not (requests.aborted_by and requests.spout.source.retrier):
+        if not (requests.aborted_by and requests.retried):
             self._verdicts.fail_roots(requests.spout, requests, failure, now)
 
     def _abort(self, requests: Requests, now: float) -> None:
@@ -158,9 +193,10 @@ class Coordinator:
             if requests.refused_aborts < _MOST_REFUSED_ABORTS:
                 self._abort(requests, now)
                 return
+            self._unforgotten.update(packed_ids(requests))
         cause, requests.aborted_by = requests.aborted_by, None
         self._end_try(requests, now)
-        if cause and requests.spout.source.retrier:
+        if cause and requests.retried:
             self._verdicts.fail_roots(requests.spout, requests, cause, now)
 
     def _end_try(self, requests: Requests, now: float) -> None:

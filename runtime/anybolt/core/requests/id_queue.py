@@ -17,7 +17,7 @@ class RequestIdQueue:
     def enter(self, requests: Requests) -> Requests:
         """Return those whose id is free. `leave` gives the others their turn."""
         going = []
-        for row, id_ in enumerate(_ids(requests)):
+        for row, id_ in enumerate(packed_ids(requests)):
             if id_ in self._open:
                 self._open[id_].append(requests.take(slice(row, row + 1)))
             else:
@@ -29,7 +29,7 @@ class RequestIdQueue:
     def leave(self, requests: Requests) -> list[Requests]:
         """This try of each is over. Return the requests that go next."""
         going = []
-        for id_ in _ids(requests):
+        for id_ in packed_ids(requests):
             if waiting := self._open.get(id_):
                 going.append(waiting.popleft())
             else:
@@ -48,7 +48,7 @@ def _no_longer_waiting(requests: list[Requests]) -> list[Requests]:
     return requests
 
 
-def _ids(requests: Requests) -> list[_Id]:
+def packed_ids(requests: Requests) -> list[_Id]:
     return [(requests.spout.name, _packed_id(requests, row)) for row in range(requests.count)]
 
 

@@ -6,7 +6,7 @@ Such tuples would bring the request's state back, to leak or to be counted with 
 import numpy as np
 
 from anybolt.core.acking.ledger import opener_of
-from anybolt.core.arrays import Refs
+from anybolt.core.arrays import SLOT_MASK, Refs
 from anybolt.core.batch import Batch
 from anybolt.core.executors.inbox import Inbox
 from anybolt.topology.model import Component
@@ -66,5 +66,7 @@ class CoordinatedInbox(Inbox):
 
     def _is_live(self, tree: int) -> bool:
         worker, incarnation = opener_of(tree)
-        orphaned = tree and self._incarnations.get(worker, incarnation) != incarnation
+        orphaned = (
+            tree & int(SLOT_MASK) and self._incarnations.get(worker, incarnation) != incarnation
+        )
         return not (orphaned or tree in self._aborted or tree in self._older)

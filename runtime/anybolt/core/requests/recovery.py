@@ -1,4 +1,4 @@
-"""Fails every open tree when a coordinated bolt, a worker or a link is lost.
+"""Fails open trees when a coordinated bolt is lost or, with no `state:`, a worker or a link.
 
 A bolt that restarts has forgotten its part of each request. If a finish from before the crash
 reached its next process, that would answer from nothing. So such finishes are dropped: this
@@ -33,7 +33,7 @@ class Recovery:
         self._unconfirmed = dict.fromkeys(self._outbox.peers, news)
         for worker in self._unconfirmed:
             self._outbox.send(worker, news)
-        self._fail_all(failure, now)
+        self._fail_all(failure, now, retried_too=False)
 
     def peer_replaced(self, worker: int) -> None:
         self._replaced.add(worker)
@@ -54,7 +54,7 @@ class Recovery:
             self._coordinator.tell_of_aborts(tasks, now)
 
     def hear(self, news: TreesLost, now: float) -> None:
-        self._fail_all(news.failure, now)
+        self._fail_all(news.failure, now, retried_too=not news.number)
         if news.number:
             self._outbox.send(news.sender, Confirmed(self._graph.worker, news.number))
 
@@ -66,8 +66,8 @@ class Recovery:
         """It is a finish from a worker that has not yet heard of a bolt's crash here."""
         return batch.origin in self._unconfirmed and _is_finish(batch)
 
-    def _fail_all(self, failure: Failure, now: float) -> None:
-        self._acker.fail_all(failure)
+    def _fail_all(self, failure: Failure, now: float, retried_too: bool = True) -> None:
+        self._acker.fail_all(failure, retried_too)
         for inbox in self._graph.all_inboxes():
             for batch in inbox.discard(self._is_failed_finish, now):
                 self._outbox.return_credit(batch)

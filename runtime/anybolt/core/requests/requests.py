@@ -46,6 +46,11 @@ class Requests(Roots):
     aborted_by: Failure | None = None  # set while the bolts are being told of a failure
     refused_aborts: int = 0
 
+    @property
+    def is_retried_in_place(self) -> bool:
+        """Coordinated bolts keep a request in memory, so it goes again as a whole."""
+        return False
+
     def join(self, others: Sequence[Roots]) -> Self:
         joined = super(Requests, self).join(others)
         joined.route = joined.trees = None

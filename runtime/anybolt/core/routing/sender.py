@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from anybolt.core.acking.anchors import anchor
-from anybolt.core.acking.settler import SETTLED
 from anybolt.core.acking.verdicts import RootAcker, Verdicts
-from anybolt.core.arrays import Edges, Indexes, Refs
-from anybolt.core.batch import Batch, Choice, Outgoing
+from anybolt.core.arrays import UNTRACKED, Edges, Indexes, Refs
+from anybolt.core.batch import Choice, Outgoing
 from anybolt.core.effects import Notice
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.graph import LocalGraph
+from anybolt.core.executors.held import Places
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
@@ -40,6 +40,8 @@ class Sender:
         self._make_custom = make_custom
         topology, task_ids = graph.topology, graph.topology.task_ids()
         self._tracking = topology.settings().acker_executors != 0
+        # The reference of a tuple with no tree. With `state:`, the worker keeps that too.
+        self.treeless = UNTRACKED if self._tracking and topology.state else np.uint64(0)
         self._callers = {  # the spout tasks that a component's tuples go back to
             name: [task for spout in Traits(topology, it).callers for task in task_ids[spout]]
             for name, it in topology.components.items()
@@ -63,46 +65,80 @@ class Sender:
             emit.stream, rows, emit.task, direct, emit.refused
         )
 
-    def send_roots(
+    def open_roots(
         self, executor: Executor, roots: Roots, choice: Choice | None, now: float
-    ) -> Refs:
-        """Open a tree for each, and return the trees. With no `choice`, they are routed anew."""
+    ) -> Outgoing:
+        """Open a tree for each. With no `choice`, they are routed anew."""
         rows = roots.rows
         if choice is None:
             choice = self._routers[executor.name].route(
                 roots.stream, rows, roots.task, roots.direct
             )
         edges, sent = self._draw(choice, roots.count)
+        executor.source.sending(roots)
         if self._tracking:
-            refs = self._acker.open((executor, roots), sent, now)
+            refs = self._acker.open((executor, roots), sent, now, roots.is_retried_in_place)
         else:
             refs = self._acker.skip((executor, roots), roots.count)
-        out = Outgoing(executor.name, roots.stream, roots.task, rows, choice, refs, edges)
+        sender = (executor.name, roots.stream, roots.task)
+        out = Outgoing(*sender, rows, choice, refs, edges, roots.cohort)
         if watcher := self._outbox.watcher:
             watcher.launched(executor, roots, out, now)
-        self._enqueue(out, roots.cohort, now)
         if choice.refused:
             self._refuse(executor, out)
-        return refs
+        return out
 
-    def send_anchored(
-        self, executor: Executor, emit: Emit, rows: Rows, choice: Choice, now: float
-    ) -> None:
-        """Send tuples that are not roots. They join their anchors' trees, if they have any."""
+    def send_roots(
+        self, executor: Executor, roots: Roots, choice: Choice | None, now: float
+    ) -> Refs:
+        self.send(out := self.open_roots(executor, roots, choice, now), now)
+        return out.refs
+
+    def tie(
+        self,
+        executor: Executor,
+        emit: Emit,
+        rows: Rows,
+        choice: Choice,
+        trees: Places | np.uint64,
+        now: float,
+    ) -> Outgoing:
+        """For tuples that are not roots. They join the trees of the parents in these places, or
+        else all get this reference."""
         edges, sent = self._draw(choice, emit.count)
-        if emit.base is None:
-            refs = np.zeros(emit.count, np.uint64)
+        if isinstance(trees, np.uint64):
+            refs = np.full(emit.count, trees)
         else:
-            refs, all_held = anchor(emit, sent, executor.held, self._acker, self._draw_edges, now)
-            if not all_held:
-                text = f"anchored to {SETTLED}. The new tuple is not tracked through it"
-                self._outbox.add(Notice("warning", text, executor, "anchor"))
+            refs = anchor(emit, trees, sent, executor.held, self._acker, self._draw_edges, now)
+            if self.treeless and not isinstance(trees, slice):
+                refs = np.where(refs == 0, self.treeless, refs)
         out = Outgoing(executor.name, emit.stream, emit.task, rows, choice, refs, edges)
         if watcher := self._outbox.watcher:
             watcher.emitted(executor, emit, out, now)
-        self._enqueue(out, executor.feeder.cohort, now)
         if choice.refused:
             self._refuse(executor, out)
+        return out
+
+    def send(self, out: Outgoing, now: float) -> None:
+        self.sends += 1
+        graph = self._graph
+        for batch in out.batches(graph.worker, now):
+            graph.inboxes[batch.task].put(batch, now)
+
+    def report_refusals(
+        self, executor: Executor, stream: str, choice: Choice
+    ) -> list[tuple[list[int], Failure]]:
+        """Log why rows go nowhere, and return them by cause."""
+        by_reason: dict[str, list[int]] = {}
+        for row, reason in choice.refused.items():
+            by_reason.setdefault(f"a bad emit on stream {stream!r}: {reason}", []).append(row)
+        for text in by_reason:
+            executor.stats.note_error(text)
+            self._outbox.add(Notice("error", text, executor, "emit"))
+        return [
+            (rows, Failure(f"{executor.title}: {text}", "never", alone=True))
+            for text, rows in by_reason.items()
+        ]
 
     def send_system(
         self,
@@ -120,8 +156,11 @@ class Sender:
         else:
             refs, cohort = np.zeros(rows.count, np.uint64), 0
             edges = [refs] * len(choice.shares)
-        self._enqueue(Outgoing(SYSTEM, stream, SYSTEM_TASK, rows, choice, refs, edges), cohort, now)
+        self.send(Outgoing(SYSTEM, stream, SYSTEM_TASK, rows, choice, refs, edges, cohort), now)
         return refs
+
+    def is_local(self, task: int) -> bool:
+        return self._graph.inboxes[task].worker == self._graph.worker
 
     def _credit(self, task: int) -> int:
         return self._graph.inboxes[task].pace.credit
@@ -141,20 +180,6 @@ class Sender:
             sent[list(choice.refused)] = self._draw_edges(len(choice.refused))
         return edges, sent
 
-    def _enqueue(self, out: Outgoing, cohort: int, now: float) -> None:
-        self.sends += 1
-        graph, sender = self._graph, (out.component, out.stream, out.task)
-        for (task, at), edges in zip(out.choice.shares, out.edges):
-            rows, refs = out.rows.take(at), out.refs[at]
-            batch = Batch(task, *sender, rows, refs, edges, cohort, graph.worker, now)
-            graph.inboxes[task].put(batch, now)
-
     def _refuse(self, executor: Executor, out: Outgoing) -> None:
-        by_reason: dict[str, list[int]] = {}
-        for row, reason in out.choice.refused.items():
-            by_reason.setdefault(reason, []).append(row)
-        for reason, rows in by_reason.items():
-            executor.stats.note_error(text := f"a bad emit on stream {out.stream!r}: {reason}")
-            self._outbox.add(Notice("error", text, executor, "emit"))
-            failure = Failure(f"{executor.title}: {text}", "never", alone=True)
+        for rows, failure in self.report_refusals(executor, out.stream, out.choice):
             self._verdicts.fail_trees(out.refs[rows], failure)

@@ -1,0 +1,1 @@
+"""From what a process says to what takes effect."""
