@@ -9,7 +9,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    NewPartitions,
+    NewTopic,
+    ResourcePatternType,
+)
 
 from anybolt_bridge.guardian import Guardian
 from support import wait_until
@@ -61,10 +69,11 @@ class Broker:
 
     `address` takes plain connections, and `sasl_address` wants SASL PLAIN over TLS, signed by
     `certificate`. `quick_start` turns off Java's optimising compiler, which a benchmark wants on.
+    With `authorizes`, `deny` can take rights from the SASL user.
     """
 
-    def __init__(self, folder, quick_start=True):
-        self._folder = Path(folder)
+    def __init__(self, folder, quick_start=True, authorizes=False):
+        self._folder, self._authorizes = Path(folder), authorizes
         self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC"]
         self._java += ["-XX:TieredStopAtLevel=1"] if quick_start else []
         self._java += ["-Djava.net.preferIPv4Stack=true", "-cp", f"{kafka_jars()}/*"]
@@ -102,6 +111,12 @@ class Broker:
             "log.cleaner.dedupe.buffer.size": 4 << 20,
             "log.cleaner.backoff.ms": 250,
         }
+        if self._authorizes:
+            properties |= {
+                "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+                "allow.everyone.if.no.acl.found": "true",
+                "super.users": "User:ANONYMOUS",
+            }
         self._properties = self._folder / "server.properties"
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
         format_storage = ["format", "--cluster-id", "YW55Ym9sdC10ZXN0cy0wMQ", "--config"]
@@ -172,6 +187,43 @@ class Broker:
         admin = self._admin()
         admin.delete_topics([name])[name].result(60)
 
+    def add_partitions(self, topic, total):
+        admin = self._admin()
+        admin.create_partitions([NewPartitions(topic, total)])[topic].result(60)
+        wait_until(lambda: len(admin.list_topics(topic, 30).topics[topic].partitions) == total)
+
+    def delete_records(self, topic, partition, before):
+        """As retention would."""
+        admin = self._admin()
+        (future,) = admin.delete_records([TopicPartition(topic, partition, before)]).values()
+        future.result(60)
+
+    def delete_group(self, group):
+        """As if its offsets had expired."""
+        admin = self._admin()
+        admin.delete_consumer_groups([group])[group].result(60)
+
+    def deny(self, operation, resource_type, prefix):
+        """The SASL user may do all else to the resources whose names begin with `prefix`."""
+        admin = self._admin()
+        where = (resource_type, prefix, ResourcePatternType.PREFIXED, f"User:{SASL_USER}", "*")
+        rules = [
+            AclBinding(*where, operation, AclPermissionType.DENY),
+            AclBinding(*where, AclOperation.ALL, AclPermissionType.ALLOW),
+        ]
+        for future in admin.create_acls(rules).values():
+            future.result(60)
+
+    def sasl_settings(self):
+        """The `settings` of a built-in that connects to `sasl_address`."""
+        return {
+            "security.protocol": "sasl_ssl",
+            "ssl.ca.location": str(self.certificate),
+            "sasl.mechanism": "PLAIN",
+            "sasl.username": SASL_USER,
+            "sasl.password": SASL_PASSWORD,
+        }
+
     def fill(self, topic, records):
         """Records are (key, value) or (key, value, partition)."""
         errors = []
@@ -214,6 +266,9 @@ class Broker:
 
     def committed(self, group, topic):
         """The group's offset in each partition, or None."""
+        return [each.offset if each.offset >= 0 else None for each in self.commits(group, topic)]
+
+    def commits(self, group, topic):
         consumer, partitions = self._consumer(topic, group)
 
         def ask():
@@ -225,7 +280,7 @@ class Broker:
 
         found = wait_until(ask)
         consumer.close()
-        return [each.offset if each.offset >= 0 else None for each in found]
+        return found
 
     def members(self, group):
         """The partitions of each member of the group, by member id."""

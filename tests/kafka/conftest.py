@@ -76,6 +76,18 @@ class Job:
             print(self.log)
         assert not _CRASH.search(self.log)
 
+    def processes(self, process):
+        """The command line of each descendant, by its id."""
+        table = subprocess.check_output(["ps", "-A", "-ww", "-o", "ppid=,pid=,args="], text=True)
+        rows = [line.split(None, 2) for line in table.splitlines()]
+        found, parents = {}, {process.pid}
+        while children := {
+            int(child): line for parent, child, line in rows if int(parent) in parents
+        }:
+            found |= children
+            parents = set(children)
+        return found
+
     def stop(self, process):
         process.terminate()
         assert process.wait(90) == 0

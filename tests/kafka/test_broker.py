@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import struct
-import subprocess
 import time
 from itertools import accumulate
 from pathlib import Path
@@ -61,20 +60,9 @@ def pairs(messages):
     return [(message.key(), message.value()) for message in messages]
 
 
-def descendants(pid):
-    """The command line of each, by its id."""
-    table = subprocess.check_output(["ps", "-A", "-ww", "-o", "ppid=,pid=,args="], text=True)
-    rows = [line.split(None, 2) for line in table.splitlines()]
-    found, parents = {}, {pid}
-    while children := {int(child): line for parent, child, line in rows if int(parent) in parents}:
-        found |= children
-        parents = set(children)
-    return found
-
-
-def kill_descendant(process, name):
+def kill_descendant(job, process, name):
     def find():
-        return [pid for pid, line in descendants(process.pid).items() if name in line]
+        return [pid for pid, line in job.processes(process).items() if name in line]
 
     os.kill(wait_until(find)[0], signal.SIGKILL)
 
@@ -337,7 +325,7 @@ def test_a_secret_logs_in_over_tls_and_reaches_no_log_command_line_or_other_bolt
     job.write_kafka(broker.sasl_address, topic=output, settings=settings)
     with job.started(env=os.environ | {"KAFKA_PASSWORD": SASL_PASSWORD}) as process:
         seen = wait_until(lambda: broker.read(output))[0].value().decode()
-        command_lines = " ".join(descendants(process.pid).values())
+        command_lines = " ".join(job.processes(process).values())
         job.stop(process)
     assert "topology.name" in seen and "kafka.spout" in command_lines and "SASL" in job.log
     assert SASL_PASSWORD not in seen + command_lines + job.log
@@ -383,7 +371,7 @@ def test_nothing_is_lost_or_committed_early_through_kills_and_a_broker_restart(b
     with job.started() as process:
         for victim in ("relay.js", "kafka.spout", "kafka.bolt"):
             get_busy()
-            kill_descendant(process, victim)
+            kill_descendant(job, process, victim)
         get_busy()
     with job.started() as process:
         get_busy()

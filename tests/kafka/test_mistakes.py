@@ -38,6 +38,8 @@ def problems(job):
         ({}, {"settings": {"acks": 0}}, "remove acks"),
         ({}, {"settings": {"request.required.acks": 1}}, "before their records are safe"),
         ({}, {"topic_field": "topic"}, "either `topic`"),
+        ({}, {"number_topic": "a b"}, "cannot be a topic"),
+        ({}, {"settings": {"transactional.id": "x"}}, "`id_prefix`"),
         ({}, {"topic": None}, "either `topic`"),
         ({}, {"key": "user"}, "events has no field 'user'"),
         ({"keys": {"fields": ["key"]}}, {}, "events has no field 'value'"),
@@ -53,6 +55,14 @@ def test_safe_values_of_those_settings_are_allowed(job):
     job.read_kafka("b:1", settings={"enable.auto.commit": False})
     job.write_kafka(["b:1", "b:2"], topic="out", settings={"acks": "all", "linger.ms": 5})
     assert load_topology(job.save()).components["out"].options["settings"]["linger.ms"] == "5"
+
+
+def test_only_an_exact_sink_needs_idempotence(job):
+    job.read_kafka("b:1")
+    job.write_kafka("b:1", topic="out", settings={"enable.idempotence": False})
+    load_topology(job.save())
+    job.topology["state"] = "state"
+    assert "or set `exact: false`" in problems(job)
 
 
 def test_a_missing_extra_is_named(job, monkeypatch):
@@ -87,7 +97,9 @@ def test_a_finite_run_gives_up_on_a_broker_that_cannot_be_read(job, nobody):
     assert f"cannot reach Kafka at {nobody}" in log and "topology.max.outage.secs" in log
 
 
-def test_a_finite_run_gives_up_on_a_broker_that_cannot_be_written(job, nobody):
+@pytest.mark.parametrize("keys", [{}, {"state": "state"}], ids=["at least once", "exact"])
+def test_a_finite_run_gives_up_on_a_broker_that_cannot_be_written(job, nobody, keys):
+    job.topology |= keys
     job.configure(max_outage_secs=0.5)
     job.read_rows([{"value": "a"}])
     job.write_kafka(

@@ -2,10 +2,10 @@
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from anybolt.connectors.kafka.spec import ClientOptions
 from anybolt.connectors.system import crash
@@ -20,6 +20,7 @@ _SECRET_SETTING = re.compile(r"password|passphrase|secret|key\.pem|sasl\.usernam
 _SECS_BETWEEN_WARNINGS = 10.0
 _UNREACHABLE = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")  # names of KafkaErrors
 _NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_HEARD_ELSEWHERE = ("FAIL", "TXNERR", "GETPID")  # by `report`, or by the call that fails
 _DEFAULTS = {
     "client.id": "anybolt",
     "reconnect.backoff.max.ms": 2000,
@@ -44,12 +45,18 @@ class Connection:
         self._warned: dict[object, float] = {}
         self._last_cause = ""
 
-    def open(self, make: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any]) -> Client:
+    def open(
+        self,
+        make: Callable[[dict[str, Any]], Client],
+        defaults: Mapping[str, Any],
+        fixed: Mapping[str, Any] | None = None,
+    ) -> Client:
+        """The user's settings replace `defaults`, but not `fixed`."""
         own = {"bootstrap.servers": self._options.servers, "error_cb": self.report, "logger": self}
         settings = dict(self._options.settings)
         settings.pop("delivery.report.only.error", None)  # always on; as text it is refused
         try:
-            return make({**_DEFAULTS, **defaults, **settings, **own})
+            return make({**_DEFAULTS, **defaults, **settings, **own, **(fixed or {})})
         except (KafkaException, TypeError, ValueError) as error:
             self.abort(f"librdkafka refuses `settings`: {text_of(error)}")
 
@@ -100,9 +107,15 @@ class Connection:
             self._component.log(self.conceal(f"{why}; going on from `start`. {line}"), "error")
         elif "debug" in self._options.settings:
             self._component.log(self.conceal(line), "info")
-        elif level >= 30 and facility != "FAIL":  # `report` hears of those too
+        elif level >= 30 and facility not in _HEARD_ELSEWHERE:
             self.warn(line, facility)
 
 
 def text_of(error: Exception) -> str:
     return error.args[0].str() if isinstance(error, KafkaException) else str(error)
+
+
+def raise_any_error(results: Sequence[TopicPartition]) -> None:
+    for result in results:
+        if result.error:
+            raise KafkaException(result.error)

@@ -1,14 +1,14 @@
 """The thread that owns a task's consumer: it fetches ahead, commits, and never stops polling."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import compress, groupby
 from threading import Condition
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from anybolt.connectors.kafka.connection import Connection, text_of
+from anybolt.connectors.kafka.connection import Connection, raise_any_error, text_of
 from anybolt.connectors.kafka.offsets import Claim, NextRecords, OffsetBook, Partition
 from anybolt.connectors.kafka.spec import ReadOptions
 from anybolt.connectors.system import in_background
@@ -51,9 +51,8 @@ class Fetcher:
         self._last_heard_at = self._committed_at = time.monotonic()
         classic = options.settings.get("group.protocol", "classic") == "classic"
         own = {"group.id": options.group, "auto.offset.reset": reset}
-        self._consumer = connection.open(
-            Consumer, _DEFAULTS | (_CLASSIC_GROUP if classic else {}) | own
-        )
+        defaults = _DEFAULTS | (_CLASSIC_GROUP if classic else {})
+        self._consumer = connection.open(Consumer, defaults, own)
 
     def start(self) -> None:
         self._thread = in_background(self._run, self._connection.conceal)
@@ -199,9 +198,3 @@ def partitions_of(given: Iterable[TopicPartition]) -> list[Partition]:
 
 def topic_partitions(partitions: Iterable[Partition]) -> list[TopicPartition]:
     return [TopicPartition(*partition) for partition in partitions]
-
-
-def raise_any_error(results: Sequence[TopicPartition]) -> None:
-    for result in results:
-        if result.error:
-            raise KafkaException(result.error)

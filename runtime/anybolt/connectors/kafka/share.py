@@ -10,9 +10,14 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
 
-from anybolt.connectors.kafka.connection import REFRESH_MS, REFRESH_SETTING, Connection
+from anybolt.connectors.kafka.connection import (
+    REFRESH_MS,
+    REFRESH_SETTING,
+    Connection,
+    raise_any_error,
+)
 from anybolt.connectors.kafka.dealing import Committed, Mark, Starts, task_for
-from anybolt.connectors.kafka.fetcher import Fetcher, raise_any_error, topic_partitions
+from anybolt.connectors.kafka.fetcher import Fetcher, topic_partitions
 from anybolt.connectors.kafka.offsets import Partition
 from anybolt.connectors.kafka.spec import ReadOptions
 

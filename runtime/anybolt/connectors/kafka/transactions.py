@@ -6,18 +6,19 @@ other writer under that id would fence this one first, so the number cannot chan
 a failure whose outcome is unknown, the producer is replaced, and so the number is read again.
 """
 
+import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from threading import Thread
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from anybolt.connectors.kafka.connection import Connection
+from anybolt.connectors.kafka.connection import Connection, raise_any_error
 from anybolt.connectors.kafka.delivery import WAIT_SECS, Attempt, Delivery, timeout_ms
 from anybolt.connectors.kafka.encoding import Records
 from anybolt.connectors.kafka.numbers import Number, NumberError
@@ -80,7 +81,7 @@ class Transactions:
             while not whole:
                 pieces, failures, whole = self._send(records, pieces)
                 if not whole:
-                    self._abort()
+                    self._start_over()
                 if failures:
                     return failures
             self._commit(number)
@@ -112,10 +113,14 @@ class Transactions:
             reason = self._explain(error.args[0])
         except Unavailable as error:
             reason = str(error)
-        self._delivery.producer.purge(blocking=False)
-        self._delivery, self._is_ready = self._new_delivery(), False
-        self._refresh_at = time.monotonic() + _RETRY_SECS
+        self._replace_producer()
+        self._is_ready, self._refresh_at = False, time.monotonic() + _RETRY_SECS
         raise Unavailable(self._connection.conceal(reason))
+
+    def _replace_producer(self) -> None:
+        self._delivery.producer.purge(blocking=False)
+        self._delivery = self._new_delivery()
+        gc.collect()  # tracebacks hold earlier ones, and each has threads and connections
 
     def _explain(self, error: Any) -> str:
         if error.name() in _NO_TRANSACTIONS or "authorization failed" in error.str().lower():
@@ -131,6 +136,19 @@ class Transactions:
 
     def _begin_session(self) -> None:
         self._wait_for_number_topic()
+        self._take_over()
+        self._store_number()
+        self._is_ready = True
+
+    def _start_over(self) -> None:
+        """Abort by a new producer. A refusal can spoil the later transactions of the old one."""
+        own = self._number.own
+        self._replace_producer()
+        self._take_over()
+        if self._number.own != own:
+            raise Unavailable("another process has written for this task")
+
+    def _take_over(self) -> None:
         try:
             self._call(lambda: self._delivery.producer.init_transactions(self._timeout))
         except KafkaException as error:
@@ -145,8 +163,6 @@ class Transactions:
             self._number.found(self._read_number())
         except NumberError as error:
             self._connection.abort(f"the group {self._id} at {self._options.servers} {error}")
-        self._store_number()
-        self._is_ready = True
 
     def _wait_for_number_topic(self) -> None:
         """A broker takes an offset only for a topic that exists."""
@@ -166,16 +182,22 @@ class Transactions:
         )
 
     def _read_number(self) -> int | None:
-        """The greatest under any topic, since the options may have named another before."""
-        admin = self._connection.open(AdminClient, {})
-        request = [ConsumerGroupTopicPartitions(self._id)]
-        futures = admin.list_consumer_group_offsets(
-            request, require_stable=True, request_timeout=self._timeout
-        )
-        found = self._wait(futures[self._id]).topic_partitions or []
-        if errors := [each.error for each in found if each.error]:
-            raise KafkaException(errors[0])
-        return max((each.offset for each in found if each.offset >= 0), default=None)
+        # Not with an AdminClient, which crashes the process if the coordinator has moved.
+        own = {"group.id": self._id, "isolation.level": "read_committed"}
+        consumer = self._connection.open(Consumer, {}, own)
+        ask = partial(consumer.committed, [TopicPartition(self._number_topic, 0)], self._timeout)
+        deadline = time.monotonic() + self._timeout
+        try:
+            while True:
+                try:
+                    raise_any_error(found := self._call(ask))
+                    return found[0].offset if found[0].offset >= 0 else None
+                except KafkaException as error:
+                    if "COORDINATOR" not in error.args[0].name() or time.monotonic() > deadline:
+                        raise
+                self._delivery.producer.poll(WAIT_SECS)
+        finally:
+            self._call(consumer.close)
 
     def _store_number(self) -> None:
         self._delivery.producer.begin_transaction()
@@ -189,18 +211,30 @@ class Transactions:
         Return those that passed, the bad rows, and whether the open transaction holds all rows.
         """
         self._delivery.producer.begin_transaction()
-        to_try, whole = deque(pieces), True
+        to_try, whole, refused, must_abort = deque(pieces), True, False, False
         passed: list[Sequence[int]] = []
         failures: dict[int, RowFailure] = {}
         while to_try:
             rows = to_try.popleft()
-            attempt = self._attempt(records.pick(rows) if len(rows) < len(records[0]) else records)
-            if not any(attempt):
+            try:
+                if must_abort:
+                    self._call(lambda: self._delivery.producer.abort_transaction(self._timeout))
+                    self._delivery.producer.begin_transaction()
+                attempt = self._attempt(
+                    records.pick(rows) if len(rows) < len(records[0]) else records
+                )
+            except KafkaException:
+                if not refused:
+                    raise
+                self._start_over()
+                self._delivery.producer.begin_transaction()
+                refused = must_abort = False
+                to_try.appendleft(rows)
+                continue
+            if not (must_abort := any(attempt)):
                 passed.append(rows)
                 continue
-            whole = False
-            self._abort()
-            self._delivery.producer.begin_transaction()
+            whole, refused = False, True
             failures |= {rows[at]: failure for at, failure in attempt.failures.items()}
             if attempt.suspects or attempt.dropped:
                 rest = [row for row in rows if row not in failures]
@@ -244,9 +278,6 @@ class Transactions:
         self._number.committed()
         self._refresh_at = time.monotonic() + REFRESH_SECS
 
-    def _abort(self) -> None:
-        self._call(lambda: self._delivery.producer.abort_transaction(self._timeout))
-
     def _call(self, blocking: Callable[[], Result]) -> Result:
         """Make the call on another thread, since this one has tuples to keep from timing out."""
         future: Future[Result] = Future()
@@ -258,9 +289,6 @@ class Transactions:
                 future.set_exception(error)
 
         Thread(target=run, daemon=True).start()
-        return self._wait(future)
-
-    def _wait(self, future: "Future[Result]") -> Result:
         while wait([future], WAIT_SECS).not_done:
             self._keep_waiting()
             self._delivery.listen()
