@@ -78,7 +78,7 @@ def test_a_sink_that_comes_back_has_its_numbers(counter):
 def test_a_restored_dump_has_its_tuples_in_flight_under_new_numbers(counter):
     others = [(replace(UNROUTED, unsent=True), rows("u", [b"\xff"]))]
     others += [(replace(FROM_WORDS, partly_done=True), WORDS)]
-    numbered = [(replace(TO_SINK, number=n), rows("ab", [n, n + 1])) for n in (41, 44)]
+    numbered = [(replace(TO_SINK, number=n), rows("ab", [n, n + 1])) for n in (44, 41)]
     records = [(SINK, TaskRecord(40, 45)), (("words", 0), TaskRecord(may_repeat=3))]
     before, _ = stored(counter, *others, *numbered, tasks=records)
     old = flying(start(counter))
@@ -88,7 +88,7 @@ def test_a_restored_dump_has_its_tuples_in_flight_under_new_numbers(counter):
     restore(counter, lines)
     after = start(counter)
     first = replace(TO_SINK, number=1)
-    assert flying(after) == old[:9] + [(first, *row[1:]) for row in old[9:]]
+    assert flying(after) == old[:9] + [(first, *row[1:]) for row in old[11:] + old[9:11]]
     assert dict(after.tasks) == {SINK: TaskRecord(0, 4), ("words", 0): TaskRecord(may_repeat=3)}
     assert set(after.component_ids.values()).isdisjoint(before.component_ids.values())
 

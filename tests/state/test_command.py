@@ -1,6 +1,8 @@
 """`anybolt state`."""
 
 import json
+import shutil
+import signal
 from collections import Counter
 
 import pytest
@@ -11,7 +13,8 @@ from anybolt.state.dump import dump_lines, read_dump, repartitioned
 from anybolt.state.layout import Layout
 from anybolt.state.store import StateError, opened
 from anybolt_bridge.values import pack
-from state.counting import BY_WORD, feed, follow, totals
+from runtime.project import children_of, send_signal
+from state.counting import BY_WORD, dump, feed, follow, totals
 from support import anybolt, wait_until
 
 HEAD = {"component": "count", "tasks": 4, "groupings": [["fields", "word"]]}
@@ -84,7 +87,7 @@ def test_keys_that_would_end_up_astray_are_not_repartitioned(counter, head, keys
 
 
 @pytest.mark.parametrize(
-    ("dump", "why"),
+    ("text", "why"),
     [
         ([], "empty"),
         ([*lines(HEAD), b'{"component": "count", "ta'], "line 2"),
@@ -104,9 +107,9 @@ def test_keys_that_would_end_up_astray_are_not_repartitioned(counter, head, keys
         (lines(HEAD, flight("a", stream="\ud800")), "surrogate"),
     ],
 )
-def test_a_bad_dump_is_refused_with_its_cause(dump, why):
+def test_a_bad_dump_is_refused_with_its_cause(text, why):
     with pytest.raises(StateError, match=why):
-        read_dump(dump)
+        read_dump(text)
 
 
 def test_a_dump_that_failed_is_not_restored(tmp_path):
@@ -140,3 +143,30 @@ def test_a_dump_as_an_editor_saves_it_reads_the_same():
 def test_looking_at_a_directory_with_no_state_makes_none(tmp_path):
     assert "there is no state" in anybolt("state", "list", tmp_path, status=1).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_dump_of_a_live_run_restores_whole(counter):
+    """The sink is stuck, so the dump has tuples in flight, and the first run's numbers."""
+    words = [f"w{n % 7}" for n in range(50)]
+    feed(counter, words[:10])
+    follow(counter)
+    with counter.started() as run:
+        wait_until(lambda: len(counter.records("out")) == 10)
+        wait_until(lambda: not any("tuple" in line for line in dump(counter.folder / "state")))
+        (sink,) = [pid for pid, it in children_of(run.pid).items() if "files.bolt" in it]
+        send_signal(sink, signal.SIGSTOP)
+        feed(counter, words[10:])
+        wait_until(lambda: sum("number" in line for line in dump(counter.folder / "state")) == 40)
+        text = anybolt("state", "dump", counter.save()).stdout
+        run.kill()  # first, or it would start another sink
+        run.wait()
+        send_signal(sink)
+    shutil.rmtree(counter.folder / "state")
+    assert (
+        "40 tuples in flight" in anybolt("state", "restore", counter.save(), "-", input=text).stderr
+    )
+    feed(counter, words)
+    follow(counter, False)
+    counter.run()
+    expected = [(word, n + 1) for word, count in Counter(words * 2).items() for n in range(count)]
+    assert sorted((it["word"], it["total"]) for it in counter.records("out")) == sorted(expected)

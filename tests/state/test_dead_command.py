@@ -118,3 +118,36 @@ def test_a_listing_puts_no_control_character_on_the_terminal(tmp_path):
     assert listed.stdout.replace("\n", "").isprintable()
     assert "it is not a dead letter" in listed.stdout
     assert "2 dead letters" in listed.stderr and "2 cannot be redriven" in listed.stderr
+
+
+def test_a_redrive_on_two_workers_leaves_windows_open(tmp_path):
+    project = picky(tmp_path, state=True)
+    project.configure(workers=2)
+    pairs = """
+        class Pairs(WindowBolt):
+            by, size = "count", 2
+            def initial(self): return ""
+            def fold(self, value, tup): return value + tup[0]
+            def close_window(self, window): self.emit([window.value])
+        Pairs().run()
+    """
+    project.bolt("pairs", pairs, fields=["word"], stateless=True, inputs=[{"from": "picky"}])
+    project.sink()
+    for batch, expected in [("abc", ["ab"]), ("d", ["ab", "cd"])]:
+        append(tmp_path / "t.dead.jsonl", [BOLTS | {"tuple": [word]} for word in batch])
+        dead(project, "redrive")
+        assert project.output() == expected
+
+
+def test_a_redriven_request_is_finished(project):
+    finisher = """
+        class It(Bolt):
+            def process(self, tup): pass
+            def finish_request(self, word): self.emit([word])
+        It().run()
+    """
+    keys = {"fields": ["word"], "stateless": True, "inputs": [{"from": "words"}]}
+    project.bolt("picky", finisher, coordinated=True, **keys)
+    append(project.folder / "t.dead.jsonl", [ROOT | {"tuple": [word]} for word in "ab"])
+    dead(project, "redrive", status=3 if "state" in project.topology else 0)  # It was tried before.
+    assert words(project, "out") == ["a", "b"]

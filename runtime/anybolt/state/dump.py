@@ -4,6 +4,7 @@ That is its keys and, since version 2, its tasks' records and its tuples in flig
 """
 
 import json
+import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -99,7 +100,15 @@ class Dumped:
     layout: Layout
     entries: list[Entry] = field(default_factory=list)
     records: dict[int, TaskRecord] = field(default_factory=dict)
-    in_flight: list[InFlight] = field(default_factory=list)  # `number` says only if they had one
+    in_flight: list[InFlight] = field(default_factory=list)
+
+    def batches(self) -> list[InFlight]:
+        """Its tuples in their order, in which `number` only says that they had one."""
+        ordered = sorted(self.in_flight, key=lambda it: it.envelope.number or math.inf)
+        return joined(
+            InFlight(replace(it.envelope, number=min(it.envelope.number, 1)), it.rows)
+            for it in ordered
+        )
 
     def restore(self, name: str, revision: Revision) -> None:
         """The component gets a new id, under which a sink has stored no number yet."""
@@ -114,7 +123,7 @@ class Dumped:
             revision.replace_log((name, index), net_effect([whole], time.time()))
         for index, record in self.records.items():
             revision.records[name, index] = replace(record, acked_number=0, last_number=0)
-        for tuples in joined(self.in_flight):
+        for tuples in self.batches():
             if tuples.envelope.number and (task := tuples.envelope.receiver):
                 record = revision.records.get(task, TaskRecord())
                 tuples.envelope = replace(tuples.envelope, number=record.last_number + 1)
@@ -229,7 +238,7 @@ def _in_flight(line: _TupleLine) -> InFlight:
         task, line.stream, line.fields, None, line.direct, 0, line.partly_done, line.unsent
     )
     if line.sender:
-        envelope = replace(envelope, sender=line.sender, receiver=task, number=min(line.number, 1))
+        envelope = replace(envelope, sender=line.sender, receiver=task, number=line.number)
     msgspec.msgpack.encode(envelope)  # It refuses a lone surrogate.
     return InFlight(envelope, from_json(line.values, line.packed))
 
@@ -251,7 +260,7 @@ def repartitioned(dumped: Dumped, bolt: Component, topology: Topology) -> Dumped
     """Move each key and tuple to the task that the grouping now picks, or raise StateError."""
     entries = _moved_entries(dumped, bolt) if dumped.entries else []
     try:
-        in_flight = [new for old in joined(dumped.in_flight) for new in regrouped(old, topology)]
+        in_flight = [new for old in dumped.batches() for new in regrouped(old, topology)]
     except MisfitError as error:
         raise StateError(
             f"cannot repartition {bolt.name!r}: its tuples in flight no longer fit, since {error}. "
