@@ -1,4 +1,4 @@
-"""Numbered rows reach a file exactly once, wherever their writer is stopped."""
+"""Numbered rows reach a file exactly once, wherever their writer is stopped. SEEDS=5000 tries more."""
 
 import errno
 import os
@@ -15,7 +15,7 @@ from anybolt.connectors.files.appends import Append, Entry, shared_lines
 from anybolt.connectors.files.exact_output import ExactOutput
 from anybolt.connectors.files.output import Output
 from anybolt.connectors.files.sidecar import SidecarError, open_sidecar
-from anybolt.connectors.sink import Group
+from anybolt.connectors.sink import Group, RowFailure
 
 SIDECAR = Path(".out.anybolt-numbers")
 
@@ -125,6 +125,9 @@ class Rows:
     def __len__(self):
         return len(self.lines)
 
+    def __iter__(self):
+        return iter(self.lines)
+
     def __getitem__(self, part):
         skipped = part.start or 0
         after = self.number + skipped - 1 if skipped else self.after
@@ -226,6 +229,18 @@ def whole_lines():
     return Counter(
         line for path in Path().glob("out*") for line in path.read_text().split("\n")[:-1]
     )
+
+
+def test_a_row_that_the_store_refuses_fails_the_unwritten_rest_of_its_group():
+    old, new, again = rows("a"), rows("b c", 2), rows("c", 3)
+    group = Group([(batch, encode(batch)) for batch in (old, new, again)], encode, 0)
+    group.skip_to(1)
+    assert (group.items, group.last) == ([b"b\nc\n"], 3)
+    failed, _ = group.verdicts({1: RowFailure("too large", "never")})
+    assert {kind: [row for it in inputs for row in it] for (_, kind), inputs in failed.items()} == {
+        "never": ["c"],
+        "retry": ["b", "c", "c"],
+    }
 
 
 def test_a_row_costs_two_syncs_and_can_be_read_before_the_second(machine):

@@ -190,6 +190,13 @@ def test_dead_letters_of_spouts_and_bolts_can_be_chosen(start, choice, replayed,
     ] * warned
 
 
+def test_a_dead_letter_with_packed_values_is_not_replayed_as_bytes(start):
+    Path("in").write_text(dead_letter([b"\xc1", 2], packed=[0]))
+    task = start("in", fields=["a"], format="dead_letters")
+    assert task.lines() == []
+    assert "could not be read" in task.rejected[0][1]
+
+
 def test_dead_letters_that_do_not_fit_stay_dead(start):
     other, raw = dead_letter([3], "other", ["c"]), dead_letter([b"\xff"], rejected=True)
     Path("in").write_text(dead_letter([1, 2]) + other + raw)

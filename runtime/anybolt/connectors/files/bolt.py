@@ -10,7 +10,7 @@ from typing import Any
 from anybolt.connectors.files.encoding import ENCODERS
 from anybolt.connectors.files.exact_output import ExactOutput
 from anybolt.connectors.files.output import Output
-from anybolt.connectors.files.sidecar import SidecarError
+from anybolt.connectors.files.sidecar import SidecarError, why_no_sidecar
 from anybolt.connectors.files.spec import STDIO, WriteOptions
 from anybolt.connectors.handshake import options_in
 from anybolt.connectors.sink import Group, RowFailure, Sink
@@ -26,7 +26,8 @@ class WriteFile(Sink[bytes]):
     _output: Output | ExactOutput
 
     def wants_numbers(self, conf: dict[str, Any]) -> bool:
-        return not options_in(conf, WriteOptions).why_inexact()
+        options = options_in(conf, WriteOptions)
+        return not (options.why_inexact() or why_no_sidecar(options.target))
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, WriteOptions)
@@ -36,6 +37,8 @@ class WriteFile(Sink[bytes]):
                 self._output = ExactOutput(options.target, self.keep_waiting, options.sync, sink.id)
                 self.check_number(self._output.highest_number(), options.path)
             else:
+                if self.state_directory() and not options.why_inexact():  # the run names those
+                    self.log(f"it is not exactly once: {why_no_sidecar(options.target)}", "warn")
                 stdout = int(os.environ["ANYBOLT_STDOUT_FD"]) if options.target == STDIO else None
                 self._output = Output(options.target, self.keep_waiting, options.sync, stdout)
                 self._output.open()

@@ -7,8 +7,10 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from anybolt.connectors.files.appends import Entry
 from anybolt.connectors.files.descriptors import locked, sync_directory_of
-from anybolt.connectors.files.recovery import settle_for_others
+from anybolt.connectors.files.recovery import settle_interrupted
+from anybolt.connectors.files.sidecar import SidecarError, open_sidecar
 from anybolt.connectors.system import ready
 
 # While a write is under way, this extended attribute holds the span of the file that it fills.
@@ -31,6 +33,7 @@ class Output:
         self._inherited = descriptor is not None
         self._descriptor = descriptor
         self._mid_line = False  # part of a line went into a pipe, and must be ended
+        self._synced_entries: dict[bytes, Entry] = {}
 
     def open(self) -> int:
         """Open the file, or open it again if it has been rotated away or deleted."""
@@ -67,7 +70,7 @@ class Output:
             if is_regular(descriptor):
                 self.needs_sync = self._sync
                 if not self._inherited:
-                    settle_for_others(self._path, self._waiting)
+                    self._settle_for_exact_writers()
                 _append(descriptor, lines)
             else:
                 self._send(descriptor, lines)
@@ -85,6 +88,18 @@ class Output:
             self._descriptor = None
         while self._replaced:
             os.close(self._replaced.pop())
+
+    def _settle_for_exact_writers(self) -> None:
+        """There may be no sidecar, or no right to it."""
+        with (
+            suppress(OSError, SidecarError),
+            open_sidecar(self._path, self._waiting, create=False) as sidecar,
+        ):
+            settle_interrupted(sidecar)
+            # Whoever changed it may have been killed before syncing it.
+            if self._sync and (entries := sidecar.entries()) != self._synced_entries:
+                sidecar.sync()
+                self._synced_entries = entries
 
     def _send(self, descriptor: int, lines: bytes) -> None:
         """A pipe takes up to PIPE_BUF bytes whole or not at all, even from a killed writer."""

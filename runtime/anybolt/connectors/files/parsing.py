@@ -46,6 +46,7 @@ class Parsed:
 class _DeadLetter(LetterHead, kw_only=True):
     values: list[Any] = struct_field(name="tuple")
     reason: str = ""
+    packed: tuple[int, ...] = ()  # the values that could not be read, and are given as bytes
 
 
 class Parser:
@@ -148,6 +149,8 @@ class Parser:
         check_depth(values)
         if letter.rejected:  # it never was a tuple, so it cannot be replayed as one
             return Rejected(values, 0, letter.reason)
+        if letter.packed:
+            raise ValueError("this dead letter has values that could not be read; redrive it")
         named = dict(zip(letter.fields, values))
         row = {FILE: file, OFFSET: offset} | named
         if missing := [name for name in self._fields if name not in row]:

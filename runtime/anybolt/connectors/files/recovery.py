@@ -5,7 +5,7 @@ its rows are never taken for theirs. Whole lines always stay. Only half a line i
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -14,7 +14,7 @@ from anybolt.connectors.files.cursor import Found
 from anybolt.connectors.files.descriptors import opened
 from anybolt.connectors.files.lines import WINDOW
 from anybolt.connectors.files.rotation import Neighbours, regular_files
-from anybolt.connectors.files.sidecar import Sidecar, SidecarError, open_sidecar
+from anybolt.connectors.files.sidecar import Sidecar
 
 
 @cache
@@ -30,13 +30,6 @@ def this_boot() -> int:
 def bytes_before(descriptor: int, offset: int) -> bytes:
     size = min(offset, WINDOW)
     return os.pread(descriptor, size, offset - size)
-
-
-def settle_for_others(path: str, waiting: Callable[[], None]) -> None:
-    """For a writer that has no number itself, and may have no right to the sidecar."""
-    with suppress(OSError, SidecarError), open_sidecar(path, waiting, create=False) as sidecar:
-        settle_interrupted(sidecar)
-        sidecar.sync()
 
 
 def settle_interrupted(sidecar: Sidecar) -> None:

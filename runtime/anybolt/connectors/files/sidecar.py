@@ -47,7 +47,6 @@ class Sidecar:
     def __init__(self, output: str, descriptor: int) -> None:
         self.output = output
         self._descriptor = descriptor
-        self._changed = False
         data = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
         header, *slots = [data[at : at + _SLOT] for at in range(0, len(data), _SLOT)] or [b""]
         self.is_new = _HEADER.startswith(header.rstrip(b"\0")) and header != _HEADER
@@ -75,9 +74,7 @@ class Sidecar:
         self._slots[index : index + 1] = [slot]
 
     def sync(self) -> None:
-        if self._changed:
-            getattr(os, "fdatasync", os.fsync)(self._descriptor)  # macOS has only fsync
-            self._changed = False
+        getattr(os, "fdatasync", os.fsync)(self._descriptor)  # macOS has only fsync
 
     def _index_for(self, key: bytes) -> int:
         keys = [slot and slot.key for slot in self._slots]
@@ -89,9 +86,19 @@ class Sidecar:
         return times.index(min(times))
 
     def _write(self, data: bytes, offset: int) -> None:
-        self._changed = True
         if os.pwrite(self._descriptor, data, offset) < len(data):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def why_no_sidecar(path: str) -> str | None:
+    """Why this output cannot have one, if so."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        return f"{path} is not a regular file"
+    sidecar = sidecar_of(os.path.realpath(path))
+    needed = sidecar if os.path.exists(sidecar) else os.path.dirname(sidecar)
+    if os.path.exists(needed) and not os.access(needed, os.W_OK):
+        return f"it may not write {sidecar}, where it would keep its place"
+    return None
 
 
 @contextmanager

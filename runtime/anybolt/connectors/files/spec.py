@@ -94,20 +94,11 @@ class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
     def target(self) -> str:
         return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
 
-    def why_inexact(self, directory: str = ".") -> str | None:
-        if not self.exact:
-            return "it has `exact: false`"
+    def why_inexact(self) -> str | None:
+        """As far as the options tell. The file itself may give another reason."""
         if self.target == STDIO:
             return "it writes to standard output"
-        path = os.path.realpath(os.path.join(directory, self.target))
-        if os.path.exists(path) and not os.path.isfile(path):
-            return f"{self.path} is not a regular file"
-        folder, sidecar = os.path.dirname(path), sidecar_of(path)
-        if os.path.exists(sidecar):
-            return None if os.access(sidecar, os.W_OK) else f"it may not write {sidecar}"
-        if os.path.isdir(folder) and not os.access(folder, os.W_OK):
-            return f"it may not make a file in {folder}, to keep its place"
-        return None
+        return None if self.exact else "it has `exact: false`"
 
 
 def sidecar_of(path: str) -> str:
@@ -307,6 +298,7 @@ WRITE_FILE = Builtin(
     check=_check_write,
     uses_stdio=lambda options: options.target == STDIO,
     is_sink=True,
+    inexact=WriteOptions.why_inexact,
     pinned=True,
     absolute_paths=lambda options: {options.target: "would write into {copy}, which Ray deletes"},
 )
