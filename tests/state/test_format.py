@@ -90,3 +90,21 @@ def test_a_run_goes_on_from_format_1(stored):
     assert emitted("join") == spelled([["b", 7, 2, 9, 1], ["c", 14, 5, 13, 2]])
     lone = [("a", 1, 1), ("a", 8, 3), ("a", 12, 4), ("b", 3, 6)]
     assert emitted("join", "unmatched") == spelled([*row, None, None, "left"] for row in lone)
+
+
+@pytest.mark.parametrize("source", ["directory", "dump"])
+def test_a_run_goes_on_from_format_2(stored, source):
+    folder = shutil.copytree(TESTS / "state/format_2", stored.with_name("format_2"))
+    if source == "dump":
+        shutil.rmtree(folder / "state")
+        anybolt("state", "restore", "topology.yaml", "dump.jsonl", cwd=folder)
+    else:
+        assert spelled(dump(folder / "state")) == spelled(read_jsonl(folder / "dump.jsonl")[1:-1])
+    due = [["z", 0, -1]] if source == "directory" else []
+    anybolt("run", "topology.yaml", cwd=folder, status=len(due))
+    expected = read_jsonl(TESTS / "state/format_1_killed/expected.jsonl")
+    expected = [row for row in expected if row[0] != "by_count"]
+    assert spelled(read_jsonl(folder / "out.jsonl")) == spelled(expected)
+    assert read_jsonl(folder / "copy.jsonl") == read_jsonl(folder / "events.jsonl")[3:]
+    assert [letter["tuple"] for letter in read_jsonl(folder / "fixture.dead.jsonl")] == due
+    assert "unfinished" not in json.dumps(dump(folder / "state"))
