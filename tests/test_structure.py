@@ -12,8 +12,19 @@ ROOT = Path(__file__).parent.parent
 RUNTIME = ROOT / "runtime" / "anybolt"
 EXECUTORS = RUNTIME / "core" / "executors"
 PARTS = ("executor", "process", "inbox", "inputs", "held", "feeder", "source", "retries", "stats")
+PARTS += ("steps", "sink_outbox")
 # The check goes by names. These hold other objects, which have a field of the same name.
-OTHERS = {"self", "slot", "link", "row", "emit", "self._totals[name]"}
+OTHERS = {
+    "self",
+    "slot",
+    "link",
+    "row",
+    "emit",
+    "batch",
+    "manifest",
+    "self.losses",
+    "self._totals[name]",
+}
 
 
 def test_no_module_imports_itself_by_any_way_round(monkeypatch):

@@ -5,15 +5,14 @@ import numpy as np
 from anybolt.core.effects import Commit, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.lifecycle import Orders
-from anybolt.core.records import Change
+from anybolt.core.records import Checkpoint
 from anybolt.placement.scheduler import schedule
 from anybolt.state import dead_letters
-from anybolt.state.store import net_effect
+from anybolt.state.compaction import net_effect
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.worker.handshake import terms_for
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column
-from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.session import Session
 from bridge.conversing import pid_reply
 
@@ -46,7 +45,9 @@ def host(dialect, role, chunks):
         topology, schedule(topology, 1), randomness=np.random.SFC64(1), make_custom=None
     )
     engine.obey(Orders(active=True), 1.0)
-    sessions = {it: Session(terms_for(topology, it, "/")) for it in engine.graph.executors}
+    sessions = {
+        it: Session(terms_for(topology, it, "/", Checkpoint())) for it in engine.graph.executors
+    }
     sender, subject, *_ = sessions
     for executor, session in sessions.items():
         session.feed(pid_reply(executor.component.dialect, extended=True))
@@ -65,13 +66,9 @@ def host(dialect, role, chunks):
                 session.send(command)
             executor.outbox.clear()
             session.take_output()
-    dead_letters.as_lines(
-        effect for effect in engine.outbox.effects if isinstance(effect, WriteDeadLetters)
-    )
-    for commit in [effect for effect in engine.outbox.effects if isinstance(effect, Commit)]:
-        try:
-            change = Change.of(commit.state)
-        except BadValueError:
-            continue
-        net_effect([change], 0)
+    for effect in engine.outbox.effects:
+        if isinstance(effect, WriteDeadLetters):
+            dead_letters.as_lines([effect.letters])
+        elif isinstance(effect, Commit):
+            net_effect([change for _, change in effect.changes], 0)
     return engine

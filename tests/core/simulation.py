@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from anybolt.core.effects import Abort, Commit, Kill, WriteDeadLetters
+from anybolt.core.effects import Abort, Kill, WriteDeadLetters
 from anybolt.core.engine import Engine
 from anybolt.core.executors.process import Phase
 from anybolt.core.lifecycle import Lifecycle
@@ -129,8 +129,6 @@ class Client:
         if not serials or not self.alive:
             return
         self.emit_anchored(serials)
-        if self.rng.random() < 0.1:
-            self.say(m.State(self.executor.tasks[0], Column(pack([])), Column(pack([]))))
         acks = []
         for serial in sorted(serials):
             copy, ranges = self.held.pop(serial), [serial, serial + 1]
@@ -207,6 +205,13 @@ class World:
     def new_tuple(self, sender):
         self.senders.append(sender)
         return len(self.senders) - 1
+
+    def bury(self, uid, receiver):
+        if receiver is None:
+            self.buried.add(uid)
+        else:
+            task = self.topology.task_ids()[receiver[0]][receiver[1]]
+            self.copies[uid].append(Copy(receiver[0], task, acked=True))
 
     def is_done(self, uid):
         """Every bolt that should have had it has acked a copy whose own children are done."""
@@ -301,11 +306,10 @@ class World:
             if isinstance(effect, Kill):
                 self.crash(self.clients[effect.executor])
                 wake_at = self.now
-            elif isinstance(effect, Commit):
-                self.at(self.now + 0.02, engine.committed, effect.executor)
             elif isinstance(effect, WriteDeadLetters):
                 self.seen["dead letter"] += 1
-                self.buried.update(effect.roots.rows.columns[0].values())
+                for uid in effect.letters.rows.unpacked().columns[0].values():
+                    self.bury(uid, effect.letters.envelope.receiver)
                 self.at(self.now + 0.02, engine.dead_letters_written, effect, self.now)
         engine.outbox.effects.clear()
         return wake_at
@@ -345,5 +349,5 @@ class World:
                 assert not inbox.queue and not inbox.queued and not inbox.unread
             for executor in engine.graph.executors:
                 assert not executor.held.count and not executor.held.size
-                assert not executor.inputs.uncommitted and not executor.source.pending
-                assert not (executor.source.retrier and executor.source.retrier.waiting)
+                assert executor.steps.is_empty and not executor.inputs.waiting
+                assert not executor.source.pending and not executor.source.retrier.waiting

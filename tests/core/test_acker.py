@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from anybolt.core.acking.acker import Acker
+from anybolt.core.batch import Batch
 from anybolt.core.executors.held import Held
 from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
 from anybolt.core.peers import Acks
+from anybolt_bridge.columns import Rows
 
 
 def array(*numbers):
@@ -105,7 +107,9 @@ def test_the_table_of_held_tuples_agrees_with_a_dict(seed):
     rng, held, model = random.Random(seed), Held(), {}
     for _ in range(150):
         refs = [rng.getrandbits(60) + 1 for _ in range(rng.choice([1, 5, 300]))]
-        model.update(enumerate(refs, held.add(array(*refs), array(*refs), 10, 0, 0)))
+        rows = Rows(len(refs), [], 10)
+        batch = Batch(1, "a", "default", 2, rows, array(*refs), array(*refs), 0, 0, 0)
+        model.update(enumerate(refs, held.add(batch, True, 0)))
         asked = [rng.randrange(1, held.next_serial + 5) for _ in range(10)]
         found = held.refs[held.of_serials(np.array(asked))].tolist()
         assert found == [model.get(serial, 0) for serial in asked]
@@ -115,3 +119,5 @@ def test_the_table_of_held_tuples_agrees_with_a_dict(seed):
         named = sorted({serial for pair in pairs for serial in range(*pair)} & model.keys())
         assert removed.tolist() == [model.pop(serial) for serial in named]
         assert (held.count, held.size) == (len(model), 210 * len(model))
+        kept = [it.refs[rows].tolist() for it, _, rows in held.by_batch(held.everything())]
+        assert sum(kept, []) == list(model.values()) and len(held._batches) == len(kept)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from anybolt.core.effects import Commit, Kill
+from anybolt.core.effects import Kill
 from anybolt.core.engine import Engine
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
 from anybolt.core.lifecycle import Lifecycle, Stage
@@ -160,17 +160,6 @@ def test_at_most_one_tick_is_unread():
     rig = Rig(tick_tuple_freq_secs=0.1)
     rig.wait(0.9, reading=False)
     assert rig.unread.count(m.Tick(0.1)) == 1
-
-
-def test_acks_count_only_once_the_state_before_them_is_committed():
-    rig = Rig(supply=1)
-    rig.wait(0.2)
-    rig.say(rig.bolt, m.State(1, Column(pack(["k"])), Column(pack([1]))), m.Ack([1, 2]))
-    rig.wait(0.2)
-    assert len(rig.effects(Commit)) == 1 and not rig.verdicts
-    rig.engine.committed(rig.bolt)
-    rig.step()
-    assert [verdict for verdict, _ in rig.verdicts] == [m.Ack]
 
 
 def test_a_client_that_only_logs_lives_until_well_after_its_tuple_times_out():

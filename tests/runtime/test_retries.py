@@ -48,7 +48,7 @@ def test_exactly_the_line_that_crashes_its_bolt_is_a_dead_letter(project):
     project.sink()
     assert "t.dead.jsonl" in project.run(status=1)
     (letter,) = project.records("t.dead.jsonl")
-    assert (letter["spout"], letter["tuple"]) == ("lines", ["61803"])
+    assert (letter["bolt"], letter["from"], letter["tuple"]) == ("fragile", "first", ["61803"])
     assert "'fragile': exited with status 9" in letter["reason"]
     assert arrived(project) == set(range(100_000)) - {61803}
 

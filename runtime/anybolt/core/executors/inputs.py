@@ -55,7 +55,7 @@ class Revoked:
 class Returned(NamedTuple):
     """Failed inputs that the worker does not send again."""
 
-    trees: list[tuple[Refs, Failure]]  # whose spouts are to hear of it
+    for_spouts: list[tuple[Refs, Failure]]  # the trees that fail
     dead: list[tuple[Batch, Failure]]
 
 
@@ -191,7 +191,7 @@ class Inputs:
         kept &= process_lost or self._retries_fails
         refs, returned = held.refs[places[~kept]], Returned([], [])
         for cause, at in split_by(causes[~kept]) if len(refs) else ():
-            returned.trees.append((refs[at], failures[cause]))
+            returned.for_spouts.append((refs[at], failures[cause]))
         if len(refs) and self.sink:
             self.sink.handed_back()
         for batch, failure, serial in self._groups(places[kept], causes[kept], failures):

@@ -23,6 +23,7 @@ _DOWN = "unavailable"
 COHORTS = 8  # only the one with the bad tuple fails, so this takes fewer crashes than halves do
 _FIRST_DELAY_SECS = 0.01
 _LONGEST_DELAY_SECS = 4.0
+_LAST_TRY_SECS = 0.5
 _FIRST_PROBE_SECS = 0.1
 _LONGEST_PROBE_SECS = 2.0
 _MOST_FRESH_PROBES = 4096
@@ -125,21 +126,25 @@ class Retrier(Generic[Item]):
             self._end_outage()
         if failure.kind == "never":
             return True
-        alone = failure.alone or tries.alone
-        counts = alone and (is_retry or not self._max_retries)
-        strikes, in_streak = tries.strikes, tries.in_streak
-        if counts and not (others_pass or in_streak):
+        alone, strikes, in_streak = failure.alone or tries.alone, tries.strikes, tries.in_streak
+        if alone and not (others_pass or in_streak):
             self._streak, in_streak = self._streak + item.count, True
         if not self.outage and (failure.kind == _DOWN or self._streak >= OUTAGE_STREAK):
             self._begin_outage(failure, now)
-        if counts and not self.outage and (strikes := strikes + 1) >= self._max_retries:
-            return True
+        if alone and not self.outage:
+            may_be_outage = not others_pass and self.waiting + item.count >= OUTAGE_STREAK
+            strikes += is_retry and not may_be_outage
+            if strikes >= self._max_retries:
+                return True
         item.tries, item.cohort = Tries(failure, tries.position, strikes, in_streak), 0
         self._count(item, 1)
+        # Before a last try, other tuples get the time to show whose fault it is.
+        pause = _LAST_TRY_SECS if strikes + 1 >= self._max_retries and not others_pass else 0.0
         if self.outage:
             self._parked.append(item)
-        elif alone:
-            self._delay(item if failure.alone else self._isolated(item), now + back_off(strikes))
+        elif alone or (is_retry and item.count == 1 and pause):
+            until = now + max(back_off(strikes), pause)
+            self._delay(item if failure.alone else self._isolated(item), until)
         elif is_retry:
             size = -(-item.count // COHORTS)
             parts = [item.take(slice(at, at + size)) for at in range(0, item.count, size)]

@@ -193,7 +193,8 @@ class Coordinator:
             if requests.refused_aborts < _MOST_REFUSED_ABORTS:
                 self._abort(requests, now)
                 return
-            self._unforgotten.update(packed_ids(requests))
+            if requests.spout.name not in self._paths.unique_ids:
+                self._unforgotten.update(packed_ids(requests))
         cause, requests.aborted_by = requests.aborted_by, None
         self._end_try(requests, now)
         if cause and requests.retried:
