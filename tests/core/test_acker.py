@@ -120,4 +120,5 @@ def test_the_table_of_held_tuples_agrees_with_a_dict(seed):
         assert removed.tolist() == [model.pop(serial) for serial in named]
         assert (held.count, held.size) == (len(model), 210 * len(model))
         kept = [it.refs[rows].tolist() for it, _, rows in held.by_batch(held.everything())]
-        assert sum(kept, []) == list(model.values()) and len(held._batches) == len(kept)
+        assert [ref for refs in kept for ref in refs] == list(model.values())
+        assert len(held._batches) == len(kept)

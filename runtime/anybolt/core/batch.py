@@ -49,8 +49,7 @@ class Outgoing:
         edges = []
         for (task, at), its_edges in zip(self.choice.shares, self.edges):
             if (kept := wanted[at]).any():
-                rows = np.flatnonzero(wanted) if isinstance(at, slice) else at[kept]
-                shares.append((task, rows))
+                shares.append((task, np.arange(len(wanted))[at][kept]))
                 edges.append(its_edges[kept])
         return replace(self, choice=Choice(shares), edges=edges)
 
