@@ -161,5 +161,6 @@ WRITE_KAFKA = Builtin(
     options=WriteOptions,
     check=_check_write,
     is_sink=True,
+    inexact=lambda options: None if options.exact else "it has `exact: false`",
     has_secrets=True,
 )
