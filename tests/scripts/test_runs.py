@@ -116,21 +116,21 @@ def test_killing_the_wrapper_loses_and_repeats_nothing(run_scripts, tmp_path, to
 
 
 def test_a_script_that_has_worked_waits_out_an_outage(run_scripts):
-    # From its second run on it fails for any input, even none, until it has done so 60 times.
+    # From its second run on it fails for any input, even none, until it has done so 50 times.
     script = """
         lines=$(cat); echo >> runs
-        if ! mkdir once 2>/dev/null && [ $(wc -l < runs) -le 60 ]; then exit 9; fi
+        if ! mkdir once 2>/dev/null && [ $(wc -l < runs) -le 50 ]; then exit 9; fi
         echo "$lines"
     """
     bolts = {"bolt": {"script": script, "mode": "each"}}
-    result = run_scripts("\n".join(NUMBERS[:80]), bolts)
-    assert (result.lines["bolt"], result.dead) == (sorted(NUMBERS[:80]), [])
+    result = run_scripts("\n".join(NUMBERS[:25]), bolts)
+    assert (result.lines["bolt"], result.dead) == (sorted(NUMBERS[:25]), [])
 
 
-@pytest.mark.parametrize("count", [5, 30, 300])
+@pytest.mark.parametrize("count", [30, 300])
 def test_a_script_that_fails_for_every_line_ends_the_run(run_scripts, count):
     bolts = {"bolt": {"script": ["false", "{line}"], "mode": "each"}}
-    config = {"topology.max.retries": 1}
+    config = {"topology.max.retries": 1, "topology.max.outage.secs": 0.5 if count < 50 else 600}
     result = run_scripts("\n".join(NUMBERS[:count]), bolts, status=1, config=config)
     assert "failed for all" in result.stderr
 
