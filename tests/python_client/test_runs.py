@@ -140,3 +140,27 @@ def test_a_batch_that_fails_a_row_after_counting_it_is_counted_once(project):
     project.sink()
     project.run(status=1)
     assert project.output() == [COUNT - 1]
+
+
+def test_refused_connections_are_waited_out_and_one_bad_address_is_a_dead_letter(project):
+    project.configure(max_retries=1)
+    calling = """
+        import socket
+
+        class It(Bolt):
+            def initialize(self, conf, context):
+                self.deaf, self.calls = socket.socket(), 0
+                self.deaf.bind(("127.0.0.1", 0))
+            def process(self, tup):
+                self.calls += 1
+                if self.calls <= 7 or tup[0] == "0":
+                    socket.create_connection(self.deaf.getsockname(), timeout=0.1)
+                self.emit(tup.values)
+        It().run()
+    """
+    project.lines(3)
+    project.bolt("call", calling, fields=["line"])
+    project.sink()
+    project.run(status=1)
+    assert sorted(project.output()) == ["1", "2"]
+    assert [letter["tuple"] for letter in project.records("t.dead.jsonl")] == [["0"]]
