@@ -7,6 +7,7 @@ const { roleOf } = require("../../clients/node/lib/components.js");
 const { JsonFormat } = require("../../clients/node/lib/json.js");
 const { MsgpackFormat } = require("../../clients/node/lib/msgpack.js");
 const { packr } = require("../../clients/node/lib/msgpackr.js");
+const { serialsIn } = require("../../clients/node/lib/ranges.js");
 const { serve } = require("../../clients/node/lib/run.js");
 const { Unread } = require("../../clients/node/lib/unread.js");
 
@@ -78,6 +79,7 @@ class Host {
       "source->stream->fields": { source: { default: ["value"] } },
     };
     const offer = { version: 1, dialects: [dialect], tasks, state, max_frame_bytes: limit };
+    Object.assign(offer, this.options.offer);
     this.#writeClassic({ conf, context, pidDir, ...(dialect !== "storm" && { anybolt: offer }) });
     await this.until(() => this.reply || this.of("exit").length);
     if (dialect === "storm" || !this.reply) return;
@@ -126,15 +128,25 @@ class Host {
   }
 
   /** Sends a bolt one tuple for each value, and waits until it has taken them. */
-  send(values, { task = this.options.tasks[0], stream = "default", comp = "source" } = {}) {
+  send(values, options = {}) {
+    const { task = this.options.tasks[0], stream = "default", comp = "source" } = options;
+    const { number, after = number - 1 } = options;
+    const numbers = (i) => number && { number: number + i, after: i ? number + i - 1 : after };
     const first = this.nextSerial;
     this.nextSerial += values.length;
     if (this.dialect === "batch") {
       const keys = { task, comp, stream, source: 2, first, count: values.length };
-      return this.command("tuples", { ...keys, columns: [packColumn(values)] });
+      return this.command("tuples", { ...keys, ...numbers(0), columns: [packColumn(values)] });
     }
     values.forEach((value, i) => {
-      this.#writeClassic({ id: `t${first + i}`, comp, stream, task: 2, tuple: [value] });
+      this.#writeClassic({
+        id: `t${first + i}`,
+        comp,
+        stream,
+        task: 2,
+        tuple: [value],
+        ...numbers(i),
+      });
     });
     return this.system("heartbeat");
   }
@@ -182,6 +194,24 @@ class Host {
     return this.of("fail").map((fail) => fail.serial);
   }
 
+  /** Each step that has ended: its inputs, its changes, and its emits without anchors. */
+  get steps() {
+    const steps = [{ state: {}, rows: [] }];
+    for (const event of this.events) {
+      const step = steps.at(-1);
+      if (event.type === "state")
+        event.keys.forEach((key, i) => (step.state[key] = event.values[i]));
+      if (event.type === "emit" && event.base === undefined && event.anchors.length === 0) {
+        step.rows.push(event.values[0]);
+      }
+      if (event.type === "step") {
+        step.inputs = event.inputs;
+        steps.push({ state: {}, rows: [] });
+      }
+    }
+    return steps.slice(0, -1);
+  }
+
   /** The state that a real host would now hold. */
   get stored() {
     const stored = new Map();
@@ -222,6 +252,8 @@ class Host {
     if (type === "emit") {
       const { tuple: values, anchors = [], task: direct, ...rest } = message;
       this.#record({ type, values, anchors: anchors.map(serialOf), direct, ...rest });
+    } else if (type === "step") {
+      this.#record({ type, ...message, inputs: (message.inputs ?? []).map(serialOf) });
     } else if (message.id === "tick") this.#record({ type: "tick acked" });
     else this.#record({ type, ...message, serial: message.id && serialOf(message.id) });
   }
@@ -240,6 +272,8 @@ class Host {
     } else if (frame.type === "state") {
       for (const key in frame) if (Buffer.isBuffer(frame[key])) frame[key] = unpack(frame[key]);
       this.#record(frame);
+    } else if (frame.type === "step") {
+      this.#record({ ...frame, inputs: [...serialsIn(frame.inputs ?? [])] });
     } else if (ranges) {
       for (let i = 0; i < ranges.length; i += 2) {
         assert.ok(ranges[i] < ranges[i + 1]);

@@ -1,6 +1,6 @@
 // Type-checked by `npm run lint`, and never run.
 
-import { Batch, Bolt, NeverRetry, Spout, Tuple, registerCodec } from "anybolt-client";
+import { Batch, Bolt, ExactSink, NeverRetry, Spout, Tuple, registerCodec } from "anybolt-client";
 
 class Point {
   constructor(readonly x: number) {}
@@ -42,6 +42,30 @@ class Numbers extends Spout {
   }
 }
 
+class Positioned extends Spout {
+  keepsPosition = true;
+
+  nextTuple() {
+    this.whenSaved(() => this.log(this.stateDirectory()?.id));
+  }
+}
+
+class Rows extends ExactSink<Map<string, number>> {
+  async transaction(work: (table: Map<string, number>) => void | Promise<void>) {
+    await work(new Map());
+  }
+
+  async storedNumber(name: string, table: Map<string, number>) {
+    return table.get(name);
+  }
+
+  store(batch: Batch, name: string, number: number, table: Map<string, number>) {
+    table.set(name, number + batch.unwritten(0).length);
+  }
+}
+
+Positioned.run();
+Rows.run();
 Lookup.run("a");
 // @ts-expect-error The constructor needs a prefix.
 Lookup.run();

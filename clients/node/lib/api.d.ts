@@ -109,6 +109,12 @@ export class Tuple extends Input {
 export class Batch extends Input {
   readonly length: number;
   readonly columns: any[][];
+  /** In an exact sink, the number of the first row. Each further row has the next. */
+  readonly number: number | null;
+  /** In an exact sink, the number of the tuple before the first row. */
+  readonly after: number | null;
+  /** The rows above a sink's own number. Throws OutOfOrder if they would leave a gap. */
+  unwritten(ownNumber: number): Batch;
   column(field: string | number): any[];
   at(index: number): Tuple;
   slice(start?: number, stop?: number): Batch;
@@ -133,6 +139,13 @@ export interface State extends Iterable<[any, any]> {
   entries(): IterableIterator<[any, any]>;
 }
 
+export interface StateDirectory {
+  /** It changes whenever all state is discarded. */
+  readonly id: string;
+  /** The user asked for that, with `--fresh`. */
+  readonly fresh: boolean;
+}
+
 declare class Component {
   /** Serves the host. Each task gets its own instance, made with these parameters. */
   static run<P extends unknown[]>(
@@ -145,6 +158,8 @@ declare class Component {
   readonly componentName: string;
   readonly state: State;
   readonly logger: Logger;
+  /** Null if the topology has no `state:`. */
+  stateDirectory(): StateDirectory | null;
   log(message: unknown, level?: LogLevel): void;
   reportError(error: unknown): void;
   reportMetric(name: string, value: unknown): void;
@@ -218,7 +233,7 @@ export class WindowBolt<Value = any> extends Bolt {
   initial(): Value;
   /** Returns the window's new value. It cannot be async. */
   fold(value: Value, tuple: Tuple): Value;
-  /** What this emits is kept in state until it is acked. */
+  /** What this emits leaves only if it ends well. The host then keeps and retries it. */
   closeWindow(window: Window<Value>): Result;
   /** By default, emits the tuple on the stream `late`. */
   processLate(tuple: Tuple): Result;
@@ -226,7 +241,42 @@ export class WindowBolt<Value = any> extends Bolt {
   emitAcked(id: any): Result;
 }
 
+/** What the host knew of an exact sink's task when its process started. */
+export interface SinkRecord {
+  /** The name under which it stores its number. */
+  readonly id: string;
+  /** It has acked the tuples up to this number. */
+  readonly acked: number;
+  /** It has never been sent one past this. */
+  readonly last: number;
+}
+
+/** A number may come as a BigInt or as digits. Null or undefined says that none is stored. */
+export type StoredNumber = number | bigint | string | null | undefined;
+
+/** Writes each tuple once. Override the first three methods, or else `processColumns`. */
+export class ExactSink<Handle = any> extends Bolt {
+  /**
+   * Calls `work` and awaits it, with other writers shut out. Commits, or rolls back and throws.
+   * `work` returns a promise only if `storedNumber` or `store` does, and hands both its argument.
+   */
+  transaction(work: (handle?: Handle) => void | Promise<void>): Result;
+  /** Reads the number that `store` last stored under this name. */
+  storedNumber(name: string, handle: Handle): StoredNumber | PromiseLike<StoredNumber>;
+  /** Writes the rows, and the number under this name. */
+  store(batch: Batch, name: string, number: number, handle: Handle): Result;
+  /** False makes this an ordinary bolt. It is asked before `initialize`, and cannot be async. */
+  wantsNumbers(conf: Record<string, any>): boolean;
+  /** Null if tuples come without numbers, as they do without `state:`. */
+  sink(): SinkRecord | null;
+  processColumns(batch: Batch): Result;
+}
+
 export class Spout extends Component {
+  /** Says that `state` is the spout's position. The host then tracks and retries every tuple. */
+  keepsPosition?: boolean;
+  /** Calls back once the emits so far, and the position at the end of this call, count. */
+  whenSaved(callback: () => Result): void;
   emit: Emit<SpoutEmitOptions>;
   emitColumns(columns: readonly ArrayLike<unknown>[], options?: SpoutColumnOptions): void;
   /** Sends a tuple to the dead letters. It is then acked. */
@@ -250,6 +300,9 @@ export class NeverRetry extends Error {}
 
 /** Thrown by a bolt when something that it needs is down. */
 export class Unavailable extends Error {}
+
+/** Fails an exact sink's tuples so that they come again in order, with no retry counted. */
+export class OutOfOrder extends Error {}
 
 /** A custom type that has no codec here. */
 export class ExtType {

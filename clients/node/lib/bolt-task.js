@@ -1,13 +1,32 @@
 "use strict";
 
 const { inspect } = require("node:util");
-const { BadValue, checkOptions, kindOf, reasonOf } = require("./errors.js");
-const { ABORT_STATUS, NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
-const { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, listRows } = require("./tuples.js");
+const { BoltSteps } = require("./bolt-steps.js");
+const {
+  BadValue,
+  OutOfOrder,
+  checkOptions,
+  isConnectionError,
+  kindOf,
+  reasonOf,
+} = require("./errors.js");
+const { isUnanchored } = require("./outbox.js");
+const { ABORT_STATUS, CRASH_STATUS, NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
+const {
+  ACKED,
+  Arrival,
+  Batch,
+  FAILED,
+  OPEN,
+  Rows,
+  Tuple,
+  hasFailed,
+  listRows,
+} = require("./tuples.js");
 
 /** @import * as api from "./api" */
-/** @import { Call } from "./calls.js" */
-/** @import { Parents } from "./outbox.js" */
+/** @import { Call, Transaction } from "./calls.js" */
+/** @import { Parents, Routing, SealedRow } from "./outbox.js" */
 /** @import { Message } from "./wire" */
 
 /** A method of the library's own bolts. It runs after each request, and before `cleanup`. */
@@ -15,7 +34,9 @@ const UPKEEP = Symbol("upkeep");
 const WARN = 3;
 const TRACE_MS = 1000;
 const KINDS = ["retry", "never", "unavailable"];
-const UNDONE = "its changes to state were undone, because a call that shared them failed";
+const INFERRED = /** @type {const} */ ({ kind: "unavailable", inferred: true });
+const UNDONE =
+  "its changes to state were undone, because a tuple or a call that shared them failed";
 const COORDINATION_HOOKS = new Map([
   ["__finish", "finishRequest"],
   ["__abort", "abortRequest"],
@@ -51,6 +72,7 @@ class BoltTask extends Task {
   #nextTrace = 0;
   /** @type {Error | undefined} */
   #lastError;
+  #steps = this.outbox.step && new BoltSteps(this, this.outbox.step);
 
   /** @param {Message} frame */
   async handle(frame) {
@@ -169,10 +191,33 @@ class BoltTask extends Task {
       this.session.exit(ABORT_STATUS, "a bolt's emit with an id needs the batch dialect");
     }
     try {
-      return this.send(values, tracked ? 0 : this.#parents(inputs), id, options);
+      const parents = tracked ? 0 : this.#parents(inputs);
+      if (!this.#isForFailed(parents, inputs)) return this.send(values, parents, id, options);
+      return options.needTaskIds ? Promise.resolve([]) : undefined;
     } catch (error) {
       return this.#refuse(error, inputs);
     }
+  }
+
+  /**
+   * @param {readonly unknown[]} values
+   * @param {Parents} parents
+   * @param {unknown} id
+   * @param {Routing} routing
+   */
+  send(values, parents, id, routing) {
+    if (!this.#steps?.concerns(parents)) return super.send(values, parents, id, routing);
+    return this.#steps.emit(this.outbox.seal(values, routing), parents, id);
+  }
+
+  /**
+   * Emits a root, in the step of the current call.
+   * @param {SealedRow} row
+   * @param {unknown} id
+   */
+  sendTracked(row, id) {
+    if (this.#steps === null) this.sendSealed(row, 0, id);
+    else this.#steps.emit(row, 0, id);
   }
 
   /**
@@ -193,6 +238,7 @@ class BoltTask extends Task {
       }
       if (parents) throw new BadValue("parents index a batch, and cannot go with anchors");
       const group = this.#parents(inputs);
+      if (this.#isForFailed(group, inputs)) return;
       for (let row = 0; row < count; row++) {
         cursor.moveTo(row);
         this.send(cursor.values, group, null, cursor.routing);
@@ -218,16 +264,25 @@ class BoltTask extends Task {
       if (index >>> 0 !== index || index >= length) {
         throw new BadValue(`parent ${index} is not a row of a batch of ${length}`);
       }
+      if (this.#steps !== null && arrival.verdicts[start + index] === FAILED) continue;
       moveTo(row);
       try {
         this.send(values, this.#serialOf(arrival, start + index), null, routing);
       } catch (error) {
         this.#failFor(batch.at(index), error);
-        // Changes to state cannot be undone for one row, so then the others are retried.
-        if (this.store.used && this.calls.current)
-          throw new Error(reasonOf(error), { cause: error });
+        this.calls.currentFor(this).failedTuple = true;
       }
     }
+  }
+
+  /**
+   * Whether an emit has no anchor because its input has failed. The retry will make it again.
+   * @param {Parents} parents
+   * @param {Rows | Rows[] | null} inputs
+   */
+  #isForFailed(parents, inputs) {
+    if (this.#steps === null || inputs === null || !isUnanchored(parents)) return false;
+    return listRows(inputs).some(hasFailed);
   }
 
   /**
@@ -239,7 +294,10 @@ class BoltTask extends Task {
   #refuse(error, inputs) {
     const call = this.calls.current;
     const sources = inputs ?? call?.input;
-    if (sources) this.#failFor(sources, error);
+    if (sources) {
+      this.#failFor(sources, error);
+      this.calls.currentFor(this).failedTuple = true;
+    }
     if (call?.input) call.fail(error);
     // Outside a call, as in a timer, a throw would end the process. The fail is enough there.
     if (call || !sources) throw error;
@@ -252,6 +310,7 @@ class BoltTask extends Task {
    */
   #failFor(inputs, error) {
     const told = this.fail(inputs, error ?? `${error} was thrown`) && this.session.terms.accepted;
+    if (error instanceof OutOfOrder) return; // It is no fault of the program's.
     const now = performance.now();
     if (error !== this.#lastError && (!told || now >= this.#nextTrace)) {
       this.#nextTrace = now + TRACE_MS;
@@ -299,7 +358,7 @@ class BoltTask extends Task {
   ack(inputs) {
     const list = listRows(inputs);
     const serials = takeOpen(list, ACKED);
-    if (!this.session.terms.state) {
+    if (!this.session.terms.state && this.#steps === null) {
       for (const serial of serials) this.outbox.ack(serial);
       return;
     }
@@ -311,6 +370,7 @@ class BoltTask extends Task {
         other.begin().absorb(call.begin());
       }
     }
+    call.failedTuple ||= list.some(hasFailed);
     call.acks ??= [];
     for (const serial of serials) call.acks.push(serial);
   }
@@ -325,26 +385,76 @@ class BoltTask extends Task {
     checkOptions(options);
     const { kind = kindOf(reason) } = options;
     if (!KINDS.includes(kind)) throw new TypeError(`kind must be one of ${KINDS.join(", ")}`);
+    const inferred = options.kind === undefined && isConnectionError(reason);
     const list = listRows(inputs);
-    const alone = options.alone ?? (list.length === 1 && list[0].stop - list[0].start === 1);
+    const isOne = list.length === 1 && list[0].stop - list[0].start === 1;
+    const alone = options.alone ?? (isOne && !(reason instanceof OutOfOrder));
     const serials = takeOpen(list, FAILED);
-    this.#sendFail(serials, reasonOf(reason), kind, Boolean(alone));
+    this.#sendFail(serials, reasonOf(reason), inferred ? INFERRED : { kind }, Boolean(alone));
     return serials.length > 0;
   }
 
   /**
    * @param {number[]} serials
    * @param {string} reason
-   * @param {api.FailKind} kind
+   * @param {{kind: api.FailKind, inferred?: boolean}} why
    * @param {boolean} alone
    */
-  #sendFail(serials, reason, kind, alone) {
-    this.outbox.verdict({ type: "fail", reason: this.outbox.clip(reason), kind, alone }, serials);
+  #sendFail(serials, reason, { kind, inferred }, alone) {
+    reason = this.outbox.clip(reason);
+    this.outbox.verdict({ type: "fail", reason, kind, alone, inferred }, serials);
+  }
+
+  /**
+   * A fail by user code. The changes of its call may be that tuple's, so they are undone.
+   * @param {unknown} inputs
+   * @param {unknown} [reason]
+   * @param {api.FailOptions} [options]
+   */
+  failInCall(inputs, reason, options) {
+    if (this.fail(inputs, reason, options)) this.calls.currentFor(this).failedTuple = true;
   }
 
   /** @param {unknown} inputs */
   extend(inputs) {
     this.outbox.verdict({ type: "extend" }, takeOpen(listRows(inputs)));
+  }
+
+  /** @param {Rows} input Whether it is acked when its call ends well. */
+  acksItself(input) {
+    return this.component.autoAck || COORDINATION_HOOKS.has(input.stream);
+  }
+
+  /** @param {Transaction} transaction */
+  settle(transaction) {
+    const steps = this.#steps;
+    steps?.prepare(transaction.calls);
+    const kept = this.store.settle(transaction, this.#mustUndo(transaction));
+    if (kept) {
+      steps?.keep(transaction);
+    } else if (steps?.drop(transaction) === false) {
+      const cause = transaction.calls.find((call) => call.failure)?.failure?.error ?? UNDONE;
+      const problem = "a call with no input was undone after some of its emits had left";
+      this.session.exit(CRASH_STATUS, `${problem}: ${inspect(cause)}`);
+    }
+    return kept;
+  }
+
+  /**
+   * Work cannot be undone for one tuple, so all of it is, and the other tuples go again.
+   * @param {Transaction} transaction
+   */
+  #mustUndo(transaction) {
+    const { calls, entries } = transaction;
+    for (const call of calls) {
+      const threw = call.failure !== null;
+      if (!threw && !call.failedTuple && !call.hasFailedInput) continue;
+      if (threw ? entries.length > 0 : this.store.differsFrom(transaction)) return true;
+      // Emits are dropped only if a retry or a restart will make them again.
+      const repeats = call.hasFailedInput || (threw && (call.input !== null || call.fatal));
+      if (repeats && calls.some(({ heldEmits }) => heldEmits)) return true;
+    }
+    return false;
   }
 
   /**
@@ -353,8 +463,12 @@ class BoltTask extends Task {
    */
   conclude(call, undone) {
     const { input, failure, acks } = call;
-    if (acks !== null && undone) {
-      this.#sendFail(acks, failure ? reasonOf(failure.error) : UNDONE, "retry", acks.length === 1);
+    if (call.transaction === null) this.#steps?.keepIdle(call);
+    // An exact sink that threw has rolled back what it acked.
+    if (acks !== null && (undone || (failure !== null && this.session.terms.sinks !== null))) {
+      const reason = failure ? reasonOf(failure.error) : UNDONE;
+      const alone = failure !== null && acks.length === 1 && !(input instanceof Batch);
+      this.#sendFail(acks, reason, { kind: "retry" }, alone);
     } else if (acks !== null) {
       for (const serial of acks) this.outbox.ack(serial);
     }
@@ -366,7 +480,7 @@ class BoltTask extends Task {
       return;
     } else if (undone) {
       this.fail(input, UNDONE, { alone: false });
-    } else if (this.component.autoAck || COORDINATION_HOOKS.has(input.stream)) {
+    } else if (this.acksItself(input)) {
       const { arrival, start, stop } = input;
       for (let row = start; row < stop; row++) {
         if (arrival.verdicts[row] !== OPEN) continue;

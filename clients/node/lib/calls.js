@@ -3,7 +3,9 @@
 
 const { AsyncLocalStorage } = require("node:async_hooks");
 const { explainFrozen } = require("./change-guard.js");
+const { hasFailed } = require("./tuples.js");
 
+/** @import { HeldEmit } from "./bolt-steps.js" */
 /** @import { Entry } from "./store.js" */
 /** @import { Task } from "./task.js" */
 /** @import { Rows } from "./tuples.js" */
@@ -16,6 +18,10 @@ class Call {
   transaction = null;
   /** @type {number[] | null} Serials whose acks wait for the transaction. */
   acks = null;
+  /** Whether it failed a tuple or worked for a failed one, be that its input or a held one. */
+  failedTuple = false;
+  /** Whether any emit of its own has waited in the transaction. */
+  heldEmits = false;
 
   /**
    * @param {Task} task
@@ -33,6 +39,11 @@ class Call {
     this.failure ??= { error: this.task.store.used ? explainFrozen(error) : error };
   }
 
+  /** Whether any of its input has been failed, by whatever call. */
+  get hasFailedInput() {
+    return this.input !== null && hasFailed(this.input);
+  }
+
   begin() {
     return (this.transaction ??= new Transaction(this));
   }
@@ -45,6 +56,11 @@ class Call {
 class Transaction {
   /** @type {Entry[]} */
   entries = [];
+  /** Whether keeping it changed the state. */
+  changed = false;
+  /** @type {HeldEmit[] | null} */
+  emits = null;
+  emitBytes = 0;
 
   /** @param {Call} call */
   constructor(call) {
@@ -63,6 +79,8 @@ class Transaction {
       call.transaction = this;
       this.calls.push(call);
     }
+    if (other.emits !== null) this.emits = (this.emits ?? []).concat(other.emits);
+    this.emitBytes += other.emitBytes;
     this.running += other.running;
   }
 }
@@ -175,7 +193,7 @@ class Calls {
     } else if (--transaction.running > 0) {
       this.unfinished.add(call);
     } else {
-      const undone = !task.store.settle(transaction, transaction.calls.some(task.hasFailed));
+      const undone = !task.settle(transaction);
       for (const member of transaction.calls) this.#conclude(member, undone);
     }
   }

@@ -1,6 +1,8 @@
 "use strict";
 // Storm's messages, in JSON or msgpack, as the batch dialect's frames.
 
+const { serialsIn } = require("./ranges.js");
+
 /** @import { Dialect, Format, Message, Terms } from "./wire" */
 
 /** @implements {Dialect} */
@@ -37,9 +39,10 @@ class ClassicDialect {
   }
 
   /** @param {Message} message */
-  #command({ command: type, id, reason, keys, values, expires, deleted }) {
+  #command({ command: type, id, reason, count, keys, values, expires, deleted }) {
     const task = this.#task;
     if (type === "state") return { type, task, keys, values, expires, deleted };
+    if (type === "saved") return { type, count };
     if (type !== "ack" && type !== "fail") return { type, task, count: 1 };
     const serial = Number(id);
     return { type, ranges: [serial, serial + 1], reason };
@@ -49,7 +52,7 @@ class ClassicDialect {
    * @param {Message} message
    * @param {Message[]} frames
    */
-  #addTuple({ id, comp, stream, task: source, tuple }, frames) {
+  #addTuple({ id, comp, stream, task: source, tuple, number = null, after = null }, frames) {
     if (stream === "__heartbeat") {
       frames.push({ type: "heartbeat" });
     } else if (stream === "__tick") {
@@ -59,15 +62,27 @@ class ClassicDialect {
     } else if (stream === "__flush" || stream === "__cleanup") {
       frames.push({ type: stream.slice(2), finished: tuple[0], silent: true });
     } else {
+      // msgpack gives a BigInt from 2^32 on.
+      if (number !== null) [number, after] = [Number(number), Number(after)];
       let frame = frames.at(-1);
       if (
         frame?.type !== "tuples" ||
         frame.source !== source ||
         frame.comp !== comp ||
         frame.stream !== stream ||
-        frame.columns.length !== tuple.length
+        frame.columns.length !== tuple.length ||
+        (number !== null && (number !== frame.number + frame.count || after !== number - 1))
       ) {
-        frame = { type: "tuples", task: this.#task, comp, stream, source, silent: true };
+        frame = {
+          type: "tuples",
+          task: this.#task,
+          comp,
+          stream,
+          source,
+          number,
+          after,
+          silent: true,
+        };
         Object.assign(frame, { first: this.#nextSerial, count: 0, columns: tuple.map(() => []) });
         frames.push(frame);
       }
@@ -113,14 +128,19 @@ class ClassicDialect {
   }
 
   /** @type {Dialect["send"]} */
-  send({ type: command, count, ranges, msg, level, name, reason, kind, alone }, sealed) {
+  send(frame, sealed) {
+    const { type: command, count, ranges, msg, level, name, reason, kind, alone, inferred } = frame;
     if (!this.#extended && (command === "extend" || command === "done")) return;
     if (command === "sync") {
       for (let i = 0; i < count; i++) this.#write({ command });
+    } else if (command === "step") {
+      const inputs = frame.inputs && Array.from(serialsIn(frame.inputs), (at) => this.#ids.get(at));
+      this.#write({ command, inputs, notify: frame.notify });
     } else if (ranges === undefined) {
       this.#write({ command, msg, level, name }, sealed);
     } else {
-      const why = this.#extended && command === "fail" ? { reason, kind, alone } : undefined;
+      const why =
+        this.#extended && command === "fail" ? { reason, kind, alone, inferred } : undefined;
       for (let i = 0; i < ranges.length; i += 2) {
         for (let serial = ranges[i]; serial < ranges[i + 1]; serial++) {
           this.#write({ command, id: this.#ids.get(serial), ...why });

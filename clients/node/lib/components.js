@@ -5,13 +5,15 @@ const { format, types } = require("node:util");
 const { BoltTask } = require("./bolt-task.js");
 const { reasonOf } = require("./errors.js");
 const { run } = require("./run.js");
-const { SpoutTask } = require("./spout-task.js");
+const { SpoutTask, keepsPosition } = require("./spout-task.js");
 const { ABORT_STATUS } = require("./task.js");
 
 /** @import * as api from "./api" */
 /** @import { Task } from "./task.js" */
 
 const LEVELS = ["trace", "debug", "info", "warn", "error"];
+/** A method of exact sinks. It is asked during the handshake. */
+const WANTS_NUMBERS = Symbol("wants numbers");
 
 /** @type {(component: Component, task: Task) => void} */
 let attach;
@@ -67,6 +69,10 @@ class Component {
     return this.#task.state;
   }
 
+  stateDirectory() {
+    return this.#task.session.terms.directory;
+  }
+
   /** @type {api.Component["log"]} */
   log(message, level = "info") {
     if (!LEVELS.includes(level)) throw new TypeError(`level must be one of ${LEVELS.join(", ")}`);
@@ -120,7 +126,7 @@ class Bolt extends Component {
 
   /** @type {api.Bolt["fail"]} */
   fail(inputs, reason, options) {
-    taskOf(this).fail(inputs, reason, options);
+    taskOf(this).failInCall(inputs, reason, options);
   }
 
   /** @type {api.Bolt["extend"]} */
@@ -149,6 +155,11 @@ class Spout extends Component {
     taskOf(this).reject(values, options);
   }
 
+  /** @type {api.Spout["whenSaved"]} */
+  whenSaved(callback) {
+    taskOf(this).whenSaved(callback);
+  }
+
   done() {
     taskOf(this).done = true;
   }
@@ -173,6 +184,8 @@ function roleOf(Class, parameters) {
   }
   return {
     isSpout,
+    marksSteps: !isSpout || keepsPosition(first),
+    wantsNumbers: (conf) => Reflect.get(first, WANTS_NUMBERS)?.call(first, conf) ?? false,
     createTask(session, id) {
       const component = unused.pop() ?? new Class(...parameters);
       const task = new (isSpout ? SpoutTask : BoltTask)(session, id, component);
@@ -182,4 +195,4 @@ function roleOf(Class, parameters) {
   };
 }
 
-module.exports = { Bolt, Spout, roleOf, taskOf };
+module.exports = { Bolt, Spout, WANTS_NUMBERS, roleOf, taskOf };

@@ -36,18 +36,24 @@ function canSpeak(dialect) {
 /**
  * @param {Message} handshake
  * @param {string} spoken The dialect that it came in.
+ * @param {import("./run.js").Role} role
  * @returns {{acceptance: Message | undefined, terms: Terms, dialect: Dialect}}
  */
-function negotiate({ conf, context, anybolt: offer }, spoken) {
+function negotiate({ conf, context, anybolt: offer }, spoken, role) {
   if (!conf || !context) throw new ProtocolError("the first message is not a handshake");
   const chosen = offer?.version >= VERSION ? offer.dialects.find(canSpeak) : undefined;
   const accepted = chosen !== undefined;
+  const steps = accepted && offer.steps === true && role.marksSteps;
+  const exact = accepted && Boolean(offer.sinks) && role.wantsNumbers(conf);
   const terms = {
     conf,
     context,
     accepted,
     tasks: chosen === "batch" ? offer.tasks : [context.taskid],
     state: accepted && offer.state === true,
+    steps,
+    directory: accepted ? (offer.directory ?? null) : null,
+    sinks: exact ? offer.sinks : null,
     maxFrameBytes: offer?.max_frame_bytes ?? MAX_FRAME_BYTES,
   };
   const format = formatOf(chosen ?? spoken, conf["topology.serializations"]);
@@ -55,11 +61,13 @@ function negotiate({ conf, context, anybolt: offer }, spoken) {
     chosen === "batch"
       ? new (require("./batch-dialect.js").BatchDialect)(format)
       : new ClassicDialect(format, terms);
-  return {
-    acceptance: accepted ? { version: VERSION, dialect: chosen } : undefined,
-    terms,
-    dialect,
+  const acceptance = {
+    version: VERSION,
+    dialect: chosen,
+    ...(steps && { steps }),
+    ...(exact && { exact }),
   };
+  return { acceptance: accepted ? acceptance : undefined, terms, dialect };
 }
 
 module.exports = { formatOf, negotiate };

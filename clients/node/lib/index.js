@@ -1,7 +1,8 @@
 "use strict";
 
 const { Bolt, Spout } = require("./components.js");
-const { NeverRetry, Unavailable } = require("./errors.js");
+const { NeverRetry, OutOfOrder, Unavailable } = require("./errors.js");
+const { ExactSink } = require("./exact-sink.js");
 const { guardStdioIfHosted } = require("./stdio.js");
 const { Batch, Tuple } = require("./tuples.js");
 const { ExtType, registerCodec } = require("./values.js");
@@ -12,8 +13,10 @@ guardStdioIfHosted();
 module.exports = {
   Batch,
   Bolt,
+  ExactSink,
   ExtType,
   NeverRetry,
+  OutOfOrder,
   Spout,
   Tuple,
   Unavailable,

@@ -200,4 +200,4 @@ class OpenWindows {
   }
 }
 
-module.exports = { OpenWindows, PROGRESS, VALUE, isNamed, keysNamed };
+module.exports = { OpenWindows, PROGRESS };

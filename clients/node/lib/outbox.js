@@ -3,6 +3,8 @@
 
 const { inspect } = require("node:util");
 const { BadValue, badValueAt } = require("./errors.js");
+const { addToRanges } = require("./ranges.js");
+const { Step } = require("./step.js");
 
 /** @import { Dialect, Message, Sealed, Terms } from "./wire" */
 /** @import { Store } from "./store.js" */
@@ -21,6 +23,12 @@ const { BadValue, badValueAt } = require("./errors.js");
  * @property {number} [directTask]
  * @property {boolean} [needTaskIds]
  * @property {string} [reject]
+ *
+ * @typedef {object} SealedRow A row that is checked and copied, and can be sent later.
+ * @property {Stream} stream
+ * @property {Sealed[]} values
+ * @property {number} bytes
+ * @property {Routing} routing
  */
 
 /** What a frame needs beside its rows. */
@@ -29,6 +37,9 @@ const ENVELOPE_BYTES = 256;
 const ROW_BYTES = 16;
 const RANGE_BYTES = 18;
 const FULL_BYTES = 1 << 20;
+
+/** @param {Parents} parents */
+const isUnanchored = (parents) => (typeof parents === "number" ? parents : parents.length) === 0;
 
 /** Rows that leave as one emit frame. */
 class Run {
@@ -83,16 +94,6 @@ class Run {
     this.repeats.push(1);
     this.#lastParents = parents;
   }
-}
-
-/**
- * @param {number[]} ranges
- * @param {number} serial
- */
-function addToRanges(ranges, serial) {
-  const last = ranges.length - 1;
-  if (last > 0 && ranges[last] === serial) ranges[last]++;
-  else ranges.push(serial, serial + 1);
 }
 
 /** @param {import("./api").Context} context */
@@ -151,6 +152,8 @@ class Outbox {
     this.#sendsState = terms.state;
     /** The most that one frame's content may measure. */
     this.room = terms.maxFrameBytes - ENVELOPE_BYTES;
+    /** Null unless this process marks steps. */
+    this.step = terms.steps ? new Step(() => this.#wake()) : null;
   }
 
   /**
@@ -162,9 +165,47 @@ class Outbox {
    * @param {Routing} routing
    */
   emit(task, values, parents, serial, routing) {
-    const { directTask } = routing;
     const stream = this.#streamFor(values, routing);
-    const valueBytes = this.#seal(values, stream);
+    const bytes = this.#seal(values, stream);
+    this.#add(task, stream, this.#row, values.length, bytes, parents, serial, routing);
+  }
+
+  /**
+   * Throws what `emit` would throw for this row, and sends nothing.
+   * @param {readonly unknown[]} values
+   * @param {Routing} routing
+   * @returns {SealedRow}
+   */
+  seal(values, routing) {
+    const stream = this.#streamFor(values, routing);
+    const bytes = this.#seal(values, stream);
+    const { directTask, needTaskIds, reject } = routing;
+    const sealed = this.#row.slice(0, values.length);
+    return { stream, values: sealed, bytes, routing: { directTask, needTaskIds, reject } };
+  }
+
+  /**
+   * @param {number} task
+   * @param {SealedRow} row
+   * @param {Parents} parents
+   * @param {number} serial
+   */
+  emitSealed(task, { stream, values, bytes, routing }, parents, serial) {
+    this.#add(task, stream, values, values.length, bytes, parents, serial, routing);
+  }
+
+  /**
+   * @param {number} task
+   * @param {Stream} stream
+   * @param {Sealed[]} row
+   * @param {number} width
+   * @param {number} valueBytes
+   * @param {Parents} parents
+   * @param {number} serial
+   * @param {Routing} routing
+   */
+  #add(task, stream, row, width, valueBytes, parents, serial, routing) {
+    const { directTask } = routing;
     const plain = !routing.needTaskIds && routing.reject === undefined;
     let { run } = stream;
     let bytes = ROW_BYTES + valueBytes;
@@ -176,30 +217,23 @@ class Outbox {
       run.task !== task ||
       run.bytes + bytes > this.room ||
       serial !== (run.first && run.first + run.count) ||
-      (directTask === undefined) !== (run.direct.length === 0)
+      (directTask === undefined) !== (run.direct.length === 0) ||
+      // The host counts a frame towards the step only if none of its rows has anchors.
+      (this.step !== null && isUnanchored(parents) !== (run.parents.length === 0))
     ) {
-      run = new Run(task, stream, values.length, serial, routing);
+      run = new Run(task, stream, width, serial, routing);
       run.bytes = setBytes + 3 * (stream.name.length + (routing.reject?.length ?? 0));
       for (const other of stream.conflicts) other.run = null;
       stream.run = plain ? run : null;
       this.#runs.push(run);
     }
-    for (let i = 0; i < values.length; i++) run.columns[i].push(this.#row[i]);
+    for (let i = 0; i < width; i++) run.columns[i].push(row[i]);
     if (directTask !== undefined) run.direct.push(directTask);
     run.anchor(parents);
     run.count++;
     run.bytes += bytes;
     this.#wake();
     if ((this.#bytes += ROW_BYTES + valueBytes) > FULL_BYTES + 8 * setBytes) this.#onFull();
-  }
-
-  /**
-   * Throws what `emit` would throw for this row.
-   * @param {readonly unknown[]} values
-   * @param {Routing} routing
-   */
-  check(values, routing) {
-    this.#seal(values, this.#streamFor(values, routing));
   }
 
   /**
@@ -303,6 +337,7 @@ class Outbox {
   /** @param {Store} store One that has its first unsent change. */
   changed(store) {
     this.#stores.push(store);
+    if (this.step !== null) this.step.begun = true;
     this.#wake();
   }
 
@@ -329,27 +364,42 @@ class Outbox {
     this.#wake();
   }
 
-  /** Puts all that is gathered ahead of whatever comes next: emits, state, verdicts, syncs. */
+  /**
+   * Puts all that is gathered ahead of whatever comes next: emits, state, the end of the step,
+   * verdicts, syncs. While the step cannot end, what must come with its end or after it stays.
+   */
   cut() {
     const dialect = this.#dialect;
+    const { step } = this;
     for (const run of this.#runs.splice(0)) {
       run.stream.run = null;
       dialect.emit(run);
     }
-    for (const store of this.#stores.splice(0)) {
-      // Where the host keeps no state, windows still use it in memory.
-      const parts = store.takeChanges();
-      if (this.#sendsState) for (const changes of parts) dialect.state(store.task, changes);
-    }
-    this.#verdicts.push({ type: "ack", ranges: this.#acks.splice(0) });
-    const most = 2 * Math.max(1, Math.floor(this.room / 2 / RANGE_BYTES));
-    for (const frame of this.#verdicts.splice(0)) {
-      for (let at = 0; at < frame.ranges.length; at += most) {
-        dialect.send({ ...frame, ranges: frame.ranges.slice(at, at + most) });
+    if (step?.pinned) {
+      this.#sendVerdicts(this.#verdicts.filter(({ type }) => type === "extend"));
+      this.#verdicts = this.#verdicts.filter(({ type }) => type !== "extend");
+    } else {
+      for (const store of this.#stores.splice(0)) {
+        // Where the host keeps no state, windows still use it in memory.
+        const parts = store.takeChanges();
+        if (this.#sendsState) for (const changes of parts) dialect.state(store.task, changes);
       }
+      if (step?.begun) dialect.send(step.end());
+      this.#verdicts.push({ type: "ack", ranges: this.#acks.splice(0) });
+      this.#sendVerdicts(this.#verdicts.splice(0));
     }
     if (this.#syncs > 0) dialect.send({ type: "sync", count: this.#syncs });
     this.#syncs = 0;
+  }
+
+  /** @param {Message[]} frames */
+  #sendVerdicts(frames) {
+    const most = 2 * Math.max(1, Math.floor(this.room / 2 / RANGE_BYTES));
+    for (const frame of frames) {
+      for (let at = 0; at < frame.ranges.length; at += most) {
+        this.#dialect.send({ ...frame, ranges: frame.ranges.slice(at, at + most) });
+      }
+    }
   }
 
   /** The bytes of all that waits. */
@@ -367,4 +417,4 @@ class Outbox {
   }
 }
 
-module.exports = { Outbox, Run };
+module.exports = { Outbox, Run, isUnanchored };

@@ -16,6 +16,8 @@ const { ZmqLink } = require("./zmq.js");
 /**
  * @typedef {object} Role
  * @property {boolean} isSpout
+ * @property {boolean} marksSteps
+ * @property {(conf: Record<string, any>) => boolean} wantsNumbers
  * @property {(session: Session, id: number) => import("./task.js").Task} createTask
  */
 
@@ -39,7 +41,7 @@ function serve(role, link, spoken, exit) {
   /** @param {Message} taken */
   function begin(taken) {
     const handshake = format.revive(taken);
-    const { acceptance, terms, dialect } = negotiate(handshake, spoken);
+    const { acceptance, terms, dialect } = negotiate(handshake, spoken, role);
     const wanted = handshake.anybolt?.role;
     if (wanted && wanted !== (role.isSpout ? "spout" : "bolt")) {
       throw new Error(`the topology runs this program as a ${wanted}, which it is not`);

@@ -135,6 +135,8 @@ class Session {
   async #dispatch(frame) {
     const { type } = frame;
     if (this.calls.busy >= this.calls.limit) await this.pause();
+    // Calls that overlapped could keep one step open for ever.
+    if (this.outbox.step?.pinned) await this.calls.fewerThan(1);
     if (type === "state") {
       const { format } = this.dialect;
       const [keys, values, expires, deleted] = ["keys", "values", "expires", "deleted"].map(
@@ -144,6 +146,10 @@ class Session {
       this.#task(frame.task).store.restore(keys, values, expires, deleted);
     } else if (type === "ack" || type === "fail") {
       for (const [task, ids] of this.roots.take(frame.ranges)) await task.handleVerdict(frame, ids);
+    } else if (type === "saved") {
+      for (const { task, callback } of this.outbox.step?.takeSaved(frame.count) ?? []) {
+        await task.callAlone(callback, true);
+      }
     } else if (type !== "heartbeat") {
       const addressed = type === "tuples" || type === "next";
       for (const task of addressed ? [this.#task(frame.task)] : this.tasks.values()) {

@@ -2,15 +2,22 @@
 
 const { inspect } = require("node:util");
 const { checkOptions, reasonOf } = require("./errors.js");
-const { NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
+const { ABORT_STATUS, NO_OPTIONS, Task, countRows, rowCursor } = require("./task.js");
 
 /** @import * as api from "./api" */
+/** @import { Call } from "./calls.js" */
 /** @import { Message } from "./wire" */
 
 /** A slow spout ends its turn early, so that acks and fails are not kept waiting. */
 const LONGEST_TURN_MS = 100;
 /** The id of a rejected tuple for which user code gave no id. */
 const UNTRACKED = Symbol("untracked");
+const NO_STEPS =
+  "this spout has `keepsPosition`, but its host cannot keep a position: " +
+  "it needs an anybolt that offers steps";
+
+/** @param {any} spout */
+const keepsPosition = (spout) => Boolean(spout.keepsPosition || spout.constructor.keepsPosition);
 
 class SpoutTask extends Task {
   done = false;
@@ -19,6 +26,8 @@ class SpoutTask extends Task {
   #active = true;
   /** @type {unknown[]} Ids that no host will ack. */
   #rejectedLocally = [];
+  /** Null unless the spout keeps a position. */
+  #step = this.outbox.step;
 
   /** @param {Message} frame */
   async handle(frame) {
@@ -27,11 +36,22 @@ class SpoutTask extends Task {
     } else if (frame.type === "activate" || frame.type === "deactivate") {
       this.#active = frame.type === "activate";
       await this.callAlone(this.component[frame.type], true);
+    } else if (frame.type === "start") {
+      this.#checkPosition(NO_STEPS);
+      await super.handle(frame);
+      this.#checkPosition("set `keepsPosition` as a field of the class: `initialize` is too late");
     } else {
       await super.handle(frame);
     }
     if (this.#rejectedLocally.length > 0) {
       await this.handleVerdict({ type: "ack" }, this.#rejectedLocally.splice(0));
+    }
+  }
+
+  /** @param {string} problem */
+  #checkPosition(problem) {
+    if (keepsPosition(this.component) !== (this.#step !== null)) {
+      this.session.exit(ABORT_STATUS, problem);
     }
   }
 
@@ -52,6 +72,7 @@ class SpoutTask extends Task {
       if (pauses && performance.now() > deadline) break;
     }
     if (this.done) {
+      while (this.#step?.pinned) await this.calls.fewerThan(1);
       this.outbox.cut();
       this.outbox.send({ type: "done", task: this.id });
     }
@@ -70,6 +91,36 @@ class SpoutTask extends Task {
     } else {
       await this.callForEach("ack", ids);
     }
+  }
+
+  /** @param {() => unknown} callback */
+  whenSaved(callback) {
+    if (this.#step === null) throw new TypeError("whenSaved needs `keepsPosition = true`");
+    if (typeof callback !== "function") {
+      throw new TypeError(`whenSaved takes a function, not ${inspect(callback)}`);
+    }
+    this.#step.pin(this.calls.currentFor(this));
+    this.#step.watch({ task: this, callback });
+  }
+
+  /**
+   * The position covers an emit only when its call has ended, so the step waits for that.
+   * @type {Task["send"]}
+   */
+  send(values, parents, id, routing) {
+    this.#step?.pin(this.calls.currentFor(this));
+    return super.send(values, parents, id, routing);
+  }
+
+  /**
+   * @param {Call} call
+   * @param {boolean} undone
+   */
+  conclude(call, undone) {
+    // The position of a call that failed is undone, and only an exit takes back its emits.
+    call.fatal ||= this.#step !== null;
+    super.conclude(call, undone);
+    if (call.failure === null) this.#step?.unpin(call);
   }
 
   /**
@@ -126,4 +177,4 @@ class SpoutTask extends Task {
   }
 }
 
-module.exports = { SpoutTask };
+module.exports = { SpoutTask, keepsPosition };

@@ -43,6 +43,12 @@ class Entry {
     const expires = drafted ? this.draftExpires : this.expires;
     return expires === null || expires > now();
   }
+
+  /** @param {Sealed} sealed The draft. */
+  isSavedAs(sealed) {
+    const same = isMutable(sealed) ? isDeepStrictEqual(sealed, this.saved) : sealed === this.saved;
+    return same && this.expires === this.draftExpires;
+  }
 }
 
 class Store {
@@ -139,13 +145,23 @@ class Store {
     return [...this.#entries.keys()].filter((id) => this.find(id) !== undefined);
   }
 
+  /** @param {Transaction} transaction Whether keeping its drafts would change anything. */
+  differsFrom({ entries }) {
+    try {
+      return entries.some((entry) => !entry.isSavedAs(this.#sealDraft(entry)));
+    } catch {
+      return true;
+    }
+  }
+
   /**
    * Keeps or undoes a transaction's drafts.
    * @param {Transaction} transaction
    * @param {boolean} failed
-   * @returns {boolean} False if any were undone.
+   * @returns {boolean} False if it was undone, as it also is when a draft cannot be saved.
    */
-  settle({ entries, calls }, failed) {
+  settle(transaction, failed) {
+    const { entries, calls } = transaction;
     /** @type {Sealed[]} */
     const sealed = [];
     try {
@@ -158,12 +174,12 @@ class Store {
     }
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i];
-      if (!failed) this.#save(entry, sealed[i]);
+      if (!failed && this.#save(entry, sealed[i])) transaction.changed = true;
       entry.owner = null;
       entry.draft = undefined;
       if (entry.saved === undefined && !entry.unsent) this.#entries.delete(entry.id);
     }
-    return !failed || entries.length === 0;
+    return !failed;
   }
 
   /** The changes since the last call, in parts that each fit in a frame. */
@@ -223,19 +239,18 @@ class Store {
   /**
    * @param {Entry} entry
    * @param {Sealed} sealed
+   * @returns {boolean} False if it is as it was.
    */
   #save(entry, sealed) {
     this.changeGuard.close(entry.id, entry.draft, sealed);
-    const same = isMutable(sealed)
-      ? isDeepStrictEqual(sealed, entry.saved)
-      : sealed === entry.saved;
-    if (same && entry.expires === entry.draftExpires) return;
+    if (entry.isSavedAs(sealed)) return false;
     entry.saved = sealed;
     entry.expires = entry.draftExpires;
     if (!entry.unsent) {
       entry.unsent = true;
       if (this.#unsent.push(entry) === 1) this.#outbox.changed(this);
     }
+    return true;
   }
 
   /** Frees expired keys each time that the state has doubled. The host forgets them by itself. */

@@ -5,10 +5,9 @@ const { inspect, types } = require("node:util");
 const { BadValue } = require("./errors.js");
 const { State } = require("./state.js");
 const { Store } = require("./store.js");
-const { FAILED } = require("./tuples.js");
 
-/** @import { Call } from "./calls.js" */
-/** @import { Parents, Routing } from "./outbox.js" */
+/** @import { Call, Transaction } from "./calls.js" */
+/** @import { Parents, Routing, SealedRow } from "./outbox.js" */
 /** @import { Session } from "./session.js" */
 /** @import { Message } from "./wire" */
 
@@ -118,10 +117,32 @@ class Task {
    * @returns {Promise<number[]> | undefined}
    */
   send(values, parents, id, routing) {
+    this.outbox.emit(this.id, values, parents, this.#serialFor(id), routing);
+    return this.#sent(id, routing);
+  }
+
+  /**
+   * @param {SealedRow} row
+   * @param {Parents} parents
+   * @param {unknown} id
+   */
+  sendSealed(row, parents, id) {
+    this.outbox.emitSealed(this.id, row, parents, this.#serialFor(id));
+    return this.#sent(id, row.routing);
+  }
+
+  /** @param {unknown} id */
+  #serialFor(id) {
+    return id === undefined || id === null ? 0 : this.session.roots.nextSerial;
+  }
+
+  /**
+   * @param {unknown} id
+   * @param {Routing} routing
+   */
+  #sent(id, routing) {
     const { session } = this;
-    const tracked = id !== undefined && id !== null;
-    this.outbox.emit(this.id, values, parents, tracked ? session.roots.nextSerial : 0, routing);
-    if (tracked) session.roots.add(this, id);
+    if (id !== undefined && id !== null) session.roots.add(this, id);
     this.emitted++;
     if (!routing.needTaskIds) return undefined;
     const { directTask } = routing;
@@ -143,15 +164,13 @@ class Task {
   }
 
   /**
-   * Whether a call's changes to state must be undone.
-   * @param {Call} call
+   * Keeps or undoes the work of calls that have all returned.
+   * @param {Transaction} transaction
+   * @returns {boolean} False if it was undone.
    */
-  hasFailed({ failure, input }) {
-    if (failure !== null || input === null) return failure !== null;
-    for (let row = input.start; row < input.stop; row++) {
-      if (input.arrival.verdicts[row] !== FAILED) return false;
-    }
-    return true;
+  settle(transaction) {
+    const threw = transaction.calls.some((call) => call.failure !== null);
+    return this.store.settle(transaction, threw);
   }
 
   /**

@@ -2,7 +2,7 @@
 // A bolt's input: tuples and batches are views of the rows that came in one frame.
 
 const { inspect } = require("node:util");
-const { ProtocolError, badValueAt } = require("./errors.js");
+const { OutOfOrder, ProtocolError, badValueAt } = require("./errors.js");
 const { copyOf } = require("./values.js");
 
 /** @import * as api from "./api" */
@@ -29,6 +29,10 @@ class Arrival {
     this.source = frame.source;
     /** @type {number} The first row's serial, or 0 for a tick, which has none. */
     this.first = frame.first;
+    /** @type {number | null} For an exact sink, the first row's number, and the one before it. */
+    this.number = frame.number ?? null;
+    /** @type {number | null} */
+    this.after = frame.after ?? null;
     this.fields = fields;
     /** @type {any[][]} */
     this.columns = [];
@@ -120,7 +124,7 @@ class Rows {
 
   /** @type {api.Tuple["fail"]} */
   fail(reason, options) {
-    this.arrival.receiver.fail(this, reason, options);
+    this.arrival.receiver.failInCall(this, reason, options);
   }
 
   extend() {
@@ -190,6 +194,32 @@ class Batch extends Rows {
     return this.stop - this.start;
   }
 
+  get number() {
+    const { number } = this.arrival;
+    return number === null ? null : number + this.start;
+  }
+
+  get after() {
+    const { number } = this;
+    return number === null || this.start === 0 ? this.arrival.after : number - 1;
+  }
+
+  /**
+   * @param {number} ownNumber
+   * @returns {Batch}
+   */
+  unwritten(ownNumber) {
+    const { number, after } = this;
+    if (number === null || after === null) return this;
+    if (!Number.isInteger(ownNumber)) {
+      throw new TypeError(`a sink's number is a whole number, not ${inspect(ownNumber)}`);
+    }
+    if (after > ownNumber) {
+      throw new OutOfOrder(`it follows tuple ${after}, and the sink is at ${ownNumber}`);
+    }
+    return this.slice(Math.max(0, ownNumber - number + 1));
+  }
+
   get columns() {
     return this.arrival.columns.map((_, field) => this.column(field));
   }
@@ -227,6 +257,12 @@ class Batch extends Rows {
   }
 }
 
+/** @param {Rows} rows Whether any of them has been failed. */
+function hasFailed({ arrival, start, stop }) {
+  for (let row = start; row < stop; row++) if (arrival.verdicts[row] === FAILED) return true;
+  return false;
+}
+
 /**
  * @param {unknown} inputs A tuple, a batch, or an iterable of them.
  * @returns {Rows[]}
@@ -240,4 +276,15 @@ function listRows(inputs) {
   throw new TypeError(`expected a tuple, a batch or an iterable of them, not ${inspect(inputs)}`);
 }
 
-module.exports = { ACKED, Arrival, Batch, FAILED, OPEN, Rows, Tuple, TupleCopy, listRows };
+module.exports = {
+  ACKED,
+  Arrival,
+  Batch,
+  FAILED,
+  OPEN,
+  Rows,
+  Tuple,
+  TupleCopy,
+  hasFailed,
+  listRows,
+};

@@ -5,18 +5,18 @@ const { isDeepStrictEqual } = require("node:util");
 const { UPKEEP } = require("./bolt-task.js");
 const { Bolt, taskOf } = require("./components.js");
 const { BadValue, NeverRetry, reasonOf } = require("./errors.js");
-const { OpenWindows, PROGRESS, VALUE, isNamed, keysNamed } = require("./open-windows.js");
+const { OpenWindows, PROGRESS } = require("./open-windows.js");
 const { State } = require("./state.js");
 const { TupleCopy } = require("./tuples.js");
-const { copyOf, isMutable } = require("./values.js");
+const { isMutable } = require("./values.js");
 const { asTime } = require("./watermark.js");
 const { Grid, mistakeIn } = require("./windowing.js");
 
 /** @import * as api from "./api" */
 /** @import { Slot } from "./open-windows.js" */
+/** @import { SealedRow } from "./outbox.js" */
 /** @import { Tuple } from "./tuples.js" */
 
-const UNACKED = "anybolt.unacked";
 const LATE = "late";
 /** The alarm is set again at least this often, since the clock may jump. */
 const LONGEST_SLEEP_SECS = 1;
@@ -35,8 +35,7 @@ class WindowBolt extends Bolt {
   #state = /** @type {State} */ (/** @type {unknown} */ (null));
   #grid = new Grid(this.by, 0, 0);
   #windows = /** @type {OpenWindows} */ (/** @type {unknown} */ (null));
-  #nextSerial = 0;
-  /** @type {Slot[] | null} While a window closes, the state keys of what it has emitted. */
+  /** @type {SealedRow[] | null} While a window closes, what it has emitted. */
   #results = null;
   /** @type {NodeJS.Timeout | undefined} */
   #alarm;
@@ -94,13 +93,7 @@ class WindowBolt extends Bolt {
     if (Object.keys(others).length > 0) {
       throw new BadValue("an emit in closeWindow takes only stream and directTask");
     }
-    const { outbox, session } = taskOf(this);
-    const { format } = session.dialect;
-    outbox.check(values, { stream, directTask });
-    const copy = values.map((value) => copyOf(value, format));
-    const key = /** @type {any} */ ([UNACKED, this.#nextSerial++]);
-    this.#state.set(key, [stream, copy, directTask ?? null]);
-    this.#results.push(key);
+    this.#results.push(taskOf(this).outbox.seal(values, { stream, directTask }));
     return undefined;
   }
 
@@ -110,10 +103,8 @@ class WindowBolt extends Bolt {
     super.emitColumns(columns, options);
   }
 
-  /** @param {unknown} id */
-  emitAcked(id) {
-    if (isNamed(id, UNACKED) || isNamed(id, VALUE)) this.#state.delete(id);
-  }
+  /** Nothing is left to do at an ack, but subclasses call this. */
+  emitAcked() {}
 
   /** @param {string} request */
   async [UPKEEP](request) {
@@ -141,10 +132,6 @@ class WindowBolt extends Bolt {
     const mistake = this.#mistake();
     if (mistake !== undefined) this.abortRun(`${this.constructor.name}: ${mistake}`);
     this.#windows = new OpenWindows(this.#state, this.#grid, this);
-    for (const key of keysNamed(this.#state, UNACKED)) {
-      this.#nextSerial = key[1] + 1;
-      this.#send(key);
-    }
   }
 
   #mistake() {
@@ -212,7 +199,8 @@ class WindowBolt extends Bolt {
   }
 
   /**
-   * Each window closes in a call of its own, so that an error undoes no other.
+   * Each window closes in a call of its own, so that an error undoes no other. Its results
+   * and its removal from state are in one step, and from there the host keeps and retries them.
    * @param {Slot} slot
    * @param {boolean} partial
    */
@@ -222,40 +210,23 @@ class WindowBolt extends Bolt {
       ...this.#grid.bounds(slot[1]),
       value: this.#state.get(slot),
     });
-    const results = /** @type {Slot[]} */ ([]);
-    const failure = await taskOf(this).callAlone(() => {
+    const task = taskOf(this);
+    const failure = await task.callAlone(async () => {
       const window = { ...read(), partial };
-      if (!this.#state.delete(slot)) return undefined;
-      this.#results = results;
-      return this.closeWindow(window);
+      if (!this.#state.delete(slot)) return;
+      this.#results = [];
+      await this.closeWindow(window);
+      for (const row of this.#results) task.sendTracked(row, slot);
     }, false);
     this.#results = null;
-    await taskOf(this).callAlone(() => {
-      if (failure === null) return results.forEach((key) => this.#send(key));
-      this.#reject(Object.values(read()), slot, `closeWindow failed: ${reasonOf(failure.error)}`);
+    if (failure === null) return;
+    await task.callAlone(() => {
+      const { outbox } = task;
+      const stream = Object.keys(this.context["stream->outputfields"])[0];
+      const reject = outbox.clip(`closeWindow failed: ${reasonOf(failure.error)}`);
+      task.send(outbox.printable(Object.values(read())), 0, slot, { stream, reject });
+      this.#state.delete(slot);
     }, true);
-  }
-
-  /** @param {Slot} key */
-  #send(key) {
-    const [stream, values, directTask] = this.#state.get(key);
-    try {
-      taskOf(this).send(values, 0, key, { stream, directTask: directTask ?? undefined });
-    } catch (error) {
-      this.#reject(values, key, reasonOf(error)); // The topology has changed since.
-    }
-  }
-
-  /**
-   * @param {unknown[]} values
-   * @param {Slot} key What to delete once the dead letter is written.
-   * @param {string} reason
-   */
-  #reject(values, key, reason) {
-    const task = taskOf(this);
-    const { outbox } = task;
-    const stream = Object.keys(this.context["stream->outputfields"])[0];
-    task.send(outbox.printable(values), 0, key, { stream, reject: outbox.clip(reason) });
   }
 }
 

@@ -70,5 +70,10 @@ export interface Terms {
   tasks: number[];
   accepted: boolean;
   state: boolean;
+  /** Whether this process marks steps. */
+  steps: boolean;
+  directory: import("./api").StateDirectory | null;
+  /** By task id, if this process is an exact sink. */
+  sinks: Record<string, import("./api").SinkRecord> | null;
   maxFrameBytes: number;
 }

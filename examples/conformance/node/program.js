@@ -2,8 +2,10 @@
 "use strict";
 
 const { existsSync } = require("node:fs");
+const { appendFile, readFile } = require("node:fs/promises");
+const path = require("node:path");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { Bolt, Spout } = require("anybolt-client");
+const { Bolt, ExactSink, Spout } = require("anybolt-client");
 
 async function emitTaskIds(component, value) {
   const tasks = await component.emit([value], { needTaskIds: true });
@@ -74,6 +76,12 @@ class ObedientBolt extends Bolt {
         return tuple.emit([this.boot ?? null]);
       case "put-for-an-hour":
         return this.state.set(...value, { ttl: 3600 });
+      case "unanchored":
+        return tuple.emit([value], { anchors: [] });
+      case "root":
+        return tuple.emit([value], { id: tuple.id });
+      case "refused":
+        throw Object.assign(new Error("connect ECONNREFUSED"), { code: "ECONNREFUSED" });
       default:
         return tuple.emit([tuple.stream]);
     }
@@ -98,6 +106,8 @@ class ManualBolt extends Bolt {
     if (action === "join") this.join(value);
     if (action === "drop") this.fail(this.held.splice(0));
     if (action === "extend") tuple.extend();
+    if (action === "ack-and-put") this.ack(this.held.splice(0));
+    if (action === "put" || action === "ack-and-put") this.state.set(...value);
   }
 
   flush() {
@@ -107,6 +117,14 @@ class ManualBolt extends Bolt {
   join(value) {
     this.emit([value], { anchors: this.held });
     this.ack(this.held.splice(0));
+  }
+}
+
+class ColumnBolt extends Bolt {
+  processColumns(batch) {
+    const values = batch.column(1);
+    this.state.set(values[0], values);
+    for (const tuple of batch) if (tuple.get(0) === "fail") tuple.fail();
   }
 }
 
@@ -144,10 +162,49 @@ class ReportingSpout extends BareSpout {
   }
 }
 
+class PositionSpout extends Spout {
+  keepsPosition = true;
+
+  async nextTuple() {
+    const at = this.state.get("at") ?? 0;
+    if (at >= this.conf["test.steps"].length) return this.done();
+    const [action, value, id] = this.conf["test.steps"][at];
+    if (action === "emit") for (const item of value) this.emit([item]);
+    if (action === "raise" || action === "notify") this.emit([value]);
+    if (action === "raise") throw new Error("after the emit");
+    if (action === "notify") this.whenSaved(() => this.log(value, "warn"));
+    if (action === "reject") this.reject([value], { id, reason: "rejected" });
+    if (action === "task-ids") await emitTaskIds(this, value);
+    this.state.set("at", at + 1);
+  }
+}
+
+class FileSink extends ExactSink {
+  transaction(work) {
+    return work();
+  }
+
+  async storedNumber(name) {
+    const file = path.join(this.conf["test.folder"], name);
+    if (!existsSync(file)) return null;
+    const lines = (await readFile(file, "utf8")).trim().split("\n");
+    return JSON.parse(lines.at(-1)).number;
+  }
+
+  async store(batch, name, number) {
+    if (batch.column(0).includes("raise")) throw new Error("as asked");
+    const line = JSON.stringify({ number, values: batch.column(1) });
+    await appendFile(path.join(this.conf["test.folder"], name), `${line}\n`);
+  }
+}
+
 const roles = {
   bolt: ObedientBolt,
   "manual-bolt": ManualBolt,
   spout: ReportingSpout,
   "bare-spout": BareSpout,
+  "column-bolt": ColumnBolt,
+  "position-spout": PositionSpout,
+  "exact-sink": FileSink,
 };
 roles[process.env.ANYBOLT_TEST_ROLE].run();
