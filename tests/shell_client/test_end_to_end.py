@@ -57,3 +57,35 @@ def test_a_spout_replays_what_fails_and_held_tuples_are_flushed(tmp_path):
     assert sum(row["size"] for row in read_jsonl(tmp_path / "sizes.jsonl")) == 250
     assert len(list(tmp_path.glob("tried-*"))) == 5
     assert "flaky.sh, line 5: false" in result.stderr
+
+
+def test_a_position_and_a_count_stay_exact_through_fails_and_kills(tmp_path):
+    topology = """
+        name: exact
+        state: state
+        spouts:
+          counter: {command: bash counter.sh, fields: [n]}
+        bolts:
+          count: {command: bash sum.sh, stateless: true, fields: [n], inputs: [{from: counter}]}
+          report: {use: write_file, with: {path: out.jsonl}, inputs: [{from: count}]}
+    """
+    count = """
+        set -euo pipefail
+        source anybolt.sh
+        process() {
+          anybolt_state_get count seen 0
+          anybolt_state_set_json seen $((count + 1))
+          anybolt_emit_with --unanchored --number $((count + 1))
+          if (($1 % 50 == 0)) && mkdir "failed-$1"; then return 1; fi
+          if (($1 == 170)) && mkdir killed-bolt; then kill -9 $$; fi
+        }
+        anybolt_run_bolt
+    """
+    moved = "  anybolt_state_set_json next"
+    dying = f"if ((next == 120)) && mkdir killed-spout; then kill -9 $$; fi\n{moved}"
+    counter = SCRIPTS["counter.sh"].replace(moved, dying)
+    write_files(tmp_path, {"counter.sh": counter, "sum.sh": count, "topology.yaml": topology})
+    for _ in range(2):
+        anybolt("run", "topology.yaml", cwd=tmp_path)
+        assert [row["n"] for row in read_jsonl(tmp_path / "out.jsonl")] == list(range(1, 251))
+    assert len([*tmp_path.glob("killed-*"), *tmp_path.glob("failed-*")]) == 7

@@ -32,7 +32,8 @@ def test_each_command_of_the_vectors_reaches_its_handler_and_gets_one_sync(tmp_p
         anybolt_run_spout"""
     vectors = [vector for vector in select(CLASSIC, sender="host") if vector.role == "spout"]
     session = spout(tmp_path, body, [vector.json for vector in vectors])
-    assert session.commands == ["log", "sync"] * len(vectors)
+    expected = [["sync"] if b'"saved"' in each.json else ["log", "sync"] for each in vectors]
+    assert session.commands == [name for names in expected for name in names]
     assert [log["msg"] for log in session.all("log")] == [
         *["activate:", "next_tuple:", "deactivate:", "cleanup:"],
         *["ack:7", "ack:7", 'ack:["a.txt",9007199254740993]', "fail:7 ", "fail:7 timed out"],

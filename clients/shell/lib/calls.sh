@@ -25,7 +25,13 @@ _anybolt_call() {
 
 # For handlers whose failure fails no tuple, so that going on would lose their work unseen.
 _anybolt_call_or_exit() {
-  _anybolt_call "${_anybolt_handlers[$1]}" "${@:2}"
+  _anybolt_call_fatally "${_anybolt_handlers[$1]}" "${@:2}"
+}
+
+_anybolt_call_fatally() {
+  _anybolt_fatal=1
+  _anybolt_call "$@"
+  _anybolt_fatal=''
   [[ ! $_anybolt_failure ]] || _anybolt_die 1 "$_anybolt_failure"
 }
 
@@ -150,4 +156,8 @@ _anybolt_replay_late() {
   for _action in "${_actions[@]}"; do
     eval "$_action"
   done
+  # We cannot tell when a job's position covers its emits.
+  if [[ $_anybolt_keeps_position && ($_anybolt_step_begun || ${#_anybolt_undo[@]} -gt 0) ]]; then
+    _anybolt_die 78 'with --keeps-position, a handler must wait for jobs that emit or change state'
+  fi
 }

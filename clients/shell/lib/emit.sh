@@ -71,6 +71,7 @@ anybolt_emit_with() {
   if [[ $_wait == true && $_task ]]; then
     ANYBOLT_TASK_IDS=("$_task")
   elif [[ $_wait == true ]]; then
+    _anybolt_send_waiting
     _anybolt_await_task_ids
   fi
 }
@@ -154,19 +155,24 @@ _anybolt_emit() {
   _anybolt_fits "$_message" ||
     _anybolt_refuse "an emit is longer than the limit of $_anybolt_max_bytes bytes" || return 1
   _anybolt_sent=1 # a subshell cannot see the result, so it assumes success
-  _anybolt_do _anybolt_send_anchored "$_message}" "${@:5}"
+  _anybolt_do _anybolt_send_anchored "$_message}" "$ANYBOLT_INPUT_ID" "${@:5}"
   [[ $_anybolt_sent ]]
 }
 
+# Takes an emit, the input that caused it or nothing, and then the anchors.
 _anybolt_send_anchored() {
   local _anchor
   _anybolt_sent=1
-  for _anchor in "${@:2}"; do
+  for _anchor in "${@:3}"; do
     if [[ ! ${_anybolt_held[.$_anchor]-} ]]; then
-      _anybolt_note_failure "the anchor '$_anchor' is settled or unknown" "${@:2}"
+      _anybolt_note_failure "the anchor '$_anchor' is settled or unknown" "${@:3}"
       _anybolt_sent=''
       return 0
     fi
   done
-  _anybolt_send "$1"
+  if [[ $_anybolt_steps ]]; then
+    _anybolt_send_in_step "$1" "$2" $(($# - 2))
+  else
+    _anybolt_send "$1"
+  fi
 }

@@ -1,16 +1,19 @@
 # shellcheck shell=bash disable=SC2154 # the library's files share globals
 # A spout's loop.
 
-_anybolt_done=''
+_anybolt_done='' _anybolt_keeps_position=''
 declare -ga _anybolt_rejected=() # as JSON, the ids of tuples rejected with no host to take them
 
-# anybolt_run_spout [--raw]
+# anybolt_run_spout [--keeps-position] [--raw]
 anybolt_run_spout() {
-  case "$*" in
-    '') ;;
-    --raw) _anybolt_raw=1 ;;
-    *) _anybolt_die 78 "anybolt_run_spout takes --raw, not '$*'" ;;
-  esac
+  while (($#)); do
+    case $1 in
+      --keeps-position) _anybolt_keeps_position=1 ;;
+      --raw) _anybolt_raw=1 ;;
+      *) _anybolt_die 78 "anybolt_run_spout takes --keeps-position and --raw, not '$1'" ;;
+    esac
+    shift
+  done
   _anybolt_start spout next_tuple ack fail activate deactivate
   while :; do
     _anybolt_receive_command
@@ -22,6 +25,7 @@ anybolt_run_spout() {
         _anybolt_unquote "$_anybolt_reason" || :
         _anybolt_call_with_id fail "$_anybolt_id" "$_anybolt_text"
         ;;
+      saved) _anybolt_handle_saved "$_anybolt_count" ;;
       activate | deactivate | cleanup) _anybolt_call_or_exit "$_anybolt_command" ;;
     esac
     while ((${#_anybolt_rejected[@]})); do
@@ -53,7 +57,7 @@ _anybolt_call_with_id() {
   _anybolt_call_or_exit "$1" "$_anybolt_text" "${@:3}"
 }
 
-# Sets _anybolt_command, and as JSON _anybolt_id and _anybolt_reason.
+# Sets _anybolt_command, and as JSON _anybolt_id, _anybolt_reason and _anybolt_count.
 _anybolt_receive_command() {
   local LC_ALL=C
   _anybolt_receive 18 # {"command":"next"}
@@ -70,6 +74,7 @@ _anybolt_receive_command() {
   _anybolt_members _fields "$_anybolt_message" || _anybolt_unreadable
   _anybolt_unquote "${_fields[.command]-}" || :
   _anybolt_command=$_anybolt_text _anybolt_id=${_fields[.id]-} _anybolt_reason=${_fields[.reason]-}
+  _anybolt_count=${_fields[.count]-}
 }
 
 anybolt_done() {

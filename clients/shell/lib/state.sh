@@ -90,11 +90,14 @@ anybolt_state_delete() {
 }
 
 _anybolt_change() {
-  _anybolt_do _anybolt_apply_change "$@"
+  _anybolt_do _anybolt_apply_change "$@" "$ANYBOLT_INPUT_ID"
   ((BASHPID == _anybolt_pid)) || _anybolt_store "$@" # a subshell reads what it wrote
 }
 
+# $4 is the input that caused it. For a job that outlived its call, that is not the current one.
 _anybolt_apply_change() {
+  [[ ! ${_anybolt_revoked[.$4]-} ]] || return 0 # its retry will make the change
+  _anybolt_causes[.$4]=1
   if [[ ! ${_anybolt_undo[.$1]-} ]]; then
     _anybolt_undo[.$1]=${_anybolt_expires[.$1]-}/${_anybolt_state[.$1]-}
   fi
@@ -139,7 +142,7 @@ _anybolt_commit() {
     return 1
   fi
   _anybolt_send "$_message"
-  _anybolt_undo=()
+  _anybolt_undo=() _anybolt_step_begun=$_anybolt_steps
   ((${#_anybolt_expires[@]} < _anybolt_sweep_at)) || _anybolt_sweep
 }
 

@@ -71,7 +71,8 @@ _anybolt_extend() {
 # Ends a call.
 _anybolt_conclude() {
   local _id
-  if [[ $_anybolt_failure ]] || ((${#_anybolt_undo[@]} + ${#_anybolt_fails[@]})); then
+  if [[ $_anybolt_failure || $_anybolt_step_begun ]] ||
+    ((${#_anybolt_causes[@]} + ${#_anybolt_fails[@]})); then
     _anybolt_send_changes_and_fails
   fi
   for _id in "${_anybolt_acks[@]}"; do
@@ -80,16 +81,23 @@ _anybolt_conclude() {
   _anybolt_acks=()
 }
 
-# If the call failed, or its state changes are undone, what it acked is failed instead.
+# If the call failed, or its state changes are undone, what it acked is failed instead. Changes
+# cannot be undone for one tuple alone, so any fail undoes them all.
 _anybolt_send_changes_and_fails() {
-  local _id
+  local _id _undone=''
   if ((${#_anybolt_undo[@]})); then
-    if [[ $_anybolt_failure || ${_anybolt_fails[.$ANYBOLT_INPUT_ID]-} ]] || ! _anybolt_commit; then
+    if [[ $_anybolt_failure ]] || ((${#_anybolt_fails[@]})) || ! _anybolt_commit; then
+      _undone=${_anybolt_failure:-its call failed a tuple, and was undone}
       _anybolt_roll_back
-      [[ $_anybolt_failure ]] ||
-        _anybolt_fail_with 'it was acked by a call that failed' retry "${_anybolt_acks[@]}"
+      for _id in "${!_anybolt_causes[@]}"; do
+        _anybolt_fail_with "$_undone" retry "${_id:1}"
+        [[ $ANYBOLT_INPUT_ID || ! ${_anybolt_held[$_id]-} ]] || _anybolt_revoked["$_id"]=1
+      done
+      _anybolt_fail_with "$_undone" retry "${_anybolt_acks[@]}"
     fi
   fi
+  [[ ! $_anybolt_steps ]] || _anybolt_end_step "$_undone"
+  _anybolt_causes=()
   if [[ $_anybolt_failure ]]; then
     _anybolt_fail_with "$_anybolt_failure" retry "$ANYBOLT_INPUT_ID" "${_anybolt_acks[@]}"
     if [[ ! $_anybolt_accepted || ! $ANYBOLT_INPUT_ID ]]; then # no fail will carry the reason

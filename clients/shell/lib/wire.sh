@@ -84,6 +84,8 @@ _anybolt_start() {
   declare -F "$1" >/dev/null || _anybolt_die 78 "a $_anybolt_role needs a function named $1"
   _anybolt_find_handlers initialize cleanup "$@"
   _anybolt_handshake
+  [[ $_anybolt_steps || ! $_anybolt_keeps_position ]] ||
+    _anybolt_die 78 'this host cannot keep a position: --keeps-position needs one that offers steps'
   _anybolt_catch_errors
   if [[ $_anybolt_accepted ]]; then
     _anybolt_restore_state
@@ -114,7 +116,12 @@ _anybolt_handshake() {
     [[ ${_offer[.dialects]-} == *'"json"'* ]]; then
     [[ ${_offer[.role]} == "\"$_anybolt_role\"" ]] ||
       _anybolt_die 78 "this is a $_anybolt_role, but the topology runs it as a ${_offer[.role]}"
-    _anybolt_accepted=1 _acceptance=',"anybolt":{"version":1,"dialect":"json"}'
+    _anybolt_accepted=1
+    if [[ ${_offer[.steps]-} == true ]] &&
+      [[ $_anybolt_role == bolt || $_anybolt_keeps_position ]]; then
+      _anybolt_steps=',"steps":true'
+    fi
+    _acceptance=",\"anybolt\":{\"version\":1,\"dialect\":\"json\"$_anybolt_steps}"
     _anybolt_max_bytes=${_offer[.max_frame_bytes]-$_anybolt_max_bytes}
     _anybolt_state_offered=${_offer[.state]-false}
   fi

@@ -61,6 +61,7 @@ bolt() {
         ;;
       boot) emit "$boot" ;;
       put-for-an-hour) split_pair "$2" && anybolt_state_set_json "$key" "$item" 3600 ;;
+      unanchored) emit "$2" --unanchored ;;
       *) anybolt_emit "$ANYBOLT_INPUT_STREAM" ;;
     esac
   }
@@ -86,6 +87,11 @@ manual_bolt() {
       '"join"') join "$2" ;;
       '"drop"') anybolt_fail_ids "as asked" retry "${held[@]}" && held=() ;;
       '"extend"') anybolt_extend ;;
+      '"put"') split_pair "$2" && anybolt_state_set_json "$key" "$item" ;;
+      '"ack-and-put"')
+        anybolt_ack_ids "${held[@]}" && held=()
+        split_pair "$2" && anybolt_state_set_json "$key" "$item"
+        ;;
     esac
   }
 
@@ -94,13 +100,17 @@ manual_bolt() {
   anybolt_run_bolt --raw --manual-ack
 }
 
+# The queue is flat: three entries for each step.
+read_steps() {
+  anybolt_conf listed test.steps
+  steps=()
+  if [[ $listed != '[]' ]]; then mapfile -t steps < <(jq -c '.[][]' <<<"$listed"); fi
+}
+
 bare_spout() {
-  # The queue is flat: three entries for each step.
   initialize() {
     anybolt_conf finite test.finite
-    anybolt_conf listed test.steps
-    steps=()
-    if [[ $listed != '[]' ]]; then mapfile -t steps < <(jq -c '.[][]' <<<"$listed"); fi
+    read_steps
   }
 
   next_tuple() {
@@ -123,6 +133,26 @@ spout() {
   ack() { steps+=(emit "[\"ack\", $1]" null); }
   fail() { steps+=(emit "[\"fail\", $1]" "$1"); }
   bare_spout
+}
+
+position_spout() {
+  initialize() { read_steps; }
+
+  next_tuple() {
+    anybolt_state_get at at 0
+    ((3 * at < ${#steps[@]})) || { anybolt_done && return; }
+    local action=${steps[3 * at]} value=${steps[3 * at + 1]} id=${steps[3 * at + 2]}
+    case ${action//\"/} in
+      emit) jq -c '.[]' <<<"$value" | while read -r item; do emit "$item"; done ;;
+      raise) emit "$value" && false ;;
+      reject) emit "$value" --id-json "$id" --reject rejected ;;
+      task-ids) emit_task_ids "$value" ;;
+      notify) emit "$value" && anybolt_when_saved anybolt_log "$(jq -r . <<<"$value")" warn ;;
+    esac
+    anybolt_state_set_json at $((at + 1))
+  }
+
+  anybolt_run_spout --keeps-position
 }
 
 "${ANYBOLT_TEST_ROLE/-/_}"
