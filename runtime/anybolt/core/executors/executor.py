@@ -275,8 +275,10 @@ class Executor:
             return []
         # While it is not read from, its acks may be in the pipe.
         trees = [held.renew(held.everything(), now)] if process.paused else []
-        trees += self.inbox.queued_before(last_renewal)
         trees += self.inputs.renew_backlog(last_renewal, timeout, now)
+        if process.paused or any(map(len, trees)):
+            self.steps.excuse(now)
+        trees += self.inbox.queued_before(last_renewal)
         for owed in self.owed:
             if owed.kind is m.Tuples and owed.sent_at < last_renewal:
                 trees.append(held.renew(held.in_range(owed.first, owed.first + owed.count), now))

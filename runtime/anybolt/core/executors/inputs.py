@@ -66,8 +66,9 @@ class Inputs:
         self.retrier: Retrier[Batch] = Retrier(max_retries, new_cohort)
         self.sink: SinkOutbox | None = None  # for an exact sink, in place of the retrier
         self.never_settles = False  # it has let tuples expire, and has never acked or failed one
+        self.ignores_untracked = False  # and some of those were untracked, so it need not ack them
         self.settles_late = False  # it has acked or failed a tuple after the call that got it
-        self.are_retried = False  # the worker answers for some of them
+        self._are_retried = False  # the worker answers for some of them
         self._ever_settled, self._retries_fails = False, True
         self.forget_process()
 
@@ -88,6 +89,10 @@ class Inputs:
         """How many wait to go again, or for their turn at an exact sink."""
         return self.sink.waiting if self.sink else self.retrier.waiting
 
+    @property
+    def hold_emits_back(self) -> bool:
+        return self._are_retried and (self.held.keeps_values or not self.ignores_untracked)
+
     def hand_back_fails(self) -> None:
         """From now on, only the inputs of a lost process go again."""
         self._retries_fails = False
@@ -99,11 +104,11 @@ class Inputs:
 
     def add(self, batch: Batch, now: float) -> int:
         """Return the serial of the batch's first tuple."""
-        if self.never_settles and not self.sink:
+        if self.ignores_untracked:
             batch.refs = np.where(batch.refs == UNTRACKED, np.uint64(0), batch.refs)
         refs, count = batch.refs, batch.count
         retried = bool(refs[0] & RETRIED or self.sink or (count > 1 and is_retried(refs).any()))
-        self.are_retried |= retried
+        self._are_retried |= retried
         if not self.sink:
             batch.number = 0
         first = self.held.add(batch, retried, now)
@@ -247,6 +252,7 @@ class Inputs:
         ignored = held.refs[places] == 0
         if not self._ever_settled and not self.sink:
             ignored |= (held.refs[places] == UNTRACKED) & (held.serials(places) < self._read_until)
+            self.ignores_untracked |= bool(ignored.any())
         held.remove(places[ignored])
 
     def _note_not_undone(self, serials: Serials) -> None:
@@ -286,5 +292,6 @@ class Inputs:
                 yield part, failures[own[at[0]]], serial
 
     def _note_settled(self, ranges: list[int]) -> None:
-        self.never_settles, self._ever_settled = False, True
+        self.never_settles = self.ignores_untracked = False
+        self._ever_settled = True
         self.settles_late |= ranges[0] < self._read_until

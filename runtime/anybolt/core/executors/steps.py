@@ -45,7 +45,7 @@ class Steps:
         self._undecided: list[HeldEmit | MarkedStep] = []
         self._unended: MarkedStep | None = None
         self._queued_bytes = self._undecided_bytes = 0
-        self._not_before = 0.0
+        self._not_before = self._excused_at = 0.0
         self.due_at = math.inf  # when to `resolve`
         self.forget_process()
 
@@ -80,7 +80,7 @@ class Steps:
         emit.until = held.serial_at(max(last, 0)) + 1
         self._undecided.append(emit)
         self._enqueue(emit)
-        if emit.irregular or self._endless or self._inputs.never_settles:
+        if emit.irregular or self._endless:
             self.look_again(closely=True)
 
     def hold_until_mark(self, emit: HeldEmit) -> None:
@@ -107,6 +107,10 @@ class Steps:
             step.irregular = len(held.refs[held.in_ranges(mark.inputs)]) != named
         self._undecided.append(step)
         self.look_again(closely=step.irregular)
+
+    def excuse(self, now: float) -> None:
+        """So far it is the worker that has kept the open steps waiting."""
+        self._excused_at = now
 
     def look_again(self, closely: bool = False) -> None:
         self.due_at = 0.0 if self._inputs.failures else min(self.due_at, self._not_before)
@@ -180,7 +184,7 @@ class Steps:
         outcome.lost_state = closure.drops_state
         if ending or outcome.lost_state:
             closure.drop_open()
-        elif items and (overdue or self._endless or inputs.never_settles):
+        elif items and (overdue or self._endless):
             closure.accept_open()
             inputs.released_early(int(max(it.until for it in items)))
         for emit in emits:
@@ -216,7 +220,7 @@ class Steps:
     def _is_overdue(self, now: float) -> bool:
         oldest = self._undecided[0] if self._undecided else self._unended
         return self._undecided_bytes > MOST_UNDECIDED_BYTES or (
-            oldest is not None and now - oldest.made_at > self._patience
+            oldest is not None and now - max(oldest.made_at, self._excused_at) > self._patience
         )
 
     def _step_under_way(self, now: float) -> MarkedStep:

@@ -108,7 +108,10 @@ class Intake:
     ) -> bool:
         """Tie it into its parents' trees. Return whether it waits for their acks."""
         emit, detaches = held.emit, executor.name in self._detaching
-        parents, holds = parent_places(emit, executor.held), executor.inputs.are_retried or detaches
+        parents, holds = (
+            parent_places(emit, executor.held),
+            executor.inputs.hold_emits_back or detaches,
+        )
         if not (isinstance(parents, slice) or parents.all()):
             self._warn_of_settled(executor, emit)
         if holds and choice.refused:
@@ -139,7 +142,7 @@ class Intake:
         assert emit.base is not None
         if not executor.inputs.was_withdrawn([emit.base]):
             fate = "The new tuple is not tracked through it"
-            if executor.inputs.are_retried:
+            if executor.inputs.hold_emits_back:
                 fate += ", and is dropped unless that was acked"
             self._outbox.add(
                 Notice("warning", f"anchored to {SETTLED}. {fate}", executor, "anchor")
