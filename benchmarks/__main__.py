@@ -12,6 +12,7 @@ SECTIONS = (
     "shapes",
     "scripts",
     "latency",
+    "exact",
     "footprint",
     "workers",
     "watching",

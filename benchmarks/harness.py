@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ HERE = Path(__file__).resolve().parent
 PARTS = HERE / "parts"
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 ANYBOLT = [sys.executable, "-m", "anybolt"]
+_POLL_SECS = 0.0002
 
 Topology = dict[str, Any]
+Condition = Callable[[], object]
 
 
 @dataclass
@@ -48,12 +51,32 @@ def save(topology: Topology, scratch: Path) -> Path:
     return scratch / "bench.yaml"
 
 
-def run(topology: Topology, scratch: Path, *options: str, **env: str) -> Usage:
-    """`anybolt run`, whole process."""
-    command = [sys.executable, PARTS / "metered.py", "run", save(topology, scratch), *options]
+def run(topology: Topology, scratch: Path, python: str = sys.executable, **env: str) -> Usage:
+    """`anybolt run`, whole process, with the anybolt that is installed for `python`."""
+    command = [python, PARTS / "metered.py", "run", save(topology, scratch)]
     usage = execute(command, scratch, **env)
     usage.worker = take_json(scratch / "worker.json")
     return usage
+
+
+@contextmanager
+def running(topology: Topology, scratch: Path) -> Iterator[Callable[[Condition], None]]:
+    """`anybolt run` until the block ends. It gives a way to wait while the run lives."""
+
+    def wait_until(condition: Condition) -> None:
+        while not condition():
+            if process.poll() is not None:
+                raise RuntimeError(f"the run ended early:\n{log.read_text()[-3000:]}")
+            time.sleep(_POLL_SECS)
+
+    command, log = [*ANYBOLT, "run", str(save(topology, scratch))], scratch / "bench.log"
+    with log.open("w") as file, subprocess.Popen(command, cwd=scratch, stderr=file) as process:
+        try:
+            yield wait_until
+        finally:
+            process.terminate()
+    if process.returncode:
+        raise RuntimeError(f"the run ended with {process.returncode}:\n{log.read_text()[-3000:]}")
 
 
 def take_json(path: Path) -> Any:

@@ -22,7 +22,7 @@ class Workload:
     """Words drawn by Zipf's law."""
 
     def __init__(self, scratch: Path, lines: int = LINES) -> None:
-        self.scratch, self.words = scratch, lines * WORDS_PER_LINE
+        self.scratch, self.lines, self.words = scratch, lines, lines * WORDS_PER_LINE
         self.input, self.output = scratch / f"{lines}.txt", scratch / "totals.json"
         rng = np.random.default_rng(1)
         letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
