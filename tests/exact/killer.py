@@ -1,0 +1,83 @@
+"""Kills the processes of a word chain at random, while tuples are moving."""
+
+import os
+import random
+import re
+import subprocess
+import time
+from collections import Counter, defaultdict
+
+from runtime.project import send_signal
+from support import wait_until
+
+KILLS = int(os.environ.get("ANYBOLT_TEST_KILLS", 10))
+SEED = int(os.environ.get("ANYBOLT_TEST_SEED", 1))
+# What their command lines look like.
+COMPONENTS = {
+    "source": r"-m anybolt\.connectors\.files\.spout",
+    "split": r"split_\.py",
+    "script's host": r"-m anybolt\.connectors\.script",
+    "script": r"^\S*sed s/w/W/",
+    "count": r"count_\.py",
+    "sink": r"-m anybolt\.connectors\.files\.bolt",
+}
+WORKER = r"-m anybolt\.cluster\.hosting\.worker_main"
+
+
+def below(*roots):
+    """The id and command line of every descendant."""
+    table = subprocess.check_output(["ps", "-A", "-ww", "-o", "ppid=,pid=,args="], text=True)
+    children = defaultdict(dict)
+    for parent, pid, command in (line.split(None, 2) for line in table.splitlines()):
+        children[int(parent)][int(pid)] = command
+    found, parents = {}, list(roots)
+    while parents:
+        found |= (own := children[parents.pop()])
+        parents += own
+    return found
+
+
+class Killer:
+    """`roots` gives the processes that all victims descend from. `check` raises if the run ended."""
+
+    def __init__(self, chain, roots, check):
+        self._chain, self._roots, self._check = chain, roots, check
+        self.rng = random.Random(SEED)
+        self.kills = Counter()
+        self._on_the_way = []
+
+    def find(self, pattern):
+        return [pid for pid, line in below(*self._roots()).items() if re.search(pattern, line)]
+
+    def one_of(self, pattern):
+        """A way to strike, for `go`."""
+
+        def strike():
+            send_signal(self.rng.choice(wait_until(lambda: self._check() or self.find(pattern))))
+
+        return strike
+
+    def go(self, strikes, patience=90):
+        """Each kind of strike is dealt before any comes again.
+
+        Most wait until tuples flow again. One in four comes during the recovery from the last.
+        """
+        deck, flowing = [], False
+        for _ in range(KILLS):
+            deck = deck or self.rng.sample(sorted(strikes), len(strikes))
+            flowing = not flowing or self.rng.random() < 0.75
+            if flowing:
+                self._chain.await_flow(self._check, patience)
+            time.sleep(self.rng.uniform(0, 0.2))  # It only varies the moment.
+            wait_until(lambda: self._chain.fed > self._chain.written())
+            strikes[kind := deck.pop()]()
+            self.kills[kind] += 1
+            self._on_the_way.append(self._chain.fed - self._chain.written())
+        self._chain.await_flow(self._check, patience)
+
+    def __str__(self):
+        behind = sorted(self._on_the_way)
+        return (
+            f"seed {SEED}, {self._chain.fed:,} words, kills {dict(self.kills)}; words on their way "
+            f"at a kill: at least {behind[0]:,}, median {behind[len(behind) // 2]:,}"
+        )
