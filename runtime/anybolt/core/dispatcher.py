@@ -76,7 +76,7 @@ class Dispatcher:
                 self._coordinator.resend(executor, roots, now)
                 retry_at = now  # its receivers have had their turn in this step
             retry_at = min(retry_at, source.retry_at(now))
-        if executor.inputs.sink and executor.inbox.queued:
+        if executor.inbox.queued and (executor.inputs.sink or executor.is_closed):
             self._fill_sink(executor)
         for batch, first_serial in executor.drive(
             orders, stop_feeding, stop_reading, retry_at, now
@@ -90,8 +90,7 @@ class Dispatcher:
                 self._verdicts.break_promise(executor, _PARTLY_DONE.format(batch.count))
 
     def _fill_sink(self, executor: Executor) -> None:
-        assert executor.inputs.sink
-        if executor.inputs.sink.is_closed:
+        if executor.is_closed:
             self._saver.shelve(batches := executor.inbox.drain())
             self._verdicts.count_unfinished(sum(batch.count for batch in batches))
         elif (batches := executor.fill_sink()) and executor.name in self._repeating:

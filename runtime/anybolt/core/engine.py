@@ -344,10 +344,10 @@ class Engine:
                 self.outbox.add(Notice("warning", text, executor))
                 executor.inputs.drop_untracked()
                 self._releaser.withdraw_inputs(executor, now)
-            left += executor.inputs.give_up()
-        for batch in [batch for inbox in self.graph.all_inboxes() for batch in inbox.drain()]:
+            left += executor.give_up()
+        left += [batch for inbox in self.graph.links for batch in inbox.drain()]
+        for batch in left:
             self.outbox.return_credit(batch)
-            left.append(batch)
         self._saver.shelve(left)
         self._verdicts.count_unfinished(sum(batch.count for batch in left))
         waiting = self._coordinator.give_up()

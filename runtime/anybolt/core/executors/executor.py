@@ -66,6 +66,7 @@ class Executor:
         self._records = {task: records.get(task, TaskRecord()) for task in tasks}
         self._may_start_over = traits.may_start_over
         self._stays_away = False
+        self.is_closed = False  # numbered tuples were left to the next run, and none may pass them
 
     @property
     def is_cleaning(self) -> bool:
@@ -144,8 +145,12 @@ class Executor:
         """For a checkpoint."""
         if self._stays_away:
             return self._records
-        sink, first, holding = self.inputs.sink, self.tasks[0], self.held.count > 0
-        if not sink and self.process.phase is Phase.RUNNING and self.is_settled:
+        sink, first, holding = (
+            self.inputs.sink,
+            self.tasks[0],
+            self.held.count > 0 or self.is_closed,
+        )
+        if not sink and self.process.phase is Phase.RUNNING and self.is_settled and not holding:
             # It may have been an exact sink in an earlier run. None of those tuples is left.
             numbers = {task: record.last_number for task, record in self._records.items()}
             self._records = {task: TaskRecord(last, last) for task, last in numbers.items()}
@@ -167,6 +172,12 @@ class Executor:
     def take_outage_for_poison(self) -> None:
         inputs = self.inputs
         (inputs.retrier if inputs.retrier.outage else self.source.retrier).take_for_poison()
+
+    def give_up(self) -> list[Batch]:
+        """Return all that waits for it."""
+        batches = [*self.inputs.give_up(), *self.inbox.drain()]
+        self.is_closed |= any(batch.number for batch in batches)
+        return batches
 
     def stay_away(self) -> None:
         """This run has no use for it, so no process is started."""

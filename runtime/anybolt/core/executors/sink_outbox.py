@@ -36,7 +36,6 @@ class SinkOutbox:
         self._bytes = 0.0
         self.waiting = 0
         self.outage: Outage | None = None
-        self.is_closed = False  # tuples were left for the next run, and no later one may pass them
 
     @property
     def awaits_checkpoint(self) -> bool:
@@ -52,7 +51,7 @@ class SinkOutbox:
 
     def record(self, task: int, holding: bool) -> TaskRecord:
         """For a checkpoint. With no tuple left, any later numbers are those of dead letters."""
-        is_empty = not (holding or self.waiting or self.is_closed)
+        is_empty = not (holding or self.waiting)
         return TaskRecord((self._last if is_empty else self._acked)[task], self._last[task])
 
     def seen(self, task: int) -> TaskRecord:
@@ -136,7 +135,6 @@ class SinkOutbox:
     def give_up(self) -> list[Batch]:
         items = self.items()
         self._returned, self._ready, self._cut, self._uncut = [], deque(), [], []
-        self.is_closed |= bool(items)
         self.waiting, self._bytes, self.outage = 0, 0.0, None
         return items
 
