@@ -1,4 +1,4 @@
-"""Numbered rows reach a file exactly once, wherever their writer is stopped. SEEDS=5000 tries more."""
+"""Numbered rows reach a file once, wherever their writer is stopped. SEEDS=500 tries more."""
 
 import errno
 import os
