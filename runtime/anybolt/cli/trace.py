@@ -27,7 +27,7 @@ def trace(
         typer.Option(metavar="N", min=0.01, max=100, help="Roots a second, from each spout."),
     ] = 1,
     failed: Annotated[
-        bool, typer.Option("--failed", help="Only trees that fail, are retried or stay open.")
+        bool, typer.Option("--failed", help="Only trees with a failure, or that stay open.")
     ] = False,
     count: Annotated[
         int | None, typer.Option("--count", "-n", metavar="N", min=1, help="Stop after N trees.")
@@ -36,7 +36,7 @@ def trace(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
     ray: RayOption = None,
 ) -> None:
-    """Follow sampled and retried tuples, and print each one's tree.
+    """Follow a sample of tuples, and of those that fail, and print each one's tree.
 
     A tree shows who emitted what, how long each step took, and who failed it or still holds it.
     """
@@ -50,11 +50,7 @@ def trace(
             steps = viewer.trace(rate)
             if now >= holders.ask_at:
                 holders.show(viewer.holders(), now)
-            trees = [
-                tree
-                for tree in forest.grow(steps, now)
-                if not failed or tree.outcome != "acked" or tree.retry_of is not None
-            ]
+            trees = [it for it in forest.grow(steps, now) if it.had_trouble or not failed]
             for tree in trees[: count and count - shown]:
                 if as_json:
                     show_json({"tree": tree})

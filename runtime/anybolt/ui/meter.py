@@ -23,6 +23,7 @@ class Rates(Struct):
     emitted: float
     acked: float
     failed: float
+    retried: float
 
 
 class Latency(Struct):

@@ -23,13 +23,13 @@ from anybolt.worker.log import printable
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _TOTALS = {
-    "received": "Tuples that a bolt was sent.",
+    "received": "Tuples that a bolt was sent, retries included.",
     "emitted": "Tuples that a component emitted.",
     "acked": "A spout's roots, or a bolt's inputs, that were acked.",
     "failed": "A spout's roots, or a bolt's inputs, that failed.",
     "timed_out": "A spout's roots, or tuples that a bolt held, that timed out.",
-    "retried": "Roots that the worker sent again.",
-    "dead": "Roots that became dead letters.",
+    "retried": "A bolt's inputs, or a spout's requests, that the worker sent again.",
+    "dead": "A bolt's inputs, or a spout's roots, that became dead letters.",
     "restarts": "Processes that were started again.",
 }
 _COMPONENT = ("topology", "component")
@@ -72,7 +72,7 @@ class _Topologies(Collector):
 
         queued = gauge("queued", "Tuples that wait for a bolt.")
         unsettled = gauge("unsettled", "A spout's pending roots, or the tuples that a bolt holds.")
-        outage = gauge("outage", "1 while a source is paused by an outage downstream.")
+        outage = gauge("outage", "1 while it is paused by an outage.")
         busy = CounterMetricFamily("anybolt_busy_seconds", "Time at work.", labels=_EXECUTOR)
         inputs = CounterMetricFamily(
             "anybolt_inputs", "Tuples received, by sender.", labels=[*_EXECUTOR, "source", "stream"]

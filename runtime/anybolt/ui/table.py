@@ -100,6 +100,12 @@ def _notes(snapshot: Snapshot) -> list[Text]:
             notes.insert(0, _line(_MARK + text, "bold red"))
         if it.outage:
             notes.append(_line(f"{it.name} is paused by an outage: {it.outage}", "yellow"))
+        if it.rates.retried:
+            text = f"{it.name} has {brief(it.rates.retried)} tuples a second retried"
+            notes.append(_line(text, "yellow"))
+        if dead := it.totals.dead:
+            letters = "a dead letter" if dead == 1 else f"{dead:,} dead letters"
+            notes.append(_line(f"{it.name} has {letters}", "red"))
         for executor in it.executors:
             if executor.phase != "running":
                 name = task_name(it.name, *executor.tasks)

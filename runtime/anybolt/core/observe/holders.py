@@ -3,12 +3,13 @@
 import numpy as np
 from msgspec import Struct
 
-from anybolt.core.arrays import Refs, has_tree
+from anybolt.core.arrays import UNTRACKED
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
+from anybolt.core.executors.held import OPEN
 from anybolt.core.executors.process import Phase
-from anybolt.core.observe.samples import Sample, sample
-from anybolt.core.observe.tracer import VALUE_CHARACTERS
+from anybolt.core.observe.origins import origin_of
+from anybolt.core.observe.samples import BRIEF_CHARACTERS, Sample, sample
 from anybolt_bridge.messages import Tuples
 
 LONG_SECS = 1.0
@@ -38,29 +39,23 @@ def _describe(engine: Engine, executor: Executor, now: float) -> Holder:
     if executor.inbox.unread and stats.acked and not stats.timed_out:  # it may only be slow
         long_secs = max(long_secs, executor.settings.message_timeout_secs / 3)
     unread = next((it.first for it in executor.owed if it.kind is Tuples), held.next_serial)
-    places = held.everything()
-    ages = now - held.since[places]
-    stale = (ages >= long_secs) & (held.serials(places) < unread) & has_tree(held.refs[places])
+    places = held.having(OPEN)
+    ages, refs = now - held.since[places], held.refs[places]
+    tracked = (refs != 0) & (refs != UNTRACKED)
+    stale = (ages >= long_secs) & (held.serials(places) < unread) & tracked
     # The acks of an executor that is not being read from may be in its pipe.
     heard = process.phase is Phase.RUNNING and not process.paused
     places, ages = places[stale & heard], ages[stale & heard]
     silent_secs = now - process.heard_at if heard and executor.owed else 0.0
+    origin = origin_of(engine, held.refs[places[[ages.argmax()]]]) if len(places) else None
     return Holder(
         executor.name,
         executor.tasks,
         len(places),
         float(np.max(ages, initial=0)),
-        _root(engine, held.refs[places[[ages.argmax()]]]) if len(places) else None,
+        sample(*origin, BRIEF_CHARACTERS) if origin else None,
         stats.acked + stats.failed,
         stats.timed_out,
         process.current_call() if silent_secs >= long_secs else None,
         silent_secs,
     )
-
-
-def _root(engine: Engine, refs: Refs) -> Sample | None:
-    for owner, rows in engine.acker.ledger.find(engine.acker.with_ancestors(refs)):
-        if isinstance(owner, tuple) and (roots := owner[1]).rows.columns:
-            sender = (owner[0].name, roots.task, roots.stream)
-            return sample(sender, roots.rows, int(rows[0]), VALUE_CHARACTERS)
-    return None

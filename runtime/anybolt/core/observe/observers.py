@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Indexes
+from anybolt.core.arrays import Indexes, Mask
 from anybolt.core.batch import Batch, Outgoing
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
@@ -51,6 +51,14 @@ class Observers(Watcher):
         for watcher in self._present(now):
             watcher.emitted(executor, emit, out, now)
 
+    def released(self, out: Outgoing, now: float) -> None:
+        for watcher in self._present(now):
+            watcher.released(out, now)
+
+    def dropped(self, out: Outgoing, rows: Mask, now: float) -> None:
+        for watcher in self._present(now):
+            watcher.dropped(out, rows, now)
+
     def delivered(self, executor: Executor, batch: Batch, first_serial: int, now: float) -> None:
         for watcher in self._present(now):
             watcher.delivered(executor, batch, first_serial, now)
@@ -60,6 +68,14 @@ class Observers(Watcher):
     ) -> None:
         for watcher in self._present(now):
             watcher.settled(executor, serials, failure, now)
+
+    def taking_back(self, executor: Executor, now: float) -> None:
+        for watcher in self._present(now):
+            watcher.taking_back(executor, now)
+
+    def gave_up(self, executor: Executor, batch: Batch, failure: Failure, now: float) -> None:
+        for watcher in self._present(now):
+            watcher.gave_up(executor, batch, failure, now)
 
     def concluded(
         self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float

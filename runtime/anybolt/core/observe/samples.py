@@ -11,6 +11,7 @@ from anybolt_bridge.tagged import to_tagged
 from anybolt_bridge.values import ExtType
 
 CUT = "…"
+BRIEF_CHARACTERS = 200  # of a value in a trace
 SAMPLE_SECS = 2e-5
 _SECS_PER_VALUE = 6e-8
 _SECS_PER_BYTE = 2e-9

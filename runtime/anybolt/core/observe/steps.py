@@ -1,7 +1,7 @@
 """What a worker saw of the trees that a trace follows. The viewer puts them together.
 
 Workers share no clock, so every time here is a length. A root is named by its ledger reference,
-and each copy of a tuple by its edge.
+and each copy of a tuple by its edge. A copy that goes to its task again gets a new name.
 """
 
 from msgspec import Struct
@@ -21,21 +21,41 @@ class Sent(Struct, tag=True):
 class Launched(Struct, tag=True):
     sent: Sent
     retry_of: str | None = None  # how it failed before
-    followed: bool = True  # False for a root that was only noticed when it failed
+    followed: bool = True  # False for a tuple that was only noticed when it failed
+    origin: Sample | None = None  # the root above such a tuple, if it is known
+
+
+class Left(Struct, tag=True):
+    """Its sender's worker no longer holds it back."""
+
+    edge: int
+    dropped: bool
 
 
 class Delivered(Struct, tag=True):
     edge: int
-    queued_secs: float
+    queued_secs: float | None
 
 
 class Settled(Struct, tag=True):
     edge: int
-    held_secs: float
+    held_secs: float | None
     failure: str | None
     omitted: int  # tuples that were anchored to it and not followed
     partial: bool  # there may be more of those than were counted
     timed_out: bool = False
+
+
+class TakenBack(Struct, tag=True):
+    edge: int
+    again: int  # its name from now on
+    reason: str
+
+
+class GivenUp(Struct, tag=True):
+    """A copy that was taken back is a dead letter."""
+
+    edge: int
 
 
 class Concluded(Struct, tag=True):
@@ -44,4 +64,4 @@ class Concluded(Struct, tag=True):
     failure: str | None
 
 
-Step = Launched | Sent | Delivered | Settled | Concluded
+Step = Launched | Sent | Left | Delivered | Settled | TakenBack | GivenUp | Concluded

@@ -121,6 +121,8 @@ class Sender:
 
     def send(self, out: Outgoing, now: float) -> None:
         self.sends += 1
+        if watcher := self._outbox.watcher:
+            watcher.released(out, now)
         graph = self._graph
         for batch in out.batches(graph.worker, now):
             graph.inboxes[batch.task].put(batch, now)

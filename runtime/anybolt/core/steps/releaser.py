@@ -105,16 +105,22 @@ class Releaser:
         if outcome.done is not None:
             self._acker.ack(*inputs.finish(outcome.done, now))
         if inputs.failures:
+            if watcher := self._outbox.watcher:
+                watcher.taking_back(executor, now)
             trees, dead = inputs.take_back(now, process_lost=ending not in (None, STOPPED))
             for refs, failure in trees if ending is not STOPPED else ():
                 self._verdicts.fail_trees(refs, failure)
             for batch, failure in dead:
+                if watcher:
+                    watcher.gave_up(executor, batch, failure, now)
                 self._verdicts.give_up_on(executor, batch, failure.reason, now)
         executor.wake()
         return outcome.lost_state
 
     def _drop(self, executor: Executor, held: HeldEmit, rows: Mask, now: float) -> None:
         if held.out:  # to their trees, it is as if they had been delivered and acked
+            if watcher := self._outbox.watcher:
+                watcher.dropped(held.out, rows, now)
             out = held.out.only(rows)
             for (_, at), edges in zip(out.choice.shares, out.edges):
                 self._acker.ack(out.refs[at], edges)

@@ -13,18 +13,20 @@
  * @typedef {Load & {tasks: number[], worker: number, pid: number | null, phase: string,
  *   dialect: string | null, task_rates: TaskRates[]}} Executor
  * @typedef {Load & {name: string, role: string, bottleneck: boolean, outage: string | null,
- *   totals: {acked: number, failed: number}, executors: Executor[]}} Component
+ *   totals: {acked: number, failed: number, retried: number, dead: number},
+ *   executors: Executor[]}} Component
  * @typedef {{source: string, stream: string, target: string, grouping: string, rate: number}} Edge
  * @typedef {{name: string, state: string, started_at: number, workers: number,
  *   window_secs: number, components: Component[], edges: Edge[]}} Snapshot
  *
  * @typedef {{component: string, task: number, state: string, queued_secs: number | null,
  *   held_secs: number | null, reason: string | null, emitted: Emitted[], omitted: number,
- *   partial: boolean}} Hop
+ *   partial: boolean, retries: number, dead_letter: boolean}} Hop
  * @typedef {{component: string, task: number, stream: string, values: string, after_secs: number,
  *   anchors: number, refused: string | null, hops: Hop[]}} Emitted
  * @typedef {{id: string, outcome: string, seconds: number, reason: string | null,
- *   retry_of: string | null, followed: boolean, root: Emitted}} Tree
+ *   retry_of: string | null, followed: boolean, root: Emitted, origin: Emitted | null,
+ *   retries: number, dead_letters: number}} Tree
  * @typedef {{number: number, time: number, tree: Tree}} NumberedTree
  * @typedef {{number: number, time: number, level: string, text: string,
  *   tags: {component?: string, task?: number}}} LogLine

@@ -15,6 +15,7 @@ const COLOURS = {
   error: "red",
   open: "amber",
   held: "amber",
+  "taken back": "amber",
   warning: "amber",
 };
 
@@ -26,18 +27,28 @@ function stepsOfTuple(emitted, depth, start) {
     emitted.refused && `refused: ${emitted.refused}`,
   ];
   const label = [html("code", "", emitted.values), ` ${notes.filter(Boolean).join(", ")}`];
-  const hops = emitted.hops.flatMap((hop) => stepsOfHop(hop, depth + 1, start));
+  let end = start;
+  const hops = emitted.hops.flatMap((hop) => {
+    const from = hop.retries ? end : start;
+    end = from + (hop.queued_secs ?? 0) + (hop.held_secs ?? 0);
+    return stepsOfHop(hop, depth + 1, from);
+  });
   return [{ depth, label, spans: [] }, ...hops];
 }
 
 /** @type {(hop: Hop, depth: number, start: number) => Step[]} */
 function stepsOfHop(hop, depth, start) {
   const [queued, held, colour] = [hop.queued_secs ?? 0, hop.held_secs ?? 0, COLOURS[hop.state]];
-  const times = hop.held_secs === null ? "" : ` ${duration(held)}, queued ${duration(queued)}`;
+  const notes = [
+    hop.held_secs !== null && duration(held),
+    hop.retries && `retry ${hop.retries}`,
+    hop.queued_secs !== null && `queued ${duration(queued)}`,
+  ];
   const label = [
     html("b", "", taskName(hop.component, hop.task)),
     html("span", colour ?? "muted", ` ${hop.state === "held" ? "still holds it" : hop.state}`),
-    html("span", "muted", times),
+    html("span", "muted", ` ${notes.filter(Boolean).join(", ")}`),
+    hop.dead_letter ? html("span", "red", ", a dead letter") : "",
     hop.reason ? `: ${hop.reason}` : "",
   ];
   /** @type {Step} */
@@ -73,14 +84,17 @@ function summary(time, badge, who, gist) {
 
 /** @param {NumberedTree} numbered */
 function drawTree({ time, tree }) {
-  const { root } = tree;
+  const { root, origin } = tree;
+  const retried = tree.retry_of !== null || tree.retries > 0;
   const top = summary(time, tree.outcome, taskName(root.component, root.task), root.values);
-  if (tree.retry_of !== null) top.append(html("span", "pill", "retry"));
+  if (retried) top.append(html("span", "pill", "retry"));
+  if (tree.dead_letters) top.append(html("span", "pill red", "dead letter"));
   top.append(html("span", "took", duration(tree.seconds)));
   const notes = [
     tree.reason,
     tree.retry_of !== null && `A retry, after: ${tree.retry_of}`,
-    !tree.followed && "It was not in the sample, so its way is unknown.",
+    origin && `It comes from ${taskName(origin.component, origin.task)}'s ${origin.values}`,
+    !tree.followed && "It was not in the sample, so the rest of its way is unknown.",
   ];
   const steps = stepsOfTuple(root, 0, 0);
   const ends = steps.flatMap((step) => step.spans.map(([, start, length]) => start + length));
@@ -92,7 +106,7 @@ function drawTree({ time, tree }) {
     return html("div", "step", text, html("span", bars.length ? "track" : "", ...bars));
   });
   const paragraphs = notes.flatMap((note) => (note ? [html("p", "", note)] : []));
-  const calm = tree.outcome === "acked" && tree.retry_of === null ? "calm" : "";
+  const calm = tree.outcome === "acked" && !retried && !tree.dead_letters ? "calm" : "";
   return html("details", calm, top, html("div", "body", ...paragraphs, ...rows));
 }
 

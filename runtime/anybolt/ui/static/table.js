@@ -25,6 +25,8 @@ function row(load, component, label) {
     html("td", "busy", percent(load.busy), meter),
     html("td", "acked", totals ? exact(totals.acked) : ""),
     html("td", "", totals ? exact(totals.failed) : ""),
+    html("td", "", totals ? exact(totals.retried) : ""),
+    html("td", totals?.dead ? "red" : "", totals ? exact(totals.dead) : ""),
     html("td", load.restarts ? "red" : "", exact(load.restarts)),
   );
 }
