@@ -70,9 +70,19 @@ class _Harness:
         self._resources.close()
 
     def restart(self) -> None:
-        """End the processes with no cleanup, and start new ones with the state that they stored."""
-        self._stop()
-        self._start()
+        """End the processes with no cleanup, and start new ones with the state that they stored.
+
+        With `state:`, the rows that are pending stay so, and a bolt that held one gets it again.
+        """
+        real = list(self._rig.executors(stand_ins=False))
+        is_over = any(it.cleaned for it in real)
+        has_pending = any(it.source.pending for it in self._rig.engine.graph.executors)
+        if self._topology.state is None or is_over or not has_pending:
+            self._stop()
+            self._start()
+        else:
+            self._rig.restart_processes()
+            self._begin()
 
     def cleanup(self) -> Step:
         """The input has ended: flush, and then clean up, each component in its turn."""
@@ -100,7 +110,10 @@ class _Harness:
             lambda: self.timeout,
             self._holding,
         )
-        self._running.rest()
+        self._begin()
+
+    def _begin(self) -> None:
+        self._rig.rest()
 
     def _stop(self) -> None:
         rig, self._running = self._running, None
@@ -123,16 +136,6 @@ class _FedHarness(_Harness):
     """Its sources are stand-ins, so the test supplies the tuples."""
 
     _feedable: list[tuple[str, str]]  # each source and stream that can be fed
-
-    def restart(self) -> None:
-        """With `state:`, the rows that are pending come to the new processes, and count once."""
-        rig = self._rig
-        is_over = any(it.cleaned for it in rig.executors(stand_ins=False))
-        if self._topology.state is None or is_over or not self.pending:
-            super().restart()
-        else:
-            rig.restart_processes()
-            rig.rest()
 
     def feed(
         self,
@@ -325,8 +328,8 @@ class SpoutHarness(_Harness):
     def fail(self, *rows: Row, reason: str = "the test failed it") -> Step:
         return self._settle(rows, lambda ranges: Fail(ranges, reason))
 
-    def _start(self) -> None:
-        super()._start()
+    def _begin(self) -> None:
+        super()._begin()
         self._ask(self._name, Activate())
 
     def _settle(self, rows: Iterable[Row], verdict: Callable[[list[int]], Event]) -> Step:

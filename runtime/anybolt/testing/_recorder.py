@@ -1,11 +1,11 @@
 """Writes down what the engine does, as a Step."""
 
 from collections import deque
+from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
-from anybolt.core.arrays import Indexes, has_tree
+from anybolt.core.arrays import DETACHED, Indexes, Mask, has_tree
 from anybolt.core.batch import Outgoing
 from anybolt.core.effects import Level
 from anybolt.core.executors.anchoring import Anchoring
@@ -16,6 +16,7 @@ from anybolt.core.watcher import Watcher
 from anybolt.testing._step import Row, Step
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log
+from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
 _RECENT_LINES = 30
@@ -28,6 +29,7 @@ class Recorder(Watcher):
         self.step = Step()
         self.fed: dict[tuple[Executor, int], Row] = {}  # by serial, until there is a verdict
         self.trees: dict[int, tuple[Row, int]] = {}  # of real sources' rows, by their `id()`
+        self._made: dict[int, tuple[Rows, list[Row]]] = {}  # each emit, by the `id()` of its rows
 
     def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
         if executor.name not in self._stand_ins:
@@ -35,10 +37,14 @@ class Recorder(Watcher):
                 self.trees[id(row)] = row, int(out.refs[at])
 
     def emitted(self, executor: Executor, emit: Emit, out: Outgoing, now: float) -> None:
-        anchored = has_tree(out.refs)
+        anchored = has_tree(out.refs) | (out.refs == DETACHED)
         if emit.sizes is not None and emit.base is not None:  # a joint that nobody reads is no tree
             anchored = Anchoring(emit, executor.held).counts > 0
         self._record(executor, out, anchored)
+
+    def dropped(self, out: Outgoing, rows: Mask, now: float) -> None:
+        for row in compress(self._made[id(out.rows)][1], rows):
+            row.dropped, row.targets = True, []
 
     def concluded(
         self, executor: Executor, roots: Roots, rows: Indexes, failure: Failure | None, now: float
@@ -49,11 +55,10 @@ class Recorder(Watcher):
                 if failure:
                     row.reason, row.kind = failure.reason, failure.kind
 
-    def _record(
-        self, executor: Executor, out: Outgoing, tracked: NDArray[np.bool_]
-    ) -> dict[int, Row]:
+    def _record(self, executor: Executor, out: Outgoing, tracked: Mask) -> dict[int, Row]:
         rows, choice, fields = out.rows, out.choice, executor.component.streams.get(out.stream, ())
         made = [Row(values, executor.name, out.stream, fields) for values in rows.tuples()]
+        self._made[id(rows)] = rows, made
         for task, share in choice.shares:
             for at in np.arange(rows.count)[share].tolist():
                 made[at].targets.append((self._owners[task], task))

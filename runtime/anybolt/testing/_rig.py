@@ -1,5 +1,6 @@
 """A real worker that moves only while a test waits, with stand-ins for some components."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -63,6 +64,8 @@ class Rig(Worker):
         if topology.state is not None:
             with claimed(replace(topology, state=str(folder))), opened(folder) as store:
                 start = store.begin_epoch(letters)
+            # A stand-in repeats nothing.
+            start = replace(start, tasks=[it for it in start.tasks if it[0][0] not in stand_ins])
         storage = LocalStorage(folder, False, letters)
         super().__init__(topology, schedule(topology, 1), self._log, site, storage, start)
         self.engine.outbox.watch(self.recorder)
@@ -98,6 +101,10 @@ class Rig(Worker):
         self._dismiss([self._slots.pop(executor) for executor in real], 0)
         for executor in real:
             self.engine.lost(executor, "was restarted by the test", self.poller.now)
+            for batch in executor.inputs.retrier.give_up():  # no tuple is to blame for this
+                executor.inbox.put(
+                    dataclasses.replace(batch, tries=None, cohort=0), self.poller.now
+                )
         self._fill_slots()
 
     def say(self, stand_in: Executor, event: Event) -> None:

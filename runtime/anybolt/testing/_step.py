@@ -17,6 +17,7 @@ class Row(list[Any]):
         self.fields = fields
         self.tracked = False  # it is anchored, or was emitted with an id
         self.targets: list[tuple[str, int]] = []  # each bolt that it went to, with the task
+        self.dropped = False  # its step was dropped, so it went nowhere
         self.reason: str | None = None  # these two are set if it failed
         self.kind: str | None = None
 
