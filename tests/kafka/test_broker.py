@@ -13,7 +13,7 @@ import pytest
 from confluent_kafka import Producer
 
 from anybolt_bridge.tagged import from_tagged
-from kafka_broker import SASL_PASSWORD, SASL_USER, Broker, make_certificate
+from kafka_broker import SASL_PASSWORD, Broker, make_certificate
 from support import wait_until, write_files
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(480)]
@@ -102,20 +102,21 @@ def test_latest_skips_the_past_but_not_what_comes_while_the_run_is_down(broker, 
 
 
 def test_a_slow_record_is_not_committed_over_and_comes_again_after_a_crash(broker, job):
-    records = [*numbers(0, 5, 0), (None, "slow", 0), *numbers(6, 100, 0)]
-    broker.fill(broker.create_topic(job.name, 2), records)
-    job.read_kafka(broker.address)
+    broker.fill(broker.create_topic(job.name), numbers(0, 5))
+    job.read_kafka(broker.address, settings={"topic.metadata.refresh.interval.ms": "200"})
     job.python_bolt(HOLDER, ["partition", "offset"])
     job.write_file()
     with job.started():
+        wait_until(lambda: broker.committed(job.name, job.name) == [5])
+        broker.fill(job.name, [(None, "slow"), *numbers(6, 100)])
         wait_until(lambda: 99 in job.offsets())
-        broker.fill(job.name, numbers(0, 1, 1))  # its commit is later than all the acks above
-        wait_until(lambda: broker.committed(job.name, job.name)[1] == 1)
-        assert broker.committed(job.name, job.name) == [5, 1]
+        broker.add_partitions(job.name, 2)  # its first commit is later than all the acks above
+        wait_until(lambda: broker.committed(job.name, job.name)[1] == 0)
+        assert broker.committed(job.name, job.name) == [5, 0]
     assert 5 not in job.offsets()
     (job.folder / "release").touch()
     with job.started():
-        wait_until(lambda: broker.committed(job.name, job.name) == [100, 1])
+        wait_until(lambda: broker.committed(job.name, job.name) == [100, 0])
     assert job.offsets() == set(range(100))
 
 
@@ -155,15 +156,15 @@ def test_commits_pass_the_gaps_of_a_compacted_topic(broker, job):
 
 
 def test_an_ack_for_a_revoked_partition_is_ignored(broker, job, other_job):
-    records = [(None, value, partition) for partition in (0, 1) for value in ("a", "slow", "b")]
-    broker.fill(broker.create_topic(job.name, 2), records)
+    broker.fill(broker.create_topic(job.name, 2), [(None, "a", 0), (None, "a", 1)])
     for each in (job, other_job):
         each.read_kafka(broker.address, topics=[job.name], group=job.name)
         each.python_bolt(HOLDER, ["partition", "offset"])
         each.write_file()
     with job.started() as first:
-        wait_until(lambda: len(job.rows()) == 4)
         wait_until(lambda: broker.committed(job.name, job.name) == [1, 1])
+        broker.fill(job.name, [(None, value, at) for at in (0, 1) for value in ("slow", "b")])
+        wait_until(lambda: len(job.rows()) == 4)
         with other_job.started():
             (taken_over,) = wait_until(other_job.rows)
             moved = taken_over["partition"]
@@ -257,6 +258,17 @@ def test_an_unreadable_record_is_a_dead_letter_with_its_bytes_and_place(broker, 
     assert broker.committed(job.name, job.name) == [3]
 
 
+def test_a_group_whose_offset_retention_has_passed_is_reported(broker, job):
+    broker.fill(broker.create_topic(job.name), numbers(0, 2))
+    job.read_kafka(broker.address, stop_at_end=True)
+    job.write_file()
+    assert "may have been missed" not in job.run()
+    broker.fill(job.name, numbers(2, 8))
+    broker.delete_records(job.name, 0, before=6)
+    assert "records may have been missed" in job.run()
+    assert job.offsets() == {0, 1, 6, 7}
+
+
 def test_a_missing_topic_ends_a_finite_run_by_name(broker, job):
     job.read_kafka(broker.address, stop_at_end=True)
     job.write_file()
@@ -278,7 +290,9 @@ def test_an_endless_run_waits_for_its_topics_under_the_newer_group_protocol(brok
     assert len(broker.read(job.name + "out")) == 3 and not job.dead_letters()
 
 
-def test_only_the_records_that_can_never_be_written_are_dead_letters(broker, job):
+@pytest.mark.parametrize("keys", [{}, {"state": "state"}], ids=["at least once", "exact"])
+def test_only_the_records_that_can_never_be_written_are_dead_letters(broker, job, keys):
+    job.topology |= keys
     small = broker.create_topic(job.name, config={"max.message.bytes": 2000})
     rows = [{"to": small, "key": f"k{n}", "value": "v" * 10} for n in range(300)]
     rows[100]["value"] = "x" * 5000  # the broker refuses this
@@ -302,11 +316,7 @@ def test_only_the_records_that_can_never_be_written_are_dead_letters(broker, job
 def test_a_secret_logs_in_over_tls_and_reaches_no_log_command_line_or_other_bolt(broker, job):
     broker.fill(broker.create_topic(job.name), numbers(0, 1))
     output = broker.create_topic(job.name + "out")
-    settings = {
-        "security.protocol": "sasl_ssl",
-        "ssl.ca.location": str(broker.certificate),
-        "sasl.mechanism": "PLAIN",
-        "sasl.username": SASL_USER,
+    settings = broker.sasl_settings() | {
         "sasl.password": "${KAFKA_PASSWORD}",
         "debug": "security,conf,broker",
     }

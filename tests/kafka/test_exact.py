@@ -21,7 +21,7 @@ from anybolt_client import SinkRecord, Unavailable
 from anybolt_client.errors import ABORT_STATUS
 from kafka_broker import Broker
 from scripted_host import ScriptedHost
-from support import wait_until, write_files
+from support import anybolt, wait_until, write_files
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(480)]
 
@@ -398,7 +398,36 @@ def test_a_finite_run_goes_on_from_state_and_leaves_the_group_at_its_end(broker,
     broker.fill(job.name, [(None, "b", 1)])
     job.run()
     assert broker.committed(job.name, job.name) == [1, 2, 1]
-    assert_counted_once(broker, job, {"a": 6, "b": 4})
+    job.topology["spouts"] = {"renamed": job.topology["spouts"]["events"] | {"parallelism": 1}}
+    job.topology["bolts"]["split"]["inputs"] = [{"from": "renamed"}]
+    broker.fill(job.name, [(None, "a", 2)])
+    job.run()
+    assert_counted_once(broker, job, {"a": 7, "b": 4})
+
+    anybolt("run", job.save(), "--fresh")
+    assert set(Counter(values(broker, job.name + "out")).values()) == {2}
+
+
+def test_tuples_in_doubt_can_be_written_by_one_run_that_is_not_exact(broker, job):
+    def run_with(rows, status=0, **options):
+        job.read_rows([{"value": value} for value in rows])
+        settings = {"message.timeout.ms": "5000"}
+        job.write_kafka(broker.address, topic=job.name, settings=settings, **options)
+        job.topology["bolts"]["out"]["inputs"] = [{"from": "rows"}]
+        return job.run(status)
+
+    job.topology["state"] = "state"
+    broker.create_topic(job.name)
+    run_with("a")
+    broker.delete_topic(job.name)  # and with it the number
+    job.configure(max_outage_secs=0.1)
+    assert f"cannot write to the topic {job.name}" in run_with("ab", status=1)
+    job.topology["config"] = {}
+    broker.create_topic(job.name)
+    assert "run once with `exact: false`" in run_with("ab", status=1)
+    assert "'out' is not exactly once" in run_with("ab", exact=False)
+    run_with("abc")
+    assert values(broker, job.name) == ["b", "c"]
 
 
 @pytest.mark.timeout(300 + 30 * KILLS)
@@ -442,7 +471,7 @@ def test_each_count_is_written_once_through_kills_and_a_broker_restart(broker, j
             os.kill(rng.choice(found), signal.SIGKILL)
 
     kinds = ["split.py", "count.py", "kafka.spout", "kafka.bolt", "worker_main", "the run"]
-    turns = [*(kinds * KILLS)[:KILLS], "the broker"]
+    turns = (kinds * KILLS)[:KILLS] + ["the broker"] * (1 + KILLS // 25)
     rng.shuffle(turns)
     while turns:
         with job.started() as process:
