@@ -56,8 +56,10 @@ def state(host: BoltHost) -> None:
 def unanchored(host: BoltHost) -> None:
     _start(host)
     tracked = [["root", "c"], ["root", "d"]] if host.accepted == "batch" else []
-    for each in _feed(host, host.tuples(["unanchored", "a"], ["unanchored", "b"], *tracked)):
-        _expect_named(host, each.values[1], [each])
+    rows = [["unanchored", "a"], ["echo", 0], ["unanchored", "b"], *tracked]
+    for each in _feed(host, host.tuples(*rows)):
+        if each.values[0] != "echo":
+            _expect_named(host, each.values[1], [each])
 
 
 @_case("steps/acked-in-call", "E2", "Names the held tuples that a call acked")
