@@ -151,6 +151,8 @@ class Engine:
         executor.greeted(greeting)
 
     def start(self, executor: Executor, stored: Iterable[m.State], now: float) -> None:
+        if executor.name in self._paths.replayed:  # their ids tell which request an emit is for
+            executor.inputs.keep_all_values()
         executor.process.start(stored, now)
 
     def received(self, executor: Executor, event: m.Event, now: float) -> None:

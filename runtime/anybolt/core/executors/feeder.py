@@ -143,9 +143,9 @@ class Feeder:
         inputs, queue = self._inputs, self._inbox.queue
         if inputs.sink:
             return inputs.sink.peek(inputs.held.count > 0, now)
-        if inputs.retrier.waiting and (again := inputs.retrier.peek(now)):
-            return again
-        return queue[0] if queue and inputs.retrier.allowance(1) else None
+        fresh = queue[0] if queue and inputs.retrier.allowance(1) else None
+        again = inputs.retrier.peek(now, fresh is not None) if inputs.retrier.waiting else None
+        return again or fresh
 
     def _deliver(self, head: Batch, now: float) -> tuple[Batch, int]:
         inbox, inputs, after = self._inbox, self._inputs, None

@@ -64,6 +64,7 @@ class Inputs:
         self._stats = stats
         self.held = Held()
         self.retrier: Retrier[Batch] = Retrier(max_retries, new_cohort)
+        self._keeps_all = False
         self.sink: SinkOutbox | None = None  # for an exact sink, in place of the retrier
         self.never_settles = False  # it has let tuples expire, and has never acked or failed one
         self.ignores_untracked = False  # and some of those were untracked, so it need not ack them
@@ -93,6 +94,9 @@ class Inputs:
     def hold_emits_back(self) -> bool:
         return self._are_retried and (self.held.keeps_values or not self.ignores_untracked)
 
+    def keep_all_values(self) -> None:
+        self._keeps_all = True
+
     def hand_back_fails(self) -> None:
         """From now on, only the inputs of a lost process go again."""
         self._retries_fails = False
@@ -111,7 +115,7 @@ class Inputs:
         self._are_retried |= retried
         if not self.sink:
             batch.number = 0
-        first = self.held.add(batch, retried, now)
+        first = self.held.add(batch, retried or self._keeps_all, now)
         self._shift = self.retrier.sending(count, fresh=not batch.tries) - first
         if batch.tries:
             self._stats.retried += count

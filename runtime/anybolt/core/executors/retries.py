@@ -83,10 +83,12 @@ class Retrier(Generic[Item]):
         self._due: deque[Item] = deque()
         self._returned: list[Item] = []  # these go ahead of all that is due, in this order
         self._delayed: list[tuple[float, int, Item]] = []
+        self._rested: deque[Item] = deque()  # their delay is over
+        self._has_turn = True
         self._order = itertools.count()
         self._parked: deque[Item] = deque()
         self._probe_at = 0.0
-        self._sent = self._streak = 0
+        self._sent = self._sent_by_recovery = self._streak = 0
         self._waiting_bytes = 0.0
         self.newest_ack = -1  # a position
         self.waiting = 0
@@ -104,6 +106,7 @@ class Retrier(Generic[Item]):
 
     def sending(self, count: int, fresh: bool) -> int:
         """Return the position of the first of these tuples."""
+        self._has_turn |= fresh
         if self.outage and fresh:
             self.outage.fresh = max(self.outage.fresh - count, 0)
         self._sent += count
@@ -131,7 +134,7 @@ class Retrier(Generic[Item]):
             self._streak, in_streak = self._streak + item.count, True
         if not self.outage and (failure.kind == _DOWN or self._streak >= OUTAGE_STREAK):
             self._begin_outage(failure, now)
-        if alone and not self.outage:
+        if alone and not self.outage and position >= self._sent_by_recovery:
             may_be_outage = not others_pass and self.waiting + item.count >= OUTAGE_STREAK
             strikes += is_retry and not may_be_outage
             if strikes >= self._max_retries:
@@ -142,25 +145,36 @@ class Retrier(Generic[Item]):
         pause = _LAST_TRY_SECS if strikes + 1 >= self._max_retries and not others_pass else 0.0
         if self.outage:
             self._parked.append(item)
-        elif alone or (is_retry and item.count == 1 and pause):
+        elif alone:
             until = now + max(back_off(strikes), pause)
             self._delay(item if failure.alone else self._isolated(item), until)
         elif is_retry:
             size = -(-item.count // COHORTS)
-            parts = [item.take(slice(at, at + size)) for at in range(0, item.count, size)]
-            self._returned += map(self._isolated, parts)
+            for at in range(0, item.count, size):
+                part = self._isolated(item.take(slice(at, at + size)))
+                if part.count == 1 and pause:
+                    self._delay(part, now + pause)
+                else:
+                    self._returned.append(part)
         else:
             self._returned.append(item)
         return False
 
-    def peek(self, now: float) -> Item | None:
-        """What is to go again next, if that is due."""
+    def peek(self, now: float, others_wait: bool = False) -> Item | None:
+        """What is to go again next, if that is due.
+
+        Retries after a delay take turns with new tuples, which show whether the bolt is at fault.
+        """
         if self.outage:
             if self._parked and not self._due and now >= self._probe_at:
                 self._due.append(self._probe(self.outage, now))
-        elif self._returned or (self._delayed and self._delayed[0][0] <= now):
-            self._due.extendleft(reversed([*self._returned, *self._take_delayed(now)]))
+        elif self._returned:
+            self._due.extendleft(reversed(self._returned))
             self._returned.clear()
+        elif not self._due and (self._has_turn or not others_wait) and self.wake_at() <= now:
+            self._rested += self._take_delayed(now)
+            self._due.append(self._rested.popleft())
+            self._has_turn = False
         return self._due[0] if self._due else None
 
     def take(self, most: int) -> Item:
@@ -177,11 +191,11 @@ class Retrier(Generic[Item]):
             return math.inf
         if self.outage:
             return self._probe_at if self._parked else math.inf
-        return self._delayed[0][0] if self._delayed else math.inf
+        return 0.0 if self._rested else self._delayed[0][0] if self._delayed else math.inf
 
     def items(self) -> list[Item]:
         delayed = [item for _, _, item in sorted(self._delayed)]
-        return [*self._returned, *self._due, *self._parked, *delayed]
+        return [*self._returned, *self._due, *self._parked, *self._rested, *delayed]
 
     def take_for_poison(self) -> None:
         """End an outage that no other tuple is left to disprove. Each gets one last try alone."""
@@ -197,6 +211,7 @@ class Retrier(Generic[Item]):
     def _take_all(self) -> list[Item]:
         items = self.items()
         self._returned, self._due, self._parked, self._delayed = [], deque(), deque(), []
+        self._rested.clear()
         return items
 
     def _isolated(self, item: Item, probe: bool = False) -> Item:
@@ -251,4 +266,4 @@ class Retrier(Generic[Item]):
             # Its strikes may be the outage's, from before that was seen.
             item.tries, item.cohort = Tries(item.tries.failure, item.tries.position), 0
         self._returned = self._joined(items)
-        self.outage, self._streak = None, 0
+        self.outage, self._streak, self._sent_by_recovery = None, 0, self._sent

@@ -15,6 +15,7 @@ class RequestPaths:
         self.last = {it for it in coordinated if coordinated.isdisjoint(topology.downstream(it))}
         self.last_tasks = [task_ids[name] for name in self.last]
         self.repeating: set[str] = set()  # the bolts that see a retried request once for each try
+        self.replayed: set[str] = set()  # the bolts below a spout that may replay by itself
         self.unique_ids: set[str] = set()  # the spouts that never use an id twice
         for name, component in components.items() if coordinated else ():
             for stream in component.streams:
@@ -29,6 +30,8 @@ class RequestPaths:
                 self._find_repeating(topology, name)
             elif traits.spec:
                 self.unique_ids.add(name)
+            else:
+                self.replayed.update(below)
 
     def _find_repeating(self, topology: Topology, spout: str) -> None:
         for bolt in topology.components.values():

@@ -13,8 +13,10 @@ from anybolt.core.executors.output import HeldEmit, MarkedStep
 from anybolt.core.outbox import Outbox
 from anybolt.core.records import Change
 from anybolt.core.requests.coordinator import Coordinator
+from anybolt.core.requests.own_anchors import with_own_anchors
 from anybolt.core.requests.paths import RequestPaths
 from anybolt.core.routing.sender import Sender
+from anybolt.core.steps.mixed import unmixed
 from anybolt.core.steps.releaser import Releaser
 from anybolt.topology.model import Topology
 from anybolt_bridge import messages as m
@@ -50,12 +52,21 @@ class Intake:
 
     def emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
         """Raises ProtocolError."""
+        if emit.sizes is not None and executor.process.marks_steps:
+            for part in unmixed(emit):
+                self._emit(executor, part, now)
+        else:
+            self._emit(executor, emit, now)
+
+    def _emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
         direct = None if emit.direct is None else u32s(emit.direct)
         roots = executor.source.emitted(emit, rows, direct, now)
         choice = self._sender.route(executor, emit, rows, direct)
         anchored = emit.base is not None and not roots
         if anchored and (executor.name, emit.stream) in self._paths.bolts_below:
+            if emit.sizes is not None and executor.name in self._paths.replayed:
+                emit = with_own_anchors(emit, executor.held)
             choice = self._coordinator.without_strays(executor, emit, choice)
         if emit.need_task_ids:
             executor.process.reply(list(map(m.TaskIds, choice.tasks_by_row(emit.count))))
