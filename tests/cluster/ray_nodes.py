@@ -7,6 +7,8 @@ import os
 import secrets
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from support import ANYBOLT
@@ -38,7 +40,7 @@ class Node:
         result = subprocess.run(
             self._inside(command), env=self._env, capture_output=True, text=True, timeout=200
         )
-        assert result.returncode == status, result.stdout + result.stderr
+        assert status in (None, result.returncode), result.stdout + result.stderr
         return result
 
     def start(self, *command):
@@ -55,6 +57,10 @@ class Node:
     def start_ray(self, *options):
         small = ["--num-cpus=1", "--object-store-memory=80000000"]
         self.run(_RAY, "start", f"--node-ip-address={self.ip}", *small, *options)
+
+    @property
+    def is_up(self):
+        return self._holder.poll() is None
 
     def destroy(self):
         with self._holder:
@@ -75,22 +81,23 @@ class Cluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(),
         }
-        self.nodes, self._resources = [], resources
-        for number in (1, 2, 3):
-            self.nodes.append(node := Node(number, env))
-            resources.callback(node.destroy)
-        self.head, *others = self.nodes
+        self.nodes, self._resources, self._env = [], resources, env
+        self.head = self._new_node()
         self.head.configure(
             "link add hub type bridge", f"addr add {self.head.ip}/24 dev hub", "link set hub up"
         )
         self.head.start_ray("--head", "--include-dashboard=false", "--disable-usage-stats")
-        for node in others:
-            self.head.configure(
-                f"link add {node.wire} type veth peer name eth0 netns {node.pid}",
-                f"link set {node.wire} master hub up",
-            )
-            node.configure(f"addr add {node.ip}/24 dev eth0", "link set eth0 up")
-            node.start_ray(f"--address={ADDRESS}")
+        self.add_node()
+        self.add_node()
+
+    def add_node(self):
+        node = self._new_node()
+        self.head.configure(
+            f"link add {node.wire} type veth peer name eth0 netns {node.pid}",
+            f"link set {node.wire} master hub up",
+        )
+        node.configure(f"addr add {node.ip}/24 dev eth0", "link set eth0 up")
+        node.start_ray(f"--address={ADDRESS}")
 
     def anybolt(self, *arguments, status=0):
         return self.head.run(*ANYBOLT, *arguments, "--ray", ADDRESS, status=status)
@@ -103,3 +110,16 @@ class Cluster:
 
     def plug(self, node, plugged):
         self.head.configure(f"link set {node.wire} {'master hub' if plugged else 'nomaster'}")
+
+    def _new_node(self):
+        self.nodes.append(node := Node(len(self.nodes) + 1, self._env))
+        self._resources.callback(node.destroy)
+        return node
+
+
+@contextmanager
+def three_nodes():
+    with ExitStack() as resources:
+        # A short path, since Ray puts sockets under it.
+        scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix="r", dir="/tmp"))
+        yield Cluster(scratch, resources)

@@ -1,15 +1,13 @@
 import json
 import shutil
 import sys
-import tempfile
 import time
-from contextlib import ExitStack
 
 import pytest
 
-from cluster.ray_nodes import ADDRESS, Cluster
+from cluster.ray_nodes import ADDRESS, three_nodes
 from cluster.workload import Load
-from support import ANYBOLT, REPO, write_files
+from support import ANYBOLT, REPO, read_jsonl, write_files
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(900)]
 
@@ -47,10 +45,8 @@ FETCH = "import sys, urllib.request as it; print(it.urlopen(sys.argv[1]).read().
 
 @pytest.fixture
 def ray():
-    with ExitStack() as resources:
-        # A short path, since Ray puts sockets under it.
-        scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix="r", dir="/tmp"))
-        yield Cluster(scratch, resources)
+    with three_nodes() as cluster:
+        yield cluster
 
 
 def places(ray):
@@ -136,6 +132,7 @@ def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_pa
     assert sum(restarts) == 1
     assert ray.head.run(*ANYBOLT, "call", "load", "count").stdout == "3\n"
     assert "load finished" in ray.anybolt("kill", "load").stderr
+    assert sorted(row["number"] for row in read_jsonl(load.output)) == list(range(load.written))
     for log in (follower.stdout.read(), ray.anybolt("logs", "load").stdout):
         assert "was lost with its node" in log
         assert "goodbye" in log.partition("was lost")[2].partition("load finished")[0]

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from anybolt import LocalCluster
 from exact.word_chain import WordChain
 from support import write_files
 from third_party import pystorm_python
@@ -16,6 +17,12 @@ SPLIT = """
 
     Split().run()
 """
+
+
+@pytest.fixture
+def cluster():
+    with LocalCluster() as cluster:
+        yield cluster
 
 
 @pytest.fixture

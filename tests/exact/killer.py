@@ -38,7 +38,7 @@ def below(*roots):
 
 
 class Killer:
-    """`roots` gives the processes that all victims descend from. `check` raises if the run ended."""
+    """`roots` gives the ancestors of all victims, and `check` raises if the run has ended."""
 
     def __init__(self, chain, roots, check):
         self._chain, self._roots, self._check = chain, roots, check

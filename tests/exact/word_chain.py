@@ -7,6 +7,7 @@ import random
 import shutil
 import threading
 from collections import Counter
+from contextlib import contextmanager
 
 from runtime.project import Project
 from state.counting import PROGRAMS, totals
@@ -15,6 +16,9 @@ from support import wait_until
 SPLIT = """
     class Split(Bolt):
         def process(self, tup):
+            if os.path.exists("outage"):
+                open("outage.met", "w").close()
+                raise Unavailable("as the test wishes")
             for word in tup.values[0].split():
                 self.emit([word])
     Split().run()
@@ -79,6 +83,16 @@ class WordChain(Project):
         """Until words come out that are not fed yet, so that every component has worked since."""
         fed = self.fed
         wait_until(lambda: check() or self.written() > fed, timeout)
+
+    @contextmanager
+    def outage(self):
+        """Lines wait at the split, so the topology cannot drain."""
+        (self.folder / "outage").touch()
+        try:
+            wait_until((self.folder / "outage.met").exists)
+            yield
+        finally:
+            (self.folder / "outage").unlink()
 
     def finish(self):
         """One more run, which reads what is left and ends. Return its log."""

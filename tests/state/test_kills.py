@@ -1,5 +1,6 @@
-"""Totals through kills, stops and rebalances. KILLS=20 makes the long version."""
+"""Totals through kills, stops and rebalances. ANYBOLT_TEST_KILLS=60 makes the long version."""
 
+import math
 import os
 import random
 import shutil
@@ -14,10 +15,10 @@ import yaml
 from anybolt.cluster.discovery import connect
 from anybolt.cluster.errors import ControlError
 from runtime.project import Project, send_signal
-from state.counting import append, feed, follow, totals, word_count
+from state.counting import append, feed, follow, totals
 from support import REPO, anybolt, read_jsonl, wait_until
 
-KILLS = int(os.environ.get("KILLS", "1"))
+KILLS = math.ceil(int(os.environ.get("ANYBOLT_TEST_KILLS", 3)) / 3)  # of each kind
 pytestmark = pytest.mark.timeout(300 * KILLS)
 
 
@@ -86,7 +87,14 @@ def random_words(rng, count):
     return [f"w{rng.randrange(200)}" for _ in range(count)]
 
 
-def test_a_count_is_never_too_low_after_kills(counter):
+def check_counts(project, true):
+    """The state has the totals, and the file has each step on the way to them, once."""
+    assert totals(project.folder / "state") == true
+    steps = [(word, n + 1) for word, count in true.items() for n in range(count)]
+    assert sorted((row["word"], row["total"]) for row in project.records("out")) == sorted(steps)
+
+
+def test_a_count_is_exact_after_kills(counter):
     true = Counter()
 
     def add_words(rng):
@@ -96,10 +104,7 @@ def test_a_count_is_never_too_low_after_kills(counter):
 
     counter.topology["bolts"]["count"]["parallelism"] = 2
     run_with_kills(counter, ["count"], add_words, counter.folder / "out")
-    found = Counter(totals(counter.folder / "state"))
-    print(f"{true.total()} words were counted as {found.total()}")
-    assert found.keys() == true.keys()
-    assert not true - found
+    check_counts(counter, true)
 
 
 def test_a_count_is_exact_after_a_rebalance_and_a_stop(counter):
@@ -121,25 +126,25 @@ def test_a_count_is_exact_after_a_rebalance_and_a_stop(counter):
         assert run.wait() == 0, counter.log
     follow(counter, False)
     counter.run()
-    assert totals(counter.folder / "state") == true
+    check_counts(counter, true)
 
 
-def test_the_idempotent_count_is_exact_when_every_tuple_is_replayed(tmp_path):
-    project = word_count(tmp_path, "exact.py")
+def test_a_count_is_exact_when_tuples_fail_below_it(counter):
     fails_once = """
         class It(Bolt):
             failed = set()
             def process(self, tup):
                 if tup["word"] not in self.failed:
                     self.failed.add(tup["word"])
+                    record("failed", tup["word"])
                     self.fail(tup)
         It().run()
     """
-    project.bolt("flaky", fails_once, inputs=[{"from": "count"}])
-    feed(project, "abcab")
-    project.run()
-    assert len(project.records("out")) > 5
-    assert totals(tmp_path / "state") == {"a": 2, "b": 2, "c": 1}
+    counter.bolt("flaky", fails_once, inputs=[{"from": "count"}])
+    feed(counter, "abcab")
+    counter.run()
+    assert sorted(counter.records("failed")) == ["a", "b", "c"]
+    check_counts(counter, Counter("abcab"))
 
 
 @pytest.fixture

@@ -94,18 +94,26 @@ class _Remote:
         self._mailbox = mailbox
         self._on_loss = on_loss
         self._requests: SimpleQueue[tuple[bytes, wire.Reply] | None] = SimpleQueue()
+        self._is_closed, self._sending = False, threading.Lock()
         threading.Thread(target=self._work, daemon=True).start()
 
     def ask(self, verb: str, arguments: dict[str, Any], then: wire.Reply) -> None:
         self._requests.put((wire.encode([verb, arguments]), then))
 
     def close(self) -> None:
+        """Requests that still wait are dropped, or they would reach the actor's next worker."""
+        with self._sending:
+            self._is_closed = True
         self._requests.put(None)
 
     def _work(self) -> None:
         for request, then in iter(self._requests.get, None):
             try:
-                reply = ray.get(self._actor.exchange.remote(os.urandom(8), request))
+                with self._sending:
+                    if self._is_closed:
+                        return
+                    call = self._actor.exchange.remote(os.urandom(8), request)
+                reply = ray.get(call)
             except RayError as error:
                 reply = f"failed in Ray: {error}"
             if isinstance(reply, str):

@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 
 from anybolt.cluster.control.journal import Journal
 from anybolt.cluster.errors import ControlError
-from anybolt.cluster.supervisor.pool import Call, WorkerPool
+from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.cluster.supervisor.rounds import Rounds
+from anybolt.cluster.supervisor.slot import Call
 from anybolt.core.lifecycle import Lifecycle
 from anybolt.worker.poller import Poller
 

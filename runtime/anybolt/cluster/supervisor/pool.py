@@ -1,10 +1,7 @@
 """A topology's workers: starting them, hearing from them, and replacing those that are lost."""
 
 import math
-from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,12 +11,13 @@ from anybolt.cluster.control.overview import WorkerPlace
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.hosting.agent import Agent
-from anybolt.cluster.hosting.hosting import Hosting, WorkerHandle
+from anybolt.cluster.hosting.hosting import Hosting
 from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
-from anybolt.cluster.links.peer import Peer
 from anybolt.cluster.supervisor.epochs import Epochs
 from anybolt.cluster.supervisor.history import History
 from anybolt.cluster.supervisor.loop import Loop
+from anybolt.cluster.supervisor.loss import Loss
+from anybolt.cluster.supervisor.slot import Call, WorkerSlot
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Orders, Stage, Status
@@ -28,36 +26,8 @@ from anybolt.placement.changes import assign
 from anybolt.placement.scheduler import Assignment
 from anybolt.state.errors import StateError
 from anybolt.topology.model import Topology
-from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log
 from anybolt.worker.report import ExecutorReport, WorkerReport
-
-
-@dataclass(slots=True)
-class Call:
-    sent_at: float
-    over: bool = False
-    answered: bool = False  # one that is over and not answered was lost with its worker
-    value: Any = None
-
-
-@dataclass(eq=False)
-class WorkerSlot:
-    """A worker's place in the pool, which one process after another fills."""
-
-    index: int
-    incarnation: int
-    restarts: Restarts
-    handle: WorkerHandle | None = None
-    start_at: float = 0.0
-    calls: deque[Call] = field(default_factory=deque)
-    review: Call | None = None
-    latest: WorkerStatus | None = None
-    status: Status | None = None  # that the life cycle has not seen yet
-    report: WorkerReport | None = None
-    roster_sent: int = -1
-    losses: int = 0
-    dismissed: bool = False
 
 
 class WorkerPool:
@@ -108,12 +78,7 @@ class WorkerPool:
         return self._history.result(seconds)
 
     def places(self) -> list[WorkerPlace]:
-        return [
-            WorkerPlace(slot.index, it.pid, it.host, slot.losses)
-            if (it := slot.latest)
-            else WorkerPlace(slot.index, None, None, slot.losses)
-            for slot in self.slots
-        ]
+        return [slot.place for slot in self.slots]
 
     def tasks_with_state(self) -> set[TaskKey]:
         try:
@@ -133,11 +98,10 @@ class WorkerPool:
         self.topology, self.assignment = topology, assignment
         calls = self.dismiss(assignment.workers)
         for slot in self.slots[: assignment.workers]:
-            arguments = {
-                "assignment": assignment,
-                "start": self._epochs.start_of(slot.index, assignment),
-            }
-            calls.append(self.ask(slot, "assign", arguments, partial(self._note_ended, slot)))
+            start = self._epochs.start_of(slot.index, assignment)
+            note = partial(self._note_ended, slot)
+            arguments = {"assignment": assignment, "start": start}
+            calls.append(slot.ask("assign", arguments, self._poller.now, note))
         return calls
 
     def restart_all(self, topology: Topology, assignment: Assignment) -> None:
@@ -158,38 +122,21 @@ class WorkerPool:
         # A worker in this process is the first, and the call returns only once it has finished.
         for slot in [slot for slot in reversed(self.slots[first:]) if not slot.dismissed]:
             slot.dismissed = True
-            calls.append(self.ask(slot, "finish", {"abort": abort}, partial(self._hear, slot)))
+            hear = partial(self._hear, slot)
+            calls.append(slot.ask("finish", {"abort": abort}, self._poller.now, hear))
         return calls
 
     def remove(self, first: int) -> None:
         while len(self.slots) > first:
             slot = self.slots.pop()
+            slot.dismissed = True  # so that late news of its end is no loss
             self._vacate(slot)
             self._incarnations[slot.index] = slot.incarnation
             self.hosting.release(slot.index)
 
     def ask_all(self, verb: str, /, **arguments: object) -> list[Call]:
-        return [self.ask(slot, verb, arguments) for slot in self.slots if not slot.dismissed]
-
-    def ask(
-        self,
-        slot: WorkerSlot,
-        verb: str,
-        arguments: dict[str, Any],
-        then: Callable[[Any], None] | None = None,
-    ) -> Call:
-        def answered(value: Any) -> None:
-            if not call.over:
-                slot.calls.popleft()
-                call.over, call.answered, call.value = True, True, value
-                if then:
-                    then(value)
-
-        call = Call(self._poller.now, over=slot.handle is None)
-        if slot.handle:
-            slot.calls.append(call)
-            slot.handle.ask(verb, arguments, answered)
-        return call
+        now = self._poller.now
+        return [slot.ask(verb, arguments, now) for slot in self.slots if not slot.dismissed]
 
     def poll(self, orders: Orders, with_reports: bool) -> list[Call]:
         """Give the orders to each worker that is not still busy with the last ones."""
@@ -209,8 +156,8 @@ class WorkerPool:
                 arguments: dict[str, Any] = {"orders": orders, "with_report": with_report}
                 if slot.roster_sent != self._roster_version:
                     slot.roster_sent = self._roster_version
-                    arguments["roster"] = roster = roster or self._roster()
-                slot.review = self.ask(slot, "review", arguments, partial(self._hear, slot))
+                    arguments["roster"] = roster = roster or [it.peer for it in self.slots]
+                slot.review = slot.ask("review", arguments, now, partial(self._hear, slot))
                 calls.append(slot.review)
         return calls
 
@@ -232,12 +179,6 @@ class WorkerPool:
             tasks = {it.tasks for it in ended}
             report.executors = [it for it in report.executors if it.tasks not in tasks]
 
-    def _roster(self) -> list[Peer]:
-        return [
-            Peer(slot.index, slot.incarnation, slot.latest.address if slot.latest else None)
-            for slot in self.slots
-        ]
-
     def _start(self, slot: WorkerSlot) -> None:
         def begun(answer: object) -> None:
             if isinstance(answer, ControlError):
@@ -249,7 +190,7 @@ class WorkerPool:
         except OSError as error:
             on_loss(f"could not be started: {error}")
             return
-        self.ask(slot, "begin", {"config": self._config(slot)}, begun)
+        slot.ask("begin", {"config": self._config(slot)}, self._poller.now, begun)
 
     def _config(self, slot: WorkerSlot) -> WorkerConfig:
         who, directory = (slot.index, slot.incarnation), str(self._epochs.directory)
@@ -262,7 +203,7 @@ class WorkerPool:
         latest = convert(answer, WorkerStatus)
         for level, text, tags in latest.log:
             self._log.write(level, text, **tags)
-        if latest.address != (slot.latest.address if slot.latest else None):
+        if latest.address != slot.peer.address:
             self._roster_version += 1
         slot.latest, slot.status = latest, latest.status
         if latest.status.broken and not (self._rollback_due or slot.dismissed):
@@ -273,15 +214,8 @@ class WorkerPool:
                 self.abort(report.failure)
 
     def _vacate(self, slot: WorkerSlot) -> None:
-        if slot.handle:
-            slot.handle.close()
-        for call in slot.calls:
-            call.over = True
-        slot.calls.clear()
-        if slot.report:
-            self._history.add(slot.report)
-        slot.handle = slot.latest = slot.status = slot.report = None
-        slot.roster_sent = -1
+        if report := slot.vacate():
+            self._history.add(report)
 
     def _lose(self, slot: WorkerSlot, incarnation: int, what: str) -> None:
         if incarnation != slot.incarnation:
@@ -300,33 +234,17 @@ class WorkerPool:
 
     def _note_loss(self, what: str, slots: list[WorkerSlot]) -> None:
         """These workers are about to be replaced."""
-        stage, has_checkpoints = self._lifecycle.stage, self._epochs.has_checkpoints
+        stage = self._lifecycle.stage
         had_input = stage is not Stage.STARTING or self._epochs.starts_with_tuples
         workers = {slot.index for slot in slots if slot.latest and had_input}
         names = [it.component for it in self.assignment.executors if it.worker in workers]
-        for name in names:
-            if why := Traits(self.topology, self.topology.components[name]).irreplaceable():
-                where = (
-                    "so the spout {!r} would restart"
-                    if has_checkpoints
-                    else "with the spout {!r} in it"
-                )
-                self.abort(f"{what}, {where.format(name)}, and {why}")
-        if stage is Stage.CLEANING:
-            self.abort(f"{what} during the cleanup")
-        if self.aborted:
-            return
-        self._rollback_due = has_checkpoints
-        remedy = (
-            "restarting all workers from the last checkpoint"
-            if has_checkpoints
-            else "restarting it"
-        )
-        self._log.write("error", f"{what}; {remedy}")
-        for name in self._history.count_restarts(names):
-            how = "restarts too" if has_checkpoints else "was in it"
-            text = f"bolt {name!r} {how}, and has lost what it held in memory"
-            self._log.write("error", f"{text}; the run will end with status 3")
+        loss = Loss(self.topology, what, names)
+        if failure := loss.failure(stage):
+            self.abort(failure)
+        if not self.aborted:
+            self._rollback_due = loss.rolls_back
+            for line in loss.log_lines(self._history.count_restarts(names)):
+                self._log.write("error", line)
 
     def _replace(self, slot: WorkerSlot) -> None:
         slot.incarnation += 1  # links take no frame that is meant for another incarnation

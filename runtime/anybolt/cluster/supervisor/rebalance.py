@@ -112,10 +112,16 @@ class Rebalance(Verb):
         if topology.state is None:
             return True
         lifecycle.freeze()
-        if not (yield from run.until(lambda: lifecycle.settled, patience_secs(topology))):
-            pool.abort("the rebalance failed: the topology did not settle after the cleanup")
-            raise ControlError("the topology did not settle after the cleanup, and has ended")
-        return True
+        if (yield from run.until(lambda: lifecycle.settled, patience_secs(topology))):
+            return True
+        what = "the topology did not settle after the cleanup"
+        try:
+            self._check(pool, list(pool.assignment.executors))
+        except RefusedError:  # and those that have cleaned up cannot go on
+            pool.abort(f"the rebalance failed: {what}")
+            raise ControlError(f"{what}, and has ended") from None
+        run.log.write("warning", f"{what}; the rest goes on from the last checkpoint")
+        return False
 
     def _check_restart_of_all(self, pool: WorkerPool, wait: float) -> None:
         try:

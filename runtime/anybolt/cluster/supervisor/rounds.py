@@ -1,7 +1,8 @@
 """In a round, every worker is given the life cycle's orders, and answers with its status."""
 
 from anybolt.cluster.supervisor.loop import Loop
-from anybolt.cluster.supervisor.pool import Call, WorkerPool
+from anybolt.cluster.supervisor.pool import WorkerPool
+from anybolt.cluster.supervisor.slot import Call
 from anybolt.core.lifecycle import Lifecycle, Orders, Stage
 
 REPORT_SECS = 0.25
