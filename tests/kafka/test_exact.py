@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import uuid
 from collections import Counter
 from contextlib import suppress
@@ -193,8 +194,8 @@ class Quiet:
         pass
 
 
-def writer(broker, name):
-    options = WriteOptions(brokers=broker.address, topic=broker.create_topic(name))
+def writer(broker, name, **options):
+    options = WriteOptions(brokers=broker.address, topic=broker.create_topic(name), **options)
     connection = Connection(Quiet(), options, renews=True)
     return transactions.Transactions(connection, options, SinkRecord(name, 0, 0), lambda: None)
 
@@ -218,6 +219,28 @@ def test_a_commit_with_no_answer_is_settled_by_the_number(broker, name, monkeypa
         sink.write(Records([name], ["a"], [None]), 1)
     assert sink.own_number(1) == arrives
     assert values(broker, name) == ["a"] * arrives
+
+
+def test_a_call_that_ignores_its_time_out_is_an_outage(broker, name, monkeypatch):
+    answers = threading.Event()
+
+    class Stuck(Producer):
+        def send_offsets_to_transaction(self, offsets, *rest):
+            if offsets[0].offset and not answers.is_set():
+                answers.wait()
+            else:
+                super().send_offsets_to_transaction(offsets, *rest)
+
+    monkeypatch.setattr(delivery, "Producer", Stuck)
+    broker.committed(name, broker.create_topic(name + "x"))  # waits for the coordinator
+    sink = writer(broker, name, settings={"message.timeout.ms": "4000"})
+    sink.own_number(1)
+    with pytest.raises(Unavailable):
+        sink.write(Records([name], ["a"], [None]), 1)
+    answers.set()
+    assert sink.own_number(1) == 0
+    assert sink.write(Records([name], ["a"], [None]), 1) == {}
+    assert values(broker, name) == ["a"]
 
 
 def test_an_idle_sink_keeps_its_number_from_expiring(broker, name, monkeypatch):
@@ -448,6 +471,7 @@ def test_each_count_is_written_once_through_kills_and_a_broker_restart(broker, j
             totals.update(words)
             filled[partition := rng.randrange(4)] += 1
             producer.produce(job.name, " ".join(words), partition=partition)
+        producer.poll(0)
 
     def get_busy(process, turn):
         """Return when new input has come through, and more is at every stage."""

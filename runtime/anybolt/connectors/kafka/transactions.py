@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import partial
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -30,6 +29,7 @@ Result = TypeVar("Result")
 
 REFRESH_SECS = 600.0  # so that the number never expires while the topology runs
 _RETRY_SECS = 1.0
+_OVERDUE_SECS = 2.0
 _TRANSACTION_MS = 60_000
 _ALWAYS_THERE = "__consumer_offsets"
 _NO_TRANSACTIONS = (
@@ -185,19 +185,7 @@ class Transactions:
         # Not with an AdminClient, which crashes the process if the coordinator has moved.
         own = {"group.id": self._id, "isolation.level": "read_committed"}
         consumer = self._connection.open(Consumer, {}, own)
-        ask = partial(consumer.committed, [TopicPartition(self._number_topic, 0)], self._timeout)
-        deadline = time.monotonic() + self._timeout
-        try:
-            while True:
-                try:
-                    raise_any_error(found := self._call(ask))
-                    return found[0].offset if found[0].offset >= 0 else None
-                except KafkaException as error:
-                    if "COORDINATOR" not in error.args[0].name() or time.monotonic() > deadline:
-                        raise
-                self._delivery.producer.poll(WAIT_SECS)
-        finally:
-            self._call(consumer.close)
+        return self._call(lambda: _committed(consumer, self._number_topic, self._timeout))
 
     def _store_number(self) -> None:
         self._delivery.producer.begin_transaction()
@@ -289,11 +277,32 @@ class Transactions:
                 future.set_exception(error)
 
         Thread(target=run, daemon=True).start()
+        # After a broker's restart, `send_offsets_to_transaction` can ignore its time-out for ever.
+        deadline = time.monotonic() + self._timeout + _OVERDUE_SECS
         while wait([future], WAIT_SECS).not_done:
+            if time.monotonic() > deadline:
+                raise Unavailable(self._connection.unreachable())
             self._keep_waiting()
             self._delivery.listen()
         self._keep_waiting()
         return future.result()
+
+
+def _committed(consumer: Consumer, topic: str, timeout: float) -> int | None:
+    """This closes the consumer."""
+    deadline = time.monotonic() + timeout
+    try:
+        while True:
+            left = max(deadline - time.monotonic(), WAIT_SECS)
+            try:
+                raise_any_error(found := consumer.committed([TopicPartition(topic, 0)], left))
+                return found[0].offset if found[0].offset >= 0 else None
+            except KafkaException as error:
+                if "COORDINATOR" not in error.args[0].name() or left == WAIT_SECS:
+                    raise
+            time.sleep(WAIT_SECS)
+    finally:
+        consumer.close()
 
 
 def _metadata_of(group: str) -> Any:
