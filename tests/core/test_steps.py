@@ -328,6 +328,14 @@ def test_a_long_run_of_fails_is_poison_only_at_the_end_of_the_input(input_has_en
     assert rig.dead == (list(range(25)) if input_has_ended else [])
 
 
+def test_after_an_outage_the_tuples_go_on_in_their_order_but_for_the_probe():
+    rig, done = Rig(), []
+    rig.feed(*range(30))
+    rig.wait(20, lambda _: ("unavailable", False))
+    rig.wait(3, done.append)
+    assert sorted(done) == list(range(30)) and done[1:] == sorted(done[1:])
+
+
 def test_slow_retries_do_not_keep_new_tuples_from_showing_an_outage():
     rig = Rig()
     rig.feed("first", "second")

@@ -157,7 +157,7 @@ def test_every_number_arrives_while_executors_are_killed_and_frozen(project):
     gated = f"""
         class Gated(Bolt):
             def process_columns(self, batch):
-                if max(map(int, batch.column(0))) >= os.path.getsize("gate") * {count // blows}:
+                if max(map(int, batch.column(0))) >= os.path.getsize("gate") * {count // (blows + 1)}:
                     raise Unavailable("not yet")
                 self.emit_columns(batch.columns)
         Gated().run()

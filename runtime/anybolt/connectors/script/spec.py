@@ -288,6 +288,8 @@ def wrap_arguments(options: ScriptOptions, streams: Streams) -> list[str]:
     return [*arguments, "--", *options.script]
 
 
+_ACKS_EARLY = "in `stream` mode its input is acked on hand-off"
+
 SCRIPT = Builtin(
     modules={"spout": "anybolt.connectors.script.spout", "bolt": "anybolt.connectors.script.bolt"},
     options=ScriptOptions,
@@ -297,6 +299,7 @@ SCRIPT = Builtin(
     check_programs=_check_programs,
     check_requests=_check_requests,
     stateless=lambda options: options.mode not in (None, "stream"),
+    inexact=lambda options: _ACKS_EARLY if options.mode == "stream" else None,
     finite=lambda options: True,
     starts_over=True,
     storm_command=lambda options, streams: ["anybolt", "wrap", *wrap_arguments(options, streams)],

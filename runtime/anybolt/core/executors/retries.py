@@ -55,6 +55,13 @@ def back_off(strikes: int) -> float:
     return float(min(_FIRST_DELAY_SECS * 2 ** min(strikes, 20), _LONGEST_DELAY_SECS))
 
 
+def _part(item: Item, start: int, stop: int) -> Item:
+    assert item.tries
+    part = item.take(slice(start, stop))
+    part.tries = replace(item.tries, position=item.tries.position + start)
+    return part
+
+
 @dataclass(slots=True)
 class Outage:
     failure: Failure
@@ -254,13 +261,15 @@ class Retrier(Generic[Item]):
         self._probe_at = now + outage.pause
         if outage.failure.inferred or not outage.declared:
             outage.fresh = min(2 ** min(outage.probes, 20), _MOST_FRESH_PROBES)
+        # The rest goes in halves, so that probes come from all over, in case only some fail.
         item = self._parked.popleft()
-        if item.count > 1:
-            self._parked.append(item.take(slice(1, None)))
-        return self._isolated(item.take(slice(1)), probe=True)
+        middle = item.count // 2 + 1
+        rest = [(1, middle), (middle, item.count)]
+        self._parked += [_part(item, start, stop) for start, stop in rest if start < stop]
+        return self._isolated(_part(item, 0, 1), probe=True)
 
     def _end_outage(self) -> None:
-        items = self._take_all()
+        items = sorted(self._take_all(), key=lambda item: item.tries.position if item.tries else 0)
         for item in items:
             assert item.tries
             # Its strikes may be the outage's, from before that was seen.
