@@ -43,7 +43,7 @@ class Killer:
     def __init__(self, chain, roots, check):
         self._chain, self._roots, self._check = chain, roots, check
         self.rng = random.Random(SEED)
-        self.kills = Counter()
+        self._kills, self._in_recovery = Counter(), 0
         self._on_the_way = []
 
     def find(self, pattern):
@@ -51,33 +51,40 @@ class Killer:
 
     def one_of(self, pattern):
         """A way to strike, for `go`."""
+        return lambda: self.kill(
+            self.rng.choice(wait_until(lambda: self._check() or self.find(pattern)))
+        )
 
-        def strike():
-            send_signal(self.rng.choice(wait_until(lambda: self._check() or self.find(pattern))))
-
-        return strike
+    def kill(self, *victims, how=send_signal):
+        """A kill counts only if words that were fed before it have not come out after it."""
+        fed = self._chain.fed
+        for victim in victims:
+            how(victim)
+        if (behind := fed - self._chain.written()) > 0:
+            self._on_the_way.append(behind)
 
     def go(self, strikes, patience=90):
-        """Each kind of strike is dealt before any comes again.
+        """Each strike calls `kill`, and each kind counts once before any comes again.
 
-        Most wait until tuples flow again. One in four comes during the recovery from the last.
+        Most wait until tuples flow again. One in five comes during the recovery from the last.
         """
         deck, flowing = [], False
-        for _ in range(KILLS):
+        while (count := len(self._on_the_way)) < KILLS:
             deck = deck or self.rng.sample(sorted(strikes), len(strikes))
             flowing = not flowing or self.rng.random() < 0.75
             if flowing:
                 self._chain.await_flow(self._check, patience)
             time.sleep(self.rng.uniform(0, 0.2))  # It only varies the moment.
-            wait_until(lambda: self._chain.fed > self._chain.written())
-            strikes[kind := deck.pop()]()
-            self.kills[kind] += 1
-            self._on_the_way.append(self._chain.fed - self._chain.written())
+            strikes[deck[-1]]()
+            if len(self._on_the_way) > count:
+                self._kills[deck.pop()] += 1
+                self._in_recovery += not flowing
         self._chain.await_flow(self._check, patience)
 
     def __str__(self):
         behind = sorted(self._on_the_way)
         return (
-            f"seed {SEED}, {self._chain.fed:,} words, kills {dict(self.kills)}; words on their way "
-            f"at a kill: at least {behind[0]:,}, median {behind[len(behind) // 2]:,}"
+            f"seed {SEED}, {self._chain.fed:,} words, kills {dict(self._kills)}, of which "
+            f"{self._in_recovery} during a recovery; words on their way at a kill: at least "
+            f"{behind[0]:,}, median {behind[len(behind) // 2]:,}"
         )

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 from exact.killer import COMPONENTS, KILLS, WORKER, Killer, below
-from runtime.project import send_signal
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(120 + 30 * KILLS)]
 
@@ -20,8 +19,7 @@ def test_each_running_total_is_written_once_whatever_is_killed(pystorm_chain, wo
 
     def start_again(victims):
         nonlocal run
-        for pid in victims:
-            send_signal(pid)
+        killer.kill(*victims)
         assert run.wait() == -signal.SIGKILL, chain.log
         assert "status 3" not in chain.log
         run = runs.enter_context(chain.started())

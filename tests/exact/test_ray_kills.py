@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster.ray_nodes import three_nodes
+from cluster.ray_nodes import Node, three_nodes
 from exact.killer import COMPONENTS, KILLS, WORKER, Killer, below
 from runtime.project import send_signal
 from support import wait_until
@@ -28,19 +28,19 @@ def test_each_running_total_is_written_once_though_nodes_are_lost(pystorm_chain,
         chain.await_flow(timeout=200)
         ray.add_node()
         if not with_workers():  # all have fled to the head, and a new run spreads them again
-            lose_supervisor()
+            lose_supervisor(send_signal)
             chain.await_flow(timeout=200)
-        killer.rng.choice(with_workers()).destroy()
+        killer.kill(killer.rng.choice(with_workers()), how=Node.destroy)
 
-    def lose_supervisor():
+    def lose_supervisor(kill):
         (supervisor,) = killer.find("^ray::SupervisorActor")
-        send_signal(supervisor)
+        kill(supervisor)
         wait_until(submit_if_ended)
 
     with three_nodes() as ray:
         killer = Killer(chain, lambda: [it.pid for it in ray.nodes if it.is_up], lambda: None)
         strikes = {name: killer.one_of(pattern) for name, pattern in COMPONENTS.items()}
-        strikes |= {"node": lose_node, "supervisor": lose_supervisor}
+        strikes |= {"node": lose_node, "supervisor": lambda: lose_supervisor(killer.kill)}
         strikes["worker"] = killer.one_of(WORKER)
         strikes["worker's actor"] = killer.one_of("^ray::WorkerActor")
         ray.anybolt("submit", file)
