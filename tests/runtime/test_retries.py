@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from runtime.project import children_of, send_signal
+from runtime.project import children_of, is_running, send_signal
 from support import read_jsonl, wait_until
 
 RELAY = """
@@ -152,29 +152,24 @@ def test_every_number_arrives_while_executors_are_killed_and_frozen(project):
     """ANYBOLT_CHAOS=1000000,50 runs the long version."""
     count, blows = map(int, os.environ.get("ANYBOLT_CHAOS", "60000,12").split(","))
     project.configure(subprocess_timeout_secs=3)
-    project.lines(count)
-    # The last lines wait until every blow has fallen, so that none falls during cleanup.
-    gated = f"""
-        class Gated(Bolt):
-            def process_columns(self, batch):
-                if max(map(int, batch.column(0))) >= os.path.getsize("gate") * {count // (blows + 1)}:
-                    raise Unavailable("not yet")
-                self.emit_columns(batch.columns)
-        Gated().run()
-    """
+    project.lines(0)
+    project.topology["spouts"]["lines"]["with"]["follow"] = True
     project.bolt("one", relay(), fields=["n"], stateless=True, parallelism=2)
     project.bolt("two", relay(), fields=["n"], stateless=True, transport="zmq")
-    project.bolt("three", gated, fields=["n"], stateless=True)
+    project.bolt("three", relay(), fields=["n"], stateless=True)
     project.sink()
-    rng, out = random.Random(1), project.folder / "out"
-    (project.folder / "gate").touch()
-    with project.started() as run, open(project.folder / "gate", "ab", buffering=0) as gate:
+    rng, out, portion = random.Random(1), project.folder / "out", count // blows
+    out.touch()
+    with project.started() as run, open(project.folder / "in.txt", "a", buffering=1) as lines:
         for blow in range(blows):
-            size = out.stat().st_size if out.exists() else 0
-            gate.write(b".")
-            wait_until(lambda size=size: out.exists() and out.stat().st_size > size)
+            size = out.stat().st_size
+            lines.write("".join(f"{n}\n" for n in range(blow * portion, (blow + 1) * portion)))
+            wait_until(lambda size=size: out.stat().st_size > size)
             victims = [pid for pid, line in children_of(run.pid).items() if "guardian" not in line]
-            send_signal(rng.choice(victims), signal.SIGSTOP if blow % 6 == 3 else signal.SIGKILL)
-        gate.write(b"..")
+            victim = rng.choice(victims)
+            send_signal(victim, signal.SIGSTOP if blow % 6 == 3 else signal.SIGKILL)
+            wait_until(lambda victim=victim: not is_running(victim))
+        wait_until(lambda: len(set(out.read_bytes().splitlines())) >= blows * portion)
+        run.send_signal(signal.SIGTERM)
         assert run.wait() == 0, project.log
-    assert {int(record["n"]) for record in read_jsonl(out)} == set(range(count))
+    assert {int(record["n"]) for record in read_jsonl(out)} == set(range(blows * portion))

@@ -51,7 +51,8 @@ class Feeder:
         """
         process, inbox, inputs = self._process, self._inbox, self._inputs
         self.wake_at = math.inf
-        if self._tick_secs and unprompted:
+        # While the topology drains, ticks that no tuple waits for could keep it from settling.
+        if self._tick_secs and unprompted and (inputs.held.count or not stopping):
             self._tick(self._tick_secs, now)
         if inputs.settles_late and self._is_behind(now):
             stop_feeding, self.wake_at = True, min(self.wake_at, inputs.acked_at + _TRICKLE_SECS)
