@@ -1,6 +1,7 @@
 """Links over TCP, between stand-ins for engines, through a relay that can listen in or cut."""
 
 import contextlib
+import random
 import select
 import socket
 
@@ -14,7 +15,16 @@ from anybolt.cluster.links.peer import Keys, Peer
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
-from anybolt.core.peers import Acks, Confirmed, Fails, Renewals, Taken, TreesLost
+from anybolt.core.peers import (
+    Acks,
+    Confirmed,
+    Fails,
+    Marker,
+    PartStored,
+    Renewals,
+    Taken,
+    TreesLost,
+)
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
 from anybolt_bridge.columns import Column, Rows
@@ -135,6 +145,45 @@ def test_frames_carry_every_message_and_leave_columns_as_they_are():
     assert fails.failure == failure
     for trees in (came.refs, came.edges, acks.refs, acks.edges[::-1], renewals.refs, fails.refs):
         assert trees.tolist() == TREES.tolist()
+
+
+def between_markers(messages):
+    """What lies between each two markers, as a set. A frame merges some kinds of message."""
+    stretches = [set()]
+    for message in messages:
+        match message:
+            case Marker():
+                stretches += [message, set()]
+            case Batch():
+                stretches[-1].add(message.rows.columns[0].values()[0])
+            case Acks() | Fails() | Renewals():
+                stretches[-1] |= {(type(message), ref) for ref in message.refs.tolist()}
+            case Taken():
+                stretches[-1].add((Taken, message.task))
+            case _:
+                stretches[-1].add((type(message), message.number))
+    return stretches
+
+
+def test_nothing_overtakes_a_marker_or_falls_behind_it(world):
+    def message(n):
+        refs, failure = np.array([n], np.uint64), Failure("no")
+        others = [Taken(n, 1), Confirmed(0, n), TreesLost(failure, 0, n), PartStored(0, n)]
+        trees = [Acks(refs, refs), Fails(refs, failure), Renewals(refs)]
+        return rng.choice([batch(str(n)), *others, *trees, Marker(0, n), Marker(0, n)])
+
+    rng, sender, receiver, heard = random.Random(1), world.end(0), world.end(1), []
+    receiver.from_peer = lambda message, now: heard.append(message)
+    sent = [*map(message, range(1, 400)), Marker(0, 400)]
+    sender.outbox.messages += [(1, it) for it in sent[:100]]
+    sender.links.exchange()  # these wait for the receiver's address
+    sender.links.meet(receiver.peer)
+    for start in range(100, len(sent), 30):
+        sender.outbox.messages += [(1, it) for it in sent[start : start + 30]]
+        sender.links.exchange()
+    world.until(lambda: sent[-1] in [it for it in heard if type(it) is Marker])
+    assert between_markers(heard) == between_markers(sent)
+    assert sender.lost == receiver.lost == []
 
 
 def test_nobody_on_the_way_can_read_a_tuple(world):

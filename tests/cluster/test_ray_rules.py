@@ -15,7 +15,8 @@ from anybolt.core.records import Change
 from anybolt.placement import changes
 from anybolt.state.storage import LocalStorage
 from cluster.workload import Load
-from support import write_files
+from state.parts import letters
+from support import read_jsonl, write_files
 
 
 @pytest.mark.parametrize(
@@ -63,14 +64,15 @@ def test_files_stay_in_the_first_worker_through_rebalances(tmp_path):
 
 def test_a_call_that_ray_repeats_writes_its_dead_letters_once(tmp_path):
     def append(number):
-        return wire.decode_reply(keeper.answer(wire.encode([1, 0, number, "append_letters", line])))
+        call = [1, 0, number, "append_letters", [letters(f"call {number}")]]
+        return wire.decode_reply(keeper.answer(wire.encode(call)))
 
-    line, letters = b"{}\n", tmp_path / "later/dead.jsonl"
-    with closing(StorageServer(LocalStorage(tmp_path, False, letters))) as keeper:
+    path = tmp_path / "later/dead.jsonl"
+    with closing(StorageServer(LocalStorage(tmp_path, False, path))) as keeper:
         assert all(isinstance(append(1), ControlError) for _ in range(2)), "it was never written"
-        letters.parent.mkdir()
+        path.parent.mkdir()
         assert [append(number) for number in (2, 2, 3, 3)] == [None] * 4
-    assert letters.read_bytes() == line * 2
+    assert [it["tuple"] for it in read_jsonl(path)] == [["call 2"], ["call 3"]]
 
 
 def test_a_replaced_worker_cannot_change_stored_state(tmp_path):
@@ -88,9 +90,9 @@ def test_a_replaced_worker_cannot_change_stored_state(tmp_path):
     keeper = StorageServer(LocalStorage(tmp_path, False, tmp_path / "dead.jsonl"))
     with closing(keeper), storage(0) as old, storage(1) as new:
         old.commit([(task, change)])
-        old.append_letters(b"{}\n")
+        old.append_letters([letters("word")])
         assert new.load(task) == [change]
         with pytest.raises(ControlError, match="replaced"):
             old.commit([(task, change)])
         assert new.load(task) == [change]
-    assert (tmp_path / "dead.jsonl").read_text() == "{}\n"
+    assert [it["tuple"] for it in read_jsonl(tmp_path / "dead.jsonl")] == [["word"]]

@@ -60,7 +60,14 @@ def test_each_value_arrives_unchanged_or_fails_naming_its_field(project):
     possible = {it for it in orders if carries(it[0], it[2]) and carries(it[1], it[2])}
     assert sorted(project.records("arrivals")) == sorted([*it, True] for it in possible)
     letters = project.records("t.dead.jsonl")
-    assert {(it["stream"], *it["tuple"]) for it in letters} == set(orders) - possible
+    # A value that cannot be sent fails its order, and one that cannot be received fails itself.
+    refused = [
+        (it["bolt"], *it["tuple"])
+        if it["from"] == "orders"
+        else (it["from"], it["bolt"], it["tuple"][0])
+        for it in letters
+    ]
+    assert sorted(refused) == sorted(set(orders) - possible)
     assert [it for it in letters if "payload" not in it["reason"]] == []
 
 

@@ -19,10 +19,10 @@ def part(name, *sources, **more):
 
 
 @contextmanager
-def running(folder, spouts, bolts, config=None):
+def running(folder, spouts, bolts, config=None, **keys):
     """Run the topology `demo`, which logs JSON to `log.jsonl`. Give its Control and its process."""
     topology = {"name": "demo", "config": config or {}, "spouts": spouts, "bolts": bolts}
-    (folder / "demo.yaml").write_text(json.dumps(topology))
+    (folder / "demo.yaml").write_text(json.dumps(topology | keys))
     command = [*ANYBOLT, "run", "demo.yaml", "--log-format", "json"]
 
     def started():

@@ -28,6 +28,24 @@ def test_top_marks_the_slow_bolt_and_trace_names_the_forgetful_one(tmp_path):
                 wanted = {words for words in wanted if words not in line}
 
 
+def test_trace_follows_tuples_to_an_exact_sink_in_another_worker_and_to_dead_letters(tmp_path):
+    spouts = {"numbers": part("Numbers", config={"topology.max.spout.pending": 2})}
+    out = {"use": "write_file", "with": {"path": "out.jsonl"}, "inputs": [{"from": "numbers"}]}
+    bolts = {"picky": part("Picky", "numbers"), "out": out}
+    config = {"topology.workers": 3, "topology.max.retries": 1}
+    with running(tmp_path, spouts, bolts, config, state="saved") as (control, _):
+        assert len({it.worker for it in control.overview().assignment.executors}) == 3
+        with command("trace", "demo", "--json") as trace:
+            trees = (it["tree"] for it in map(json.loads, trace.stdout) if "tree" in it)
+            tree = next(it for it in trees if it["followed"] and it["outcome"] == "acked")
+            assert [it["state"] for it in tree["root"]["hops"] if it["component"] == "out"] == [
+                "acked"
+            ]
+        with command("trace", "demo", "--failed") as trace:
+            line = next(it for it in trace.stdout if "made it a dead letter" in it)
+            assert "picky[3] failed it" in line and "ValueError" in line
+
+
 def test_top_shows_which_task_of_an_executor_has_the_hot_key(tmp_path):
     spouts = {"numbers": part("Numbers", config={"topology.max.spout.pending": 1})}
     by_text = [{"from": "numbers", "grouping": "fields", "by": ["text"]}]

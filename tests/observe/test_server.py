@@ -34,12 +34,13 @@ def test_prometheus_reads_the_metrics_and_they_equal_the_summary(tmp_path):
     ):
 
         def is_over():
-            totals = control.overview().totals["numbers"]
-            return (totals.acked, totals.dead) == (45, 5)
+            totals = control.overview().totals
+            return (totals["numbers"].acked, totals["picky"].dead) == (50, 5)
 
         wait_until(is_over)
         families = text_string_to_metric_families(ask(origin, "/metrics", token).text)
         samples = [sample for family in families for sample in family.samples]
+        assert "picky has 5 dead letters" in anybolt("top", "demo").stdout
         killed = ask(origin, "/api/action", token, {"name": "demo", "action": "kill"})
         assert "status 1. 5 dead letters" in killed.text
         assert process.wait() == 1
@@ -55,10 +56,10 @@ def test_prometheus_reads_the_metrics_and_they_equal_the_summary(tmp_path):
         for name, counts in summary.items()
     }
     received = summary["picky"]["received"]
-    assert received >= 55
+    assert received == 50 + summary["picky"]["retried"] >= 55
     assert total("anybolt_component_metric", name='seen "so far"\n') == received
     assert total("anybolt_inputs_total", source="numbers") == received
-    assert total("anybolt_latency_seconds_count", component="numbers") == 45
+    assert total("anybolt_latency_seconds_count", component="numbers") == 50
 
 
 def test_requests_need_the_token_our_origin_and_our_host(tmp_path):

@@ -10,10 +10,12 @@ import pytest
 from anybolt import LocalCluster, TopologyBuilder
 from anybolt.core.acking.ledger import Ledger
 from anybolt.core.batch import Batch
+from anybolt.core.effects import WriteDeadLetters
 from anybolt.core.engine import Engine
+from anybolt.core.executors.process import Phase
 from anybolt.core.failure import Failure
 from anybolt.core.lifecycle import Orders
-from anybolt.core.requests.inbox import CoordinatedInbox
+from anybolt.core.requests.inbox import ABORT, CoordinatedInbox
 from anybolt.placement.scheduler import schedule
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.messages import Emit, Next, Sync
@@ -47,10 +49,30 @@ FAN = """
 """
 
 
-def counting(folder, lines, workers=1):
-    write_files(folder, {"fan.py": FAN, "in.txt": "".join(f"{n}\n" for n in lines)})
+# It keeps no position, so its next process emits every line again.
+REPEATER = """
+    from anybolt_client import Spout
+
+    class Lines(Spout):
+        todo = list(enumerate(open("in.txt").read().split()))
+
+        def next_tuple(self):
+            if not self.todo:
+                return self.done()
+            number, line = self.todo.pop(0)
+            self.emit([line], tup_id=number)
+
+    Lines().run()
+"""
+READ_FILE = {"use": "read_file", "options": {"path": "in.txt"}}
+REPEATING = {"python": "lines.py", "fields": ["line"], "config": {"topology.max.retries": 10}}
+
+
+def counting(folder, lines, workers=1, spout=READ_FILE):
+    text = "".join(f"{n}\n" for n in lines)
+    write_files(folder, {"fan.py": FAN, "lines.py": REPEATER, "in.txt": text})
     builder = TopologyBuilder("same", config={"topology.workers": workers}, directory=folder)
-    builder.set_spout("lines", use="read_file", options={"path": "in.txt"})
+    builder.set_spout("lines", **spout)
     ticks = {"topology.tick.tuple.freq.secs": 0.02}
     keys = {"fields": ["request", "order"], "stateless": True, "config": ticks}
     builder.set_bolt("fan", python="fan.py", **keys).shuffle_grouping("lines")
@@ -74,6 +96,18 @@ def test_twins_are_each_counted_alone(tmp_path, workers):
     assert answers(tmp_path) == Counter((n, n) for n in lines)
 
 
+def test_twins_from_two_tasks_of_a_spout_are_each_counted_alone(tmp_path):
+    (tmp_path / "hold").touch()
+    write_files(tmp_path, {"part0.txt": "3\n", "part1.txt": "3\n"})
+    spout = {"use": "read_file", "options": {"path": "part*.txt"}, "parallelism": 2}
+    with LocalCluster() as cluster:
+        run = cluster.submit(counting(tmp_path, [], 2, spout))
+        wait_until(lambda: [it.pending for it in spouts(run)] == [1, 1])
+        (tmp_path / "hold").unlink()
+        assert run.wait().status == 0
+    assert answers(tmp_path) == {(3, 3): 2}
+
+
 def spouts(run):
     reports = run.overview().reports
     return [it for report in reports for it in report.executors if it.component == "lines"]
@@ -83,7 +117,8 @@ def spouts(run):
 def test_a_replay_is_not_added_to_the_try_of_a_lost_spout(tmp_path, victim):
     (tmp_path / "hold").touch()
     with LocalCluster() as cluster:
-        run = cluster.submit(counting(tmp_path, [2, 3], workers=4))
+        spout = REPEATING if victim == "spout" else READ_FILE
+        run = cluster.submit(counting(tmp_path, [2, 3], 4, spout))
         wait_until(lambda: run.overview().totals["count"].acked == 5)
         (first,) = spouts(run)
         pid = first.pid if victim == "spout" else worker_of(run.overview(), "lines").pid
@@ -132,14 +167,40 @@ def test_a_spout_is_held_back_by_a_bolt_that_is_slow_to_forget_a_lost_workers_tr
     assert not any(type(command) is Next for command in spout.outbox)
 
 
+def fail_the_open_tries(engine):
+    """The coordinated bolt acks their aborts."""
+    (count,) = engine.graph.components["count"].executors
+    count.process.phase = Phase.STARTING  # so that they stay in its queue
+    engine.acker.fail_all(Failure("no", bolt="count"))
+    engine.step(1)
+    for batch in count.inbox.drain():
+        assert batch.stream == ABORT
+        engine.acker.ack(batch.refs, batch.edges)
+    engine.step(1)
+
+
+def test_an_id_is_refused_for_good_once_five_of_its_aborts_have_failed(tmp_path):
+    engine, spout = engine_with_twins(tmp_path, 2)
+    for _ in range(6):
+        assert not engine.outbox.effects
+        engine.acker.fail_all(Failure("no", bolt="count"))
+        engine.step(1)
+    for inbox in engine.graph.inboxes.values():  # a full one holds retries back
+        inbox.drain()
+    for now in (2, 3):
+        engine.step(now)
+    written = [it.letters for it in engine.outbox.effects if isinstance(it, WriteDeadLetters)]
+    assert sum(it.rows.unpacked().count for it in written) == 2
+    assert all("has not acked the abort" in it.reason for it in written)
+    assert (spout.source.retrier.waiting, len(engine.acker.ledger)) == (0, 0)
+
+
 def test_a_refused_twin_fails_in_its_turn(tmp_path):
     engine, _ = engine_with_twins(tmp_path, 3, refused={1: "too deep"})
     (fan,) = engine.graph.components["fan"].inboxes
     assert (fan.queued, engine.acker.verdicts) == (1, [])
-    for _ in range(6):
-        engine.acker.fail_all(Failure("no", bolt="count"))
-        engine.step(1)
-    engine.step(1)
+    assert engine.outbox.effects == []
+    fail_the_open_tries(engine)
     assert [it.topic for it in engine.outbox.effects] == ["emit"]
     assert "too deep" in engine.outbox.effects[0].text
 
@@ -157,18 +218,21 @@ def test_twins_that_wait_when_a_stop_runs_out_of_time_are_unfinished(tmp_path):
 
 def test_retries_that_go_together_take_turns_too(tmp_path):
     engine, spout = engine_with_twins(tmp_path, 3)
-    for turn in range(4 * 6):  # each request's try, and then as many aborts as may be refused
-        if turn == 3 * 6:
+    for turn in range(4):
+        if turn == 3:
             other = [Column(values=["2"])]
             engine.received(spout, Emit(spout.tasks[0], "default", 1, other, first=4), 1)
-        engine.acker.fail_all(Failure("no", bolt="count"))
-        engine.step(1)
-    source = spout.source
+        fail_the_open_tries(engine)
+    source, before = spout.source, spout.stats.retried
     assert source.retrier.waiting == 4
     for inbox in engine.graph.inboxes.values():
         inbox.drain()
     engine.step(2)
-    assert (spout.stats.retried, source.waiting_turn, len(engine.acker.ledger)) == (4, 2, 2)
+    assert (spout.stats.retried - before, source.waiting_turn, len(engine.acker.ledger)) == (
+        4,
+        2,
+        2,
+    )
 
 
 def test_what_a_lost_worker_left_in_the_bolts_above_is_dropped():
