@@ -29,6 +29,8 @@ test("a failed connection is a guess at an outage, and nothing else is", async (
     [new NeverRetry("bad address", { cause: coded("ENOTFOUND") }), "never"],
     [coded("ETIMEDOUT", { syscall: "spawnSync convert" }), "retry"],
     [new DOMException("cancelled", "AbortError"), "retry"],
+    [coded("57P03", { severity: "FATAL" }), "unavailable?"],
+    [coded("23505", { severity: "ERROR" }), "retry"],
     [coded("ENOENT"), "retry"],
     [cycle, "retry"],
     ["ECONNREFUSED", "retry"],

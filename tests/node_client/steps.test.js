@@ -90,7 +90,9 @@ for (const changesWhileHolding of [false, true]) {
     const host = await start({ process, autoAck: false });
     await host.send(range(7));
     for (const { inputs } of host.steps) {
-      assert.equal(new Set(inputs.map((serial) => Math.ceil(serial / 3))).size, 1);
+      const batches = new Set(inputs.map((serial) => Math.ceil(serial / 3)));
+      assert.ok(batches.size === 1 || inputs.every((serial) => host.acked.includes(serial)));
+      if (changesWhileHolding) assert.equal(batches.size, 1);
     }
     const named = new Set(host.steps.flatMap((step) => step.inputs));
     assert.deepEqual([...named], range(changesWhileHolding ? 7 : 6, 1));

@@ -6,7 +6,7 @@
 // a call that fails spoils no other. An emit that cannot wait is tied to its call's input instead.
 
 const { isUnanchored } = require("./outbox.js");
-const { ACKED, OPEN } = require("./tuples.js");
+const { FAILED, OPEN } = require("./tuples.js");
 
 /** @import { BoltTask } from "./bolt-task.js" */
 /** @import { Call, Transaction } from "./calls.js" */
@@ -44,6 +44,8 @@ class BoltSteps {
   #step;
   #held = 0;
   #nextOrder = 0;
+  /** Whether a step has ever named an input that the bolt went on holding. */
+  #namesHeld = false;
 
   /**
    * @param {BoltTask} task
@@ -150,13 +152,14 @@ class BoltSteps {
     if (worked && acks !== null) for (const serial of acks) this.#step.name(serial);
     // A call that only read state relies on earlier steps, so its acks must wait for those too.
     if (input === null || !(worked || this.#task.store.used)) return;
-    const namesOpen = worked || (failure === null && this.#task.acksItself(input));
+    const willAck = failure === null && this.#task.acksItself(input);
     const { arrival, start, stop } = input;
     for (let row = start; row < stop; row++) {
       const verdict = arrival.verdicts[row];
-      if (verdict === ACKED || (verdict === OPEN && namesOpen)) {
-        this.#step.name(arrival.first + row);
-      }
+      const isHeld = verdict === OPEN && !willAck;
+      if (verdict === FAILED || (isHeld && !worked)) continue;
+      this.#namesHeld ||= isHeld;
+      this.#step.name(arrival.first + row);
     }
   }
 
@@ -166,6 +169,7 @@ class BoltSteps {
    * @param {Call[]} calls
    */
   #endAfterHeldInputs(calls) {
+    if (!this.#namesHeld) return;
     for (const call of calls) {
       if (this.#step.begun && call.acks?.some((serial) => !isInputOf(call, serial))) {
         this.#task.outbox.cut();

@@ -20,6 +20,8 @@ const CONNECTION_CODES = new Set([
   "UND_ERR_HEADERS_TIMEOUT",
   "UND_ERR_SOCKET",
 ]);
+/** PostgreSQL's: a lost connection, too many of them, and a server that stops or starts. */
+const SQL_STATES = /^(08\w{3}|53300|57P0[123])$/;
 
 /** The input can never succeed, so it becomes a dead letter at once. */
 class NeverRetry extends Error {
@@ -67,6 +69,7 @@ function isConnectionError(error) {
     // A child process that overruns has ETIMEDOUT too.
     if (CONNECTION_CODES.has(each.code) && !/^spawn/.test(each.syscall)) return true;
     if (each.name === "TimeoutError") return true;
+    if (each.severity !== undefined && SQL_STATES.test(each.code)) return true;
     found.add(each.cause);
     if (each instanceof AggregateError) for (const part of each.errors) found.add(part);
   }
