@@ -209,7 +209,7 @@ RULES = {
             "put",
             after(
                 SinkOutbox.put,
-                lambda sink, _: (sink._ready.extend(sink._uncut), sink._uncut.clear()),
+                lambda sink, _: (sink.cut(), sink.checkpoint_counts()),
             ),
         ),
     ),

@@ -263,6 +263,61 @@ def test_a_sliding_window_of_anchors_is_released_and_only_a_repeat_breaks_the_pr
     assert "may count twice" in rig.engine.broken_promises[0]
 
 
+@pytest.mark.parametrize("size", [0, 1 << 20], ids=["no more input", "much output"])
+def test_a_sliding_window_that_stands_still_is_released_before_it_times_out(size):
+    rig = Rig()
+    for value in range(17):
+        rig.feed(value)
+        rig.now += 0.01
+        rig.emit(value, *rig.held, size=size)
+        while len(rig.held) > 2:
+            rig.ack(min(rig.held))
+    rig.wait(0.5 if size else 3)
+    assert rig.arrived == list(range(17))
+
+
+def test_a_bolt_may_hold_an_input_until_its_own_tracked_emit_is_acked():
+    rig = Rig(steps=True)
+    rig.feed("a")
+    rig.say(m.Emit(2, "default", 1, [Column(pack(["x"]))], first=1))
+    rig.say(m.Step([1, 2]))
+    rig.wait(3)
+    assert (rig.arrived, rig.verdicts) == (["x"], [m.Ack])
+
+
+def test_a_step_that_left_in_part_and_then_fails_breaks_the_promise():
+    rig = Rig(steps=True)
+    rig.feed("a")
+    rig.emit("x", size=40 << 20)
+    rig.say(m.Step([1, 2]))
+    rig.fail(1)
+    rig.wait(1)
+    assert rig.arrived == ["x"] and rig.engine.broken_promises
+
+
+def test_a_spouts_step_that_a_stop_cuts_short_leaves_no_trace():
+    rig = Rig()
+    rig.engine.greeted(rig.spout, m.Greeted("batch", True, steps=True), rig.now)
+    rig.feed("a")
+    rig.engine.obey(Orders(abandon=1, ending=True), rig.now)
+    rig.feed("b")
+    rig.tell(rig.spout, m.State(3, Column(pack(["at"])), Column(pack([2]))), m.Step())
+    rig.wait(70)
+    assert rig.engine.status(rig.now).settled and not rig.held
+    assert not any(part.changes or part.tasks for part in rig.parts)
+
+
+def test_an_exact_sink_gets_small_batches_as_one():
+    rig = Rig()
+    rig.engine.greeted(rig.bolt, m.Greeted("batch", True, exact=True), rig.now)
+    rig.bolt.inbox.pace.credit = 100
+    for value in range(50):
+        rig.tell(rig.spout, m.Emit(3, "default", 1, [Column(pack([value]))], first=value + 1))
+    rig.wait(0.2)
+    ((batch, _, _),) = rig.bolt.held.by_batch(rig.bolt.held.everything())
+    assert (batch.number, list(rig.held.values())) == (1, list(range(50)))
+
+
 def test_too_much_output_for_one_input_is_released():
     rig = Rig()
     rig.feed("a")
@@ -285,13 +340,15 @@ def test_output_is_released_in_time_while_a_bolt_asks_for_more():
     assert seen[:3] == [0, 0, 0] and seen[-1] == 1
 
 
-def test_a_bolt_may_ignore_untracked_tuples_and_they_do_not_come_again():
+@pytest.mark.parametrize("classic", [True, False])
+def test_only_a_storm_client_may_ignore_untracked_tuples(classic):
     rig = Rig(message_timeout_secs=1)
+    rig.engine.greeted(rig.bolt, m.Greeted("json", not classic), rig.now)
     rig.tell(rig.spout, m.Emit(3, "default", 1, [Column(pack(["a"]))]))
     rig.wait(0)
     rig.emit("x", 1)
-    rig.wait(3)
-    assert (rig.arrived, list(rig.held), rig.dead) == (["x"], [1], [])
+    rig.wait(1.9)
+    assert (rig.arrived, list(rig.held)) == ((["x"], [1]) if classic else ([], [1, 2]))
 
 
 REFUSED, RAISED = ("unavailable", True, True), ("retry", True)
@@ -326,6 +383,19 @@ def test_a_long_run_of_fails_is_poison_only_at_the_end_of_the_input(input_has_en
     rig.wait(6, lambda _: how)
     assert rig.had(Abort) != input_has_ended
     assert rig.dead == (list(range(25)) if input_has_ended else [])
+
+
+def test_a_late_ack_of_an_older_tuple_does_not_hide_an_outage():
+    rig = Rig()
+    rig.bolt.inbox.pace.credit = 100
+    rig.feed(*range(31))
+    for serial in range(2, 17):
+        rig.tell(rig.bolt, m.Fail([serial, serial + 1], "no", alone=True))
+        del rig.held[serial]
+    rig.wait(0)
+    rig.ack(1)
+    rig.wait(5, lambda _: RAISED)
+    assert rig.bolt.outage
 
 
 def test_after_an_outage_the_tuples_go_on_in_their_order_but_for_the_probe():

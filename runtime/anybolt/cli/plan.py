@@ -19,10 +19,10 @@ def plan(
     """Show which worker would run each executor, and with which tasks."""
     import msgspec
 
-    from anybolt.placement.scheduler import schedule
+    from anybolt.placement.changes import assign, resized
 
     topology = anybolt.load_topology(file)
-    assignment = schedule(topology, workers or topology.settings().workers)
+    assignment = assign(resized(topology, workers, {}))
     if as_json:
         typer.echo(msgspec.json.encode(assignment))
         return

@@ -162,7 +162,7 @@ class Engine:
         executor.said(event)
         if type(event) is m.Emit:
             if self._orders.abandon and executor.is_spout:
-                self._ignore(executor, event)
+                self._ignore(executor, event, now)
             else:
                 self._intake.emit(executor, event, now)
         elif type(event) is m.Ack:
@@ -301,11 +301,11 @@ class Engine:
             if executor.is_spout and not self._with_spouts:
                 executor.stay_away()
 
-    def _ignore(self, spout: Executor, emit: m.Emit) -> None:
+    def _ignore(self, spout: Executor, emit: m.Emit, now: float) -> None:
         """The time to drain has run out, so its tuples go nowhere."""
         spout.process.reply([m.TaskIds([])] * emit.count if emit.need_task_ids else [])
         if spout.process.marks_steps:
-            spout.process.cut_off()
+            self._releaser.cut_off(spout, now)
 
     def _restore(self, now: float) -> None:
         """Not in the constructor, which has no clock."""
@@ -344,7 +344,7 @@ class Engine:
             if count := executor.held.count:
                 text = f"still held {count:,} tuples when the time to drain ran out"
                 self.outbox.add(Notice("warning", text, executor))
-                executor.inputs.drop_untracked()
+                executor.inputs.drop_untracked(executor.inputs.ignores_untracked)
                 self._releaser.withdraw_inputs(executor, now)
             left += executor.give_up()
         left += [batch for inbox in self.graph.links for batch in inbox.drain()]

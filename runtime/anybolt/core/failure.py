@@ -25,6 +25,6 @@ class Tries(Struct, frozen=True):
     failure: Failure  # the latest
     position: int  # among all that was sent, when they first failed
     strikes: int = 0  # retries that failed alone
-    in_streak: bool = False  # counted towards an outage already
+    streak: int = 0  # the run of failures that they have been counted in, if any
     alone: bool = False  # this and the next say how they were last sent
     probe: bool = False

@@ -30,6 +30,7 @@ class Settler:
             watcher.settled(executor, executor.held.serials(places), None, now)
         executor.inputs.ack(places, ack.ranges, now)
         if executor.steps.needs_acks:
+            executor.inputs.await_step(places, now)
             executor.steps.look_again()
         else:
             self._acker.ack(*executor.inputs.finish(places, now))

@@ -13,6 +13,7 @@ from anybolt.core.outbox import Outbox
 
 _CHECK_SECS = 0.25
 _RENEWALS_PER_TIMEOUT = 6
+_ACKS_NOTHING = "acks nothing, so the worker cannot keep its untracked input for it through a crash"
 
 
 class Timeouts:
@@ -25,6 +26,7 @@ class Timeouts:
         self._outbox = outbox
         self._timeout = graph.topology.settings().message_timeout_secs
         self._late = f"timed out after {self._timeout:g} s (topology.message.timeout.secs)"
+        self._named: set[Executor] = set()
         self._renewed_at = 0.0
         self.wake_at = 0.0
 
@@ -39,6 +41,9 @@ class Timeouts:
             if len(expired := executor.expire_held(self._timeout, now)):
                 self._settler.fail_held(executor, expired, self._failure_at(executor), now)
                 self._report_holder(executor)
+            if executor.inputs.ignores_untracked and executor not in self._named:
+                self._named.add(executor)
+                self._outbox.add(Notice("warning", _ACKS_NOTHING, executor))
             if reason := executor.process.check_for_hang(now):
                 self._outbox.add(Kill(executor, reason))
             executor.wake()

@@ -169,6 +169,8 @@ class Checkpointer(Saver):
         graph, peers = self._graph, self._outbox.peers
         self._number += 1
         self._cut_at, self._movement = now, self._measure_movement()
+        for executor in graph.executors:
+            executor.cut()
         self._records = dict(self._read_records())
         who = (graph.worker, self._incarnation, len(peers) + 1)
         tasks = [(key, it) for key, it in self._records.items() if it != TaskRecord()]
@@ -177,8 +179,6 @@ class Checkpointer(Saver):
         self._picture.take(self._part, self._shelf, now)
         self._changes, self._bytes, self.is_congested = [], 0, False
         self._cut_listeners, self._listeners = self._listeners, []
-        for executor in graph.executors:
-            executor.cut()
         self._unmarked, self._unstored = set(peers), {graph.worker, *peers}
         for worker in peers:
             self._outbox.send(worker, Marker(graph.worker, self._number))

@@ -56,20 +56,16 @@ class Closure:
     def accept_open(self) -> None:
         self._open[:] = False
 
-    def longest_growth(self) -> float:
-        """For how long a step that is still open, with acks in it, has been gaining output."""
-        made = [(it.made_at, self._labels[nodes]) for it, (nodes, _) in self._sets.items()]
-        made += [
-            (step.made_at, self._labels[node : node + 1])
-            for step, node in zip(self._steps, self._step_nodes)
-        ]
-        first, last = np.full(len(self._labels), np.inf), np.full(len(self._labels), -np.inf)
-        for time, labels in made:
-            first[labels], last[labels] = (
-                np.minimum(first[labels], time),
-                np.maximum(last[labels], time),
-            )
-        return float((last - first)[self._open & self._having(ACKED)].max(initial=0))
+    def grows_after_acks(self) -> bool:
+        """Whether an open step has gained output since some of its inputs were acked."""
+        last_output = np.full(len(self._labels), -np.inf)
+        for emit, (nodes, _) in self._sets.items():
+            last_output[self._labels[nodes]] = emit.made_at
+        made = [step.made_at for step in self._steps]
+        np.maximum.at(last_output, self._labels[self._step_nodes], made)
+        labels = self._labels[acked := np.flatnonzero(self._status == ACKED)]
+        later = last_output[labels] > self._inputs.held.judged_at[acked]
+        return bool((later & self._open[labels]).any())
 
     def rows_of(self, emit: HeldEmit) -> tuple[Mask, Mask] | None:
         """Its rows that are open, and those that are dropped. None if all may go."""

@@ -87,7 +87,7 @@ class Executor:
             self.at_rest
             and not self.source.pending
             and not self.inputs.waiting
-            and (self.steps.is_empty or self.process.is_cut_off)
+            and self.steps.is_empty
             and not (self.source.has_verdicts and phase is not Phase.GONE)
             and not (self.feeder.unflushed and phase is Phase.RUNNING)
             and (not self.held.count or (self.inputs.never_settles and not self.held.keeps_values))
@@ -297,11 +297,14 @@ class Executor:
 
     def expire_held(self, timeout: float, now: float) -> Indexes:
         """Return the tracked tuples that have timed out here."""
-        before, expired = self.held.count, self.inputs.expire(timeout, now)
+        before, expired = (
+            self.held.count,
+            self.inputs.expire(timeout, not self.process.extended, now),
+        )
         if len(expired) and self.inbox.unread:
             self.process.mark_overdue(now)
         if not self.steps.is_empty:  # what it holds back may be overdue, or have lost its parents
-            self.steps.look_again(closely=self.held.count != before)
+            self.steps.look_again(closely=self.held.count != before or self.steps.is_old(now))
         return expired
 
     def _deliver_answers(self, now: float) -> list[tuple[Batch, int]]:

@@ -116,7 +116,7 @@ class Feeder:
         inputs, cap = self._inputs, self._settings.max_unsettled_bytes
         if inputs.held.size >= cap and not self._inbox.unread and not inputs.has_acked:
             # Storm lets a bolt ignore tuples that nobody tracks, so those must not stall it.
-            inputs.drop_untracked()
+            inputs.drop_untracked(not self._process.extended)
             self._steps.look_again(closely=True)
         return inputs.held.size < cap
 
@@ -149,8 +149,9 @@ class Feeder:
         return again or fresh
 
     def _deliver(self, head: Batch, now: float) -> tuple[Batch, int]:
-        inbox, inputs, after = self._inbox, self._inputs, None
+        inbox, inputs, after, again = self._inbox, self._inputs, None, head.tries is not None
         if inputs.sink:
+            again = inputs.sink.was_sent(head)
             batch, after = inputs.sink.take(inbox.pace.credit)
             inbox.bypassed(batch, now)
         elif head.tries:
@@ -158,7 +159,7 @@ class Feeder:
             inbox.bypassed(batch, now)
         else:
             batch = inbox.take(inputs.retrier.allowance(head.count))
-        rows, first = batch.rows, inputs.add(batch, now)
+        rows, first = batch.rows, inputs.add(batch, again, now)
         sender = (batch.component, batch.stream, batch.source_task)
         tuples = Tuples(batch.task, *sender, first, rows.count, rows.columns)
         if inputs.sink:

@@ -12,7 +12,17 @@ Places = slice | Indexes
 
 # What a held tuple counts for on top of its values, so that tiny tuples reach the cap too.
 OVERHEAD_BYTES = 200
-_COLUMNS = ("_serials", "refs", "edges", "since", "status", "_firsts", "_bytes", "_live")
+_COLUMNS = (
+    "_serials",
+    "refs",
+    "edges",
+    "since",
+    "status",
+    "judged_at",
+    "_firsts",
+    "_bytes",
+    "_live",
+)
 
 # A tuple with a verdict stays held until it is known what becomes of its step.
 GONE, OPEN, ACKED, FAILED = range(4)
@@ -34,6 +44,7 @@ class Held:
         self.edges: Edges = np.zeros(1, np.uint64)
         self.since = np.zeros(1)  # when it was sent, or last given more time
         self.status = np.zeros(1, np.int8)
+        self.judged_at = np.zeros(1)  # when it got that status
         self._firsts = np.zeros(1, np.int64)  # the first serial of its batch
         self._batches: dict[int, Batch] = {}  # those that may have to go again, by first serial
         self._left: dict[int, int] = {}  # how many tuples of each are still held
@@ -129,8 +140,9 @@ class Held:
         place = (self.status[: self._end] == OPEN).argmax()
         return int(self._serials[place]) if place else self.next_serial
 
-    def set_status(self, places: Places, status: int) -> None:
+    def set_status(self, places: Places, status: int, now: float) -> None:
         self.status[places] = status
+        self.judged_at[places] = now
 
     def by_batch(self, places: Indexes) -> Iterator[tuple[Batch, Indexes, Indexes]]:
         """Each kept batch among these places, with its share of them and their rows in it."""

@@ -106,7 +106,7 @@ class Inputs:
         for batch in self.retrier.give_up():
             sink.put(batch)
 
-    def add(self, batch: Batch, now: float) -> int:
+    def add(self, batch: Batch, again: bool, now: float) -> int:
         """Return the serial of the batch's first tuple."""
         if self.ignores_untracked:
             batch.refs = np.where(batch.refs == UNTRACKED, np.uint64(0), batch.refs)
@@ -116,8 +116,8 @@ class Inputs:
         if not self.sink:
             batch.number = 0
         first = self.held.add(batch, retried or self._keeps_all, now)
-        self._shift = self.retrier.sending(count, fresh=not batch.tries) - first
-        if batch.tries:
+        self._shift = self.retrier.sending(count, fresh=not again) - first
+        if again:
             self._stats.retried += count
         self._stats.add_received(batch.task, batch.component, batch.stream, count)
         self.had_untracked |= not refs[0]
@@ -141,7 +141,10 @@ class Inputs:
         self.has_acked, self.acked_at = True, now
         self._acked_until = max(self._acked_until, ranges[-1])
         self.retrier.acked(int(self.held.serials(places)[-1]) + self._shift)
-        self.held.set_status(places, ACKED)
+
+    def await_step(self, places: Places, now: float) -> None:
+        """Their acks are provisional."""
+        self.held.set_status(places, ACKED, now)
 
     def fail(self, places: Places, failure: Failure, ranges: list[int] | None = None) -> None:
         """With no `ranges`, the bolt did not fail them itself."""
@@ -152,7 +155,7 @@ class Inputs:
             self._stats.timed_out += len(serials)
         else:
             self._stats.failed += len(serials)
-        self.held.set_status(places, FAILED)
+        self.held.set_status(places, FAILED, 0)
         self.failures.append((serials, failure))
         if not ranges:
             self._note_not_undone(serials)
@@ -237,7 +240,7 @@ class Inputs:
             trees.append(held.renew(ahead[held.since[ahead] < now - timeout / 3], now))
         return trees
 
-    def expire(self, timeout: float, now: float) -> Indexes:
+    def expire(self, timeout: float, is_classic: bool, now: float) -> Indexes:
         """Return the tuples that have timed out, other than untracked ones, which it lets go."""
         held, places = self.held, self.held.having(OPEN)
         if not len(stale := places[held.since[places] + timeout < now]):
@@ -246,17 +249,21 @@ class Inputs:
         before = held.count
         held.remove(stale[held.refs[stale] == 0])
         if self.never_settles:
-            self.drop_untracked()
+            self.drop_untracked(is_classic)
         self._stats.timed_out += before - held.count
         return stale[np.flatnonzero(held.status[stale] == OPEN)]
 
-    def drop_untracked(self) -> None:
-        """Storm lets a bolt ignore the tuples that nobody tracks."""
+    def drop_untracked(self, is_classic: bool) -> None:
+        """Storm lets a bolt ignore the tuples that nobody tracks.
+
+        Where the worker keeps those too, that holds only for a Storm client that acks nothing.
+        """
         held, places = self.held, self.held.having(OPEN)
         ignored = held.refs[places] == 0
-        if not self._ever_settled and not self.sink:
+        if is_classic and not self._ever_settled:
             ignored |= (held.refs[places] == UNTRACKED) & (held.serials(places) < self._read_until)
             self.ignores_untracked |= bool(ignored.any())
+            self.had_untracked |= self.ignores_untracked
         held.remove(places[ignored])
 
     def _note_not_undone(self, serials: Serials) -> None:

@@ -95,7 +95,8 @@ class Retrier(Generic[Item]):
         self._order = itertools.count()
         self._parked: deque[Item] = deque()
         self._probe_at = 0.0
-        self._sent = self._sent_by_recovery = self._streak = 0
+        self._sent = self._sent_by_recovery = self._streak_length = 0
+        self._streak = 1
         self._waiting_bytes = 0.0
         self.newest_ack = -1  # a position
         self.waiting = 0
@@ -121,7 +122,7 @@ class Retrier(Generic[Item]):
 
     def acked(self, position: int) -> None:
         if position > self.newest_ack:
-            self.newest_ack, self._streak = position, 0
+            self.newest_ack, self._streak, self._streak_length = position, self._streak + 1, 0
         if self.outage and position >= self.outage.position:
             self._end_outage()
 
@@ -136,17 +137,17 @@ class Retrier(Generic[Item]):
             self._end_outage()
         if failure.kind == "never":
             return True
-        alone, strikes, in_streak = failure.alone or tries.alone, tries.strikes, tries.in_streak
-        if alone and not (others_pass or in_streak):
-            self._streak, in_streak = self._streak + item.count, True
-        if not self.outage and (failure.kind == _DOWN or self._streak >= OUTAGE_STREAK):
+        alone, strikes, streak = failure.alone or tries.alone, tries.strikes, tries.streak
+        if alone and not others_pass and streak != self._streak:
+            self._streak_length, streak = self._streak_length + item.count, self._streak
+        if not self.outage and (failure.kind == _DOWN or self._streak_length >= OUTAGE_STREAK):
             self._begin_outage(failure, now)
         if alone and not self.outage and position >= self._sent_by_recovery:
             may_be_outage = not others_pass and self.waiting + item.count >= OUTAGE_STREAK
             strikes += is_retry and not may_be_outage
             if strikes >= self._max_retries:
                 return True
-        item.tries, item.cohort = Tries(failure, tries.position, strikes, in_streak), 0
+        item.tries, item.cohort = Tries(failure, tries.position, strikes, streak), 0
         self._count(item, 1)
         # Before a last try, other tuples get the time to show whose fault it is.
         pause = _LAST_TRY_SECS if strikes + 1 >= self._max_retries and not others_pass else 0.0
@@ -209,7 +210,7 @@ class Retrier(Generic[Item]):
         self._end_outage()
         for item in self._returned:
             assert item.tries
-            item.tries = replace(item.tries, strikes=self._max_retries, in_streak=True)
+            item.tries = replace(item.tries, strikes=self._max_retries, streak=self._streak)
 
     def give_up(self) -> list[Item]:
         self.waiting, self._waiting_bytes, self.outage = 0, 0.0, None
@@ -243,7 +244,7 @@ class Retrier(Generic[Item]):
         for item in items:
             tries = item.tries
             assert tries
-            history = (tries.strikes, tries.in_streak, tries.position < self.newest_ack)
+            history = (tries.strikes, tries.streak, tries.position < self.newest_ack)
             kin.setdefault((item.join_key(), item.cohort, history), []).append(item)
         return [first.join(others) if others else first for first, *others in kin.values()]
 
@@ -275,4 +276,4 @@ class Retrier(Generic[Item]):
             # Its strikes may be the outage's, from before that was seen.
             item.tries, item.cohort = Tries(item.tries.failure, item.tries.position), 0
         self._returned = self._joined(items)
-        self.outage, self._streak, self._sent_by_recovery = None, 0, self._sent
+        self.outage, self._streak_length, self._sent_by_recovery = None, 0, self._sent

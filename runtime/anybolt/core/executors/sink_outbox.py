@@ -13,6 +13,20 @@ from anybolt.core.records import TaskRecord
 _FEWEST_TUPLES = 1024
 _CREDITS = 10  # about a second of the sink's work
 _MOST_BYTES = 8 << 20
+_FEW_BATCHES = 4
+_SMALL_BATCH = 1024
+
+
+def _take_joined(batches: deque[Batch], most: int) -> Batch:
+    """The first, with those that follow on it, since a sink may commit once for each batch."""
+    first, others = batches.popleft(), []
+    end = first.number + first.count
+    while batches and (it := batches[0]).number == end and end + it.count - first.number <= most:
+        if it.join_key() != first.join_key():
+            break
+        others.append(batches.popleft())
+        end += it.count
+    return first.join(others) if others else first
 
 
 class SinkOutbox:
@@ -23,7 +37,7 @@ class SinkOutbox:
         self._acked = {task: record.acked_number for task, record in records.items()}
         self._sent = self._acked.copy()
         self._last = {task: record.last_number for task, record in records.items()}
-        self._last_sent = self._last.copy()
+        self._last_at_start, self._last_sent = self._last.copy(), self._last.copy()
         self._uncut: list[Batch] = []
         self._cut: list[Batch] = []  # in the checkpoint that is being stored
         self._ready: deque[Batch] = deque()
@@ -60,15 +74,20 @@ class SinkOutbox:
 
     def put(self, batch: Batch) -> None:
         self._count(batch, 1)
-        if batch.number:  # it comes from a checkpoint
-            self._ready.append(batch)
-            return
-        batch.number = self._last[batch.task] + 1
-        self._last[batch.task] += batch.count
-        self._uncut.append(batch)
+        (self._ready if batch.number else self._uncut).append(
+            batch
+        )  # one from a checkpoint has one
 
     def cut(self) -> None:
-        self._cut, self._uncut = self._uncut, []
+        """Number the new tuples. Many small batches go by sender, so that they can be joined."""
+        batches, self._uncut = deque(self._uncut), []
+        if len(batches) > _FEW_BATCHES:
+            batches = deque(sorted(batches, key=attrgetter("task", "source_task")))
+        for batch in batches:
+            batch.number = self._last[batch.task] + 1
+            self._last[batch.task] += batch.count
+        while batches:
+            self._cut.append(_take_joined(batches, _SMALL_BATCH))
         self._letter_cut, self._letter_uncut = self._letter_uncut, False
 
     def checkpoint_counts(self) -> None:
@@ -113,10 +132,14 @@ class SinkOutbox:
             return None
         return self._ready[0]
 
+    def was_sent(self, batch: Batch) -> bool:
+        return self._last_at_start[batch.task] < batch.number <= self._last_sent[batch.task]
+
     def take(self, most: int) -> tuple[Batch, int]:
         """The start of what `peek` gave, and the number of the tuple before it."""
-        batch = self._ready.popleft()
-        if batch.count > (most := min(most, self._cohort_size) if self._suspects else most):
+        most = min(most, self._cohort_size) if self._suspects else most
+        batch = _take_joined(self._ready, min(most, _SMALL_BATCH))
+        if batch.count > most:
             self._ready.appendleft(batch.take(slice(most, None)))
             batch = batch.take(slice(most))
         self._count(batch, -1)

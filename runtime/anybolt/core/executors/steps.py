@@ -21,8 +21,9 @@ from anybolt_bridge.messages import MAX_ROWS, Step
 MOST_UNDECIDED_BYTES = 32 << 20
 _CONGESTED_BYTES = 16 << 20
 _TIMEOUTS_OF_PATIENCE = 2
-# A bolt that anchors to a sliding window of inputs makes one endless step. These two reveal it.
-_LONGEST_GROWTH_SECS = 2.0
+# A bolt that anchors to a sliding window of inputs makes one endless step. It shows in how the
+# step grows, or, after a fail, in how each new input shares a step with one that went again.
+_OLD_SECS = 2.0
 _MOST_SPREADS = 8
 _SECS_PER_ITEM, _SECS_PER_INPUT = 2e-4, 1e-7  # a few times what a full look costs
 
@@ -67,6 +68,12 @@ class Steps:
     def is_congested(self) -> bool:
         return self._queued_bytes > _CONGESTED_BYTES
 
+    def is_old(self, now: float) -> bool:
+        """The oldest open step is worth a close look."""
+        return bool(self._undecided) and (
+            self.is_congested or now - self._undecided[0].made_at > _OLD_SECS
+        )
+
     # What the process makes
 
     def hold_anchored(self, emit: HeldEmit, parents: Places) -> None:
@@ -105,6 +112,8 @@ class Steps:
         if named:
             step.inputs, step.since, step.until = mark.inputs, min(mark.inputs), max(mark.inputs)
             step.irregular = len(held.refs[held.in_ranges(mark.inputs)]) != named
+            if self.torn:
+                self._inputs.released_early(int(step.until))
         self._undecided.append(step)
         self.look_again(closely=step.irregular)
 
@@ -180,7 +189,7 @@ class Steps:
         emits = [it for it in items if isinstance(it, HeldEmit)]
         steps = [it for it in items if isinstance(it, MarkedStep)]
         closure = Closure(inputs, emits, steps, lenient=self._endless)
-        self._watch_for_endless(closure, now)
+        self._watch_for_endless(closure, steps, now)
         outcome.lost_state = closure.drops_state
         if ending or outcome.lost_state:
             closure.drop_open()
@@ -209,13 +218,19 @@ class Steps:
         cost = _SECS_PER_ITEM * len(self._undecided) + _SECS_PER_INPUT * inputs.held.count
         self._not_before = now + cost if cost > 0.002 and self._undecided else 0.0
 
-    def _watch_for_endless(self, closure: Closure, now: float) -> None:
+    def _watch_for_endless(self, closure: Closure, steps: list[MarkedStep], now: float) -> None:
+        """Notice a bolt whose steps could never be whole while its output is held back."""
         self._spreads += closure.spreads_from_revoked
-        is_old = bool(self._undecided) and now - self._undecided[0].made_at > _LONGEST_GROWTH_SECS
-        if self._spreads > _MOST_SPREADS or (
-            is_old and closure.longest_growth() > _LONGEST_GROWTH_SECS
-        ):
-            self._endless = True
+        self._endless |= self._spreads > _MOST_SPREADS
+        if self.is_old(now) and not self._endless:
+            # It may be waiting for the ack of a tracked emit before it acks the input.
+            awaits_ack = any(
+                it.emit.first is not None and now - max(step.made_at, self._excused_at) > _OLD_SECS
+                for step, (is_open, _) in zip(steps[:1], closure.fate_of_steps())
+                for it in step.emits
+                if is_open
+            )
+            self._endless = awaits_ack or closure.grows_after_acks()
 
     def _is_overdue(self, now: float) -> bool:
         oldest = self._undecided[0] if self._undecided else self._unended

@@ -71,6 +71,11 @@ class Releaser:
         if self._resolve(executor, STOPPED, now):
             self._restart(executor)
 
+    def cut_off(self, spout: Executor, now: float) -> None:
+        """Drop its step under way, and take no later one. The next run emits those tuples."""
+        self._resolve(spout, STOPPED, now)
+        spout.process.cut_off()
+
     def commit(self, executor: Executor, step: MarkedStep, now: float) -> None:
         progress = Progress()
         for held in step.emits:
