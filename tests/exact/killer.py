@@ -76,6 +76,7 @@ class Killer:
                 self._chain.await_flow(self._check, patience)
             time.sleep(self.rng.uniform(0, 0.2))  # It only varies the moment.
             strikes[deck[-1]]()
+            assert self._chain.written() <= self._chain.fed, "more rows than words"
             if len(self._on_the_way) > count:
                 self._kills[deck.pop()] += 1
                 self._in_recovery += not flowing

@@ -65,10 +65,10 @@ class WordChain(Project):
 
     def feed(self, lines):
         drawn = [self._rng.choices(range(_VOCABULARY), k=_WORDS_PER_LINE) for _ in range(lines)]
-        with self.input.open("a") as file:
-            file.write("".join(" ".join(f"w{n}" for n in line) + "\n" for line in drawn))
         self.true.update(f"W{n}" for line in drawn for n in line)
         self.fed += lines * _WORDS_PER_LINE
+        with self.input.open("a") as file:
+            file.write("".join(" ".join(f"w{n}" for n in line) + "\n" for line in drawn))
 
     def written(self):
         """How many rows the output has."""
