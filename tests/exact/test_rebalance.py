@@ -50,7 +50,7 @@ def stop_and_check(running, chain):
 def test_from_a_lone_worker_to_several_and_back(chain, cluster):
     """The sink and a bolt that works on ticks move too, and nothing goes back to a checkpoint."""
     keys = {"fields": ["tick", "words"], "stateless": True, "inputs": [{"from": "upper"}]}
-    chain.bolt("tally", TALLY, config={"topology.tick.tuple.freq.secs": 0.25}, **keys)
+    chain.bolt("tally", TALLY, config={"topology.tick.tuple.freq.secs": 0.01}, **keys)
     chain.bolt("ticks", use="write_file", **{"with": {"path": "ticks"}})
     running, homes = submit(cluster, chain), {"sink": set(), "tally": set(), "ticks": set()}
     with chain:
