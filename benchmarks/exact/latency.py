@@ -49,8 +49,11 @@ def _latencies(source: dict[str, Any], feed: Callable[[int], None], scratch: Pat
     with (scratch / "out.jsonl").open("rb") as out, running(_topology(source), scratch) as until:
         for n in range(1, COUNT + 1):
             feed(n)
-            until(out.peek)
-            now, row = time.monotonic(), json.loads(out.readline())
+            line = b""
+            while not line.endswith(b"\n"):  # a line that spans two pages can show in two parts
+                until(out.peek)
+                line += out.readline()
+            now, row = time.monotonic(), json.loads(line)
             seconds.append(now - row["sent"])
             numbers.append(row["n"])
     expect(numbers, list(range(1, COUNT + 1)))

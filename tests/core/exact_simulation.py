@@ -261,7 +261,7 @@ class World:
             if self.rollback_at and self.now >= self.rollback_at:
                 self.begin_epoch()
             statuses = [it.engine.status(self.now) for it in self.workers]
-            if any(status.broken for status in statuses):
+            if any(status.lost_tuples for status in statuses):
                 self.lose_workers([])
             orders = lifecycle.review([Status()] if self.rollback_at else statuses, self.now)
             if orders.finished or (self.rollback_at and lifecycle.stage is Stage.CLEANING):

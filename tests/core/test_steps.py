@@ -7,6 +7,7 @@ import pytest
 
 from anybolt.core.effects import Abort, Kill, SavePart
 from anybolt.core.engine import Engine
+from anybolt.core.executors import inputs
 from anybolt.core.lifecycle import Orders
 from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology, config_key
@@ -316,6 +317,69 @@ def test_an_exact_sink_gets_small_batches_as_one():
     rig.wait(0.2)
     ((batch, _, _),) = rig.bolt.held.by_batch(rig.bolt.held.everything())
     assert (batch.number, list(rig.held.values())) == (1, list(range(50)))
+
+
+def test_an_exact_sink_that_fails_everything_is_in_an_outage_after_twenty_dead_letters():
+    rig = Rig(max_retries=0, max_outage_secs=10)
+    rig.engine.greeted(rig.bolt, m.Greeted("batch", True, exact=True), rig.now)
+    rig.feed(*range(100))
+    rig.wait(20, lambda _: ("retry", False))
+    assert rig.dead == list(range(20)) and rig.had(Abort)
+
+
+def test_with_tracking_off_a_step_waits_for_no_ack():
+    rig = Rig(steps=True, acker_executors=0)
+    rig.feed("a")
+    rig.emit("x")
+    rig.change(1)
+    assert rig.arrived == ["x"]
+
+
+def test_an_old_acked_tuple_stays_a_good_anchor_through_many_fails(monkeypatch):
+    monkeypatch.setattr(inputs, "_MOST_REVOKED", 40)
+    rig = Rig()
+    rig.feed("lookup", *"abcde")
+    rig.ack(1)
+    for serial in range(2, 7):
+        rig.fail(serial, "never")
+    rig.emit("x", 1)
+    assert rig.arrived == ["x"]
+
+
+@pytest.mark.parametrize("emitted", [False, True])
+def test_a_bolt_that_is_lost_in_its_cleanup_cleans_up_again(emitted):
+    rig = Rig(steps=True)
+    rig.engine.obey(Orders(clean="bolt"), rig.now)
+    rig.engine.step(rig.now)
+    rig.tell(rig.bolt, m.Emit(2, "default", 1, [Column(pack(["total"]))]), *[m.Step()] * emitted)
+    rig.engine.lost(rig.bolt, "was killed", rig.now)
+    assert rig.engine.status(rig.now).cleaned is None
+    rig.start(rig.bolt)
+    assert rig.engine.status(rig.now).cleaned == "bolt"
+    assert len(rig.arrived) == len(rig.engine.broken_promises) == emitted
+
+
+def test_a_finished_spout_with_no_position_would_repeat_itself_until_its_cleanup():
+    rig = Rig()
+    rig.feed("a", "b")
+    rig.tell(rig.spout, m.Done(3))
+    rig.wait(1, lambda _: None)
+    rig.engine.lost(rig.spout, "exited", rig.now)
+    rig.wait(1)
+    assert [it.may_repeat for _, it in rig.parts[-1].tasks] == [2]
+    rig.engine.obey(Orders(clean="spout"), rig.now)
+    rig.wait(1)
+    assert not rig.parts[-1].tasks and not rig.engine.broken_promises
+
+
+def test_what_a_last_coordinated_bolt_emits_before_the_finish_may_count_twice():
+    rig = Rig(coordinated=True)
+    rig.feed("a")
+    rig.tell(rig.bolt, m.Emit(2, "default", 1, [Column(pack(["a"]))], base=1), m.Ack([1, 2]))
+    rig.engine.step(rig.now)
+    assert not rig.engine.losses.request_effects
+    rig.tell(rig.below, m.Emit(1, "default", 1, [Column(pack(["a"]))], base=1))
+    assert rig.engine.losses.request_effects
 
 
 def test_too_much_output_for_one_input_is_released():

@@ -144,3 +144,58 @@ def test_standard_input_cannot_go_back_to_a_checkpoint(project):
         assert run.wait() == 1
     assert "so the spout 'lines' would restart, and standard input cannot be read" in project.log
     assert project.output() == ["hello"]
+
+
+def test_a_stop_during_the_start_leaves_restored_tuples_untouched(project):
+    slow = """
+        class It(Bolt):
+            def initialize(self, conf, context):
+                record("starts", 1)
+                while os.path.exists("slow"):
+                    time.sleep(0.01)
+            def process(self, tup):
+                if os.path.exists("down"):
+                    raise Unavailable("down")
+                record("seen", tup[0])
+        It().run()
+    """
+    project.lines(5)
+    project.bolt("store", slow.replace('"slow"', '"never"'), stateless=True)
+    project.bolt("late", slow.replace('record("seen", tup[0])', "pass"), inputs=[{"from": "lines"}])
+    (project.folder / "down").touch()
+    with project.started() as run:
+        wait_until(lambda: "outage" in project.log and overview().totals["lines"].emitted == 5)
+        with connect("t") as control:
+            control.kill(wait=0)
+    (project.folder / "down").rename(project.folder / "slow")
+    with project.started() as run:
+        wait_until(lambda: len(project.records("starts")) == 4)
+        assert stop(run) == 1 and "tuples unfinished: 10" in project.log
+    (project.folder / "slow").unlink()
+    assert project.records("seen") == []
+    project.run()
+    assert sorted(project.records("seen")) == list("01234")
+
+
+def test_without_state_a_rebalance_that_does_not_drain_replays_from_what_was_acked(tmp_path):
+    project = Project(tmp_path)
+    for name in "abcd":
+        (tmp_path / f"{name}.txt").write_text("".join(f"{name}{n}\n" for n in range(500)))
+    project.spout("lines", use="read_file", parallelism=2, **{"with": {"path": "*.txt"}})
+    relay = """
+        class It(Bolt):
+            def process(self, tup):
+                if not os.path.exists("up"):
+                    raise Unavailable("down")
+                self.emit(tup.values)
+        It().run()
+    """
+    project.bolt("relay", relay, fields=["line"], parallelism=2, stateless=True)
+    project.sink()
+    with project.started() as run:
+        wait_until(lambda: "outage" in project.log)
+        with connect("t") as control:
+            control.rebalance(executors={"lines": 1, "relay": 1}, wait=0.2)
+        (tmp_path / "up").touch()
+        assert run.wait() == 0, project.log
+    assert len(set(project.output())) == 2000

@@ -16,7 +16,7 @@ from anybolt.core.requests.coordinator import Coordinator
 
 _TOO_LONG = "an outage has lasted over {:g} s (topology.max.outage.secs)"
 _PARTLY_DONE = (
-    "{:,} tuples come to it again, though some of their output or changes to state may have taken "
+    "an input comes to it again, though some of its output or changes to state may have taken "
     "effect already, and so may count twice"
 )
 
@@ -87,7 +87,7 @@ class Dispatcher:
                 watcher.delivered(executor, batch, first_serial, now)
             self._outbox.return_credit(batch)
             if batch.partly_done and not executor.inputs.sink:
-                self._verdicts.break_promise(executor, _PARTLY_DONE.format(batch.count))
+                self._verdicts.break_promise(executor, _PARTLY_DONE)
 
     def _fill_sink(self, executor: Executor) -> None:
         if executor.is_closed:
@@ -115,7 +115,8 @@ class Dispatcher:
             return
         text = _TOO_LONG.format(limit)
         has_all_input = orders.ending or (orders.bounded and orders.flushing)
-        if not outage.declared and has_all_input and not executor.inbox.queued:
+        has_tried_all = has_all_input and not (executor.inbox.queued or executor.inputs.sink)
+        if has_tried_all and not outage.declared:
             text += ", and no other tuple is left to try. So these tuples count as bad"
             self._outbox.add(Notice("warning", text, executor))
             executor.take_outage_for_poison()

@@ -93,11 +93,13 @@ class Engine:
         self._releaser = releaser = Releaser(
             graph, paths, sender, coordinator, acker, settler, verdicts, saver, outbox
         )
-        self._intake = Intake(topology, paths, sender, coordinator, settler, releaser, outbox)
+        self._intake = Intake(
+            topology, paths, sender, coordinator, settler, releaser, verdicts, outbox
+        )
         self._dispatcher = Dispatcher(
             graph, coordinator, acker, verdicts, saver, outbox, paths.repeating
         )
-        self._orders = Orders()
+        self._orders = Orders(starting=bool(start.in_flight))
         self._other_activity = 0
         self._unrestored: Checkpoint | None = start
         self._with_spouts = spouts
@@ -151,7 +153,7 @@ class Engine:
         executor.greeted(greeting)
 
     def start(self, executor: Executor, stored: Iterable[m.State], now: float) -> None:
-        if executor.name in self._paths.replayed:  # their ids tell which request an emit is for
+        if self._intake.needs_values(executor.name):
             executor.inputs.keep_all_values()
         executor.process.start(stored, now)
 
@@ -211,7 +213,7 @@ class Engine:
     # What other workers do
 
     def from_peer(self, message: PeerMessage, now: float) -> None:
-        if self._checkpointer.is_broken:
+        if self._checkpointer.is_halted:
             return
         self._restore(now)
         self._other_activity += not isinstance(message, Marker | PartStored)
@@ -275,6 +277,7 @@ class Engine:
         self._place(assignment, start, now)
 
     def hurry_checkpoint(self) -> None:
+        """For test harnesses, which wait for one."""
         self._checkpointer.hurry()
 
     def obey(self, orders: Orders, now: float) -> None:
@@ -288,14 +291,15 @@ class Engine:
 
     def status(self, now: float) -> Status:
         status = self.graph.status(self._orders, self.activity, now)
-        if self._checkpointer.is_broken or (status.settled and not self.is_saved):
-            return replace(status, settled=False, broken=self._checkpointer.is_broken)
+        if self._checkpointer.is_halted or (status.settled and not self.is_saved):
+            return replace(status, settled=False, lost_tuples=self._checkpointer.is_halted)
         return status
 
     def _place(self, assignment: Assignment, start: Checkpoint, now: float) -> None:
         self.outbox.resize(assignment.workers)
         self.graph.take_records(start.tasks)
         self.graph.assign(assignment, now)
+        self._positions.forget_departed(now)
         self._sender.plan_routes()
         for executor in self.graph.executors:
             if executor.is_spout and not self._with_spouts:

@@ -26,10 +26,11 @@ class Status(Struct, frozen=True):
     cleaned: str | None = None  # the component that the orders name, once it has cleaned up
     abandoned: int = 0  # the `abandon` of the orders that it has
     frozen: bool = False  # likewise
-    broken: bool = False  # it has lost tuples, so all must go back to the last checkpoint
+    lost_tuples: bool = False  # with a link, so all workers must go back to the last checkpoint
 
 
 class Orders(Struct, frozen=True):
+    starting: bool = False  # no tuple moves yet
     active: bool = False  # spouts are asked for tuples
     flushing: bool = False  # bolts that hold tuples get `flush`
     ending: bool = False  # no new input will come
@@ -68,7 +69,7 @@ class Lifecycle:
         self._abandon = 0
         self._active_since = self._still_since = 0.0
         self.stage = Stage.STARTING
-        self.deactivated = self.stopping = False
+        self.deactivated = self.stopping = self.never_ran = False
         self.ready = self.settled = False  # as of the last review
 
     @property
@@ -106,7 +107,7 @@ class Lifecycle:
         """Drain for at most `wait`, by default one message time-out, and then clean up."""
         self.stopping = True
         if self.stage is Stage.STARTING:
-            self.stage = Stage.FINISHED
+            self.stage, self.never_ran = Stage.FINISHED, True
         elif self.stage is Stage.REBALANCING:
             self._deferred_stops.append(wait)
         elif self.stage in (Stage.RUNNING, Stage.DRAINING):
@@ -146,6 +147,7 @@ class Lifecycle:
         # A spout is not idle while a bolt holds its last tuples.
         dry = self._until_idle is not None and now - self._still_since > self._until_idle
         return Orders(
+            starting=self.stage is Stage.STARTING,
             active=running and not paused,
             flushing=over or paused or done or blocked or dry,
             ending=over or done or self._emptying,

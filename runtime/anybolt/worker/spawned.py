@@ -165,7 +165,7 @@ class Spawned(ExecutorSlot):
             context.abort("\n".join([f"{executor.title} ended the run:", *why]))
         elif executor.is_cleaning and not (was_killed and executor.component.stateless):
             context.abort(f"{executor.title} {what}{report}")
-        elif executor.cleaned or executor.source.is_finished:
+        elif (executor.cleaned and not executor.cleans_up_again) or executor.source.is_finished:
             context.tell(executor, "debug" if status == 0 else "warning", what + report)
             run_goes_on = True
         elif self._launch.irreplaceable and self._was_up:

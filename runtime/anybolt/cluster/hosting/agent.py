@@ -34,7 +34,7 @@ class Agent:
         self._config = config
         self._log = log
         self._links: Links | None = None
-        self._workers = 0
+        self._workers = self._doubts = 0
         self._moving = self.is_closed = False
         self._scratch, topology = site.scratch, config.topology
         storage = storage or LocalStorage(
@@ -89,7 +89,9 @@ class Agent:
             for peer in convert(roster, list[Peer]):
                 self._links.meet(peer)
         self.worker.engine.obey(convert(orders, Orders), self.worker.poller.now)
-        return self._status(with_report or self.worker.aborted)
+        # A later report might never come, if this worker is lost.
+        before, self._doubts = self._doubts, len(self.worker.engine.broken_promises)
+        return self._status(with_report or self.worker.aborted or self._doubts != before)
 
     def _on_inspect(self, verb: str, arguments: Any) -> Any:
         try:

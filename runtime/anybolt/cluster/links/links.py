@@ -161,9 +161,9 @@ class Links:
 
     def _lose(self, worker: int) -> None:
         self._engine.peer_lost(worker, self._poller.now)
-        # The other workers' tuples may have been on that link too.
+        # Others' tuples may have been on that link too, or a new worker's, by way of a third.
         news = TreesLost(Failure(f"worker {worker}, or a link to it, was lost"), self._me.index)
-        for other in self._links.keys() - {worker}:
+        for other in self._links if len(self._links) > 1 else ():
             self._engine.outbox.send(other, news)
 
     def _dial(self, address: str) -> Socket:

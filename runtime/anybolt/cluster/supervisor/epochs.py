@@ -26,8 +26,8 @@ class Epochs:
         return self._topology.state is not None
 
     @property
-    def starts_with_tuples(self) -> bool:
-        return bool(self._start.in_flight)
+    def tuples_at_start(self) -> int:
+        return sum(it.rows.length for it in self._start.in_flight)
 
     def begin(self) -> None:
         """Shut out all workers so far. Their successors start from the last checkpoint."""

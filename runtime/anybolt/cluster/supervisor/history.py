@@ -29,6 +29,9 @@ class History:
         self._lost_memory.update(report.lost_memory)
         self._broken_promises |= dict.fromkeys(report.broken_promises)
 
+    def add_unfinished(self, count: int) -> None:
+        self._losses.unfinished += count
+
     def set_dead_letters(self, count: int) -> None:
         self._losses.dead_letters = count
 

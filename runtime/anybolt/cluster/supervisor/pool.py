@@ -86,8 +86,10 @@ class WorkerPool:
         except StateError as error:
             raise ControlError(str(error)) from None
 
-    def count_letters(self) -> None:
+    def close_accounts(self) -> None:
         """At the end. The store knows better than the workers' reports, if any was rolled back."""
+        if self._lifecycle.never_ran:
+            self._history.add_unfinished(self._epochs.tuples_at_start)
         if self._epochs.has_checkpoints:
             with suppress(StateError):  # a worker has reported that, and ended the run
                 self._history.set_dead_letters(self._epochs.new_letters())
@@ -206,7 +208,7 @@ class WorkerPool:
         if latest.address != slot.peer.address:
             self._roster_version += 1
         slot.latest, slot.status = latest, latest.status
-        if latest.status.broken and not (self._rollback_due or slot.dismissed):
+        if latest.status.lost_tuples and not (self._rollback_due or slot.dismissed):
             self._note_loss(f"worker {slot.index} has lost tuples with a link", self.slots)
         if report := latest.report:
             slot.report = report
@@ -235,8 +237,7 @@ class WorkerPool:
     def _note_loss(self, what: str, slots: list[WorkerSlot]) -> None:
         """These workers are about to be replaced."""
         stage = self._lifecycle.stage
-        had_input = stage is not Stage.STARTING or self._epochs.starts_with_tuples
-        workers = {slot.index for slot in slots if slot.latest and had_input}
+        workers = {slot.index for slot in slots if slot.latest and stage is not Stage.STARTING}
         names = [it.component for it in self.assignment.executors if it.worker in workers]
         loss = Loss(self.topology, what, names)
         if failure := loss.failure(stage):

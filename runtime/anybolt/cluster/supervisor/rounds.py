@@ -16,7 +16,7 @@ class Rounds:
         self._pool = pool
         self._lifecycle = lifecycle
         self._loop = loop
-        self.orders = Orders()
+        self.orders = Orders(starting=True)
         self.count = 0  # of those that are over
         self._calls: list[Call] | None = None
         self._polled_at = self._reported_at = 0.0

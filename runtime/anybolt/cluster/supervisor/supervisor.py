@@ -207,7 +207,7 @@ class Supervisor:
         while poller.now < deadline and not all(call.over for call in calls):
             poller.wait(deadline)
         pool.remove(0)
-        pool.count_letters()
+        pool.close_accounts()
 
     def _see_off(self, outcome: Result | ControlError) -> None:
         """By now the name and the state are free for another run."""

@@ -65,7 +65,7 @@ class Checkpointer(Saver):
         self._had_pieces = bool(start.in_flight)
         self._movement: int | None = None
         self._records = dict(start.tasks)
-        self.is_broken = False
+        self.is_halted = False
 
     def commit(self, executor: Executor, step: MarkedStep, progress: Progress) -> None:
         for task, change in step.changes:
@@ -89,16 +89,16 @@ class Checkpointer(Saver):
 
     def halt(self) -> None:
         """Tuples have been lost, so no later part would be true."""
-        self.is_broken, self._part = True, None
+        self.is_halted, self._part = True, None
 
     def is_at(self, checkpoint: Checkpoint) -> bool:
         return self._number == checkpoint.number
 
     def is_saved(self) -> bool:
-        return self._number == self._counted and not (self.is_broken or self._is_dirty())
+        return self._number == self._counted and not (self.is_halted or self._is_dirty())
 
     def step(self, orders: Orders, now: float) -> float:
-        if self._number != self._counted or self.is_broken:
+        if self._number != self._counted or self.is_halted:
             return math.inf
         executors = self._graph.executors
         if self._bytes > _ENOUGH_BYTES:
@@ -190,9 +190,11 @@ class Checkpointer(Saver):
         self._picture.finished(part)
         self._part, self._had_pieces = None, bool(part.pieces)
         size = sum(block.size for block in part.blocks.values())
-        pause = _PAUSE_SECS + _PAUSE_PER_PIECE * len(part.pieces) + _PAUSE_PER_BYTE * size
-        paid_until = max(self._pause_until, now - _SAVED_UP_SECS) + pause
-        self._pause_until = min(paid_until, now + _LONGEST_PAUSE_SECS)
+        listing = _PAUSE_PER_PIECE * len(part.pieces)
+        paid_until = (
+            max(self._pause_until, now - _SAVED_UP_SECS) + _PAUSE_SECS + _PAUSE_PER_BYTE * size
+        )
+        self._pause_until = min(paid_until, now + _LONGEST_PAUSE_SECS) + listing
         self._outbox.add(SavePart(part))
 
     def _count(self, now: float) -> None:

@@ -79,6 +79,13 @@ class Positions(Saver):
             self._outbox.add(Commit(changes))
         return math.inf
 
+    def forget_departed(self, now: float) -> None:
+        """Nobody will send their tuples again, so their later positions must never count."""
+        self.step(Orders(), now)
+        self._waiting = {
+            it: self._waiting[it] for it in self._graph.executors if it in self._waiting
+        }
+
     def committed(self) -> None:
         self._uncommitted -= 1
 

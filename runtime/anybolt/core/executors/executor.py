@@ -65,7 +65,9 @@ class Executor:
         self._has_news = True
         self._records = {task: records.get(task, TaskRecord()) for task in tasks}
         self._may_start_over = traits.may_start_over
-        self._stays_away = False
+        self._is_checkpointed = topology.state is not None
+        self._stays_away = self._keeps_position = self._had_state = False
+        self.has_cleanup_output = False  # some of what it emitted in its cleanup has left
         self.is_closed = False  # numbered tuples were left to the next run, and none may pass them
 
     @property
@@ -108,15 +110,22 @@ class Executor:
     @property
     def may_repeat(self) -> int:
         """How many of the tuples that it has emitted a new process might emit again."""
-        source, process = self.source, self.process
-        if process.marks_steps:
+        source = self.source
+        if self.process.marks_steps:
             return self.steps.torn
-        if not (self.is_spout and source.is_retried):
+        if not (self.is_spout and source.is_retried) or self._keeps_position:
             return 0
-        has_position = process.saved_state or process.had_state or not self._may_start_over
-        return (
-            source.unheard if has_position or self.cleaned or source.done else source.emitted_rows
-        )
+        starts_over = self._may_start_over and not (self._has_state or self.cleaned)
+        return source.emitted_rows if starts_over else source.unheard
+
+    @property
+    def cleans_up_again(self) -> bool:
+        """If it is lost now, a new process can do its cleanup from the stored state."""
+        return self._is_checkpointed and not self.is_spout and self.is_cleaning
+
+    @property
+    def _has_state(self) -> bool:
+        return self._had_state or self.process.saved_state or self.process.had_state
 
     @property
     def awaits_checkpoint(self) -> bool:
@@ -166,12 +175,16 @@ class Executor:
 
     def greeted(self, greeting: m.Greeted) -> None:
         self.process.greeted(greeting)
+        self._keeps_position = greeting.steps
         if greeting.exact and not self.inputs.sink:
             self.inputs.become_sink(SinkOutbox(self._records, self._max_retries))
 
     def take_outage_for_poison(self) -> None:
         inputs = self.inputs
         (inputs.retrier if inputs.retrier.outage else self.source.retrier).take_for_poison()
+
+    def note_cleanup_output(self) -> None:
+        self.has_cleanup_output = True
 
     def give_up(self) -> list[Batch]:
         """Return all that waits for it."""
@@ -207,7 +220,8 @@ class Executor:
             self.process.answered(now)
 
     def lose_process(self, reason: str, now: float) -> None:
-        finished = self.source.is_finished
+        finished, self._had_state = self.source.is_finished, self._has_state
+        self.cleaned &= not self.cleans_up_again
         self.process.reset(Phase.GONE if finished or self.cleaned else Phase.DOWN)
         self.inbox.reset(now)
         self.inputs.forget_process()
@@ -250,8 +264,8 @@ class Executor:
             self.wake_at = min(retry_at, source.ask_for_tuples(orders.active, stop_feeding, now))
         else:
             stopping = orders.ending and not orders.active
-            unprompted = not orders.frozen
-            delivered = self.feeder.feed(stop_feeding, stopping, unprompted, now)
+            unprompted = not (orders.frozen or orders.starting)
+            delivered = self.feeder.feed(stop_feeding or orders.starting, stopping, unprompted, now)
             self.wake_at = min(retry_at, self.feeder.wake_at)
         if orders.clean == self.name:
             self.clean_up(orders.exhausted, now)

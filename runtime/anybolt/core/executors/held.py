@@ -150,6 +150,10 @@ class Held:
             if batch := self._batches.get(first):
                 yield batch, places[at], self._serials[places[at]] - first
 
+    def batches_of(self, places: Places) -> list[Batch]:
+        firsts = np.unique(self._firsts[places]).tolist()
+        return [self._batches[first] for first in firsts if first in self._batches]
+
     def add_children(self, places: Places, edges: Edges) -> Refs:
         """Note the edges of tuples that are anchored to these. Return the anchors' trees."""
         if isinstance(places, slice):

@@ -39,13 +39,14 @@ class Revoked:
         self._count = 0
         self._below = 0  # those that are forgotten are below this
 
-    def add(self, serials: Serials) -> None:
+    def add(self, serials: Serials, unheard_until: int) -> None:
+        """Of those below `unheard_until`, the process may not know. Only they matter for long."""
         self._recent.append(serials)
         self._count += len(serials) + 16  # so that many short arrays count for something
         while self._count > _MOST_REVOKED and len(self._recent) > 1:
             oldest = self._recent.popleft()
             self._count -= len(oldest) + 16
-            self._below = max(self._below, int(oldest.max()) + 1)
+            self._below = max(self._below, min(int(oldest.max()) + 1, unheard_until))
 
     def among(self, unheld: Serials) -> Mask:
         recent = np.concatenate(self._recent) if self._recent else unheld[:0]
@@ -80,7 +81,7 @@ class Inputs:
         self.has_acked = self.had_untracked = False
         self.acked_at, self._acked_until = 0.0, 0  # its last ack, and the serial after it
         self._read_until = 0  # it has read the serials below this
-        self._withdrawn_until = 0
+        self._withdrawn_until = self._unheard_until = 0
         self._shift = 0  # a serial plus this is a position, as the retrier counts them
         self._released_until = 0  # inputs below this may be partly done
         self._unmarked_until = 0  # likewise, unless the bolt itself fails them
@@ -98,7 +99,7 @@ class Inputs:
         self._keeps_all = True
 
     def hand_back_fails(self) -> None:
-        """From now on, only the inputs of a lost process go again."""
+        """For test harnesses: from now on, only the inputs of a lost process go again."""
         self._retries_fails = False
 
     def become_sink(self, sink: SinkOutbox) -> None:
@@ -214,7 +215,7 @@ class Inputs:
             if dead:
                 returned.dead.append((batch, failure))
         held.remove(places)
-        self.revoked.add(revoked)
+        self.revoked.add(revoked, self._unheard_until)
         return returned
 
     def in_flight(self) -> Iterator[tuple[Batch, Indexes | None, bool]]:
@@ -268,6 +269,7 @@ class Inputs:
 
     def _note_not_undone(self, serials: Serials) -> None:
         """The bolt has not undone what these inputs did to its state."""
+        self._unheard_until = max(self._unheard_until, int(serials[-1]) + 1)
         if serials[0] < self._unmarked_until:
             self.released_early(self._unmarked_until)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from operator import attrgetter
 
 from anybolt.core.batch import Batch
-from anybolt.core.executors.retries import COHORTS, Outage, back_off
+from anybolt.core.executors.retries import COHORTS, OUTAGE_STREAK, Outage, back_off
 from anybolt.core.failure import Failure
 from anybolt.core.records import TaskRecord
 
@@ -47,6 +47,7 @@ class SinkOutbox:
         self._resume_at = 0.0
         self._fruitless = self._strikes = 0  # rounds of failure, and retries alone, since an ack
         self._suspects = self._cohort_size = 0  # how many tuples go apart, and how many at a time
+        self._streak = 0  # tuples that have run out of retries since an ack
         self._bytes = 0.0
         self.waiting = 0
         self.outage: Outage | None = None
@@ -97,18 +98,20 @@ class SinkOutbox:
     def acked(self, task: int, last_number: int, count: int) -> None:
         self._acked[task] = max(self._acked[task], last_number)
         self._suspects = max(self._suspects - count, 0)
-        self._fruitless = self._strikes = 0
+        self._fruitless = self._strikes = self._streak = 0
         if not self._returned:
             self.outage = None
 
     def failed(self, batch: Batch, failure: Failure, now: float) -> bool:
         """Return whether the tuples are dead letters."""
         dead = failure.kind == "never"
-        if failure.kind == "unavailable":
+        is_retry_alone = self._suspects > 0 and self._cohort_size == 1
+        if failure.kind == "unavailable" or (self._streak >= OUTAGE_STREAK and not dead):
             self.outage = self.outage or Outage(failure, now)
-        elif self._suspects and self._cohort_size == 1 and not self.outage:
-            self._strikes += 1
-            dead |= self._strikes >= self._max_retries
+        elif (is_retry_alone or failure.alone) and not (self.outage or dead):
+            self._strikes += is_retry_alone
+            dead = self._strikes >= self._max_retries
+            self._streak += dead * batch.count
         if dead:
             self._letter_uncut, self.outage = True, None
             self._suspects = self._strikes = 0
@@ -119,7 +122,7 @@ class SinkOutbox:
         return dead
 
     def handed_back(self) -> None:
-        """What the sink has failed will not come again, so later tuples do not follow on it."""
+        """In a test harness, what the sink has failed does not come again."""
         self._sent = self._acked.copy()
 
     def peek(self, holding: bool, now: float) -> Batch | None:
@@ -167,7 +170,8 @@ class SinkOutbox:
         self._ready.extendleft(sorted(batches, key=attrgetter("number"), reverse=True))
         self._returned, self._sent = [], self._acked.copy()
         self._fruitless += 1
-        if self.outage and any(failure.kind == "unavailable" for failure in failures):
+        is_down = self._streak >= OUTAGE_STREAK or any(it.kind == "unavailable" for it in failures)
+        if self.outage and is_down:
             self._resume_at = now + self.outage.pause
             self.outage.probes += 1
             self._suspects = self._cohort_size = 1

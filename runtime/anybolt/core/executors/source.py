@@ -164,6 +164,7 @@ class Source:
         return Roots(_NO_PROCESS, task, stream, serials, rows, direct, now, False, retried=True)
 
     def hand_back_fails(self) -> None:
+        """For test harnesses, whose rows are never retried."""
         self._retries_fails = False
 
     def stay_away(self) -> None:

@@ -115,7 +115,7 @@ class Coordinator:
     def note_repeat(self, spout: Executor, count: int, has_shown_results: bool) -> None:
         self._verdicts.count_repeated_requests(count)
         if has_shown_results:
-            text = f"{count:,} requests are tried again, though some of their results may have left"
+            text = "a request is tried again, though some of its results may have left"
             self._verdicts.break_promise(spout, text)
 
     def worker_replaced(self) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from anybolt.core.acking.settler import SETTLED, Settler
+from anybolt.core.acking.verdicts import Verdicts
 from anybolt.core.arrays import DETACHED, u32s
 from anybolt.core.batch import Choice
 from anybolt.core.effects import Abort, Notice
@@ -13,6 +14,7 @@ from anybolt.core.executors.output import HeldEmit, MarkedStep
 from anybolt.core.outbox import Outbox
 from anybolt.core.records import Change
 from anybolt.core.requests.coordinator import Coordinator
+from anybolt.core.requests.inbox import FINISH
 from anybolt.core.requests.own_anchors import with_own_anchors
 from anybolt.core.requests.paths import RequestPaths
 from anybolt.core.routing.sender import Sender
@@ -37,6 +39,7 @@ class Intake:
         coordinator: Coordinator,
         settler: Settler,
         releaser: Releaser,
+        verdicts: Verdicts,
         outbox: Outbox,
     ) -> None:
         self._paths = paths
@@ -44,7 +47,9 @@ class Intake:
         self._coordinator = coordinator
         self._settler = settler
         self._releaser = releaser
+        self._verdicts = verdicts
         self._outbox = outbox
+        self._tracking = topology.settings().acker_executors != 0
         self._has_state = topology.state is not None
         # Their results leave the request's tree, so that a retry of it does not repeat them.
         self._detaching = paths.last & paths.repeating if self._has_state else set()
@@ -71,6 +76,8 @@ class Intake:
         if emit.need_task_ids:
             executor.process.reply(list(map(m.TaskIds, choice.tasks_by_row(emit.count))))
         held, steps = HeldEmit(emit, now), executor.steps
+        if executor.cleaned and not executor.process.marks_steps:
+            executor.note_cleanup_output()
         if anchored:
             if self._hold_anchored(executor, held, rows, choice, now):
                 return
@@ -93,6 +100,10 @@ class Intake:
         elif held.out:
             self._sender.send(held.out, now)
 
+    def needs_values(self, name: str) -> bool:
+        """Whether it looks at this bolt's held tuples, to tell what its emits are for."""
+        return name in self._paths.replayed or name in self._detaching
+
     def state(self, executor: Executor, state: m.State, now: float) -> None:
         try:
             if not (executor.is_spout or self._has_state):
@@ -112,7 +123,8 @@ class Intake:
         """Raises ProtocolError."""
         if not executor.process.marks_steps:
             raise ProtocolError("it sent `step`, but had not accepted `steps`")
-        executor.steps.mark(mark, now)
+        # With tracking off, nothing would come again, and a bolt need not ack.
+        executor.steps.mark(mark if self._tracking else m.Step(notify=mark.notify), now)
 
     def _hold_anchored(
         self, executor: Executor, held: HeldEmit, rows: Rows, choice: Choice, now: float
@@ -125,6 +137,8 @@ class Intake:
         )
         if not (isinstance(parents, slice) or parents.all()):
             self._warn_of_settled(executor, emit)
+        if detaches and any(it.stream != FINISH for it in executor.held.batches_of(parents)):
+            self._verdicts.count_request_effect()  # it leaves before the request is sure to end
         if holds and choice.refused:
             choice = self._fail_parents(executor, emit, choice, now)
         out = self._sender.tie(executor, emit, rows, choice, DETACHED if detaches else parents, now)
@@ -154,7 +168,7 @@ class Intake:
         if not executor.inputs.was_withdrawn([emit.base]):
             fate = "The new tuple is not tracked through it"
             if executor.inputs.hold_emits_back:
-                fate += ", and is dropped unless that was acked"
+                fate += ". It is dropped if that failed, and a crash may lose it if that was acked"
             self._outbox.add(
                 Notice("warning", f"anchored to {SETTLED}. {fate}", executor, "anchor")
             )

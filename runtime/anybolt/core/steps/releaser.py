@@ -62,8 +62,13 @@ class Releaser:
             alone = blamed(executor, Failure(reason, alone=len(places) == 1))
             self._settler.fail_held(executor, places, alone, now)
         self._resolve(executor, failure, now)
-        if count := executor.may_repeat:
+        if (count := executor.may_repeat) and not executor.source.is_finished:
             text = f"it restarted, and {count:,} of its tuples count twice if it emits them again"
+            self._verdicts.break_promise(executor, text)
+        if executor.cleans_up_again and (executor.has_cleanup_output or executor.component.attach):
+            text = (
+                "it was lost during its cleanup, so what it emits there may be doubled or missing"
+            )
             self._verdicts.break_promise(executor, text)
 
     def withdraw_inputs(self, executor: Executor, now: float) -> None:
@@ -83,6 +88,8 @@ class Releaser:
                 held.roots[0].count_towards(progress)
                 self.open_roots(executor, held, now)
         self._saver.commit(executor, step, progress)
+        if step.emits and executor.cleaned:
+            executor.note_cleanup_output()
         if step.changes and executor.name in self._paths.repeating:
             self._verdicts.count_request_effect()
 
