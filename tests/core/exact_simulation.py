@@ -323,6 +323,7 @@ class World:
         )
         assert len({row[2:] for row in self.written}) == len(self.written), "a count came twice"
         text = self.letters.read_text() if self.letters.exists() else ""
+        assert all(line.endswith('"}') for line in text.splitlines()), "a dead letter is torn"
         letters = [json.loads(line) for line in text.splitlines()]
         bad = [("batch", clients.BAD_FOR_BATCH), ("sink", clients.BAD_FOR_SINK)]
         bad += [("split", line) for line in bad_lines]

@@ -161,77 +161,58 @@ def not_awaiting_letters(sink, *_):
 
 
 MARK = Steps.mark
-# Each takes a rule out. The number is a seed on which that is known to show.
+# Each takes a rule out.
 RULES = {
-    "emits are held back": (
-        0,
-        setting(Steps, "hold_anchored", lambda steps, emit, _: steps.keep_in_line(emit)),
+    "emits are held back": setting(
+        Steps, "hold_anchored", lambda steps, emit, _: steps.keep_in_line(emit)
     ),
-    "inputs that share an emit share a step": (
-        0,
-        setting(closure, "connected", lambda size, *_: np.arange(size)),
+    "inputs that share an emit share a step": setting(
+        closure, "connected", lambda size, *_: np.arange(size)
     ),
-    "a change names its inputs": (
-        0,
-        setting(Steps, "mark", lambda steps, mark, now: MARK(steps, Step(), now)),
+    "a change names its inputs": setting(
+        Steps, "mark", lambda steps, mark, now: MARK(steps, Step(), now)
     ),
-    "changes commit in order": (0, setting(closure.Closure, "_keep_steps_in_order", nothing)),
-    "dropped changes restart the process": (0, setting(Releaser, "_restart", nothing)),
-    "a step with a timed-out input is dropped": (
-        0,
-        setting(Revoked, "among", lambda _, serials: serials < 0),
+    "changes commit in order": setting(closure.Closure, "_keep_steps_in_order", nothing),
+    "dropped changes restart the process": setting(Releaser, "_restart", nothing),
+    "a step with a timed-out input is dropped": setting(
+        Revoked, "among", lambda _, serials: serials < 0
     ),
-    "emits leave in order": (0, setting(Steps, "take_released", in_any_order)),
-    "a new process gets the last whole step": (0, setting(Checkpointer, "unsaved", lambda *_: [])),
-    "a checkpoint has held tuples": (0, setting(Inputs, "in_flight", lambda _: [])),
-    "a checkpoint has tuples on links": (0, setting(Checkpointer, "arrived", nothing)),
-    "a position comes with its emits": (0, without_marks),
-    "a checkpoint counts once all parts are stored": (
-        0,
-        setting(
-            Checkpointer,
-            "own_part_stored",
-            after(Checkpointer.own_part_stored, Checkpointer._count),
-        ),
+    "emits leave in order": setting(Steps, "take_released", in_any_order),
+    "a new process gets the last whole step": setting(Checkpointer, "unsaved", lambda *_: []),
+    "a checkpoint has held tuples": setting(Inputs, "in_flight", lambda _: []),
+    "a checkpoint has tuples on links": setting(Checkpointer, "arrived", nothing),
+    "a position comes with its emits": without_marks,
+    "a checkpoint counts once all parts are stored": setting(
+        Checkpointer, "own_part_stored", after(Checkpointer.own_part_stored, Checkpointer._count)
     ),
-    "the store refuses parts of older epochs": (0, taking_any_epoch),
-    "the store discards unfinished checkpoints": (
-        0,
-        setting(checkpoints, "raise_epoch", keeping_unfinished),
+    "the store refuses parts of older epochs": taking_any_epoch,
+    "the store discards unfinished checkpoints": setting(
+        checkpoints, "raise_epoch", keeping_unfinished
     ),
-    "links drop frames of older epochs": (0, setting(World, "receivers", taking_old_frames)),
-    "links hold frames of newer epochs": (0, losing_early_frames),
-    "a rollback restarts processes with state": (0, keeping_memory),
-    "a sink waits for the checkpoint": (
-        0,
-        setting(
-            SinkOutbox,
-            "put",
-            after(
-                SinkOutbox.put,
-                lambda sink, _: (sink.cut(), sink.checkpoint_counts()),
-            ),
-        ),
+    "links drop frames of older epochs": setting(World, "receivers", taking_old_frames),
+    "links hold frames of newer epochs": losing_early_frames,
+    "a rollback restarts processes with state": keeping_memory,
+    "a sink waits for the checkpoint": setting(
+        SinkOutbox,
+        "put",
+        after(SinkOutbox.put, lambda sink, _: (sink.cut(), sink.checkpoint_counts())),
     ),
-    "a sink skips what it has": (0, setting(clients.Sink, "has_written", lambda *_: False)),
-    "a sink leaves no gap": (0, setting(clients.Sink, "would_leave_gap", lambda *_: False)),
-    "a sink reads its number again": (0, remembering_numbers),
-    "a refused row passes after its letter": (
-        0,
-        setting(SinkOutbox, "failed", after(SinkOutbox.failed, not_awaiting_letters)),
+    "a sink skips what it has": setting(clients.Sink, "has_written", lambda *_: False),
+    "a sink leaves no gap": setting(clients.Sink, "would_leave_gap", lambda *_: False),
+    "a sink reads its number again": remembering_numbers,
+    "a refused row passes after its letter": setting(
+        SinkOutbox, "failed", after(SinkOutbox.failed, not_awaiting_letters)
     ),
-    "dead letters are in the checkpoint": (0, writing_letters_at_once),
-    "dead letters are written once": (
-        0,
-        setting(dead_letters, "complete", lambda path, lines, _: dead_letters.append(path, lines)),
+    "dead letters are in the checkpoint": writing_letters_at_once,
+    "dead letters are written once": setting(
+        dead_letters, "complete", lambda path, lines, _: dead_letters.append(path, lines)
     ),
 }
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_the_simulation_goes_wrong_without(rule, monkeypatch):
-    seed, take_out = RULES[rule]
-    take_out(monkeypatch.setattr)
+    RULES[rule](monkeypatch.setattr)
     with pytest.raises(AssertionError):
-        for later in range(seed, seed + 300):  # a change to the engine may move the first such seed
-            World(later, faults=rule != "emits leave in order").run()
+        for seed in range(300):
+            World(seed, faults=rule != "emits leave in order").run()
