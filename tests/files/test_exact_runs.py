@@ -121,6 +121,13 @@ def test_writers_that_are_not_exact_are_named_once_each(project):
     assert all(reason in line for reason, line in zip(reasons, named))
 
 
+def test_with_tracking_off_the_sink_adds_nothing_to_the_runs_warning(project):
+    project.configure(acker_executors=0)
+    log = project.run()
+    assert "tracking is off" in log
+    assert "it is not exactly once" not in log
+
+
 def test_without_state_a_file_that_is_lost_with_its_worker_is_a_dead_letter(project):
     del project.topology["state"], project.topology["bolts"]["sink"]
     project.topology["spouts"]["lines"]["with"] = {"path": "*.log", "follow": True}

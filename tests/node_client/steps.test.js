@@ -30,6 +30,46 @@ for (const dialect of EXTENDED) {
       );
     });
 
+    test("a call that makes a dead letter keeps its emit, unless it changed state", async () => {
+      function process(tuple) {
+        this.emit(tuple.values, LOOSE);
+        if (tuple.get(0) === "change") increment(this.state, "n");
+        if (tuple.get(0) !== "good") tuple.fail("bad", { kind: "never" });
+      }
+      const host = await start({ process }, { dialect });
+      await host.send(["bad", "change", "good"]);
+      assert.deepEqual(host.steps, [
+        { state: {}, rows: ["bad"], inputs: [] },
+        { state: {}, rows: ["good"], inputs: [3] },
+      ]);
+    });
+
+    test("an undone call fails the held tuples that it anchored to", async () => {
+      const held = [];
+      function process(tuple) {
+        if (held.push(tuple) === 1) return;
+        increment(this.state, "n");
+        this.emit(["sum"], { anchors: held.slice(0, 1) });
+        throw new Error("late");
+      }
+      const host = await start({ process, autoAck: false }, { dialect });
+      await host.send([0, 1]);
+      assert.deepEqual(whys(host), [
+        [1, "retry", false],
+        [2, "retry", true],
+      ]);
+    });
+
+    test("a step ends before its inputs outgrow a frame", async () => {
+      function process() {
+        increment(this.state, "n");
+      }
+      const host = await start({ process }, { dialect, limit: 1024 });
+      await host.send(Array(600).fill(0));
+      assert.deepEqual(host.stored, { n: 600 });
+      assert.equal(host.steps.flatMap((step) => step.inputs).length, 600);
+    });
+
     test("a held input that changed state is named before it is failed", async () => {
       const held = [];
       function process(tuple) {

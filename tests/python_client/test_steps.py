@@ -223,3 +223,122 @@ def test_every_effect_is_in_a_step_that_names_its_input_or_is_undone(start, sour
         assert {*step.inputs} <= stood
     idle = {n for n in stood if not {"change", "root"} & {*calls[n]}} - {*host.acked, *host.failed}
     assert idle.isdisjoint(named(host))
+
+
+LOOSE = "self.emit(['loose'], anchors=[])"
+ASKING = "self.emit(['loose'], anchors=[], need_task_ids=True)"
+# It returns once the sender's thread has sent all that it is going to.
+LINGER = """
+sender = self._anybolt.runner.sender
+while sender.overdue < 6: time.sleep(0.005)
+"""
+HOOKS = """
+    class It(DurableBolt):
+        held, auto_ack = [], False
+        def process(self, tup):
+            self.code = tup[0]
+            self.held.append(tup)
+        def run_code(self, *_):
+            code, self.code = self.code, ""
+            exec(code, {**globals(), "self": self, "state": self.state})
+        process_tick = flush = run_code
+"""
+
+
+def signal(host, kind):
+    host.asked += 1
+    host.write(host.encode({"type": kind, "seconds": 1}))
+
+
+def answer(host):
+    host.until(lambda: "loose" in host.values)
+    host.answer_task_ids([7])
+    host.settle()
+
+
+@pytest.mark.parametrize("dialect", EXTENDED)
+def test_a_slow_call_that_raises_has_sent_no_emit_without_anchors(start, dialect):
+    host = start(CLASSIC, dialect, state=[])
+    host.send(f"state['a'] = 1; {LOOSE}{LINGER}1 / 0")
+    assert (host.values, host.steps, list(host.failed)) == ([], [], [1])
+
+
+@pytest.mark.parametrize("kind", ["tick", "flush"])
+def test_a_slow_call_with_no_input_that_raises_has_sent_no_emit(start, kind):
+    host = start(HOOKS, state=[])
+    host.send(f"state['a'] = 1; {LOOSE}{LINGER}1 / 0")
+    signal(host, kind)
+    host.settle()
+    assert (host.values, host.steps) == ([], [])
+
+
+def test_an_emit_that_waits_for_task_ids_names_its_input(start):
+    host = start(CLASSIC, state=[])
+    host.send(ASKING, wait=False)
+    answer(host)
+    assert (named(host), host.acked) == ([1], [1])
+
+
+@pytest.mark.parametrize(
+    ("auto_fail", "end"), [(True, "1 / 0"), (True, "self.fail(tup)"), (False, "1 / 0")]
+)
+def test_a_failed_call_that_waited_for_task_ids_has_its_step_dropped(start, auto_fail, end):
+    host = start(CLASSIC.replace("held = []", f"auto_fail = {auto_fail}"), state=[])
+    host.send(f"state['a'] = 1; {ASKING}; {end}", "state['b'] = 1", wait=False)
+    answer(host)
+    assert [step[:3] for step in host.steps] == [([1], [["loose"]], None), ([2], [], {"b": 1})]
+    assert (list(host.failed), host.acked) == ([1], [2])
+
+
+def test_a_tick_whose_emit_has_left_is_dropped_with_the_tuples_that_it_acked(start):
+    host = start(HOOKS, state=[])
+    host.send(f"{ASKING}; self.ack(self.held); 1 / 0")
+    signal(host, "tick")
+    answer(host)
+    assert (named(host), list(host.failed)) == ([1], [1])
+
+
+def test_a_tick_that_nothing_else_can_take_back_ends_the_process(start):
+    host = start(HOOKS, state=[])
+    host.send(f"state['a'] = 1; {ASKING}; 1 / 0")
+    signal(host, "tick")
+    with pytest.raises(EOFError, match=r"had left: .*division by zero"):
+        answer(host)
+    assert host.steps == []
+
+
+def test_a_slow_tick_that_raises_fails_the_anchors_of_what_it_has_sent(start):
+    host = start(HOOKS, state=[])
+    host.send(f"self.emit(['sum'], anchors=self.held){LINGER}1 / 0")
+    signal(host, "tick")
+    host.settle()
+    assert (host.values, list(host.failed)) == (["sum"], [1])
+
+
+@pytest.mark.parametrize(
+    ("code", "kept"),
+    [
+        ("self.fail(tup)", []),
+        ("self.fail(tup, kind='unavailable')", []),
+        ("self.fail(tup, kind='never')", ["loose"]),
+        ("state['a'] = 1; self.fail(tup, kind='never')", []),
+    ],
+)
+def test_a_call_that_fails_its_input_keeps_an_emit_only_if_nothing_repeats_it(start, code, kept):
+    host = start(CLASSIC, state=[])
+    host.send(f"{LOOSE}; {code}", "self.emit(['next'], anchors=[])")
+    assert host.values == [*kept, "next"]
+    assert [step.inputs for step in host.steps] == [[]] * len(kept) + [[2]]
+
+
+def test_without_steps_a_call_that_fails_its_input_keeps_its_emit(start):
+    host = start(CLASSIC)
+    host.send(f"{LOOSE}; self.fail(tup)")
+    assert host.values == ["loose"]
+
+
+@pytest.mark.parametrize("dialect", ["json", "msgpack"])
+def test_steps_that_list_each_id_end_before_they_outgrow_a_frame(start, dialect):
+    host = start(CLASSIC, dialect, state=[], limit=1024)
+    host.send(*["state[1]=1"] * 600)
+    assert named(host) == host.acked == list(range(1, 601))

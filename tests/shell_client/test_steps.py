@@ -34,6 +34,27 @@ def test_a_call_is_a_step_only_if_it_changes_state_or_emits_without_anchors(tmp_
     assert named(session) == [["change"], ["loose"], ["spoiled"]]
 
 
+def test_a_call_that_fails_its_input_keeps_an_emit_only_if_nothing_repeats_it(tmp_path):
+    body = """
+        process() {
+          anybolt_emit_with --unanchored --text a
+          [[ $1 != change ]] || anybolt_state_set a b
+          anybolt_fail why "$2"
+        }
+        anybolt_run_bolt"""
+    calls = [data(1, "", "retry"), data(2, "", "never"), data(3, "change", "never")]
+    assert named(run(tmp_path, body, calls, steps=True)) == [["1"], [], ["3"]]
+
+
+def test_an_undone_call_fails_the_held_tuples_that_it_anchored_to(tmp_path):
+    body = """
+        process() { :; }
+        flush() { anybolt_state_set a b; anybolt_emit_with --anchor 1 --text sum; false; }
+        anybolt_run_bolt --manual-ack"""
+    session = run(tmp_path, body, [data(1, "hold"), data(2, "other"), FLUSH], steps=True)
+    assert [fail["id"] for fail in session.all("fail")] == ["1"]
+
+
 def test_a_call_that_changes_state_and_fails_a_held_tuple_is_undone(tmp_path):
     body = """
         process() {

@@ -23,6 +23,8 @@ const { FAILED, OPEN } = require("./tuples.js");
  */
 
 const MOST_HELD_BYTES = 1 << 20;
+/** A step may list each input's id. This is twice what one needs, to leave the last call room. */
+const BYTES_PER_INPUT = 64;
 
 /**
  * @param {Call} call
@@ -33,8 +35,8 @@ function isInputOf({ input }, serial) {
   return input !== null && row >= input.start && row < input.stop;
 }
 
-/** @param {Call} call */
-const hasInputs = ({ input, acks }) => input !== null || Boolean(acks?.length);
+/** @param {Call} call Whether a retry would make its emits again. A dead letter gets none. */
+const hasInputs = ({ input, acks, gaveUp }) => (input !== null && !gaveUp) || Boolean(acks?.length);
 
 /** @param {Call} call */
 const hasNotFailed = (call) => !call.hasFailedInput;
@@ -97,6 +99,7 @@ class BoltSteps {
    */
   prepare(calls) {
     const step = this.#step;
+    this.#endIfFull();
     if (!step.hasOwnEmits && !calls.some((call) => call.heldEmits)) return;
     if (calls.some(hasInputs) ? step.hasOwnEmits : step.hasInputs) this.#task.outbox.cut();
   }
@@ -127,6 +130,7 @@ class BoltSteps {
    */
   keepIdle(call) {
     if (this.#task.store.used) {
+      this.#endIfFull();
       if (this.#step.hasOwnEmits && call.input !== null) this.#task.outbox.cut();
       this.#name(call, false);
     }
@@ -161,6 +165,11 @@ class BoltSteps {
       this.#namesHeld ||= isHeld;
       this.#step.name(arrival.first + row);
     }
+  }
+
+  #endIfFull() {
+    const { outbox } = this.#task;
+    if (this.#step.named * BYTES_PER_INPUT > outbox.room) outbox.cut();
   }
 
   /**

@@ -192,6 +192,7 @@ class BoltTask extends Task {
     }
     try {
       const parents = tracked ? 0 : this.#parents(inputs);
+      this.#noteAnchors(inputs);
       if (!this.#isForFailed(parents, inputs)) return this.send(values, parents, id, options);
       return options.needTaskIds ? Promise.resolve([]) : undefined;
     } catch (error) {
@@ -232,6 +233,7 @@ class BoltTask extends Task {
     try {
       const count = countRows(columns, parents, directTask);
       const cursor = rowCursor(columns, options);
+      this.#noteAnchors(inputs);
       if (inputs instanceof Batch) {
         this.#emitRowByParent(count, cursor, inputs, parents);
         return;
@@ -273,6 +275,16 @@ class BoltTask extends Task {
         this.calls.currentFor(this).failedTuple = true;
       }
     }
+  }
+
+  /**
+   * An anchored emit leaves at once, so only a fail of its anchors can undo it with its call.
+   * @param {Rows | Rows[] | null} inputs
+   */
+  #noteAnchors(inputs) {
+    if (this.#steps === null || inputs === null || inputs === this.calls.current?.input) return;
+    const call = this.calls.currentFor(this);
+    for (const rows of listRows(inputs)) (call.anchors ??= new Set()).add(rows);
   }
 
   /**
@@ -412,7 +424,13 @@ class BoltTask extends Task {
    * @param {api.FailOptions} [options]
    */
   failInCall(inputs, reason, options) {
-    if (this.fail(inputs, reason, options)) this.calls.currentFor(this).failedTuple = true;
+    if (!this.fail(inputs, reason, options)) return;
+    const call = this.calls.currentFor(this);
+    const { input } = call;
+    call.failedTuple = true;
+    if (input === null || input.stop - input.start > 1) return;
+    const isFinal = (options?.kind ?? kindOf(reason)) === "never";
+    call.gaveUp ||= isFinal && listRows(inputs).some((rows) => overlap(rows, input));
   }
 
   /** @param {unknown} inputs */
@@ -451,7 +469,9 @@ class BoltTask extends Task {
       if (!threw && !call.failedTuple && !call.hasFailedInput) continue;
       if (threw ? entries.length > 0 : this.store.differsFrom(transaction)) return true;
       // Emits are dropped only if a retry or a restart will make them again.
-      const repeats = call.hasFailedInput || (threw && (call.input !== null || call.fatal));
+      const repeats = threw
+        ? call.input !== null || call.fatal
+        : call.hasFailedInput && !call.gaveUp;
       if (repeats && calls.some(({ heldEmits }) => heldEmits)) return true;
     }
     return false;
@@ -471,6 +491,10 @@ class BoltTask extends Task {
       this.#sendFail(acks, reason, { kind: "retry" }, alone);
     } else if (acks !== null) {
       for (const serial of acks) this.outbox.ack(serial);
+    }
+    if (undone && call.anchors !== null) {
+      const held = [...call.anchors].filter((rows) => input === null || !overlap(rows, input));
+      this.fail(held, UNDONE, { alone: false });
     }
     if (failure !== null) {
       call.fatal ||= !this.component.autoFail;

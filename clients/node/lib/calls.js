@@ -18,8 +18,12 @@ class Call {
   transaction = null;
   /** @type {number[] | null} Serials whose acks wait for the transaction. */
   acks = null;
+  /** @type {Set<Rows> | null} What it anchored to by hand, where steps are marked. */
+  anchors = null;
   /** Whether it failed a tuple or worked for a failed one, be that its input or a held one. */
   failedTuple = false;
+  /** Whether it made a dead letter of its only input. */
+  gaveUp = false;
   /** Whether any emit of its own has waited in the transaction. */
   heldEmits = false;
 

@@ -12,6 +12,8 @@ class Step {
   begun = false;
   /** Whether it holds emits that no input would bring back, if it were dropped. */
   hasOwnEmits = false;
+  /** At least the number of its inputs. */
+  named = 0;
   /** @type {Set<Call>} Calls whose work is partly sent. The step cannot end before they do. */
   #pinning = new Set();
   /** @type {number[]} */
@@ -54,6 +56,7 @@ class Step {
   /** @param {number} serial */
   name(serial) {
     this.begun = true;
+    this.named++;
     addToRanges(this.#inputs, serial);
   }
 
@@ -68,6 +71,7 @@ class Step {
     const notify = this.#watchers.length > 0 || undefined;
     if (notify) this.#unsaved.push(this.#watchers.splice(0));
     this.begun = this.hasOwnEmits = false;
+    this.named = 0;
     return { type: "step", inputs, notify };
   }
 

@@ -70,7 +70,7 @@ class BoltEmitter:
         route = Route(self._task.id, stream, fields, anchored and not tracked, tracked, direct)
         row = (frozen, cause, target, tup_id)
         if need_task_ids and target is None:
-            return self._sender.emit_and_wait(Emit(route, [row]))
+            return self._calls.emit_and_wait(Emit(route, [row]))
         self._calls.emit(stream, (route, row))
         return [target] if need_task_ids and target is not None else None
 

@@ -37,6 +37,7 @@ class BoltRunner(Runner):
         arrival = Arrival(event["ids"], event.get("number"), event.get("after") or 0)
         source = self._source(*event["origin"])
         batch = Batch(source, (arrival, 0, len(arrival.ids)), event["columns"])
+        self.calls.make_room(len(arrival.ids))
         start = 0
         for row, (at, why) in sorted(event["unreadable"].items()):
             self._process(task, source, batch[start:row])

@@ -1,8 +1,9 @@
 """A bolt's calls, each of which takes effect whole or is undone.
 
 A call's emits and verdicts are staged until it returns. They leave earlier only if the call is
-slow, or another thread emits meanwhile. What has been sent by then is not undone.
-A call that stands joins the step, with its inputs. One that is undone does not.
+slow, waits for task ids, or another thread emits meanwhile. Only the host can take those back.
+A call that stands joins the step, with its inputs. One that is undone does not, unless the host
+must drop the step to be rid of its emits.
 """
 
 import time
@@ -10,11 +11,11 @@ from collections.abc import Callable
 from sys import getrefcount
 from threading import get_ident
 
-from anybolt_client._emits import Staged
+from anybolt_client._emits import Emit, Staged
 from anybolt_client._lane import Lane
 from anybolt_client._runner import Task
 from anybolt_client._sender import Sender
-from anybolt_client._spans import ACKED, FAILED, OPEN, Span, Spans, move, size_of, without
+from anybolt_client._spans import ACKED, FAILED, OPEN, Span, Spans, having, move, size_of, without
 from anybolt_client._staging import Staging
 from anybolt_client.errors import (
     EmitError,
@@ -29,7 +30,7 @@ from anybolt_client.tuples import Batch, Inputs, Tuple, TupleSource, span_of, sp
 
 _KINDS = ("retry", "never", "unavailable")
 _INTERVALS_OF_A_SLOW_CALL = 4
-_INTERVALS_THAT_ROOTS_WAIT = 250  # Not for ever: the host kills a process that writes nothing.
+_INTERVALS_OF_PATIENCE = 250  # Loose emits cannot wait for ever: the host kills a silent process.
 _SECS_BETWEEN_TRACEBACKS = 1.0
 _UNDONE = "its call was undone, since that call failed another input"
 
@@ -44,7 +45,7 @@ class Calls:
         self.anchoring = False
         self._inputs: Spans = ()  # in any call but `process`
         self._staging, self._step = Staging(sender.outbox), sender.outbox.step
-        self._emitted_for_no_input = False
+        self._emitted_for_no_input = self._must_end_step = False
         self._must_commit = False  # Most calls of `process` use only the lane, and need no commit.
         self._lanes, self._lane = lanes, next(iter(lanes.values()))
         self._sender, self._outbox, self._lock = sender, sender.outbox, sender.lock
@@ -145,6 +146,12 @@ class Calls:
             self._outbox.add(item)
             self._sender.nudge()
 
+    def emit_and_wait(self, emit: Emit) -> list[int]:
+        if self.in_call():
+            with self._lock:
+                self._staging.note_sent(emit)
+        return self._sender.emit_and_wait(emit)
+
     def refuse(self, task: Task, error: EmitError, cause: Spans) -> None:
         """Fail the inputs behind a bad emit. Raise unless the call has others to go on with."""
         with self._lock:
@@ -204,9 +211,9 @@ class Calls:
             self._must_commit = True
             self._lane.close()
             self._lane.empty_if_closed()
-            # A root that has left can be taken back only with its whole step.
-            is_patient = self._step.is_marked and self._sender.overdue < _INTERVALS_THAT_ROOTS_WAIT
-            self._staging.commit(keep_roots=is_patient and not everything)
+            # A loose emit that has left can be taken back only with its whole step.
+            is_patient = self._step.is_marked and self._sender.overdue < _INTERVALS_OF_PATIENCE
+            self._staging.commit_early(keep_loose=is_patient and not everything)
             self._lane.ack_returned()
 
     def hurry(self) -> None:
@@ -218,6 +225,13 @@ class Calls:
     def unfinished(self) -> list[Span]:
         staging = self._staging
         return [*self._lane.unfinished(), *self._inputs, *staging.acked, *staging.causes()]
+
+    def make_room(self, count: int) -> None:
+        """End the step if it might be too long to send with this many more inputs."""
+        with self._lock:
+            if not self._step.has_room_for(count):
+                self._sender.encode(between_calls=True)
+            self._step.arrivals += count
 
     def _begin_call(self, has_inputs: bool) -> None:
         """Keep work on no input out of a step that an input's fail could drop for good."""
@@ -233,18 +247,20 @@ class Calls:
             rest = without(inputs, staging.failed)
             if size_of(rest) < size_of(inputs):
                 self._lane.pass_over()
-                if journal.has_changed(begun) or (staging.has_roots and staging.will_be_retried):
+                if journal.has_changed(begun) or (staging.has_loose and staging.will_be_retried):
                     self._undo_for_fails(task, inputs, rest, begun)
             try:
                 journal.end_call()
             except StateError as error:
                 self._undo(task, error, inputs, begun, task.component.auto_fail)
+            # No retry would bring back what was emitted for a dead letter, so it ends its step.
+            self._must_end_step |= staging.has_loose and step.is_marked and not staging.is_undone
             inputs = rest
         if staging.is_undone:
             return
         if len(journal.entries) > begun or journal.unwatched:
             step.changers += (*inputs, *staging.acked)
-        if staging.has_unanchored:
+        if staging.has_loose:
             step.emitters += (*inputs, *staging.acked)
             self._emitted_for_no_input |= not inputs
 
@@ -254,26 +270,37 @@ class Calls:
         self._staging.clear()
         if self._sender.overdue:
             self._sender.send(between_calls=True)
-        self._must_commit = False
+        elif self._must_end_step:
+            self._sender.encode(between_calls=True)
+        self._must_commit = self._must_end_step = False
 
-    def _undo_state(self, task: Task, inputs: Spans, begun: int) -> None:
-        if self._staging.sent_roots and self._step.is_marked:
-            if not inputs and task.journal.has_changed(begun):
-                raise SystemExit("cannot undo a failed call, since its tracked emits have left")
-            self._step.emitters += inputs  # As they fail, the host drops the step.
+    def _take_back(self, task: Task, inputs: Spans, begun: int, reason: str) -> Spans:
+        """Undo changes and sent emits, once the call's tuples have failed. Return more to fail."""
+        staging, step = self._staging, self._step
+        # An emit is dropped with any of its anchors, even one that an earlier call has acked.
+        others = move(staging.sent_anchors, FAILED, OPEN, ACKED) if step.is_marked else ()
+        if staging.sent_loose and step.is_marked:
+            failed = having((*inputs, *staging.acked, *staging.sent_anchors), FAILED)
+            if not failed and task.journal.has_changed(begun):
+                raise SystemExit(
+                    f"a call with no input was undone after some of its emits had left: {reason}"
+                )
+            step.emitters += failed  # So the host drops the step.
+            self._must_end_step = True
         task.journal.undo(begun)
-        self._staging.is_undone = True
+        staging.is_undone = True
+        return others
 
     def _undo_for_fails(self, task: Task, inputs: Spans, rest: Spans, begun: int) -> None:
         """The call has failed its inputs, all but the `rest`. Those too must now come again."""
         staging = self._staging
-        self._undo_state(task, inputs, begun)
         others = move(rest, FAILED, OPEN, ACKED) + move(staging.acked, FAILED, ACKED)
         if rest:
             others += move(staging.causes(), FAILED, OPEN)
             staging.emits.clear()
         else:
-            staging.drop_roots()
+            staging.drop_loose()
+        others += self._take_back(task, inputs, begun, _UNDONE)
         staging.fail_bystanders(others, _UNDONE)
 
     def _undo(self, task: Task, error: Exception, inputs: Spans, begun: int, fail: bool) -> None:
@@ -281,7 +308,7 @@ class Calls:
             staging, self._must_commit = self._staging, True
             self._lane.pass_over()
             self._lane.undo()
-            self._undo_state(task, inputs, begun)
+            fail |= staging.sent_loose and self._step.is_marked  # Nothing else would drop those.
             failed = move(inputs, FAILED, *((OPEN, ACKED) if fail else (ACKED,)))
             # Held inputs that the call acked or anchored to have lost their results, so fail too.
             others = move(staging.acked, FAILED, ACKED)
@@ -289,6 +316,7 @@ class Calls:
                 others += move(staging.causes(), FAILED, OPEN)
             staging.emits.clear()
             kind, reason = kind_of(error), reason_of(error)
+            others += self._take_back(task, inputs, begun, reason)
             if isinstance(error, OutOfOrder):
                 staging.fail_bystanders(failed + others, reason)
                 return

@@ -20,6 +20,8 @@ _SIGNALS = {
 }
 # A classic host cannot say how many tuples it has room for.
 _TUPLES_PER_NEXT = 1
+# A step lists each id. This is twice what one needs, for a step that begins inside an event.
+_BYTES_PER_STEP_INPUT = 64
 
 
 def _ids(spans: Spans) -> list[str]:
@@ -39,6 +41,7 @@ class ClassicWire(Wire):
         super().__init__(codec, limit, extended)
         self._task = task
         self._frames = frames
+        self.most_step_inputs = limit // _BYTES_PER_STEP_INPUT
 
     def _message(self, message: dict[str, Any]) -> bytes:
         return self.within_limit(pack(message))
@@ -85,6 +88,7 @@ class ClassicWire(Wire):
         values = message["tuple"]
         origin = (message["comp"], message["stream"], message["task"], len(values))
         is_new = not events or events[-1].get("origin") != origin
+        is_new = is_new or len(events[-1]["ids"]) >= self.most_step_inputs
         if is_new or ("number" in message and not _follows(message, events[-1])):
             head = {"type": "tuples", "syncs": 0, "origin": origin, "task": self._task}
             head |= {"number": message.get("number"), "after": message.get("after")}

@@ -1,17 +1,21 @@
 """What a bolt's call has emitted, acked and failed so far. No I/O."""
 
-from anybolt_client._emits import Emit, Staged
+from anybolt_client._emits import Emit, Route, Staged
 from anybolt_client._outbox import Outbox
 from anybolt_client._spans import SENT, Span, Spans, size_of
 
 
 class Staging:
-    """A root is a tracked emit. The host keeps it even if the call's input fails."""
+    """A loose emit is one that a retry of its call's input must not repeat, yet has no anchor.
+
+    Where steps are marked, that is any emit without anchors. Elsewhere it is only a tracked one.
+    """
 
     def __init__(self, outbox: Outbox) -> None:
         self.emits: list[Staged] = []
         self.acked: list[Span] = []
         self.failed: list[Span] = []
+        self.sent_anchors: list[Span] = []  # Those of the emits that left before the call ended.
         self._fails: list[tuple[Spans, object, str, bool | None]] = []
         self._outbox = outbox
         self.clear()
@@ -19,18 +23,31 @@ class Staging:
     def clear(self) -> None:
         self.acked.clear()
         self.failed.clear()
+        self.sent_anchors.clear()
         self.is_undone = self.will_be_retried = False
-        self.has_unanchored = self.has_roots = self.sent_roots = False
+        self.has_loose = self.sent_loose = False
         self._failures = 0
+        self._last_anchors: Spans = ()
 
     def emit(self, item: Staged) -> None:
         self.emits.append(item)
-        route = item[0] if isinstance(item, tuple) else item.route
-        if not route.anchored:
-            self.has_unanchored = True
-            self.has_roots |= route.tracked
-        elif self._outbox.step.is_marked and any(map(_was_settled, _causes(item))):
-            self.has_unanchored = True
+        self.has_loose = self.has_loose or self._is_loose(item)
+
+    def note_sent(self, item: Staged) -> None:
+        """It leaves while its call may yet be undone."""
+        if self._is_loose(item):
+            self.has_loose = self.sent_loose = True
+        if _route(item).anchored:
+            for cause in _causes(item):
+                if cause is not self._last_anchors:  # A long list often serves many emits.
+                    self.sent_anchors += cause
+                    self._last_anchors = cause
+
+    def _is_loose(self, item: Staged) -> bool:
+        route = _route(item)
+        if not self._outbox.step.is_marked:
+            return route.tracked
+        return not route.anchored or any(map(_was_settled, _causes(item)))
 
     def fail(self, spans: Spans, why: object, kind: str, alone: bool | None = None) -> None:
         if spans:
@@ -48,20 +65,25 @@ class Staging:
         self.will_be_retried |= kind != "never"
 
     def causes(self) -> list[Span]:
-        """The inputs behind the emits."""
+        """The inputs behind the emits, sent or not."""
         causes = {id(cause): cause for item in self.emits for cause in _causes(item)}
-        return [span for cause in causes.values() for span in cause]
+        return [span for cause in causes.values() for span in cause] + self.sent_anchors
 
-    def drop_roots(self) -> None:
-        self.emits = [item for item in self.emits if not _is_root(item)]
+    def drop_loose(self) -> None:
+        self.emits = [item for item in self.emits if not self._is_loose(item)]
 
-    def commit(self, keep_roots: bool = False) -> None:
-        """Move it all to the outbox. With `keep_roots`, the emits from the first root on stay."""
-        count = len(self.emits)
-        if self.has_roots:
-            first_root = next((at for at, item in enumerate(self.emits) if _is_root(item)), count)
-            count = first_root if keep_roots else count
-            self.sent_roots |= count > first_root
+    def commit_early(self, keep_loose: bool) -> None:
+        """Commit during the call. With `keep_loose`, the emits from the first loose one on stay."""
+        count = 0
+        for item in self.emits:
+            if keep_loose and self._is_loose(item):
+                break
+            self.note_sent(item)
+            count += 1
+        self.commit(count)
+
+    def commit(self, count: int | None = None) -> None:
+        """Move the fails to the outbox, and the emits, or only the first `count` of them."""
         for item in self.emits[:count]:
             self._outbox.add(item)
         del self.emits[:count]
@@ -70,8 +92,8 @@ class Staging:
         self._fails.clear()
 
 
-def _is_root(item: Staged) -> bool:
-    return (item[0] if isinstance(item, tuple) else item.route).tracked
+def _route(item: Staged) -> Route:
+    return item[0] if isinstance(item, tuple) else item.route
 
 
 def _was_settled(cause: Spans) -> bool:

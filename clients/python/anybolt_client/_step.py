@@ -19,11 +19,15 @@ class Step:
         self.changers: list[Span] = []  # The calls may have changed state.
         self.emitters: list[Span] = []  # They made emits without anchors.
         self.listeners: list[Listener] = []  # To be called once a spout's position counts.
+        self.arrivals = 0  # How many inputs have come since it began.
         self._unsaved: deque[list[Listener]] = deque()
         self._wire = wire
 
     def has_emits(self) -> bool:
         return self.is_marked and self._wire.encoded_unanchored
+
+    def has_room_for(self, count: int) -> bool:
+        return not self.is_marked or self.arrivals + count <= self._wire.most_step_inputs
 
     def inputs(self, changed_state: bool) -> list[Span]:
         return self.emitters + (self.changers if changed_state else [])
@@ -38,6 +42,7 @@ class Step:
         if self.listeners:
             self._unsaved.append(self.listeners)
             self.listeners = []
+        self.arrivals = 0
         self.changers.clear()
         self.emitters.clear()
         self._wire.encoded_unanchored = False

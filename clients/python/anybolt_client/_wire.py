@@ -1,5 +1,6 @@
 """What the client needs of a dialect. Events and commands have the batch dialect's shape."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -49,6 +50,7 @@ class Wire(ABC):
         self.codec = codec
         self.limit = limit
         self.extended = extended  # The host speaks anybolt's additions to Storm's protocol.
+        self.most_step_inputs = sys.maxsize
         self.encoded_unanchored = False  # `emit` sets this, and the end of a step clears it.
 
     @abstractmethod

@@ -171,6 +171,7 @@ _anybolt_send_anchored() {
     fi
   done
   if [[ $_anybolt_steps ]]; then
+    _anybolt_anchored_to+=("${@:3}")
     _anybolt_send_in_step "$1" "$2" $(($# - 2))
   else
     _anybolt_send "$1"

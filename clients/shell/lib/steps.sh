@@ -7,6 +7,7 @@ _anybolt_step_begun='' # set once this call has sent something that belongs to a
 _anybolt_fatal=''      # set during a call whose failure ends the process
 declare -gA _anybolt_causes=() # by a dot and the id, the inputs behind this call's step
 declare -gA _anybolt_revoked=() # likewise, those that were failed under a job that may still run
+declare -ga _anybolt_anchored_to=() # the held tuples that this call's emits are anchored to
 
 # The host drops a step when one of its inputs fails. A call with no input can be undone only while
 # we still have its emits, so they wait here. Anchored ones wait behind them, to keep the order.
@@ -57,6 +58,8 @@ ${_anybolt_failure:-it failed a tuple}"
     _anybolt_causes[.$_id]=1
   done
   for _id in "${!_anybolt_causes[@]}"; do
+    # A dead letter gets no retry, so it must not drop the emits of a call that stands.
+    [[ $1$_anybolt_failure || ${_anybolt_fails[$_id]-} != *'"kind":"never"' ]] || continue
     [[ ! ${_anybolt_held[$_id]-} ]] || _inputs+=",\"${_id:1}\""
   done
   [[ ! $_inputs ]] || _keys=",\"inputs\":[${_inputs:1}]"

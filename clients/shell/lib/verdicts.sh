@@ -78,7 +78,7 @@ _anybolt_conclude() {
   for _id in "${_anybolt_acks[@]}"; do
     _anybolt_settle ack "$_id" ''
   done
-  _anybolt_acks=()
+  _anybolt_acks=() _anybolt_anchored_to=()
 }
 
 # If the call failed, or its state changes are undone, what it acked is failed instead. Changes
@@ -93,7 +93,7 @@ _anybolt_send_changes_and_fails() {
         _anybolt_fail_with "$_undone" retry "${_id:1}"
         [[ $ANYBOLT_INPUT_ID || ! ${_anybolt_held[$_id]-} ]] || _anybolt_revoked["$_id"]=1
       done
-      _anybolt_fail_with "$_undone" retry "${_anybolt_acks[@]}"
+      _anybolt_fail_with "$_undone" retry "${_anybolt_acks[@]}" "${_anybolt_anchored_to[@]}"
     fi
   fi
   [[ ! $_anybolt_steps ]] || _anybolt_end_step "$_undone"

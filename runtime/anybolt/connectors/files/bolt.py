@@ -37,8 +37,11 @@ class WriteFile(Sink[bytes]):
                 self._output = ExactOutput(options.target, self.keep_waiting, options.sync, sink.id)
                 self.check_number(self._output.highest_number(), options.path)
             else:
-                if self.state_directory() and not options.why_inexact():  # the run names those
-                    self.log(f"it is not exactly once: {why_no_sidecar(options.target)}", "warn")
+                is_news = (
+                    self.state_directory() and not options.why_inexact()
+                )  # The run says those.
+                if is_news and (why := why_no_sidecar(options.target)):
+                    self.log(f"it is not exactly once: {why}", "warn")
                 stdout = int(os.environ["ANYBOLT_STDOUT_FD"]) if options.target == STDIO else None
                 self._output = Output(options.target, self.keep_waiting, options.sync, stdout)
                 self._output.open()
