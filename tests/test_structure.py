@@ -23,6 +23,7 @@ OTHERS = {
     "batch",
     "manifest",
     "self.losses",
+    "self._losses",
     "self._totals[name]",
 }
 

@@ -199,3 +199,31 @@ def test_without_state_a_rebalance_that_does_not_drain_replays_from_what_was_ack
         (tmp_path / "up").touch()
         assert run.wait() == 0, project.log
     assert len(set(project.output())) == 2000
+
+
+@pytest.mark.parametrize(("blow", "status"), [(signal.SIGKILL, 3), (signal.SIGTERM, 0)])
+def test_the_next_run_knows_if_a_bolt_had_memory_that_it_never_cleaned_up(project, blow, status):
+    relay = """
+        class It(Bolt):
+            def process(self, tup):
+                self.emit(tup.values)
+        It().run()
+    """
+    project.lines(3)
+    project.topology["spouts"]["lines"]["with"]["follow"] = True
+    project.bolt("remembers", relay, fields=["n"])
+    project.sink()
+    with project.started() as run:
+        wait_until(lambda: len(project.output()) == 3)
+        run.send_signal(blow)
+        run.wait()
+    assert (
+        "bolt 'remembers' restarted" in project.run("--until-idle", 0.1, status=status)
+    ) == bool(status)
+    project.run("--until-idle", 0.1)
+
+
+def test_a_spout_with_no_position_is_named(project):
+    project.spout("five", FROM_THE_START, fields=["n"])
+    project.sink()
+    assert project.run("--until-idle", 0.1).count("keeps no position") == 1

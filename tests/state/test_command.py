@@ -170,3 +170,18 @@ def test_a_dump_of_a_live_run_restores_whole(counter):
     counter.run()
     expected = [(word, n + 1) for word, count in Counter(words * 2).items() for n in range(count)]
     assert sorted((it["word"], it["total"]) for it in counter.records("out")) == sorted(expected)
+
+
+@pytest.mark.parametrize(("options", "kept"), [(["--repartition"], True), ([], False)])
+def test_a_sink_keeps_its_id_through_a_repartition_of_the_whole_dump(counter, options, kept):
+    """With a new one it would write again the rows that it had not acked before a kill."""
+
+    def ids():
+        with opened(counter.folder / "state") as store:
+            return store.last_checkpoint().component_ids["sink"]
+
+    feed(counter, "abc")
+    counter.run()
+    before, text = ids(), anybolt("state", "dump", counter.save()).stdout
+    anybolt("state", "restore", counter.save(), "-", *options, input=text)
+    assert (ids() == before) == kept

@@ -151,3 +151,14 @@ def test_a_redriven_request_is_finished(project):
     append(project.folder / "t.dead.jsonl", [ROOT | {"tuple": [word]} for word in "ab"])
     dead(project, "redrive", status=3 if "state" in project.topology else 0)  # It was tried before.
     assert words(project, "out") == ["a", "b"]
+
+
+def test_a_letter_from_before_a_fresh_start_is_not_sent(tmp_path):
+    project = picky(tmp_path, state=True)
+    append(tmp_path / "in.jsonl", [{"word": "a"}])
+    (tmp_path / "bad-a").touch()
+    project.run(status=1)
+    (tmp_path / "bad-a").unlink()
+    project.run("--fresh")
+    dead(project, "redrive")
+    assert words(project, "out") == ["a"] and "before --fresh" in dead(project, "list").stdout

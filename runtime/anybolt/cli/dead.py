@@ -41,12 +41,12 @@ app.add_typer(group, name="dead")
 def list_letters(file: TopologyArgument) -> None:
     """Show each dead letter with its reason. The topology may be running."""
     from anybolt.state.dead_letters import dead_letter_path
-    from anybolt.state.redrive import read_lines
+    from anybolt.state.redrive import fresh_id_of, read_lines
 
     topology = anybolt.load_topology(file)
     count = staying = 0
     with exit_on_state_error():
-        for line in read_lines(topology):
+        for line in read_lines(topology, fresh_id_of(topology)):
             count, staying = count + 1, staying + bool(line.stays)
             text = "\n    ".join(map(printable, _describe(line))) + "\n"
             sys.stdout.buffer.write(text.encode())
@@ -70,13 +70,15 @@ def redrive(
     log = Log("json" if log_format is Format.JSON else "text", "info")
     with exit_on_state_error(), _stopped(file, topology):
         if topology.state is None:
-            lines = list(read_lines(topology))
+            lines = list(read_lines(topology, None))
             tuples, in_flight = deliveries(lines), 0
         else:
             lines, in_flight = put_in_flight(topology, Path(topology.directory, topology.state))
             tuples = []
         sent = [line.text for line in lines if line.delivery]
         log.write("info", f"{counted(len(sent), 'dead letter')} to send")
+        if earlier := max(in_flight - len(sent), 0):
+            log.write("info", f"{counted(earlier, 'tuple')} still in flight from an earlier run")
         if staying := len(lines) - len(sent):
             log.write("warning", f"{staying:,} cannot be sent: `anybolt dead list` says why")
         if not (tuples or in_flight):

@@ -93,7 +93,9 @@ def restore(
             parts = {name: _fitted(name, it, topology, repartition) for name, it in parts.items()}
         with locked(directory), opened(directory) as store, store.revising() as revision:
             for name, part in parts.items():
-                part.restore(name, revision)
+                # Restored, a sink would write again what it has not acked.
+                if not (repartition and part.is_unchanged_sink(name, revision)):
+                    part.restore(name, revision)
     keys = sum(len(part.entries) for part in parts.values())
     flying = sum(each.rows.length for part in parts.values() for each in part.in_flight)
     more = f", and {counted(flying, 'tuple')} in flight" if flying else ""

@@ -222,8 +222,9 @@ class Sink(ExactSink, Generic[Item]):
         if (sink := self.sink()) and stored > sink.last:
             self.abort_run(
                 f"{where} already has tuple {stored} from this task, but the state directory knows"
-                f" of only {sink.last}, so it is an older copy. Put the newer one back, or start"
-                " again with --fresh"
+                f" of only {sink.last}, so it is an older copy. Put the newer one back, or go"
+                " on from this one, and repeat output, with `anybolt state dump FILE | anybolt"
+                " state restore FILE -`, or start again with --fresh"
             )
 
     def keep_waiting(self) -> None:

@@ -89,6 +89,7 @@ class TaskRecord(Struct, frozen=True):
     acked_number: int = 0  # an exact sink has stored its tuples up to this number
     last_number: int = 0  # the highest that any of its tuples has been given
     may_repeat: int = 0  # tuples that it has emitted, and that a new process may emit again
+    has_memory: bool = False  # its process may keep in memory what it got from acked tuples
 
 
 class Part(Struct):

@@ -110,6 +110,13 @@ class Dumped:
             for it in ordered
         )
 
+    def is_unchanged_sink(self, name: str, revision: Revision) -> bool:
+        """It is an exact sink with no state, whose numbers are still those that were dumped."""
+        numbers = _numbers(self.records.items())
+        stored = [(n, it) for (owner, n), it in revision.records.items() if owner == name]
+        is_same = revision.layouts.get(name) == self.layout and not self.entries
+        return is_same and bool(numbers) and numbers == _numbers(stored)
+
     def restore(self, name: str, revision: Revision) -> None:
         """The component gets a new id, under which a sink has stored no number yet."""
         revision.forget(name)
@@ -132,6 +139,10 @@ class Dumped:
             revision.in_flight.append(tuples)
 
 
+def _numbers(records: Iterable[tuple[int, TaskRecord]]) -> dict[int, tuple[int, int]]:
+    return {n: (it.acked_number, it.last_number) for n, it in records if it.last_number}
+
+
 def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     layouts, tasks, checkpoint = store.layouts(), store.tasks(), store.last_checkpoint()
@@ -144,8 +155,9 @@ def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
                 line = {"component": name, "task": task[1]}
                 line |= {"key": to_tagged(key), "value": to_tagged(value)}
                 yield encode(line if expires is None else line | {"expires": expires})
-        for task, record in checkpoint.tasks:
-            if task[0] == name and record != TaskRecord():
+        for task, whole in checkpoint.tasks:
+            record = _Record(whole.acked_number, whole.last_number, whole.may_repeat)
+            if task[0] == name and record != _Record():
                 yield encode({"component": name, "task": task[1], "record": asdict(record)})
         for tuples in checkpoint.in_flight:
             yield from map(json.dumps, _tuple_lines(name, tuples))  # They may hold lone surrogates.

@@ -11,12 +11,16 @@ from msgspec import Meta, Struct, field
 from anybolt.core.records import Envelope, InFlight
 from anybolt.state import dead_letters
 from anybolt.state.adoption import adopt
+from anybolt.state.database import exists
 from anybolt.state.fitting import MisfitError, regrouped
 from anybolt.state.json_rows import from_json, joined
 from anybolt.state.store import locked, opened
 from anybolt.topology.model import Topology
 from anybolt_bridge.errors import BadValueError
 
+_DISCARDED = (
+    "it is from before --fresh, so its input may have been read again. If not, remove its `id`"
+)
 _Index = Annotated[int, Meta(ge=0)]
 
 
@@ -35,6 +39,7 @@ class Letter(Struct):
     bolt: str = ""
     task: _Index = 0
     sender: str = field(name="from", default="")
+    id: str = ""
 
 
 class Line(NamedTuple):
@@ -46,7 +51,16 @@ class Line(NamedTuple):
     stays: str = ""
 
 
-def read_lines(topology: Topology) -> Iterator[Line]:
+def fresh_id_of(topology: Topology) -> str | None:
+    """The id of its state directory, if `--fresh` made that."""
+    if topology.state is None or not exists(directory := Path(topology.directory, topology.state)):
+        return None
+    with opened(directory, read_only=True) as store:
+        checkpoint = store.last_checkpoint()
+    return checkpoint.directory_id if checkpoint.fresh else None
+
+
+def read_lines(topology: Topology, fresh_id: str | None) -> Iterator[Line]:
     for text in dead_letters.read(dead_letters.dead_letter_path(topology)):
         if not text.strip():
             continue
@@ -54,6 +68,9 @@ def read_lines(topology: Topology) -> Iterator[Line]:
             letter = msgspec.convert(json.loads(text), Letter)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             yield Line(text, None, stays=f"it is not a dead letter: {error}")
+            continue
+        if fresh_id and letter.id and not letter.id.startswith(fresh_id):
+            yield Line(text, letter, stays=_DISCARDED)
             continue
         try:
             yield Line(text, letter, _delivery(letter, topology))
@@ -76,7 +93,7 @@ def put_in_flight(topology: Topology, directory: Path) -> tuple[list[Line], int]
         store.settle_letters(path)
         with store.revising() as revision:
             adopt(revision, topology)
-            lines = list(read_lines(topology))
+            lines = list(read_lines(topology, revision.fresh_id))
             revision.in_flight += deliveries(lines)
             revision.take_letters([line.text for line in lines if line.delivery])
         store.settle_letters(path)

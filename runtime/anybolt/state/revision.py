@@ -14,6 +14,7 @@ class Revision:
         self._db, self._manifest = db, manifest
         checkpoints.raise_epoch(db, manifest)
         self.directory = db.directory
+        self.fresh_id = manifest.directory_id if manifest.fresh else None
         self.layouts = manifest.layouts
         self.in_flight = list(checkpoints.in_flight(db, manifest))
         self.records = dict(manifest.task_records())

@@ -81,6 +81,7 @@ class Worker:
                 self._flush_writes,
                 replace(start, in_flight=[]),
             )
+            self._note_lost_memory(start)
             self._endpoints = Endpoints(self._context)
             resources.callback(self._endpoints.close_all)
             try:
@@ -144,6 +145,13 @@ class Worker:
         with self._resources:
             self._perform_effects()
             self._dismiss(list(self._slots.values()), 0 if self.aborted else _GOODBYE_SECS)
+
+    def _note_lost_memory(self, start: Checkpoint) -> None:
+        """That of bolts whose processes were ended, before their cleanup, in an earlier run."""
+        forgetful = {name for (name, _), record in start.tasks if record.has_memory}
+        for executor in self.engine.graph.executors:
+            if executor.name in forgetful and not executor.component.stateless:
+                self._context.note_lost_memory(executor)
 
     def _fill_slots(self) -> None:
         for executor in self.engine.graph.executors:

@@ -64,7 +64,7 @@ class Executor:
         self.wake_at = 0.0  # when `drive` is next due, if nothing happens before
         self._has_news = True
         self._records = {task: records.get(task, TaskRecord()) for task in tasks}
-        self._may_start_over = traits.may_start_over
+        self.may_start_over: Final = traits.may_start_over
         self._is_checkpointed = topology.state is not None
         self._stays_away = self._keeps_position = self._had_state = False
         self.has_cleanup_output = False  # some of what it emitted in its cleanup has left
@@ -115,7 +115,7 @@ class Executor:
             return self.steps.torn
         if not (self.is_spout and source.is_retried) or self._keeps_position:
             return 0
-        starts_over = self._may_start_over and not (self._has_state or self.cleaned)
+        starts_over = self.may_start_over and not (self.has_state or self.cleaned)
         return source.emitted_rows if starts_over else source.unheard
 
     @property
@@ -124,7 +124,7 @@ class Executor:
         return self._is_checkpointed and not self.is_spout and self.is_cleaning
 
     @property
-    def _has_state(self) -> bool:
+    def has_state(self) -> bool:
         return self._had_state or self.process.saved_state or self.process.had_state
 
     @property
@@ -163,9 +163,12 @@ class Executor:
             # It may have been an exact sink in an earlier run. None of those tuples is left.
             numbers = {task: record.last_number for task, record in self._records.items()}
             self._records = {task: TaskRecord(last, last) for task, last in numbers.items()}
+        has_memory = self.has_memory_to_lose
         records = {it: sink.record(it, holding) if sink else self._records[it] for it in self.tasks}
         return {
-            task: replace(record, may_repeat=self.may_repeat if task == first else 0)
+            task: replace(
+                record, may_repeat=self.may_repeat * (task == first), has_memory=has_memory
+            )
             for task, record in records.items()
         }
 
@@ -220,7 +223,7 @@ class Executor:
             self.process.answered(now)
 
     def lose_process(self, reason: str, now: float) -> None:
-        finished, self._had_state = self.source.is_finished, self._has_state
+        finished, self._had_state = self.source.is_finished, self.has_state
         self.cleaned &= not self.cleans_up_again
         self.process.reset(Phase.GONE if finished or self.cleaned else Phase.DOWN)
         self.inbox.reset(now)

@@ -28,6 +28,7 @@ from anybolt_bridge.errors import BadValueError, ProtocolError
 _OUTSIDE = "That lies outside the promise of exactly once"
 _UNANCHORED = f"emits without anchors, so a retry of its input may repeat such an emit. {_OUTSIDE}"
 _UNTRACKED = f"emits without ids and keeps no position, so a crash may lose tuples. {_OUTSIDE}"
+_NO_POSITION = f"keeps no position, so what it emits again in a later run counts again. {_OUTSIDE}"
 
 
 class Intake:
@@ -93,8 +94,10 @@ class Intake:
                 return
             if roots:
                 self._releaser.open_roots(executor, held, now)
+                if self._has_state and executor.may_start_over and not executor.has_state:
+                    self._name_once(executor, _NO_POSITION)
             elif self._has_state and emit.stream in executor.component.streams:
-                self._name_once(executor)
+                self._name_once(executor, _UNTRACKED if executor.is_spout else _UNANCHORED)
         if not steps.is_empty:
             steps.keep_in_line(held)
         elif held.out:
@@ -173,8 +176,7 @@ class Intake:
                 Notice("warning", f"anchored to {SETTLED}. {fate}", executor, "anchor")
             )
 
-    def _name_once(self, executor: Executor) -> None:
+    def _name_once(self, executor: Executor, text: str) -> None:
         if executor.name not in self._named:
             self._named.add(executor.name)
-            text = _UNTRACKED if executor.is_spout else _UNANCHORED
             self._outbox.add(Notice("warning", text, executor))
