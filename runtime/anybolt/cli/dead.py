@@ -70,7 +70,7 @@ def redrive(
     log = Log("json" if log_format is Format.JSON else "text", "info")
     with exit_on_state_error(), _stopped(file, topology):
         if topology.state is None:
-            lines = list(read_lines(topology, None))
+            lines = list(read_lines(topology))
             tuples, in_flight = deliveries(lines), 0
         else:
             lines, in_flight = put_in_flight(topology, Path(topology.directory, topology.state))

@@ -60,7 +60,7 @@ def fresh_id_of(topology: Topology) -> str | None:
     return checkpoint.directory_id if checkpoint.fresh else None
 
 
-def read_lines(topology: Topology, fresh_id: str | None) -> Iterator[Line]:
+def read_lines(topology: Topology, fresh_id: str | None = None) -> Iterator[Line]:
     for text in dead_letters.read(dead_letters.dead_letter_path(topology)):
         if not text.strip():
             continue

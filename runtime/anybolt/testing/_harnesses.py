@@ -378,6 +378,7 @@ def _stand_in(component: Component) -> Component:
         streams=component.streams,
         inputs=component.inputs,
         tasks=component.tasks,
+        stateless=True,
         config=dict.fromkeys(map(config_key, ["max_retries", "tick_tuple_freq_secs"])),
     )
 
