@@ -7,9 +7,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.harness import expect, number, run, table
-from benchmarks.wordcount import Workload
-
-LINES = 200_000
+from benchmarks.wordcount import LINES, Workload
 
 
 class _Row(msgspec.Struct):

@@ -14,7 +14,7 @@ from anybolt.connectors.files.parsing import Accepted, Parser, Rejected, label
 from anybolt.connectors.files.pipes import Pipe
 from anybolt.connectors.files.spec import STDIO, ReadOptions, is_pipe
 
-SCAN_SECS = 0.05
+SCAN_SECS = 0.002  # the worker asks a quiet spout ever more seldom, so this costs nothing then
 _TURN_SECS = 0.2
 _RECORDS_TO_SHOW_KEYS = 10_000  # a key that none of this many has is reported
 

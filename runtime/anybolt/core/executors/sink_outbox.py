@@ -11,7 +11,7 @@ from anybolt.core.failure import Failure
 from anybolt.core.records import TaskRecord
 
 _FEWEST_TUPLES = 1024
-_CREDITS = 10  # about a second of the sink's work
+_CREDITS = 4  # about 0.4 s of the sink's work
 _MOST_BYTES = 8 << 20
 _FEW_BATCHES = 4
 _SMALL_BATCH = 1024
