@@ -201,7 +201,9 @@ class Sink(Process):
     is_exact = True
 
     def begin(self):
-        self.acked = {it: self.executor.sink_numbers(it).acked_number for it in self.executor.tasks}
+        self.acked = {
+            it: self.executor.recorded.seen_by_sink(it).acked_number for it in self.executor.tasks
+        }
 
     def own_number(self, task):
         return max(self.world.numbers[task], self.acked[task])

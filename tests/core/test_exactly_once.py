@@ -13,7 +13,8 @@ from anybolt.core.acking.verdicts import Verdicts
 from anybolt.core.checkpoints.checkpointer import Checkpointer
 from anybolt.core.engine import Engine
 from anybolt.core.executors import closure
-from anybolt.core.executors.inputs import Inputs, Revoked
+from anybolt.core.executors.inputs import Inputs
+from anybolt.core.executors.revoked import Revoked
 from anybolt.core.executors.sink_outbox import SinkOutbox
 from anybolt.core.executors.steps import Steps
 from anybolt.core.steps.releaser import Releaser

@@ -7,7 +7,7 @@ import pytest
 
 from anybolt.core.effects import Abort, Kill, SavePart
 from anybolt.core.engine import Engine
-from anybolt.core.executors import inputs
+from anybolt.core.executors import revoked
 from anybolt.core.lifecycle import Orders
 from anybolt.placement.scheduler import schedule
 from anybolt.topology.model import Component, Input, Topology, config_key
@@ -336,7 +336,7 @@ def test_with_tracking_off_a_step_waits_for_no_ack():
 
 
 def test_an_old_acked_tuple_stays_a_good_anchor_through_many_fails(monkeypatch):
-    monkeypatch.setattr(inputs, "_MOST_REVOKED", 40)
+    monkeypatch.setattr(revoked, "_MOST_REVOKED", 40)
     rig = Rig()
     rig.feed("lookup", *"abcde")
     rig.ack(1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Refs = NDArray[np.uint64]  # each names a tuple's tree in a ledger; see acking/ledger.py
 Edges = NDArray[np.uint64]  # random numbers, or the XOR of several
 Indexes = NDArray[np.intp]
+Serials = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 SLOT_BITS = 26

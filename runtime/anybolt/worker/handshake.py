@@ -47,7 +47,7 @@ def terms_for(
 
 def _sinks(topology: Topology, executor: Executor, start: Checkpoint) -> dict[str, dict[str, Any]]:
     name, first = start.component_ids.get(executor.name, ""), topology.task_ids()[executor.name][0]
-    records = {task: executor.sink_numbers(task) for task in executor.tasks}
+    records = {task: executor.recorded.seen_by_sink(task) for task in executor.tasks}
     return {
         str(task): {
             "id": f"{name}-{task - first}",

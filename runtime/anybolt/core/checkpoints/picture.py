@@ -26,7 +26,8 @@ class Picture:
         """Add all that this worker has, each task's tuples in the order in which they are due."""
         graph = self._graph
         for batch in shelf:
-            self.add(part, batch, partly_done=batch.partly_done)
+            unsent = graph.inboxes[batch.task].worker != graph.worker
+            self.add(part, batch, partly_done=batch.partly_done, unsent=unsent)
         for executor in graph.executors:
             for batch, rows, partly_done in executor.inputs.in_flight():
                 self.add(part, batch, rows, partly_done)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Final
 
 import numpy as np
-from msgspec.structs import replace
 
 from anybolt.core.arrays import Indexes, Refs, has_tree
 from anybolt.core.batch import Batch
@@ -13,8 +12,8 @@ from anybolt.core.executors.feeder import Feeder
 from anybolt.core.executors.inbox import Inbox
 from anybolt.core.executors.inputs import Inputs
 from anybolt.core.executors.process import Phase, Process
+from anybolt.core.executors.recorded import Recorded
 from anybolt.core.executors.retries import Outage, Retrier
-from anybolt.core.executors.sink_outbox import SinkOutbox
 from anybolt.core.executors.source import Source
 from anybolt.core.executors.stats import Stats
 from anybolt.core.executors.steps import Steps
@@ -55,6 +54,7 @@ class Executor:
         self.source: Final = Source(
             self.process, tasks, Retrier(retries, new_cohort), retried, topology.state is not None
         )
+        self.recorded: Final = Recorded(self.inputs, records, tasks)
         # Short names for what is read most.
         self.held: Final = self.inputs.held
         self.outbox: Final = self.process.outbox
@@ -63,7 +63,6 @@ class Executor:
         self.cleaned = False  # it has been asked to clean up, or will not be
         self.wake_at = 0.0  # when `drive` is next due, if nothing happens before
         self._has_news = True
-        self._records = {task: records.get(task, TaskRecord()) for task in tasks}
         self.may_start_over: Final = traits.may_start_over
         self._is_checkpointed = topology.state is not None
         self._stays_away = self._keeps_position = self._had_state = False
@@ -153,34 +152,18 @@ class Executor:
     def records(self) -> dict[int, TaskRecord]:
         """For a checkpoint."""
         if self._stays_away:
-            return self._records
-        sink, first, holding = (
-            self.inputs.sink,
-            self.tasks[0],
-            self.held.count > 0 or self.is_closed,
-        )
-        if not sink and self.process.phase is Phase.RUNNING and self.is_settled and not holding:
-            # It may have been an exact sink in an earlier run. None of those tuples is left.
-            numbers = {task: record.last_number for task, record in self._records.items()}
-            self._records = {task: TaskRecord(last, last) for task, last in numbers.items()}
-        has_memory = self.has_memory_to_lose
-        records = {it: sink.record(it, holding) if sink else self._records[it] for it in self.tasks}
-        return {
-            task: replace(
-                record, may_repeat=self.may_repeat * (task == first), has_memory=has_memory
-            )
-            for task, record in records.items()
-        }
-
-    def sink_numbers(self, task: int) -> TaskRecord:
-        """For a handshake."""
-        return self.inputs.sink.seen(task) if self.inputs.sink else self._records[task]
+            return self.recorded.at_start
+        holding = self.held.count > 0 or self.is_closed
+        is_plain = self.process.phase is Phase.RUNNING and not self.inputs.sink
+        if is_plain and self.is_settled and not holding:
+            self.recorded.note_none_left()
+        return self.recorded.current(self.tasks, holding, self.may_repeat, self.has_memory_to_lose)
 
     def greeted(self, greeting: m.Greeted) -> None:
         self.process.greeted(greeting)
         self._keeps_position = greeting.steps
-        if greeting.exact and not self.inputs.sink:
-            self.inputs.become_sink(SinkOutbox(self._records, self._max_retries))
+        if greeting.exact:
+            self.recorded.start_sink(self._max_retries)
 
     def take_outage_for_poison(self) -> None:
         inputs = self.inputs
@@ -314,10 +297,8 @@ class Executor:
 
     def expire_held(self, timeout: float, now: float) -> Indexes:
         """Return the tracked tuples that have timed out here."""
-        before, expired = (
-            self.held.count,
-            self.inputs.expire(timeout, not self.process.extended, now),
-        )
+        before = self.held.count
+        expired = self.inputs.expire(timeout, not self.process.extended, now)
         if len(expired) and self.inbox.unread:
             self.process.mark_overdue(now)
         if not self.steps.is_empty:  # what it holds back may be overdue, or have lost its parents

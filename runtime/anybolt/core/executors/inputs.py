@@ -1,20 +1,18 @@
 """A bolt's inputs, from their delivery until they are done or have to go again."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anybolt.core.arrays import (
     RETRIED,
     UNTRACKED,
     Edges,
     Indexes,
-    Mask,
     Refs,
+    Serials,
     is_retried,
     runs,
     split_by,
@@ -22,35 +20,10 @@ from anybolt.core.arrays import (
 from anybolt.core.batch import Batch
 from anybolt.core.executors.held import ACKED, FAILED, OPEN, Held, Places
 from anybolt.core.executors.retries import Retrier
+from anybolt.core.executors.revoked import Revoked
 from anybolt.core.executors.sink_outbox import SinkOutbox
 from anybolt.core.executors.stats import Stats
 from anybolt.core.failure import Failure
-
-Serials = NDArray[np.int64]
-
-_MOST_REVOKED = 200_000
-
-
-class Revoked:
-    """The serials that a process can no longer answer for, as they failed or went again."""
-
-    def __init__(self) -> None:
-        self._recent: deque[Serials] = deque()
-        self._count = 0
-        self._below = 0  # those that are forgotten are below this
-
-    def add(self, serials: Serials, unheard_until: int) -> None:
-        """Of those below `unheard_until`, the process may not know. Only they matter for long."""
-        self._recent.append(serials)
-        self._count += len(serials) + 16  # so that many short arrays count for something
-        while self._count > _MOST_REVOKED and len(self._recent) > 1:
-            oldest = self._recent.popleft()
-            self._count -= len(oldest) + 16
-            self._below = max(self._below, min(int(oldest.max()) + 1, unheard_until))
-
-    def among(self, unheld: Serials) -> Mask:
-        recent = np.concatenate(self._recent) if self._recent else unheld[:0]
-        return np.isin(unheld, recent) | (unheld < self._below)
 
 
 class Returned(NamedTuple):

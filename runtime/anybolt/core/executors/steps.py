@@ -18,7 +18,7 @@ from anybolt.core.records import Change
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import MAX_ROWS, Step
 
-MOST_UNDECIDED_BYTES = 32 << 20
+_MOST_UNDECIDED_BYTES = 32 << 20
 _CONGESTED_BYTES = 16 << 20
 _TIMEOUTS_OF_PATIENCE = 2
 # A bolt that anchors to a sliding window of inputs makes one endless step. It shows in how the
@@ -234,7 +234,7 @@ class Steps:
 
     def _is_overdue(self, now: float) -> bool:
         oldest = self._undecided[0] if self._undecided else self._unended
-        return self._undecided_bytes > MOST_UNDECIDED_BYTES or (
+        return self._undecided_bytes > _MOST_UNDECIDED_BYTES or (
             oldest is not None and now - max(oldest.made_at, self._excused_at) > self._patience
         )
 
@@ -246,7 +246,7 @@ class Steps:
         self._queue.append(emit)
         self._queued_bytes += (size := emit.size)
         self._undecided_bytes += size
-        if self._undecided_bytes > MOST_UNDECIDED_BYTES:
+        if self._undecided_bytes > _MOST_UNDECIDED_BYTES:
             self.due_at = 0.0
 
     def _accept(self, emit: HeldEmit) -> None:
