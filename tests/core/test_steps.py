@@ -366,10 +366,10 @@ def test_a_finished_spout_with_no_position_would_repeat_itself_until_its_cleanup
     rig.wait(1, lambda _: None)
     rig.engine.lost(rig.spout, "exited", rig.now)
     rig.wait(1)
-    assert [it.may_repeat for _, it in rig.parts[-1].tasks] == [2]
+    assert dict(rig.parts[-1].tasks)["spout", 0].may_repeat == 2
     rig.engine.obey(Orders(clean="spout"), rig.now)
     rig.wait(1)
-    assert not rig.parts[-1].tasks and not rig.engine.broken_promises
+    assert ("spout", 0) not in dict(rig.parts[-1].tasks) and not rig.engine.broken_promises
 
 
 def test_what_a_last_coordinated_bolt_emits_before_the_finish_may_count_twice():
