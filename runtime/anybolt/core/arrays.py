@@ -37,6 +37,10 @@ def u32s(packed: bytes) -> Indexes:
     return np.frombuffer(packed, "<u4").astype(np.intp)
 
 
+def packed_u32s(numbers: Indexes | list[int]) -> bytes:
+    return np.asarray(numbers, "<u4").tobytes()
+
+
 def grown(array: NDArray[_Item], size: int) -> NDArray[_Item]:
     larger = np.zeros(size, array.dtype)
     larger[: len(array)] = array

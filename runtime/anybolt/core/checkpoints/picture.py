@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from msgspec.structs import replace
 
-from anybolt.core.arrays import Indexes, is_retried, runs
+from anybolt.core.arrays import Indexes, is_retried, packed_u32s, runs
 from anybolt.core.batch import Batch
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.graph import LocalGraph
@@ -61,7 +61,7 @@ class Picture:
         envelope = replace(self._graph.envelope_of(batch), partly_done=partly_done, unsent=unsent)
         for run in runs(rows) if batch.number else [rows]:
             numbered = replace(envelope, number=batch.number and batch.number + int(run[0]))
-            part.pieces.append(Piece(numbered, block, places[run].astype("<u4").tobytes()))
+            part.pieces.append(Piece(numbered, block, packed_u32s(places[run])))
 
     def finished(self, part: Part) -> None:
         self._kept = {piece.block for piece in part.pieces}

@@ -7,6 +7,7 @@ with the next request of that id.
 import numpy as np
 from msgspec.structs import replace
 
+from anybolt.core.arrays import packed_u32s
 from anybolt.core.executors.anchoring import Anchoring
 from anybolt.core.executors.held import Held
 from anybolt_bridge.columns import Column
@@ -39,15 +40,11 @@ def with_own_anchors(emit: Emit, held: Held) -> Emit:
     starts = [row for row in range(emit.count) if not row or own[row] is not own[row - 1]]
     return replace(
         emit,
-        parents=_u32s([offset for row in starts for offset in own[row]]),
-        sizes=_u32s([len(own[row]) for row in starts]),
-        repeats=_u32s(np.diff([*starts, emit.count]).tolist()),
+        parents=packed_u32s([offset for row in starts for offset in own[row]]),
+        sizes=packed_u32s([len(own[row]) for row in starts]),
+        repeats=packed_u32s(np.diff([*starts, emit.count]).tolist()),
     )
 
 
 def _ids(column: Column) -> list[str]:
     return list(map(repr, column.values()))
-
-
-def _u32s(numbers: list[int]) -> bytes:
-    return np.array(numbers, "<u4").tobytes()

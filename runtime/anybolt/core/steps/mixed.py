@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec.structs import replace
 
-from anybolt.core.arrays import u32s
+from anybolt.core.arrays import packed_u32s, u32s
 from anybolt_bridge.messages import Emit
 
 
@@ -30,9 +30,9 @@ def unmixed(emit: Emit) -> Iterator[Emit]:
             count=stop - start,
             columns=[column.take(slice(start, stop)) for column in emit.columns],
             base=emit.base if sizes[first] else None,
-            parents=parents[parents_before[first] : parents_before[last]].astype("<u4").tobytes(),
+            parents=packed_u32s(parents[parents_before[first] : parents_before[last]]),
             sizes=emit.sizes[4 * first : 4 * last],
-            repeats=repeats[first:last].astype("<u4").tobytes(),
+            repeats=packed_u32s(repeats[first:last]),
             direct=emit.direct and emit.direct[4 * start : 4 * stop],
             size=emit.size * (stop - start) // emit.count,
             refused=refused or None,
