@@ -17,6 +17,7 @@ _BYTES_PER_TURN = 1 << 20
 _PIECE_BYTES = 64 << 10
 _QUEUED_MESSAGES = 64  # from each peer
 _MARK_BYTES = 16 << 20
+_LINGER_MS = 200
 
 
 class ZmqChannel:
@@ -96,6 +97,9 @@ class Hub:
 
     def _configure(self, keys: HostKeys | None, max_frame_bytes: int) -> None:
         router = self._router
+        # Connections keep the value from before `bind`. With none, one that drops while the hub
+        # closes can hold that up for ever.
+        router.linger = _LINGER_MS
         router.router_mandatory = True  # a lost peer is an error, not a silent drop
         router.sndhwm = 0  # it would count messages, where `backlog` counts bytes
         router.rcvhwm = _QUEUED_MESSAGES  # senders block at this high-water mark
@@ -149,7 +153,7 @@ class Hub:
         for channel in list(self._channels.values()):
             channel.close()
         self._router.disable_monitor()
-        self._context.destroy(linger=200)
+        self._context.destroy(linger=_LINGER_MS)
         if self._path:
             self._path.unlink(missing_ok=True)
 

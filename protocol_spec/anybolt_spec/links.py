@@ -138,7 +138,7 @@ class ZmqLink(Link):
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         cleanup.callback(context.destroy, linger=0)
         self._socket = context.socket(zmq.ROUTER)
-        self._socket.sndhwm = 0
+        self._socket.linger = self._socket.sndhwm = 0  # connections keep what is set before `bind`
         self._socket.rcvhwm = 4  # so that a client feels back-pressure soon
         self._socket.maxmsgsize = 1 << 28
         if kind == "curve":

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import zmq
@@ -96,6 +97,29 @@ def test_a_closed_endpoint_leaves_no_descriptor_or_file(folder):
     Hub(f"ipc://{folder}/hub", None, 1 << 20).close()
     assert len(os.listdir("/dev/fd")) <= len(before)
     assert not list(folder.iterdir())
+
+
+def test_an_endpoint_closes_though_its_client_leaves_at_that_moment(folder):
+    def leave_when_told(client):
+        with client:
+            client.poll(30)
+
+    with zmq.Context() as context, ThreadPoolExecutor(1) as thread:
+        for _ in range(300):
+            hub = Hub(f"ipc://{folder}/s", None, 1 << 20)
+            # A connection has the listener's setting, and with none it can hold up `close`.
+            assert hub._router.linger >= 0
+            client = context.socket(zmq.DEALER)
+            client.linger = 0
+            client.connect(f"ipc://{folder}/s")
+            client.send(b"hello")
+            while not hub.arrivals:
+                hub._router.poll(5)
+                hub.pump(reading=True)
+            left = thread.submit(leave_when_told, client)
+            hub.arrivals[0].end_output()
+            hub.close()
+            left.result()
 
 
 def test_every_dialect_and_client_runs_on_it_and_keeps_its_own_stdout(project):
