@@ -62,6 +62,8 @@ class BatchDialect:
                 _check_ranges("ranges", message.ranges)
             elif type(message) is m.Step:
                 _check_ranges("inputs", message.inputs)
+            elif type(message) is m.Times:
+                _check_times(message)
             events.append(message)
 
     def send(self, command: m.Command, events: list[m.Event]) -> None:
@@ -120,6 +122,13 @@ def _check_ranges(key: str, ranges: list[int]) -> None:
     starts, stops = ranges[::2], ranges[1::2]
     if len(starts) != len(stops) or any(map(gt, starts, stops)):
         raise ProtocolError(f"`{key}` must hold a later stop for each start")
+
+
+def _check_times(times: m.Times) -> None:
+    _check_ranges("ranges", times.ranges)
+    count = sum(times.ranges[1::2]) - sum(times.ranges[::2])
+    if len(times.times) != 8 * count:
+        raise ProtocolError(f"`times` must hold 8 bytes for each of its {count} tuples")
 
 
 def _check_emit(emit: m.Emit) -> None:

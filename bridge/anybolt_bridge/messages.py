@@ -11,6 +11,7 @@ from anybolt_bridge.columns import Column
 
 MAX_ROWS = 16_000_000
 INFO = 2
+_LONGEST = 1e300  # keeps infinity out
 
 FailKind = Literal["retry", "never", "unavailable"]
 Serial = Annotated[int, Meta(ge=0, le=1 << 62)]
@@ -61,6 +62,7 @@ class Tuples(Message):
     columns: list[Column]
     number: int | None = None  # these two are for an exact sink
     after: int | None = None
+    origin: int | None = None  # equal for tuples of one origin, above a window
 
 
 class Tick(Message):
@@ -96,6 +98,26 @@ class Saved(Message):
     count: int
 
 
+class Watermark(Message):
+    time: float
+    latest: float  # the greatest time that the component has had, suspects aside
+
+
+class ListOrigins(Message, tag="list_origins"):
+    pass
+
+
+class CatchUp(Message, tag="catch_up"):
+    task: int
+    id: int
+    origins: list[str]
+
+
+class Behind(Message):
+    task: int
+    origins: list[str]  # the one that is furthest behind first
+
+
 class TaskIds(Message, tag="task_ids"):
     tasks: list[int]
 
@@ -120,6 +142,7 @@ class Emit(Message):
     reject: str | None = None
     direct: bytes | None = None
     need_task_ids: bool = False
+    origin: str | None = None
     # The bridge sets these two.
     size: int = 0
     refused: dict[int, str] | None = None  # rows that must not be delivered, and why
@@ -136,6 +159,36 @@ class Step(Message):
 
 class Done(Message):
     task: int
+
+
+class Timing(Message, frozen=True):
+    """The bolt is a window or a join. Without `lateness`, it does not go by event time."""
+
+    lateness: Annotated[float, Meta(ge=0, le=_LONGEST)] | None = None
+    idle_secs: Annotated[float, Meta(gt=0)] = 60
+    in_order: bool = True  # its results come in the order of their times
+
+
+class Times(Message):
+    ranges: Ranges
+    times: bytes  # f64s, one for each serial
+    late: Serial = 0
+
+
+class Floor(Message):
+    task: int
+    time: float  # no later result of the task is for a time before this
+
+
+class Origins(Message):
+    task: int
+    opened: list[str] = []
+    ended: list[str] = []
+
+
+class CaughtUp(Message, tag="caught_up"):
+    task: int
+    id: int
 
 
 class Log(Message):
@@ -165,6 +218,7 @@ class Greeted(Message):
     extended: bool  # it accepted the offer
     steps: bool = False  # it marks its steps
     exact: bool = False  # it is an exact sink
+    origins: bool = False  # it is a spout that names its origins
 
 
 class Oddity(Message):
@@ -175,9 +229,12 @@ class Oddity(Message):
 
 
 SpoutRequest = Activate | Deactivate | Next | Ack | Fail | Saved
-Request = Start | Tuples | Tick | Flush | Cleanup | Heartbeat | SpoutRequest
+TimeRequest = Watermark | ListOrigins | CatchUp | Behind
+Request = Start | Tuples | Tick | Flush | Cleanup | Heartbeat | SpoutRequest | TimeRequest
 Command = Request | State | TaskIds
-ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Step | Done | Log | Error | Metrics
+TimeMessage = Timing | Times | Floor | Origins | CaughtUp
+Note = Log | Error | Metrics
+ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Step | Done | Note | TimeMessage
 Event = ClientMessage | Greeted | Oddity
 
 

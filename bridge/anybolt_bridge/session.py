@@ -74,7 +74,8 @@ class Session:
         accepted = message.anybolt or {}
         steps = self._terms.steps and accepted.get("steps") is True
         exact = self._terms.sinks is not None and accepted.get("exact") is True
-        self._events.append(Greeted(dialect, self._classic.extended, steps, exact))
+        origins = self._terms.event_time and dialect == "batch" and accepted.get("origins") is True
+        self._events.append(Greeted(dialect, self._classic.extended, steps, exact, origins))
         rest = b""
         if dialect == "batch":
             self._dialect = BatchDialect(self._terms)

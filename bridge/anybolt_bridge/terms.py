@@ -21,6 +21,7 @@ class Terms:
     dialects: tuple[str, ...] = ("batch", "json")
     state: bool = False
     steps: bool = False
+    event_time: bool = False
     directory: dict[str, Any] | None = None
     sinks: dict[str, dict[str, Any]] | None = None
     max_frame_bytes: int = MAX_FRAME_BYTES
@@ -38,6 +39,7 @@ class Terms:
             "max_frame_bytes": self.max_frame_bytes,
         }
         extras = {"steps": self.steps, "directory": self.directory, "sinks": self.sinks}
+        extras["event_time"] = self.event_time and "batch" in self.dialects
         offer |= {name: value for name, value in extras.items() if value}
         return {
             "conf": self.conf,

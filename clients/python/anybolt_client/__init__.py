@@ -7,12 +7,14 @@ from anybolt_client.bolt import Bolt
 from anybolt_client.component import Component, StateDirectory
 from anybolt_client.durable import DurableBolt
 from anybolt_client.errors import EmitError, NeverRetry, OutOfOrder, StateError, Unavailable
+from anybolt_client.grid import Grid
 from anybolt_client.sink import ExactSink, SinkRecord
 from anybolt_client.spout import ReliableSpout, Spout
 from anybolt_client.state import State
+from anybolt_client.timed import TimedBolt
+from anybolt_client.times import as_time
 from anybolt_client.tuples import Batch, Tuple
 from anybolt_client.values import ExtType, register_type
-from anybolt_client.watermark import Watermark, as_time
 from anybolt_client.windows import Window, WindowBolt
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "EmitError",
     "ExactSink",
     "ExtType",
+    "Grid",
     "NeverRetry",
     "OutOfOrder",
     "ReliableSpout",
@@ -33,9 +36,9 @@ __all__ = [
     "StateDirectory",
     "StateError",
     "TicklessBatchingBolt",
+    "TimedBolt",
     "Tuple",
     "Unavailable",
-    "Watermark",
     "Window",
     "WindowBolt",
     "as_time",

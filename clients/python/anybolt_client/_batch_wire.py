@@ -40,7 +40,7 @@ class BatchWire(Wire):
         event["ids"] = range(event["first"], event["first"] + count)
         unreadable = event["unreadable"] = {}
         columns = event["columns"]
-        event["origin"] = (event["comp"], event["stream"], event["source"], len(columns))
+        event["sender"] = (event["comp"], event["stream"], event["source"], len(columns))
         for at, packed in enumerate(columns):
             try:
                 column = self.codec.unpack(packed)
@@ -116,6 +116,8 @@ class BatchWire(Wire):
             frame["first"] = first
         if route.reject is not None:
             frame["reject"] = route.reject
+        if route.origin is not None:
+            frame["origin"] = route.origin
         if route.direct:
             frame["direct"] = pack_u32s(emit.targets)
         if emit.reply is not None:

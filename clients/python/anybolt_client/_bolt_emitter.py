@@ -74,17 +74,17 @@ class BoltEmitter:
         self._calls.emit(stream, (route, row))
         return [target] if need_task_ids and target is not None else None
 
-    def emit_roots(self, columns: Sequence[Any]) -> None:
+    def emit_roots(self, columns: Sequence[Any], stream: str) -> None:
         """As `emit` with a `tup_id`, for rows whose verdicts the bolt need not hear."""
-        columns, count = self._streams.check_columns("default", columns)
+        columns, count = self._streams.check_columns(stream, columns)
         if not count:
             return
-        route = Route(self._task.id, "default", self._streams.fields["default"], tracked=True)
+        route = Route(self._task.id, stream, self._streams.fields[stream], tracked=True)
         emit = Emit(route, count=count)
         emit.ids, emit.packed = [None] * count, self._streams.pack_columns(columns)
         if not emit.packed:
             emit.cells = [cell for row in zip(*columns) for cell in row]
-        self._calls.emit("default", emit)
+        self._calls.emit(stream, emit)
 
     def reject(self, values: Sequence[Any], reason: str) -> None:
         """Make a dead letter of what came from no input."""

@@ -35,7 +35,8 @@ class BoltRunner(Runner):
     def on_tuples(self, event: Event) -> None:
         task = self.tasks[event["task"]]
         arrival = Arrival(event["ids"], event.get("number"), event.get("after") or 0)
-        source = self._source(*event["origin"])
+        arrival.origin = event.get("origin")
+        source = self._source(*event["sender"])
         batch = Batch(source, (arrival, 0, len(arrival.ids)), event["columns"])
         self.calls.make_room(len(arrival.ids))
         start = 0
@@ -81,6 +82,14 @@ class BoltRunner(Runner):
     def on_flush(self, event: Event) -> None:
         for task in self.tasks.values():
             self.call(task, task.component.flush)
+
+    def on_watermark(self, event: Event) -> None:
+        for task in self.tasks.values():
+            self.call(task, self._pass_watermark, task, event["time"], event["latest"])
+
+    def _pass_watermark(self, task: Task, time: float, latest: float) -> None:
+        floor = task.component.process_watermark(time, latest)
+        self.sender.note("floor", task.id, time=float(floor))
 
     def on_cleanup(self, event: Event) -> None:
         super().on_cleanup(event)

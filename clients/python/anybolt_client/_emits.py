@@ -50,6 +50,7 @@ class Route(NamedTuple):
     tracked: bool = False
     direct: bool = False
     reject: str | None = None
+    origin: str | None = None
 
 
 class Lineage(NamedTuple):

@@ -4,6 +4,8 @@ from contextlib import suppress
 from sys import getrefcount
 from typing import Any
 
+from msgpack import unpackb
+
 from anybolt_bridge.values import SCALARS, ExtType
 from anybolt_client.errors import StateError
 
@@ -53,6 +55,25 @@ def is_held_elsewhere(parent: Any, key: Any) -> bool:
     else:
         value = parts = getattr(value, "__dict__", {})
     return shared or any(is_held_elsewhere(value, part) for part in parts)
+
+
+class Sealed(bytes):
+    """A packed value. Each reader gets a copy, so nobody has to watch it for changes."""
+
+    __slots__ = ()
+
+    def opened(self) -> Any:
+        return unpackb(self, strict_map_key=False)
+
+
+class SealedTuple(Sealed):
+    __slots__ = ()
+
+    def opened(self) -> Any:
+        return tuple(unpackb(self, strict_map_key=False))
+
+
+SEALED = frozenset({Sealed, SealedTuple})
 
 
 class Snapshot:

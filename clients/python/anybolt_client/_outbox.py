@@ -23,6 +23,7 @@ from anybolt_client._spans import (
 )
 from anybolt_client._step import Step
 from anybolt_client._streams import Streams, bad_field
+from anybolt_client._times import Times
 from anybolt_client._wire import Changes
 from anybolt_client.errors import INFERRED, EmitError
 from anybolt_client.values import printable
@@ -73,6 +74,7 @@ class Outbox:
         self._encoded: list[bytes] = []
         self._acked: dict[Arrival, None] = {}  # Those in which a tuple may have the status ACKED.
         self._extended: list[Span] = []
+        self.times = Times()
         self._emits: list[Emit] = []
         self._growing: dict[tuple[int, str], Emit] = {}  # By task and stream: rows may join it.
         self._fails: list[tuple[dict[str, Any], list[Span]]] = []
@@ -222,6 +224,8 @@ class Outbox:
 
     def encode_verdicts(self, waiting: Sequence[Span]) -> None:
         """Fails, acks and extends. The verdicts on the `waiting` tuples stay for later."""
+        for keys in self.times.take(self._wire.limit):
+            self._encoded.append(self._wire.command("times", self._session.tasks[0], **keys))
         fails, self._fails = self._fails, []
         for keys, spans in fails:
             if due := move(without(spans, waiting) if waiting else spans, SENT, FAILED):

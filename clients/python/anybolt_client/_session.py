@@ -58,6 +58,7 @@ class Session:
         self.role: str | None = offer.get("role")
         self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]
         self.has_state = bool(offer.get("state"))
+        self.has_event_time = dialect == "batch" and bool(offer.get("event_time"))
         self.directory: dict[str, Any] | None = offer.get("directory")
         accepted = dict.fromkeys(extensions_for(offer, self.conf), True)
         self.marks_steps = "steps" in accepted

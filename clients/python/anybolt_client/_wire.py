@@ -11,7 +11,7 @@ from anybolt_client._emits import Emit
 from anybolt_client._spans import Spans
 from anybolt_client.values import Codec
 
-# A `tuples` event has `ids`, decoded `columns`, `origin`: (component, stream, task, width), and
+# A `tuples` event has `ids`, decoded `columns`, `sender`: (component, stream, task, width), and
 # `unreadable`: a row's index -> (field, why). For an exact sink it has `number` and `after`.
 Event: TypeAlias = dict[str, Any]
 

@@ -113,12 +113,12 @@ class Bolt(Component):
         stream = stream or "default"
         self._anybolt_emitter.emit_columns(columns, parents, repeats, stream, anchors, direct_task)
 
-    def emit_roots(self, columns: Sequence[Any]) -> None:
+    def emit_roots(self, columns: Sequence[Any], stream: str | None = None) -> None:
         """Emit rows that the host retries. Without the batch dialect they are only unanchored."""
         if self._anybolt.runner.wire.is_batch:
-            self._anybolt_emitter.emit_roots(columns)
+            self._anybolt_emitter.emit_roots(columns, stream or "default")
         else:
-            self.emit_columns(columns, anchors=[])
+            self.emit_columns(columns, stream=stream, anchors=[])
 
     def ack(self, tup: Inputs) -> None:
         """Ack a Tuple, a Batch or several of them. The first verdict on a tuple stands."""

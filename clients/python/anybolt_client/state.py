@@ -7,9 +7,18 @@ from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
+import msgpack
+
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.values import SCALARS, pack
-from anybolt_client._mutables import Snapshot, canonical_key, is_held_elsewhere
+from anybolt_bridge.values import MAX_DEPTH, SCALARS, pack
+from anybolt_client._mutables import (
+    SEALED,
+    Sealed,
+    SealedTuple,
+    Snapshot,
+    canonical_key,
+    is_held_elsewhere,
+)
 from anybolt_client._wire import Changes, Event, Wire
 from anybolt_client.errors import StateError, abort_run
 
@@ -41,6 +50,8 @@ class Journal(NamedTuple):
     in_use: Callable[[], bool]
     take_changes: Callable[[], Changes | None]
     restore: Callable[[Event], None]
+    # Like setting a canonical key, but quicker, since later changes to the value do not show.
+    seal: Callable[[Any, Any], None]
 
 
 class State(MutableMapping[Any, Any]):
@@ -59,6 +70,7 @@ class State(MutableMapping[Any, Any]):
         "_journal",
         "_lent",
         "_order",
+        "_pack_strictly",
         "_plain",
         "_rich",
         "_touched",
@@ -78,20 +90,22 @@ class State(MutableMapping[Any, Any]):
         self._lent: dict[Any, Snapshot] = {}
         self._held: dict[Any, bytes] = {}
         self._touched = False
+        self._pack_strictly = msgpack.Packer(strict_types=True).pack
         calls = self._end_call, self._undo, self._has_changed
         sends = self._in_use, self._take_changes, self._restore
-        give_journal(Journal(self._journal, self._lent, self._held, *calls, *sends))
+        give_journal(Journal(self._journal, self._lent, self._held, *calls, *sends, self._seal))
 
     def get(self, key: Any, default: Any = None) -> Any:
         try:
-            return self._plain[key]
-        except KeyError:
-            pass
+            value = self._plain.get(key, _MISSING)
         except TypeError:
             return self.get(canonical_key(key), default)
-        if key not in self._rich or self._has_expired(key):
+        if value is not _MISSING:
+            return value
+        if type(value := self._rich.get(key, _MISSING)) in SEALED:
+            return value.opened()
+        if value is _MISSING or self._has_expired(key):
             return default
-        value = self._rich[key]
         if type(value) not in SCALARS and key not in self._lent:
             self._lend(key, value)
         return value
@@ -161,6 +175,32 @@ class State(MutableMapping[Any, Any]):
     def __repr__(self) -> str:
         return f"<State with {len(self._plain) + len(self._rich)} keys>"
 
+    def _seal(self, key: Any, value: Any) -> None:
+        kind = type(value)
+        if kind in SCALARS:
+            self[key] = value
+            return
+        try:
+            if kind is tuple:
+                sealed: Sealed = SealedTuple(self._pack_strictly(list(value)))
+            else:
+                sealed = Sealed(self._pack_strictly(value))
+        except (TypeError, ValueError, OverflowError):  # It would not come back as it is.
+            self.set(key, value)
+            return
+        if len(sealed) > MAX_DEPTH and not self._can_send(sealed, value):
+            self.set(key, value)
+        elif type(before := self._rich.get(key)) in SEALED:
+            self._journal += key, before
+            self._rich[key] = sealed
+        else:
+            self.set(key, None)  # This checks the key, and journals what it held.
+            self._put(key, sealed, None)
+
+    def _can_send(self, packed: bytes, value: Any) -> bool:
+        wire, parts = self._wire, list(value) if type(value) is tuple else value
+        return len(packed) + _FRAME_OVERHEAD <= wire.limit and wire.codec.is_plain([parts])
+
     def _pack(self, key: Any, value: Any) -> bytes:
         wire = self._wire
         try:
@@ -187,7 +227,9 @@ class State(MutableMapping[Any, Any]):
         if key not in self._rich:
             self._journal += key, self._plain.get(key, _MISSING)
             return
-        value = self._rich[key]
+        if type(value := self._rich[key]) in SEALED:
+            self._journal += key, value
+            return
         if type(value) not in SCALARS and key not in self._lent:
             self._lend(key, value)
         self._journal += key, _Was(value, self._lent.pop(key, None), self._expires.get(key))
@@ -318,12 +360,14 @@ class State(MutableMapping[Any, Any]):
         except KeyError:
             deleted = [key for key in keys if key not in plain and key not in rich]
             keys = [key for key in keys if key in plain or key in rich]
-            freeze = self._wire.codec.freeze
-            values = [plain[key] if key in plain else freeze(rich[key]) for key in keys]
+            values = [plain[key] if key in plain else self._frozen(rich[key]) for key in keys]
             expires = list(map(self._expires.get, keys))
         if expires and not any(expires):
             expires = None
         return Changes(_canonical(keys), values, expires, _canonical(deleted))
+
+    def _frozen(self, value: Any) -> Any:
+        return value.opened() if type(value) in SEALED else self._wire.codec.freeze(value)
 
     def _restore(self, event: Event) -> None:
         keys, values = _canonical(event.get("keys") or []), event.get("values") or []

@@ -135,6 +135,11 @@ class Batch:
             return None
         return arrival.number + start - 1 if start else arrival.after
 
+    @property
+    def origin(self) -> int | None:
+        """Above a window, a number that batches from one file or partition have in common."""
+        return self._span[0].origin
+
     def unwritten(self, own_number: int) -> Self:
         """The part above a sink's own number. Raises OutOfOrder if that would leave a gap."""
         number, after = self.number, self.after

@@ -57,11 +57,11 @@ class Codec:
     def pack_column(self, column: Sequence[Any]) -> bytes:
         with suppress(BadValueError):
             packed = pack(column)  # First, since it refuses a cycle, which `_is_plain` does not.
-            if self._is_plain(column):
+            if self.is_plain(column):
                 return packed
         return pack(self.freeze(column, depth=-1))
 
-    def _is_plain(self, column: Sequence[Any]) -> bool:
+    def is_plain(self, column: Sequence[Any]) -> bool:
         """True only if `freeze` would make an equal copy."""
         if not self._encoders:
             # `join` and `sum` look at each value's type several times as quickly as `map` does.

@@ -9,10 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 from anybolt_bridge.values import SCALARS
 from anybolt_client._mutables import canonical_key
-from anybolt_client.durable import DurableBolt
+from anybolt_client._window_settings import field_outside_key, inputs_in, mistake_in
 from anybolt_client.errors import EmitError, NeverRetry, reason_of
+from anybolt_client.grid import Grid
+from anybolt_client.timed import LATE, TimedBolt
+from anybolt_client.times import as_time
 from anybolt_client.tuples import Inputs, Tuple
-from anybolt_client.watermark import Watermark, as_time
 
 # State keys. The Node client uses the same.
 _PROGRESS = "anybolt.windows"
@@ -20,13 +22,8 @@ _VALUE = "anybolt.window"  # with the window's number and key
 _KEY = "anybolt.key"  # likewise. It keeps a key such as True, which as a state key becomes 1
 _COUNT = "anybolt.count"  # with the key
 
-_LATE = "late"
-# After a crash, replays come behind newer tuples. The watermark waits, lest they be late.
-_RECOVERY_SECS = 5.0
 _LONGEST_SLEEP_SECS = 1.0  # The clock may jump.
-_MOST_WINDOWS = 2**53  # Past it, a float cannot tell one window from the next.
-_MOST_OVERLAP = 10_000
-_ROUNDING = 1e-9
+_IS_LATE = "it is late: its window has closed. Raise `lateness`, or read the stream `late`"
 _MISSING: Any = object()
 
 
@@ -40,7 +37,7 @@ class Window(NamedTuple):
     partial: bool  # The run's end closed it early.
 
 
-class WindowBolt(DurableBolt):
+class WindowBolt(TimedBolt):
     """Override `fold` and `close_window`. The settings are read after `initialize`."""
 
     by: Literal["clock", "count", "time"] = "clock"
@@ -57,7 +54,7 @@ class WindowBolt(DurableBolt):
         return None
 
     def time_of(self, tup: Tuple) -> float | str:
-        """A number, or ISO 8601 text."""
+        """A number, digits, or ISO 8601 text."""
         found: float | str = tup[self.time_field]
         return found
 
@@ -74,18 +71,32 @@ class WindowBolt(DurableBolt):
         self.abort_run(f"{type(self).__name__} must define `close_window`")
 
     def process_late(self, tup: Tuple) -> None:
-        self.emit(tup.values, _LATE, [tup])
+        if self.late_is_read():
+            self.emit(tup.values, LATE, [tup])
+        else:
+            self.fail(tup, _IS_LATE, "never")
 
     def process(self, tup: Tuple) -> None:
+        if self.__unchecked:
+            self.__check_grouping(tup)
+        if self.by == "time":
+            self.__place_by_time(tup)
+            return
         if not self.__wakes_next:
             self.__wakes_next = True
             self.call_later(0, self.__wake)
-        if self.by == "time":
-            self.__place_by_time(tup)
-        elif self.by == "count":
+        if self.by == "count":
             self.__place_by_count(tup)
         else:
             self.__fold_into(self.__advance_clock(), self.key_of(tup), tup)
+
+    def process_watermark(self, watermark: float, latest: float) -> float:
+        self.__latest = max(self.__latest, latest)
+        if watermark > -math.inf:
+            self.__first_open = max(self.__first_open, self.__grid.first_open_at(watermark))
+        self.__wake()
+        first = self.__first_open
+        return first if first == -math.inf else self.__grid.start(int(first))
 
     def emit(
         self,
@@ -110,17 +121,24 @@ class WindowBolt(DurableBolt):
 
     def _after_initialize(self) -> None:
         self.__state = state = self._anybolt.state
-        self.__grid = _Grid(self.by, self.size, self.size if self.slide is None else self.slide)
+        self.__seal, self.__times = self._anybolt.journal.seal, self._anybolt.runner.outbox.times
+        slide = self.size if self.slide is None else self.slide
         self.__saved = saved = state.get(_PROGRESS, {}).copy()
-        if mistake := self.__mistake(saved.get("grid")):
+        if mistake := self.__mistake(slide, saved.get("grid")) or self.__mistake_in_inputs():
             self.abort_run(f"{type(self).__name__}: {mistake}")
-        self.__watermark = Watermark(self.context, self.idle_secs)
-        for *source, latest in saved.get("latest", ()):
-            if tuple(source) in self.__watermark.latest:
-                self.__watermark.latest[tuple(source)] = latest
+        self.declare_timing(self.lateness if self.by == "time" else None, self.idle_secs)
+        self.__grid = Grid(self.size, slide)
         self.__first_open: float = saved.get("first_open", -math.inf)
-        self.__held_until = time.monotonic() + _RECOVERY_SECS if saved.get("running") else 0.0
+        # State format 1 has the latest time from each upstream task, which the host never heard.
+        self.__latest: float = max((it[-1] for it in saved.get("latest", ())), default=-math.inf)
         self.__now = 0.0
+        # The last tuple's windows, and the times that have the same ones.
+        self.__numbers, self.__pane_start, self.__pane_end = range(0), math.inf, -math.inf
+        self.__unchecked = {
+            (it.source, it.stream): it.grouping["fields"]
+            for it in inputs_in(self.context)
+            if it.grouping.get("fields") and self.__is_keyed_and_spread()
+        }
         # Indexes into state. They may name a window that is not there, if its call was undone.
         self.__open: dict[int, dict[Any, None]] = {}
         self.__full: list[tuple[int, Any]] = []
@@ -132,35 +150,62 @@ class WindowBolt(DurableBolt):
         self.__full.sort(key=lambda window: window[0])
         self.__wake()
 
-    def __mistake(self, stored: list[Any] | None) -> str | None:
-        if mistake := _mistake_in(self.__grid, self.lateness, self.idle_secs):
+    def __mistake(self, slide: float, stored: list[Any] | None) -> str | None:
+        if mistake := mistake_in(self.by, self.size, slide, self.lateness, self.idle_secs):
             return mistake
-        if stored and stored != list(self.__grid):
+        if stored and stored != [self.by, self.size, slide]:
             return (
                 f"its stored windows have `by`, `size` and `slide` {stored}. Change them back, "
                 "or rename the component, or discard all state with --fresh"
             )
-        late = self.context["stream->outputfields"].get(_LATE)
-        sources = self.context["source->stream->grouping"] if self.by == "time" else {}
-        for source, streams in sources.items():
-            for stream in streams:
-                fields = self.context["source->stream->fields"][source][stream]
-                if self.time_field not in fields and not self._overrides(WindowBolt.time_of):
-                    return f"`time_field` is {self.time_field!r}, but {source} has {fields}"
-                if len(late or ()) != len(fields) and not self._overrides(WindowBolt.process_late):
-                    return f"late tuples need a stream: add `{_LATE}: {fields}` under `streams`"
         return None
 
+    def __mistake_in_inputs(self) -> str | None:
+        late = self.context["stream->outputfields"].get(LATE, ())
+        emits_late = self.late_is_read() and not self._overrides(WindowBolt.process_late)
+        for it in inputs_in(self.context):
+            if it.goes_to_any_task and self.__is_keyed_and_spread():
+                return _ungrouped(it.source, "may go to any of its tasks")
+            if self.by != "time":
+                continue
+            if self.time_field not in it.fields and not self._overrides(WindowBolt.time_of):
+                return f"`time_field` is {self.time_field!r}, but {it.source} has {it.fields}"
+            if emits_late and len(late) != len(it.fields):
+                return f"late tuples need their input's fields: make it `{LATE}: {it.fields}`"
+        return None
+
+    def __is_keyed_and_spread(self) -> bool:
+        tasks = list(self.context["task->component"].values()).count(self.component_name)
+        return tasks > 1 and self._overrides(WindowBolt.key_of)
+
+    def __check_grouping(self, tup: Tuple) -> None:
+        if fields := self.__unchecked.get(sender := (tup.component, tup.stream)):
+            if field := field_outside_key(self.key_of, tup, fields):
+                why = _ungrouped(
+                    tup.component, f"are grouped by {field!r}, which is not in the key"
+                )
+                self.abort_run(f"{type(self).__name__}: {why}")
+            del self.__unchecked[sender]
+
     def __place_by_time(self, tup: Tuple) -> None:
-        at, now = as_time(self.time_of(tup)), time.monotonic()
-        numbers = self.__grid.covering(at)
-        if numbers.start < self.__first_open:
+        at = self.time_of(tup)
+        if (type(at) is not int and type(at) is not float) or not (
+            self.__pane_start <= at < self.__pane_end
+        ):
+            at = self.__move_to(as_time(at))
+        if self.__numbers.start < self.__first_open:
             self.process_late(tup)
+            self.__times.count_late(1)
         else:
-            self.__fold_into(numbers, self.key_of(tup), tup)
-        self.__watermark.observe(tup.component, tup.stream, tup.task, at, now)
-        if now >= self.__held_until:
-            self.__advance_time()
+            self.__fold_into(self.__numbers, self.key_of(tup), tup)
+        if arrival := tup._arrival:  # noqa: SLF001
+            self.__times.pairs += arrival.ids[tup._index], at  # noqa: SLF001
+
+    def __move_to(self, at: float) -> float:
+        if not self.__pane_start <= at < self.__pane_end:
+            self.__numbers = self.__grid.covering(at)
+            self.__pane_start, self.__pane_end = self.__grid.pane(self.__numbers)
+        return at
 
     def __place_by_count(self, tup: Tuple) -> None:
         key, state, grid = self.key_of(tup), self.__state, self.__grid
@@ -172,7 +217,7 @@ class WindowBolt(DurableBolt):
         ]
         self.__fold_into(numbers, key, tup)
         state[_COUNT, key] = position + 1
-        if grid.bounds(numbers[0])[1] == position + 1:
+        if grid.end(numbers[0]) == position + 1:
             self.__full.append((numbers[0], canonical_key(key)))
 
     def __fold_into(self, numbers: Sequence[int], key: Any, tup: Tuple) -> None:
@@ -182,7 +227,7 @@ class WindowBolt(DurableBolt):
         values = tup.values
         can_be_shared = len(numbers) > 1 and not SCALARS.issuperset(map(type, values))
         for number in numbers:
-            value = state.get((_VALUE, number, name), _MISSING)
+            value = state.get(slot := (_VALUE, number, name), _MISSING)
             if value is _MISSING:
                 value = self.initial()
                 if not plain:
@@ -191,11 +236,11 @@ class WindowBolt(DurableBolt):
                     self.__open.setdefault(number, {})[name] = None
             if can_be_shared:
                 # `fold` may keep or change the tuple's lists and maps, so each window gets a copy.
-                tup.values = values if type(value) in (int, float) else deepcopy(values)
+                tup.values = deepcopy(values)
             folded = self.fold(value, tup)
             if folded is None and value is not None:
                 raise NeverRetry("`fold` must return the window's value, and it returned None")
-            state[_VALUE, number, name] = folded
+            self.__seal(slot, folded)
         tup.values = values
 
     def __advance_clock(self) -> range:
@@ -204,80 +249,62 @@ class WindowBolt(DurableBolt):
         self.__first_open = numbers.start
         return numbers
 
-    def __advance_time(self) -> None:
-        if (reached := self.__watermark.time) > -math.inf:
-            first = self.__grid.covering(reached - self.lateness).start
-            self.__first_open = max(self.__first_open, first)
-
     def __wake(self) -> None:
         self.__wakes_next = False
-        holding = self.by == "time" and time.monotonic() < self.__held_until
         if self.by == "clock":
             self.__advance_clock()
-        elif self.by == "time" and not holding:
-            self.__advance_time()
-        self.__save(running=True)
+        self.__save()
         full, self.__full = self.__full, []
         for number, key in dict.fromkeys(full):
             if self.__has_ended(number, key):
-                self.__defer(self.__close, number, key, early=False)
+                self.call_next(partial(self.__close, number, key, early=False))
         for number in sorted(number for number in self.__open if number < self.__first_open):
             for key in self.__open.pop(number):
-                self.__defer(self.__close, number, key, early=False)
-        if holding:
-            self.call_later(self.__held_until - time.monotonic(), self.__wake)
-        elif self.by == "clock" and self.__open:
-            secs = self.__grid.bounds(min(self.__open))[1] - time.time()
+                self.call_next(partial(self.__close, number, key, early=False))
+        if self.by == "clock" and self.__open:
+            secs = self.__grid.end(min(self.__open)) - time.time()
             self.call_later(min(secs, _LONGEST_SLEEP_SECS), self.__wake)
 
     def _before_cleanup(self) -> None:
-        self.__held_until = 0.0
         self.__wake()
         if self.input_ended or not self._anybolt.runner.session.has_state:
-            self.__defer(self.__close_the_rest)
-        self.__defer(self.__save, running=False)
+            self.call_next(self.__close_the_rest)
 
     def __close_the_rest(self) -> None:
         state, slide = self.__state, self.__grid.slide
         rest = sorted(_windows_in(state), key=lambda it: it[0])
         rest = [(number, key) for number, key in rest if not self.__has_ended(number, key)]
         for number, key in rest:
-            self.__defer(self.__close, number, key, early=True)
-            # A later run must not open these windows again.
+            self.call_next(partial(self.__close, number, key, early=True))
             if self.by == "count":
                 state[_COUNT, key] = -(-state[_COUNT, key] // slide) * slide
-            else:
-                self.__first_open = number + 1
+        if self.__latest > -math.inf:  # A later run must not open these windows again.
+            self.__first_open = max(self.__first_open, self.__grid.covering(self.__latest).stop)
+            self.call_next(self.__save)
 
     def __has_ended(self, number: int, key: Any) -> bool:
         if self.by == "count":
-            return bool(self.__state.get((_COUNT, key), 0) >= self.__grid.bounds(number)[1])
+            return bool(self.__state.get((_COUNT, key), 0) >= self.__grid.end(number))
         return number < self.__first_open
 
-    def __save(self, running: bool) -> None:
-        progress: dict[str, Any] = {"grid": list(self.__grid)}
-        if self.by == "time":
-            latest = self.__watermark.latest.items()
-            progress["latest"] = [[*source, at] for source, at in latest if at > -math.inf]
-            progress["running"] = running
-            if self.__first_open > -math.inf:
-                progress["first_open"] = self.__first_open
+    def __save(self) -> None:
+        progress = self.__saved | {"grid": [self.by, self.__grid.size, self.__grid.slide]}
+        if self.by == "time" and self.__first_open > -math.inf:
+            progress["first_open"] = self.__first_open
         if progress != self.__saved:
             self.__saved = progress
             self.__state[_PROGRESS] = progress.copy()
 
-    def __defer(self, function: Any, *arguments: Any, **options: Any) -> None:
-        """Each window closes in a call of its own, so that an error undoes no other."""
-        self._anybolt.runner.defer(self._anybolt, partial(function, *arguments, **options), ())
-
     def __close(self, number: int, key: Any, early: bool) -> None:
+        """Each window closes in a call of its own, so that an error undoes no other."""
         if (_VALUE, number, key) not in self.__state:
             return
         self.__closing = True
         try:
             self.close_window(self.__window(number, key, early))
         except Exception as error:
-            self.__defer(self.__reject, number, key, f"close_window failed: {reason_of(error)}")
+            reason = f"close_window failed: {reason_of(error)}"
+            self.call_next(partial(self.__reject, number, key, reason))
             raise
         finally:
             self.__closing = False
@@ -299,53 +326,13 @@ class WindowBolt(DurableBolt):
                 del self.__state[name, number, key]
 
 
-class _Grid(NamedTuple):
-    """Window number n covers n * slide up to n * slide + size."""
-
-    by: str
-    size: float
-    slide: float
-
-    def bounds(self, number: int) -> tuple[float, float]:
-        return number * self.slide, number * self.slide + self.size
-
-    def covering(self, at: float) -> range:
-        """The windows that hold this moment. All before them have ended by then."""
-        last = math.floor(at / self.slide)
-        if abs(last) >= _MOST_WINDOWS:
-            raise NeverRetry(f"the time {at} is out of range")
-        overlap = self.size / self.slide
-        if abs(overlap - round(overlap)) < _ROUNDING:
-            return range(last - round(overlap) + 1, last + 1)
-        return range(min(math.floor((at - self.size) / self.slide) + 1, last), last + 1)
+def _ungrouped(source: str, fate: str) -> str:
+    return (
+        f"the tuples from {source} {fate}, so one key would get several partial results. "
+        "Give that input `grouping: fields`, `by` the fields that `key_of` returns"
+    )
 
 
 def _windows_in(state: Iterable[Any]) -> list[tuple[Any, ...]]:
     """The number and the key of each."""
     return [name[1:] for name in state if type(name) is tuple and name[:1] == (_VALUE,)]
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and value == value
-
-
-def _mistake_in(grid: _Grid, lateness: float, idle_secs: float) -> str | None:
-    by, size, slide = grid
-    if by not in ("clock", "count", "time"):
-        return f'`by` must be "clock", "count" or "time", not {by!r}'
-    for name, value in (("size", size), ("slide", slide)):
-        if not (_is_number(value) and 0 < value < math.inf):
-            return f"`{name}` must be a positive number, not {value!r}"
-        if by == "count" and type(value) is not int:
-            return f"`{name}` counts tuples, so it must be a whole number, not {value!r}"
-    if slide > size:
-        return "`slide` cannot exceed `size`: tuples between windows would be dropped"
-    if size / slide > _MOST_OVERLAP:
-        return f"`size` can be at most {_MOST_OVERLAP} times `slide`"
-    if not (_is_number(lateness) and 0 <= lateness < math.inf):
-        return f"`lateness` must be a number from 0, not {lateness!r}"
-    if lateness and by != "time":
-        return '`lateness` needs `by` to be "time"'
-    if not (_is_number(idle_secs) and idle_secs > 0):
-        return f"`idle_secs` must be a positive number, not {idle_secs!r}"
-    return None
