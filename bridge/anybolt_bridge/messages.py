@@ -161,7 +161,7 @@ class Done(Message):
     task: int
 
 
-class Timing(Message, frozen=True):
+class Timing(Message):
     """The bolt is a window or a join. Without `lateness`, it does not go by event time."""
 
     lateness: Annotated[float, Meta(ge=0, le=_LONGEST)] | None = None

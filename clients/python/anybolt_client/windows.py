@@ -49,6 +49,8 @@ class WindowBolt(TimedBolt):
 
     __closing = False
     __wakes_next = False
+    __first_open: float
+    __latest: float
 
     def key_of(self, tup: Tuple) -> Any:
         return None
@@ -128,9 +130,9 @@ class WindowBolt(TimedBolt):
             self.abort_run(f"{type(self).__name__}: {mistake}")
         self.declare_timing(self.lateness if self.by == "time" else None, self.idle_secs)
         self.__grid = Grid(self.size, slide)
-        self.__first_open: float = saved.get("first_open", -math.inf)
+        self.__first_open = saved.get("first_open", -math.inf)
         # State format 1 has the latest time from each upstream task, which the host never heard.
-        self.__latest: float = max((it[-1] for it in saved.get("latest", ())), default=-math.inf)
+        self.__latest = max((it[-1] for it in saved.get("latest", ())), default=-math.inf)
         self.__now = 0.0
         # The last tuple's windows, and the times that have the same ones.
         self.__numbers, self.__pane_start, self.__pane_end = range(0), math.inf, -math.inf
