@@ -21,6 +21,7 @@ OTHERS = {
     "row",
     "emit",
     "batch",
+    "message",
     "manifest",
     "self.losses",
     "self._losses",

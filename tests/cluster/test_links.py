@@ -141,7 +141,7 @@ def test_frames_carry_every_message_and_leave_columns_as_they_are():
     assert (forgotten, confirmed) == (TreesLost(failure, 5, 2), Confirmed(5, 7))
     assert came.rows.columns[0].packed() == b"\x92\xcc\x01\xcc\x02"
     assert came.rows.columns[1].values() == ["\ud800", 2**70]
-    assert (came.task, came.origin, came.rows.count, taken) == (3, 5, 2, Taken(3, 5))
+    assert (came.task, came.from_worker, came.rows.count, taken) == (3, 5, 2, Taken(3, 5))
     assert fails.failure == failure
     for trees in (came.refs, came.edges, acks.refs, acks.edges[::-1], renewals.refs, fails.refs):
         assert trees.tolist() == TREES.tolist()

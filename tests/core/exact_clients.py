@@ -20,7 +20,7 @@ def ranges_of(serials):
 
 
 class Process:
-    marks_steps = is_exact = False
+    marks_steps = is_exact = names_origins = False
 
     def __init__(self, world, worker, executor, states):
         self.world, self.worker, self.executor, self.rng = world, worker, executor, world.rng

@@ -74,6 +74,7 @@ class Worker:
             worker=index,
             incarnation=start.epoch,
             start=start,
+            clock_zero=world.clock_zero,
             randomness=np.random.SFC64(world.rng.getrandbits(32)),
             make_custom=None,
         )
@@ -89,8 +90,9 @@ class Worker:
     def spawn(self, executor):
         if not self.alive or executor.process.phase is Phase.GONE:
             return
-        kind, engine = clients.PROCESSES[executor.name], self.engine
-        engine.greeted(executor, m.Greeted("batch", True, kind.marks_steps, kind.is_exact), 0)
+        kind, engine = self.world.kinds[executor.name], self.engine
+        features = kind.marks_steps, kind.is_exact, kind.names_origins
+        engine.greeted(executor, m.Greeted("batch", True, *features), 0)
         self.perform_effects()
         unsaved = {it: engine.unsaved(engine.graph.key_of(it)) for it in executor.tasks}
         self.on_disk(self.load, executor, unsaved)
@@ -102,7 +104,7 @@ class Worker:
             for task in executor.tasks
             for change in [*store.load(key_of(task)), *unsaved[task]]
         ]
-        kind = clients.PROCESSES[executor.name]
+        kind = self.world.kinds[executor.name]
         self.processes[executor] = self.world.start_process(kind, self, executor, states)
         self.engine.start(executor, states, self.world.now)
 
@@ -168,6 +170,8 @@ class Worker:
 
 
 class World:
+    kinds, clock_zero = clients.PROCESSES, 0.0
+
     def __init__(self, seed, faults=True):
         self.rng, self.faults = random.Random(seed), faults
         self.now, self.agenda, self.order = 1.0, [], itertools.count()
@@ -184,6 +188,12 @@ class World:
 
     def index_of(self, task):
         return self.workers[0].engine.graph.key_of(task)[1]
+
+    def make_topology(self, folder):
+        return random_topology(self.rng, folder)
+
+    def make_lifecycle(self):
+        return Lifecycle(self.topology)
 
     def start_process(self, kind, *arguments):
         return kind(self, *arguments)
@@ -255,7 +265,7 @@ class World:
     def run_once(self):
         """Return whether the input has ended."""
         self.assignment = schedule(self.topology, self.rng.choice([1, 2, 3]))
-        self.lifecycle = lifecycle = Lifecycle(self.topology)
+        self.lifecycle = lifecycle = self.make_lifecycle()
         self.begin_epoch()
         while True:
             if self.rollback_at and self.now >= self.rollback_at:
@@ -289,7 +299,7 @@ class World:
     def run(self):
         with ExitStack() as resources:
             folder = resources.enter_context(TemporaryDirectory(dir=SCRATCH))
-            self.topology = random_topology(self.rng, folder)
+            self.topology = self.make_topology(folder)
             self.letters = dead_letters.dead_letter_path(self.topology)
             directory = resources.enter_context(claimed(self.topology))
             self.store = resources.enter_context(closing(StateStore(directory, durable=False)))

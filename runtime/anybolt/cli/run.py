@@ -21,6 +21,12 @@ def run(
         ),
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored state first.")] = False,
+    keep_open: Annotated[
+        bool,
+        typer.Option(
+            "--keep-open", help="Leave unfinished windows open at the end, for a later run."
+        ),
+    ] = False,
     log_format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
 ) -> None:
@@ -29,5 +35,7 @@ def run(
     The first Ctrl-C drains it and cleans up. The second stops it at once.
     """
     topology = anybolt.load_topology(file)
-    result = supervise(topology, log_format, debug, until_idle=until_idle, fresh=fresh)
+    result = supervise(
+        topology, log_format, debug, until_idle=until_idle, fresh=fresh, keep_open=keep_open
+    )
     raise typer.Exit(result.status)

@@ -59,12 +59,20 @@ class LocalCluster:
         self._supervisors: dict[str, Supervisor] = {}
 
     def submit(
-        self, topology: Topology, *, until_idle: float | None = None, fresh: bool = False
+        self,
+        topology: Topology,
+        *,
+        until_idle: float | None = None,
+        fresh: bool = False,
+        keep_open: bool = False,
     ) -> RunningTopology:
         """Return once every component has started. Raises StartError if one cannot."""
         if topology.name in self._topologies and self._topologies[topology.name].is_alive:
             raise StartError(f"a topology named {topology.name!r} is running already")
-        supervisor = Supervisor(topology, Log(self._log_format), until_idle=until_idle, fresh=fresh)
+        log = Log(self._log_format)
+        supervisor = Supervisor(
+            topology, log, until_idle=until_idle, fresh=fresh, keep_open=keep_open
+        )
         started: Future[bool] = Future()
         self._supervisors[topology.name] = supervisor
         running = self._topologies[topology.name] = RunningTopology(supervisor, started)

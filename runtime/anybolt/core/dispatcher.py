@@ -138,7 +138,6 @@ class Dispatcher:
             while inbox.can_send:
                 batch = inbox.take()
                 self._outbox.return_credit(batch)  # a rebalance may have left another's batch here
-                batch.origin = self._graph.worker
                 self._outbox.send(inbox.worker, batch)
 
     def _flush(self, orders: Orders, now: float) -> float:

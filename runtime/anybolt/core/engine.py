@@ -34,6 +34,8 @@ from anybolt.core.peers import (
     PeerMessage,
     Renewals,
     Taken,
+    TimeMail,
+    TimeMailRead,
     TreesLost,
 )
 from anybolt.core.records import Change, Checkpoint, TaskKey
@@ -46,6 +48,7 @@ from anybolt.core.routing.router import CustomFactory
 from anybolt.core.routing.sender import Sender
 from anybolt.core.steps.intake import Intake
 from anybolt.core.steps.releaser import STOPPED, Releaser
+from anybolt.core.watermarks.watermarks import Watermarks
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Topology
 from anybolt_bridge import messages as m
@@ -65,6 +68,7 @@ class Engine:
         incarnation: int = 0,
         start: Checkpoint | None = None,
         spouts: bool = True,
+        clock_zero: float = 0.0,  # the Unix time at which `now` was 0
         randomness: np.random.BitGenerator,
         make_custom: CustomFactory,
     ) -> None:
@@ -99,6 +103,7 @@ class Engine:
         self._dispatcher = Dispatcher(
             graph, coordinator, acker, verdicts, saver, outbox, paths.repeating
         )
+        self.watermarks = Watermarks(graph, outbox, incarnation, spouts, clock_zero)
         self._orders = Orders(starting=bool(start.in_flight))
         self._other_activity = 0
         self._unrestored: Checkpoint | None = start
@@ -133,6 +138,7 @@ class Engine:
         if self.acker.verdicts:
             self._conclude(now)
         self._positions.step(self._orders, now)
+        wake_at = min(wake_at, self.watermarks.step(now))
         wake_at = min(wake_at, self._dispatcher.dispatch(self._orders, now))
         if self.acker.verdicts:
             return now
@@ -150,6 +156,7 @@ class Engine:
         """A process has answered the handshake. This may add executors."""
         if greeting.dialect != "batch":
             self.graph.one_task_each(executor.name, now)
+            self.watermarks.start_over(now)
         executor.greeted(greeting)
 
     def start(self, executor: Executor, stored: Iterable[m.State], now: float) -> None:
@@ -184,6 +191,8 @@ class Engine:
         elif type(event) is m.Done:
             self._other_activity += 1
             executor.source.said_done(event.task)
+        elif isinstance(event, m.TimeMessage):
+            self.watermarks.received(executor, event, now)
         else:
             self._report(executor, event)
 
@@ -227,7 +236,7 @@ class Engine:
                 expected = inbox.queued + message.rows.count
                 inbox.put(message, now)
                 if dropped := expected - inbox.queued:  # they were of aborted requests
-                    self.outbox.send(message.origin, Taken(message.task, dropped))
+                    self.outbox.send(message.from_worker, Taken(message.task, dropped))
             case Taken(task, count):
                 if (inbox := self.graph.inboxes[task]).worker != self.graph.worker:
                     inbox.was_read(count, now)
@@ -240,6 +249,8 @@ class Engine:
             case TreesLost():
                 self._conclude(now)
                 self._recovery.hear(message, now)
+                if self._saver is self._positions:
+                    self.watermarks.tuples_lost(now)
             case Confirmed():
                 self._recovery.confirmed(message)
             case Marker():
@@ -247,6 +258,8 @@ class Engine:
                 self._checkpointer.marked(message, now)
             case PartStored():
                 self._checkpointer.stored(message, now)
+            case TimeMail() | TimeMailRead():
+                self.watermarks.from_peer(message, now)
 
     def peer_replaced(self, worker: int) -> None:
         """A new worker has taken a lost one's place. Call `peer_lost` next."""
@@ -262,6 +275,7 @@ class Engine:
                 inbox.reset(now)
         self._conclude(now)
         self._recovery.peer_lost(worker, now)
+        self.watermarks.tuples_lost(now)
 
     # What the supervisor asks
 
@@ -287,13 +301,16 @@ class Engine:
             for executor in self.graph.executors:
                 executor.wake()
         self._orders = orders
+        self.watermarks.obey(orders, now)
         self._verdicts.set_cleaning_up(orders.clean is not None)
 
     def status(self, now: float) -> Status:
         status = self.graph.status(self._orders, self.activity, now)
-        if self._checkpointer.is_halted or (status.settled and not self.is_saved):
-            return replace(status, settled=False, lost_tuples=self._checkpointer.is_halted)
-        return status
+        halted = self._checkpointer.is_halted
+        settled = status.settled and not halted and self.is_saved and self.watermarks.is_settled
+        return replace(
+            status, settled=settled, lost_tuples=halted, timings=self.watermarks.declared
+        )
 
     def _place(self, assignment: Assignment, start: Checkpoint, now: float) -> None:
         self.outbox.resize(assignment.workers)
@@ -301,6 +318,7 @@ class Engine:
         self.graph.assign(assignment, now)
         self._positions.forget_departed(now)
         self._sender.plan_routes()
+        self.watermarks.start_over(now)
         for executor in self.graph.executors:
             if executor.is_spout and not self._with_spouts:
                 executor.stay_away()

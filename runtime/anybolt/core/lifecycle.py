@@ -11,6 +11,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from anybolt.topology.model import Topology
+from anybolt_bridge.messages import Timing
 
 
 class Status(Struct, frozen=True):
@@ -27,6 +28,7 @@ class Status(Struct, frozen=True):
     abandoned: int = 0  # the `abandon` of the orders that it has
     frozen: bool = False  # likewise
     lost_tuples: bool = False  # with a link, so all workers must go back to the last checkpoint
+    timings: dict[str, Timing] = {}  # of its bolts that have said they are windows or joins
 
 
 class Orders(Struct, frozen=True):
@@ -40,6 +42,8 @@ class Orders(Struct, frozen=True):
     exhausted: bool = False  # the run is ending because its input has, not because of a stop
     frozen: bool = False  # no executor starts work of its own accord, such as on a tick
     finished: bool = False
+    keep_open: bool = False  # a later run will go on where the input ends
+    timings: dict[str, Timing] = {}  # all that any worker has had
 
 
 class Stage(StrEnum):
@@ -55,8 +59,14 @@ class Lifecycle:
     """Without `spouts`, the run only settles the tuples that it starts with."""
 
     def __init__(
-        self, topology: Topology, until_idle: float | None = None, spouts: bool = True
+        self,
+        topology: Topology,
+        until_idle: float | None = None,
+        spouts: bool = True,
+        keep_open: bool = False,
     ) -> None:
+        self._keep_open = keep_open
+        self._timings: dict[str, Timing] = {}
         self.spouts = spouts
         self._settings = settings = topology.settings()
         self._cleanup_secs = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
@@ -120,6 +130,8 @@ class Lifecycle:
     def review(self, statuses: Sequence[Status], now: float) -> Orders:
         """Take one fresh status from each worker."""
         self._judge_settled(statuses)
+        for status in statuses:
+            self._timings = self._timings | status.timings
         self.ready = all(status.ready for status in statuses)
         done = all(status.done for status in statuses) and self.stage is not Stage.REBALANCING
         paused = self.deactivated or self._emptying
@@ -154,9 +166,11 @@ class Lifecycle:
             bounded=over or self._until_idle is not None,
             abandon=self._abandon,
             clean=self._to_clean[0] if self.stage is Stage.CLEANING else None,
-            exhausted=self._exhausted,
+            exhausted=self._exhausted and not self._keep_open,
             frozen=self._frozen,
             finished=self.stage is Stage.FINISHED,
+            keep_open=self._keep_open,
+            timings=self._timings,
         )
 
     def _judge_settled(self, statuses: Sequence[Status]) -> None:

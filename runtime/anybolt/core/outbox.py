@@ -30,9 +30,9 @@ class Outbox:
 
     def return_credit(self, batch: Batch) -> None:
         """The batch has left this worker's queue, so the worker that sent it may send more."""
-        if batch.origin != self._worker:
-            self.send(batch.origin, Taken(batch.task, batch.rows.count))
-            batch.origin = self._worker  # so that a retry returns none
+        if batch.from_worker != self._worker:
+            self.send(batch.from_worker, Taken(batch.task, batch.rows.count))
+            batch.from_worker = self._worker  # so that a retry returns none
 
     def withdraw(self, worker: int, unwanted: Callable[[PeerMessage], bool]) -> None:
         self.messages = [(to, it) for to, it in self.messages if to != worker or not unwanted(it)]

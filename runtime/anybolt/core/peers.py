@@ -5,6 +5,7 @@ from msgspec import Struct
 from anybolt.core.arrays import Edges, Refs
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
+from anybolt.core.records import Origin, TimeRecord
 
 
 class Taken(Struct):
@@ -55,4 +56,65 @@ class PartStored(Struct):
     number: int
 
 
-PeerMessage = Batch | Taken | Acks | Fails | Renewals | TreesLost | Confirmed | Marker | PartStored
+class TaskTimes(Struct):
+    record: TimeRecord
+    floor: float
+
+
+class TimeReport(Struct, tag=True):
+    """For the keeper of the watermarks: the tasks of one worker that have news."""
+
+    times: dict[int, TaskTimes]
+    listings: dict[
+        int, tuple[Origin, ...] | None
+    ]  # a spout's origins that have not ended, if known
+    new_input: bool
+    restarted: bool  # it has dropped its sweeps
+    paused: bool  # and takes no new ones
+
+
+class Sweep(Struct, tag=True):
+    """With no components, it only ends the last one."""
+
+    bolt: str
+    number: int
+    components: list[str]
+    idle: list[Origin]  # their spouts must first emit all that these have
+
+
+class Swept(Struct, tag=True):
+    """The sender's executors of one component are clear, and their tuples have gone before this."""
+
+    bolt: str
+    number: int
+    by: str
+
+
+class Progress(Struct, tag=True):
+    bolt: str
+    watermark: float
+    latest: float
+    holder: str | None  # what has long kept the watermark from moving
+
+
+class Ranking(Struct, tag=True):
+    origins: list[Origin]  # the one that is furthest behind first
+
+
+TimeNews = TimeReport | Sweep | Swept | Progress | Ranking
+
+
+class TimeMail(Struct):
+    sender: int
+    news: TimeNews
+
+
+class TimeMailRead(Struct):
+    """Until this comes, the mail's sender does not count as settled."""
+
+    sender: int
+    count: int
+
+
+Acking = Acks | Fails | Renewals | TreesLost | Confirmed
+PeerMessage = Batch | Taken | Acking | Marker | PartStored | TimeMail | TimeMailRead

@@ -1,5 +1,6 @@
 """What the engine hands to the store, and gets back from it. All of it is plain data."""
 
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,8 @@ from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.messages import State
 
 TaskKey = tuple[str, int]  # the component, and the task's index within it
+# Where a tuple came from: a component, and a file or partition of its, or else a task's index.
+Origin = tuple[str, str | int]
 
 _CHANGE_OVERHEAD_BYTES = 2048  # so that many tiny changes count for something too
 _read_times = msgspec.msgpack.Decoder(list[float | None]).decode
@@ -59,6 +62,7 @@ class Envelope(Struct, frozen=True):
     number: int = 0  # for an exact sink, that of the first tuple; the others follow on
     partly_done: bool = False  # some of their output has left, so another delivery repeats it
     unsent: bool = False  # they were still with the sender, so they go after those that had left
+    origin: Origin | None = None
 
 
 class InFlight(Struct):
@@ -83,6 +87,24 @@ class DeadLetters(Struct):
     rejected: bool = False  # the source could not read them, so they were never sent
 
 
+class Heard(NamedTuple):
+    origin: Origin
+    time: float  # the latest that has come from it
+    at: float  # the Unix time of its last tuple's arrival
+
+
+class TimeRecord(Struct, frozen=True):
+    """The times that a task of a window or a join has had. `executors/tally.py` explains them."""
+
+    watermark: float = -math.inf
+    greatest: float = -math.inf  # of those that are believed
+    heard: tuple[Heard, ...] = ()
+    believed: int = 0  # how many
+    suspected: int = 0
+    recent: tuple[float, ...] = ()  # the last few suspects
+    suspects: tuple[tuple[Origin | None, float], ...] = ()
+
+
 class TaskRecord(Struct, frozen=True):
     """What the worker keeps about a task."""
 
@@ -90,6 +112,7 @@ class TaskRecord(Struct, frozen=True):
     last_number: int = 0  # the highest that any of its tuples has been given
     may_repeat: int = 0  # tuples that it has emitted, and that a new process may emit again
     has_memory: bool = False  # its process may keep in memory what it got from acked tuples
+    times: TimeRecord | None = None
 
 
 class Part(Struct):

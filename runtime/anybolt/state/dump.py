@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from anybolt.core.records import Change, Envelope, InFlight, TaskKey, TaskRecord
+from anybolt.core.records import Change, Envelope, InFlight, Origin, TaskKey, TaskRecord, TimeRecord
 from anybolt.core.routing.groupings import Fields
 from anybolt.state.compaction import net_effect
 from anybolt.state.errors import StateError
@@ -70,6 +70,12 @@ class _RecordLine(Struct, forbid_unknown_fields=True):
     record: _Record
 
 
+class _TimesLine(Struct, forbid_unknown_fields=True):
+    component: str
+    task: _Natural
+    times: Any  # a TimeRecord, in which infinities are tagged
+
+
 class _TupleLine(Struct, forbid_unknown_fields=True):
     """With `from`, it is on its way to this task. Without, this task has emitted it."""
 
@@ -84,6 +90,7 @@ class _TupleLine(Struct, forbid_unknown_fields=True):
     number: _Natural = 0
     partly_done: bool = False
     unsent: bool = False
+    origin: Origin | None = None
 
 
 class Entry(NamedTuple):
@@ -159,6 +166,9 @@ def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
             record = _Record(whole.acked_number, whole.last_number, whole.may_repeat)
             if task[0] == name and record != _Record():
                 yield encode({"component": name, "task": task[1], "record": asdict(record)})
+            if task[0] == name and whole.times:
+                times = to_tagged(msgspec.msgpack.decode(msgspec.msgpack.encode(whole.times)))
+                yield encode({"component": name, "task": task[1], "times": times})
         for tuples in checkpoint.in_flight:
             yield from map(json.dumps, _tuple_lines(name, tuples))  # They may hold lone surrogates.
     yield encode(_END)
@@ -177,6 +187,7 @@ def _tuple_lines(name: str, tuples: InFlight) -> Iterator[dict[str, Any]]:
             "number": envelope.number and envelope.number + at,
             "partly_done": envelope.partly_done,
             "unsent": envelope.unsent,
+            "origin": envelope.origin,
         }
         yield head | row | {key: value for key, value in rest.items() if value}
 
@@ -223,11 +234,13 @@ def _read_line(record: Any, dump: dict[str, Dumped]) -> None:
             raise ValueError(f"{head.component!r} has a second line with `tasks`")
         dump[head.component] = Dumped(Layout(head.tasks, json.dumps(head.groupings)))
         return
-    line: _KeyLine | _RecordLine | _TupleLine
+    line: _KeyLine | _RecordLine | _TimesLine | _TupleLine
     if isinstance(record, dict) and "tuple" in record:
         line = msgspec.convert(record, _TupleLine)
     elif isinstance(record, dict) and "record" in record:
         line = msgspec.convert(record, _RecordLine)
+    elif isinstance(record, dict) and "times" in record:
+        line = msgspec.convert(record, _TimesLine)
     else:
         line = msgspec.convert(record, _KeyLine)
     if (dumped := dump.get(line.component)) is None:
@@ -237,7 +250,14 @@ def _read_line(record: Any, dump: dict[str, Dumped]) -> None:
     if isinstance(line, _TupleLine):
         dumped.in_flight.append(_in_flight(line))
     elif isinstance(line, _RecordLine):
-        dumped.records[line.task] = TaskRecord(**asdict(line.record))
+        known = dumped.records.get(line.task, TaskRecord())
+        dumped.records[line.task] = replace(known, **asdict(line.record))
+    elif isinstance(line, _TimesLine):
+        times = msgspec.convert(from_tagged(line.times), TimeRecord)
+        msgspec.msgpack.encode(times)  # It refuses a lone surrogate.
+        dumped.records[line.task] = replace(
+            dumped.records.get(line.task, TaskRecord()), times=times
+        )
     else:
         dumped.entries.append(_entry(line))
 
@@ -251,6 +271,7 @@ def _in_flight(line: _TupleLine) -> InFlight:
     )
     if line.sender:
         envelope = replace(envelope, sender=line.sender, receiver=task, number=line.number)
+        envelope = replace(envelope, origin=line.origin)
     msgspec.msgpack.encode(envelope)  # It refuses a lone surrogate.
     return InFlight(envelope, from_json(line.values, line.packed))
 

@@ -143,6 +143,9 @@ class Rig(Worker):
                 or executor.steps.due_at < math.inf
             ):
                 return f"{executor.name!r} still has work waiting"
+        holding = any(it.held.count for it in self.engine.graph.executors)  # which stops a sweep
+        if not (holding or self.engine.watermarks.is_settled):
+            return "a watermark is still on its way"
         unfinished = self.engine.acker.verdicts or self.engine.outbox.effects
         return "the runtime is still busy" if unfinished or not self.engine.is_saved else None
 

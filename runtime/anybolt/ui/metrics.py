@@ -29,6 +29,7 @@ _TOTALS = {
     "failed": "A spout's roots, or a bolt's inputs, that failed.",
     "timed_out": "A spout's roots, or tuples that a bolt held, that timed out.",
     "retried": "A bolt's inputs, or a spout's requests, that the worker sent again.",
+    "late": "Tuples that came to a window or a join after its watermark had passed them.",
     "dead": "A bolt's inputs, or a spout's roots, that became dead letters.",
     "restarts": "Processes that were started again.",
 }

@@ -103,6 +103,9 @@ def _notes(snapshot: Snapshot) -> list[Text]:
         if it.rates.retried:
             text = f"{it.name} has {brief(it.rates.retried)} tuples a second retried"
             notes.append(_line(text, "yellow"))
+        if late := it.totals.late:
+            tuples = "a late tuple" if late == 1 else f"{late:,} late tuples"
+            notes.append(_line(f"{it.name} has had {tuples}", "yellow"))
         if dead := it.totals.dead:
             letters = "a dead letter" if dead == 1 else f"{dead:,} dead letters"
             notes.append(_line(f"{it.name} has {letters}", "red"))

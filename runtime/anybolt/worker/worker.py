@@ -1,6 +1,7 @@
 """One worker: the engine, with the processes, disk and clock that it needs."""
 
 import copy
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -60,6 +61,7 @@ class Worker:
             incarnation=incarnation,
             start=start,
             spouts=spouts,
+            clock_zero=time.time() - poller.read_clock(),
             randomness=np.random.SFC64(),
             make_custom=partial(make_custom, topology),
         )

@@ -20,8 +20,12 @@ from anybolt.core.peers import (
     PeerMessage,
     Renewals,
     Taken,
+    TimeMail,
+    TimeMailRead,
+    TimeNews,
     TreesLost,
 )
+from anybolt.core.records import Origin
 from anybolt_bridge.columns import PackedRows
 
 
@@ -43,6 +47,7 @@ class _Batch(Struct, array_like=True):
     refs: bytes
     edges: bytes
     cohort: int
+    origin: Origin | None
 
 
 class PeerFrame(Struct, array_like=True):
@@ -53,6 +58,8 @@ class PeerFrame(Struct, array_like=True):
     renewed: bytes
     fails: list[tuple[bytes | int, bytes]]  # a number is that of a `TreesLost`
     confirmed: list[int]
+    time_news: list[TimeNews]
+    time_news_read: int
     stored: list[int]  # the checkpoints whose part the sender has stored
     marker: int  # if not 0, that checkpoint's marker follows all of the above
 
@@ -65,6 +72,7 @@ def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
     """Only the last message may be a marker."""
     batches, refs, edges, renewed, confirmed, stored, marker = [], [], [], [], [], [], 0
     taken: Counter[int] = Counter()
+    news, news_read = [], 0
     fails: list[tuple[bytes | int, bytes]] = []
     for message in messages:
         match message:
@@ -83,14 +91,17 @@ def pack(label: Label, messages: Iterable[PeerMessage]) -> bytes:
                 fails.append((message.number, wire.encode(message.failure)))
             case Confirmed():
                 confirmed.append(message.number)
+            case TimeMail():
+                news.append(message.news)
+            case TimeMailRead():
+                news_read += message.count
             case PartStored():
                 stored.append(message.number)
             case Marker():
                 marker = message.number
     acked = b"".join(refs), b"".join(edges)
-    return _encode(
-        PeerFrame(label, batches, taken, acked, b"".join(renewed), fails, confirmed, stored, marker)
-    )
+    acking = acked, b"".join(renewed), fails, confirmed
+    return _encode(PeerFrame(label, batches, taken, *acking, news, news_read, stored, marker))
 
 
 def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
@@ -107,7 +118,8 @@ def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
         trees = _array(it.refs)
         rows = PackedRows(len(trees), it.columns).unpacked()
         sender = it.component, it.stream, it.source_task
-        yield Batch(it.task, *sender, rows, trees, _array(it.edges), it.cohort, peer, 0.0)
+        edges = _array(it.edges)
+        yield Batch(it.task, *sender, rows, trees, edges, it.cohort, peer, 0.0, it.origin)
     for number in frame.confirmed:  # after the batches, which may hold a finish from before it
         yield Confirmed(peer, number)
     for task, count in frame.taken.items():
@@ -116,6 +128,10 @@ def unpack(frame: PeerFrame) -> Iterator[PeerMessage]:
         yield Acks(*map(_array, frame.acked))
     if frame.renewed:
         yield Renewals(_array(frame.renewed))
+    for news in frame.time_news:  # after the batches, which a sweep takes to have arrived
+        yield TimeMail(peer, news)
+    if frame.time_news_read:
+        yield TimeMailRead(peer, frame.time_news_read)
     for number in frame.stored:
         yield PartStored(peer, number)
     if frame.marker:
@@ -132,6 +148,7 @@ def _pack_batch(batch: Batch) -> _Batch:
         _bytes(batch.refs),
         _bytes(batch.edges),
         int(batch.cohort),
+        batch.origin,
     )
 
 

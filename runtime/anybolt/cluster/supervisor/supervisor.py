@@ -52,12 +52,15 @@ class Supervisor:
         *,
         until_idle: float | None = None,
         fresh: bool = False,
+        keep_open: bool = False,
         submitted: bool = False,
         elsewhere: MakeHosting | None = None,
         redrive: list[InFlight] | None = None,
     ) -> None:
         self.name, self.log = topology.name, Journal(log)
-        self._lifecycle = Lifecycle(topology, until_idle, spouts=redrive is None)
+        if keep_open and topology.state is None:
+            raise StartError("windows can only be kept open in state; add `state: DIR` at the top")
+        self._lifecycle = Lifecycle(topology, until_idle, redrive is None, keep_open)
         started_at, self._began = time.time(), time.monotonic()
         self._stops: deque[float | None] = deque()
         self._requests: deque[tuple[object, object, wire.Reply]] = deque()

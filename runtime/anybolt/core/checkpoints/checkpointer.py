@@ -123,7 +123,7 @@ class Checkpointer(Saver):
     # What other workers and the disk do
 
     def arrived(self, batch: Batch) -> None:
-        if self._part and batch.origin in self._unmarked:
+        if self._part and batch.from_worker in self._unmarked:
             self._picture.add(self._part, batch)
 
     def marked(self, marker: Marker, now: float) -> None:

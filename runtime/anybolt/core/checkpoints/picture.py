@@ -58,7 +58,8 @@ class Picture:
         if not len(rows):
             return
         block, places = self._stored(part, batch, rows)
-        envelope = replace(self._graph.envelope_of(batch), partly_done=partly_done, unsent=unsent)
+        envelope = self._graph.envelope_of(batch)
+        envelope = replace(envelope, partly_done=partly_done, unsent=unsent, origin=batch.origin)
         for run in runs(rows) if batch.number else [rows]:
             numbered = replace(envelope, number=batch.number and batch.number + int(run[0]))
             part.pieces.append(Piece(numbered, block, packed_u32s(places[run])))

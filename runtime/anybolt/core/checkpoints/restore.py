@@ -32,7 +32,10 @@ def restore(
             continue
         rows, sender = flight.rows.unpacked(), graph.task_of(it.sender)
         if it.receiver:
-            refs, history = np.full(rows.count, DETACHED), (None, it.partly_done, it.number)
+            refs, history = (
+                np.full(rows.count, DETACHED),
+                (it.origin, None, it.partly_done, it.number),
+            )
             addressed = (graph.task_of(it.receiver), it.sender[0], it.stream, sender)
             batch = Batch(
                 *addressed, rows, refs, np.zeros_like(refs), 0, graph.worker, now, *history

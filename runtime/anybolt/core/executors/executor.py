@@ -5,18 +5,21 @@ from collections.abc import Callable, Mapping
 from typing import Final
 
 import numpy as np
+from msgspec.structs import replace
 
 from anybolt.core.arrays import Indexes, Refs, has_tree
 from anybolt.core.batch import Batch
 from anybolt.core.executors.feeder import Feeder
 from anybolt.core.executors.inbox import Inbox
 from anybolt.core.executors.inputs import Inputs
+from anybolt.core.executors.origins import Origins
 from anybolt.core.executors.process import Phase, Process
 from anybolt.core.executors.recorded import Recorded
 from anybolt.core.executors.retries import Outage, Retrier
 from anybolt.core.executors.source import Source
 from anybolt.core.executors.stats import Stats
 from anybolt.core.executors.steps import Steps
+from anybolt.core.executors.timing import Timing
 from anybolt.core.lifecycle import Orders
 from anybolt.core.records import TaskRecord
 from anybolt.topology.model import Component, Topology
@@ -55,6 +58,8 @@ class Executor:
             self.process, tasks, Retrier(retries, new_cohort), retried, topology.state is not None
         )
         self.recorded: Final = Recorded(self.inputs, records, tasks)
+        self.timing: Final = Timing(self.process, self.inputs.held, self.recorded.at_start)
+        self.origins: Final = Origins(self.process, self.source, topology.task_ids()[self.name][0])
         # Short names for what is read most.
         self.held: Final = self.inputs.held
         self.outbox: Final = self.process.outbox
@@ -138,6 +143,16 @@ class Executor:
             return sink.awaits_checkpoint and sink.is_full(self.inbox.pace.credit)
         return self.source.awaits_checkpoint and self.source.blocked
 
+    def has_input_from(self, time: float) -> bool:
+        """Whether any tuple that had come by then, or a root that goes again, is unfinished."""
+        if self.source.retrier.waiting or self.inbox.has_any_from(time):
+            return True
+        return self.inputs.has_any_from(time) and not self.is_settled
+
+    def trace_origins(self) -> None:
+        self.origins.trace()
+        self.held.note_arrivals()
+
     def cut(self) -> None:
         self.source.cut()
         if self.inputs.sink:
@@ -157,10 +172,14 @@ class Executor:
         is_plain = self.process.phase is Phase.RUNNING and not self.inputs.sink
         if is_plain and self.is_settled and not holding:
             self.recorded.note_none_left()
-        return self.recorded.current(self.tasks, holding, self.may_repeat, self.has_memory_to_lose)
+        records = self.recorded.current(
+            self.tasks, holding, self.may_repeat, self.has_memory_to_lose
+        )
+        return {task: replace(it, times=self.timing.record(task)) for task, it in records.items()}
 
     def greeted(self, greeting: m.Greeted) -> None:
         self.process.greeted(greeting)
+        self.origins.greeted(greeting)
         self._keeps_position = greeting.steps
         if greeting.exact:
             self.recorded.start_sink(self._max_retries)
@@ -201,6 +220,9 @@ class Executor:
                 self.inputs.was_read(owed.first + owed.count)
             elif owed.kind is m.Start:
                 self.inbox.pace.start(now)
+                self.timing.started()
+            elif owed.kind is m.Watermark:
+                self.timing.answered()
             else:
                 self.source.answered(owed, now)
             self.process.answered(now)
@@ -213,6 +235,8 @@ class Executor:
         self.inputs.forget_process()
         self.steps.forget_process()
         self.feeder.forget_process()
+        self.timing.forget_process()
+        self.origins.forget_process()
         if not finished:
             self.source.start_over(self.tasks)
         self.stats.note_error(reason)
@@ -223,6 +247,7 @@ class Executor:
             self.cleaned = True
             self.wake()
             self.feeder.stop_ticks()
+            self.timing.send(now)
             self.process.ask(m.Cleanup(exhausted), now)
 
     def wake(self) -> None:
@@ -247,12 +272,16 @@ class Executor:
             return []
         if self.is_spout:
             delivered = self._deliver_answers(now) if self.inbox.queued else []
+            if self.origins.traced and orders.active:
+                self.origins.send_due(now)
             self.wake_at = min(retry_at, source.ask_for_tuples(orders.active, stop_feeding, now))
         else:
             stopping = orders.ending and not orders.active
             unprompted = not (orders.frozen or orders.starting)
             delivered = self.feeder.feed(stop_feeding or orders.starting, stopping, unprompted, now)
             self.wake_at = min(retry_at, self.feeder.wake_at)
+            if not (stop_feeding or orders.starting or self.cleaned):
+                self.timing.send_if_due(now)
         if orders.clean == self.name:
             self.clean_up(orders.exhausted, now)
         if orders.frozen and self.is_settled and not self.owed:

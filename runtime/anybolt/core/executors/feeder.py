@@ -17,6 +17,7 @@ _FENCE_SECS = 0.5
 _SMALLEST_BACKLOG = 256
 _TRICKLE_SECS = 2.0
 _RATE_MEMORY_SECS = 4.0
+_ORIGIN_MASK = (1 << 53) - 1  # any language can hold such a number
 
 
 class Feeder:
@@ -162,6 +163,8 @@ class Feeder:
         rows, first = batch.rows, inputs.add(batch, again, now)
         sender = (batch.component, batch.stream, batch.source_task)
         tuples = Tuples(batch.task, *sender, first, rows.count, rows.columns)
+        if batch.origin:
+            tuples.origin = hash(batch.origin) & _ORIGIN_MASK
         if inputs.sink:
             tuples.number, tuples.after = batch.number, after
         self._process.ask(tuples, now, batch.task, first, rows.count)

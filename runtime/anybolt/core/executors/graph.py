@@ -118,6 +118,9 @@ class LocalGraph:
             self.assign(self._assignment, now)
             self._requeue(self.components[name].inboxes, now)
 
+    def hosts_of(self, component: str) -> set[int]:
+        return {inbox.worker for inbox in self.components[component].inboxes}
+
     def all_inboxes(self) -> list[Inbox]:
         return list(dict.fromkeys(self.inboxes.values()))
 

@@ -1,12 +1,15 @@
 """The tuples that an executor has been sent and has not settled."""
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anybolt.core.arrays import Edges, Indexes, Refs, grown, split_by
 from anybolt.core.batch import Batch
+from anybolt.core.records import Origin
 
 Places = slice | Indexes
 
@@ -28,6 +31,14 @@ _COLUMNS = (
 GONE, OPEN, ACKED, FAILED = range(4)
 
 
+class Arrival(NamedTuple):
+    """What event time needs to know of a batch."""
+
+    task: int
+    origin: Origin | None
+    queued_at: float
+
+
 class Held:
     """A table sorted by serial. Settled entries stay as gaps until the table is full or empty.
 
@@ -36,7 +47,11 @@ class Held:
     """
 
     def __init__(self) -> None:
+        self._notes_arrivals = False
         self.clear()
+
+    def note_arrivals(self) -> None:
+        self._notes_arrivals = True
 
     def clear(self) -> None:
         self._serials = np.zeros(1, np.int64)
@@ -47,7 +62,9 @@ class Held:
         self.judged_at = np.zeros(1)  # when it got that status
         self._firsts = np.zeros(1, np.int64)  # the first serial of its batch
         self._batches: dict[int, Batch] = {}  # those that may have to go again, by first serial
-        self._left: dict[int, int] = {}  # how many tuples of each are still held
+        self.arrivals: dict[int, Arrival] = {}  # likewise by first serial
+        self.origins: Counter[Origin | None] = Counter()  # of those
+        self._left: dict[int, int] = {}  # how many tuples of each batch are still held
         self._bytes = np.zeros(1, np.float32)
         self._live = np.zeros(1, np.bool_)
         self._end = 1
@@ -85,6 +102,10 @@ class Held:
         self.size += count * weight
         if keep_values:
             self._batches[first], self._left[first] = batch, count
+        if self._notes_arrivals:
+            self.arrivals[first] = Arrival(batch.task, batch.origin, batch.queued_at)
+            self._left[first] = count
+            self.origins[batch.origin] += 1
         return first
 
     def in_range(self, start: int, stop: int) -> Places:
@@ -128,6 +149,10 @@ class Held:
 
     def serials(self, places: Places) -> NDArray[np.int64]:
         return self._serials[places]
+
+    def firsts(self, places: Places) -> NDArray[np.int64]:
+        """For each, the first serial of its batch."""
+        return self._firsts[places]
 
     def serial_at(self, place: int) -> int:
         return int(self._serials[place])
@@ -174,21 +199,31 @@ class Held:
         self.status[places] = GONE
         self.count -= len(refs)
         if self.count:
-            if self._batches and len(refs):
-                self._forget_values(self._firsts[places])
+            if self._left and len(refs):
+                self._forget_batches(self._firsts[places])
             self.size -= float(np.add.reduce(self._bytes[places], dtype=np.float64))
         else:
             self._end, self._unbroken_from, self.size = 1, self.next_serial, 0.0
-            self._batches.clear()
-            self._left.clear()
+            for table in (
+                (self._batches, self.arrivals, self.origins, self._left) if self._left else ()
+            ):
+                table.clear()
         return refs, edges
 
-    def _forget_values(self, firsts: NDArray[np.int64]) -> None:
+    def _forget_batches(self, firsts: NDArray[np.int64]) -> None:
         for first, at in split_by(firsts):
             if first in self._left:
                 self._left[first] -= len(firsts[at])
                 if not self._left[first]:
-                    del self._batches[first], self._left[first]
+                    self._forget_batch(first)
+
+    def _forget_batch(self, first: int) -> None:
+        del self._left[first]
+        self._batches.pop(first, None)
+        if arrival := self.arrivals.pop(first, None):
+            self.origins[arrival.origin] -= 1
+            if not self.origins[arrival.origin]:
+                del self.origins[arrival.origin]
 
     def _make_room(self, needed: int) -> None:
         kept = self.everything()

@@ -81,6 +81,10 @@ class Inbox:
     def can_send(self) -> bool:
         return bool(self.queue) and self.unread < self.pace.credit
 
+    def has_any_from(self, time: float) -> bool:
+        """Whether it still has a tuple that had come by then."""
+        return bool(self.queue) and self.queue[0].queued_at <= time
+
     def put(self, batch: Batch, now: float) -> None:
         if not self.queued and not self.unread:
             self.pace.start(now)

@@ -68,6 +68,13 @@ class Inputs:
     def hold_emits_back(self) -> bool:
         return self._are_retried and (self.held.keeps_values or not self.ignores_untracked)
 
+    def has_any_from(self, time: float) -> bool:
+        """Whether any that had come by then is not in a whole step yet."""
+        if any(it.queued_at <= time for it in self.held.arrivals.values()):
+            return True
+        waiting = (self.sink or self.retrier).items() if self.waiting else ()
+        return any(batch.queued_at <= time for batch in waiting)
+
     def keep_all_values(self) -> None:
         self._keeps_all = True
 

@@ -22,6 +22,10 @@ _CALLS: dict[type, str] = {
     m.Saved: "saved",
     m.Activate: "activate",
     m.Deactivate: "deactivate",
+    m.Watermark: "closing windows",
+    m.ListOrigins: "listing its origins",
+    m.CatchUp: "looking for the end of its input",
+    m.Behind: "choosing what to read",
 }
 _PROGRESS = (m.Emit, m.Ack, m.Sync, m.Fail, m.Extend)
 

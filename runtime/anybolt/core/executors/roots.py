@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from anybolt.core.arrays import Indexes
 from anybolt.core.failure import Tries
+from anybolt.core.records import Origin
 from anybolt_bridge.columns import Rows, Selection
 
 
@@ -36,6 +37,7 @@ class Roots:
     sent_as: int = 0  # its position among all that its source has sent
     tries: Tries | None = None
     cohort: int = 0
+    origin: Origin | None = None
 
     @property
     def count(self) -> int:
@@ -61,7 +63,8 @@ class Roots:
     def join_key(self) -> tuple[object, ...]:
         """Roots with equal keys can be joined."""
         shape = len(self.rows.columns), self.direct is None
-        return self.incarnation, self.task, self.stream, self.heard, id(self.progress), shape
+        sender = self.incarnation, self.task, self.stream, self.origin
+        return sender, self.heard, id(self.progress), shape
 
     def join(self, others: Sequence["Roots"]) -> Self:
         parts: list[Roots] = [self, *others]

@@ -14,6 +14,7 @@ from anybolt.core.executors.process import Owed, Phase, Process
 from anybolt.core.executors.retries import Retrier
 from anybolt.core.executors.roots import Roots
 from anybolt.core.failure import Failure
+from anybolt.core.records import Origin
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import Ack, Activate, Deactivate, Emit, Fail, Next, Saved
@@ -39,6 +40,7 @@ class _Task:
     # Since when `next` has brought nothing. A spout that emits by itself gains nothing by polls.
     asked_in_vain_since: float | None = 0.0
     ask_at: float = 0.0
+    turns: int = 0  # how many times it has answered `next`
     done: bool = False
 
 
@@ -113,6 +115,17 @@ class Source:
     def has_verdicts(self) -> bool:
         return bool(self._acks or self._fails or self._saved)
 
+    def has_ended(self, task_id: int) -> bool:
+        """A fail may still bring more from a task that is only done."""
+        return self._tasks[task_id].done and not self._tasks[task_id].pending
+
+    def next_turn(self, task_id: int) -> int:
+        """The number of the first `next` that the task has not been sent yet."""
+        return self._tasks[task_id].turns + self._tasks[task_id].asked + 1
+
+    def has_had_turn(self, task_id: int, turn: int) -> bool:
+        return self._tasks[task_id].turns >= turn or self._tasks[task_id].done
+
     def idle_since(self, now: float) -> float:
         """A spout is not idle while it has no chance to emit."""
         process = self._process
@@ -128,7 +141,9 @@ class Source:
 
     # What the process says
 
-    def emitted(self, emit: Emit, rows: Rows, direct: Indexes | None, now: float) -> Roots | None:
+    def emitted(
+        self, emit: Emit, rows: Rows, direct: Indexes | None, origin: Origin | None, now: float
+    ) -> Roots | None:
         """Return the rows as roots, if they are to be tracked. Raises ProtocolError."""
         self._stats.add_emitted(emit.task, count := emit.count)
         if emit.first is None and not self._is_spout:
@@ -153,7 +168,7 @@ class Source:
         task.pending += count
         self.pending += count
         emitted = (process.incarnation, emit.task, emit.stream, serials, rows, direct, now)
-        return Roots(*emitted, heard=emit.first is not None, retried=self.is_retried)
+        return Roots(*emitted, heard=emit.first is not None, retried=self.is_retried, origin=origin)
 
     def adopt(
         self, task: int, stream: str, rows: Rows, direct: Indexes | None, now: float
@@ -298,7 +313,7 @@ class Source:
             task.asked_in_vain_since = task.asked_in_vain_since or now
             pause = max((now - task.asked_in_vain_since) / 20, _SHORTEST_POLL_SECS)
             task.ask_at = now + min(pause, _LONGEST_POLL_SECS)
-        task.asked, task.emitted = False, 0
+        task.asked, task.emitted, task.turns = False, 0, task.turns + 1
 
     def _name(self, count: int) -> NDArray[np.int64]:
         self._unnamed -= count

@@ -26,6 +26,7 @@ class Totals(Struct):
     failed: int = 0
     timed_out: int = 0
     retried: int = 0
+    late: int = 0
     dead: int = 0
     restarts: int = 0
 

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -73,6 +74,11 @@ class Steps:
         return bool(self._undecided) and (
             self.is_congested or now - self._undecided[0].made_at > _OLD_SECS
         )
+
+    def has_any_from(self, time: float) -> bool:
+        """Whether anything that the process had made by then has yet to take effect."""
+        oldest = [*islice(self._queue, 1), *self._undecided[:1], self._unended]
+        return any(it and it.made_at <= time for it in oldest)
 
     # What the process makes
 

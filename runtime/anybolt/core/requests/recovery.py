@@ -64,7 +64,7 @@ class Recovery:
 
     def is_stale(self, batch: Batch) -> bool:
         """It is a finish from a worker that has not yet heard of a bolt's crash here."""
-        return batch.origin in self._unconfirmed and _is_finish(batch)
+        return batch.from_worker in self._unconfirmed and _is_finish(batch)
 
     def _fail_all(self, failure: Failure, now: float, retried_too: bool = True) -> None:
         self._acker.fail_all(failure, retried_too)
@@ -73,7 +73,9 @@ class Recovery:
                 self._outbox.return_credit(batch)
 
     def _is_failed_finish(self, batch: Batch) -> bool:
-        return self.is_stale(batch) or (batch.origin == self._graph.worker and _is_finish(batch))
+        return self.is_stale(batch) or (
+            batch.from_worker == self._graph.worker and _is_finish(batch)
+        )
 
 
 def _is_finish(message: PeerMessage) -> bool:

@@ -81,7 +81,7 @@ class Sender:
         else:
             refs = self._acker.skip((executor, roots), roots.count)
         sender = (executor.name, roots.stream, roots.task)
-        out = Outgoing(*sender, rows, choice, refs, edges, roots.cohort)
+        out = Outgoing(*sender, rows, choice, refs, edges, roots.cohort, roots.origin)
         if watcher := self._outbox.watcher:
             watcher.launched(executor, roots, out, now)
         if choice.refused:

@@ -12,7 +12,7 @@ from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.held import FAILED
 from anybolt.core.executors.output import HeldEmit, MarkedStep
 from anybolt.core.outbox import Outbox
-from anybolt.core.records import Change
+from anybolt.core.records import Change, Origin
 from anybolt.core.requests.coordinator import Coordinator
 from anybolt.core.requests.inbox import FINISH
 from anybolt.core.requests.own_anchors import with_own_anchors
@@ -67,7 +67,10 @@ class Intake:
     def _emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
         direct = None if emit.direct is None else u32s(emit.direct)
-        roots = executor.source.emitted(emit, rows, direct, now)
+        # What a cleanup emits closes no window, since other tasks may have earlier times to come.
+        is_traced = executor.origins.traced and not executor.cleaned
+        origin = executor.origins.of_loose(emit) if is_traced else None
+        roots = executor.source.emitted(emit, rows, direct, origin, now)
         choice = self._sender.route(executor, emit, rows, direct)
         anchored = emit.base is not None and not roots
         if anchored and (executor.name, emit.stream) in self._paths.bolts_below:
@@ -80,15 +83,15 @@ class Intake:
         if executor.cleaned and not executor.process.marks_steps:
             executor.note_cleanup_output()
         if anchored:
-            if self._hold_anchored(executor, held, rows, choice, now):
+            if self._hold_anchored(executor, held, rows, choice, origin, now):
                 return
         else:
             if roots:
                 held.await_trees(roots, choice)
             else:
-                held.opened(
-                    self._sender.tie(executor, emit, rows, choice, self._sender.treeless, now)
-                )
+                out = self._sender.tie(executor, emit, rows, choice, self._sender.treeless, now)
+                out.trace(origin)
+                held.opened(out)
             if executor.process.marks_steps:
                 steps.hold_until_mark(held)
                 return
@@ -130,7 +133,13 @@ class Intake:
         executor.steps.mark(mark if self._tracking else m.Step(notify=mark.notify), now)
 
     def _hold_anchored(
-        self, executor: Executor, held: HeldEmit, rows: Rows, choice: Choice, now: float
+        self,
+        executor: Executor,
+        held: HeldEmit,
+        rows: Rows,
+        choice: Choice,
+        own: Origin | None,
+        now: float,
     ) -> bool:
         """Tie it into its parents' trees. Return whether it waits for their acks."""
         emit, detaches = held.emit, executor.name in self._detaching
@@ -145,6 +154,10 @@ class Intake:
         if holds and choice.refused:
             choice = self._fail_parents(executor, emit, choice, now)
         out = self._sender.tie(executor, emit, rows, choice, DETACHED if detaches else parents, now)
+        if own and not (executor.timing.declared or executor.component.coordinated):
+            out.trace(executor.origins.inherited(emit, executor.held, parents))
+        else:
+            out.trace(own)
         if executor.name in self._paths.retried:  # a suspect request is kept apart all the way
             out.keep_apart(executor.feeder.cohort)
         held.opened(out)
