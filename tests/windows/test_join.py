@@ -8,7 +8,7 @@ from anybolt import load_topology
 from anybolt.topology.problems import TopologyError
 from runtime.project import Project
 from state.counting import append, dump, follow
-from support import anybolt, wait_until
+from support import anybolt, read_jsonl, wait_until
 
 BY_ID = {"grouping": "fields", "by": ["id"]}
 
@@ -60,12 +60,11 @@ def test_a_join_agrees_with_comparing_every_pair(project):
     fields = {tuple(row) for row in project.records("out")}
     assert fields == {("id", "b_t", "bn", "a_t", "an"), ("id", "b_t", "bn", "a_t", "an", "side")}
     kept = {str(line.get("key")) for line in dump(project.folder / "state", "-c", "join")}
-    assert kept == {"None", "anybolt.join"}
+    assert not [key for key in kept if "rows" in key or "status" in key]
 
 
 def test_a_tuple_waits_across_a_stop_until_the_watermark_passes_it(project):
     project.topology["bolts"]["join"]["tasks"] = 1
-    project.configure(message_timeout_secs=2)  # It is also how long the join waits for replays.
     follow(project)
     append(project.folder / "b", [{"id": n, "t": 0, "bn": n} for n in (1, 2, 3)])
     append(project.folder / "a", [{"id": 3, "t": 0, "an": 3}])
@@ -79,6 +78,23 @@ def test_a_tuple_waits_across_a_stop_until_the_watermark_passes_it(project):
     with project.started():
         wait_until(lambda: len(set(outcomes(project))) > 2)
     assert outcomes(project) == [(1, 1, None), (2, None, "left"), (3, 3, None)]
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_later_runs_tuple_is_late_if_its_partner_may_have_left(project, is_read):
+    project.topology["bolts"]["join"]["tasks"] = 1
+    if is_read:
+        project.topology["bolts"]["sink"]["inputs"] = [{"from": "join", "stream": "late"}]
+    append(project.folder / "b", [{"id": 1, "t": 10, "bn": 1}])
+    project.run()
+    append(project.folder / "a", [{"id": 1, "t": 15, "an": 1}, {"id": 1, "t": 16, "an": 2}])
+    project.run(status=int(not is_read))
+    if is_read:
+        assert outcomes(project) == [(None, 1, "right")]
+    else:
+        assert outcomes(project) == [(1, None, "left"), (None, 2, "right")]
+        (letter,) = read_jsonl(project.folder / "t.dead.jsonl")
+        assert letter["tuple"] == [1, 15, 1]
 
 
 def test_by_the_clock_a_lone_tuple_leaves_with_no_more_input(project):

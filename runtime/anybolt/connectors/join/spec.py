@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 
-UNMATCHED = "unmatched"
+UNMATCHED, LATE = "unmatched", "late"
 SIDES = ("left", "right")
 _SIDE_FIELD = "side"
 _LONGEST = 1e300  # keeps infinity out
@@ -64,7 +64,8 @@ def _joined_fields(options: JoinOptions, sides: list[Side]) -> tuple[str, ...]:
 
 def _streams(options: JoinOptions, around: Surroundings) -> Streams:
     fields = _joined_fields(options, _sides(around))
-    return {"default": fields, UNMATCHED: (*fields, _SIDE_FIELD)}
+    alone = (*fields, _SIDE_FIELD)
+    return {"default": fields, UNMATCHED: alone, LATE: alone}
 
 
 def _check_inputs(options: JoinOptions, around: Surroundings) -> Mistakes:
