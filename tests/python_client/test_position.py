@@ -107,3 +107,95 @@ def test_the_state_directory_is_as_offered(start, directory):
     source = "class It(Bolt):\n def initialize(self, *_): self.log(self.state_directory())"
     host = start(source, offer={"directory": directory})
     assert host.logs == ["StateDirectory(id='abc', fresh=True)" if directory else "None"]
+
+
+TWO_LOGS = """
+    class It(Spout):
+        keeps_position = names_origins = True
+        def initialize(self, conf, context):
+            self.logs = {"a": [1, 2], "b": [3, 4], "gone": []}
+            self.origins.open(self.logs)
+            self.origins.end(["gone"])
+        def next_columns(self, count):
+            name = next(name for name in [*self.origins.behind, "a", "b"] if self.logs[name])
+            self.emit([self.logs[name].pop(0)], origin=name)
+            if not self.logs[name]:
+                self.origins.end([name])
+                self.origins.open(["after " + name])
+        def catch_up(self, origins):
+            return lambda: not any(self.logs[name] for name in origins)
+"""
+
+
+def heard(host, name, **keys):
+    """What a request brings, apart from its sync."""
+    start = len(host.messages)
+    host.request(name, **keys)
+    shown = ("origin", "opened", "ended", "id")
+    return [
+        (message["name_"], *(message[key] for key in shown if key in message))
+        for message in host.messages[start:-1]
+    ]
+
+
+def test_origins_are_named_only_once_the_host_asks(start):
+    host = start(TWO_LOGS, state=[], offer={"event_time": True})
+    assert host.reply["anybolt"]["origins"]
+    assert heard(host, "next", task=3, count=1) == [("emit",), ("step",)]
+    assert heard(host, "list_origins") == [("origins", ["a", "b"])]
+    assert heard(host, "next", task=3, count=1)[1] == ("emit", "a")
+    assert "origins" not in start(TWO_LOGS, state=[]).reply["anybolt"]
+
+
+def test_an_end_is_told_after_the_step_that_reaches_it(start):
+    host = start(TWO_LOGS, state=[], offer={"event_time": True})
+    host.request("list_origins")
+    host.request("behind", task=3, origins=["b", "a"])
+    assert heard(host, "catch_up", task=3, id=7, origins=["a"]) == []
+    assert heard(host, "catch_up", task=3, id=8, origins=["b", "unknown"]) == []
+    assert heard(host, "catch_up", task=3, id=9, origins=["unknown"]) == [("caught_up", 9)]
+    assert heard(host, "next", task=3, count=1) == [("emit", "b"), ("step",)]
+    assert heard(host, "next", task=3, count=1) == [
+        ("origins", ["after b"]),
+        ("emit", "b"),
+        ("step",),
+        ("origins", ["b"]),
+        ("caught_up", 8),
+    ]
+
+
+def test_the_first_list_waits_until_the_spout_knows_it_and_may_be_empty(start):
+    source = one_turn("self.origins.open([])") + "\n names_origins, catch_up = True, print"
+    host = start(source, state=[], offer={"event_time": True})
+    assert heard(host, "list_origins") == []
+    assert [heard(host, "next", task=3, count=1) for _ in "12"] == [[("origins", [])], []]
+
+
+def test_a_replay_keeps_its_origin(start):
+    source = """
+        class It(ReliableSpout):
+            names_origins, catch_up = True, print
+            def next_columns(self, count):
+                self.emit_columns([[1]], ids=["x"], origin="a")
+    """
+    host = start(source, offer={"event_time": True})
+    host.request("list_origins")
+    host.next()
+    host.verdict("fail", 1)
+    assert [emit["origin"] for emit in host.of_kind("emit")] == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    ("line", "members", "advice"),
+    [
+        ("pass", "names_origins = True", "needs `catch_up`"),
+        ("self.emit([1], origin='a')", "pass", "needs `names_origins`"),
+        ("self.emit([1], origin=3)", "names_origins, catch_up = True, print", "is text"),
+        ("self.origins.open('a')", "names_origins, catch_up = True, print", "a list of origins"),
+    ],
+)
+def test_a_mistake_with_origins_is_explained(launch, line, members, advice):
+    host = launch(f"{one_turn(line)}\n {members}", state=[])
+    with pytest.raises((EOFError, BrokenPipeError)):
+        host.start().next()
+    assert advice in host.stderr

@@ -8,6 +8,7 @@ from anybolt_client.component import Component, StateDirectory
 from anybolt_client.durable import DurableBolt
 from anybolt_client.errors import EmitError, NeverRetry, OutOfOrder, StateError, Unavailable
 from anybolt_client.grid import Grid
+from anybolt_client.origins import Origins
 from anybolt_client.sink import ExactSink, SinkRecord
 from anybolt_client.spout import ReliableSpout, Spout
 from anybolt_client.state import State
@@ -28,6 +29,7 @@ __all__ = [
     "ExtType",
     "Grid",
     "NeverRetry",
+    "Origins",
     "OutOfOrder",
     "ReliableSpout",
     "SinkRecord",

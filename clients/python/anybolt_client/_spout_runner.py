@@ -15,6 +15,7 @@ from anybolt_client._spans import Span
 from anybolt_client._streams import check_targets
 from anybolt_client._wire import Event
 from anybolt_client.errors import EmitError, abort_run
+from anybolt_client.origins import Origins, check_name
 
 _TURN_SECS = 0.05
 _SEND_INTERVAL = 0.005
@@ -35,6 +36,10 @@ class SpoutRunner(Runner):
         self._turn: Task | None = None
         self._turn_ends = 0.0
         self._turn_is_over = False
+        # By task and id, the open `catch_up` requests, each with the function that answers it.
+        self._catching_up: dict[Task, dict[int, Callable[[], bool]]] = {
+            task: {} for task in self.tasks.values()
+        }
         self.fail_reason = ""  # Of the latest fail.
         self.sender.start(self, _SEND_INTERVAL)
 
@@ -78,6 +83,41 @@ class SpoutRunner(Runner):
         task = self.tasks[event["task"]]
         task.call(task.component.process_answers, event["columns"])
 
+    def on_list_origins(self, event: Event) -> None:
+        for task, emitter in self.emitters.items():
+            emitter.origins.wanted = True
+            self._report_origins(task)
+
+    def on_behind(self, event: Event) -> None:
+        self.emitters[self.tasks[event["task"]]].origins.behind = event["origins"]
+
+    def on_catch_up(self, event: Event) -> None:
+        task = self.tasks[event["task"]]
+        origins = self.emitters[task].origins
+        names = [name for name in event["origins"] if name in origins]
+        is_caught_up = task.component.catch_up(names) if names else lambda: True
+        if not callable(is_caught_up):
+            abort_run(f"{type(task.component).__name__}.catch_up must return a function")
+        self._catching_up[task][event["id"]] = is_caught_up
+        self._report_origins(task)
+
+    def _report_origins(self, task: Task) -> None:
+        """Between calls. What is opened goes before the step, and what is finished after it."""
+        origins, requests = self.emitters[task].origins, self._catching_up[task]
+        if not origins.wanted:
+            return
+        caught_up = [request for request, is_caught_up in requests.items() if is_caught_up()]
+        task.journal.end_call()
+        with self.sender.lock:
+            if (opened := origins.take_opened()) is not None:
+                self.outbox.note("origins", task.id, opened=opened)
+            self.sender.encode(between_calls=True)
+            if ended := origins.take_ended():
+                self.outbox.note("origins", task.id, ended=ended)
+            for request in caught_up:
+                del requests[request]
+                self.outbox.note("caught_up", task.id, id=request)
+
     def on_next(self, event: Event) -> None:
         if not self._active:
             return
@@ -90,6 +130,7 @@ class SpoutRunner(Runner):
         if ran_dry and task in self._replaying:
             self._done.add(task)
         task.journal.end_call()
+        self._report_origins(task)
         with self.sender.lock:
             self._turn = None
             self.emitters[task].end_turn()
@@ -144,6 +185,7 @@ class SpoutEmitter:
         self.cells: list[Any] = []
         self.width = CLOSED
         self.emitted = 0
+        self.origins = Origins()
         self._id, self._spout, self._lock = task.id, task.component, runner.sender.lock
         self._fields = runner.streams.fields.get("default", ())
         self._streams, self._sender, self._outbox = runner.streams, runner.sender, runner.outbox
@@ -189,9 +231,24 @@ class SpoutEmitter:
             self._sender.nudge()
             self._outbox.add(item)
 
+    def _origin_to_send(self, origin: str | None) -> str | None:
+        if origin is None:
+            return None
+        if not self._spout.names_origins:
+            raise EmitError(f"{type(self._spout).__name__} needs `names_origins` to give an origin")
+        check_name(origin)
+        return origin if self.origins.wanted else None
+
     def emit(
-        self, values: Sequence[Any], tup_id: Any, stream: str, target: int | None, need_ids: bool
+        self,
+        values: Sequence[Any],
+        tup_id: Any,
+        stream: str,
+        target: int | None,
+        need_ids: bool,
+        origin: str | None,
     ) -> list[int] | None:
+        origin = self._origin_to_send(origin)
         fields = self._streams.check(stream, values)
         if target is not None:
             (target,) = check_targets(target, 1)
@@ -202,11 +259,13 @@ class SpoutEmitter:
                 raise
             self.reject(values, tup_id, str(error), stream)
             return [] if need_ids else None
-        if stream == "default" and target is None and not need_ids and self.width != CLOSED:
+        is_plain = stream == "default" and target is None and origin is None and not need_ids
+        if is_plain and self.width != CLOSED:
             self.cells += [*frozen, tup_id]
             self.emitted += 1
             return None
-        route = Route(self._id, stream, fields, False, tup_id is not None, target is not None)
+        tracked, direct = tup_id is not None, target is not None
+        route = Route(self._id, stream, fields, False, tracked, direct, origin=origin)
         row = (frozen, (), target, tup_id)
         if need_ids and target is None:
             self.emitted += 1
@@ -214,14 +273,17 @@ class SpoutEmitter:
         self._queue(stream, (route, row), 1)
         return [target] if need_ids and target is not None else None
 
-    def emit_columns(self, columns: Sequence[Any], ids: Any, stream: str, direct_task: Any) -> None:
+    def emit_columns(
+        self, columns: Sequence[Any], ids: Any, stream: str, direct_task: Any, origin: str | None
+    ) -> None:
+        origin = self._origin_to_send(origin)
         columns, count = self._streams.check_columns(stream, columns)
         if ids is not None and len(ids) != count:
             raise EmitError(f"there are {len(ids)} ids for {count} rows")
         if not count:
             return
         fields, direct = self._streams.fields[stream], direct_task is not None
-        emit = Emit(Route(self._id, stream, fields, False, ids is not None, direct))
+        emit = Emit(Route(self._id, stream, fields, False, ids is not None, direct, origin=origin))
         emit.count, emit.ids = count, [] if ids is None else ids[:]
         if direct:
             emit.targets = check_targets(direct_task, count)
@@ -232,7 +294,7 @@ class SpoutEmitter:
             return
         each_id = repeat(None) if ids is None else ids
         for values, tup_id, target in zip(zip(*columns), each_id, emit.targets or repeat(None)):
-            self.emit(values, tup_id, stream, target, False)
+            self.emit(values, tup_id, stream, target, False, origin)
 
     def reject(self, values: Sequence[Any], tup_id: Any, reason: object, stream: str) -> None:
         if stream not in self._streams.fields:

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from anybolt_bridge.values import SCALARS
@@ -10,6 +11,7 @@ from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spout_runner import SpoutRunner
 from anybolt_client.component import Component
+from anybolt_client.origins import Origins
 
 _REQUIRED = object()
 
@@ -19,6 +21,9 @@ class Spout(Component):
 
     # If true, `self.state` says where to go on after a restart, and the host retries all tuples.
     keeps_position = False
+    # If true, it lists its files or partitions in `self.origins`, and defines `catch_up`.
+    names_origins = False
+    origins: Origins
 
     def next_tuple(self) -> None:
         self.abort_run(f"{type(self).__name__} must define `next_tuple` or `next_columns`")
@@ -43,6 +48,10 @@ class Spout(Component):
         """In `fail`: why the tuple failed, if the host says."""
         return str(self._anybolt.runner.fail_reason)
 
+    def catch_up(self, origins: list[str]) -> Callable[[], bool]:
+        """Note where these end now. Return a function that says if all up to there is emitted."""
+        raise NotImplementedError
+
     def activate(self) -> None:
         """The host is about to ask for tuples."""
 
@@ -56,6 +65,7 @@ class Spout(Component):
         stream: str | None = None,
         direct_task: int | None = None,
         need_task_ids: bool = False,
+        origin: str | None = None,
     ) -> list[int] | None:
         """Emit a tuple. With a `tup_id`, which may be any object, it gets one `ack` or `fail`."""
         emitter = self._anybolt_emitter
@@ -64,6 +74,7 @@ class Spout(Component):
             stream is None
             and direct_task is None
             and not need_task_ids
+            and origin is None
             and (type(values) is list or isinstance(values, tuple))
         ):
             for value in values:
@@ -74,7 +85,7 @@ class Spout(Component):
                     emitter.cells += [*values, tup_id]
                     emitter.emitted += 1
                     return None
-        return emitter.emit(values, tup_id, stream or "default", direct_task, need_task_ids)
+        return emitter.emit(values, tup_id, stream or "default", direct_task, need_task_ids, origin)
 
     def emit_columns(
         self,
@@ -82,9 +93,10 @@ class Spout(Component):
         ids: Sequence[Any] | None = None,
         stream: str | None = None,
         direct_task: int | Sequence[int] | None = None,
+        origin: str | None = None,
     ) -> None:
         """Emit a list of values for each field. `ids`, such as a range, has an id for each row."""
-        self._anybolt_emitter.emit_columns(columns, ids, stream or "default", direct_task)
+        self._anybolt_emitter.emit_columns(columns, ids, stream or "default", direct_task, origin)
 
     def reject(
         self,
@@ -107,7 +119,8 @@ class Spout(Component):
         self._anybolt.runner.when_saved(self._anybolt, function)
 
     def _extensions_for(self, offer: dict[str, Any], conf: dict[str, Any]) -> list[str]:
-        return ["steps"] if self.keeps_position and offer.get("steps") else []
+        steps = ["steps"] if self.keeps_position and offer.get("steps") else []
+        return steps + (["origins"] if self.names_origins and offer.get("event_time") else [])
 
     def _runner_for(self, session: Session) -> SpoutRunner:
         if self.keeps_position and not session.marks_steps:
@@ -115,12 +128,16 @@ class Spout(Component):
                 f"{type(self).__name__} has `keeps_position`, but its host cannot keep one: "
                 "it needs a version of anybolt that offers steps"
             )
+        if self.names_origins and not self._overrides(Spout.catch_up):
+            self.abort_run(f"{type(self).__name__} has `names_origins`, so it needs `catch_up`")
         return SpoutRunner(self, session, self._overrides(Spout.next_columns))
 
     def _attach(self, task: Task, conf: dict[str, Any], context: dict[str, Any]) -> None:
         super()._attach(task, conf, context)
         runner: SpoutRunner = task.runner
         self._anybolt_emitter = runner.emitters[task]
+        if self.names_origins:
+            self.origins = self._anybolt_emitter.origins
 
 
 class ReliableSpout(Spout):
@@ -134,6 +151,7 @@ class ReliableSpout(Spout):
         super()._attach(task, conf, context)
         self.unacked_tuples = {}
         self.failed_tuples = Counter()
+        self._anybolt_origin_of: dict[Any, str] = {}
 
     def emit(
         self,
@@ -142,13 +160,16 @@ class ReliableSpout(Spout):
         stream: str | None = None,
         direct_task: int | None = None,
         need_task_ids: bool = False,
+        origin: str | None = None,
     ) -> list[int] | None:
         if tup_id is None:
             raise ValueError("a ReliableSpout needs a `tup_id` for each tuple, to replay it")
         flat = SCALARS.issuperset(map(type, values))
         kept = values[:] if flat else copy.deepcopy(values)
         self.unacked_tuples[tup_id] = (kept, stream, direct_task)
-        return super().emit(values, tup_id, stream, direct_task, need_task_ids)
+        if origin is not None:
+            self._anybolt_origin_of[tup_id] = origin
+        return super().emit(values, tup_id, stream, direct_task, need_task_ids, origin)
 
     def emit_columns(
         self,
@@ -156,16 +177,20 @@ class ReliableSpout(Spout):
         ids: Sequence[Any] | None = None,
         stream: str | None = None,
         direct_task: int | Sequence[int] | None = None,
+        origin: str | None = None,
     ) -> None:
         if ids is None:
             raise ValueError("a ReliableSpout needs `ids`, to replay its tuples")
         targets = direct_task if isinstance(direct_task, Sequence) else [direct_task] * len(ids)
+        # A subclass's own `emit` need not take an origin.
+        emit = self.emit if origin is None else partial(self.emit, origin=origin)
         for *values, tup_id, target in zip(*columns, ids, targets, strict=True):
-            self.emit(values, tup_id, stream, target)
+            emit(values, tup_id, stream, target)
 
     def ack(self, tup_id: Any) -> None:
         self.unacked_tuples.pop(tup_id, None)
         self.failed_tuples.pop(tup_id, None)
+        self._anybolt_origin_of.pop(tup_id, None)
 
     def fail(self, tup_id: Any) -> None:
         if tup_id not in self.unacked_tuples:
@@ -173,6 +198,7 @@ class ReliableSpout(Spout):
         values, stream, direct_task = self.unacked_tuples[tup_id]
         self.failed_tuples[tup_id] += 1
         if (fails := self.failed_tuples[tup_id]) <= self.max_fails:
-            super().emit(values, tup_id, stream, direct_task)
+            origin = self._anybolt_origin_of.get(tup_id)
+            super().emit(values, tup_id, stream, direct_task, origin=origin)
         else:
             self.reject(values, tup_id, f"it failed {fails} times", stream)
