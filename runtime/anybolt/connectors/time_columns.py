@@ -90,7 +90,7 @@ def _seconds(table: NDArray[np.uint8], layout: re.Match[str]) -> NDArray[np.floa
     sound = (digits[is_digit] < 10).all(0) & (digits[~is_digit] == digits[~is_digit, :1]).all(0)
 
     def number(start: int, stop: int) -> NDArray[np.int64]:
-        total = digits[start].astype(np.int64)
+        total: NDArray[np.int64] = digits[start].astype(np.int64)
         for at in range(start + 1, stop):
             total = total * 10 + digits[at]
         return total

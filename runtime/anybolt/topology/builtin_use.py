@@ -95,10 +95,11 @@ def _check_options(
     for key, message in spec.check(options, around):
         is_option = key.partition(".")[0] in written_keys(spec.options)
         report.add((*keys, "with", key) if is_option else (*keys, key), message)
+    restarts = spec.stateless(options) and (around.has_state or not spec.needs_state_to_restart)
     return replace(
         component,
         streams=spec.streams(options, around),
-        stateless=spec.stateless(options) if stateless is None else component.stateless,
+        stateless=restarts if stateless is None else component.stateless,
     )
 
 

@@ -16,6 +16,7 @@ _FOLDERS = {
     "rpc_calls": "rpc",
     "rpc_results": "rpc",
     "join": "join",
+    "window": "window",
 }
 NAMES = tuple(_FOLDERS)
 

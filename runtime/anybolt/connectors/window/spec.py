@@ -1,0 +1,173 @@
+"""The options of `window`, the fields that it emits, and the mistakes that can be made with it."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.problems import listing, suggest
+
+LATE = "late"
+DAY = 86400
+_MOST_OVERLAP = 100_000
+_LONGEST_IN_A_ZONE = 36_600 * DAY
+
+Length = Annotated[float, Meta(ge=1e-9, le=1e30)]
+
+
+class WindowAggregate(Struct, frozen=True, forbid_unknown_fields=True):
+    """Exactly one aggregate, with the field that it reads."""
+
+    count: str | None = None
+    sum: str | None = None
+    min: str | None = None
+    max: str | None = None
+    mean: str | None = None
+    first: str | None = None
+    last: str | None = None
+    distinct: str | None = None
+
+
+class WindowOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    compute: dict[str, str | WindowAggregate]
+    by: list[str] = []
+    time: str | None = None
+    size: Length | None = None
+    slide: Length | None = None
+    gap: Length | None = None
+    zone: str | None = None
+    lateness: Annotated[float, Meta(ge=0, le=1e30)] = 0
+    idle_secs: Annotated[float, Meta(gt=0)] = 60
+
+    @property
+    def computed(self) -> list[tuple[str, str | None]]:
+        """Each aggregate, and its field."""
+        return [pair for given in self.compute.values() for pair in _pairs(given)]
+
+    @property
+    def fields(self) -> set[str]:
+        """All that it reads."""
+        named = [*self.by, self.time, *(field for _, field in self.computed)]
+        return {field for field in named if field is not None}
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        """What stored windows depend on."""
+        lengths = {"size": self.size, "slide": self.slide or self.size, "gap": self.gap}
+        computed = [f"{name}: {field}" if field else name for name, field in self.computed]
+        return {"by": self.by, "time": self.time, **lengths, "zone": self.zone, "compute": computed}
+
+
+def _pairs(given: str | WindowAggregate) -> list[tuple[str, str | None]]:
+    if isinstance(given, str):
+        return [(given, None)]
+    return [(name, field) for name, field in asdict(given).items() if field is not None]
+
+
+def _streams(options: WindowOptions, around: Surroundings) -> Streams:
+    streams = {"default": (*options.by, "start", "end", *options.compute)}
+    return streams | ({LATE: next(iter(around.input_fields.values()))} if options.time else {})
+
+
+def _check_lengths(options: WindowOptions) -> Mistakes:
+    size, slide = options.size, options.slide
+    if options.gap is not None:
+        for option in ("size", "slide", "zone"):
+            if getattr(options, option) is not None:
+                yield option, f"sessions, which `gap` asks for, have no `{option}`. Remove one."
+    elif size is None:
+        yield "size", "is missing. Add it, or `gap` for sessions."
+    elif slide is not None and slide > size:
+        yield "slide", "cannot exceed `size`: tuples between windows would be dropped."
+    elif slide is not None and size / slide > _MOST_OVERLAP:
+        yield "slide", f"puts each tuple in more than {_MOST_OVERLAP:,} windows. Raise it."
+    elif options.zone is not None:
+        yield from _check_zone(options.zone, size, slide or size)
+
+
+def _check_zone(zone: str, size: float, slide: float) -> Mistakes:
+    import zoneinfo  # Few need it, and the bolt imports this file.
+
+    try:
+        zoneinfo.ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        known = sorted(zoneinfo.available_timezones())
+        fix = suggest(next((it for it in known if it.endswith(f"/{zone.title()}")), zone), known)
+        if not known:
+            fix = "This machine has no zones: `pip install tzdata`."
+        elif not fix.endswith("?"):
+            fix = "Give a name such as `Europe/Paris`."
+        yield "zone", f"there is no time zone `{zone}`. {fix}"
+    if size % DAY and (size % 1 or DAY % size):
+        yield (
+            "size",
+            f"with `zone`, it must be whole days ({DAY} each), or seconds that divide one.",
+        )
+    elif size > _LONGEST_IN_A_ZONE:
+        yield "size", "with `zone`, it is in seconds, and at most 100 years."
+    elif slide != size and (slide % DAY or size % DAY):
+        yield "slide", f"with `zone`, windows slide only by whole days ({DAY} each)."
+
+
+def _check_compute(options: WindowOptions) -> Mistakes:
+    aggregates = WindowAggregate.__struct_fields__
+    for name, given in options.compute.items():
+        key = f"compute.{name}"
+        if name in ("start", "end", *options.by):
+            yield key, f"the window already emits a field `{name}`. Choose another name."
+        if not isinstance(given, str):
+            if len(_pairs(given)) != 1:
+                yield key, "must have one aggregate and its field, as in {sum: FIELD}."
+        elif given not in aggregates:
+            yield key, f"there is no aggregate `{given}`. {suggest(given, aggregates)}"
+        elif given != "count":
+            yield key, f"`{given}` needs a field. Write {{{given}: FIELD}}."
+    for name, uses in Counter(options.by).items():
+        if uses > 1:
+            yield "by", f"names `{name}` twice."
+        if name in ("start", "end"):
+            yield "by", f"the window emits a field `{name}` of its own. Rename this one upstream."
+
+
+def _check_inputs(options: WindowOptions, around: Surroundings) -> Mistakes:
+    component = around.component
+    wanted = [*(("by", field) for field in options.by), ("time", options.time)]
+    for name, given in options.compute.items():
+        wanted += [(f"compute.{name}", field) for _, field in _pairs(given)]
+    for (source, _), fields in around.input_fields.items():
+        for key, field in wanted:
+            if field is not None and field not in fields:
+                yield key, f"`{source}` emits no field `{field}`. {suggest(field, fields)}"
+    if options.time and len({frozenset(it) for it in around.input_fields.values()}) > 1:
+        has = "; ".join(f"`{it[0]}` has {listing(its)}" for it, its in around.input_fields.items())
+        yield "inputs", f"they must have the same fields, which the stream `late` takes: {has}."
+    routes = {(each.grouping, tuple(each.by)) for each in component.inputs}
+    grouping, by = min(routes)
+    meets = grouping == "global" or (grouping == "fields" and set(by) <= set(options.by))
+    if component.tasks > 1 and not (meets and len(routes) == 1):
+        fix = f"fields, by: [{', '.join(options.by)}]" if options.by else "global"
+        why = f"with {component.tasks} tasks, a window would give several partial results"
+        yield "inputs", f"{why}. Give each input `grouping: {fix}`."
+
+
+def _check(options: WindowOptions, around: Surroundings) -> Mistakes:
+    if around.component.streams:
+        yield "fields", "a window names its own fields. Remove `fields` and `streams`."
+    if around.component.dialect not in (None, "batch"):
+        yield "dialect", "a window needs the batch dialect. Remove `dialect`."
+    if options.lateness and not options.time:
+        yield "lateness", "needs `time`, the field that holds each tuple's time."
+    yield from _check_lengths(options)
+    yield from _check_compute(options)
+    yield from _check_inputs(options, around)
+
+
+WINDOW = Builtin(
+    modules={"bolt": "anybolt.connectors.window"},
+    options=WindowOptions,
+    streams=_streams,
+    check=_check,
+    needs_state_to_restart=True,
+)
