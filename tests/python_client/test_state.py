@@ -1,6 +1,7 @@
 import copy
 import random
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -181,12 +182,73 @@ def test_a_custom_type_is_undone_by_a_copy_unless_a_kept_reference_would_miss_th
         assert state["seen"] == {1}
 
 
+SEALED = [[1, "é"], (1, [2.5]), {"n": 1, 2: [None]}, 0.5, "é", Counter("aab"), [(1, 2)], [2**70]]
+
+
+@pytest.mark.parametrize("value", [*SEALED, bytearray(b"x")], ids=repr)
+def test_a_sealed_value_comes_back_as_it_is_and_is_sent_in_plain_types(state, value):
+    for key in ("a", ("é", 1), "a"):
+        state._seal(key, copy.deepcopy(value))
+        state._end_call()
+        assert repr(state[key]) == repr(value)
+        assert repr(state._take_changes()[:2]) == repr(([key], [Codec({}).freeze(value)]))
+
+
+def test_later_changes_to_a_sealed_value_do_not_show(state):
+    state._seal("a", value := [[1]])
+    value[0].append(2)
+    state["a"][0].append(3)
+    assert not state._lent
+    assert state["a"] == [[1]]
+
+
+@pytest.mark.parametrize("before", SEALED, ids=repr)
+def test_sealing_is_undone(state, before):
+    for after in SEALED:
+        state._seal("a", copy.deepcopy(before))
+        state._take_changes()
+        state._seal("a", copy.deepcopy(after))
+        state._seal("b", copy.deepcopy(after))
+        state._undo(0)
+        assert repr(dict(state)) == repr({"a": before})
+
+
+@pytest.mark.parametrize("value", [1, [1]])
+def test_sealing_replaces_an_expiry(state, value):
+    state.set("a", 0, ttl=-1)
+    state._seal("a", value)
+    assert (state["a"], state._take_changes().expires) == (value, None)
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 0
+
+
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_sealing_has_the_limits_of_setting(state, kind):
+    state._seal("a", kind(nested(200)))
+    cycle = []
+    cycle.append(cycle)
+    for bad in (nested(201), ["x" * (1 << 20)], ["\ud800"], [{1}], [{(1, 2): 3}], cycle):
+        with pytest.raises(StateError, match="cannot keep the state key 'a'"):
+            state._seal("a", kind(bad))
+    for bad_key in (("a", "\ud800"), ("a", "x" * (1 << 20))):
+        with pytest.raises(StateError, match="cannot keep the state key"):
+            state._seal(bad_key, kind([1]))
+    state._seal("b", kind([1]))
+    assert state._take_changes()[:2] == (["a", "b"], [nested(200), [1]])
+
+
 def change(mapping, action, key, number):
     value = mapping.get(key)
     if action == "pop":
         mapping.pop(key, None)
     elif action == "number":
         mapping[key] = number
+    elif action.startswith("seal"):
+        # Not a list, since the other actions change those in place.
+        sealed = {"n": [number]} if action == "seal" else number / 2
+        getattr(mapping, "_seal", mapping.__setitem__)(key, sealed)
     elif action == "list" or not isinstance(value, list):
         mapping[key] = [[number]]
     elif action == "grow":
@@ -197,6 +259,9 @@ def change(mapping, action, key, number):
             mapping[key] = value
 
 
+ACTIONS = ["pop", "number", "list", "grow", "deepen", "put back", "seal", "seal a float"]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_state_and_its_stored_copy_agree_with_a_dict(state, seed):
     rng = random.Random(seed)
@@ -204,7 +269,7 @@ def test_state_and_its_stored_copy_agree_with_a_dict(state, seed):
     for number in range(1000):
         begun, trial = len(state._journal), copy.deepcopy(model)
         for _ in range(rng.randrange(4)):
-            action = rng.choice(["pop", "number", "list", "grow", "deepen", "put back"])
+            action = rng.choice(ACTIONS)
             key = rng.choice(["a", "b", 1, ("c", 2)])
             change(state, action, key, number)
             change(trial, action, key, number)

@@ -1,18 +1,21 @@
 """Helpers for state that is made of users' own Python objects."""
 
 from contextlib import suppress
+from copy import deepcopy
 from sys import getrefcount
 from typing import Any
 
-from msgpack import unpackb
+from msgpack import Packer, unpackb
 
 from anybolt_bridge.values import SCALARS, ExtType
 from anybolt_client.errors import StateError
 
+CANONICAL = frozenset({str, bytes, int, type(None)})
+
 
 def canonical_key(key: Any) -> Any:
     """The one hashable form of all the keys that Python takes as equal to this one."""
-    if key is None or type(key) is bytes:
+    if type(key) in CANONICAL or (type(key) is tuple and CANONICAL.issuperset(map(type, key))):
         return key
     if isinstance(key, str):
         return str.__str__(key)
@@ -57,6 +60,17 @@ def is_held_elsewhere(parent: Any, key: Any) -> bool:
     return shared or any(is_held_elsewhere(value, part) for part in parts)
 
 
+def copy_of(value: Any) -> Any:
+    """As `deepcopy`, but quick for what most tuples hold."""
+    if type(value) in SCALARS:
+        return value
+    if type(value) is list:
+        return list(map(copy_of, value))
+    if type(value) is dict:
+        return dict(zip(value, map(copy_of, value.values())))
+    return deepcopy(value)
+
+
 class Sealed(bytes):
     """A packed value. Each reader gets a copy, so nobody has to watch it for changes."""
 
@@ -74,6 +88,13 @@ class SealedTuple(Sealed):
 
 
 SEALED = frozenset({Sealed, SealedTuple})
+
+
+def opened_together(values: list[Sealed]) -> list[Any]:
+    """Quicker than one by one. Tuples come back as lists."""
+    header = Packer().pack_array_header(len(values))
+    opened: list[Any] = unpackb(header + b"".join(values), strict_map_key=False)
+    return opened
 
 
 class Snapshot:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from typing import Any, NamedTuple
 
+from anybolt_client._mutables import copy_of
 from anybolt_client.tuples import Tuple
 
 _MOST_OVERLAP = 10_000
@@ -58,7 +58,7 @@ def field_outside_key(key_of: Callable[[Tuple], Any], tup: Tuple, fields: list[s
     """One of these fields that can change while the key stays the same."""
     key, names = key_of(tup), tup.values._fields
     for field in fields:
-        values, at = deepcopy(list(tup.values)), names.index(field)
+        values, at = copy_of(list(tup.values)), names.index(field)
         values[at] = _other_than(values[at])
         probe = Tuple("probe", tup.component, tup.stream, tup.task, type(tup.values)(values))
         with suppress(Exception):  # It has read the field, and could not use that value.

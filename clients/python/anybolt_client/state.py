@@ -4,7 +4,7 @@ import heapq
 import time
 from collections.abc import Callable, Iterator, MutableMapping, Sized
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple, NoReturn
 
 import msgpack
@@ -12,19 +12,21 @@ import msgpack
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.values import MAX_DEPTH, SCALARS, pack
 from anybolt_client._mutables import (
+    CANONICAL,
     SEALED,
     Sealed,
     SealedTuple,
     Snapshot,
     canonical_key,
     is_held_elsewhere,
+    opened_together,
 )
 from anybolt_client._wire import Changes, Event, Wire
 from anybolt_client.errors import StateError, abort_run
 
 _MISSING: Any = object()
-_CANONICAL = frozenset({str, bytes, int, type(None)})
 _FRAME_OVERHEAD = 256
+_SMALL_PARTS = 3  # A key of so many small scalars fits in that overhead.
 # Values that user code still refers to are compared after every call if there are at most this
 # many, and otherwise only before a send.
 _CLOSELY_WATCHED = 8
@@ -139,8 +141,7 @@ class State(MutableMapping[Any, Any]):
         if expires is not None and expires - expires != 0:
             raise StateError(f"a ttl is a finite number of seconds, not {ttl}")
         if not _is_small(key):
-            key = key if type(key) is bool else canonical_key(key)
-            self._pack(key, canonical_key(key))
+            key = self._checked(key)
         packed = None if _is_small(value) else self._pack(key, value)
         self._record(key)
         self._put(key, value, expires)
@@ -150,7 +151,15 @@ class State(MutableMapping[Any, Any]):
     def __delitem__(self, key: Any) -> None:
         if key not in self:
             raise KeyError(key)
-        self._delete(key if type(key) is str else canonical_key(key))
+        self._delete(canonical_key(key))
+
+    def pop(self, key: Any, default: Any = _MISSING) -> Any:
+        if (value := self.get(key, _MISSING)) is not _MISSING:
+            self._delete(canonical_key(key))
+            return value
+        if default is _MISSING:
+            raise KeyError(key)
+        return default
 
     def __iter__(self) -> Iterator[Any]:
         self._drop_expired()
@@ -175,26 +184,36 @@ class State(MutableMapping[Any, Any]):
     def __repr__(self) -> str:
         return f"<State with {len(self._plain) + len(self._rich)} keys>"
 
+    def _checked(self, key: Any) -> Any:
+        if type(key) is bool:
+            return key
+        key = canonical_key(key)
+        if not (type(key) is tuple and len(key) <= _SMALL_PARTS and all(map(_is_small, key))):
+            self._pack(key, key)
+        return key
+
     def _seal(self, key: Any, value: Any) -> None:
         kind = type(value)
-        if kind in SCALARS:
-            self[key] = value
-            return
         try:
-            if kind is tuple:
-                sealed: Sealed = SealedTuple(self._pack_strictly(list(value)))
-            else:
+            if kind is list or kind is dict:
                 sealed = Sealed(self._pack_strictly(value))
-        except (TypeError, ValueError, OverflowError):  # It would not come back as it is.
-            self.set(key, value)
-            return
-        if len(sealed) > MAX_DEPTH and not self._can_send(sealed, value):
+            elif kind is tuple:
+                sealed = SealedTuple(self._pack_strictly(list(value)))
+            elif _is_small(value):
+                self._journal += key, self._plain[key]
+                self._plain[key] = value
+                return
+            else:
+                sealed = None
+        except (KeyError, TypeError, ValueError, OverflowError):
+            sealed = None  # The key is new, or the value would not come back as it is.
+        if sealed is None or (len(sealed) > MAX_DEPTH and not self._can_send(sealed, value)):
             self.set(key, value)
         elif type(before := self._rich.get(key)) in SEALED:
             self._journal += key, before
             self._rich[key] = sealed
         else:
-            self.set(key, None)  # This checks the key, and journals what it held.
+            self._record(key := self._checked(key))
             self._put(key, sealed, None)
 
     def _can_send(self, packed: bytes, value: Any) -> bool:
@@ -358,16 +377,21 @@ class State(MutableMapping[Any, Any]):
         try:
             values, deleted, expires = list(map(plain.__getitem__, keys)), [], None
         except KeyError:
-            deleted = [key for key in keys if key not in plain and key not in rich]
-            keys = [key for key in keys if key in plain or key in rich]
-            values = [plain[key] if key in plain else self._frozen(rich[key]) for key in keys]
-            expires = list(map(self._expires.get, keys))
+            found = [rich.get(key, _MISSING) if key not in plain else plain[key] for key in keys]
+            deleted = [key for key, value in zip(keys, found) if value is _MISSING]
+            if deleted:
+                keys = [key for key, value in zip(keys, found) if value is not _MISSING]
+            values = self._frozen([value for value in found if value is not _MISSING])
+            expires = list(map(self._expires.get, keys)) if self._expires else None
         if expires and not any(expires):
             expires = None
         return Changes(_canonical(keys), values, expires, _canonical(deleted))
 
-    def _frozen(self, value: Any) -> Any:
-        return value.opened() if type(value) in SEALED else self._wire.codec.freeze(value)
+    def _frozen(self, values: list[Any]) -> list[Any]:
+        if SEALED.issuperset(map(type, values)):
+            return opened_together(values)
+        freeze = self._wire.codec.freeze
+        return [Sealed.opened(it) if type(it) in SEALED else freeze(it) for it in values]
 
     def _restore(self, event: Event) -> None:
         keys, values = _canonical(event.get("keys") or []), event.get("values") or []
@@ -398,7 +422,10 @@ def _is_small(value: Any) -> bool:
 
 
 def _canonical(keys: list[Any]) -> list[Any]:
-    return keys if _CANONICAL.issuperset(map(type, keys)) else list(map(canonical_key, keys))
+    kinds = set(map(type, keys))
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(keys)))
+    return keys if kinds <= CANONICAL else list(map(canonical_key, keys))
 
 
 class NoState:

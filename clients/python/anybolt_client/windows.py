@@ -3,17 +3,16 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from anybolt_bridge.values import SCALARS
-from anybolt_client._mutables import canonical_key
+from anybolt_client._mutables import CANONICAL, canonical_key, copy_of
 from anybolt_client._window_settings import field_outside_key, inputs_in, mistake_in
 from anybolt_client.errors import EmitError, NeverRetry, reason_of
 from anybolt_client.grid import Grid
 from anybolt_client.timed import LATE, TimedBolt
-from anybolt_client.times import as_time
+from anybolt_client.times import EXACT_IN_A_FLOAT, as_time, rounded_down
 from anybolt_client.tuples import Inputs, Tuple
 
 # State keys. The Node client uses the same.
@@ -97,8 +96,11 @@ class WindowBolt(TimedBolt):
         if watermark > -math.inf:
             self.__first_open = max(self.__first_open, self.__grid.first_open_at(watermark))
         self.__wake()
+        return self.__floor()
+
+    def __floor(self) -> float:
         first = self.__first_open
-        return first if first == -math.inf else self.__grid.start(int(first))
+        return first if first == -math.inf else rounded_down(self.__grid.start(int(first)))
 
     def emit(
         self,
@@ -125,14 +127,13 @@ class WindowBolt(TimedBolt):
         self.__state = state = self._anybolt.state
         self.__seal, self.__times = self._anybolt.journal.seal, self._anybolt.runner.outbox.times
         slide = self.size if self.slide is None else self.slide
-        self.__saved = saved = state.get(_PROGRESS, {}).copy()
+        self.__saved = saved = copy_of(state.get(_PROGRESS, {}))
         if mistake := self.__mistake(slide, saved.get("grid")) or self.__mistake_in_inputs():
             self.abort_run(f"{type(self).__name__}: {mistake}")
         self.declare_timing(self.lateness if self.by == "time" else None, self.idle_secs)
         self.__grid = Grid(self.size, slide)
         self.__first_open = saved.get("first_open", -math.inf)
-        # State format 1 has the latest time from each upstream task, which the host never heard.
-        self.__latest = max((it[-1] for it in saved.get("latest", ())), default=-math.inf)
+        self.__latest = _latest_of(saved.get("latest", ()))
         self.__now = 0.0
         # The last tuple's windows, and the times that have the same ones.
         self.__numbers, self.__pane_start, self.__pane_end = range(0), math.inf, -math.inf
@@ -191,23 +192,23 @@ class WindowBolt(TimedBolt):
 
     def __place_by_time(self, tup: Tuple) -> None:
         at = self.time_of(tup)
-        if (type(at) is not int and type(at) is not float) or not (
-            self.__pane_start <= at < self.__pane_end
-        ):
-            at = self.__move_to(as_time(at))
-        if self.__numbers.start < self.__first_open:
-            self.process_late(tup)
-            self.__times.count_late(1)
-        else:
-            self.__fold_into(self.__numbers, self.key_of(tup), tup)
-        if arrival := tup._arrival:  # noqa: SLF001
-            self.__times.pairs += arrival.ids[tup._index], at  # noqa: SLF001
-
-    def __move_to(self, at: float) -> float:
+        if type(at) is not int and type(at) is not float:
+            at = as_time(at)
         if not self.__pane_start <= at < self.__pane_end:
-            self.__numbers = self.__grid.covering(at)
+            self.__numbers = self.__grid.covering(as_time(at))
             self.__pane_start, self.__pane_end = self.__grid.pane(self.__numbers)
-        return at
+        if abs(at) > EXACT_IN_A_FLOAT:
+            at = rounded_down(at)
+        arrival = tup._arrival  # noqa: SLF001
+        report = (arrival.ids[tup._index], at) if arrival else ()  # noqa: SLF001
+        if self.__numbers.start >= self.__first_open:
+            self.__fold_into(self.__numbers, self.key_of(tup), tup)
+            self.__times.pairs += report
+            return
+        with self._anybolt.runner.sender.lock:  # The count must leave with the time.
+            self.__times.pairs += report
+            self.__times.count_late(len(report) // 2)
+        self.process_late(tup)
 
     def __place_by_count(self, tup: Tuple) -> None:
         key, state, grid = self.key_of(tup), self.__state, self.__grid
@@ -224,7 +225,7 @@ class WindowBolt(TimedBolt):
 
     def __fold_into(self, numbers: Sequence[int], key: Any, tup: Tuple) -> None:
         state = self.__state
-        plain = type(key) is str or type(key) is int or key is None
+        plain = type(key) in CANONICAL
         name = key if plain else canonical_key(key)
         values = tup.values
         can_be_shared = len(numbers) > 1 and not SCALARS.issuperset(map(type, values))
@@ -238,7 +239,7 @@ class WindowBolt(TimedBolt):
                     self.__open.setdefault(number, {})[name] = None
             if can_be_shared:
                 # `fold` may keep or change the tuple's lists and maps, so each window gets a copy.
-                tup.values = deepcopy(values)
+                tup.values = type(values)(map(copy_of, values))
             folded = self.fold(value, tup)
             if folded is None and value is not None:
                 raise NeverRetry("`fold` must return the window's value, and it returned None")
@@ -276,13 +277,16 @@ class WindowBolt(TimedBolt):
         state, slide = self.__state, self.__grid.slide
         rest = sorted(_windows_in(state), key=lambda it: it[0])
         rest = [(number, key) for number, key in rest if not self.__has_ended(number, key)]
+        # A later run must not open these windows again, but for an outlier's.
+        if self.__latest > -math.inf:
+            self.__first_open = max(self.__first_open, self.__grid.covering(self.__latest).stop)
         for number, key in rest:
             self.call_next(partial(self.__close, number, key, early=True))
             if self.by == "count":
                 state[_COUNT, key] = -(-state[_COUNT, key] // slide) * slide
-        if self.__latest > -math.inf:  # A later run must not open these windows again.
-            self.__first_open = max(self.__first_open, self.__grid.covering(self.__latest).stop)
-            self.call_next(self.__save)
+            elif number == self.__first_open and self.__floor() <= self.__latest:
+                self.__first_open += 1  # `latest` was rounded down, out of this window.
+        self.__save()
 
     def __has_ended(self, number: int, key: Any) -> bool:
         if self.by == "count":
@@ -295,37 +299,34 @@ class WindowBolt(TimedBolt):
             progress["first_open"] = self.__first_open
         if progress != self.__saved:
             self.__saved = progress
-            self.__state[_PROGRESS] = progress.copy()
+            self.__seal(_PROGRESS, progress)
 
     def __close(self, number: int, key: Any, early: bool) -> None:
         """Each window closes in a call of its own, so that an error undoes no other."""
-        if (_VALUE, number, key) not in self.__state:
+        if (window := self.__take(number, key, early)) is None:
             return
         self.__closing = True
         try:
-            self.close_window(self.__window(number, key, early))
+            self.close_window(window)
         except Exception as error:
             reason = f"close_window failed: {reason_of(error)}"
             self.call_next(partial(self.__reject, number, key, reason))
             raise
         finally:
             self.__closing = False
-        self.__forget(number, key)
 
     def __reject(self, number: int, key: Any, reason: str) -> None:
-        task, values = self._anybolt, self.__window(number, key, False)[:-1]
-        task.runner.emitters[task].reject(values, reason)
-        self.__forget(number, key)
+        if window := self.__take(number, key, early=False):
+            self._anybolt_emitter.reject(window[:-1], reason)
 
-    def __window(self, number: int, key: Any, early: bool) -> Window:
-        start, end = self.__grid.bounds(number)
-        given = self.__state.get((_KEY, number, key), key)
-        return Window(given, start, end, self.__state[_VALUE, number, key], early)
-
-    def __forget(self, number: int, key: Any) -> None:
-        for name in (_VALUE, _KEY):
-            if (name, number, key) in self.__state:
-                del self.__state[name, number, key]
+    def __take(self, number: int, key: Any, early: bool) -> Window | None:
+        """Remove a window from state, if it is there."""
+        state = self.__state
+        if (value := state.pop((_VALUE, number, key), _MISSING)) is _MISSING:
+            return None
+        return Window(
+            state.pop((_KEY, number, key), key), *self.__grid.bounds(number), value, early
+        )
 
 
 def _ungrouped(source: str, fate: str) -> str:
@@ -333,6 +334,13 @@ def _ungrouped(source: str, fate: str) -> str:
         f"the tuples from {source} {fate}, so one key would get several partial results. "
         "Give that input `grouping: fields`, `by` the fields that `key_of` returns"
     )
+
+
+def _latest_of(sources: Iterable[list[Any]]) -> float:
+    """State format 1 has the latest time from each upstream task, which the host never heard."""
+    times: list[float] = [source[-1] for source in sources]
+    believable = 2 * max(time.time(), min(times, default=0))
+    return max((at for at in times if at <= believable), default=-math.inf)
 
 
 def _windows_in(state: Iterable[Any]) -> list[tuple[Any, ...]]:
