@@ -1,12 +1,15 @@
 "use strict";
-// Lists each window's `n`. Two values of it throw.
+// Lists each window's `n`. Two values of it throw. With `pops`, it sums last items.
 
 const { WindowBolt } = require("anybolt-client");
+
+const NANOS_IN_A_MILLISECOND = 1e6;
 
 class Gather extends WindowBolt {
   initialize({ settings }) {
     for (const [name, value] of Object.entries(settings[this.taskId] ?? settings)) {
-      this[name.replace(/_(.)/, (_, letter) => letter.toUpperCase())] = value;
+      const setting = name.replace(/_(.)/, (_, letter) => letter.toUpperCase());
+      this[setting] = name === "size" && value === NANOS_IN_A_MILLISECOND ? BigInt(value) : value;
     }
   }
 
@@ -15,10 +18,11 @@ class Gather extends WindowBolt {
   }
 
   initial() {
-    return [];
+    return this.pops ? 0 : [];
   }
 
   fold(value, tuple) {
+    if (this.pops) return value + tuple.get("n").pop();
     if (tuple.get("n")?.[0] === "grow") tuple.values[2].push("grown");
     if (value.length === 0 && Array.isArray(tuple.get("n"))) return tuple.get("n");
     const last = value.at(-1);
@@ -31,6 +35,7 @@ class Gather extends WindowBolt {
   async closeWindow({ key, start, end, value, partial }) {
     await null;
     this.emit([key, start, end, value, partial]);
+    if (this.pops) return;
     if (value.includes("bad close")) throw new Error("cannot close");
     if (value.includes("reuse")) {
       value.push("more");

@@ -1,9 +1,11 @@
-"""Lists each window's `n`. Two values of it raise errors."""
+"""Lists each window's `n`. Two values of it raise errors. With `pops`, it sums last items."""
 
 from anybolt_client import WindowBolt
 
 
 class Gather(WindowBolt):
+    pops = False
+
     def initialize(self, conf, context):
         settings = conf["settings"]
         vars(self).update(settings.get(str(self.task_id), settings))
@@ -12,9 +14,11 @@ class Gather(WindowBolt):
         return tup["key"]
 
     def initial(self):
-        return []
+        return 0 if self.pops else []
 
     def fold(self, value, tup):
+        if self.pops:
+            return value + tup["n"].pop()
         if tup["n"] == ["grow"] or tup["n"] == ["grow", "grown"]:
             tup.values[2].append("grown")
         if not value and isinstance(tup["n"], list):
@@ -29,6 +33,8 @@ class Gather(WindowBolt):
 
     def close_window(self, window):
         self.emit(window)
+        if self.pops:
+            return
         if "bad close" in window.value:
             raise ValueError("cannot close")
         if "reuse" in window.value:

@@ -4,6 +4,7 @@ import json
 import math
 import random
 from collections import defaultdict
+from fractions import Fraction
 
 import pytest
 
@@ -11,26 +12,19 @@ KEYS = ["a", "é", 7, None, True, ["a", 1]]
 TASKS = 12
 
 
-def by_time(events, sources, size, slide, lateness):
-    """Look at every window there could be, and at all earlier tuples, for each tuple."""
+def by_time(events, last_watermark, size, slide):
+    """Look at every window that could hold each tuple. An edge is the float nearest to it."""
     windows, late = defaultdict(list), []
-
-    def watermark(earlier):
-        reached = [
-            max((time for sender, (_, time, _) in earlier if sender == source), default=-math.inf)
-            for source in range(1, sources + 1)
-        ]
-        return min(reached) - lateness
-
-    for at, (_, (key, time, n)) in enumerate(events):
-        starts = [s for s in range(-100 * slide, 400, slide) if s <= time < s + size]
-        if min(starts) + size <= watermark(events[:at]):
+    for watermark, (key, time, n) in events:
+        near = int(time / slide)
+        edges = [(float(i * slide), float(i * slide + size)) for i in range(near - 14, near + 2)]
+        covering = [(start, end) for start, end in edges if start <= time < end]
+        if covering[0][1] <= watermark:
             late.append([key, time, n])
         else:
-            for start in starts:
-                windows[json.dumps(key), start].append(n)
-    last = watermark(events)
-    rows = [[json.loads(k), s, s + size, ns, s + size > last] for (k, s), ns in windows.items()]
+            for window in covering:
+                windows[json.dumps(key), *window].append(n)
+    rows = [[json.loads(k), s, e, ns, e > last_watermark] for (k, s, e), ns in windows.items()]
     return rows, late
 
 
@@ -45,54 +39,55 @@ def by_count(events, size, slide):
     return rows, []
 
 
-def random_settings(rng):
+def random_grid(rng, by):
     size = rng.randint(1, 12)
-    settings = {"by": "count", "size": size, "slide": rng.choice([size, rng.randint(1, size)])}
-    timed = {"by": "time", "lateness": rng.choice([0, 1, 2.5, 9]), "idle_secs": 1e9}
-    return settings | timed if rng.random() < 0.7 else settings
+    unit = Fraction(1, rng.choice([1, 1, 3, 4, 10]) if by == "time" else 1)
+    return size * unit, rng.choice([size, rng.randint(1, size)]) * unit
 
 
-def random_batches(rng, sources):
-    """Each source has a clock of its own."""
-    clocks, n = [rng.uniform(-30, 0) for _ in range(sources)], 0
-    for _ in range(24):
-        source, rows = rng.randrange(sources), []
-        for _ in range(rng.randint(1, 8)):
-            clocks[source] += rng.uniform(0, 2)
-            time = round((clocks[source] - rng.choice([0, 0, 2, 25]) * rng.random()) * 4) / 4
-            rows.append([rng.choice(KEYS), rng.choice([time, int(time)]), n := n + 1])
-        yield source + 1, rows
+def as_number(fraction):
+    return int(fraction) if fraction.denominator == 1 else float(fraction)
+
+
+def random_rows(rng, now):
+    for _ in range(rng.randint(1, 8)):
+        time = round((now - rng.choice([1, 1, 4, 25]) * rng.random()) * 60) / 60
+        yield [rng.choice(KEYS), rng.choice([time, round(time, 1), int(time)]), rng.getrandbits(30)]
 
 
 def in_order(rows):
     return sorted(json.dumps([key, *map(float, row[:2]), *row[2:]]) for key, *row in rows)
 
 
-@pytest.mark.parametrize("sources", [1, 2, 3])
-def test_windows_agree_with_the_model_across_a_stop(host, sources):
-    rng = random.Random(sources)
-    settings = [random_settings(rng) for _ in range(TASKS)]
-    inputs = [list(random_batches(rng, sources)) for _ in settings]
-    bolt = host(*settings, sources=sources)
-    for part, finished in ((slice(12), False), (slice(12, None), True)):
-        bolt.start()
-        for index, batches in enumerate(inputs):
-            for source, rows in batches[part]:
-                bolt.send(*rows, source=source, index=index)
+@pytest.mark.parametrize(("by", "lateness"), [("count", 0), ("time", 0), ("time", 2.5)])
+def test_windows_agree_with_the_model_across_stops_and_crashes(host, by, lateness):
+    rng = random.Random(f"{by} {lateness}")
+    grids = [random_grid(rng, by) for _ in range(TASKS)]
+    shared = {"by": by, "lateness": lateness}
+    bolt = host(*(shared | {"size": as_number(a), "slide": as_number(b)} for a, b in grids)).start()
+    inputs, watermark = [[] for _ in grids], -math.inf
+    for now in range(-24, 24, 2):
+        for index, events in enumerate(inputs):
+            rows = list(random_rows(rng, now))
+            bolt.send(*rows, index=index)
+            events += [(watermark, row) for row in rows]
         assert len(bolt.acked) == bolt.sent
-        bolt.ack_results()
-        before_the_end = len(bolt.emitted["default"])
-        bolt.end(finished)
-        assert all(row[-1] for _, row in bolt.emitted["default"][before_the_end:])
+        if by == "time" and (now == 0 or rng.random() < 0.6):
+            bolt.advance()
+            watermark = bolt.latest - lateness
+        if now == 0:
+            bolt.end(finished=False)
+        if now in (0, 10):
+            bolt.start()
+    bolt.end(finished=True)
 
-    for index, (given, batches) in enumerate(zip(settings, inputs)):
-        events = [(source, row) for source, rows in batches for row in rows]
-        grid = given["size"], given["slide"]
-        if given["by"] == "count":
-            results, late = by_count(events, *grid)
+    for index, (grid, events) in enumerate(zip(grids, inputs)):
+        if by == "count":
+            results, late = by_count(events, *map(int, grid))
         else:
-            results, late = by_time(events, sources, *grid, given["lateness"])
-        assert in_order(bolt.rows("default", index)) == in_order(results), given
-        assert bolt.rows("late", index) == late, given
-    assert bolt.emitted["late"]
+            results, late = by_time(events, bolt.latest - lateness, *grid)
+        assert in_order(bolt.rows("default", index)) == in_order(results), grid
+        assert bolt.rows("late", index) == late, grid
+    assert bolt.late_count == len(bolt.emitted["late"])
+    assert bolt.late_count or by == "count"
     assert {key[0] for key in bolt.keys if isinstance(key, list)} <= {"anybolt.count"}

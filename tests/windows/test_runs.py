@@ -144,10 +144,13 @@ def test_the_examples_in_the_manual_run(tmp_path, client):
         files["sales.yaml"] = files["sales.yaml"].replace(
             "python: sales.py", "command: node sales.js"
         )
-    sales = [("a", 1, 5), ("a", 61, 1), ("a", 59, 2), ("a", 70, 1), ("a", 30, 9)]
-    lines = [json.dumps(dict(zip(["shop", "time", "amount"], sale))) for sale in sales]
-    write_files(tmp_path, files | {"sales.jsonl": "\n".join(lines)})
-    anybolt("run", "sales.yaml", cwd=tmp_path)
+    write_files(tmp_path, files)
+    lines = []
+    # What the first run closes is late in the second, whatever the timing.
+    for sales in ([("a", 1, 5), ("a", 61, 1), ("a", 59, 2), ("a", 70, 1)], [("a", 30, 9)]):
+        lines += [json.dumps(dict(zip(["shop", "time", "amount"], sale))) + "\n" for sale in sales]
+        (tmp_path / "sales.jsonl").write_text("".join(lines))
+        anybolt("run", "sales.yaml", cwd=tmp_path)
     totals = [list(row.values()) for row in read_jsonl(tmp_path / "totals.jsonl")]
     assert totals == [["a", 0, 7], ["a", 60, 2]]
     assert [row["amount"] for row in read_jsonl(tmp_path / "late.jsonl")] == [9]

@@ -205,37 +205,37 @@ export class Bolt extends Component {
 }
 
 /** It covers `start` up to, but not including, `end`. */
-export interface Window<Value = any> {
+export interface Window<Value = any, Edge = number> {
   key: any;
-  start: number;
-  end: number;
+  start: Edge;
+  end: Edge;
   value: Value;
   /** The run's end closed it early. */
   partial: boolean;
 }
 
 /** Folds each tuple into its windows and acks it. Settings are read after `initialize`. */
-export class WindowBolt<Value = any> extends Bolt {
+export class WindowBolt<Value = any, Edge extends number | bigint = number> extends Bolt {
   by: "clock" | "count" | "time";
-  /** In seconds, in tuples, or in the unit of the time field. */
-  size: number;
+  /** In seconds, in tuples, or in the unit of the time field. A BigInt makes the edges BigInts. */
+  size: Edge;
   /** How far apart windows start. By default `size`, so that they do not overlap. */
-  slide: number | null;
+  slide: Edge | null;
   timeField: string;
-  /** How far a tuple's time may lag behind the latest. */
-  lateness: number;
-  /** An upstream task that is silent for this long, while others send, is not waited for. */
+  /** How far a tuple's time may lag behind the latest from its origin. */
+  lateness: Edge;
+  /** An origin that is silent for this long, while others send, is not waited for. */
   idleSecs: number;
 
   keyOf(tuple: Tuple): StateKey;
-  /** A number, or ISO 8601 text. */
+  /** A number, digits, or ISO 8601 text. */
   timeOf(tuple: Tuple): number | bigint | string;
   initial(): Value;
   /** Returns the window's new value. It cannot be async. */
   fold(value: Value, tuple: Tuple): Value;
   /** What this emits leaves only if it ends well. The host then keeps and retries it. */
-  closeWindow(window: Window<Value>): Result;
-  /** By default, emits the tuple on the stream `late`. */
+  closeWindow(window: Window<Value, Edge>): Result;
+  /** By default, emits the tuple on the stream `late`, or fails it if no bolt reads that. */
   processLate(tuple: Tuple): Result;
   process(tuple: Tuple): Result;
   emitAcked(id: any): Result;

@@ -78,10 +78,10 @@ class BoltTask extends Task {
   async handle(frame) {
     if (frame.type === "cleanup") {
       this.component.inputEnded = Boolean(frame.finished);
-      await this.component[UPKEEP]?.(frame.type);
+      await this.component[UPKEEP]?.(frame);
     }
     await this.#serve(frame);
-    if (frame.type !== "cleanup") await this.component[UPKEEP]?.(frame.type);
+    if (frame.type !== "cleanup") await this.component[UPKEEP]?.(frame);
   }
 
   /** @param {Message} frame */

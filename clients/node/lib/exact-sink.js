@@ -71,9 +71,9 @@ class ExactSink extends Bolt {
     return Boolean(this.wantsNumbers(conf));
   }
 
-  /** @param {string} request */
-  async [UPKEEP](request) {
-    if (request !== "start") return;
+  /** @param {import("./wire").Message} request */
+  async [UPKEEP]({ type }) {
+    if (type !== "start") return;
     if (this.sink() !== null && this.concurrency !== 1) {
       this.#refuse("must write in order, so its `concurrency` must be 1. Give it more tasks");
     }

@@ -52,6 +52,7 @@ function negotiate({ conf, context, anybolt: offer }, spoken, role) {
     tasks: chosen === "batch" ? offer.tasks : [context.taskid],
     state: accepted && offer.state === true,
     steps,
+    eventTime: chosen === "batch" && offer.event_time === true,
     directory: accepted ? (offer.directory ?? null) : null,
     sinks: exact ? offer.sinks : null,
     maxFrameBytes: offer?.max_frame_bytes ?? MAX_FRAME_BYTES,

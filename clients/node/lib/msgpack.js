@@ -141,6 +141,8 @@ class MsgpackFormat {
     if (typeof sealed !== "object" || sealed === null) return sealed;
     if (Array.isArray(sealed)) return sealed.map((item) => this.open(item));
     if (sealed instanceof Uint8Array) return Buffer.from(sealed);
+    const object = sealed instanceof Map && this.#openAsObject(sealed);
+    if (object) return object;
     const map = entriesOf(sealed);
     if (map) {
       /** @type {[unknown, unknown][]} */
@@ -156,6 +158,19 @@ class MsgpackFormat {
     const name = this.#names.get(sealed.code);
     const codec = name === undefined ? undefined : codecs.get(name);
     return codec ? codec.decode(data) : new ExtType(sealed.code, data);
+  }
+
+  /**
+   * The quick way, for a map whose keys can simply be assigned.
+   * @param {Map<unknown, Sealed>} map
+   */
+  #openAsObject(map) {
+    for (const key of map.keys())
+      if (typeof key !== "string" || key in Object.prototype) return null;
+    /** @type {Record<any, unknown>} */
+    const object = {};
+    map.forEach((item, key) => (object[/** @type {string} */ (key)] = this.open(item)));
+    return object;
   }
 
   /** @param {Sealed[]} items */

@@ -1,203 +1,194 @@
 "use strict";
-// A task's open windows, in state. The Python client uses the same keys.
+// A task's open windows, in state. The Python client uses the same keys. No I/O.
 
 const { isDeepStrictEqual } = require("node:util");
+const { roundedDown } = require("./fractions.js");
+const { Grid } = require("./grid.js");
 const { idOf, keyOf } = require("./state-keys.js");
-const { Watermark } = require("./watermark.js");
+const { State } = require("./state.js");
+const { narrow } = require("./values.js");
 
 /** @import * as api from "./api" */
 /** @import { KeyId } from "./state-keys.js" */
-/** @import { State } from "./state.js" */
-/** @import { Grid } from "./windowing.js" */
-/** @typedef {[string, number, any]} Slot The state key of a window: a name, its number, its key. */
+/** @import { Store } from "./store.js" */
+
+/**
+ * @typedef {object} Slot Where a window's value is kept.
+ * @property {number} number
+ * @property {KeyId} key
+ * @property {KeyId} id Of its state key. Making one is slow, so each open window keeps its own.
+ */
 
 const PROGRESS = "anybolt.windows";
+/** With the window's number and key. */
 const VALUE = "anybolt.window";
+/** With the key. */
 const COUNT = "anybolt.count";
-/** After a crash, replays come behind newer tuples, so the watermark is held for this long. */
-const RECOVERY_SECS = 5;
-
-const steadyNow = () => performance.now() / 1000;
 
 /**
- * @param {unknown} key
- * @param {string} name
- * @returns {key is Slot}
+ * @param {number} number
+ * @param {any} key
+ * @returns {Slot}
  */
-const isNamed = (key, name) => Array.isArray(key) && key[0] === name;
+const slotOf = (number, key) => ({ number, key: idOf(key), id: idOf([VALUE, number, key]) });
 
 /**
- * The keys that are lists and start with this name, in order of their numbers.
- * @param {State} state
- * @param {string} name
+ * State format 1 has the latest time from each upstream task, which the host never heard.
+ * @param {any[][]} sources
  */
-function keysNamed(state, name) {
-  return [...state.keys()].filter((key) => isNamed(key, name)).sort((a, b) => a[1] - b[1]);
+function latestOf(sources) {
+  const times = sources.map((source) => Number(source.at(-1)));
+  const believable = 2 * Math.max(Date.now() / 1000, Math.min(...times));
+  return Math.max(...times.filter((time) => time <= believable));
 }
 
 class OpenWindows {
   #state;
-  #grid;
-  #lateness;
-  #watermark;
+  #by;
+  #shape;
   #firstOpen;
-  #heldUntil;
+  #latest;
   #now = 0;
   // These two indexes may name windows that are not in state, if a call was undone.
-  /** @type {Map<number, Set<KeyId>>} */
+  /** @type {Map<number, Map<KeyId, Slot>>} */
   #open = new Map();
   /** @type {Map<KeyId, Slot>} */
   #full = new Map();
 
   /**
-   * @param {State} state
-   * @param {Grid} grid
-   * @param {Pick<api.WindowBolt, "context" | "lateness" | "idleSecs">} settings
+   * @param {Store} store
+   * @param {Pick<api.WindowBolt<any, any>, "by" | "size" | "slide">} settings
    */
-  constructor(state, grid, { context, lateness, idleSecs }) {
-    const saved = state.get(PROGRESS) ?? {};
-    this.#state = state;
-    this.#grid = grid;
-    this.#lateness = lateness;
-    this.#watermark = new Watermark(context, idleSecs);
-    for (const [component, stream, index, latest] of saved.latest ?? []) {
-      for (const source of this.#watermark.sources) {
-        if (isDeepStrictEqual(source.name, [component, stream, index])) source.latest = latest;
-      }
-    }
+  constructor(store, { by, size, slide }) {
+    this.#state = new State(store);
+    this.#by = by;
+    this.#shape = [by, size, slide ?? size].map((it) => (typeof it === "bigint" ? narrow(it) : it));
+    this.grid = new Grid(size, slide ?? size);
+    const saved = this.#state.get(PROGRESS) ?? {};
+    /** The `by`, `size` and `slide` of the stored windows, if those are others. */
+    this.otherShape = isDeepStrictEqual(saved.grid, this.#shape) ? undefined : saved.grid;
     this.#firstOpen = Number(saved.first_open ?? -Infinity);
-    this.#heldUntil = saved.running ? steadyNow() + RECOVERY_SECS : 0;
-    for (const slot of keysNamed(state, VALUE)) {
-      if (grid.by === "count") this.#full.set(idOf(slot), slot);
-      else this.#note(slot);
+    this.#latest = latestOf(saved.latest ?? []);
+    for (const [, number, key] of this.#stored()) {
+      const slot = this.slot(number, key);
+      if (by === "count") this.#full.set(slot.id, slot);
     }
   }
 
-  /** @returns {Slot[]} The windows of this key's next tuple. */
-  slotsByCount(/** @type {any} */ key) {
-    const position = this.#state.get([COUNT, key]) ?? 0;
-    const slots = this.#slots(this.#grid.covering(position), key).filter(
-      (slot) => slot[1] * this.#grid.slide === position || this.#state.has(slot),
-    );
-    this.#state.set([COUNT, key], position + 1);
-    if (this.hasEnded(slots[0])) this.#full.set(idOf(slots[0]), slots[0]);
-    return slots;
-  }
-
-  slotsByClock(/** @type {any} */ key) {
-    return this.#slots(this.#advanceClock(), key);
-  }
-
   /**
-   * @param {number} at
+   * @param {number} number
    * @param {any} key
-   * @returns {Slot[] | null} Null if the time is late.
    */
-  slotsByTime(at, key) {
-    const numbers = this.#grid.covering(at);
-    return numbers[0] < this.#firstOpen ? null : this.#slots(numbers, key);
+  slot(number, key) {
+    if (this.#by === "count") return slotOf(number, key);
+    let slots = this.#open.get(number);
+    if (slots === undefined) this.#open.set(number, (slots = new Map()));
+    let slot = slots.get(idOf(key));
+    if (slot === undefined) slots.set((slot = slotOf(number, key)).key, slot);
+    return slot;
+  }
+
+  /** @param {any} key Counts a tuple, and returns the numbers of its windows. */
+  countOne(key) {
+    const { grid } = this;
+    const position = this.#state.get([COUNT, key]) ?? 0;
+    const numbers = grid
+      .covering(position)
+      .filter((n) => n * grid.slide === position || this.#state.has([VALUE, n, key]));
+    this.#state.set([COUNT, key], position + 1);
+    if (grid.end(numbers[0]) === position + 1) {
+      const slot = slotOf(numbers[0], key);
+      this.#full.set(slot.id, slot);
+    }
+    return numbers;
+  }
+
+  /** Returns the numbers of the windows that hold this moment. */
+  advanceClock() {
+    this.#now = Math.max(this.#now, Date.now() / 1000);
+    const numbers = this.grid.covering(this.#now);
+    this.#firstOpen = numbers[0];
+    return numbers;
   }
 
   /**
-   * @param {api.Tuple} tuple
-   * @param {number} at
+   * @param {number} watermark
+   * @param {number} latest
    */
-  observe(tuple, at) {
-    const now = steadyNow();
-    this.#watermark.observe(tuple, at, now);
-    if (now >= this.#heldUntil) this.#advanceTime();
+  advanceTime(watermark, latest) {
+    this.#latest = Math.max(this.#latest, latest);
+    if (watermark === -Infinity) return;
+    this.#firstOpen = Math.max(this.#firstOpen, this.grid.firstOpenAt(watermark));
   }
 
-  /** @param {Slot} slot One that has just got its first tuple. */
-  opened(slot) {
-    if (this.#grid.by !== "count") this.#note(slot);
+  /** @param {number} number */
+  hasClosed(number) {
+    return number < this.#firstOpen;
   }
 
-  /** @param {Slot} slot */
-  hasEnded([, number, key]) {
-    if (this.#grid.by !== "count") return number < this.#firstOpen;
-    return (this.#state.get([COUNT, key]) ?? 0) >= this.#grid.bounds(number).end;
+  /** The earliest time that a later result can be for. */
+  get floor() {
+    const first = this.#firstOpen;
+    return first === -Infinity ? first : roundedDown(this.grid.start(first));
   }
 
-  /**
-   * Saves how far time has come, and returns the windows that have ended since the last call.
-   * @param {boolean} running False at an orderly end.
-   */
-  takeEnded(running) {
-    if (!running) this.#heldUntil = 0;
-    if (this.#grid.by === "clock") this.#advanceClock();
-    else if (this.#grid.by === "time" && steadyNow() >= this.#heldUntil) this.#advanceTime();
-    this.#save(running);
-    const ended = [...this.#full.values()].filter((slot) => this.hasEnded(slot));
+  /** Saves how far time has come, and returns the windows that have ended since the last call. */
+  takeEnded() {
+    if (this.#by === "clock") this.advanceClock();
+    this.#save();
+    const ended = [...this.#full.values()].filter((slot) => this.#isFull(slot));
     this.#full.clear();
-    const numbers = [...this.#open.keys()].filter((number) => number < this.#firstOpen);
+    const numbers = [...this.#open.keys()].filter((number) => this.hasClosed(number));
     for (const number of numbers.sort((a, b) => a - b)) {
-      for (const id of this.#open.get(number) ?? []) ended.push([VALUE, number, keyOf(id)]);
+      for (const slot of this.#open.get(number)?.values() ?? []) ended.push(slot);
       this.#open.delete(number);
     }
     return ended;
   }
 
-  /** Ends all other windows, so that a later run does not open them again. */
+  /** Ends all other windows. A later run does not open them again, but for an outlier's. */
   takeTheRest() {
-    const { by, slide } = this.#grid;
-    const rest = keysNamed(this.#state, VALUE).filter((slot) => !this.hasEnded(slot));
-    for (const [, number, key] of rest) {
-      if (by !== "count") this.#firstOpen = number + 1;
-      else this.#state.set([COUNT, key], Math.ceil(this.#state.get([COUNT, key]) / slide) * slide);
+    const { grid } = this;
+    const rest = this.#stored();
+    if (this.#latest > -Infinity) {
+      const after = Math.max(...grid.covering(this.#latest)) + 1;
+      this.#firstOpen = Math.max(this.#firstOpen, after);
     }
-    this.#save(false);
-    return rest;
+    for (const [, number, key] of rest) {
+      if (this.#by === "count") {
+        const count = this.#state.get([COUNT, key]);
+        this.#state.set([COUNT, key], Math.ceil(count / grid.slide) * grid.slide);
+      } else if (number === this.#firstOpen && this.floor <= this.#latest) {
+        this.#firstOpen++; // `latest` was rounded down, out of this window.
+      }
+    }
+    this.#save();
+    return rest.map(([, number, key]) => slotOf(number, key));
   }
 
   /** How long until a window can end with no more input. */
   get secsToNextEnd() {
-    if (this.#grid.by === "time" && this.#heldUntil > 0) return this.#heldUntil - steadyNow();
-    if (this.#grid.by !== "clock" || this.#open.size === 0) return Infinity;
-    return this.#grid.bounds(this.#firstOpen).end - Date.now() / 1000;
-  }
-
-  /**
-   * @param {number[]} numbers
-   * @param {any} key
-   * @returns {Slot[]}
-   */
-  #slots(numbers, key) {
-    return numbers.map((number) => [VALUE, number, key]);
+    if (this.#by !== "clock" || this.#open.size === 0) return Infinity;
+    return Number(this.grid.end(this.#firstOpen)) - Date.now() / 1000;
   }
 
   /** @param {Slot} slot */
-  #note([, number, key]) {
-    this.#open.set(number, (this.#open.get(number) ?? new Set()).add(idOf(key)));
+  #isFull({ number, key }) {
+    const count = this.#state.get([COUNT, /** @type {api.StateKey} */ (keyOf(key))]) ?? 0;
+    return count >= this.grid.end(number);
   }
 
-  #advanceClock() {
-    this.#now = Math.max(this.#now, Date.now() / 1000);
-    const numbers = this.#grid.covering(this.#now);
-    this.#firstOpen = numbers[0];
-    return numbers;
+  /** @returns {[string, number, any][]} The state keys of windows, in order of their numbers. */
+  #stored() {
+    const names = [...this.#state.keys()].filter((key) => Array.isArray(key) && key[0] === VALUE);
+    return names.sort((a, b) => a[1] - b[1]);
   }
 
-  #advanceTime() {
-    const { time } = this.#watermark;
-    this.#heldUntil = 0;
-    if (time === -Infinity) return;
-    this.#firstOpen = Math.max(this.#firstOpen, this.#grid.covering(time - this.#lateness)[0]);
-  }
-
-  /** @param {boolean} running */
-  #save(running) {
-    const { by, size, slide } = this.#grid;
-    /** @type {Record<string, unknown>} */
-    const progress = { grid: [by, size, slide] };
-    if (by === "time") {
-      const heard = this.#watermark.sources.filter(({ latest }) => latest > -Infinity);
-      progress.latest = heard.map(({ name, latest }) => [...name, latest]);
-      progress.running = running;
-      if (this.#firstOpen > -Infinity) progress.first_open = this.#firstOpen;
-    }
+  #save() {
+    const progress = { ...this.#state.get(PROGRESS), grid: this.#shape };
+    if (this.#by === "time" && this.#firstOpen > -Infinity) progress.first_open = this.#firstOpen;
     this.#state.set(PROGRESS, progress);
   }
 }
 
-module.exports = { OpenWindows, PROGRESS };
+module.exports = { OpenWindows };

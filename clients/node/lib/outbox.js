@@ -5,6 +5,7 @@ const { inspect } = require("node:util");
 const { BadValue, badValueAt } = require("./errors.js");
 const { addToRanges } = require("./ranges.js");
 const { Step } = require("./step.js");
+const { TimeReport } = require("./time-report.js");
 
 /** @import { Dialect, Message, Sealed, Terms } from "./wire" */
 /** @import { Store } from "./store.js" */
@@ -154,6 +155,7 @@ class Outbox {
     this.room = terms.maxFrameBytes - ENVELOPE_BYTES;
     /** Null unless this process marks steps. */
     this.step = terms.steps ? new Step(() => this.#wake()) : null;
+    this.times = new TimeReport(this.room);
   }
 
   /**
@@ -365,8 +367,8 @@ class Outbox {
   }
 
   /**
-   * Puts all that is gathered ahead of whatever comes next: emits, state, the end of the step,
-   * verdicts, syncs. While the step cannot end, what must come with its end or after it stays.
+   * Puts all that is gathered ahead of whatever comes next: emits, times, state, the end of the
+   * step, verdicts, syncs. While the step cannot end, what must come with or after its end stays.
    */
   cut() {
     const dialect = this.#dialect;
@@ -375,6 +377,7 @@ class Outbox {
       run.stream.run = null;
       dialect.emit(run);
     }
+    for (const frame of this.times.take()) dialect.send(frame);
     if (step?.pinned) {
       this.#sendVerdicts(this.#verdicts.filter(({ type }) => type === "extend"));
       this.#verdicts = this.#verdicts.filter(({ type }) => type !== "extend");

@@ -1,11 +1,10 @@
 "use strict";
 // A task's state: what is committed, what calls in flight have drafted, and what is unsent.
 
-const { isDeepStrictEqual } = require("node:util");
 const { badValueAt } = require("./errors.js");
 const { ChangeGuard } = require("./change-guard.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
-const { copyOf, isMutable } = require("./values.js");
+const { copyOf, isMutable, isSame } = require("./values.js");
 
 /** @import { Transaction } from "./calls.js" */
 /** @import { KeyId } from "./state-keys.js" */
@@ -24,6 +23,9 @@ class Entry {
   expires = null;
   /** At least the encoded size of the key and the saved value. */
   bytes = 0;
+  /** @type {Sealed} Set when a draft is first sealed. */
+  key = undefined;
+  keyBytes = 0;
   unsent = false;
   /** @type {Transaction | null} The transaction that the draft belongs to. */
   owner = null;
@@ -46,8 +48,7 @@ class Entry {
 
   /** @param {Sealed} sealed The draft. */
   isSavedAs(sealed) {
-    const same = isMutable(sealed) ? isDeepStrictEqual(sealed, this.saved) : sealed === this.saved;
-    return same && this.expires === this.draftExpires;
+    return isSame(sealed, this.saved) && this.expires === this.draftExpires;
   }
 }
 
@@ -193,7 +194,7 @@ class Store {
         bytes = entry.bytes;
       }
       const part = parts[parts.length - 1];
-      const key = this.#format.seal(keyOf(entry.id));
+      const { key } = entry;
       entry.unsent = false;
       if (entry.saved === undefined) {
         part.deleted.push(key);
@@ -222,8 +223,13 @@ class Store {
   #sealDraft(entry) {
     const format = this.#format;
     try {
-      format.bytes = ENTRY_BYTES;
-      const key = format.seal(keyOf(entry.id));
+      if (entry.key === undefined) {
+        format.bytes = 0;
+        entry.key = format.seal(keyOf(entry.id));
+        entry.keyBytes = format.bytes;
+      }
+      const { key } = entry;
+      format.bytes = ENTRY_BYTES + entry.keyBytes;
       const value = entry.draft === undefined ? undefined : format.seal(entry.draft);
       if (format.bytes > this.#outbox.room) {
         this.#outbox.checkSize(ENTRY_BYTES + format.sizeOf(format.list([key, value ?? null])));

@@ -1,7 +1,7 @@
 "use strict";
 // What counts as a tuple value, whatever the format.
 
-const { types } = require("node:util");
+const { isDeepStrictEqual, types } = require("node:util");
 const { BadValue } = require("./errors.js");
 
 const MAX_DEPTH = 200;
@@ -55,6 +55,23 @@ function entriesOf(value) {
 const isMutable = (value) => typeof value === "object" && value !== null;
 
 /**
+ * Whether two sealed values are equal. Most that differ do so in their first item.
+ * @param {unknown} one
+ * @param {unknown} other
+ */
+function isSame(one, other) {
+  if (!isMutable(one) || !isMutable(other)) return one === other;
+  const [mine, theirs] = [firstIn(one), firstIn(other)];
+  return (isMutable(mine) || Object.is(mine, theirs)) && isDeepStrictEqual(one, other);
+}
+
+/** @param {object} sealed */
+function firstIn(sealed) {
+  if (sealed instanceof Map) return sealed.values().next().value;
+  return Array.isArray(sealed) ? sealed[0] : undefined;
+}
+
+/**
  * @param {unknown} value
  * @param {import("./wire").Format} format
  */
@@ -91,6 +108,7 @@ module.exports = {
   copyOf,
   entriesOf,
   isMutable,
+  isSame,
   narrow,
   notAValue,
   registerCodec,

@@ -72,6 +72,8 @@ export interface Terms {
   state: boolean;
   /** Whether this process marks steps. */
   steps: boolean;
+  /** Whether the host sends watermarks. */
+  eventTime: boolean;
   directory: import("./api").StateDirectory | null;
   /** By task id, if this process is an exact sink. */
   sinks: Record<string, import("./api").SinkRecord> | null;
