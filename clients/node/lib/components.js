@@ -109,29 +109,29 @@ class Bolt extends Component {
    */
   emit(values, options) {
     const task = taskOf(this);
-    return task.emit(values, options, task.defaultAnchor);
+    return task.emits.emit(values, options, task.defaultAnchor);
   }
 
   /** @type {api.Bolt["emitColumns"]} */
   emitColumns(columns, options) {
     const task = taskOf(this);
     const through = options?.parents ? (task.calls.current?.input ?? null) : task.defaultAnchor;
-    task.emitColumns(columns, options, through);
+    task.emits.emitColumns(columns, options, through);
   }
 
   /** @type {api.Bolt["ack"]} */
   ack(inputs) {
-    taskOf(this).ack(inputs);
+    taskOf(this).verdicts.ack(inputs);
   }
 
   /** @type {api.Bolt["fail"]} */
   fail(inputs, reason, options) {
-    taskOf(this).failInCall(inputs, reason, options);
+    taskOf(this).verdicts.failInCall(inputs, reason, options);
   }
 
   /** @type {api.Bolt["extend"]} */
   extend(inputs) {
-    taskOf(this).extend(inputs);
+    taskOf(this).verdicts.extend(inputs);
   }
 }
 

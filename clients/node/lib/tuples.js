@@ -110,25 +110,25 @@ class Rows {
    * @returns {any}
    */
   emit(values, options) {
-    return this.arrival.receiver.emit(values, options, this);
+    return this.arrival.receiver.emits.emit(values, options, this);
   }
 
   /** @type {api.Tuple["emitColumns"]} */
   emitColumns(columns, options) {
-    this.arrival.receiver.emitColumns(columns, options, this);
+    this.arrival.receiver.emits.emitColumns(columns, options, this);
   }
 
   ack() {
-    this.arrival.receiver.ack(this);
+    this.arrival.receiver.verdicts.ack(this);
   }
 
   /** @type {api.Tuple["fail"]} */
   fail(reason, options) {
-    this.arrival.receiver.failInCall(this, reason, options);
+    this.arrival.receiver.verdicts.failInCall(this, reason, options);
   }
 
   extend() {
-    this.arrival.receiver.extend(this);
+    this.arrival.receiver.verdicts.extend(this);
   }
 
   /** @this {Tuple | Batch} */
