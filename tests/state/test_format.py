@@ -92,6 +92,57 @@ def test_a_run_goes_on_from_format_1(stored):
     assert emitted("join", "unmatched") == spelled([*row, None, None, "left"] for row in lone)
 
 
+def windows_of(events):
+    """Those of format_1_open, as a batch job would compute them."""
+    windows = {}
+    for key, time, n in events:
+        for start in (time // 5 * 5 - 5, time // 5 * 5):
+            windows.setdefault((key, start, start + 10), []).append(n)
+    return [[*window, value] for window, value in windows.items()]
+
+
+def joined(events, others, are_partners):
+    """The `n` and `m` of each pair and each lone tuple."""
+    pairs = [[one[2], other[2]] for one in events for other in others if are_partners(one, other)]
+    lefts = [[n, None] for *_, n in events if n not in {pair[0] for pair in pairs}]
+    rights = [[None, m] for *_, m in others if m not in {pair[1] for pair in pairs}]
+    return pairs + lefts + rights
+
+
+@pytest.mark.parametrize("gets_more", [True, False])
+def test_open_windows_and_joins_of_format_1_give_each_result_once(stored, gets_more):
+    folder = shutil.copytree(TESTS / "state/format_1_open", stored.with_name("open"))
+    paths = folder / "events.jsonl", folder / "others.jsonl"
+    for path in paths if gets_more else ():
+        append(path, read_jsonl(path.with_name(f"more_{path.name}")))
+    events, others = ([list(row.values()) for row in read_jsonl(path)] for path in paths)
+
+    def output(component):
+        return [row[1:] for row in read_jsonl(folder / "out.jsonl") if row[0] == component]
+
+    anybolt("run", "topology.yaml", cwd=folder)
+    for client in "python", "node":
+        assert spelled(row[1:5] for row in output(client)) == spelled(windows_of(events))
+    near = joined(events, others, lambda a, b: a[0] == b[0] and abs(a[1] - b[1]) <= 4)
+    assert spelled([row[3], row[5]] for row in output("by_time")) == spelled(near)
+    by_clock = [
+        [n if key else None, n if other_key else None]
+        for _, n, key, _, other_key, *_ in output("by_clock")
+    ]
+    assert spelled(by_clock) == spelled(joined(events, others, lambda a, b: a[2] == b[2]))
+    assert "anybolt.join.row" not in json.dumps(dump(folder / "state"))
+
+    before = {name: output(name) for name in ("python", "node", "by_time")}
+    old = [["a", max(time for _, time, _ in events), 0], *([key, 20, 0] for key in "abcde")]
+    append(paths[0], [dict(zip(["key", "time", "n"], row)) for row in old])
+    anybolt("run", "topology.yaml", cwd=folder, status=1)
+    for client in "python", "node":
+        assert spelled(output(client)) == spelled(before[client] + [["late", *row] for row in old])
+    assert output("by_time") == before["by_time"]
+    letters = read_jsonl(folder / "fixture.dead.jsonl")
+    assert spelled(letter["tuple"] for letter in letters) == spelled(old)
+
+
 @pytest.mark.parametrize("source", ["directory", "dump"])
 def test_a_run_goes_on_from_format_2(stored, source):
     folder = shutil.copytree(TESTS / "state/format_2", stored.with_name("format_2"))
