@@ -36,7 +36,7 @@ class Process:
 
     def hear(self, command):
         stall = self.rng.uniform(1, 3) if self.world.chance(0.01) else 0
-        self.free_at = max(self.free_at, self.world.now) + self.rng.uniform(0, 0.02) + stall
+        self.free_at = max(self.free_at, self.world.now) + self.world.delay(0.02) + stall
         self.world.at(self.free_at, self.handle, command)
 
     def handle(self, command):
@@ -54,7 +54,7 @@ class Process:
     def say(self, event):
         if self.alive:
             self.pipe.append(event)
-            gap = self.rng.uniform(0, 0.04) if self.rng.random() < 0.25 else 0
+            gap = self.world.delay(0.04) if self.rng.random() < 0.25 else 0
             self.read_at = max(self.read_at, self.world.now) + gap
             self.world.at(self.read_at, self.be_read)
 

@@ -183,6 +183,9 @@ class World:
     def chance(self, probability):
         return self.faults and self.now < FAULTS_END and self.rng.random() < probability
 
+    def delay(self, longest):
+        return self.rng.uniform(0, longest)
+
     def at(self, time, call, *arguments):
         heapq.heappush(self.agenda, (time, next(self.order), call, arguments))
 
@@ -209,7 +212,7 @@ class World:
 
     def send(self, frame):
         link = frame.label.sender, *frame.label.receiver
-        delay = self.rng.uniform(0, 1 if self.chance(0.02) else 0.03)
+        delay = self.delay(1 if self.chance(0.02) else 0.03)
         self.link_free_at[link] = max(self.link_free_at[link], self.now + delay)
         self.at(self.link_free_at[link], self.arrive, frame)
 

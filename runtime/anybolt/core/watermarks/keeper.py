@@ -155,11 +155,16 @@ class Keeper:
         tasks, frontier = self._task_ids[bolt.name], bolt.frontier
         known = {task: self._times[task] for task in tasks if task in self._times}
         floor = min(known[task].floor if task in known else -math.inf for task in tasks)
+        before = frontier.heard
         fresh = frontier.update({task: it.record for task, it in known.items()}, floor)
-        if bolt.round and (revived := fresh.intersection(bolt.round.target.idle)):
-            least = frontier.less_lateness(min(map(frontier.time_of, revived)))
-            if least < bolt.round.target.watermark:
-                self._end_round(bolt)
+        if not bolt.round:
+            return
+        # The target did not wait for origins that were idle, or had not been heard of.
+        target = bolt.round.target
+        unexpected = fresh.intersection(target.idle) | fresh.difference(before)
+        least = min(map(frontier.time_of, unexpected), default=math.inf)
+        if frontier.less_lateness(least) < target.watermark:
+            self._end_round(bolt)
 
     # Rounds
 
