@@ -21,6 +21,7 @@ class Emit:
     wants_task_ids: bool = False
     reject: str | None = None
     task: int | None = None
+    origin: str | None = None
     answered_with: list[int] | None = None
 
     @property
@@ -29,7 +30,9 @@ class Emit:
         return self.values[0] if len(self.values) == 1 else self.values
 
     def __repr__(self) -> str:
-        details = _listed(id=self.id, task=self.direct, reject=self.reject, by=self.task)
+        details = _listed(
+            id=self.id, task=self.direct, reject=self.reject, by=self.task, origin=self.origin
+        )
         return f"an emit of {self.values!r} on {self.stream!r}{details}"
 
 
@@ -108,7 +111,38 @@ class Done:
     task: int | None = None
 
 
-Event = Emit | Verdict | Sync | Log | Error | Metric | State | Step | Done
+@dataclass(slots=True)
+class Timing:
+    lateness: float | None
+
+
+@dataclass(slots=True)
+class Times:
+    times: dict[int, float]  # by serial
+    late: int
+
+
+@dataclass(slots=True)
+class Floor:
+    task: int
+    time: float
+
+
+@dataclass(slots=True)
+class Origins:
+    task: int
+    opened: list[str]
+    ended: list[str]
+
+
+@dataclass(slots=True)
+class CaughtUp:
+    task: int
+    id: int
+
+
+TimeEvent = Timing | Times | Floor | Origins | CaughtUp
+Event = Emit | Verdict | Sync | Log | Error | Metric | State | Step | Done | TimeEvent
 
 
 @dataclass(slots=True)

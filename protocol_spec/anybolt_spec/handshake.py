@@ -34,6 +34,7 @@ class Offer:
     steps: bool | None = None
     directory: dict[str, Any] | None = None
     sinks: dict[str, Sink] | None = None
+    event_time: bool | None = None
 
     def add_checkpoints(self, role: str) -> None:
         """Offer all that a topology with a state directory does. Set `tasks` first."""
@@ -100,6 +101,7 @@ class _Acceptance(Struct):
     dialect: str
     steps: bool = False
     exact: bool = False
+    origins: bool = False
 
 
 class _Reply(Struct):
@@ -115,6 +117,7 @@ class Reply:
     dialect: str | None = None
     steps: bool = False
     exact: bool = False
+    origins: bool = False
 
 
 def read_reply(message: dict[str, Any], offer: Offer | None) -> Reply:
@@ -127,4 +130,5 @@ def read_reply(message: dict[str, Any], offer: Offer | None) -> Reply:
         raise Violation("N1", "no acceptance, since no offer came", shown(message))
     if reply.anybolt.version != 1 or reply.anybolt.dialect not in offer.dialects:
         raise Violation("N1", f"version 1 and one of {offer.dialects}", shown(message))
-    return Reply(reply.pid, reply.anybolt.dialect, reply.anybolt.steps, reply.anybolt.exact)
+    terms = reply.anybolt
+    return Reply(reply.pid, terms.dialect, terms.steps, terms.exact, terms.origins)

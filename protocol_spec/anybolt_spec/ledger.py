@@ -7,6 +7,7 @@ from anybolt_spec.errors import Violation
 from anybolt_spec.events import Done, Emit, Event, Input, Outgoing, State, Step, Sync, Verdict
 from anybolt_spec.handshake import Setting
 from anybolt_spec.text import shown
+from anybolt_spec.time_ledger import TimeLedger
 
 
 class Ledger:
@@ -18,6 +19,8 @@ class Ledger:
         self._widths = {name: len(fields) for name, fields in (setting.outputs or {}).items()}
         self._serials: set[int] = set()
         self._settled_in_step: set[str | int] = set()
+        has_time = bool(self._offer and self._offer.event_time)
+        self._time = TimeLedger(setting.role, has_time, self._inputs)
         self.has_steps = bool(steps and self._offer and self._offer.steps)
         self.unstepped: list[Emit | State] = []  # what the next `step` will hold
         self.unanswered: deque[str] = deque()
@@ -27,6 +30,7 @@ class Ledger:
         self._inputs.update((each.id, each) for each in outgoing.inputs)
         if outgoing.request:
             self.unanswered.append(outgoing.request)
+        self._time.origins_are_wanted |= outgoing.request == "list_origins"
 
     def received(self, event: Event) -> None:
         task = getattr(event, "task", None)
@@ -55,6 +59,7 @@ class Ledger:
                     self.unstepped.append(event)
             case Step():
                 self._step(event)
+        self._time.received(event, is_in_step=bool(self.unstepped))
 
     def _require_acceptance(self, what: str) -> None:
         if not self._offer:
@@ -71,7 +76,7 @@ class Ledger:
             came = f"a sync for {count}, with {owed} unanswered"
             raise Violation("D1" if self._is_batch else "S1", "one answer to each request", came)
         for _ in range(min(count, owed)):
-            self.unanswered.popleft()
+            self._time.has_started |= self.unanswered.popleft() == "start"
             self.answers += 1
 
     def _emit(self, emit: Emit) -> None:

@@ -117,6 +117,18 @@ LIKELY_CAUSES = {
     "D7": "The client ignores the `count` of `next`.",
     "D8": "Output is flushed only at the end of a batch.",
     "D9": "The client ignores the offer's `max_frame_bytes`.",
+    "W1": "`timing` waits for the first tuple, or is buffered until after the `sync`.",
+    "W2": "Acks are flushed before times, or a late tuple's time is left out, or the floats are "
+    "not 64-bit and little-endian.",
+    "W3": "Windows close in a later call than the watermark's, or a task with none sends no "
+    "`floor`.",
+    "W4": "The client works out a watermark of its own from its tuples, or keeps the last "
+    "watermark and not the highest.",
+    "O1": "The client passes on user code's origins without waiting for `list_origins`.",
+    "O2": "An origin is listed only when it is first read.",
+    "O3": "The message is sent from within user code, ahead of the call's emits or its `step`.",
+    "O4": "A request replaces the one before it, or the client waits for an origin that the task "
+    "does not have.",
     "Z1": "The client ignores ANYBOLT_ENDPOINT, or does not begin with the one message `hello`.",
     "Z2": "The client sends without blocking, and ignores the error.",
     "Z3": "ZeroMQ reconnects silently. Watch the socket's monitor for a disconnection, and treat "

@@ -24,6 +24,7 @@ Feature = Literal[
     "metrics",
     "nan",
     "offer",
+    "origins",
     "outages",
     "positions",
     "saved",
@@ -33,6 +34,7 @@ Feature = Literal[
     "surrogates",
     "task-ids",
     "unencodable",
+    "windows",
 ]
 _FOUNDATIONS = {
     "state": "offer",
@@ -44,6 +46,8 @@ _FOUNDATIONS = {
     "saved": "positions",
     "exact-sinks": "offer",
     "outages": "offer",
+    "windows": "steps",
+    "origins": "positions",
 }
 _Some = msgspec.Meta(min_length=1)
 

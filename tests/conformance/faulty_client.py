@@ -5,11 +5,13 @@ A fault's name starts with the one rule that it breaks. With `none`, it passes e
 
 import copy
 import json
+import math
 import os
 import struct
 import sys
 import time
 from collections import deque, namedtuple
+from functools import partial
 
 FAULT = sys.argv[1]
 ROLE = os.environ.get("ANYBOLT_TEST_ROLE", "bolt")
@@ -198,6 +200,63 @@ class Sink:
             self.task.settle(verdict, id, **why)
 
 
+class Windows:
+    def __init__(self, task):
+        self.task, self.counts, self.watermark = task, {}, -math.inf
+
+    def take(self, id, at):
+        start = at // 10 * 10
+        is_late = start + 10 <= self.watermark
+        if not is_late:
+            self.counts[start] = self.counts.get(start, 0) + 1
+        if FAULT != "W2" and not (is_late and FAULT == "W2-late"):
+            wire.send("times", ranges=[id, id + 1], times=struct.pack("<d", at), late=int(is_late))
+        self.task.settle("fail" if is_late else "ack", id)
+        if FAULT == "W4":
+            self.close(at - 2)
+
+    def advance(self, watermark):
+        self.watermark = watermark if FAULT == "W4-lower" else max(self.watermark, watermark)
+        if self.counts or FAULT != "W3-floor":
+            self.task.note("floor", time=max(self.watermark - 10, -1e9))
+        later.append(self.close) if FAULT == "W3" else self.close()
+
+    def close(self, until=None):
+        until = self.watermark if until is None else until
+        for start in sorted(start for start in self.counts if start + 10 <= until):
+            self.task.emit([start, self.counts.pop(start)])
+        later.append(steps.end) if FAULT == "W3-step" else steps.end()
+
+
+class Origins:
+    def __init__(self, task):
+        self.task, self.requests, self.is_wanted = task, {}, FAULT == "O1"
+
+    def unread(self):
+        return {origin for *_, origin in self.task.entries}
+
+    def list(self):
+        self.is_wanted = True
+        self.task.note("origins", opened=sorted(self.unread())[: 1 if FAULT == "O2" else None])
+
+    def catch_up(self, id, origins):
+        self.requests = {id: origins} | ({} if FAULT == "O4" else self.requests)
+
+    def next(self):
+        if self.task.entries:
+            _, value, origin = self.task.entries.popleft()
+            self.task.emit(value, **{"origin": origin} if self.is_wanted else {})
+            if FAULT != "O3-step":
+                steps.end()
+            has_ended = origin not in self.unread() or FAULT == "O3"
+            if has_ended and self.is_wanted and conf["test.finite"]:
+                self.task.note("origins", ended=[origin])
+        for id, origins in list(self.requests.items()):
+            if self.unread().isdisjoint(origins) or FAULT == "O3-soon":
+                del self.requests[id]
+                self.task.note("caught_up", id=id)
+
+
 class Task:
     def __init__(self, id):
         self.id = id
@@ -207,6 +266,7 @@ class Task:
         self.state = {}
         self.said_done = False
         self.gathered = []
+        self.windows, self.origins = Windows(self), Origins(self)
         self.sink = Sink(self) if is_exact and ROLE == "exact-sink" and "sinks" in offer else None
 
     def emit(self, value, stream="default", anchors=(), id=None, to=None, ask=False, **extra):
@@ -270,6 +330,8 @@ class Task:
     def process(self, id, origin, values, message):
         if ROLE in ("column-bolt", "exact-sink"):
             return self.gathered.append((message, (id, *values)))
+        if ROLE == "window-bolt":
+            return self.windows.take(id, values[1])
         if ROLE == "manual-bolt":
             return self.hold(id, *values)
         before, verdict, why = copy.deepcopy(self.state), "ack", {}
@@ -404,6 +466,13 @@ class Task:
             self.emit(f"__{name}")
         if name == "flush" and ROLE == "manual-bolt":
             self.hold(None, "join", "flush")
+        if name == "start" and ROLE == "window-bolt" and FAULT != "W1":
+            declare = partial(wire.send, "timing", lateness=2)
+            later.append(declare) if FAULT == "W1-late" else declare()
+        if name == "cleanup" and ROLE == "window-bolt":
+            self.windows.close(math.inf)
+        if name == "list_origins":
+            self.origins.list()
         if name == "cleanup" and ROLE == "bolt":
             later.append(lambda: self.emit("cleanup")) if FAULT == "X2" else self.emit("cleanup")
             if FAULT != "E1-cleanup":
@@ -494,6 +563,13 @@ def take_rows(frame, task):
 def take_request(name, message, task):
     if name == "tuples":
         take_rows(message, task)
+    elif name == "watermark":
+        for each in tasks.values():
+            each.windows.advance(message["time"])
+    elif name == "catch_up":
+        task.origins.catch_up(message["id"], message["origins"])
+    elif name == "next" and ROLE == "origin-spout":
+        task.origins.next()
     elif name == "next" or (name == "deactivate" and FAULT == "S4"):
         for _ in range(message.get("count", 1) + (FAULT == "D7")):
             task.next_from_position() if ROLE == "position-spout" else task.next()
@@ -527,6 +603,7 @@ has_steps = bool(offer) and wants_steps and (offer.get("steps", False) or FAULT 
 is_exact = bool(offer) and (ROLE == "exact-sink" or FAULT == "K1-accepts")
 is_exact &= "sinks" in (offer or {}) or FAULT == "N1-exact"
 terms = {"steps": has_steps or FAULT == "N1-steps", "exact": is_exact}
+terms |= {"origins": True} if ROLE == "origin-spout" else {}
 acceptance = {"anybolt": {"version": 1, "dialect": accepted, **terms}} if offer else {}
 wire.send(None, pid=os.getppid() if FAULT == "H1-parent" else os.getpid(), **acceptance)
 if ROLE == "position-spout" and not has_steps:

@@ -15,7 +15,8 @@ EXAMPLES = REPO / "examples" / "conformance"
 _IMPORT_PATH = f"PYTHONPATH={Path(__file__).parent}:{sysconfig.get_path('platlib')}"
 FAULTY = ["env", _IMPORT_PATH, sys.executable, "-S", "-m", "faulty_client"]
 SET_1_FEATURES = ("extension-types", "nan", "offer", "state", "task-ids", "unencodable")
-SET_2_FEATURES = ("columns", "exact-sinks", "outages", "positions", "saved", "steps")
+_EXACTLY_ONCE = ("columns", "exact-sinks", "outages", "positions", "saved", "steps")
+SET_2_FEATURES = (*_EXACTLY_ONCE, "origins", "windows")
 FAULTY_MANIFEST = Manifest(
     dialects=("json", "msgpack", "batch"),
     transports=("stdio", "zmq"),

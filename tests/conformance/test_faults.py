@@ -126,6 +126,26 @@ EXACTLY_ONCE_BY_WAITING = """
     E1-cleanup steps/no-input
     E1-spout positions/ends-steps
 """
+EVENT_TIME = """
+    W1 windows/timing batch
+    W1-late windows/times batch
+    W2 windows/times batch
+    W2-late windows/times batch
+    W3 windows/watermark batch
+    W3-step windows/watermark batch
+    W3-floor windows/watermark batch
+    W4 windows/stays-open batch
+    W4-lower windows/stays-closed batch
+    O1 origins/not-asked batch
+    O2 origins/lists batch
+    O3 origins/ended batch
+    O3-step origins/ended batch
+    O3-soon origins/caught-up batch
+"""
+EVENT_TIME_BY_WAITING = """
+    O4 origins/answers batch
+"""
+SET_2 = EXACTLY_ONCE + EXACTLY_ONCE_BY_WAITING + EVENT_TIME + EVENT_TIME_BY_WAITING
 
 
 def rows(table):
@@ -145,14 +165,14 @@ def check_caught(fault, case, dialect="json", **options):
 
 
 def test_every_rule_has_a_case_a_likely_cause_and_a_client_that_breaks_it():
-    faults = rows(SEEN_AT_ONCE + SEEN_BY_WAITING + EXACTLY_ONCE + EXACTLY_ONCE_BY_WAITING)
+    faults = rows(SEEN_AT_ONCE + SEEN_BY_WAITING + SET_2)
     assert {case.rule for case in CASES.values()} == set(RULES)
     assert set(LIKELY_CAUSES) == set(RULES)
     assert {fault[:2] for fault, *_ in faults} == set(RULES)
 
 
 def test_every_case_of_set_2_has_a_client_that_fails_it():
-    broken = {case for _, case in rows(EXACTLY_ONCE + EXACTLY_ONCE_BY_WAITING)}
+    broken = {case for _, case, *_ in rows(SET_2)}
     assert broken == {name for name, case in CASES.items() if case.since == 2}
 
 
@@ -162,7 +182,7 @@ def test_every_must_in_the_spec_is_in_a_numbered_rule():
         assert spec.count(word) == sum(rule.text.count(word) for rule in RULES.values())
 
 
-@pytest.mark.parametrize("row", rows(SEEN_AT_ONCE), ids=lambda row: row[0])
+@pytest.mark.parametrize("row", rows(SEEN_AT_ONCE + EVENT_TIME), ids=lambda row: row[0])
 def test_a_fault_is_reported_under_its_own_rule(row):
     check_caught(*row)
 
@@ -173,7 +193,8 @@ def test_a_fault_in_exactly_once_is_reported_under_its_own_rule(row):
 
 
 def test_a_fault_that_shows_as_silence_is_reported_under_its_own_rule():
-    faults = rows(SEEN_BY_WAITING) + in_every_dialect(EXACTLY_ONCE_BY_WAITING)
+    faults = rows(SEEN_BY_WAITING + EVENT_TIME_BY_WAITING)
+    faults += in_every_dialect(EXACTLY_ONCE_BY_WAITING)
     with ThreadPoolExecutor(len(faults)) as pool:
         list(pool.map(lambda row: check_caught(*row, timeout=6), faults))
 

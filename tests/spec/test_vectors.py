@@ -49,6 +49,10 @@ def is_valid_frame(frame, sender):
         return (
             all(len(items) == message["count"] for items in per_row)
             and all(start < stop for start, stop in zip(ranges[::2], ranges[1::2], strict=True))
+            and (
+                "times" not in message
+                or len(message["times"]) == sum(ranges[1::2]) - sum(ranges[::2])
+            )
             and len(message.get("keys", [])) == len(message.get("values", []))
         )
     except (BadValueError, AttributeError, ValueError, struct.error):
@@ -167,6 +171,11 @@ def test_the_batch_schemas_have_the_types_and_keys_in_the_specification(sender):
     specified = {name: set(keys) for names, keys in table(f"From the {sender}") for name in names}
     if sender == "client":
         specified["emit"].update(key for keys, _ in table("Key of `emit`") for key in keys)
+    role = "host" if sender == "host" else "bolt|spout"
+    for name, keys in re.findall(rf"^\| (?:{role}) \| `(\w+)` \|(.*?)\|", TEXT, re.MULTILINE):
+        # A row that adds to an earlier type does not make its keys required.
+        added = {key + "?" * (name in specified) for key in re.findall(r"`(.*?)`", keys)}
+        specified[name] = specified.get(name, set()) | added
     described = {
         name: {key + "?" * (key not in schema["required"]) for key in schema["properties"]}
         - {"type"}

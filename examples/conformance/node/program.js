@@ -5,7 +5,7 @@ const { existsSync } = require("node:fs");
 const { appendFile, readFile } = require("node:fs/promises");
 const path = require("node:path");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { Bolt, ExactSink, Spout } = require("anybolt-client");
+const { Bolt, ExactSink, Spout, WindowBolt } = require("anybolt-client");
 
 async function emitTaskIds(component, value) {
   const tasks = await component.emit([value], { needTaskIds: true });
@@ -198,6 +198,25 @@ class FileSink extends ExactSink {
   }
 }
 
+class CountingWindows extends WindowBolt {
+  by = "time";
+  timeField = "value";
+  size = 10;
+  lateness = 2;
+
+  initial() {
+    return 0;
+  }
+
+  fold(count) {
+    return count + 1;
+  }
+
+  closeWindow({ start, value }) {
+    this.emit([[start, value]]);
+  }
+}
+
 const roles = {
   bolt: ObedientBolt,
   "manual-bolt": ManualBolt,
@@ -206,5 +225,6 @@ const roles = {
   "column-bolt": ColumnBolt,
   "position-spout": PositionSpout,
   "exact-sink": FileSink,
+  "window-bolt": CountingWindows,
 };
 roles[process.env.ANYBOLT_TEST_ROLE].run();

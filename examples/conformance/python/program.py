@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import nullcontext
 from pathlib import Path
 
-from anybolt_client import Bolt, ExactSink, Spout
+from anybolt_client import Bolt, ExactSink, Spout, WindowBolt
 
 
 class ObedientBolt(Bolt):
@@ -129,6 +129,20 @@ class ColumnBolt(Bolt):
                 self.fail(tup, "as asked")
 
 
+class CountingWindows(WindowBolt):
+    by, time_field = "time", "value"
+    size, lateness = 10, 2
+
+    def initial(self):
+        return 0
+
+    def fold(self, count, tup):
+        return count + 1
+
+    def close_window(self, window):
+        self.emit([[window.start, window.value]])
+
+
 class FileSink(ExactSink):
     def initialize(self, conf, context):
         self.folder = Path(conf["test.folder"])
@@ -202,6 +216,30 @@ class PositionSpout(Spout):
         self.state["at"] = at + 1
 
 
+class OriginSpout(Spout):
+    keeps_position = names_origins = True
+
+    def initialize(self, conf, context):
+        self.entries, self.is_finite = conf["test.steps"], conf["test.finite"]
+        self.origins.open(self.unread())
+
+    def unread(self):
+        return {origin for _, _, origin in self.entries[self.state.get("at", 0) :]}
+
+    def next_tuple(self):
+        if (at := self.state.get("at", 0)) < len(self.entries):
+            _, value, origin = self.entries[at]
+            self.emit([value], origin=origin)
+            self.state["at"] = at + 1
+            if self.is_finite and origin not in self.unread():
+                self.origins.end([origin])
+        elif self.is_finite:
+            self.done()
+
+    def catch_up(self, origins):
+        return lambda: self.unread().isdisjoint(origins)
+
+
 ROLES = {
     "bolt": ObedientBolt,
     "manual-bolt": ManualBolt,
@@ -210,5 +248,7 @@ ROLES = {
     "column-bolt": ColumnBolt,
     "position-spout": PositionSpout,
     "exact-sink": FileSink,
+    "window-bolt": CountingWindows,
+    "origin-spout": OriginSpout,
 }
 ROLES[os.environ["ANYBOLT_TEST_ROLE"]]().run()

@@ -19,6 +19,8 @@ SECTIONS = (
     "positions",
     "sinks",
     "batch",
+    "windows",
+    "origins",
     "zeromq",
 )
 

@@ -51,6 +51,7 @@ class _Emit(_Frame):
     reject: str | UnsetType = UNSET
     direct: bytes | UnsetType = UNSET
     need_task_ids: bool = False
+    origin: str | UnsetType = UNSET
 
 
 class _Ack(_Frame):
@@ -103,7 +104,37 @@ class _Metrics(_Frame):
     params: Any
 
 
-_SHAPES = _Sync | _Emit | _Ack | _Extend | _Fail | _State | _Step | _Done | _Log | _Error | _Metrics
+class _Timing(_Frame):
+    lateness: Annotated[float, Meta(ge=0)] | UnsetType = UNSET
+    idle_secs: Annotated[float, Meta(gt=0)] = 60
+    in_order: bool = True
+
+
+class _Times(_Frame):
+    ranges: list[int]
+    times: bytes
+    late: Annotated[int, Meta(ge=0)] = 0
+
+
+class _Floor(_Frame):
+    task: int
+    time: float
+
+
+class _Origins(_Frame):
+    task: int
+    opened: list[str] = []
+    ended: list[str] = []
+
+
+class _CaughtUp(_Frame, tag="caught_up"):
+    task: int
+    id: int
+
+
+_NOTES = _Log | _Error | _Metrics
+_OF_TIME = _Timing | _Times | _Floor | _Origins | _CaughtUp
+_SHAPES = _Sync | _Emit | _Ack | _Extend | _Fail | _State | _Step | _Done | _NOTES | _OF_TIME
 
 
 class BatchWire(Wire):
@@ -164,13 +195,23 @@ class BatchWire(Wire):
                 yield events.Error(it.msg, it.task)
             case _Metrics():
                 yield events.Metric(it.name, it.params, it.task)
+            case _Timing():
+                yield events.Timing(given(it.lateness))
+            case _Times():
+                yield _times(it)
+            case _Floor():
+                yield events.Floor(it.task, it.time)
+            case _Origins():
+                yield events.Origins(it.task, it.opened, it.ended)
+            case _CaughtUp():
+                yield events.CaughtUp(it.task, it.id)
 
     def tuples(
         self, rows: list[list[Any]], component: str, stream: str, source: int, task: int
     ) -> list[Outgoing]:
         first = self._next_serial
         self._next_serial += len(rows)
-        frame = _request(
+        frame = request(
             "tuples",
             task=task,
             comp=component,
@@ -189,20 +230,20 @@ class BatchWire(Wire):
 
     def signal(self, name: str) -> Outgoing:
         keys: dict[str, Any] = {"tick": {"seconds": 1}, "cleanup": {"finished": True}}
-        return _request(name, **keys.get(name, {}))
+        return request(name, **keys.get(name, {}))
 
     def command(self, name: str) -> Outgoing:
-        return _request(name)
+        return request(name)
 
     def next(self, task: int, count: int) -> Outgoing:
-        return _request("next", task=task, count=count)
+        return request("next", task=task, count=count)
 
     def verdict(self, verb: str, emit: events.Emit, reason: str | None) -> Outgoing:
         extra = {} if reason is None else {"reason": reason}
-        return _request(verb, ranges=[emit.id, emit.id + 1], **extra)
+        return request(verb, ranges=[emit.id, emit.id + 1], **extra)
 
     def saved(self, count: int) -> Outgoing:
-        return _request("saved", count=count)
+        return request("saved", count=count)
 
     def task_ids(self, tasks: list[int]) -> Outgoing:
         return Outgoing({"type": "task_ids", "tasks": tasks})
@@ -216,7 +257,7 @@ class BatchWire(Wire):
         return Outgoing({"type": "state", "task": task, **frame})
 
 
-def _request(name: str, **keys: Any) -> Outgoing:
+def request(name: str, **keys: Any) -> Outgoing:
     return Outgoing({"type": name, **keys}, request=name)
 
 
@@ -236,6 +277,21 @@ def _u32s(data: bytes | UnsetType) -> list[int] | None:
     return list(struct.unpack(f"<{len(data) // 4}I", data))
 
 
+def _f64s(data: bytes) -> list[float]:
+    if len(data) % 8:
+        raise Violation("W2", "floats, which are 8 bytes each", f"{len(data)} bytes")
+    return list(struct.unpack(f"<{len(data) // 8}d", data))
+
+
+def _times(frame: _Times) -> events.Times:
+    times = _f64s(frame.times)
+    serials = [*islice(_serials(frame.ranges), len(times) + 1)]
+    if len(serials) != len(times):
+        came = f"{len(times)} for the ranges {shown(frame.ranges)}"
+        raise Violation("W2", "one float for each serial", came)
+    return events.Times(dict(zip(serials, times)), frame.late)
+
+
 def _opened(key: str, value: Any) -> Any:
     """A frame's value as a person would read it."""
     with suppress(Violation):
@@ -245,6 +301,8 @@ def _opened(key: str, value: Any) -> Any:
             return _column(value)
         if isinstance(value, bytes) and key in ("parents", "sizes", "repeats", "direct"):
             return _u32s(value)
+        if isinstance(value, bytes) and key == "times":
+            return _f64s(value)
     return value
 
 
@@ -276,6 +334,7 @@ def _rows(frame: _Emit) -> Iterator[events.Emit]:
             frame.need_task_ids,
             given(frame.reject),
             frame.task,
+            given(frame.origin),
         )
 
 
