@@ -252,6 +252,8 @@ def test_other_keys_are_refused_only_while_rows_wait():
     rig.send(0, [["k", 50, 1]])
     with pytest.raises(Unusable, match="Change them back"):
         Rig(1, rig.state, by=["n"])
+    with pytest.raises(Unusable, match="moved between its tasks"):
+        Rig(1, {key: value for key, value in rig.state.items() if "rows" in key})
     rig.finish()
     other = Rig(1, rig.state, right_time="n")
     other.send(1, [["k", 0, 0]])

@@ -111,6 +111,11 @@ def claim(state: State, options: JoinOptions, sides: list[Side]) -> None:
     shape = msgspec.json.encode([inputs, options.keys, options.times]).decode()
     if state.get(_SHAPE) != shape:
         if any(_is_old_row(key) or ".rows." in key for key in state):
+            if _SHAPE not in state:
+                raise Unusable(
+                    "this join's waiting tuples were moved between its tasks, as by --repartition, "
+                    "which a join cannot follow. Restore the dump with the old number of tasks"
+                )
             raise Unusable(
                 "the tuples that wait in this join have the inputs, keys and times "
                 f"{state[_SHAPE]}. Change them back, or rename the component, "
