@@ -4,19 +4,23 @@ from anybolt.connectors.files.fileset import Share
 from anybolt.connectors.files.parsing import Accepted
 from anybolt.connectors.files.reader import Reader
 from anybolt.connectors.files.spec import ReadOptions
+from anybolt_client import Origins
 
 
 class Task:
     """One task of read_file with no host, and a clock that moves only when it is read."""
 
-    def __init__(self, path, state, fields, share, max_line, **options):
+    def __init__(self, path, state, fields, share, max_line, windowed=False, **options):
         self.now, self.warnings, self.rejected = 4e9, [], []
+        self.origins, self.origin_of = Origins(), {}
+        self.origins.wanted = windowed
         self.reader = Reader(
             ReadOptions(path, **options),
             fields,
             Share(*share),
             max_line,
             state,
+            self.origins,
             self.warnings.append,
             lambda: self.now,
         )
@@ -26,7 +30,7 @@ class Task:
         self.now += after
         rows, idle = [], 0
         while count and idle < 2:
-            pieces = list(self.reader.take(count))
+            pieces = list(map(self._note_origin, self.reader.take(count)))
             idle = 0 if pieces else idle + 1
             self.now += 0 if pieces else 0.25
             for piece in pieces:
@@ -37,6 +41,12 @@ class Task:
                 count -= piece.lines if isinstance(piece, Accepted) else 1
                 assert count >= 0
         return rows
+
+    def _note_origin(self, piece):
+        if self.origins.wanted and isinstance(piece, Accepted):
+            assert piece.origin in self.origins
+            self.origin_of |= dict.fromkeys(piece.columns[0], piece.origin)
+        return piece
 
     def lines(self, *arguments, **options):
         return [row[0] for row in self.rows(*arguments, **options)]

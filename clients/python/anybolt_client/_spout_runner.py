@@ -77,6 +77,8 @@ class SpoutRunner(Runner):
     def on_saved(self, event: Event) -> None:
         for listener in self.outbox.step.saved(event["count"]):
             listener()
+        for task in self.tasks.values():
+            self._report_origins(task)
 
     def on_tuples(self, event: Event) -> None:
         """The host sends these only to a spout whose calls they answer, such as `rpc_calls`."""

@@ -10,40 +10,40 @@ from typing import Generic, TypeVar
 from anybolt.connectors.files.lines import Block, Position
 from anybolt.connectors.files.parsing import Accepted, Parsed, Rejected
 
-Origin = TypeVar("Origin")
+Source = TypeVar("Source")
 
 
 @dataclass
-class _Waiting(Generic[Origin]):
-    origin: Origin
+class _Waiting(Generic[Source]):
+    source: Source
     block: Block
     parsed: Parsed
     taken: int = 0  # of the block's lines
 
 
-class Backlog(Generic[Origin]):
-    """It gives out each origin's lines from the front, so one position tells what has left."""
+class Backlog(Generic[Source]):
+    """It gives out each source's lines from the front, so one position tells what has left."""
 
     def __init__(self) -> None:
-        self._waiting: deque[_Waiting[Origin]] = deque()
+        self._waiting: deque[_Waiting[Source]] = deque()
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, origin: Origin, block: Block, parsed: Parsed) -> None:
-        self._waiting.append(_Waiting(origin, block, parsed))
+    def add(self, source: Source, block: Block, parsed: Parsed) -> None:
+        self._waiting.append(_Waiting(source, block, parsed))
 
-    def take(self, count: int) -> tuple[Origin, list[Accepted | Rejected]]:
+    def take(self, count: int) -> tuple[Source, list[Accepted | Rejected]]:
         """What comes of the next lines of one block, which is nothing if they are all skipped."""
         first = self._waiting[0]
         start, first.taken = first.taken, min(first.taken + count, first.block.count)
         if first.taken == first.block.count:
             self._waiting.popleft()
-        return first.origin, list(_pieces(first.parsed, start, first.taken))
+        return first.source, list(_pieces(first.parsed, start, first.taken))
 
-    def first_position(self, origin: Origin) -> Position | None:
+    def first_position(self, source: Source) -> Position | None:
         for waiting in self._waiting:
-            if waiting.origin is origin:
+            if waiting.source is source:
                 return waiting.block.position(waiting.taken)
         return None
 

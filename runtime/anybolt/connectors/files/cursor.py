@@ -37,6 +37,8 @@ class Cursor:
         self.key = key  # of its entry in state
         self.pattern = pattern
         self.name = name  # the path under which it last matched the pattern
+        self.origin = name  # the path under which it first did
+        self.foreign = False  # it is another task's, or compressed
         self.rotated = False  # whether it has stopped matching
         self.retired = False  # no longer read; its entry goes once all its lines are emitted
         self.identity: Identity = (0, 0)
@@ -47,6 +49,7 @@ class Cursor:
         self.changed = True  # since it was last read to its end
         self.last_change = 0.0
         self.cutter = LineCutter(max_line)
+        self.read_size = READ_SIZE  # if it is set lower, it doubles with each read
         self._max_line = max_line
         self._path = name
         self._descriptor: int | None = None
@@ -134,7 +137,8 @@ class Cursor:
     def _read(self) -> bytes:
         # One call reads the new bytes and those before them, so no truncation can slip between.
         tail = self.cutter.tail
-        data = os.pread(self.open(), len(tail) + READ_SIZE, self.cutter.offset - len(tail))
+        data = os.pread(self.open(), len(tail) + self.read_size, self.cutter.offset - len(tail))
+        self.read_size = min(2 * self.read_size, READ_SIZE)
         if not data.startswith(tail):
             raise RewrittenError("was truncated or rewritten while it was being read")
         return data[len(tail) :]

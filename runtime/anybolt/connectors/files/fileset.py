@@ -27,6 +27,7 @@ from anybolt.connectors.files.spec import STDIO, ReadOptions
 LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
 COPY_WAIT_SECS = 5  # from the copy to the truncation, in copy-and-truncate
 _CLOCK_GRAIN_SECS = 2  # two changes this close together may leave the same size and time
+_MOST_OPEN = 64  # files that are read in turns, and not followed
 _BEGUN = "begun"  # in state once the task has run, so that `start: end` applies only once
 
 
@@ -65,6 +66,7 @@ class FileSet:
         self._neighbours = Neighbours()
         self._finished: deque[Identity] = deque(maxlen=1000)
         self._suspected_copies: dict[Identity, float] = {}
+        self._half_read: dict[Cursor, None] = {}  # the open ones
         self._warned: set[str] = set()
 
     @property
@@ -96,6 +98,10 @@ class FileSet:
         for cursor in self.cursors:
             self._note_name(cursor, now)
         self._add_new(now)
+        # A writer may have ended one file since the look above, and gone on in its successor.
+        for cursor in self._cursors.values():
+            if cursor.rotated or cursor.name != cursor.origin:
+                cursor.look(now)
 
     def note_new_lines(self) -> bool:
         """Before followed files are read. Return whether any has lines that are due."""
@@ -106,10 +112,13 @@ class FileSet:
 
     def read(self, cursor: Cursor, now: float) -> Iterator[list[Block]]:
         if not self._follow:
-            yield from cursor.blocks()
+            for blocks in cursor.blocks():
+                self._limit_open_files(cursor)
+                yield blocks
             yield cursor.cutter.finish()
             cursor.close()
-            cursor.due = 0
+            self._half_read.pop(cursor, None)
+            cursor.changed, cursor.due = False, 0
             self.save(cursor)
         elif cursor.changed:
             try:
@@ -137,12 +146,20 @@ class FileSet:
         entry = [*names, cursor.identity[1], cursor.rotated, *position, cursor.modified]
         # Set while lines are unemitted or unread. At offset 0, only this identifies the file.
         entry.append(cursor.first_line if unemitted or position.offset < cursor.due else None)
+        if cursor.origin != cursor.name:
+            entry.append(os.fsencode(cursor.origin))
         if self._state.get(cursor.key) != entry:
             self._state[cursor.key] = entry
 
     def close(self) -> None:
         for cursor in self.cursors:
             cursor.close()
+
+    def _limit_open_files(self, cursor: Cursor) -> None:
+        self._half_read[cursor] = None
+        if len(self._half_read) > _MOST_OPEN:
+            del self._half_read[oldest := next(iter(self._half_read))]
+            oldest.close()
 
     def _match(self) -> None:
         self._matched, self._neighbours = {}, Neighbours()
@@ -158,7 +175,8 @@ class FileSet:
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
             cursor.rotated, cursor.last_change, position = rotated, now, Position(*rest[:3])
-            modified, first_line = rest[3:] or (None, None)  # older entries have neither
+            modified, first_line = rest[3:5] or (None, None)  # older entries have neither
+            cursor.origin = os.fsdecode(rest[5] if rest[5:] else name)
             file = by_inode.get(inode)
             if file and file.path != cursor.name and _is_recreated(file, position, modified):
                 moved.append((cursor, -1, position, first_line))
@@ -227,7 +245,7 @@ class FileSet:
             if 0 < file.stat.st_size < position.offset and _starts_like(file, head):
                 # Lines came between the copy and the truncation, so all of the copy was read.
                 self._retire(cursor)
-                if copy := self._add(cursor.pattern, cursor.name, file, now):
+                if copy := self._add(cursor.pattern, cursor.name, file, now, cursor.origin):
                     copy.seek_end()
                     self.save(copy)
                 return
@@ -248,11 +266,14 @@ class FileSet:
 
     def _note_due(self, cursor: Cursor) -> None:
         """Record that the file has unread lines, so that their loss is reported if it vanishes."""
+        cursor.foreign = False
         if cursor.size > cursor.cutter.offset:
             head = cursor.read_head()
             has_line = not self._follow or b"\n" in head or len(head) == WINDOW
             if has_line and is_text(head) and (not self._follow or self._is_mine(cursor)):
                 cursor.due, cursor.first_line = cursor.size, first_line_checksum(head)
+            elif self._follow and not cursor.cutter.offset:
+                cursor.foreign = has_line or not is_text(head)
         if not self._follow:
             cursor.close()
         self.save(cursor)
@@ -264,7 +285,7 @@ class FileSet:
             if (
                 file.stat.st_mtime_ns >= cursor.modified
                 and not any(file.identity in identities for identities in known)
-                and (missed := self._add(cursor.pattern, cursor.name, file, now))
+                and (missed := self._add(cursor.pattern, cursor.name, file, now, cursor.origin))
             ):
                 missed.rotated = True
                 self.save(missed)
@@ -282,8 +303,11 @@ class FileSet:
                 added.append(self._add(pattern, file.path, file, now or 0))
         return [cursor for cursor in added if cursor]
 
-    def _add(self, pattern: str, name: str, file: Found, now: float) -> Cursor | None:
+    def _add(
+        self, pattern: str, name: str, file: Found, now: float, origin: str | None = None
+    ) -> Cursor | None:
         cursor = Cursor(next(self._keys), pattern, name, self._max_line)
+        cursor.origin = origin or name
         cursor.point_at(file)
         if self._follow:
             try:

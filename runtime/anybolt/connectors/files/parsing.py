@@ -1,5 +1,6 @@
 """Turns blocks of lines into columns. No I/O, and no bytecode per line unless a line is odd."""
 
+import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from msgspec import DecodeError, json
 from msgspec import field as struct_field
 
+from anybolt.connectors.files.flat import FlatObjects
 from anybolt.connectors.files.lines import Block, UnreadableError
 from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
 from anybolt_bridge.tagged import from_tagged
@@ -26,6 +28,7 @@ _ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
 class Accepted(NamedTuple):
     columns: Columns
     lines: int
+    origin: str | None = None
 
 
 class Rejected(NamedTuple):
@@ -57,6 +60,7 @@ class Parser:
         self.records = 0
         self.bolts_passed_over: set[str] = set()  # whose dead letters `spout` alone left out
         self.unseen_keys = set(options.picked_keys(fields))
+        self._flat = FlatObjects() if self.unseen_keys and not options.into else None
 
     def parse(self, block: Block, file: str) -> Parsed:
         if block.lost:
@@ -81,6 +85,8 @@ class Parser:
                 raise UnreadableError(
                     "is JSON spread over several lines, not JSON Lines; convert it with `jq -c`"
                 )
+        if columns := self._flat_columns(block, data, file):
+            return Parsed(columns, range(block.count))
         if self._options.format != "dead_letters":
             with suppress(ValueError, RecursionError):
                 text = data.decode()
@@ -89,6 +95,16 @@ class Parser:
                 offsets = block.offsets if OFFSET in self._fields else ()
                 return Parsed(self._columns(text, lines, file, offsets), range(block.count))
         return self._parse_each(block, data.split(b"\n")[: block.count], file)
+
+    def _flat_columns(self, block: Block, data: bytes, file: str) -> Columns | None:
+        flat, added = self._flat, {FILE, OFFSET}.intersection(self._fields)
+        # Where a record's own `file` or `offset` wins, a missing key must differ from a null.
+        if not flat or added & flat.keys.keys() or not (rows := flat.decode(data, block.count)):
+            return None
+        self.records += len(rows)
+        columns: dict[str, list[Any]] = {FILE: [file] * len(rows)} if FILE in added else {}
+        columns |= {OFFSET: block.offsets} if OFFSET in added else {}
+        return [columns.get(name) or flat.column(rows, name) for name in self._fields]
 
     def _parse_each(self, block: Block, lines: list[bytes], file: str) -> Parsed:
         rows: list[int] = []
@@ -124,6 +140,8 @@ class Parser:
             check_depth(values, 0 if self._options.into else -1)
         columns = [self._pick(values, name, file, offsets) for name in self._fields]
         self.records += len(values)
+        if self._flat:
+            self._flat.learn(values)
         if self.unseen_keys:
             self.unseen_keys.difference_update(chain.from_iterable(values))
         return list(map(from_tagged, columns)) if _TAG.search(text) else columns
@@ -160,6 +178,10 @@ class Parser:
                 " the option `spout` or `bolt`"
             )
         return [row[name] for name in self._fields]
+
+
+def printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def label(file: str) -> str:

@@ -1,6 +1,10 @@
 """Standard input and FIFOs: sources that can be read only once, and may keep a reader waiting."""
 
+import fcntl
 import os
+import stat
+import sys
+import termios
 from contextlib import suppress
 
 from anybolt.connectors.files.lines import READ_SIZE, Block, LineCutter
@@ -12,7 +16,7 @@ _MID_LINE_WAIT_SECS = 0.01  # for the writer of a long line to fill the pipe aga
 
 class Pipe:
     def __init__(self, name: str, max_line: int, follow: bool) -> None:
-        self.name = name
+        self.name = self.origin = name
         self.ended = False
         self.cutter = LineCutter(max_line)
         self._await_next_writer = follow and name != STDIO
@@ -43,6 +47,17 @@ class Pipe:
             os.close(spent)
             return self.cutter.finish() or None
         return None
+
+    def present_end(self) -> int:
+        """The offset after all that can be read now."""
+        waiting = 0
+        with suppress(OSError):  # a device may not say
+            if not self.ended and stat.S_ISREG((status := os.fstat(self._descriptor)).st_mode):
+                waiting = status.st_size - os.lseek(self._descriptor, 0, os.SEEK_CUR)
+            elif not self.ended:
+                answer = fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4))
+                waiting = int.from_bytes(answer, sys.byteorder)
+        return self.cutter.offset + waiting
 
     def finish_line(self) -> list[Block]:
         """Read what has come of the current line, and leave the next for whoever reads next."""

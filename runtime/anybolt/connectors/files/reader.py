@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,11 +10,15 @@ from anybolt.connectors.files.backlog import Backlog
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.fileset import FileSet, Share
 from anybolt.connectors.files.lines import Block, UnreadableError
-from anybolt.connectors.files.parsing import Accepted, Parser, Rejected, label
+from anybolt.connectors.files.origins import FileOrigins, Source
+from anybolt.connectors.files.parsing import Accepted, Parser, Rejected, label, printable
 from anybolt.connectors.files.pipes import Pipe
 from anybolt.connectors.files.spec import STDIO, ReadOptions, is_pipe
+from anybolt.connectors.files.turns import SAMPLE_SIZE, Turns
+from anybolt_client import Origins
 
 SCAN_SECS = 0.002  # the worker asks a quiet spout ever more seldom, so this costs nothing then
+_BUSY_SCAN_SECS = 0.1  # while a backlog is read for a window
 _TURN_SECS = 0.2
 _RECORDS_TO_SHOW_KEYS = 10_000  # a key that none of this many has is reported
 
@@ -33,6 +37,7 @@ class Reader:
         share: Share,
         max_line: int,
         state: MutableMapping[Any, Any],
+        origins: Origins,
         warn: Callable[[str], None],
         clock: Callable[[], float] = time.time,
         announce: Callable[[], None] | None = None,
@@ -45,13 +50,16 @@ class Reader:
         self._clock = clock
         self._announce = announce
         self._parser = Parser(options, fields, max_line)
-        self._backlog = Backlog[Cursor | Pipe]()
+        self._backlog = Backlog[Source]()
+        self._origins = origins
+        self._listing = FileOrigins(origins, share, options.follow, self._backlog)
+        self._turns = Turns()
         self._files = FileSet(options, share, max_line, state, warn, self._backlog.first_position)
         self._pipes: dict[str, Pipe] = {}
         self._files_ended = False
         for pattern in () if options.follow else options.patterns:
             if pattern != STDIO and not options.matches(pattern):  # it has gone since validation
-                raise ReadError(f"no file matches {_printable(pattern)} in {os.getcwd()}")
+                raise ReadError(f"no file matches {printable(pattern)} in {os.getcwd()}")
         with _as_read_error(", ".join(options.patterns)):
             for cursor, block in self._files.start(clock()):
                 self._queue(cursor, [block])
@@ -79,6 +87,10 @@ class Reader:
         while self._pipes and self._backlog:
             yield from self._pop(1 << 62)
 
+    def catch_up(self, origins: list[str]) -> Callable[[], bool]:
+        self._turns.prompt(origins)
+        return self._listing.catch_up(origins)
+
     def close(self) -> None:
         self._files.close()
         self._warn_of_unseen_keys(1)
@@ -93,12 +105,16 @@ class Reader:
         source, pieces = self._backlog.take(count)
         if isinstance(source, Cursor):
             self._files.save(source)
+        if pieces and isinstance(pieces[0], Accepted):
+            pieces[0] = pieces[0]._replace(origin=self._listing.name_of(source))
         return pieces
 
     def _read(self, lines_wanted: int) -> bool:
         """Read once from the files and from each pipe. False if none had anything."""
         busy = next(self._file_steps, False)
         for pipe in self._pipes.values():
+            if pipe.ended:
+                self._origins.end([self._listing.name_of(pipe)])
             with _as_read_error(pipe.name):
                 if (blocks := pipe.read(lines_wanted)) is not None:
                     self._queue(pipe, blocks)
@@ -111,14 +127,14 @@ class Reader:
             scanned = self._clock()
             with _as_read_error(", ".join(self._options.patterns)):
                 is_news = self._options.follow and self._files.note_new_lines()
+            readers = self._list_origins() if self._origins.wanted else None
             if is_news and self._announce:
                 self._announce()
                 yield False
-            for cursor in self._files.cursors:
-                with _as_read_error(cursor.name):
-                    for blocks in self._files.read(cursor, self._clock()):
-                        self._queue(cursor, blocks)
-                        yield True
+            if readers is None:
+                yield from (True for _ in self._read_each(self._files.cursors))
+            else:
+                yield from self._read_in_turns(readers, max(pause, _BUSY_SCAN_SECS))
             if not self._options.follow:
                 self._files_ended = True
                 return
@@ -131,6 +147,45 @@ class Reader:
             # However many files there are, looking at them takes at most a tenth of a core.
             pause = max(SCAN_SECS, 10 * (time.process_time() - began))
 
+    def _read_each(self, cursors: Iterable[Cursor]) -> Iterator[int]:
+        """Read one file after the other. Yield the size of each read."""
+        for cursor in cursors:
+            with _as_read_error(cursor.name):
+                offset = cursor.cutter.offset
+                for blocks in self._files.read(cursor, self._clock()):
+                    self._queue(cursor, blocks)
+                    yield max(0, cursor.cutter.offset - offset)
+                    offset = cursor.cutter.offset
+
+    def _list_origins(self) -> dict[str, Iterator[int]]:
+        """Take in a scan. Return a reader for each origin that may have something to read."""
+        self._listing.update(self._files.cursors, self._pipes.values(), self._clock())
+        readers, unread = {}, {}
+        for origin, cursors in self._listing.files.items():
+            if cursors := [cursor for cursor in cursors if cursor.changed or cursor.rotated]:
+                readers[origin] = self._read_each(cursors)
+                unread[origin] = sum(cursor.size - cursor.cutter.offset for cursor in cursors)
+            for cursor in cursors:
+                if not cursor.cutter.offset:
+                    cursor.read_size = SAMPLE_SIZE
+        self._turns.offer(unread)
+        self._turns.prompt(self._listing.freeze_ends())
+        return readers
+
+    def _read_in_turns(self, readers: dict[str, Iterator[int]], secs: float) -> Iterator[bool]:
+        """Followed files are read only for `secs`, since a window may be waiting for a scan."""
+        follow, began = self._options.follow, self._clock()
+        while (origin := self._turns.choose(self._origins.behind)) is not None:
+            if (size := next(readers[origin], None)) is None:
+                self._turns.drop(origin)
+                if not follow:
+                    self._origins.end([origin])
+                continue
+            self._turns.note_read(origin, size)
+            yield True
+            if follow and not 0 <= self._clock() - began < secs:
+                return
+
     def _open_pipes(self) -> None:
         for pattern in self._options.patterns:
             for name in (
@@ -140,9 +195,9 @@ class Reader:
                     with _as_read_error(name):
                         self._pipes[name] = Pipe(name, self._max_line, self._options.follow)
 
-    def _queue(self, source: Cursor | Pipe, blocks: list[Block]) -> None:
+    def _queue(self, source: Source, blocks: list[Block]) -> None:
         for block in blocks:
-            self._backlog.add(source, block, self._parser.parse(block, _printable(source.name)))
+            self._backlog.add(source, block, self._parser.parse(block, printable(source.name)))
         self._warn_of_unseen_keys(_RECORDS_TO_SHOW_KEYS)
 
     def _warn_of_unseen_keys(self, least_records: int) -> None:
@@ -153,12 +208,8 @@ class Reader:
             parser.unseen_keys.clear()
 
 
-def _printable(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
 def _label(path: str) -> str:
-    return label(_printable(path))
+    return label(printable(path))
 
 
 @contextmanager

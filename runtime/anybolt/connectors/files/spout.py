@@ -1,6 +1,6 @@
 """The built-in spout `read_file`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from anybolt.connectors.files.fileset import Share
@@ -15,7 +15,7 @@ _FRAME_OVERHEAD = 8192  # the rest of an emit: its keys, a file's name, a reason
 
 
 class ReadFile(Spout):
-    keeps_position = True
+    keeps_position = names_origins = True
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         options = options_in(conf, ReadOptions)
@@ -32,7 +32,7 @@ class ReadFile(Spout):
         warn = self.logger.warning
         try:
             self._reader = Reader(
-                options, fields, share, max_line, self.state, warn, announce=announce
+                options, fields, share, max_line, self.state, self.origins, warn, announce=announce
             )
         except ReadError as error:
             self.abort_run(str(error))
@@ -42,6 +42,9 @@ class ReadFile(Spout):
         self._send(self._reader.take(count))
         if self._reader.exhausted:
             self.done()
+
+    def catch_up(self, origins: list[str]) -> Callable[[], bool]:
+        return self._reader.catch_up(origins)
 
     def deactivate(self) -> None:
         self._unused_count = 0
@@ -63,7 +66,7 @@ class ReadFile(Spout):
             for piece in pieces:
                 self._unused_count = 0
                 if isinstance(piece, Accepted):
-                    self.emit_columns(piece.columns)
+                    self.emit_columns(piece.columns, origin=piece.origin)
                 else:
                     self.reject(piece.values, reason=piece.reason)
         except ReadError as error:
