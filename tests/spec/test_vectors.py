@@ -36,10 +36,18 @@ def anchors_of(emit):
     return rows
 
 
+def opened(frame):
+    """As the vectors and schemas show a message, which is with its floats opened too."""
+    message = open_frame(frame[4:])
+    if "times" in message:
+        message["times"] = [time for (time,) in struct.iter_unpack("<d", message["times"])]
+    return message
+
+
 def is_valid_frame(frame, sender):
     """The schema, and the lengths that a schema cannot compare."""
     try:
-        message = open_frame(frame[4:])
+        message = opened(frame)
         if not validator(f"batch-{sender}").is_valid(message):
             return False
         per_row = [*message.get("columns", []), *filter(None, [message.get("direct")])]
@@ -132,8 +140,8 @@ def test_invalid_classic_message_is_unreadable_or_breaks_the_schema(vector):
 def test_batch_message_matches_its_schema_bytes_and_meaning(vector):
     message = vector.message
     assert is_valid_frame(vector.batch, vector.sender)
-    assert same(open_frame(vector.batch[4:]), message)
-    assert build_frame(message) == vector.batch
+    assert same(opened(vector.batch), message)
+    assert build_frame(open_frame(vector.batch[4:])) == vector.batch
     if "columns" in message:
         rows = [[column[row] for column in message["columns"]] for row in range(message["count"])]
         assert same(rows, vector.rows)

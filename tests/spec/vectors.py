@@ -24,8 +24,7 @@ SPEC = REPO / "protocol_spec"
 SCHEMAS = {path.stem: json.loads(path.read_bytes()) for path in (SPEC / "schemas").glob("*.json")}
 
 _STATE_COLUMNS = ("keys", "values", "expires", "deleted")
-# The keys whose bins hold numbers, with their `struct` codes.
-_NUMBERS = dict.fromkeys(["parents", "sizes", "repeats", "direct"], "I") | {"times": "d"}
+_U32S = ("parents", "sizes", "repeats", "direct")
 
 
 @dataclass(frozen=True)
@@ -96,32 +95,28 @@ def same(one, other):
     return one == other
 
 
-def _convert_bins(message, column, numbers):
+def _convert_bins(message, column, u32s):
     def convert(key, value):
         if key == "columns":
             return [column(item) for item in value]
         if key in _STATE_COLUMNS:
             return column(value)
-        return numbers(_NUMBERS[key], value) if key in _NUMBERS else value
+        return u32s(value) if key in _U32S else value
 
     return {key: convert(key, value) for key, value in message.items()}
 
 
 def open_frame(payload):
-    """A batch frame without its length, as a message with its columns and numbers opened."""
+    """A batch frame without its length, as a message with its columns and u32s opened."""
     return _convert_bins(
-        unpack(payload),
-        unpack,
-        lambda code, data: [n for (n,) in struct.iter_unpack("<" + code, data)],
+        unpack(payload), unpack, lambda data: [n for (n,) in struct.iter_unpack("<I", data)]
     )
 
 
 def build_frame(message):
-    """A message with opened columns and numbers, as a whole batch frame."""
+    """A message with opened columns and u32s, as a whole batch frame."""
     payload = msgpack.packb(
-        _convert_bins(
-            message, pack, lambda code, items: struct.pack(f"<{len(items)}{code}", *items)
-        )
+        _convert_bins(message, pack, lambda items: struct.pack(f"<{len(items)}I", *items))
     )
     return len(payload).to_bytes(4) + payload
 

@@ -1,6 +1,7 @@
 """The join's process, under a scripted host: what it reports, and in which steps."""
 
 import math
+import struct
 import sys
 
 import pytest
@@ -79,7 +80,8 @@ def test_bad_and_late_rows_cost_the_rest_of_their_batch_nothing(start, late_is_r
     assert not reasons
     assert host.steps[-1].inputs == sorted(host.acked)[2:] == [4, 5][: 1 + late_is_read]
     report = host.of_kind("times")[-1]
-    assert (report["late"], str(report["times"])) == (1, "[nan, 21.0, 5.0, 21.0]")
+    assert report["late"] == 1
+    assert str(struct.unpack("<4d", report["times"])) == "(nan, 21.0, 5.0, 21.0)"
 
 
 def test_a_batch_with_many_pairs_is_spread_over_steps(start):
