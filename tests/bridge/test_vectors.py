@@ -45,7 +45,7 @@ def role_of(vector):
 @pytest.mark.parametrize("vector", select(BATCH, sender="client"), ids=str)
 def test_a_batch_frame_means_what_its_vector_says(vector):
     (event,) = hear(greeted("batch", role_of(vector), tasks=TASKS), vector.batch)
-    assert type(event).__name__.lower() == vector.message["type"]
+    assert type(event).__struct_config__.tag == vector.message["type"]
     if isinstance(event, m.Emit):
         assert same(rows_of(event), vector.rows)
         assert anchors_of(event) == vector.anchors

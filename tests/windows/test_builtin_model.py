@@ -242,10 +242,9 @@ def test_results_equal_a_batch_job(kind, seed, monkeypatch):
         if crashes():
             task.restart()
         if rng.random() < 0.5:
-            given = float(time_at(batch / batches - 0.1))
-            watermark = given if given < 2**53 else math.nextafter(given, 0)
+            watermark = float(time_at(batch / batches - 0.1))
             before = len(task.results)
-            while task.it.advance(given) or task.it.is_closing:
+            while task.it.advance(watermark) or task.it.is_closing:
                 task.close(crashes)
             assert all(
                 floor <= it[width] and it[width + 1] <= watermark for it in task.results[before:]
@@ -287,14 +286,6 @@ def test_a_tuple_bridges_sessions_but_one_a_whole_gap_later_starts_its_own():
     assert task.it.floor() == 0
     assert task.advance(30.0) == [(0, 28, 3)]
     assert task.it.floor() == 28
-
-
-def test_a_rounded_watermark_does_not_make_nanoseconds_late():
-    task, end = Task(size=10**9), NANOS + 10**9
-    task.fold(rows_at(end - 20))
-    assert float(end - 20) == end
-    assert task.advance(float(end - 20)) == []
-    assert task.fold(rows_at(end - 10)) == ({}, [])
 
 
 def test_a_sum_beyond_any_float_is_an_integer():

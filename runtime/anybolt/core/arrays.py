@@ -71,7 +71,7 @@ def xor_runs(values: Edges, lengths: Indexes) -> Edges:
 def spans(starts: Indexes, lengths: Indexes) -> Indexes:
     """range(start, start + length) for each pair, end to end."""
     ends = lengths.cumsum()
-    joined: Indexes = np.arange(ends[-1]) + (starts - ends + lengths).repeat(lengths)
+    joined: Indexes = np.arange(lengths.sum()) + (starts - ends + lengths).repeat(lengths)
     return joined
 
 

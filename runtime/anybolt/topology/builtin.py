@@ -45,9 +45,8 @@ class Builtin:
     check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
 
     stateless: Callable[[Any], bool] = lambda options: True
-    needs_state_to_restart: bool = (
-        False  # Without `state:` it works in memory, so is not stateless.
-    )
+    needs_state_to_restart: bool = False  # without `state:` it works in memory
+    uses_numpy: bool = False
     # Whether it reads the run's standard input or writes its standard output. The process then
     # finds their descriptors in ANYBOLT_STDIN_FD and ANYBOLT_STDOUT_FD.
     uses_stdio: Callable[[Any], bool] = lambda options: False

@@ -33,6 +33,8 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
     if component.dialect == "msgpack":
         env["ANYBOLT_DIALECT"] = "msgpack"
     if traits.spec:
+        if traits.spec.uses_numpy:  # OpenBLAS would start a busy thread for each core
+            env.setdefault("OPENBLAS_NUM_THREADS", "1")
         # -P keeps the user's files from shadowing the modules that a built-in imports.
         command = (sys.executable, "-P", "-m", traits.spec.modules[component.role])
         return Launch(command, cwd, env, traits.uses_stdio, traits.irreplaceable())

@@ -110,6 +110,8 @@ def _opened(key: object, value: Any) -> Any:
         return _first_values(value)
     if key in _U32_KEYS and value is not None:
         return _shortened(np.frombuffer(value, "<u4")[: _SHOWN_ROWS + 1].tolist())
+    if key == "times" and type(value) is bytes:
+        return _shortened(np.frombuffer(value, "<f8")[: _SHOWN_ROWS + 1].tolist())
     return value
 
 

@@ -2,14 +2,13 @@
 
 import math
 import time
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from anybolt.connectors.exits import or_exit
 from anybolt.connectors.handshake import options_in, setting
 from anybolt.connectors.join.matcher import Arrival, Matcher
 from anybolt.connectors.join.spec import LATE, JoinOptions, Side
@@ -22,15 +21,6 @@ _IS_LATE = (
     "it is late: a partner of it may have left the join already. "
     "Raise `lateness`, or read the stream `late`"
 )
-
-
-@contextmanager
-def _or_exit() -> Iterator[None]:
-    """The client can undo a call's changes to state, but not those to the matcher's arrays."""
-    try:
-        yield
-    except Exception:
-        raise SystemExit(traceback.format_exc()) from None
 
 
 class Join(TimedBolt):
@@ -79,7 +69,7 @@ class Join(TimedBolt):
             late = [batch[row] for row in np.flatnonzero(arrival.late).tolist()]
             self.fail(late, _IS_LATE, "never", alone=True)
 
-    @_or_exit()
+    @or_exit()
     def _add(self, batch: Batch, parts: Iterator[int], start: int) -> None:
         was_empty = self._matcher.earliest == math.inf
         stop = next(parts)
@@ -104,7 +94,7 @@ class Join(TimedBolt):
         if self.input_ended:
             self.call_next(partial(self._expire, math.inf))
 
-    @_or_exit()
+    @or_exit()
     def _expire(self, horizon: float) -> None:
         """Each part has a call of its own, so that it can be sent before the next is made."""
         self._matcher.expire(horizon, self._latest)

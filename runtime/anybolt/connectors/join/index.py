@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.connectors.join.rows import Mask, Places, Points, enlarged, places_in
+from anybolt.connectors.join.rows import Mask, Places, Points, enlarged
+from anybolt.core.arrays import spans
 
 _GROWTH = 4
 _SMALLEST_RUN = 256
@@ -66,4 +67,4 @@ class Index:
 
     def slots(self, starts: Places, sizes: Places) -> Places:
         """Those in ranges that `find` gave, point by point."""
-        return self._slots[places_in(starts.ravel(), sizes.ravel())]
+        return self._slots[spans(starts.ravel(), sizes.ravel())]

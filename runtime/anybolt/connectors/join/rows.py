@@ -87,12 +87,6 @@ def rows_of(times: NDArray[Any], keys: list[Any], columns: Sequence[list[Any]]) 
     return rows
 
 
-def places_in(starts: Places, sizes: Places) -> Places:
-    """Every place of these ranges, one range after another."""
-    places: Places = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
-    return places + np.arange(len(places))
-
-
 def enlarged(array: NDArray[Any], used: int, capacity: int) -> NDArray[Any]:
     """A longer array that starts with the same `used` items, along its last axis."""
     longer = np.empty((*array.shape[:-1], capacity), array.dtype)

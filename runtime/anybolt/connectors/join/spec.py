@@ -112,4 +112,5 @@ JOIN = Builtin(
     options=JoinOptions,
     streams=_streams,
     check=_check,
+    uses_numpy=True,
 )

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from anybolt.connectors.join.index import Index
-from anybolt.connectors.join.rows import Mask, Places, Rows, enlarged, keys_in, places_in, rows_of
+from anybolt.connectors.join.rows import Mask, Places, Rows, enlarged, keys_in, rows_of
 from anybolt.connectors.join.stored import OldRow, Shelf
+from anybolt.core.arrays import spans
 
 _BLOCK_ROWS = 1024  # A block's status is written whole, so this bounds the cost of one change.
 _SPARSE = 8  # A block is replaced once no more than one in so many of its rows wait.
@@ -94,7 +95,7 @@ class Table:
                 moving += range(start + size, stop)
                 self._unneeded += self._blocks.pop(number).size
                 self.shelf.delete(number)
-        removed = self._take(places_in(np.array(starts, np.int64), np.array(sizes, np.int64)))
+        removed = self._take(spans(np.array(starts, np.int64), np.array(sizes, np.int64)))
         if moving:
             self.add(*self._take(np.array(moving)))
         if self._unneeded > max(self._used // 2, _FEWEST_SLOTS_TO_FREE):
@@ -122,7 +123,7 @@ class Table:
             first_bits.append(8 * len(bitmaps))
             bitmaps += stored.paired
         if blocks:
-            bits = places_in(np.array(first_bits), np.array([it.size for it in blocks.values()]))
+            bits = spans(np.array(first_bits), np.array([it.size for it in blocks.values()]))
             paired = np.unpackbits(np.frombuffer(bitmaps, np.uint8))[bits].astype(np.bool_)
             self._append(self._rows_of(times, columns), paired, blocks)
 

@@ -105,9 +105,6 @@ class Aggregator:
 
     def advance(self, watermark: float) -> None:
         """Have `close_some` close what has ended by then."""
-        if EXACT_IN_A_FLOAT <= abs(watermark) < math.inf:
-            # It was rounded from an integer, such as nanoseconds, and perhaps upwards.
-            watermark = math.nextafter(watermark, -math.inf)
         self._goal = max(self._goal, self.windows.mark_at(watermark))
 
     def finish(self, latest: float) -> None:

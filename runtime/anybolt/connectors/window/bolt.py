@@ -139,3 +139,7 @@ def _column(batches: list[Batch], field: str) -> list[Any]:
 
 def _between(rows: list[int], start: int, stop: int) -> list[int]:
     return rows[bisect_left(rows, start) : bisect_left(rows, stop)]
+
+
+if __name__ == "__main__":
+    Window().run()

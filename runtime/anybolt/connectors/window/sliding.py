@@ -4,8 +4,9 @@ import numpy as np
 
 from anybolt.connectors.window.panes import NO_PANE
 from anybolt.connectors.window.summary import Summary
-from anybolt.connectors.window.table import Array, Groups, Table, joined, ranges
+from anybolt.connectors.window.table import Array, Groups, Table, joined
 from anybolt.connectors.window.values import key_codes
+from anybolt.core.arrays import spans
 
 ROWS_AT_ONCE = 1 << 15  # about how many one call takes on, when windows close
 
@@ -93,7 +94,7 @@ class PaneTree:
             if count < len(numbers) or len(numbers) == ROWS_AT_ONCE:
                 stop = int(numbers[:count][-1]) + 1
             parts = [
-                level.rows[ranges(starts[:count], counts[:count])].at(
+                level.rows[spans(starts[:count], counts[:count])].at(
                     np.repeat(numbers[:count], counts[:count])
                 )
                 for level, starts, counts in nodes
@@ -109,7 +110,7 @@ class PaneTree:
         starts = (self._used - self._width) // self._stride + 1
         starts = np.clip(starts, np.append(first, stops[:-1])[: len(stops)], stops)
         counts = np.diff(np.minimum(np.cumsum(stops - starts), ROWS_AT_ONCE), prepend=0)
-        return ranges(starts, counts)
+        return spans(starts, counts)
 
     def _nodes(self, numbers: Array) -> list[tuple[_Level, Array, Array]]:
         """For each side of each level, where each window's rows start, and how many they are."""

@@ -165,9 +165,10 @@ def _check(options: WindowOptions, around: Surroundings) -> Mistakes:
 
 
 WINDOW = Builtin(
-    modules={"bolt": "anybolt.connectors.window"},
+    modules={"bolt": "anybolt.connectors.window.bolt"},
     options=WindowOptions,
     streams=_streams,
     check=_check,
+    uses_numpy=True,
     needs_state_to_restart=True,
 )

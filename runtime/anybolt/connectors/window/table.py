@@ -83,12 +83,6 @@ def array_of(values: list[Any], kinds: set[type]) -> Array:
     return objects(values)
 
 
-def ranges(starts: Array, counts: Array) -> Array:
-    """So many numbers from each start, end to end."""
-    numbers: Array = np.repeat(starts - (np.cumsum(counts) - counts), counts)
-    return numbers + np.arange(len(numbers))
-
-
 class Groups:
     """Runs of rows that belong together."""
 

@@ -21,7 +21,7 @@ from anybolt.core.executors.stats import Stats
 from anybolt.core.executors.steps import Steps
 from anybolt.core.executors.timing import Timing
 from anybolt.core.lifecycle import Orders
-from anybolt.core.records import TaskRecord
+from anybolt.core.records import Origin, TaskRecord
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.traits import Traits
 from anybolt_bridge import messages as m
@@ -148,6 +148,17 @@ class Executor:
         if self.source.retrier.waiting or self.inbox.has_any_from(time):
             return True
         return self.inputs.has_any_from(time) and not self.is_settled
+
+    def origin_of(self, emit: m.Emit) -> Origin | None:
+        """Unless it inherits one.
+
+        What a cleanup emits, or a new window process that finishes one, has none and so moves no
+        watermark: other tasks may have earlier times to come.
+        """
+        if not self.origins.traced or self.cleaned:
+            return None
+        is_resuming = self.timing.declared and self.process.phase is Phase.STARTING
+        return None if is_resuming else self.origins.of_loose(emit)
 
     def trace_origins(self) -> None:
         self.origins.trace()

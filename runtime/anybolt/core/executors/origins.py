@@ -29,7 +29,7 @@ class Origins:
         self.forget_process()
 
     def forget_process(self) -> None:
-        self._is_greeted = self._names_them = self._was_asked = False
+        self._names_them = self._was_asked = False
         self._open: dict[int, dict[Origin, None]] = {}
         self._catching_up: set[int] = set()
         self._advice: dict[int, list[str]] = {}
@@ -37,8 +37,7 @@ class Origins:
         self.changes += 1
 
     def greeted(self, greeting: m.Greeted) -> None:
-        self._is_greeted, self._names_them = True, greeting.origins
-        self.changes += 1
+        self._names_them = greeting.origins
 
     def trace(self) -> None:
         self.traced = True
@@ -80,7 +79,7 @@ class Origins:
         if self._source.has_ended(task):
             return ()
         if not self._names_them:
-            return (self.of_task(task),) if self._is_greeted else None
+            return None if self._process.phase is Phase.DOWN else (self.of_task(task),)
         return tuple(self._open[task]) if task in self._open else None
 
     def listed(self, news: m.Origins) -> None:

@@ -67,9 +67,7 @@ class Intake:
     def _emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
         rows = Rows(emit.count, emit.columns, emit.size / emit.count)
         direct = None if emit.direct is None else u32s(emit.direct)
-        # What a cleanup emits closes no window, since other tasks may have earlier times to come.
-        is_traced = executor.origins.traced and not executor.cleaned
-        origin = executor.origins.of_loose(emit) if is_traced else None
+        origin = executor.origin_of(emit)
         roots = executor.source.emitted(emit, rows, direct, origin, now)
         choice = self._sender.route(executor, emit, rows, direct)
         anchored = emit.base is not None and not roots

@@ -59,9 +59,9 @@ class Keeper:
         announce: Callable[[TimeNews], None],
         incarnation: int,
         spouts: bool,
-        run_began: float,  # in Unix time
+        clock_zero: float,
     ) -> None:
-        self._run_began = run_began
+        self._clock_zero, self._began_at = clock_zero, math.inf
         self._graph = graph
         self._announce = announce
         self._with_spouts = spouts
@@ -82,6 +82,7 @@ class Keeper:
 
     def arrange(self, timings: Mapping[str, Timing], now: float) -> None:
         self._start_over()
+        self._began_at = min(self._began_at, now)
         self._bolts = {
             name: _Bolt(name, catchment, Frontier(timings[name]), now)
             for name, catchment in catchments(self._graph.topology, timings).items()
@@ -211,7 +212,7 @@ class Keeper:
         between = set(catchment.components).difference(catchment.windows)
         heard = [origin for origin in frontier.heard if origin[0] in between]
         if orders.keep_open and bolt.has_all_input and not listed:
-            return set(frontier.heard_lately(heard, self._run_began)), set()
+            return set(frontier.heard_lately(heard, self._clock_zero + self._began_at)), set()
         origins = listed.union(it for it in heard if it[0] not in catchment.spouts)
         origins.update(
             (name, index)

@@ -59,5 +59,6 @@ class Reporter:
 
 def _stamp(executor: Executor) -> object:
     if executor.is_spout:
-        return executor.origins.changes, list(map(executor.source.has_ended, executor.tasks))
+        ended = list(map(executor.source.has_ended, executor.tasks))
+        return executor.origins.changes, executor.process.phase, ended
     return executor.timing.changes
