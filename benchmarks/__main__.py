@@ -13,6 +13,7 @@ SECTIONS = (
     "scripts",
     "latency",
     "exact",
+    "windows",
     "footprint",
     "workers",
     "watching",

@@ -79,6 +79,16 @@ def running(topology: Topology, scratch: Path) -> Iterator[Callable[[Condition],
         raise RuntimeError(f"the run ended with {process.returncode}:\n{log.read_text()[-3000:]}")
 
 
+def base_python() -> str | None:
+    """That of the checkout to compare with, if BENCH_BASE names one."""
+    if not (checkout := os.environ.get("BENCH_BASE")):
+        print("\nSet BENCH_BASE to a checkout that has its own .venv, to compare with it.")
+        return None
+    if not (python := Path(checkout).resolve() / ".venv/bin/python").exists():
+        raise RuntimeError(f"BENCH_BASE: there is no {python}. Run `make demo` in that checkout")
+    return str(python)
+
+
 def take_json(path: Path) -> Any:
     """Read a result and remove it, so that the next run cannot pass on it."""
     value = json.loads(path.read_bytes())

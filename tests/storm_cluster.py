@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from support import wait_until
-from third_party import STORM_VERSION, _installed, _run
+from third_party import OFFLINE, STORM_VERSION, _installed, _run
 
 _POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -24,9 +24,6 @@ _POM = f"""<project>
   </dependency></dependencies>
 </project>"""
 _MAIN = Path(__file__).parent / "storm" / "Cluster.java"
-# Storm's embedded ZooKeeper listens on every interface, and lets anyone in.
-_ISOLATED = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-_WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def storm_jars():
@@ -64,7 +61,7 @@ class Storm:
         self._log = home / "log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [*_ISOLATED, *_WITH_LOOPBACK, *java, _MAIN],
+                [*OFFLINE, *java, _MAIN],
                 cwd=home,
                 env=os.environ | {"PATH": path},
                 stdin=subprocess.PIPE,

@@ -4,6 +4,7 @@ Tests that call these are `external`. Run this file to install them all.
 """
 
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,10 @@ from pathlib import Path
 
 CACHE = Path(__file__).resolve().parents[1] / ".cache" / "third-party"
 STORM_VERSION = "2.8.3"
+# Put before a command, this gives it a loopback and no other network. Storm's embedded ZooKeeper
+# listens on every interface and lets anyone in, and Pathway can send reports.
+OFFLINE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+OFFLINE += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def _installed(name, install):
@@ -62,6 +67,12 @@ def pyleus_python():
         "setuptools<80 wheel six msgpack PyYAML",
         "--no-deps --no-build-isolation pyleus==0.3.0",
     )
+
+
+def pathway_python():
+    """Start it only under OFFLINE."""
+    pins = (f"opentelemetry-{it}==1.38.0" for it in ("sdk", "api", "exporter-otlp-proto-grpc"))
+    return _environment("pathway", " ".join(["pathway==0.33.0", *pins]))
 
 
 def bytewax_python():

@@ -1,12 +1,11 @@
 """The reference workload beside another checkout, and with calls that fail."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import HERE, ROUNDS, expect, number, table, take_json
+from benchmarks.harness import HERE, ROUNDS, base_python, expect, number, table, take_json
 from benchmarks.wordcount import Workload
 
 _ONE_IN = 100
@@ -15,10 +14,8 @@ Pair = tuple[Callable[[], float], Callable[[], float]]
 
 def report(scratch: Path) -> None:
     workload = Workload(scratch)
-    if checkout := os.environ.get("BENCH_BASE"):
-        _beside(Path(checkout).resolve(), workload)
-    else:
-        print("\nSet BENCH_BASE to a checkout that has its own .venv, to compare with it.")
+    if python := base_python():
+        _beside(python, workload)
     pairs = {
         f"in `{bolt}`, {'with' if stored else 'without'} `state:`": (
             partial(_failing_rate, workload, bolt, stored, True),
@@ -30,15 +27,13 @@ def report(scratch: Path) -> None:
     _compare_pairs("Calls that fail once", pairs, "1% failing", "none failing")
 
 
-def _beside(checkout: Path, workload: Workload) -> None:
-    python, pairs = checkout / ".venv/bin/python", {}
-    if not python.exists():
-        raise RuntimeError(f"BENCH_BASE: there is no {python}. Run `make demo` in that checkout")
+def _beside(python: str, workload: Workload) -> None:
+    pairs = {}
     for name, api in {"columns": "columns", "per tuple": "tuples"}.items():
         for how, count in {"without": "count", "with": "state"}.items():
             rate = partial(workload.rate, workload.topology(api, count))
-            pairs[f"{name}, {how} `state:`"] = rate, partial(rate, python=str(python))
-    _compare_pairs(f"The reference workload beside {checkout}", pairs, "here", "there")
+            pairs[f"{name}, {how} `state:`"] = rate, partial(rate, python=python)
+    _compare_pairs("The reference workload beside BENCH_BASE", pairs, "here", "there")
 
 
 def _failing_rate(workload: Workload, bolt: str, stored: bool, failing: bool) -> float:
