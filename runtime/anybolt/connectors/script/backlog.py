@@ -47,21 +47,29 @@ class Backlog:
         self.ended = True
         os.write(self._waker, b".")
 
-    def take(self) -> Bundle:
-        """The next bundle, which may be empty. The one before it has been settled."""
+    def take(self, one_origin: bool) -> Bundle:
+        """The next bundle, which may be empty. The one before it has been settled.
+
+        With `one_origin` it has only the oldest input's origin. Each origin keeps its order.
+        """
         with self._changed:
             with suppress(BlockingIOError):
                 os.read(self.wake, 64)
             pieces: list[Piece] = []
+            others: list[Piece] = []
             room = self._sizer.size
             while self._pieces and room:
                 piece = self._pieces.popleft()
+                if one_origin and pieces and piece.batch.origin != pieces[0].batch.origin:
+                    others.append(piece)
+                    continue
                 if len(piece.batch) > room:
                     piece, rest = piece.split(room)
                     self._pieces.appendleft(rest)
                 pieces.append(piece)
                 room -= len(piece.batch)
                 self._bytes -= len(piece.data)
+            self._pieces.extendleft(reversed(others))
             bundle = Bundle(pieces)
             self._lines -= len(bundle)
             self._taken = bundle.batches

@@ -92,7 +92,8 @@ class ScriptBolt(ScriptComponent, Bolt):
     def _work(self) -> None:
         while True:
             ended = self._backlog.ended
-            if bundle := self._backlog.take():
+            # Output that is anchored to several origins has none, and could be late for a window.
+            if bundle := self._backlog.take(one_origin=self._mode.anchors_to_bundle):
                 lines, start = len(bundle), time.monotonic()
                 while isinstance(self._mode, EachMode) and len(bundle) > 1:
                     first, bundle = bundle.split(1)

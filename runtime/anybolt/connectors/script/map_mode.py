@@ -32,6 +32,8 @@ class MapMode(Mode):
         super().__init__(script)
         marker = script.options.marker
         self._marker = None if marker is None else marker.encode(script.options.encoding)
+        # A count proves that the bundle was answered, but not that its order was kept.
+        self.anchors_to_bundle = marker is None and not script.kept
         self._patience = script.options.timeout or _PATIENCE_SECS
         self._process: ScriptProcess | None = script.start()
         self._answered = 0  # lines that this process has answered
@@ -161,9 +163,7 @@ class MapMode(Mode):
             passes = [parent not in refused for parent in readable]
             columns = [list(compress(column, passes)) for column in columns]
             return Printed(columns, list(compress(readable, passes)), refused)
-        # A count proves that the bundle was answered, but not that its order was kept.
-        in_order = self._marker is not None or self.script.kept
-        return Printed(columns, parents if in_order else None)
+        return Printed(columns, None if self.anchors_to_bundle else parents)
 
     def _refuse_surplus(self, replies: Replies, input_unsent: bool = False) -> None:
         if replies.has_surplus() or input_unsent:

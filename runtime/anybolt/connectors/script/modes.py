@@ -30,6 +30,8 @@ class Printed:
 
 
 class Mode:
+    anchors_to_bundle = False  # it cannot tell which input a line of output came from
+
     def __init__(self, script: Script) -> None:
         self.script = script
 
@@ -75,6 +77,8 @@ def read_all(script: Script, output: bytes) -> Columns:
 
 
 class BatchMode(Mode):
+    anchors_to_bundle = True
+
     def __init__(self, script: Script) -> None:
         super().__init__(script)
         self._next = self._start_ahead()
@@ -101,6 +105,8 @@ class BatchMode(Mode):
 
 
 class FilterMode(BatchMode):
+    anchors_to_bundle = False
+
     def run(self, bundle: Bundle) -> Printed:
         data = bundle.data
         return Printed([], find_survivors(split_lines(data), split_lines(self._output_for(data))))
