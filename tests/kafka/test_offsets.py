@@ -9,8 +9,7 @@ A, B = ("t", 0), ("t", 1)
 
 def book_of(*partitions):
     book = OffsetBook()
-    for partition in partitions:
-        book.assign(partition)
+    book.assign(partitions)
     return book
 
 
@@ -47,7 +46,7 @@ def test_a_position_from_an_earlier_assignment_settles_nothing():
     fetch(book, A, [0, 1])
     stale = book.take(2)
     book.revoke([A])
-    book.assign(A)
+    book.assign([A])
     fetch(book, A, [0, 1])
     book.take(2)
     book.saved(stale.moved)
@@ -134,7 +133,7 @@ def test_commits_never_pass_an_unfinished_record_and_reach_the_end(seed):
             book.stop_emitting([partition])
             commit()
             book.revoke([partition])
-            book.assign(partition)
+            book.assign([partition])
             cursor[partition] = stored[partition]
         commit()
     for partition in [*logs, *logs]:
@@ -145,3 +144,27 @@ def test_commits_never_pass_an_unfinished_record_and_reach_the_end(seed):
     commit()
     assert set(stored.values()) == {210} and not any(unfinished.values())
     assert book.waiting == book.waiting_bytes == 0 and not book.in_flight(logs)
+
+
+def test_partitions_are_opened_once_they_are_known_and_end_with_their_last_record():
+    book = OffsetBook()
+    assert book.take(1).opened is None
+    book.deal({A: 0, B: 0}, {A: 2, B: 2}, {})
+    for partition, offsets in [(A, [0]), (B, [0]), (A, [1, 2])]:
+        fetch(book, partition, offsets)
+    first, second = book.take(2), book.take(2)
+    assert (first.opened, first.ended, second.opened, second.ended) == ([A, B], [], None, [A])
+    assert first.runs == [(A, slice(0, 1)), (B, slice(1, 2))]
+    assert book.has_emitted(A, None) and not book.has_emitted(B, None)
+
+
+def test_an_end_is_reached_past_a_gap_or_by_losing_the_partition():
+    book = book_of(A, B)
+    assert not book.has_emitted(A, 0)
+    fetch(book, A, [0, 1])
+    book.caught_up(A, 5)
+    book.take(2)
+    assert book.has_emitted(A, 2) and not book.has_emitted(A, 5)
+    book.take(1)
+    book.revoke([B])
+    assert book.has_emitted(A, 5) and book.has_emitted(B, None) and not book.take(1).ended

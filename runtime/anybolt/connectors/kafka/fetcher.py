@@ -1,15 +1,25 @@
 """The thread that owns a task's consumer: it fetches ahead, commits, and never stops polling."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import compress, groupby
 from threading import Condition
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from anybolt.connectors.kafka.connection import Connection, raise_any_error, text_of
+from anybolt.connectors.kafka.ends import EndFinder, Ends
 from anybolt.connectors.kafka.offsets import Claim, NextRecords, OffsetBook, Partition
+from anybolt.connectors.kafka.pacing import Pacer
 from anybolt.connectors.kafka.spec import ReadOptions
 from anybolt.connectors.system import in_background
 
@@ -19,6 +29,7 @@ _AHEAD_BYTES = 16 << 20
 _POLL_SECS = 0.05
 _PAUSE_AFTER_SECS = 1.0  # wait first, since a pause drops what librdkafka has prefetched
 _COMMIT_SECS = 1.0
+_LOOKUP_SECS = 2.0
 
 _DEFAULTS = {
     "enable.auto.commit": False,
@@ -44,7 +55,9 @@ class Fetcher:
         self._connection = connection
         self._options = options
         self._book = OffsetBook()
-        self._changed = Condition()  # guards the book
+        self._changed = Condition()  # guards the book and the pacer
+        self._pacer = Pacer()
+        self._is_full = False  # so all partitions are paused
         self._paused: set[Partition] = set()
         self._closing = False
         self._commit_failure: str | None = None
@@ -52,7 +65,8 @@ class Fetcher:
         classic = options.settings.get("group.protocol", "classic") == "classic"
         own = {"group.id": options.group, "auto.offset.reset": reset}
         defaults = _DEFAULTS | (_CLASSIC_GROUP if classic else {})
-        self._consumer = connection.open(Consumer, defaults, own)
+        self._open_consumer = partial(connection.open, Consumer, defaults, own)
+        self._consumer: Consumer = self._open_consumer()
 
     def start(self) -> None:
         self._thread = in_background(self._run, self._connection.conceal)
@@ -63,6 +77,26 @@ class Fetcher:
             taken = self._book.take(count)
             taken.last = self._is_exhausted()
             return taken
+
+    def advise(self, behind: Sequence[Partition]) -> None:
+        with self._changed:
+            self._pacer.advice = behind
+
+    def catch_up(self, partitions: list[Partition]) -> Callable[[], bool]:
+        with self._changed:
+            self._pacer.renew(partitions)
+        return partial(self._has_emitted, self._end_finder.ask(partitions), partitions.copy())
+
+    @cached_property
+    def _end_finder(self) -> EndFinder:
+        return EndFinder(self._open_consumer(), self._look_up_ends, self._connection.conceal)
+
+    def _has_emitted(self, ends: Ends, unreached: list[Partition]) -> bool:
+        offsets = ends.offsets or {}
+        with self._changed:
+            while unreached and self._book.has_emitted(unreached[-1], offsets.get(unreached[-1])):
+                unreached.pop()
+        return not unreached
 
     def saved(self, moved: Mapping[Claim, int]) -> None:
         with self._changed:
@@ -106,25 +140,30 @@ class Fetcher:
 
     def _fetch(self) -> None:
         with self._changed:
-            patience = 0 if self._paused else _PAUSE_AFTER_SECS
+            patience = 0 if self._is_full else _PAUSE_AFTER_SECS
             self._changed.wait_for(lambda: self._closing or self._has_room(), patience)
-            has_room = self._has_room()
-            wanted = set(self._book.to_fetch() if has_room and not self._closing else ())
-        self._pause_all_but(wanted)
+            self._is_full = not self._has_room()
+            wanted = set(() if self._is_full or self._closing else self._book.to_fetch())
+            ahead = self._pacer.too_far_ahead(wanted, self._has_backlog)
+        self._pause_all_but(wanted - ahead, self._options.stop_at_end or bool(ahead) or not wanted)
         # With a time-out, `consume` would wait for all of its count.
         messages = self._consumer.consume(_FETCH_RECORDS, 0) or self._consumer.consume(
             1, _POLL_SECS
         )
         with self._changed:
             self._add_messages(messages)
-        if not has_room:  # silence is then no outage
+        if self._is_full:  # silence is then no outage
             self._last_heard_at = time.monotonic()
 
-    def _pause_all_but(self, wanted: set[Partition]) -> None:
+    def _has_backlog(self, partition: Partition) -> bool:
+        edges = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+        return self._book.lag(partition, edges[1]) > _FETCH_RECORDS
+
+    def _pause_all_but(self, wanted: set[Partition], has_others: bool) -> None:
         if resumed := self._paused & wanted:
             self._consumer.resume(topic_partitions(resumed))
             self._paused -= resumed
-        if self._options.stop_at_end or not wanted:
+        if has_others:
             assigned = set(partitions_of(self._consumer.assignment()))
             if paused := assigned - wanted - self._paused:
                 self._consumer.pause(topic_partitions(paused))
@@ -137,7 +176,9 @@ class Fetcher:
             self._add_records(messages[start:at])
             event, start = messages[at], at + 1
             if event.error().name() == "_PARTITION_EOF":
-                self._book.caught_up((event.topic(), event.partition()), event.offset())
+                partition = event.topic(), event.partition()
+                self._book.caught_up(partition, event.offset())
+                self._pacer.renew([partition])
                 self._last_heard_at = time.monotonic()
             else:
                 self._on_error(event)
@@ -151,11 +192,36 @@ class Fetcher:
             for number, run in groupby(of_topic, Message.partition):
                 records = list(run)
                 offsets: list[Any] = list(map(Message.offset, records))
-                self._book.fetched((str(topic), number or 0), offsets, records)
+                self._book.fetched(partition := (str(topic), number or 0), offsets, records)
+                self._pacer.fetched(partition, len(records))
                 self._last_heard_at = time.monotonic()
 
     def _on_error(self, event: Any) -> None:
         self._connection.report(event.error())
+
+    def _look_up_edge(
+        self, partitions: Collection[Partition], edge: int, consumer: Consumer | None = None
+    ) -> dict[Partition, int]:
+        """A log's end follows `isolation.level`, so by default it is the last stable offset."""
+        wanted = [TopicPartition(*partition, edge) for partition in partitions]
+        consumer = self._consumer if consumer is None else consumer
+        found = consumer.offsets_for_times(wanted, self._lookup_timeout()) if wanted else []
+        raise_any_error(found)
+        return {(each.topic, each.partition): each.offset for each in found}
+
+    def _look_up_ends(
+        self, consumer: Consumer, partitions: Collection[Partition]
+    ) -> dict[Partition, int]:
+        with self._changed:  # one that is no longer the task's may no longer exist
+            own = [one for one in partitions if not self._book.has_emitted(one, None)]
+        ends = self._look_up_edge(own, OFFSET_END, consumer)
+        if any(offset < 0 for offset in ends.values()):  # a broker that has just become the leader
+            raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
+        return dict.fromkeys(partitions, 0) | ends
+
+    def _lookup_timeout(self) -> float:
+        """A slow network gets more time with each try."""
+        return min(_LOOKUP_SECS + (time.monotonic() - self._last_heard_at) / 4, 10)
 
     def _commit(self) -> bool:
         try:

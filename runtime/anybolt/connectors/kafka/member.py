@@ -1,6 +1,8 @@
 """An endless task without `state:` is a member of the group, which gives it its partitions."""
 
-from confluent_kafka import Consumer, TopicPartition
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from anybolt.connectors.kafka.connection import Connection
 from anybolt.connectors.kafka.fetcher import Fetcher, partitions_of, topic_partitions
@@ -12,6 +14,7 @@ _HAND_OVER_SECS = 2.0
 class Member(Fetcher):
     def __init__(self, connection: Connection, options: ReadOptions) -> None:
         super().__init__(connection, options, options.start)
+        self._missing: set[str] = set()
         self._consumer.subscribe(
             options.topic_names,
             on_assign=self._on_assign,
@@ -21,8 +24,15 @@ class Member(Fetcher):
 
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
         with self._changed:
-            for partition in partitions_of(assigned):
-                self._book.assign(partition)
+            self._book.assign(partitions_of(assigned))
+
+    def _on_error(self, event: Any) -> None:
+        super()._on_error(event)
+        if event.error().code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            self._missing.add(event.topic())
+            # With no topic it does not join the group, and windows must not wait for that.
+            if self._missing.issuperset(self._options.topic_names):
+                self._book.assign([])
 
     def _on_revoke(self, consumer: Consumer, revoked: list[TopicPartition]) -> None:
         """Let tuples in flight finish, so that the next owner repeats as little as may be."""

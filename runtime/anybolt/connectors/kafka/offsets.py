@@ -23,6 +23,11 @@ class Claim:
     saved: int | None = None
     committed: int | None = None
     at_end: bool = False
+    has_more: bool = True  # the last fetch did not reach the end of the log
+
+    @property
+    def has_ended(self) -> bool:
+        return self.at_end and self.emitted == self.fetched
 
 
 class Gap(NamedTuple):
@@ -40,9 +45,12 @@ class NextRecords:
     partitions: list[int] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
     records: list[Any] = field(default_factory=list)
+    runs: list[tuple[Partition, slice]] = field(default_factory=list)  # of the columns
     gaps: list[Gap] = field(default_factory=list)
     moved: dict[Claim, int] = field(default_factory=dict)
     widths: dict[str, int] = field(default_factory=dict)  # topics' new numbers of partitions
+    opened: list[Partition] | None = None  # new to the task, if it has heard of its partitions
+    ended: list[Partition] = field(default_factory=list)
     last: bool = False
 
 
@@ -62,12 +70,15 @@ class OffsetBook:
         self._claims: dict[Partition, Claim] = {}
         self._waiting: deque[_Waiting] = deque()
         self._widths: dict[str, int] = {}
+        self._opened: list[Partition] | None = None
         self.waiting = 0
         self.waiting_bytes = 0
 
-    def assign(self, partition: Partition) -> None:
-        """It begins at the group's offset, which shows with the first fetch."""
-        self._claims.setdefault(partition, Claim(partition, None))
+    def assign(self, partitions: Collection[Partition]) -> None:
+        """Each begins at the group's offset, which shows with the first fetch."""
+        self._opened = [*(self._opened or ()), *partitions]
+        for partition in partitions:
+            self._claims.setdefault(partition, Claim(partition, None))
 
     def deal(
         self,
@@ -77,6 +88,7 @@ class OffsetBook:
     ) -> None:
         """Records from a partition's end on are left alone. The rest is for the position."""
         self._widths |= widths
+        self._opened = [*(self._opened or ()), *starts]
         for partition, start in starts.items():
             self._claims[partition] = claim = Claim(partition, ends.get(partition), start)
             # Ahead of any backlog, so that it is in the same step as the widths.
@@ -102,7 +114,7 @@ class OffsetBook:
         """Every record before `offset` has been fetched. The log may end in a gap."""
         self._add(partition, [], [], offset)
         if claim := self._claims.get(partition):
-            claim.at_end = claim.end is not None
+            claim.at_end, claim.has_more = claim.end is not None, False
 
     def next_to_fetch(self, partition: Partition) -> int:
         return self._claims[partition].fetched or 0
@@ -127,7 +139,7 @@ class OffsetBook:
             claim.at_end = True
         if claim.fetched is None:  # the group stands here, so there is nothing to wait for
             claim.emitted = claim.saved = offsets[0] if offsets else next_offset
-        claim.fetched = next_offset
+        claim.fetched, claim.has_more = next_offset, True
         self._enqueue(_Waiting(claim, offsets, records, next_offset))
 
     def _enqueue(self, piece: _Waiting) -> None:
@@ -138,9 +150,13 @@ class OffsetBook:
     def take(self, count: int) -> NextRecords:
         taken = NextRecords()
         taken.widths, self._widths = self._widths, {}
+        taken.opened, self._opened = self._opened, None
         while self._waiting and (room := count - len(taken.offsets)):
             piece = self._waiting[0]
             claim, offsets = piece.claim, piece.offsets[:room]
+            if offsets:
+                start = len(taken.offsets)
+                taken.runs.append((claim.partition, slice(start, start + len(offsets))))
             taken.topics += [claim.partition[0]] * len(offsets)
             taken.partitions += [claim.partition[1]] * len(offsets)
             taken.offsets += offsets
@@ -150,6 +166,8 @@ class OffsetBook:
             position = piece.offsets[0] if piece.offsets else self._waiting.popleft().next_offset
             if position != claim.emitted:
                 taken.moved[claim] = claim.emitted = position
+            if claim.has_ended:
+                taken.ended.append(claim.partition)
         self.waiting -= len(taken.records)
         self.waiting_bytes -= sum(map(len, taken.records))
         return taken
@@ -182,6 +200,18 @@ class OffsetBook:
     def in_flight(self, partitions: Iterable[Partition]) -> bool:
         claims = map(self._claims.get, partitions)
         return any(claim.emitted != claim.saved for claim in claims if claim)
+
+    def has_emitted(self, partition: Partition, end: int | None) -> bool:
+        """Whether all before `end` is emitted. With None, that end is not known yet."""
+        claim = self._claims.get(partition)
+        if not claim or claim.has_ended:
+            return True
+        return end is not None and claim.emitted is not None and claim.emitted >= end
+
+    def lag(self, partition: Partition, high: int) -> int:
+        """How many records can be fetched, if `high` is the log's high watermark."""
+        claim = self._claims[partition]
+        return high - (claim.fetched or 0) if claim.has_more else 0
 
     def to_fetch(self) -> list[Partition]:
         return [partition for partition, claim in self._claims.items() if not claim.at_end]

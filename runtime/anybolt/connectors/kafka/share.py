@@ -5,7 +5,6 @@ asked for nothing more. So in both cases no rebalance may hand it a partition.
 """
 
 import time
-from collections.abc import Collection
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
@@ -21,7 +20,6 @@ from anybolt.connectors.kafka.fetcher import Fetcher, topic_partitions
 from anybolt.connectors.kafka.offsets import Partition
 from anybolt.connectors.kafka.spec import ReadOptions
 
-_LOOKUP_SECS = 2.0
 _RETRY_SECS = 0.1
 
 
@@ -114,12 +112,6 @@ class Share(Fetcher):
             starts |= self._look_up_edge([p for p in partitions if chosen[p] == name], edge)
         return starts
 
-    def _look_up_edge(self, partitions: Collection[Partition], edge: int) -> dict[Partition, int]:
-        wanted = [TopicPartition(*partition, edge) for partition in partitions]
-        found = self._consumer.offsets_for_times(wanted, self._lookup_timeout()) if wanted else []
-        raise_any_error(found)
-        return {(each.topic, each.partition): each.offset for each in found}
-
     def _look_up_group(self, partitions: list[Partition]) -> dict[Partition, Committed]:
         wanted = topic_partitions(partitions)
         found = self._consumer.committed(wanted, self._lookup_timeout()) if wanted else []
@@ -129,10 +121,6 @@ class Share(Fetcher):
             for each in found
             if each.offset >= 0
         }
-
-    def _lookup_timeout(self) -> float:
-        """A slow network gets more time with each try."""
-        return min(_LOOKUP_SECS + (time.monotonic() - self._last_heard_at) / 4, 10)
 
     def _on_error(self, event: Any) -> None:
         if event.error().name() not in ("_AUTO_OFFSET_RESET", "_LOG_TRUNCATION"):

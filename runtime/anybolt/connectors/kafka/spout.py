@@ -1,6 +1,9 @@
 """The built-in spout `read_kafka`."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from confluent_kafka import Message
@@ -10,7 +13,7 @@ from anybolt.connectors.kafka.connection import Connection
 from anybolt.connectors.kafka.dealing import Starts
 from anybolt.connectors.kafka.fetcher import Fetcher
 from anybolt.connectors.kafka.member import Member
-from anybolt.connectors.kafka.offsets import NextRecords
+from anybolt.connectors.kafka.offsets import NextRecords, Partition
 from anybolt.connectors.kafka.schemes import Scheme, Unreadable, place_of
 from anybolt.connectors.kafka.share import Share
 from anybolt.connectors.kafka.spec import ReadOptions
@@ -21,7 +24,7 @@ _LAST_MIRROR_SECS = 5.0
 
 
 class ReadKafka(Spout):
-    keeps_position = True
+    keeps_position = names_origins = True
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, ReadOptions)
@@ -38,12 +41,20 @@ class ReadKafka(Spout):
             self._fetcher = Share(connection, options, starts, place, outage_secs)
         else:
             self._fetcher = Member(connection, options)
+        self._advice: Sequence[str] = ()
         self._fetcher.start()
 
     def next_columns(self, count: int) -> None:
+        if self.origins.behind is not self._advice:
+            self._advice = self.origins.behind
+            self._fetcher.advise(list(map(_partition_named, self._advice)))
         taken = self._fetcher.take(count)
+        if taken.opened is not None:
+            self.origins.open(map(_name_of, taken.opened))
         if taken.records:
             self._emit_records(taken)
+        # A revoked partition does not end: it goes on in another task, under the same name.
+        self.origins.end(map(_name_of, taken.ended))
         for (topic, partition), offsets in taken.gaps:
             reason = f"Kafka deleted the records from here to offset {offsets[-1]}, unread"
             record = (topic, partition, offsets[0], None, None)
@@ -56,15 +67,19 @@ class ReadKafka(Spout):
         if taken.last:
             self.done()
 
+    def catch_up(self, origins: list[str]) -> Callable[[], bool]:
+        return self._fetcher.catch_up(list(map(_partition_named, origins)))
+
     def _emit_records(self, taken: NextRecords) -> None:
         keys = list(map(Message.key, taken.records))
         values = list(map(Message.value, taken.records))
         raw: list[list[Any]] = [taken.topics, taken.partitions, taken.offsets, keys, values]
-        for piece in self._scheme.read(raw):
-            if isinstance(piece, Unreadable):
-                self.reject(piece.record, reason=piece.reason)
-            else:
-                self.emit_columns(piece)
+        for origin, columns in _by_origin(raw, taken) if self.origins.wanted else [(None, raw)]:
+            for piece in self._scheme.read(columns):
+                if isinstance(piece, Unreadable):
+                    self.reject(piece.record, reason=piece.reason)
+                else:
+                    self.emit_columns(piece, origin=origin)
 
     def cleanup(self) -> None:
         has_state = self.state_directory() is not None
@@ -76,6 +91,27 @@ class ReadKafka(Spout):
             if self._options.stop_at_end and not has_state:
                 self.abort_run(text)
             self.log(text, "warn")
+
+
+def _name_of(partition: Partition) -> str:
+    return f"{partition[0]}-{partition[1]}"
+
+
+def _partition_named(name: str) -> Partition:
+    topic, _, number = name.rpartition("-")
+    return topic, int(number)
+
+
+def _by_origin(
+    columns: list[list[Any]], taken: NextRecords
+) -> Iterator[tuple[str | None, list[list[Any]]]]:
+    """Kafka orders records only within a partition, so each one's runs can be joined."""
+    runs = defaultdict(list)
+    for partition, run in taken.runs:
+        runs[partition].append(run)
+    for partition, its_runs in runs.items():
+        parts = [map(column.__getitem__, its_runs) for column in columns]
+        yield _name_of(partition), [list(chain.from_iterable(part)) for part in parts]
 
 
 if __name__ == "__main__":
