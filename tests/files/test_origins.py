@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import shutil
+import tracemalloc
 from collections import Counter
 from itertools import count, groupby
 from pathlib import Path
@@ -68,6 +69,18 @@ def test_many_half_read_files_keep_few_descriptors_open(start):
     lines = task.lines(300 * 16)
     assert len(set(lines)) == 300 and len(os.listdir("/dev/fd")) - before < 100
     assert set(Counter(lines + task.lines()).values()) == {20}
+
+
+def test_a_file_that_awaits_its_turn_keeps_no_block_in_memory(start):
+    for number in range(100):
+        fill(str(number), 3 * SAMPLE_SIZE)
+    task = start("*", windowed=True)
+    tracemalloc.start()
+    try:
+        task.lines(100 * 16)
+        assert tracemalloc.get_traced_memory()[0] < 100 * SAMPLE_SIZE
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_quick_file_that_stays_behind_does_not_starve_another(start):

@@ -119,7 +119,9 @@ class Cursor:
                 self._go_to(self._line_start(offset), line and line - 1)
                 continue
             end = data.find(b"\n", max(0, left - 1)) + 1
-            yield self.cutter.feed(data[:end] if end else data)
+            blocks = self.cutter.feed(data[:end] if end else data)
+            del data  # thousands of files may be half read at once
+            yield blocks
 
     def _line_start(self, offset: int) -> int:
         while offset:

@@ -154,6 +154,7 @@ class Reader:
                 offset = cursor.cutter.offset
                 for blocks in self._files.read(cursor, self._clock()):
                     self._queue(cursor, blocks)
+                    blocks.clear()  # or they would stay in memory until this file's next turn
                     yield max(0, cursor.cutter.offset - offset)
                     offset = cursor.cutter.offset
 
