@@ -162,3 +162,9 @@ def test_a_letter_from_before_a_fresh_start_is_not_sent(tmp_path):
     project.run("--fresh")
     dead(project, "redrive")
     assert words(project, "out") == ["a"] and "before --fresh" in dead(project, "list").stdout
+
+
+def test_values_are_listed_under_no_wrong_name(tmp_path):
+    project = picky(tmp_path, state=False)
+    append(tmp_path / "t.dead.jsonl", [ROOT | {"tuple": ["a", "b"], "rejected": True}])
+    assert 'words ["a", "b"]' in dead(project, "list").stdout

@@ -11,6 +11,7 @@ class Gather extends WindowBolt {
       const setting = name.replace(/_(.)/, (_, letter) => letter.toUpperCase());
       this[setting] = name === "size" && value === NANOS_IN_A_MILLISECOND ? BigInt(value) : value;
     }
+    if (this.dates) this.timeOf = (tuple) => new Date(tuple.get("time"));
   }
 
   keyOf(tuple) {

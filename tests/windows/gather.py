@@ -1,5 +1,7 @@
 """Lists each window's `n`. Two values of it raise errors. With `pops`, it sums last items."""
 
+from datetime import datetime
+
 from anybolt_client import WindowBolt
 
 
@@ -9,6 +11,8 @@ class Gather(WindowBolt):
     def initialize(self, conf, context):
         settings = conf["settings"]
         vars(self).update(settings.get(str(self.task_id), settings))
+        if vars(self).get("dates"):
+            self.time_of = lambda tup: datetime.fromisoformat(tup["time"])
 
     def key_of(self, tup):
         return tup["key"]

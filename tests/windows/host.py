@@ -65,7 +65,8 @@ class Host(ScriptedHost):
         message = self.messages[-1]
         if message["type"] == "timing":
             timing = message.get("lateness"), message["idle_secs"], message.get("in_order", True)
-            assert (self.serving, timing) == ("start", self.timing or timing), "W1"
+            same = 3 if len(self.tasks) == 1 else 2  # A test may give each task its own `slide`.
+            assert (self.serving, timing[:same]) == ("start", (self.timing or timing)[:same]), "W1"
             self.timing = timing
         elif message["type"] == "times":
             assert self.goes_by_time, "W1"

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from anybolt.testing import BoltHarness, TopologyHarness
 from runtime.project import Project, children_of, send_signal
 from support import REPO, anybolt, wait_until
 
@@ -71,7 +72,11 @@ def test_wrong_and_late_rows_are_dead_letters_and_the_others_count_once(tmp_path
     assert results(project) == [("a", 0, 60, 1, 5), ("a", 60, 120, 2, 9)]
     letters = dead_letters(project)
     assert len(letters.splitlines()) == 3
-    for reason in ("it is late", "field 'size': 'big' is not", "field 'ts': 'soon' is not a time"):
+    for reason in (
+        "closed up to the time 60. ",
+        "'size': 'big' is text",
+        "'ts': 'soon' is not a time",
+    ):
         assert reason in letters
 
 
@@ -92,7 +97,7 @@ def test_windows_stay_open_between_runs_and_their_options_cannot_change(tmp_path
     assert results(project) == minutes(hits(0, 600))
     options = project.topology["bolts"]["w"]["with"]
     options["size"] = 30
-    assert "its stored windows have `size` 60" in project.run(status=1)
+    assert re.search("stored windows have `size` 60.*already written stays", project.run(status=1))
     options["size"] = 60
     append(project, hits(1000, 2000))
     project.run()
@@ -153,3 +158,21 @@ def test_the_manuals_example_gives_the_result_shown(tmp_path):
     )
     anybolt("run", tmp_path / "t.yaml")
     assert (tmp_path / "minutes.jsonl").read_text() == result
+
+
+def test_a_time_from_inside_sliding_windows_is_not_late_below(tmp_path):
+    project = windowed(tmp_path, [], size=60, slide=10, compute={"since": {"min": "ts"}})
+    options = {"time": "since", "size": 10, "compute": {"n": "count"}}
+    project.bolt("below", use="window", inputs=[{"from": "w"}], **{"with": options})
+    with TopologyHarness(project.save()) as topology:
+        steps = [topology.feed([page, ts, 0]) for page, ts in zip("abcc", (15, 55, 61, 200))]
+        steps.append(topology.cleanup())
+    counts = [row[2] for step in steps for row in step.by("below")]
+    assert sum(counts) == sum(len(step.by("w")) for step in steps) == 24
+
+
+def test_in_a_harness_feeding_moves_the_watermark_and_cleanup_closes_the_rest(tmp_path):
+    with BoltHarness(windowed(tmp_path, [], size=60).save(), "w") as window:
+        assert window.feed(["a", 1, 5]).emitted == []
+        assert window.feed(["a", 61, 7]).emitted == [["a", 0, 60, 1, 5]]
+        assert window.cleanup().emitted == [["a", 60, 120, 1, 7]]

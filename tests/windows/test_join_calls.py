@@ -76,12 +76,22 @@ def test_bad_and_late_rows_cost_the_rest_of_their_batch_nothing(start, late_is_r
     assert "cannot be part of a join's key" in reasons.pop(6)
     late = [["late", "k", None, None, 5, 5, "right"]] if late_is_read else []
     assert emitted(host)[1:] == [["default", "k", 20, 2, 21, 4], *late]
-    assert late_is_read or "it is late" in reasons.pop(5)
+    assert late_is_read or "have left the join up to the time 0. " in reasons.pop(5)
     assert not reasons
     assert host.steps[-1].inputs == sorted(host.acked)[2:] == [4, 5][: 1 + late_is_read]
     report = host.of_kind("times")[-1]
     assert report["late"] == 1
     assert str(struct.unpack("<4d", report["times"])) == "(nan, 21.0, 5.0, 21.0)"
+
+
+@pytest.mark.parametrize(("right", "warnings"), [("1", 1), (1.0, 0)])
+def test_text_keys_against_numbers_are_warned_of_once(start, right, warnings):
+    host = start()
+    for _ in range(2):
+        host.send_rows([[None, 0, 1], [1, 0, 2]], comp="a")
+        host.send_rows([[right, 0, 3]], comp="b")
+    assert len(host.logs) == warnings
+    assert all("'k' of a is a number (1), but 'k' of b is text ('1')" in it for it in host.logs)
 
 
 def test_a_batch_with_many_pairs_is_spread_over_steps(start):

@@ -178,3 +178,13 @@ def test_a_window_that_declares_no_stream_and_cannot_close_is_a_dead_letter_too(
     project.run(status=1)
     (letter,) = project.records("t.dead.jsonl")
     assert "bad close" in letter["reason"]
+
+
+def test_a_window_that_fails_to_close_is_listed_as_a_window(tmp_path, client):
+    project = windowed(tmp_path, client, {"by": "time", "size": 100})
+    (tmp_path / "in.jsonl").write_text('{"key": "a", "time": 1, "n": "bad close"}\n')
+    project.sink()
+    project.run(status=1)
+    listed = anybolt("dead", "list", project.save()).stdout
+    assert '{"key": "a", "start": 0, "end": 100, "value": ["bad close"]}' in listed
+    assert "cannot be redriven: it is a window that failed to close" in listed

@@ -48,6 +48,12 @@ def test_known_forms(host):
     assert times_read(host, [*GOOD, *BAD]) == [*GOOD.values(), *[None] * len(BAD)]
 
 
+def test_time_of_may_return_the_languages_own_type(host):
+    bolt = host({"by": "time", "size": 10, "dates": True}).start()
+    bolt.send(["a", "2024-03-31T03:00:00.125+02:00", 0], ["a", "2024-03-31", 0], ["a", "soon", 0])
+    assert (bolt.times, len(bolt.failed)) == ({1: ONE_AM + 0.125, 2: ONE_AM - 3600}, 1)
+
+
 def random_moment(rng):
     """Text in any of the forms, and the time that it was made from."""
     zone = timezone(timedelta(seconds=rng.choice([0, 3600, -19800, 86340, rng.randrange(9999)])))

@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from anybolt_client import late_reason
+
 TEN = {"by": "time", "size": 10}
 
 
@@ -89,7 +91,24 @@ def test_a_late_tuple_that_no_bolt_reads_is_a_dead_letter(host):
     bolt.send(["a", 11, 1], ["a", 9, 2], ["a", 12, 3])
     (fail,) = bolt.failed
     assert (bolt.acked, fail["kind"], bolt.late_count) == ([1, 3], "never", 1)
-    assert "it is late" in fail["reason"]
+    assert fail["reason"] == late_reason(10)
+
+
+@pytest.mark.parametrize(
+    ("settings", "end"), [(TEN | {"slide": 4}, 22), (TEN | {"size": 0.1}, 12.1)]
+)
+def test_a_late_tuple_is_told_how_far_an_earlier_run_closed(host, settings, end):
+    bolt = host(settings, late=None).start()
+    bolt.send(["a", 12.05, 1])
+    bolt.end(finished=True)
+    bolt.start().send(["a", 1, 2], ["a", 12, 3])
+    (reason,) = {fail["reason"] for fail in bolt.failed}
+    assert f"closed up to the time {end}. " in reason and "--keep-open" in reason
+
+
+@pytest.mark.parametrize(("slide", "in_order"), [(None, True), (10.0, True), (5, False)])
+def test_only_tumbling_windows_are_in_order(host, slide, in_order):
+    assert host(TEN | {"slide": slide}).start().timing[2] is in_order
 
 
 def test_times_are_split_into_frames(host):
@@ -245,5 +264,5 @@ def test_keys_that_several_tasks_would_share_are_refused(host, grouping, message
 def test_stored_windows_of_another_size_are_refused(host):
     bolt = host(TEN).start()
     bolt.settings = [TEN | {"size": 20}]
-    with pytest.raises(EOFError, match="Change them back"):
+    with pytest.raises(EOFError, match=r"Change them back.*already written stays"):
         bolt.start()

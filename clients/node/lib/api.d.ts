@@ -228,8 +228,8 @@ export class WindowBolt<Value = any, Edge extends number | bigint = number> exte
   idleSecs: number;
 
   keyOf(tuple: Tuple): StateKey;
-  /** A number, digits, or ISO 8601 text. */
-  timeOf(tuple: Tuple): number | bigint | string;
+  /** A number, digits, ISO 8601 text, or a `Date`, which counts as Unix seconds. */
+  timeOf(tuple: Tuple): number | bigint | string | Date;
   initial(): Value;
   /** Returns the window's new value. It cannot be async. */
   fold(value: Value, tuple: Tuple): Value;

@@ -126,6 +126,11 @@ class OpenWindows {
     return number < this.#firstOpen;
   }
 
+  /** The end of the last window that has closed. There must be one. */
+  get closedUpTo() {
+    return this.grid.end(this.#firstOpen - 1);
+  }
+
   /** The earliest time that a later result can be for. */
   get floor() {
     const first = this.#firstOpen;

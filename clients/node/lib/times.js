@@ -1,7 +1,7 @@
 "use strict";
 // The forms that a time in a tuple may have. The Python client takes the same.
 
-const { inspect } = require("node:util");
+const { inspect, types } = require("node:util");
 const { NeverRetry } = require("./errors.js");
 const { nearest } = require("./fractions.js");
 const { narrow } = require("./values.js");
@@ -72,7 +72,7 @@ function secondsIn(hours = "0", minutes = "0", seconds = "0") {
 }
 
 /**
- * A number as it is, or text as Unix seconds. A date with no offset is in UTC.
+ * A number as it is, or text or a Date as Unix seconds. Text with no offset is in UTC.
  * @param {unknown} value
  * @returns {number | bigint}
  */
@@ -80,6 +80,7 @@ function asTime(value) {
   const time = typeof value === "string" ? parse(value) : value;
   const isNumber = typeof time === "number" || typeof time === "bigint";
   if (isNumber && -LARGEST_TIME < time && time < LARGEST_TIME) return time;
+  if (types.isDate(value) && !Number.isNaN(value.getTime())) return value.getTime() / 1000;
   const shown = inspect(value).slice(0, 80);
   throw new NeverRetry(`${shown} is not a time: use a number or ISO 8601 text`);
 }

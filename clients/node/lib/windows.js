@@ -21,7 +21,6 @@ const { fieldOutsideKey, inputsIn, mistakeIn, ungrouped } = require("./window-se
 /** @import { Message } from "./wire" */
 
 const LATE = "late";
-const IS_LATE = "it is late: its window has closed. Raise `lateness`, or read the stream `late`";
 /** The alarm is set again at least this often, since the clock may jump. */
 const LONGEST_SLEEP_SECS = 1;
 
@@ -76,7 +75,11 @@ class WindowBolt extends Bolt {
   /** @param {api.Tuple} tuple */
   processLate(tuple) {
     if (this.#lateIsRead) return tuple.emit(tuple.values, { stream: LATE });
-    return tuple.fail(IS_LATE, { kind: "never" });
+    const reason =
+      `it is late: windows have closed up to the time ${this.#windows.closedUpTo}. ` +
+      "If an earlier run's end did that, use `--keep-open`. " +
+      "Otherwise raise `lateness`, or read the stream `late`";
+    return tuple.fail(reason, { kind: "never" });
   }
 
   /** @param {api.Tuple} tuple */
@@ -150,12 +153,14 @@ class WindowBolt extends Bolt {
     if (otherShape) {
       this.#refuse(
         `its stored windows have \`by\`, \`size\` and \`slide\` ${inspect(otherShape)}. ` +
-          "Change them back, or rename the component, or discard all state with --fresh",
+          "Change them back, or rename the component, or discard all state with --fresh. " +
+          "Output that is already written stays",
       );
     }
     if (this.#isKeyedAndSpread) this.#unchecked = inputsIn(this.context);
     const lateness = this.by === "time" ? Number(this.lateness) : undefined;
-    outbox.send({ type: "timing", lateness, idle_secs: this.idleSecs });
+    const tumbles = Number(this.slide ?? this.size) === Number(this.size);
+    outbox.send({ type: "timing", lateness, idle_secs: this.idleSecs, in_order: tumbles });
   }
 
   /** @param {string} mistake */

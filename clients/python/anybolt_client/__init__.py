@@ -12,7 +12,7 @@ from anybolt_client.origins import Origins
 from anybolt_client.sink import ExactSink, SinkRecord
 from anybolt_client.spout import ReliableSpout, Spout
 from anybolt_client.state import State
-from anybolt_client.timed import TimedBolt
+from anybolt_client.timed import TimedBolt, late_reason
 from anybolt_client.times import as_time
 from anybolt_client.tuples import Batch, Tuple
 from anybolt_client.values import ExtType, register_type
@@ -45,6 +45,7 @@ __all__ = [
     "WindowBolt",
     "as_time",
     "canonical_key",
+    "late_reason",
     "register_type",
 ]
 

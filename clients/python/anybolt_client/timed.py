@@ -11,6 +11,15 @@ from anybolt_client.tuples import Batch, span_of
 LATE = "late"
 
 
+def late_reason(time: float, what: str = "windows have closed") -> str:
+    """For the dead letter of a late tuple."""
+    return (
+        f"it is late: {what} up to the time {time if time % 1 != 0 else int(time)}. "
+        "If an earlier run's end did that, use `--keep-open`. "
+        "Otherwise raise `lateness`, or read the stream `late`"
+    )
+
+
 class TimedBolt(DurableBolt):
     """Call `declare_timing` in `initialize`."""
 

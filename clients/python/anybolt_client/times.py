@@ -31,10 +31,13 @@ def _matcher(pattern: str) -> Callable[[str], re.Match[str] | None]:
 
 
 def as_time(value: Any) -> float:
-    """A number as it is, or text as Unix seconds. A date with no offset is in UTC."""
+    """A number as it is, or text or a `datetime` as Unix seconds. With no offset it is in UTC."""
     found = _parse(value) if isinstance(value, str) else value
     if isinstance(found, _NUMBER) and type(found) is not bool and abs(found) < _LARGEST_TIME:
         return found
+    if isinstance(value, datetime):
+        since = value - (_ZERO if value.tzinfo else _ZERO_WITH_NO_ZONE)
+        return as_time(since.total_seconds())  # It is NaN for pandas's NaT.
     raise NeverRetry(f"{value!r:.80} is not a time: use a number or ISO 8601 text")
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from anybolt_client._mutables import CANONICAL, canonical_key, copy_of
 from anybolt_client._window_settings import field_outside_key, inputs_in, mistake_in
 from anybolt_client.errors import EmitError, NeverRetry, reason_of
 from anybolt_client.grid import Grid
-from anybolt_client.timed import LATE, TimedBolt
+from anybolt_client.timed import LATE, TimedBolt, late_reason
 from anybolt_client.times import EXACT_IN_A_FLOAT, as_time, rounded_down
 from anybolt_client.tuples import Inputs, Tuple
 
@@ -22,7 +23,6 @@ _KEY = "anybolt.key"  # likewise. It keeps a key such as True, which as a state 
 _COUNT = "anybolt.count"  # with the key
 
 _LONGEST_SLEEP_SECS = 1.0  # The clock may jump.
-_IS_LATE = "it is late: its window has closed. Raise `lateness`, or read the stream `late`"
 _MISSING: Any = object()
 
 
@@ -54,8 +54,8 @@ class WindowBolt(TimedBolt):
     def key_of(self, tup: Tuple) -> Any:
         return None
 
-    def time_of(self, tup: Tuple) -> float | str:
-        """A number, digits, or ISO 8601 text."""
+    def time_of(self, tup: Tuple) -> float | str | datetime:
+        """A number, digits, ISO 8601 text, or a `datetime`. With no offset it is in UTC."""
         found: float | str = tup[self.time_field]
         return found
 
@@ -75,7 +75,7 @@ class WindowBolt(TimedBolt):
         if self.late_is_read():
             self.emit(tup.values, LATE, [tup])
         else:
-            self.fail(tup, _IS_LATE, "never")
+            self.fail(tup, late_reason(self.__grid.end(int(self.__first_open) - 1)), "never")
 
     def process(self, tup: Tuple) -> None:
         if self.__unchecked:
@@ -130,7 +130,8 @@ class WindowBolt(TimedBolt):
         self.__saved = saved = copy_of(state.get(_PROGRESS, {}))
         if mistake := self.__mistake(slide, saved.get("grid")) or self.__mistake_in_inputs():
             self.abort_run(f"{type(self).__name__}: {mistake}")
-        self.declare_timing(self.lateness if self.by == "time" else None, self.idle_secs)
+        lateness = self.lateness if self.by == "time" else None
+        self.declare_timing(lateness, self.idle_secs, in_order=slide == self.size)
         self.__grid = Grid(self.size, slide)
         self.__first_open = saved.get("first_open", -math.inf)
         self.__latest = _latest_of(saved.get("latest", ()))
@@ -159,7 +160,8 @@ class WindowBolt(TimedBolt):
         if stored and stored != [self.by, self.size, slide]:
             return (
                 f"its stored windows have `by`, `size` and `slide` {stored}. Change them back, "
-                "or rename the component, or discard all state with --fresh"
+                "or rename the component, or discard all state with --fresh. "
+                "Output that is already written stays"
             )
         return None
 

@@ -113,7 +113,10 @@ def _describe(line: "Line") -> Iterator[str]:
     if letter := line.letter:
         where = f"{letter.sender} -> {letter.bolt}[{letter.task}]" if letter.bolt else letter.spout
         stream = "" if letter.stream == "default" else f" ({letter.stream})"
-        values = json.dumps(dict(zip(letter.fields, letter.values)), ensure_ascii=False)
+        names = ("key", "start", "end", "value") if letter.is_window else letter.fields
+        fits = len(names) == len(letter.values)
+        shown = dict(zip(names, letter.values)) if fits else letter.values
+        values = json.dumps(shown, ensure_ascii=False)
         yield " ".join(f"{letter.time} {where}{stream}".split()) + f" {_clipped(values)}"
         yield from letter.reason.split("\n")
     else:

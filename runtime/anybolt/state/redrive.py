@@ -21,6 +21,7 @@ from anybolt_bridge.errors import BadValueError
 _DISCARDED = (
     "it is from before --fresh, so its input may have been read again. If not, remove its `id`"
 )
+_CLOSE_FAILED = ("close_window failed: ", "closeWindow failed: ")
 _Index = Annotated[int, Meta(ge=0)]
 
 
@@ -40,6 +41,11 @@ class Letter(Struct):
     task: _Index = 0
     sender: str = field(name="from", default="")
     id: str = ""
+
+    @property
+    def is_window(self) -> bool:
+        """A `WindowBolt` could not close it. Its `fields` are those of the results."""
+        return self.rejected and len(self.values) == 4 and self.reason.startswith(_CLOSE_FAILED)
 
 
 class Line(NamedTuple):
@@ -101,6 +107,8 @@ def put_in_flight(topology: Topology, directory: Path) -> tuple[list[Line], int]
 
 
 def _delivery(letter: Letter, topology: Topology) -> InFlight:
+    if letter.is_window:
+        raise MisfitError("it is a window that failed to close, not a tuple")
     if letter.rejected:
         raise MisfitError("its source rejected it")
     if len(letter.values) != len(letter.fields):

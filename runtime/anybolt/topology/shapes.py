@@ -68,6 +68,13 @@ def _choices(wanted: types.Type) -> list[types.Type]:
     return [wanted]
 
 
+def _hints(wanted: types.Type) -> list[str]:
+    """An annotation's `Meta(extra={"hint": ...})` is for a value of the wrong type."""
+    if isinstance(wanted, types.UnionType):
+        return [hint for member in wanted.types for hint in _hints(member)]
+    return [wanted.extra["hint"]] if isinstance(wanted, types.Metadata) and wanted.extra else []
+
+
 def _conform(value: Any, wanted: types.Type, keys: Keys, report: Report) -> Any:
     if isinstance(value, Scalar) and value.template and report.troubled(*keys):
         return INVALID  # its variable is not set
@@ -90,7 +97,7 @@ def _conform(value: Any, wanted: types.Type, keys: Keys, report: Report) -> Any:
         for choice in choices:
             if _fits(reading, choice):
                 return _within_bounds(reading, value, choice, keys, report)
-    report.add(keys, _mismatch(value, choices))
+    report.add(keys, " ".join([_mismatch(value, choices), *_hints(wanted)]))
     return INVALID
 
 

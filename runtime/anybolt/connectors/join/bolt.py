@@ -14,13 +14,10 @@ from anybolt.connectors.join.matcher import Arrival, Matcher
 from anybolt.connectors.join.spec import LATE, JoinOptions, Side
 from anybolt.connectors.join.stored import Unusable
 from anybolt.connectors.time_columns import Times, times_in
-from anybolt_client import Batch, TimedBolt
+from anybolt_client import Batch, TimedBolt, late_reason
 
 _SHORTEST_SLEEP_SECS, _LONGEST_SLEEP_SECS = 0.05, 3600
-_IS_LATE = (
-    "it is late: a partner of it may have left the join already. "
-    "Raise `lateness`, or read the stream `late`"
-)
+_KINDS = {str: "text", int: "a number", float: "a number"}
 
 
 class Join(TimedBolt):
@@ -34,6 +31,7 @@ class Join(TimedBolt):
             for stream in streams
         ]
         self._side_of = {side[:2]: number for number, side in enumerate(sides)}
+        self._first_keys: dict[int, list[tuple[str, Any]]] = {}  # by side: names and values
         frame_bytes = setting(conf, "max_frame_bytes")
         try:
             self._matcher = Matcher(options, sides, self.state, frame_bytes, self._emit_results)
@@ -52,6 +50,8 @@ class Join(TimedBolt):
     def process_columns(self, batch: Batch) -> None:
         """A call that fails a tuple may not change state, so the rest of the work comes after."""
         side = self._side_of[batch.component, batch.stream]
+        if side not in self._first_keys:
+            self._note_first_key(side, batch)
         if field := self._options.times[side]:
             times = times_in(batch.column(field), field)
         else:
@@ -62,12 +62,30 @@ class Join(TimedBolt):
         self._refuse(batch, arrival)
         self.call_next(partial(self._add, batch, self._matcher.add(arrival), 0))
 
+    def _note_first_key(self, side: int, batch: Batch) -> None:
+        """Text never equals a number, and nothing else would say why there are no pairs."""
+        fields = self._options.keys[side]
+        key = next((it for it in zip(*map(batch.column, fields)) if None not in it), None)
+        if key is None:
+            return
+        self._first_keys[side] = [
+            (f"{field!r} of {batch.component}", value) for field, value in zip(fields, key)
+        ]
+        for pair in zip(self._first_keys.get(0, ()), self._first_keys.get(1, ())):
+            if {_KINDS.get(type(value)) for _, value in pair} == {"text", "a number"}:
+                left, right = (f"{name} is {_KINDS[type(it)]} ({it!r:.40})" for name, it in pair)
+                fix = "Such keys never match: convert one in an earlier bolt"
+                self.log(f"the key {left}, but {right}. {fix}", "warn")
+
     def _refuse(self, batch: Batch, arrival: Arrival) -> None:
         for row, why in arrival.mistakes.items():
             self.fail(batch[row], why, "never", alone=True)
         if arrival.late.any() and not self.late_is_read():
             late = [batch[row] for row in np.flatnonzero(arrival.late).tolist()]
-            self.fail(late, _IS_LATE, "never", alone=True)
+            gone = self._matcher.partners_gone(arrival.side)
+            assert gone is not None
+            reason = late_reason(gone, "the other side's tuples have left the join")
+            self.fail(late, reason, "never", alone=True)
 
     @or_exit()
     def _add(self, batch: Batch, parts: Iterator[int], start: int) -> None:

@@ -70,6 +70,10 @@ class Matcher:
         """Rows before this time can leave."""
         return self._reach.horizon(watermark)
 
+    def partners_gone(self, side: int) -> float | None:
+        """The greatest time that has left the other side."""
+        return self._tables[1 - side].shelf.dropped
+
     def sort_out(self, side: int, columns: list[list[Any]], times: Times) -> Arrival:
         """This changes nothing."""
         places = zip(self._options.keys[side], self._key_columns[side])
@@ -77,7 +81,7 @@ class Matcher:
         rows = rows_of(times.exact, keys.canonical, columns)
         mistakes = keys.mistakes | times.mistakes
         keyless, late = np.zeros((2, rows.size), np.bool_)
-        if (dropped := self._tables[1 - side].shelf.dropped) is not None:
+        if (dropped := self.partners_gone(side)) is not None:
             late = self._reach.back_to(dropped, rows)
         if keys.null or mistakes:
             keyless[keys.null], late[keys.null] = True, False

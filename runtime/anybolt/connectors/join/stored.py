@@ -119,7 +119,7 @@ def claim(state: State, options: JoinOptions, sides: list[Side]) -> None:
             raise Unusable(
                 "the tuples that wait in this join have the inputs, keys and times "
                 f"{state[_SHAPE]}. Change them back, or rename the component, "
-                "or discard all state with --fresh"
+                "or discard all state with --fresh. Output that is already written stays"
             )
         state.clear()  # The times that were dropped say nothing about other inputs.
         state[_SHAPE] = shape

@@ -213,10 +213,16 @@ def _numbers(values: list[Any], field: str, mistakes: Mistakes) -> tuple[Array, 
     if not wrong:
         return present, numbers
     for row in wrong:
-        mistakes.setdefault(row, f"field {field!r}: {values[row]!r:.80} is not a finite number")
+        mistakes.setdefault(row, f"field {field!r}: {values[row]!r:.80} {_fault(values[row])}")
     numbers[wrong] = None
     numbers[~present] = None
     return _numbers(numbers.tolist(), field, mistakes)
+
+
+def _fault(value: Any) -> str:
+    if type(value) is str:
+        return "is text, not a number. A script gives numbers with `stdout: json`"
+    return "is not a finite number"
 
 
 def _as_fractions(floats: Array) -> tuple[Array, Array]:

@@ -13,11 +13,10 @@ from anybolt.connectors.time_columns import Times, times_in
 from anybolt.connectors.window.aggregator import Aggregator
 from anybolt.connectors.window.spec import LATE, WindowOptions
 from anybolt.connectors.window.store import Store, StoreError
-from anybolt_client import Batch, TimedBolt
+from anybolt_client import Batch, TimedBolt, late_reason
 
 _MOST_HELD = 1 << 15  # tuples that wait to be folded together
 _LONGEST_SLEEP_SECS = 1.0  # The clock may jump.
-_IS_LATE = "it is late: its window has closed. Raise `lateness`, or read the stream `late`"
 
 
 class Window(TimedBolt):
@@ -31,7 +30,7 @@ class Window(TimedBolt):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, WindowOptions)
         lateness = options.lateness if options.time else None
-        self.declare_timing(lateness, options.idle_secs, in_order=options.gap is None)
+        self.declare_timing(lateness, options.idle_secs, in_order=options.tumbles)
         self._has_state = self.state_directory() is not None
         store = Store(self.state, setting(conf, "max_frame_bytes")) if self._has_state else None
         try:
@@ -121,7 +120,8 @@ class Window(TimedBolt):
 
     def _pass_on_late(self, batch: Batch, rows: list[int]) -> None:
         if not self.late_is_read():
-            self.fail([batch[row] for row in rows], _IS_LATE, "never", alone=True)
+            reason = late_reason(self._aggregator.windows.on_time_from())
+            self.fail([batch[row] for row in rows], reason, "never", alone=True)
             return
         whole = map(batch.column, self.context["stream->outputfields"][LATE])
         columns = [[column[row] for row in rows] for column in whole]

@@ -1,5 +1,6 @@
 """The options of `window`, the fields that it emits, and the mistakes that can be made with it."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any
 
@@ -14,7 +15,10 @@ DAY = 86400
 _MOST_OVERLAP = 100_000
 _LONGEST_IN_A_ZONE = 36_600 * DAY
 
-Length = Annotated[float, Meta(ge=1e-9, le=1e30)]
+_IN_SECONDS = Meta(extra={"hint": "It is in seconds, or in the unit of the `time` field."})
+_IS_THE_KEY = Meta(extra={"hint": "It is the key: for windows by time, write `time: FIELD`."})
+
+Length = Annotated[float, Meta(ge=1e-9, le=1e30), _IN_SECONDS]
 
 
 class WindowAggregate(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,14 +36,18 @@ class WindowAggregate(Struct, frozen=True, forbid_unknown_fields=True):
 
 class WindowOptions(Struct, frozen=True, forbid_unknown_fields=True):
     compute: dict[str, str | WindowAggregate]
-    by: list[str] = []
+    by: Annotated[list[str], _IS_THE_KEY] = []
     time: str | None = None
     size: Length | None = None
     slide: Length | None = None
     gap: Length | None = None
     zone: str | None = None
-    lateness: Annotated[float, Meta(ge=0, le=1e30)] = 0
+    lateness: Annotated[float, Meta(ge=0, le=1e30), _IN_SECONDS] = 0
     idle_secs: Annotated[float, Meta(gt=0)] = 60
+
+    @property
+    def tumbles(self) -> bool:
+        return self.gap is None and self.slide in (None, self.size)
 
     @property
     def computed(self) -> list[tuple[str, str | None]]:
@@ -111,6 +119,20 @@ def _check_zone(zone: str, size: float, slide: float) -> Mistakes:
         yield "slide", f"with `zone`, windows slide only by whole days ({DAY} each)."
 
 
+def _likely_aggregate(name: str, given: str) -> str:
+    aggregates = WindowAggregate.__struct_fields__
+    fix = suggest(given, aggregates)
+    if call := re.fullmatch(r"(\w+) ?\((.*)\)", given):
+        if call[1] == "count" and call[2] in ("", "*"):
+            return f"Write {{{name}: count}}."
+        if call[1] in aggregates:
+            return f"Write {{{name}: {{{call[1]}: {call[2]}}}}}."
+        return f"Write it as in {{total: {{sum: FIELD}}}}. {suggest(call[1], aggregates)}"
+    if name in aggregates and not fix.endswith(f"`{name}`?"):
+        return f"Name the result first, as in {{total: {{{name}: {given}}}}}."
+    return fix
+
+
 def _check_compute(options: WindowOptions) -> Mistakes:
     aggregates = WindowAggregate.__struct_fields__
     for name, given in options.compute.items():
@@ -121,7 +143,7 @@ def _check_compute(options: WindowOptions) -> Mistakes:
             if len(_pairs(given)) != 1:
                 yield key, "must have one aggregate and its field, as in {sum: FIELD}."
         elif given not in aggregates:
-            yield key, f"there is no aggregate `{given}`. {suggest(given, aggregates)}"
+            yield key, f"there is no aggregate `{given}`. {_likely_aggregate(name, given)}"
         elif given != "count":
             yield key, f"`{given}` needs a field. Write {{{given}: FIELD}}."
     for name, uses in Counter(options.by).items():

@@ -32,7 +32,9 @@ _HEADER = "anybolt.aggregates"
 _MARK = f"{_HEADER}.mark"
 _LARGEST_PIECE = 1 << 18
 _SLACK_BYTES = 1 << 16  # So little is not worth a rewrite.
-_WAY_OUT = "rename the component, or discard all state with --fresh"
+_WAY_OUT = (
+    "rename the component, or discard all state with --fresh. Output that is already written stays"
+)
 
 
 class StoreError(Exception):
