@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from anybolt.connectors.files.fileset import COPY_WAIT_SECS, LINGER_SECS
+from anybolt.connectors.files.reader import ReadError
 from anybolt.connectors.files.rotation import originals
 
 either_pattern = pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
@@ -87,6 +88,93 @@ def test_lines_are_found_after_rotation_though_none_of_the_file_was_emitted(star
     task = start(pattern, follow=True)
     assert sorted(task.lines()) == ["a", "b"]
     assert task.rejected == []
+
+
+def age(*paths, since=1e9):
+    """Oldest first. Generations are told apart by their times, which are coarser than a test."""
+    for number, path in enumerate(paths):
+        os.utime(path, (since + number, since + number))
+
+
+@either_rotation
+@pytest.mark.parametrize("windowed", [False, True])
+@pytest.mark.parametrize("first", ["", "a\n"])
+def test_without_follow_a_run_reads_what_was_rotated_since_the_last(start, how, windowed, first):
+    append("older\n", "app.log.1")
+    append(first)
+    age("app.log.1", "app.log")
+    assert start("app.log").lines() == first.split()
+    for line in "bcd":
+        append(line + "\n")
+        rotate(how)
+    append("e\n")
+    age("app.log.3", "app.log.2", "app.log.1", "app.log", since=1.1e9)
+    task = start("app.log", windowed=windowed)
+    assert task.lines() == list("bcde") and task.reader.exhausted
+    assert task.warnings == task.rejected == []
+    assert task.origins.take_ended() == ["app.log"] * windowed
+    append("late\n", "app.log.1")
+    rotate(how)
+    assert start("app.log").lines() == ["late"]
+    for path in Path().glob("app.log.*"):
+        path.unlink()
+    append("a\nb\n")
+    task = start("app.log")
+    assert task.lines() == ["a", "b"] and len(task.state) == 2
+
+
+def test_another_log_is_not_taken_for_a_copy_of_one_that_was_empty(start):
+    append("")
+    age("app.log")
+    start("app.log").lines()
+    append("other\n", "app-2.log")
+    append("a\n")
+    assert start("app.log").lines() == ["a"]
+
+
+@pytest.mark.parametrize(("name", "rest"), [("app.log.1", ["b"]), ("app.log.done", [])])
+def test_without_follow_or_a_successor_only_a_numbered_name_is_a_rotation(start, name, rest):
+    append("a\n")
+    append("", "other.log")
+    start("*.log").lines()
+    append("b\n")
+    os.rename("app.log", name)
+    assert start("*.log").lines() == rest
+
+
+@either_rotation
+@pytest.mark.parametrize(("follow", "first"), [(False, ""), (False, "a\n"), (True, "a\n")])
+def test_a_rest_that_is_compressed_is_reported_and_later_ones_are_read(start, how, follow, first):
+    Path("old.gz").write_bytes(gzip.compress(b"older\n"))
+    append(first)
+    age("old.gz", "app.log")
+    start("app.log", follow=follow).lines()
+    for line in "bc":
+        append(line + "\n")
+        rotate(how)
+    Path("app.log.2.gz").write_bytes(gzip.compress(Path("app.log.2").read_bytes()))
+    os.remove("app.log.2")
+    os.rename("old.gz", "app.log.3.gz")
+    append("d\n")
+    task = start("app.log", follow=follow)
+    assert task.lines() == ["c", "d"]
+    (warning,) = task.warnings
+    assert warning.startswith("lines of app.log may have been missed")
+    assert "into app.log.2.gz, and" in warning
+
+
+def test_a_glob_that_takes_a_compressed_generation_is_told_to_name_the_log(start):
+    append("a\n")
+    start("app.log*").lines()
+    append("b\n")
+    rotate(os.rename)
+    append("c\n")
+    Path("app.log.2.gz").write_bytes(gzip.compress(b"old\n"))
+    with pytest.raises(ReadError, match=r"2.gz is compressed \(gzip\); name the log .*`app.log`"):
+        start("app.log*", fresh=True).lines()
+    with pytest.raises(ReadError, match="unpack it"):
+        start("*.gz", fresh=True).lines()
+    assert start("app.log").lines() == ["b", "c"]
 
 
 def test_a_rotated_file_is_followed_until_it_falls_quiet(start):

@@ -19,8 +19,10 @@ from anybolt.connectors.files.lines import (
     CompressedError,
     Position,
     first_line_checksum,
+    is_compressed,
     is_text,
 )
+from anybolt.connectors.files.parsing import printable
 from anybolt.connectors.files.rotation import Neighbours, originals, regular_files
 from anybolt.connectors.files.spec import STDIO, ReadOptions
 
@@ -112,9 +114,15 @@ class FileSet:
 
     def read(self, cursor: Cursor, now: float) -> Iterator[list[Block]]:
         if not self._follow:
-            for blocks in cursor.blocks():
-                self._limit_open_files(cursor)
-                yield blocks
+            try:
+                for blocks in cursor.blocks():
+                    self._limit_open_files(cursor)
+                    yield blocks
+            except CompressedError as error:
+                if log := self._log_rotated_into(cursor.name):
+                    advice = f"name the log itself (`{log}`), since its rotated copies are found"
+                    raise CompressedError(error.kind, advice) from error
+                raise
             yield cursor.cutter.finish()
             cursor.close()
             self._half_read.pop(cursor, None)
@@ -161,6 +169,10 @@ class FileSet:
             del self._half_read[oldest := next(iter(self._half_read))]
             oldest.close()
 
+    def _log_rotated_into(self, path: str) -> str | None:
+        logs = originals(path).keys() & {file.path for _, file in self._matched.values()}
+        return printable(min(logs)) if logs else None
+
     def _match(self) -> None:
         self._matched, self._neighbours = {}, Neighbours()
         for pattern in self._options.patterns:
@@ -171,6 +183,7 @@ class FileSet:
         by_inode = {file.stat.st_ino: file for _, file in self._matched.values()}
         by_path = {file.path: file for _, file in self._matched.values()}
         moved, lost = [], []
+        untraced: list[tuple[Cursor, int]] = []  # files since that time may hold its lines
         for key in sorted(key for key in self._state if key != _BEGUN):
             pattern, name, inode, rotated, *rest = self._state[key]
             cursor = Cursor(key, os.fsdecode(pattern), os.fsdecode(name), self._max_line)
@@ -179,17 +192,26 @@ class FileSet:
             cursor.origin = os.fsdecode(rest[5] if rest[5:] else name)
             file = by_inode.get(inode)
             if file and file.path != cursor.name and _is_recreated(file, position, modified):
-                moved.append((cursor, -1, position, first_line))
+                moved.append((cursor, -1, position, first_line, modified))
             elif not file or not self._adopt(cursor, file, position, first_line):
-                moved.append((cursor, inode, position, first_line))
+                moved.append((cursor, inode, position, first_line, modified))
+            elif modified not in (None, cursor.modified) and not (
+                self._follow or rotated or position.offset or first_line
+            ):
+                # It was empty, so only a copy's time can show that it was truncated since.
+                self._warn_if_compressed(cursor, modified + 1)
+                untraced.append((cursor, modified + 1))
         # Search by content only after every match by inode, since two files may be alike.
-        for cursor, inode, position, first_line in moved:
+        for cursor, inode, position, first_line, modified in moved:
             successor = by_path.get(cursor.name)
             has_content = bool(position.offset) or first_line is not None
             candidates = self._candidates_for(cursor, inode, has_content, successor)
             if any(self._adopt(cursor, file, position, first_line) for file in candidates):
                 continue
-            if successor and has_content and not cursor.rotated:
+            is_current = not cursor.rotated and self._is_wanted(cursor, successor)
+            if is_current and modified and self._warn_if_compressed(cursor, modified):
+                untraced.append((cursor, modified + 1))
+            elif is_current and successor and has_content:
                 self._warn_replaced(cursor)
             if first_line is not None and cursor.pattern in self._options.patterns:
                 cursor.close()
@@ -200,20 +222,31 @@ class FileSet:
         for cursor in self.cursors:
             self._note_name(cursor, now)
             self._note_due(cursor)
+        for cursor, since in untraced:
+            # With no sign of a rename, app-2.log is more likely another log than a copy.
+            self._add_missed_generations(cursor, since, now, os.path.basename(cursor.name))
         return lost
+
+    def _is_wanted(self, cursor: Cursor, successor: Found | None) -> bool:
+        """`path` may have been edited since the position was stored."""
+        return bool(successor) or cursor.pattern in self._options.patterns
 
     def _candidates_for(
         self, cursor: Cursor, inode: int, has_content: bool, successor: Found | None
     ) -> Iterator[Found]:
         """Files that may hold what the cursor was reading, the likeliest first."""
-        followed = self._follow and cursor.pattern in self._options.patterns
-        renamed = self._neighbours.with_inode(cursor.name, inode) if followed else []
-        copies = self._neighbours.rotated_names(cursor.name) if followed or successor else []
+        if not self._is_wanted(cursor, successor):
+            return
+        # A batch's file that is renamed to a.txt.done, with none in its place, was put aside.
+        any_name = self._follow or bool(successor)
+        copies = self._neighbours.rotated_names(cursor.name, numbered_only=not any_name)
         # Inodes are reused, so with no content to go by the name must fit too.
-        yield from (file for file in renamed if has_content or file in copies)
+        renamed = self._neighbours.with_inode(cursor.name, inode)
+        yield from (file for file in renamed if (has_content and any_name) or file in copies)
         if has_content and successor:
-            yield successor
-            yield from (file for file in copies[::-1] if followed or file.identity in self._matched)
+            if not cursor.rotated:  # a later generation may well begin as this one did
+                yield successor
+            yield from copies[::-1]
 
     def _adopt(
         self, cursor: Cursor, file: Found, position: Position, first_line: int | None = None
@@ -258,7 +291,7 @@ class FileSet:
         else:
             naming = cursor.pattern, cursor.name, True
             if not cursor.rotated:
-                self._add_missed_generations(cursor, now)
+                self._add_missed_generations(cursor, cursor.modified, now)
         if naming != (cursor.pattern, cursor.name, cursor.rotated):
             cursor.pattern, cursor.name, cursor.rotated = naming
             cursor.last_change = now
@@ -278,12 +311,15 @@ class FileSet:
             cursor.close()
         self.save(cursor)
 
-    def _add_missed_generations(self, cursor: Cursor, now: float) -> None:
+    def _add_missed_generations(
+        self, cursor: Cursor, since: int, now: float, prefix: str = ""
+    ) -> None:
         """Add files that took the cursor's name and were rotated away again between two scans."""
         known = self._cursors, self._matched, self._finished
         for file in self._neighbours.rotated_names(cursor.name, numbered_only=True):
             if (
-                file.stat.st_mtime_ns >= cursor.modified
+                file.stat.st_mtime_ns >= since
+                and os.path.basename(file.path).startswith(prefix)
                 and not any(file.identity in identities for identities in known)
                 and (missed := self._add(cursor.pattern, cursor.name, file, now, cursor.origin))
             ):
@@ -350,6 +386,20 @@ class FileSet:
     def _warn_replaced(self, cursor: Cursor) -> None:
         self._warn(f"{cursor.name} was truncated or replaced, so it is read from the start")
 
+    def _warn_if_compressed(self, cursor: Cursor, since: int) -> bool:
+        """Whether a generation that was written to since then is compressed."""
+        names = [
+            file.path
+            for file in self._neighbours.rotated_names(cursor.name)
+            if file.stat.st_mtime_ns >= since and is_compressed(_head_of(file))
+        ]
+        if names:
+            self._warn(
+                f"lines of {cursor.name} may have been missed: since it was last read, it was "
+                f"rotated into {', '.join(names)}, and compressed files are not read"
+            )
+        return bool(names)
+
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
@@ -361,7 +411,12 @@ def _is_recreated(file: Found, position: Position, modified: int | None) -> bool
     return file.stat.st_size == position.offset and modified not in (None, file.stat.st_mtime_ns)
 
 
-def _starts_like(file: Found, head: bytes) -> bool:
+def _head_of(file: Found) -> bytes:
     with suppress(OSError), open(file.path, "rb", buffering=0) as opened:
-        return head.startswith(opened.read(len(head)))
-    return False
+        return opened.read(WINDOW)
+    return b""
+
+
+def _starts_like(file: Found, head: bytes) -> bool:
+    start = _head_of(file)[: len(head)]
+    return head.startswith(start) and bool(start or not file.stat.st_size)  # or it is unreadable

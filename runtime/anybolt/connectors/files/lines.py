@@ -24,7 +24,9 @@ class UnreadableError(Exception):
 
 
 class CompressedError(UnreadableError):
-    pass
+    def __init__(self, kind: str, advice: str = "unpack it, or pipe it in with `path: '-'`"):
+        super().__init__(f"is compressed ({kind}); {advice}")
+        self.kind = kind
 
 
 class Position(NamedTuple):
@@ -153,15 +155,17 @@ def first_line_checksum(head: bytes) -> int:
     return crc32(head.partition(b"\n")[0])
 
 
+def is_compressed(head: bytes) -> bool:
+    return bool(_COMPRESSED.match(head))
+
+
 def is_text(head: bytes) -> bool:
-    return not (_COMPRESSED.match(head) or _WIDE.match(head))
+    return not (is_compressed(head) or _WIDE.match(head))
 
 
 def _check_is_text(head: bytes) -> None:
     if compressed := _COMPRESSED.match(head):
-        raise CompressedError(
-            f"is compressed ({compressed.lastgroup}); unpack it, or pipe it in with `path: '-'`"
-        )
+        raise CompressedError(str(compressed.lastgroup))
     if _WIDE.match(head):
         raise UnreadableError(
             "is UTF-16 or UTF-32 text; save it as UTF-8, or convert it with iconv"
