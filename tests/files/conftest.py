@@ -24,6 +24,8 @@ class Task:
             self.warnings.append,
             lambda: self.now,
         )
+        if windowed:
+            self.origins.behind = []
 
     def rows(self, count=10**9, after=0):
         """What it emits until it is idle or has emitted `count` lines."""

@@ -62,6 +62,33 @@ def test_without_a_window_files_are_read_one_after_the_other(start):
     assert runs(start("?").lines()) == ["a", "b"]
 
 
+@pytest.mark.parametrize("follow", [False, True])
+def test_files_take_turns_only_from_the_first_advice(start, follow):
+    """The host also asks for origins when an attached bolt, which may be no window, is below."""
+    for name in "abcd":
+        fill(name, 2 * READ_SIZE)
+    task, lines = start("?", follow=follow), []
+    task.origins.wanted = True
+    while len(lines) < 3 * READ_SIZE // WIDTH:
+        lines += task.lines(50, after=1)
+        if follow:
+            fill("a", WIDTH)
+    assert runs(lines) == ["a", "b"]
+    assert task.origins.take_opened() == list("abcd")
+    task.origins.behind = []
+    assert runs(task.lines()).count("d") > 1
+
+
+def test_a_new_file_is_listed_during_the_backlog_of_one_that_gets_no_advice(start):
+    fill("a", 4 * READ_SIZE)
+    task = start("?", follow=True)
+    task.origins.wanted = True
+    task.lines(1)
+    fill("b", WIDTH)
+    task.lines(100, after=1)
+    assert "b" in task.origins
+
+
 def test_many_half_read_files_keep_few_descriptors_open(start):
     for number in range(300):
         fill(str(number), 20_000)

@@ -41,6 +41,10 @@ class FileOrigins:
         self._held_at: dict[str, float] = {}  # when each listed file was last this task's
         self._unfrozen: list[_CatchUp] = []
 
+    @property
+    def are_several(self) -> bool:
+        return len(self._held_at) + len(self._pipes) > 1
+
     def name_of(self, source: Source) -> str:
         return label(printable(source.origin)) + self._suffix
 

@@ -52,6 +52,7 @@ class Reader:
         self._parser = Parser(options, fields, max_line)
         self._backlog = Backlog[Source]()
         self._origins = origins
+        self._no_advice = origins.behind
         self._listing = FileOrigins(origins, share, options.follow, self._backlog)
         self._turns = Turns()
         self._files = FileSet(options, share, max_line, state, warn, self._backlog.first_position)
@@ -176,7 +177,7 @@ class Reader:
     def _read_in_turns(self, readers: dict[str, Iterator[int]], secs: float) -> Iterator[bool]:
         """Followed files are read only for `secs`, since a window may be waiting for a scan."""
         follow, began = self._options.follow, self._clock()
-        while (origin := self._turns.choose(self._origins.behind)) is not None:
+        while (origin := self._turns.choose(self._advice())) is not None:
             if (size := next(readers[origin], None)) is None:
                 self._turns.drop(origin)
                 if not follow:
@@ -184,8 +185,13 @@ class Reader:
                 continue
             self._turns.note_read(origin, size)
             yield True
-            if follow and not 0 <= self._clock() - began < secs:
+            # A window advises only a task that has several origins.
+            may_be_awaited = self._advice() is not None or not self._listing.are_several
+            if follow and may_be_awaited and not 0 <= self._clock() - began < secs:
                 return
+
+    def _advice(self) -> Sequence[str] | None:
+        return None if self._origins.behind is self._no_advice else self._origins.behind
 
     def _open_pipes(self) -> None:
         for pattern in self._options.patterns:

@@ -24,6 +24,7 @@ class Turns:
         self._ranked: deque[str] = deque()
         self._spent: deque[str] = deque()
         self._was_spent = False
+        self._offered: deque[str] = deque()
 
     def offer(self, unread: Mapping[str, int]) -> None:
         """These are all that have something to read. One that joins is prompted."""
@@ -32,7 +33,7 @@ class Turns:
             self._quotas = {origin: unread[origin] for origin in self._quotas}
         joined = {origin: size for origin, size in unread.items() if origin not in self._quotas}
         self._quotas |= joined
-        self._advice = None
+        self._advice, self._offered = None, deque(unread)
         self.prompt(joined)
 
     def prompt(self, origins: Iterable[str]) -> None:
@@ -42,7 +43,10 @@ class Turns:
                 self._samples[origin] = SAMPLE_SIZE
                 self._at_once.append(origin)
 
-    def choose(self, advice: Sequence[str]) -> str | None:
+    def choose(self, advice: Sequence[str] | None) -> str | None:
+        """Until the first advice there may be no window below, so each is read to its end."""
+        if advice is None:
+            return self._first_offered()
         if advice is not self._advice:
             self._arrange(advice)
         while self._at_once:
@@ -74,6 +78,13 @@ class Turns:
     def drop(self, origin: str) -> None:
         """It has nothing more, until it is offered again."""
         del self._quotas[origin]
+
+    def _first_offered(self) -> str | None:
+        self._samples.clear()
+        self._at_once.clear()
+        while self._offered and self._offered[0] not in self._quotas:
+            self._offered.popleft()
+        return self._offered[0] if self._offered else None
 
     def _arrange(self, advice: Sequence[str]) -> None:
         self._advice, ranked = advice, set(advice)
