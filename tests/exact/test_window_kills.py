@@ -23,6 +23,7 @@ FLAKY = """
     import random
     class Flaky(Bolt):
         def process(self, tup):
+            time.sleep(0.0002)  # so that queues are short, and windows close between the kills
             if random.random() < 0.01:
                 with open("calls", "a") as file:
                     file.write(".")
@@ -47,7 +48,8 @@ def topology(folder, brokers):
     project.topology |= {"state": "state", "stateless": True}
     project.configure(workers=2)
     read = {"brokers": brokers, "topics": ["hits"], "group": "g", "scheme": "json"}
-    read["stop_at_end"] = True
+    # Small fetches of small batches, so that each partition is heard from early on.
+    read |= {"stop_at_end": True, "settings": {"max.partition.fetch.bytes": "30000"}}
     project.spout("hits", use="read_kafka", parallelism=2, fields=fields, **{"with": read})
     project.bolt("flaky", FLAKY, parallelism=3, fields=fields)
     options = {"by": ["page"], "time": "ts", "size": 60, "lateness": 5}
@@ -75,7 +77,9 @@ def test_no_tuple_is_late_and_each_result_comes_once(tmp_path):
 
     with Broker(tmp_path) as broker, ExitStack() as runs:
         broker.create_topic("hits", len(SHARES))
-        broker.fill("hits", [(None, json.dumps(it), partition) for partition, it in backlog])
+        records = [(None, json.dumps(it), partition) for partition, it in backlog]
+        for at in range(0, EVENTS, 2000):
+            broker.fill("hits", records[at : at + 2000])
         project = topology(tmp_path, broker.address)
         calls.touch()
         allowed.touch()
