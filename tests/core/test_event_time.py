@@ -7,6 +7,8 @@ import dataclasses
 import math
 import os
 from collections import Counter
+from functools import partial
+from itertools import cycle, product
 
 import pytest
 from msgspec.structs import replace
@@ -24,18 +26,17 @@ from anybolt.core.watermarks.watermarks import Watermarks
 from core.test_exactly_once import FAULTS, nothing
 from core.time_simulation import FEEDS, SHAPES, World
 
-SEEDS = int(os.environ.get("ANYBOLT_TEST_SEEDS", "80"))
+SEEDS = int(os.environ.get("ANYBOLT_TEST_SEEDS", "110"))
 
 
 @pytest.mark.timeout(60 + 2 * SEEDS)
-@pytest.mark.parametrize("shape", SHAPES)
-def test_nothing_is_late_and_the_watermark_moves_whatever_goes_wrong(shape):
+def test_nothing_is_late_and_the_watermark_moves_whatever_goes_wrong():
     seen = Counter()
-    for at, seed in enumerate(range(SHAPES.index(shape), SEEDS, len(SHAPES))):
+    for seed, (shape, feed) in zip(range(SEEDS), cycle(product(SHAPES, FEEDS))):
         try:
-            seen += World(seed, [shape], [FEEDS[at % len(FEEDS)]]).run().seen
+            seen += World(seed, [shape], [feed]).run().seen
         except AssertionError as error:
-            error.add_note(f"seed {seed}, {FEEDS[at % len(FEEDS)]}")
+            error.add_note(f"seed {seed}, {shape}, {feed}")
             raise
     assert seen.keys() >= FAULTS | {"restored tuples"}
 
@@ -68,6 +69,10 @@ def all_at_once(_, sweeper, sweep, now):
     sweeper._swept |= {(name, worker) for name in sweep.components for worker in range(3)}
 
 
+def as_if_not_awaited(catchment_of, bolt, topology, timings, _):
+    return catchment_of(bolt, topology, timings)
+
+
 def as_if_last(step):
     return lambda keeper, orders, *rest: step(keeper, replace(orders, keep_open=False), *rest)
 
@@ -83,7 +88,7 @@ RULES = {
     ),
     "lateness is subtracted": ((Frontier, "less_lateness", lambda _, time: time), {}),
     "an origin becomes idle": ((Frontier, "is_idle", nothing), {"feeds": ["quits"]}),
-    "an idle origin catches up": ((Origins, "catch_up", lambda *_: ()), {"feeds": ["skew"]}),
+    "an idle origin catches up": ((Origins, "catch_up", lambda *_: ()), {"feeds": ["neglect"]}),
     "a pause of all makes none idle": ((frontier, "_PAUSE_SHARE", 100), {"feeds": ["pause"]}),
     "a sweep waits for tuples": ((Executor, "has_input_from", nothing), {}),
     "a sweep waits for retries": ((Executor, "has_input_from", without_retries), {}),
@@ -98,8 +103,12 @@ RULES = {
         {"shapes": ["join", "diamond"]},
     ),
     "a window with no input borrows times": (
-        (Keeper, "_borrowed", lambda *_: -math.inf),
+        (Keeper, "_heard_below", lambda *_: []),
         {"shapes": ["side"], "feeds": ["alone"]},
+    ),
+    "one that borrows waits for the window above": (
+        (Catchment, "of", partial(as_if_not_awaited, Catchment.of)),
+        {"shapes": ["deep"]},
     ),
     "outliers are suspect": ((Tally, "_ceiling", lambda *_: math.inf), {"feeds": ["outlier"]}),
     "a majority is believed": ((Frontier, "_believe_the_majority", nothing), {"feeds": ["millis"]}),

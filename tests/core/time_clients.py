@@ -51,7 +51,9 @@ class Source(Process):
         if self.is_listing and task not in self.listed:
             self.listed.add(task)
             self.say(m.Origins(task, own))
-        if unread := [it for it in own if positions.get(it, 0) < self.end_of(it)]:
+        awaited = {it for _, ends in self.requests for it in ends}
+        tended = [it for it in own if it in awaited or not self.world.is_neglected(it)]
+        if unread := [it for it in tended if positions.get(it, 0) < self.end_of(it)]:
             if self.reading not in unread or self.rng.random() < 0.03:
                 self.reading = self.rng.choice(unread)
             start = positions.get(self.reading, 0)

@@ -1,7 +1,8 @@
 """Event time on the real engines and store, through all the faults of exact_simulation.py.
 
 source -> parse -> mix -> upper -> relay -> lower -> sink. `upper` is a window or a join. In a
-diamond, `mix` feeds `lower` too. With a side, so does a spout of its own.
+diamond, `mix` feeds `lower` too. With a side, so does a spout of its own. `deep` has a side
+too, and one more window, `middle`, just below `upper`.
 """
 
 import math
@@ -16,8 +17,9 @@ from core.time_clients import IDLE_SECS, LATENESS, WITHIN
 EPOCH = 1_800_000_000
 PACE = 10  # units of event time to a second
 BACKLOG_SECS, SILENT_AT, END_AT = 4, 19, 24
-SHAPES = ("chain", "join", "diamond", "side")
+SHAPES = ("chain", "join", "diamond", "side", "deep")
 FEEDS = ("steady", "skew", "noise", "quits", "alone", "pause", "files", "outlier", "millis", "cron")
+FEEDS += ("neglect",)
 OWNERS = {"p0": ("source", 0), "p1": ("source", 0), "p2": ("source", 1), "p3": ("side", 0)}
 
 
@@ -34,6 +36,7 @@ class World(exact_simulation.World):
             "parse": clients.Relay,
             "mix": clients.Mixer,
             "upper": clients.Join if self.shape == "join" else clients.Window,
+            "middle": clients.Window,
             "relay": clients.Relay,
             "lower": clients.Window,
             "sink": clients.Results,
@@ -43,11 +46,13 @@ class World(exact_simulation.World):
         self.is_skewed = self.feed in ("skew", "pause", "cron")
         self.mixing = 0 if self.is_skewed else mixing or rng.choice([0, 0.5, 1])
         self.sizes = {"upper": rng.choice([2, 12]), "lower": rng.choice([2, 24])}
-        has_raw_input = self.shape in ("diamond", "side")
-        self.lateness = {"upper": LATENESS, "lower": LATENESS * has_raw_input}
+        self.sizes |= {"middle": 4} if self.shape == "deep" else {}
+        self.has_side = self.shape in ("side", "deep")
+        has_raw_input = self.has_side or self.shape == "diamond"
+        self.lateness = {"upper": LATENESS, "middle": 0, "lower": LATENESS * has_raw_input}
         self.base = EPOCH * (1000 if self.feed == "millis" else 1)
-        names = list(OWNERS)[: 4 if self.shape == "side" else 3]
-        self.odd = rng.choice(names[:3] if self.feed == "noise" else names)
+        names = list(OWNERS)[: 4 if self.has_side else 3]
+        self.odd = rng.choice(names[:3] if self.feed in ("noise", "neglect") else names)
         self.partitions = {name: list(self.arrivals(name)) for name in names}
         self.reached, self.keeps_open, self.runs = {}, False, 0
         self.at(SILENT_AT - 0.5, self.check_progress, SILENT_AT - 3)
@@ -58,7 +63,7 @@ class World(exact_simulation.World):
     def arrivals(self, partition):
         """Each tuple, with the second at which it reaches its source."""
         rng, feed, is_odd = self.rng, self.feed, partition == self.odd
-        last = "p3" if self.shape == "side" else "p2"
+        last = "p3" if self.has_side else "p2"
         for tick in range(-BACKLOG_SECS * PACE, SILENT_AT * PACE):
             at, is_due = tick / PACE, tick % 6 == 0
             if not (is_due or rng.random() < 0.1) or (feed == "pause" and 11 < at < 15.5):
@@ -84,6 +89,10 @@ class World(exact_simulation.World):
     def end_of(self, partition):
         return bisect_right(self.partitions[partition], self.now, key=lambda it: it[0])
 
+    def is_neglected(self, partition):
+        """Its source reads it only when told to catch up, for long enough to make it idle."""
+        return self.feed == "neglect" and partition == self.odd and 3 < self.now < 12
+
     def has_ended(self, partition):
         return self.now >= END_AT or (self.feed == "files" and partition == self.odd)
 
@@ -101,9 +110,11 @@ class World(exact_simulation.World):
     # The runs
 
     def make_topology(self, folder):
-        sources = {"source": [], "side": []} if self.shape == "side" else {"source": []}
-        more = {"diamond": ["mix"], "side": ["side"]}.get(self.shape, [])
-        sources |= {"parse": ["source"], "mix": ["parse"], "upper": ["mix"], "relay": ["upper"]}
+        sources = {"source": [], "side": []} if self.has_side else {"source": []}
+        more = ["side"] * self.has_side + ["mix"] * (self.shape == "diamond")
+        sources |= {"parse": ["source"], "mix": ["parse"], "upper": ["mix"]}
+        deep = {"middle": ["upper"], "relay": ["middle"]}
+        sources |= deep if self.shape == "deep" else {"relay": ["upper"]}
         sources |= {"lower": ["relay", *more], "sink": ["lower"]}
         components = {}
         for name, above in sources.items():
@@ -153,9 +164,13 @@ class World(exact_simulation.World):
         # In silence no origin becomes idle, and that goes for a task which has mixed some, too.
         slack = {"upper": LATENESS + PACE * (IDLE_SECS + 1.5) * bool(self.mixing)}
         slack["lower"] = slack["upper"] + LATENESS + WITHIN + 2 * self.sizes["upper"] + PACE
+        slack["middle"] = slack["lower"]
+        slack["lower"] += 2 * self.sizes.get("middle", 0)
         for (name, _), watermark in self.reached.items():
             assert watermark >= slowest - slack[name], f"{name}: the watermark has stalled"
-        assert len(self.reached) == 4 or slowest == 0, "a window has had no watermark"
+        assert len(self.reached) == 2 * len(self.sizes) or slowest == 0, (
+            "a window has had no watermark"
+        )
 
     def batch_result(self):
         rows = self.rows(["p0", "p1", "p2"])
@@ -165,8 +180,10 @@ class World(exact_simulation.World):
             middle += [it for row, its in zip(rows, pairs) if row[3] == "left" for it in its]
         else:
             middle = clients.sums(rows, self.sizes["upper"])
-        more = {"diamond": rows, "side": self.rows(self.partitions.keys() & {"p3"})}
-        return clients.sums(middle + more.get(self.shape, []), self.sizes["lower"])
+        if self.shape == "deep":
+            middle = clients.sums(middle, self.sizes["middle"])
+        more = rows if self.shape == "diamond" else self.rows(self.partitions.keys() & {"p3"})
+        return clients.sums(middle + more, self.sizes["lower"])
 
     def check(self):
         assert not self.doubts, self.doubts

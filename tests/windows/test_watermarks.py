@@ -96,6 +96,77 @@ def test_keep_open_waits_for_a_slow_log_until_a_run_finds_nothing_new_in_it(proj
     assert results(project)[4:] == [(600, 1)]
 
 
+def test_short_runs_over_followed_logs_do_not_wait_for_a_quiet_one_for_ever(project):
+    follow(project)
+    add_window(project, idle_secs=600)
+    project.sink()
+    write(project, "b", 20, 500)
+    project.run("--keep-open", "--until-idle", "1")
+    assert results(project) == [(0, 1)]
+
+
+def test_keep_open_lets_a_join_go_on_when_a_window_above_it_has_no_news(project):
+    add_window(project, idle_secs=0.001)
+    options = {"path": "b.other", "format": "jsonl"}
+    project.spout("t", use="read_file", fields=["n", "at"], **{"with": options})
+    options = {"by": ["n"], "time": "start", "right_time": "at", "within": 1, "idle_secs": 0.001}
+    project.bolt("j", use="join", inputs=[{"from": "w"}, {"from": "t"}], **{"with": options})
+    project.sink(inputs=[{"from": "j", "stream": "unmatched"}])
+    write(project, "a", 10)
+    for at in (500, 600, 700):
+        append(project.folder / "b.other", [{"n": 2, "at": at}])
+        project.run("--keep-open")
+    assert [row["at"] for row in project.records("out")] == [None, 500, 600]
+
+
+def test_windows_close_at_once_below_a_script_that_cannot_anchor(project):
+    follow(project)
+    project.bolt("cat", script="cat", mode="stream", fields=["ts"])
+    add_window(project, idle_secs=600)
+    project.sink()
+    write(project, "a", 10, 20, 70)
+    with project.started():
+        assert wait_until(lambda: results(project)) == [(0, 2)]
+
+
+def test_a_coordinated_request_that_is_tried_again_is_not_late(project):
+    flaky = """
+        class Flaky(Bolt):
+            tries = 0
+            def process(self, tup):
+                if tup["ts"] == 10 and self.tries < 5:
+                    self.tries += 1
+                    raise ValueError
+            def finish_request(self, ts): self.emit([ts])
+        Flaky().run()
+    """
+    follow(project)
+    project.bolt("flaky", flaky, fields=["ts"], coordinated=True)
+    add_window(project, idle_secs=600)
+    project.sink()
+    write(project, "a", 10, 20, 70)
+    with project.started():
+        assert wait_until(lambda: results(project)) == [(0, 2)]
+
+
+def test_a_plain_bolt_cannot_take_over_from_a_window(project):
+    changing = """
+        class First(WindowBolt):
+            by, size, time_field = "time", 60, "ts"
+            def fold(self, value, tup):
+                os.mkdir("crashed")
+                os._exit(1)
+            def close_window(self, window): pass
+        class Second(Bolt):
+            def process(self, tup): pass
+        (Second if os.path.exists("crashed") else First)().run()
+    """
+    project.bolt("changing", changing)
+    write(project, "a", 10)
+    with project.started():
+        wait_until(lambda: "its last process was a window or a join" in project.log)
+
+
 def test_keep_open_needs_state(project):
     del project.topology["state"]
     add_window(project)

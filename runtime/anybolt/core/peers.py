@@ -82,6 +82,13 @@ class Sweep(Struct, tag=True):
     idle: list[Origin]  # their spouts must first emit all that these have
 
 
+class Revived(Struct, tag=True):
+    """These have been heard again, past the sweep's target, so it need not wait for them."""
+
+    bolt: str
+    origins: list[Origin]
+
+
 class Swept(Struct, tag=True):
     """The sender's executors of one component are clear, and their tuples have gone before this."""
 
@@ -101,7 +108,7 @@ class Ranking(Struct, tag=True):
     origins: list[Origin]  # the one that is furthest behind first
 
 
-TimeNews = TimeReport | Sweep | Swept | Progress | Ranking
+TimeNews = TimeReport | Sweep | Revived | Swept | Progress | Ranking
 
 
 class TimeMail(Struct):

@@ -46,6 +46,7 @@ class Builtin:
 
     stateless: Callable[[Any], bool] = lambda options: True
     needs_state_to_restart: bool = False  # without `state:` it works in memory
+    anchors: Callable[[Any], bool] = lambda options: True  # its emits, to their inputs
     uses_numpy: bool = False
     # Whether it reads the run's standard input or writes its standard output. The process then
     # finds their descriptors in ANYBOLT_STDIN_FD and ANYBOLT_STDOUT_FD.

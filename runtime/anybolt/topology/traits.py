@@ -64,6 +64,10 @@ class Traits:
         return bool(self.spec and self.spec.is_sink)
 
     @property
+    def never_anchors(self) -> bool:
+        return bool(self.spec and not self.spec.anchors(self.spec.parse(self._component)))
+
+    @property
     def uses_stdio(self) -> bool:
         return bool(self.spec and self.spec.uses_stdio(self.spec.parse(self._component)))
 

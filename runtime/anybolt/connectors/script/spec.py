@@ -300,6 +300,7 @@ SCRIPT = Builtin(
     check_requests=_check_requests,
     stateless=lambda options: options.mode not in (None, "stream"),
     inexact=lambda options: _ACKS_EARLY if options.mode == "stream" else None,
+    anchors=lambda options: options.mode != "stream",
     finite=lambda options: True,
     starts_over=True,
     storm_command=lambda options, streams: ["anybolt", "wrap", *wrap_arguments(options, streams)],

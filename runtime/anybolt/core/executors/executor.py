@@ -144,8 +144,10 @@ class Executor:
         return self.source.awaits_checkpoint and self.source.blocked
 
     def has_input_from(self, time: float) -> bool:
-        """Whether any tuple that had come by then, or a root that goes again, is unfinished."""
-        if self.source.retrier.waiting or self.inbox.has_any_from(time):
+        """Whether any tuple that had come by then, or a root that may go again, is unfinished."""
+        if self.source.retrier.waiting or self.source.open_requests.has_any_from(time):
+            return True
+        if self.inbox.has_any_from(time):
             return True
         return self.inputs.has_any_from(time) and not self.is_settled
 

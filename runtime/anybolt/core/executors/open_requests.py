@@ -25,6 +25,10 @@ class OpenRequests:
             self._rows.pop(key, None)
             self._partly_done.discard(key)
 
+    def has_any_from(self, time: float) -> bool:
+        oldest = next(iter(self._rows.values()), None)
+        return oldest is not None and oldest[0].emitted_at <= time
+
     def __iter__(self) -> Iterator[tuple[Roots, bool]]:
         """Requests that are alike, and whether some of their results may have left."""
         groups: dict[tuple[object, ...], tuple[Roots, bool, list[int]]] = {}

@@ -13,6 +13,8 @@ from anybolt.core.executors.source import Source
 from anybolt.core.records import Origin
 from anybolt_bridge import messages as m
 
+_ASK_AGAIN_SECS = 0.2
+
 Listing = tuple[Origin, ...] | None  # None until it is known
 
 
@@ -112,20 +114,26 @@ class Origins:
     def catch_up(
         self, task: int, idle: Collection[Origin], now: Callable[[], float]
     ) -> Iterator[None]:
-        """Go on until the task has emitted all that those of its origins have at this moment."""
-        process = self._process
-        while True:
-            while (listing := self.listing(task)) is None or (
-                listing and process.phase is not Phase.RUNNING
-            ):
-                yield
-            if not (names := [str(origin[1]) for origin in listing if origin in idle]):
+        """Go on until the task has emitted all that those of its origins have at this moment.
+
+        `idle` may shrink meanwhile. An answer for more origins will still do.
+        """
+        process, incarnation, look_at = self._process, None, 0.0
+        asked: list[Origin] = []
+        answers: list[Callable[[], bool]] = []
+        while not self._source.has_ended(task):
+            if incarnation != process.incarnation:
+                incarnation, asked, answers, look_at = process.incarnation, [], [], 0.0
+            if any(is_there() for is_there in answers):
                 return
-            incarnation, is_there = process.incarnation, self._ask(task, names, now())
-            while process.incarnation == incarnation:
-                if is_there() or self._source.has_ended(task):
+            may_ask = now() >= look_at and process.phase is Phase.RUNNING
+            if may_ask and (listing := self.listing(task)) is not None:
+                if not (awaited := [origin for origin in listing if origin in idle]):
                     return
-                yield
+                if awaited != asked:
+                    answers.append(self._ask(task, [str(name) for _, name in awaited], now()))
+                asked, look_at = awaited, now() + _ASK_AGAIN_SECS
+            yield
 
     def _ask(self, task: int, names: list[str], now: float) -> Callable[[], bool]:
         if not self._names_them:  # it cannot tell, so it is enough that it is not paused

@@ -32,6 +32,7 @@ class Timing:
 
     def forget_process(self) -> None:
         self._sent = self.applied = -math.inf
+        self._has_declared = False
 
     @property
     def goes_by_event_time(self) -> bool:
@@ -51,7 +52,7 @@ class Timing:
     def declare(self, timing: m.Timing) -> None:
         if self._process.phase is not Phase.STARTING or self._process.component.role != "bolt":
             raise ProtocolError("only a bolt may send `timing`, and only before it answers `start`")
-        self.declared = timing
+        self.declared, self._has_declared = timing, True
         self.changes += 1
 
     def note_times(self, times: m.Times, clock: float) -> None:
@@ -81,6 +82,8 @@ class Timing:
         return None
 
     def started(self) -> None:
+        if self.declared and not self._has_declared:
+            raise ProtocolError("it sent no `timing`, but its last process was a window or a join")
         self._has_started = True
 
     def answered(self) -> None:

@@ -61,8 +61,10 @@ class Coordinator:
         emitted = (roots.incarnation, roots.task, roots.stream, roots.serials, roots.rows)
         route = Route(choice, range(first, first + roots.count)) if choice else None
         kept = (roots.direct, now, roots.heard, roots.retried, roots.progress)
-        requests = Requests(*emitted, *kept, spout=spout, bolts=bolts, route=route)
-        if self._checkpointed and roots.retried:
+        requests = Requests(
+            *emitted, *kept, origin=roots.origin, spout=spout, bolts=bolts, route=route
+        )
+        if roots.retried and (self._checkpointed or spout.origins.traced):
             spout.source.open_requests.add(roots)
         self._start(self._ids.enter(requests), now)
 

@@ -1,7 +1,7 @@
 """How far one window's or join's time has come, by what all its tasks have reported."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from anybolt.core.executors.tally import AGREEING_SUSPECTS
@@ -52,12 +52,6 @@ class Frontier:
 
     def time_of(self, origin: Origin) -> float:
         return self.heard[origin].time if origin in self.heard else -math.inf
-
-    def heard_lately(self, origins: Collection[Origin], run_began: float) -> list[Origin]:
-        """Those that have sent in this run, or just before it. With no news, the last that did."""
-        known = [self.heard[it] for it in origins]
-        since = min(max((it.at for it in known), default=0), run_began) - self.timing.idle_secs
-        return [it.origin for it in known if it.at >= since]
 
     def less_lateness(self, time: float) -> float:
         """As on paper: 1.1 less 0.1 is not above 1. A large integer may have been rounded up."""

@@ -13,8 +13,17 @@ from typing import NamedTuple
 from anybolt.core.executors.graph import LocalGraph
 from anybolt.core.executors.origins import Listing
 from anybolt.core.lifecycle import Orders
-from anybolt.core.peers import Progress, Ranking, Sweep, Swept, TaskTimes, TimeNews, TimeReport
-from anybolt.core.records import Origin
+from anybolt.core.peers import (
+    Progress,
+    Ranking,
+    Revived,
+    Sweep,
+    Swept,
+    TaskTimes,
+    TimeNews,
+    TimeReport,
+)
+from anybolt.core.records import Heard, Origin
 from anybolt.core.watermarks.frontier import Frontier
 from anybolt.core.watermarks.paths import Catchment, catchments
 from anybolt_bridge.messages import Timing
@@ -26,7 +35,7 @@ _RANKING_SECS = 0.1
 
 class _Target(NamedTuple):
     watermark: float
-    idle: list[Origin]  # those that it does not wait for, once they have caught up
+    idle: set[Origin]  # those behind it, which must first catch up
     holder: str | None
     is_last: bool = False  # all origins have ended
 
@@ -162,10 +171,13 @@ class Keeper:
             return
         # The target did not wait for origins that were idle, or had not been heard of.
         target = bolt.round.target
-        unexpected = fresh.intersection(target.idle) | fresh.difference(before)
-        least = min(map(frontier.time_of, unexpected), default=math.inf)
+        revived = fresh & target.idle
+        least = min(map(frontier.time_of, revived | fresh.difference(before)), default=math.inf)
         if frontier.less_lateness(least) < target.watermark:
             self._end_round(bolt)
+        elif revived:
+            target.idle.difference_update(revived)
+            self._announce(Revived(bolt.name, list(revived)))
 
     # Rounds
 
@@ -175,7 +187,8 @@ class Keeper:
 
     def _begin_round(self, bolt: _Bolt, target: _Target) -> None:
         bolt.round = _Round(next(self._numbers), target, self._graph.hosts_of(bolt.name))
-        self._announce(Sweep(bolt.name, bolt.round.number, bolt.catchment.components, target.idle))
+        components, idle = bolt.catchment.components, list(target.idle)
+        self._announce(Sweep(bolt.name, bolt.round.number, components, idle))
 
     def _end_round(self, bolt: _Bolt) -> None:
         if bolt.round:
@@ -188,7 +201,7 @@ class Keeper:
         for name in catchment.spouts:
             for task in self._task_ids[name]:
                 if (listing := self._listings.get(task)) is None:
-                    return _Target(-math.inf, [], f"the spout {name!r}, which is starting")
+                    return _Target(-math.inf, set(), f"the spout {name!r}, which is starting")
                 listed.update(listing)
         live, idle = self._live_and_idle(bolt, listed, orders, now)
         greatest, holder = max((it.time for it in frontier.heard.values()), default=-math.inf), None
@@ -196,13 +209,15 @@ class Keeper:
             time = frontier.time_of(slowest := min(live, key=frontier.time_of))
             holder = _describe(slowest) if time < greatest else None
         else:
-            may_borrow = idle or not orders.keep_open
-            time = max(greatest, self._borrowed(bolt) if may_borrow else -math.inf)
+            may_borrow = idle or bolt.has_all_input or not orders.keep_open
+            borrowed = self._heard_below(bolt) if may_borrow else []
+            time = max([greatest, *(it.time for it in borrowed)])
         watermark = frontier.less_lateness(time)
         for name in catchment.floors:
             if (floor := self._bolts[name].frontier.floor) < watermark:
                 watermark, holder = floor, f"the results that {name!r} has yet to emit"
-        return _Target(watermark, [it for it in idle if it in listed], holder, not listed)
+        behind = {it for it in idle & listed if frontier.time_of(it) < time}
+        return _Target(watermark, behind, holder, not listed)
 
     def _live_and_idle(
         self, bolt: _Bolt, listed: set[Origin], orders: Orders, now: float
@@ -212,23 +227,34 @@ class Keeper:
         between = set(catchment.components).difference(catchment.windows)
         heard = [origin for origin in frontier.heard if origin[0] in between]
         if orders.keep_open and bolt.has_all_input and not listed:
-            return set(frontier.heard_lately(heard, self._clock_zero + self._began_at)), set()
+            return self._heard_lately(bolt, heard), set()
         origins = listed.union(it for it in heard if it[0] not in catchment.spouts)
         origins.update(
             (name, index)
-            for name in catchment.other_windows
+            for name in catchment.task_origins
             for index in range(len(self._task_ids[name]))
         )
         idle = set()
         if orders.active and self._active_since is not None:
             idle = {it for it in origins if frontier.is_idle(it, now - self._active_since)}
+            idle.update(it for it in listed if it[0] in catchment.hidden)
+            if orders.keep_open and orders.bounded:  # each run may be shorter than `idle_secs`
+                idle |= listed - self._heard_lately(bolt, heard)
         # The next run may go on with an origin that has ended in this one.
         return origins.union(heard if orders.keep_open else ()) - idle, idle
 
-    def _borrowed(self, bolt: _Bolt) -> float:
-        """Nothing comes to it any more, and its floor must not hold up the bolts below for ever."""
-        others = [it for lower in bolt.lower for it in lower.frontier.heard.values()]
-        return max((it.time for it in others if it.origin[0] != bolt.name), default=-math.inf)
+    def _heard_lately(self, bolt: _Bolt, origins: list[Origin]) -> set[Origin]:
+        """Those that have sent in this run, or just before it. With no news, the last that did."""
+        own = [bolt.frontier.heard[it] for it in origins]
+        last_news = max((it.at for it in own + self._heard_below(bolt)), default=0)
+        since = min(last_news, self._clock_zero + self._began_at) - bolt.frontier.timing.idle_secs
+        return {it.origin for it in own if it.at >= since}
+
+    def _heard_below(self, bolt: _Bolt) -> list[Heard]:
+        """With no input of its own it goes by these, or its floor would hold them up for ever."""
+        heard = [it for lower in bolt.lower for it in lower.frontier.heard.values()]
+        further = [it for lower in bolt.lower for it in self._heard_below(lower)]
+        return [it for it in heard if it.origin[0] != bolt.name] + further
 
     # What the workers are told
 
@@ -256,4 +282,4 @@ class Keeper:
 def _describe(origin: Origin) -> str:
     component, which = origin
     part = which if isinstance(which, str) else f"task {which}"
-    return f"{part} of {component!r}, which is behind the other inputs"
+    return f"{part} of {component!r}, until it goes on or is idle (`idle_secs`)"

@@ -42,6 +42,9 @@ class Sweeper:
         if self._turn_to(news.number):
             self._swept.add((news.by, worker))
 
+    def excuse(self, origins: list[Origin]) -> None:
+        self._idle.difference_update(origins)
+
     def drop(self) -> None:
         self._unswept, self.holders, self.began_at = {}, [], math.inf
 

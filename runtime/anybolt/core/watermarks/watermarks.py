@@ -11,6 +11,7 @@ from anybolt.core.outbox import Outbox
 from anybolt.core.peers import (
     Progress,
     Ranking,
+    Revived,
     Sweep,
     Swept,
     TimeMail,
@@ -26,8 +27,8 @@ from anybolt_bridge import messages as m
 
 _KEEPER = 0
 _OUTLIER = (
-    "the time {:.17g} is far ahead of the clock and of all other times. It gets a window of its "
-    "own, and closes no others"
+    "the time {:.17g} is far ahead of the clock and of most other times, so it does not move the "
+    "watermark. Are all times in one unit?"
 )
 
 
@@ -191,6 +192,8 @@ class Watermarks:
                 self._keeper.reported(sender, news, now)
             case Sweep():
                 self._sweepers[news.bolt].begin(news, now)
+            case Revived():
+                self._sweepers[news.bolt].excuse(news.origins)
             case Swept():
                 self._sweepers[news.bolt].swept(sender, news)
                 self._keeper.swept(sender, news, now)
