@@ -38,7 +38,7 @@ def report(scratch: Path) -> None:
     }
     for how in ("windowby", "groupby"):
         best = min((it for it in trials if it[0] == how), key=trials.__getitem__)
-        contenders[f"Pathway's `{how}`, {best[1]} thread"] = partial(pathway, *best)
+        contenders[f"Pathway's `{how}`, threads: {best[1]}"] = partial(pathway, *best)
     if python := base_python():
         contenders["`WindowBolt` in BENCH_BASE"] = partial(hits.seconds, in_python, python=python)
     rates = {name: lambda it=it: hits.lines / it() for name, it in contenders.items()}
