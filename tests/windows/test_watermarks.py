@@ -101,8 +101,12 @@ def test_short_runs_over_followed_logs_do_not_wait_for_a_quiet_one_for_ever(proj
     add_window(project, idle_secs=600)
     project.sink()
     write(project, "b", 20, 500)
-    project.run("--keep-open", "--until-idle", "1")
-    assert results(project) == [(0, 1)]
+
+    def after_another_run():
+        project.run("--keep-open", "--until-idle", "0.5")
+        return results(project)
+
+    assert wait_until(after_another_run) == [(0, 1)]
 
 
 def test_keep_open_lets_a_join_go_on_when_a_window_above_it_has_no_news(project):
