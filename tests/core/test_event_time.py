@@ -70,7 +70,7 @@ def all_at_once(_, sweeper, sweep, now):
 
 
 def as_if_not_awaited(catchment_of, bolt, topology, timings, _):
-    return catchment_of(bolt, topology, timings)
+    return catchment_of(bolt, topology, timings, False)
 
 
 def as_if_last(step):

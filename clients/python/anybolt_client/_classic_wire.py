@@ -86,11 +86,11 @@ class ClassicWire(Wire):
     def _gather(self, message: dict[str, Any], events: list[Event]) -> None:
         """Add a tuple to the last event if it is from the same place, or else to a new one."""
         values = message["tuple"]
-        origin = (message["comp"], message["stream"], message["task"], len(values))
-        is_new = not events or events[-1].get("sender") != origin
+        sender = (message["comp"], message["stream"], message["task"], len(values))
+        is_new = not events or events[-1].get("sender") != sender
         is_new = is_new or len(events[-1]["ids"]) >= self.most_step_inputs
         if is_new or ("number" in message and not _follows(message, events[-1])):
-            head = {"type": "tuples", "syncs": 0, "sender": origin, "task": self._task}
+            head = {"type": "tuples", "syncs": 0, "sender": sender, "task": self._task}
             head |= {"number": message.get("number"), "after": message.get("after")}
             events.append(head | {"ids": [], "columns": [[] for _ in values], "unreadable": {}})
         event = events[-1]

@@ -36,8 +36,7 @@ def as_time(value: Any) -> float:
     if isinstance(found, _NUMBER) and type(found) is not bool and abs(found) < _LARGEST_TIME:
         return found
     if isinstance(value, datetime):
-        since = value - (_ZERO if value.tzinfo else _ZERO_WITH_NO_ZONE)
-        return as_time(since.total_seconds())  # It is NaN for pandas's NaT.
+        return as_time(_unix_seconds(value))  # It is NaN for pandas's NaT.
     raise NeverRetry(f"{value!r:.80} is not a time: use a number or ISO 8601 text")
 
 
@@ -58,6 +57,10 @@ def _parse(text: str) -> float | None:
         moment = datetime.fromisoformat(text)
     except ValueError:
         return None
+    return _unix_seconds(moment)
+
+
+def _unix_seconds(moment: datetime) -> float:
     return (moment - (_ZERO if moment.tzinfo else _ZERO_WITH_NO_ZONE)).total_seconds()
 
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from anybolt.core.arrays import Edges, Refs
 from anybolt.core.batch import Batch
 from anybolt.core.failure import Failure
-from anybolt.core.records import Origin, TimeRecord
+from anybolt.core.records import Listing, Origin, TimeRecord
 
 
 class Taken(Struct):
@@ -65,9 +65,7 @@ class TimeReport(Struct, tag=True):
     """For the keeper of the watermarks: the tasks of one worker that have news."""
 
     times: dict[int, TaskTimes]
-    listings: dict[
-        int, tuple[Origin, ...] | None
-    ]  # a spout's origins that have not ended, if known
+    listings: dict[int, Listing]
     new_input: bool
     restarted: bool  # it has dropped its sweeps
     paused: bool  # and takes no new ones

@@ -13,6 +13,7 @@ from anybolt_bridge.messages import State
 TaskKey = tuple[str, int]  # the component, and the task's index within it
 # Where a tuple came from: a component, and a file or partition of its, or else a task's index.
 Origin = tuple[str, str | int]
+Listing = tuple[Origin, ...] | None  # a spout task's origins that have not ended, once known
 
 _CHANGE_OVERHEAD_BYTES = 2048  # so that many tiny changes count for something too
 _read_times = msgspec.msgpack.Decoder(list[float | None]).decode

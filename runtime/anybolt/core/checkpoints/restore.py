@@ -32,14 +32,10 @@ def restore(
             continue
         rows, sender = flight.rows.unpacked(), graph.task_of(it.sender)
         if it.receiver:
-            refs, history = (
-                np.full(rows.count, DETACHED),
-                (it.origin, None, it.partly_done, it.number),
-            )
+            refs = np.full(rows.count, DETACHED)
             addressed = (graph.task_of(it.receiver), it.sender[0], it.stream, sender)
-            batch = Batch(
-                *addressed, rows, refs, np.zeros_like(refs), 0, graph.worker, now, *history
-            )
+            batch = Batch(*addressed, rows, refs, np.zeros_like(refs), 0, graph.worker, now)
+            batch.origin, batch.partly_done, batch.number = it.origin, it.partly_done, it.number
             executor.inbox.put(batch, now)
             continue
         direct = it.direct and np.full(rows.count, graph.task_of(it.direct))

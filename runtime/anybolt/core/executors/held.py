@@ -204,10 +204,9 @@ class Held:
             self.size -= float(np.add.reduce(self._bytes[places], dtype=np.float64))
         else:
             self._end, self._unbroken_from, self.size = 1, self.next_serial, 0.0
-            for table in (
-                (self._batches, self.arrivals, self.origins, self._left) if self._left else ()
-            ):
-                table.clear()
+            if self._left:
+                for table in self._batches, self.arrivals, self.origins, self._left:
+                    table.clear()
         return refs, edges
 
     def _forget_batches(self, firsts: NDArray[np.int64]) -> None:

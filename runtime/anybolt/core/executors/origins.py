@@ -10,12 +10,10 @@ from anybolt.core.batch import Labels
 from anybolt.core.executors.held import Held, Places
 from anybolt.core.executors.process import Phase, Process
 from anybolt.core.executors.source import Source
-from anybolt.core.records import Origin
+from anybolt.core.records import Listing, Origin
 from anybolt_bridge import messages as m
 
 _ASK_AGAIN_SECS = 0.2
-
-Listing = tuple[Origin, ...] | None  # None until it is known
 
 
 class Origins:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from anybolt.core.executors.graph import LocalGraph
-from anybolt.core.executors.origins import Listing
 from anybolt.core.lifecycle import Orders
 from anybolt.core.peers import (
     Progress,
@@ -23,7 +22,7 @@ from anybolt.core.peers import (
     TimeNews,
     TimeReport,
 )
-from anybolt.core.records import Heard, Origin
+from anybolt.core.records import Heard, Listing, Origin
 from anybolt.core.watermarks.frontier import Frontier
 from anybolt.core.watermarks.paths import Catchment, catchments
 from anybolt_bridge.messages import Timing

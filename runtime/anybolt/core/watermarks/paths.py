@@ -21,7 +21,7 @@ class Catchment:
 
     @staticmethod
     def of(
-        bolt: str, topology: Topology, timings: Mapping[str, Timing], is_awaited: bool = False
+        bolt: str, topology: Topology, timings: Mapping[str, Timing], is_awaited: bool
     ) -> "Catchment":
         """`is_awaited`: a bolt below waits for its floor, so it may borrow that one's times."""
         known = topology.components
