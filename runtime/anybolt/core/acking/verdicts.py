@@ -23,6 +23,7 @@ class Losses(Struct):
 
     tuples: int = 0  # undeliverable, and nobody can replay them
     unfinished: int = 0  # still queued, or being retried, when the time to drain ran out
+    unreplayed: int = 0  # failed, and their spout had not emitted them again when the input ended
     dead_letters: int = 0
     # With `state:`, these two together mean that something may count twice.
     repeated_requests: int = 0
