@@ -155,7 +155,6 @@ def test_storms_other_keys_pass_through(load):
     keys = [
         "topology.debug",
         "topology.worker.childopts",
-        "topology.enable.message.timeouts",
         "topology.shellbolt.max.pending",
         "topology.max.task.parallelism",
         "topology.eventlogger.executors",

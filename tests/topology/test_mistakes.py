@@ -177,7 +177,7 @@ def test_a_file_that_is_no_topology(problems, text, expected):
 
 
 def test_a_secret_is_private_and_never_shown(load, problems, monkeypatch):
-    monkeypatch.setattr(files, "READ_FILE", replace(files.READ_FILE, has_secrets=True))
+    monkeypatch.setattr(files, "READ_FILE", replace(files.READ_FILE, secret_options="^$"))
     monkeypatch.setenv("SECRET", "hunter2")
     monkeypatch.setenv("BOOK", "book")
     for options in ['{path: "x/${SECRET}"}', '{path: book.txt, follow: "${SECRET}"}']:
@@ -188,7 +188,7 @@ def test_a_secret_is_private_and_never_shown(load, problems, monkeypatch):
         spouts:
           s: {use: read_file, with: {path: "${BOOK}/${SECRET}", follow: true}}
     """)
-    assert topology.private_env == ("SECRET",)
+    assert topology.secrets.holders == {"SECRET": ("s",)}
 
 
 def places_in(value):

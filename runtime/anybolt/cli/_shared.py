@@ -4,9 +4,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
+
+if TYPE_CHECKING:
+    from anybolt.topology.model import Topology
 
 app = typer.Typer(
     help="Run stream topologies whose spouts and bolts are processes in any language.",
@@ -48,6 +51,11 @@ def printable(text: str) -> str:
     from anybolt.worker import log  # slow to import, and `call` seldom needs it
 
     return log.printable(text)
+
+
+def show_warnings(topology: "Topology") -> None:
+    for warning in topology.warnings:
+        typer.echo(f"warning: {warning}", err=True)
 
 
 def counted(count: int, noun: str) -> str:

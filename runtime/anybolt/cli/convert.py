@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-import anybolt
 from anybolt.cli._shared import TopologyArgument, app, refuse
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
@@ -47,11 +46,11 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a topology out for Apache Storm, and name what Storm cannot do."""
-    from anybolt.topology.flux_export import export_flux
+    from anybolt.topology.flux_export import export_file
 
     if not flux:
         refuse("Name the format: anybolt export --flux FILE")
-    result = export_flux(anybolt.load_topology(file))
+    result = export_file(file)
     for difference in result.differences:
         typer.echo(f"differs on Storm: {difference}", err=True)
     for obstacle in result.obstacles:

@@ -6,7 +6,7 @@ import typer
 
 import anybolt
 from anybolt.cli._cluster_options import NameArgument, RayOption
-from anybolt.cli._shared import TopologyArgument, app, counted, refuse
+from anybolt.cli._shared import TopologyArgument, app, counted, refuse, show_warnings
 
 WaitOption = Annotated[
     float | None,
@@ -24,6 +24,7 @@ def submit(
 ) -> None:
     """Start a topology in the background, and return once it is running."""
     topology = anybolt.load_topology(file)
+    show_warnings(topology)
     from anybolt.cluster.submission import start
 
     start(topology, ray, fresh)

@@ -9,6 +9,7 @@ from anybolt.cluster.control.control import Control
 from anybolt.cluster.discovery import connect
 from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
 from anybolt.topology.model import Topology
+from anybolt.topology.secrets import mask_for
 from anybolt.topology.traits import Traits
 
 
@@ -48,4 +49,4 @@ def start(topology: Topology, ray: str | None, fresh: bool) -> None:
             except ConnectionError:
                 error = ControlError("the supervisor ended before the topology had started")
     if error:
-        raise error
+        raise type(error)(mask_for(topology.secrets)(str(error)))

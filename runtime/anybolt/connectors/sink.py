@@ -186,20 +186,13 @@ class Sink(ExactSink, Generic[Item]):
 
     auto_ack = False
 
-    def start(
-        self,
-        patience: float,
-        idle: Callable[[], None] | None = None,
-        conceal: Callable[[str], str] = str,
-    ) -> None:
+    def start(self, patience: float, idle: Callable[[], None] | None = None) -> None:
         """Start the thread that commits. A time-out is extended every `patience` seconds."""
         self._patience, self._extended_at = patience, 0.0
         self._acked = sink.acked if (sink := self.sink()) else 0
         self._arriving: list[Batch] = []
         self._groups = GroupCommit[tuple[Batch, Item | Exception]]()
-        self._thread = in_background(
-            lambda: self._groups.run(self._commit, self._fail, idle), conceal
-        )
+        self._thread = in_background(lambda: self._groups.run(self._commit, self._fail, idle))
 
     def encode(self, batch: Batch) -> Item:
         """Raises ValueError if any row can never be written. Either thread may call this."""

@@ -111,6 +111,7 @@ class TopologyBuilder:
         state: StrPath | None = None,
         stateless: bool = False,
         packages: Sequence[str] = (),
+        secrets: Sequence[str] = (),
         directory: StrPath | None = None,
     ) -> None:
         self._places: dict[Keys, Place] = {(): _caller()}
@@ -121,6 +122,7 @@ class TopologyBuilder:
             "config": config,
             "state": state,
             "packages": packages,
+            "secrets": secrets,
         }
         self._top["stateless"] = stateless
         self._sections: dict[str, dict[str, dict[str, Any]]] = {"spouts": {}, "bolts": {}}

@@ -34,7 +34,9 @@ class Builtin:
     modules: Mapping[Role, str]  # for each role that it can have, what `python -m` runs
     options: type[Struct]
     streams: Callable[[Any, Surroundings], Streams] = lambda options, around: {}
-    has_secrets: bool = False
+    # If it takes credentials: a pattern for the keys, at any depth in its options, that hold them.
+    # A variable that is read only in the options of such built-ins is a secret too.
+    secret_options: str | None = None
 
     # Validation. `check` is skipped if an option has the wrong type, or an input is itself wrong.
     check: Callable[[Any, Surroundings], Mistakes] = lambda options, around: ()

@@ -13,7 +13,6 @@ from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
 from anybolt.topology.registry import NAMES, builtin
 from anybolt.topology.shapes import conform, natural, written_keys
-from anybolt.topology.variables import Variables
 from anybolt.topology.wiring import keys_of, streams_in_doubt
 
 
@@ -50,15 +49,15 @@ def _gather(entry: dict[str, Any], keys: Keys, report: Report) -> None:
 
 
 def apply_builtin(
-    component: Component, written: Any, topology: Topology, variables: Variables, report: Report
-) -> tuple[Component, bool]:
-    """The component with its options and streams, and whether its options hold secrets."""
+    component: Component, written: Any, topology: Topology, report: Report
+) -> Component:
+    """The component with its options and streams."""
     keys, name = keys_of(component), component.use or ""
     if name not in NAMES:
         report.add((*keys, "use"), f"there is no built-in `{name}`. {suggest(name, NAMES)}")
         report.excuse((*keys, "streams"))
-        return component, False
-    spec, with_keys, known = builtin(name), (*keys, "with"), len(report.problems)
+        return component
+    spec, with_keys = builtin(name), (*keys, "with")
     if component.role not in spec.modules:
         [role] = spec.modules
         report.add((*keys, "use"), f"`{name}` is no {component.role}. Put it in {role}s.")
@@ -74,12 +73,7 @@ def apply_builtin(
         component = _check_options(spec, around, natural(written.get("stateless")), report)
     if not sound or not inputs_known:
         report.excuse((*keys, "streams"))
-    if spec.has_secrets:
-        report.problems[known:] = [
-            problem._replace(message=variables.conceal(problem.message, with_keys))
-            for problem in report.problems[known:]
-        ]
-    return component, spec.has_secrets
+    return component
 
 
 def _check_options(

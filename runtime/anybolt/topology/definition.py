@@ -4,7 +4,7 @@ from typing import Annotated, Any, get_type_hints
 
 from msgspec import Meta, Struct, field
 
-from anybolt.topology.model import Dialect, Grouping, Settings, Transport, config_key
+from anybolt.topology.model import MAX_SECONDS, Dialect, Grouping, Settings, Transport, config_key
 from anybolt_bridge.values import USER_CODES
 
 MAX_TASKS = 100_000
@@ -13,7 +13,7 @@ MAX_WORKERS = 10_000
 Text = Annotated[str, Meta(min_length=1)]
 Words = Annotated[list[str], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1, le=MAX_TASKS)]
-Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 
 
 def _says(description: str) -> Meta:
@@ -74,6 +74,7 @@ class TopologyFile(Struct, kw_only=True, forbid_unknown_fields=True):
     state: Annotated[Text | None, _says("A directory that keeps state across runs.")] = None
     stateless: Annotated[bool, _says("The default for `stateless` on bolts of your own.")] = False
     packages: Annotated[list[Text], _says("pip requirements, for a cluster's nodes.")] = []
+    secrets: Annotated[list[Text], _says("More variables whose values are secret.")] = []
     spouts: Annotated[dict[str, SpoutEntry], _says("The sources of tuples, by name.")] = {}
     bolts: Annotated[dict[str, BoltEntry], _says("The steps that process them, by name.")] = {}
 
@@ -91,7 +92,17 @@ SETTING_TYPES: dict[str, Any] = {
     config_key(name): _RANGES.get(name, Seconds if name.endswith("_secs") else annotation)
     for name, annotation in get_type_hints(Settings).items()
 }
-TOPOLOGY_WIDE = tuple(
-    map(config_key, ["workers", "acker_executors", "message_timeout_secs", "serializations"])
+# Validation works these three into each component.
+MAX_TASK_PARALLELISM = "topology.max.task.parallelism"
+SERIALIZER = "topology.multilang.serializer"
+ENVIRONMENT = "topology.environment"
+SETTING_TYPES |= {
+    MAX_TASK_PARALLELISM: Annotated[int, Meta(ge=1)],
+    SERIALIZER: Text,
+    ENVIRONMENT: dict[str, str],
+}
+TOPOLOGY_WIDE = (
+    *map(config_key, ["workers", "acker_executors", "serializations", "environment"]),
+    *map(config_key, ["message_timeout_secs", "enable_message_timeouts"]),
 )
 RUNNERS = ("command", "python", "script", "use", "attach")

@@ -30,6 +30,7 @@ class Scalar:
     text: str  # what it means where text is wanted
     value: Any  # what it means where any type will do
     template: str | None = None  # as written, if variables were put into it
+    variables: tuple[str, ...] = ()  # their names
     quoted: bool = False
 
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from anybolt.topology.definition import TOPOLOGY_WIDE, Count, Text
 from anybolt.topology.document import Scalar, plain_value, read_document
 from anybolt.topology.problems import Keys, Place, Report, suggest
-from anybolt.topology.shapes import BOOLEANS, Unread, conform, natural
-from anybolt.topology.variables import Variables
+from anybolt.topology.shapes import BOOLEANS, Unread, conform, leaves, natural
+from anybolt.topology.variables import REFERENCE, Variables
 
 SHELL_CLASSES = {
     "spouts": "org.apache.storm.flux.wrappers.spouts.FluxShellSpout",
@@ -32,7 +32,8 @@ _METHOD_ARITIES = {
     "setEnv": 1,
     "changeChildCWD": 1,
 }
-_SUBPROCESS_TIMEOUT = "topology.subprocess.timeout.secs"
+_TASKS = "topology.tasks"
+_Tasks = Annotated[int, Meta(ge=0)]
 _RESOURCES = ("resources", "multilang/resources")  # what Storm makes the working directory
 
 
@@ -102,6 +103,7 @@ class _FluxFile(Struct, kw_only=True, rename="camel"):
     streams: list[_Stream] = []
     topology_source: Unread = field(default_factory=Unread)
     worker_hooks: list[Unread] = []
+    secrets: list[Text] = []  # anybolt's own
 
 
 def is_flux(written: Any) -> bool:
@@ -187,11 +189,24 @@ def _with_flux_types(value: Any, keys: Keys, report: Report) -> Any:
     return replace(value, value=BOOLEANS.get(value.text.lower(), plain_value(value.text)))
 
 
+def _warn_of_plain_variables(written: Any, report: Report) -> None:
+    """Flux looks at the file's text, so it never sees a `$` that is written as an escape."""
+    source = Path(report.place(()).file).read_bytes().replace(b"\0", b"")  # it may be UTF-16
+    for keys, scalar in leaves(written):
+        for found in REFERENCE.finditer(scalar.text):
+            name, text = found["name"], found[0][found[0].index("{") - 1 :]
+            if text.encode() in source:
+                fix = (
+                    f"Write ${{ENV-{name}}} for the variable, or ${name} if a shell is to read it."
+                )
+                report.warn(keys, f"Flux leaves {text} as text. {fix}")
+
+
 class _Translator:
     def __init__(self, report: Report, directory: Path, environ: Mapping[str, str] | None) -> None:
         self.directory, self.environ = directory, environ
         self.result: dict[str, Any] = {"name": None, "config": {}, "spouts": {}, "bolts": {}}
-        self.report = Report({(): report.place(())})
+        self.report = Report({(): report.place(())}, is_flux=True)
         self.parts: list[Report] = []
         self.by_id: dict[str, dict[str, _Item]] = {"components": {}, "spouts": {}, "bolts": {}}
         self.streams: list[_Item] = []
@@ -199,6 +214,7 @@ class _Translator:
     def absorb(self, written: Any, report: Report, override: bool) -> dict[str, Any]:
         self.parts.append(report)
         if self.environ is not None:
+            _warn_of_plain_variables(written, report)
             written = Variables(self.environ, report, _ENVIRONMENT).substitute(written)
             written = _with_flux_types(written, (), report)
         data = conform(written, _FluxFile, (), report)
@@ -211,8 +227,12 @@ class _Translator:
                     (key,), f"{name} is Java, which anybolt cannot run. Use shell components."
                 )
                 self.report.excuse(("spouts",))
+        for index, secret in enumerate(data.get("secrets", ())):
+            listed = self.result.setdefault("secrets", [])
+            self.report.places["secrets", len(listed)] = report.place(("secrets", index))
+            listed.append(secret)
         if data.get("name") and (override or not self.result["name"]):
-            self.result["name"] = data["name"]
+            self.result["name"] = written["name"]
             self.report.places["name",] = report.place(("name",))
         for key, value in data.get("config", {}).items():
             if override or key not in self.result["config"]:
@@ -235,14 +255,18 @@ class _Translator:
         joined = {stream.data.get(end) for stream in self.streams for end in ("from", "to")}
         for section in SHELL_CLASSES:
             for name, item in self.by_id[section].items():
-                if section == "spouts" or name in joined:  # Storm leaves out any other bolt
+                if section == "spouts" or name in joined:
                     self.component(section, name, item)
+                else:
+                    message = f"no stream names `{name}`, so it is left out, as in Storm."
+                    item.report.warn(item.keys, message)
         # As in Storm, a later subscription to a stream replaces an earlier one.
         latest = {(s.data.get("from"), s.data.get("to"), _stream_id(s)): s for s in self.streams}
         for stream in latest.values():
             self.subscribe(stream)
-        self.apply_shared_config()
+        self.result["config"].pop(_TASKS, None)  # each component has its count by now
         self.report.problems += [problem for part in self.parts for problem in part.problems]
+        self.report.warnings += [warning for part in self.parts for warning in part.warnings]
         return self.result, self.report
 
     def component(self, section: str, name: str, item: _Item) -> None:
@@ -261,7 +285,6 @@ class _Translator:
         entry: dict[str, Any] = {"command": arguments[0], "streams": {}}
         entry["config"] = dict(data.get("config", {}))
         entry["cwd"] = self.working_directory(arguments[0])
-        entry["env"] = self.result["config"].get("topology.environment")
         if len(arguments) == 2:
             entry["streams"]["default"] = arguments[1]
         self.report.places[keys] = item.place()
@@ -274,7 +297,7 @@ class _Translator:
         for index, call in enumerate(data.get("configMethods", ())):
             if "name" in call:
                 _call(entry, _Item(call, (*item.keys, "configMethods", index), item.report))
-        self.apply_config(entry, data)
+        self.apply_config(entry, item)
         self.result[section][name] = entry
 
     def working_directory(self, command: Any) -> str:
@@ -283,29 +306,22 @@ class _Translator:
                 return folder
         return "."
 
-    def apply_config(self, entry: dict[str, Any], data: dict[str, Any]) -> None:
-        """Storm takes a component's tasks and wire format from its configuration."""
-        own, shared = entry["config"], self.result["config"]
-        config = {key: natural(value) for key, value in (shared | own).items()}
+    def apply_config(self, entry: dict[str, Any], item: _Item) -> None:
+        """Storm takes a component's tasks from its configuration, and has no more executors."""
+        own, shared, data = entry["config"], self.result["config"], item.data
         tasks = parallelism = data.get("parallelism", 1)
-        for given in (config.get("topology.tasks"), data.get("numTasks")):
-            if isinstance(given, int) and given > 0:
-                tasks = given
-        if isinstance(most := config.get("topology.max.task.parallelism"), int) and most > 0:
-            tasks = min(tasks, most)
+        if natural(given := own.get(_TASKS, shared.get(_TASKS))) is not None:
+            report, keys = (item.report, item.keys) if _TASKS in own else (self.report, ())
+            given = conform(given, _Tasks, (*keys, "config", _TASKS), report)
+        for count in (given, data.get("numTasks")):
+            if isinstance(count, int) and count > 0:
+                tasks = count
         entry["parallelism"], entry["tasks"] = min(parallelism, tasks), tasks
-        if re.search("(?i)m(essage|sg)pack", str(config.get("topology.multilang.serializer"))):
-            entry["dialect"] = "msgpack"
-        for key in ("topology.tasks", *TOPOLOGY_WIDE):  # Storm ignores these on a component too
-            own.pop(key, None)
-
-    def apply_shared_config(self) -> None:
-        config, fallback = self.result["config"], "supervisor.worker.timeout.secs"
-        config.pop("topology.tasks", None)  # `apply_config` has copied it to each component
-        if natural(config.get(_SUBPROCESS_TIMEOUT)) is None and natural(config.get(fallback)):
-            config[_SUBPROCESS_TIMEOUT] = config[fallback]
-            places = self.report.places
-            places["config", _SUBPROCESS_TIMEOUT] = places["config", fallback]
+        own.pop(_TASKS, None)
+        for key in [key for key in TOPOLOGY_WIDE if key in own]:
+            del own[key]
+            message = f"`{key}` is ignored here, as in Storm. Move it to the top-level `config`."
+            item.report.warn(item.keys, message)
 
     def subscribe(self, stream: _Item) -> None:
         target, grouping = stream.data.get("to", ""), stream.data.get("grouping", {})
@@ -337,8 +353,10 @@ class _Translator:
         """The key's fields. PartialKeyGrouping is the only custom grouping that can run here."""
         custom = stream.data["grouping"].get("customClass") or {}
         if (name := custom.get("className")) != PARTIAL_KEY_CLASS:
-            message = f"the Java grouping {name} cannot run here. Write it as a Python class."
-            stream.problem(message, "grouping", "customClass")
+            fix = "In anybolt's own format, a Python class can take its place."
+            stream.problem(
+                f"the Java grouping {name} cannot run here. {fix}", "grouping", "customClass"
+            )
             return None
         match custom.get("constructorArgs", []):
             case []:  # Storm then takes the first field
@@ -364,8 +382,7 @@ def _call(entry: dict[str, Any], call: _Item) -> None:
     elif name == "setDefaultStream":
         entry["streams"]["default"] = arguments[0]
     elif name == "setEnv":
-        maps = [env for env in (entry["env"], arguments[0]) if isinstance(env, dict)]
-        entry["env"] = maps[0] | maps[1] if len(maps) == 2 else arguments[0]
+        entry["env"] = arguments[0]
     elif name == "changeChildCWD":
         entry["cwd"] = entry["cwd"] if natural(arguments[0]) else "."
     elif isinstance(key := conform(arguments[0], str, (*call.keys, "args"), call.report), str):

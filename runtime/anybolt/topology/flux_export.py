@@ -1,13 +1,19 @@
 """Writes a topology as Flux, for Apache Storm, and names what Storm cannot do."""
 
+import json
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES
+from anybolt.topology.definition import SERIALIZER
+from anybolt.topology.document import read_document
+from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES, is_flux
+from anybolt.topology.loader import load_topology
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.topology.registry import builtin_of
-from anybolt.topology.yaml_output import to_yaml
+from anybolt.topology.templates import MARK, load_template
+from anybolt.topology.yaml_output import Unquoted, to_yaml
 
 _WHOLE_SECONDS = (
     "topology.message.timeout.secs",
@@ -31,16 +37,36 @@ class FluxExport:
     differences: list[str] = field(default_factory=list)  # what runs, but not the same
 
 
+def export_file(path: Path) -> FluxExport:
+    """The text names each variable, and has the value of none. Raises TopologyError."""
+    if is_flux(read_document(path)[0]):
+        load_topology(path)
+        source = path.read_bytes()
+        return FluxExport(source.decode(json.detect_encoding(source)))
+    topology, places = load_template(path)
+    export = export_flux(topology)
+    export.obstacles += [
+        f"{it}: Flux cannot fill in a variable here. Write its value." for it in places
+    ]
+    if export.obstacles:
+        export.text = ""
+    elif "${ENV-" in export.text:
+        export.differences.append("variables: Flux fills them in only if it is given --env-filter.")
+    return export
+
+
 def export_flux(topology: Topology) -> FluxExport:
     export = FluxExport()
     flux: dict[str, Any] = {"name": topology.name, "config": _config(topology.config, "", export)}
     flux |= {"components": [], "spouts": [], "bolts": [], "streams": []}
     if topology.state:
         export.differences.append("state: Storm keeps none for shell components.")
+    if topology.secrets.listed:
+        export.differences.append("secrets: Storm masks none.")
     if topology.packages:
         export.differences.append("packages: install them on each of Storm's supervisors.")
     for component in topology.components.values():
-        _note_storm_limits(component, export)
+        _note_storm_limits(component, SERIALIZER in topology.config_for(component), export)
         flux[f"{component.role}s"].append(_vertex(component, export))
         for subscription in component.inputs:
             grouping = _grouping(subscription, flux["components"])
@@ -49,11 +75,27 @@ def export_flux(topology: Topology) -> FluxExport:
     if not export.obstacles:
         # Flux would substitute any ${…}. Such text is always in double quotes, so escape the $.
         text = to_yaml({key: value for key, value in flux.items() if value})
-        export.text = text.replace("${", r"\x24{")
+        lines = text.replace("${", r"\x24{").splitlines(keepends=True)
+        export.text = "".join(map(_with_variables, lines))
     return export
 
 
-def _note_storm_limits(component: Component, export: FluxExport) -> None:
+def _with_variables(line: str) -> str:
+    """Flux fills in one variable a line, and takes all up to the line's last `}` for its name.
+
+    So where more follows, the line is broken. In double quotes, `\\` joins it to the next.
+    """
+    if not (mark := MARK.search(line)):
+        return line
+    head, rest = f"{line[: mark.start()]}${{ENV-{mark[1]}}}", line[mark.end() :]
+    if "}" not in rest and not MARK.search(rest):
+        return head + rest
+    indent = " " * (len(line) - len(line.lstrip(" -")) + 2)
+    escape = "\\" if rest.startswith(" ") else ""  # or it would count as indentation
+    return f"{head}\\\n{_with_variables(indent + escape + rest)}"
+
+
+def _note_storm_limits(component: Component, has_serializer: bool, export: FluxExport) -> None:
     groupings = {subscription.grouping for subscription in component.inputs}
     spec = builtin_of(component)
     obstacles = {
@@ -62,7 +104,9 @@ def _note_storm_limits(component: Component, export: FluxExport) -> None:
         "Storm starts every component itself. Replace `attach` with `command`.": component.attach,
         "Storm's custom groupings are Java classes.": "custom" in groupings,
         "Storm cannot coordinate a shell bolt.": component.coordinated,
-        "Storm speaks only JSON without a Java serializer.": component.dialect == "msgpack",
+        "Storm speaks only JSON without a Java serializer.": (
+            component.dialect == "msgpack" and not has_serializer
+        ),
         "Flux cannot declare a stream with no fields.": () in component.streams.values(),
     }
     differences = {
@@ -87,7 +131,8 @@ def _config(config: dict[str, Any], owner: str, export: FluxExport) -> dict[str,
         if key in _NOT_IN_STORM:
             export.differences.append(f"{owner}{key} is left out. {_NOT_IN_STORM[key]}")
             continue
-        result[key] = math.ceil(value) if key in _WHOLE_SECONDS else value
+        is_seconds = key in _WHOLE_SECONDS and not isinstance(value, Unquoted)
+        result[key] = math.ceil(value) if is_seconds else value
         if result[key] != value:
             export.differences.append(f"{owner}{key} is {result[key]}: Storm takes whole seconds.")
     return result
@@ -97,7 +142,11 @@ def _command(component: Component) -> list[str]:
     if component.python:
         command = [component.interpreter or "python3", *component.python]
     elif (spec := builtin_of(component)) and spec.storm_command:
-        command = spec.storm_command(spec.parse(component), component.streams)
+        # Not `parse`, since a variable's mark may stand for a number.
+        given = {
+            k: tuple(it) if isinstance(it, list) else it for k, it in component.options.items()
+        }
+        command = spec.storm_command(spec.options(**given), component.streams)
     else:
         command = list(component.command or ())
     if component.cwd != ".":  # Storm starts every component in resources/

@@ -1,6 +1,7 @@
 """Loads a topology file."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from anybolt.topology.document import read_document
@@ -12,11 +13,14 @@ from anybolt.topology.variables import Variables
 
 def load_topology(path: str | os.PathLike[str]) -> Topology:
     """Read anybolt's YAML or Storm's Flux. Raises TopologyError with all that is wrong."""
-    path = Path(path)
+    return load_with(Path(path), os.environ)
+
+
+def load_with(path: Path, environ: Mapping[str, str]) -> Topology:
     written, report = read_document(path)
     directory = path.parent.resolve()
     if is_flux(written):
-        written, report = translate_flux(written, report, directory, os.environ)
+        written, report = translate_flux(written, report, directory, environ)
         return validate(written, report, directory, Variables({}, report), path.stem)
-    variables = Variables(os.environ, report)
+    variables = Variables(environ, report)
     return validate(variables.substitute(written), report, directory, variables, path.stem)

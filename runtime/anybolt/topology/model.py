@@ -3,6 +3,9 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+MAX_SECONDS = 1e9  # over thirty years, so as good as never
 
 Role = Literal["spout", "bolt"]
 Dialect = Literal["json", "msgpack", "batch"]
@@ -73,6 +76,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     acker_executors: int | None = None
     max_spout_pending: int | None = None
     message_timeout_secs: float = 30
+    enable_message_timeouts: bool = True
     subprocess_timeout_secs: float = 30
     subprocess_start_timeout_secs: float = 60
     tick_tuple_freq_secs: float | None = None
@@ -88,6 +92,19 @@ def config_key(setting: str) -> str:
     return "topology." + setting.replace("_", ".")
 
 
+def _given_settings(config: dict[str, Any]) -> Settings:
+    given = {name: config.get(config_key(name)) for name in Settings.__struct_fields__}
+    return Settings(**{name: value for name, value in given.items() if value is not None})
+
+
+class Secrets(Struct, frozen=True):
+    """`topology/secrets.py` makes and reads this."""
+
+    listed: tuple[str, ...] = ()  # the top-level `secrets`
+    labels: dict[str, str] = {}  # for each value that the topology holds, what stands in for it
+    holders: dict[str, tuple[str, ...]] = {}  # for a variable, the only components that get it
+
+
 class Topology(Struct, frozen=True, kw_only=True):
     name: str
     directory: str  # absolute; every other path is relative to it
@@ -95,15 +112,21 @@ class Topology(Struct, frozen=True, kw_only=True):
     config: dict[str, Any] = {}
     state: str | None = None
     packages: tuple[str, ...] = ()  # pip requirements, for a cluster's nodes
-    private_env: tuple[str, ...] = ()  # variables that hold a built-in's secrets
+    secrets: Secrets = Secrets()
+    warnings: tuple[str, ...] = ()  # from validation
 
     def config_for(self, component: Component | None = None) -> dict[str, Any]:
         return self.config | component.config if component else self.config
 
     def settings(self, component: Component | None = None) -> Settings:
-        config = self.config_for(component)
-        given = {name: config.get(config_key(name)) for name in Settings.__struct_fields__}
-        return Settings(**{name: value for name, value in given.items() if value is not None})
+        settings = _given_settings(self.config_for(component))
+        if settings.enable_message_timeouts:
+            return settings
+        return replace(settings, message_timeout_secs=MAX_SECONDS)
+
+    def drain_secs(self) -> float:
+        """How long a stop waits: one message time-out, even if tuples never time out."""
+        return _given_settings(self.config).message_timeout_secs
 
     def task_ids(self) -> dict[str, range]:
         """Each component's tasks, numbered from 1 in order of name, as in Storm."""

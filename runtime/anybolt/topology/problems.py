@@ -48,7 +48,9 @@ class Report:
     """Knows where each value was written, and gathers the problems."""
 
     places: dict[Keys, Place]
+    is_flux: bool = False  # advice has to be in the terms of the file
     problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
     _troubled: set[Keys] = field(default_factory=set)
 
     def place(self, keys: Keys) -> Place:
@@ -60,6 +62,10 @@ class Report:
     def add(self, keys: Keys, message: str, place: Place | None = None) -> None:
         self.problems.append(Problem(place or self.place(keys), message, keys))
         self.excuse(keys)
+
+    def warn(self, keys: Keys, message: str) -> None:
+        """For what is probably a mistake, but does not keep the topology from running."""
+        self.warnings.append(Problem(self.place(keys), message, keys))
 
     def excuse(self, keys: Keys) -> None:
         """Note that the value is wrong or missing for a reason that is already reported."""

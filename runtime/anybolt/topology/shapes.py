@@ -7,7 +7,7 @@ description of the type.
 import math
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -58,6 +58,17 @@ def written_keys(struct: Any) -> list[str]:
 
 def natural(value: Any) -> Any:
     return value.value if isinstance(value, Scalar) else value
+
+
+def leaves(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """Each value that is neither a map nor a list, with its place."""
+    if len(keys) > MAX_DEPTH or value is None:
+        return
+    if isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from leaves(item, (*keys, key))
+    else:
+        yield keys, value
 
 
 def _choices(wanted: types.Type) -> list[types.Type]:

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from anybolt.topology.builtin_use import apply_builtin, gather_script_options
 from anybolt.topology.configuration import checked_config
-from anybolt.topology.definition import MAX_TASKS, RUNNERS, TopologyFile
-from anybolt.topology.model import Attach, Component, Input, Role, Topology
+from anybolt.topology.definition import ENVIRONMENT, MAX_TASKS, RUNNERS, TopologyFile
+from anybolt.topology.model import Attach, Component, Input, Role, Secrets, Topology
 from anybolt.topology.problems import Keys, Report, listing
 from anybolt.topology.programs import program_problems
+from anybolt.topology.secrets import find_secrets, mask_for
 from anybolt.topology.shapes import conform
+from anybolt.topology.storm_config import configured
 from anybolt.topology.variables import Variables
 from anybolt.topology.wiring import check_wiring, keys_of, topological_order
 
@@ -59,22 +61,25 @@ def validate(
         state=data.get("state"),
         packages=tuple(data.get("packages", ())),
     )
-    secret_places = []
     for name, component in topology.components.items():
         as_written = written[f"{component.role}s"][name]
+        component = configured(component, topology.config)
         if component.use:
-            component, has_secrets = apply_builtin(
-                component, as_written, topology, variables, report
-            )
-            topology.components[name] = component
-            secret_places += [(*keys_of(component), "with")] * has_secrets
+            component = apply_builtin(component, as_written, topology, report)
+        topology.components[name] = component
         if not report.troubled(*keys_of(component), "cwd"):
             for key, message in program_problems(component, directory):
                 report.add((*keys_of(component), key), message)
     check_wiring(topology, report)
     _check_whole(topology, report)
+    return _with_secrets(topology, find_secrets(written, data.get("secrets", []), report), report)
+
+
+def _with_secrets(topology: Topology, secrets: Secrets, report: Report) -> Topology:
+    mask = mask_for(secrets)
+    report.problems = [it._replace(message=mask(it.message)) for it in report.problems]
     report.raise_if_any()
-    return replace(topology, private_env=variables.used_only_under(secret_places))
+    return replace(topology, secrets=secrets, warnings=tuple(map(str, report.warnings)))
 
 
 def _check_whole(topology: Topology, report: Report) -> None:
@@ -85,6 +90,7 @@ def _check_whole(topology: Topology, report: Report) -> None:
         report.add(("state",), f"`{topology.state}` is a file. Name a directory.")
     if sum(component.tasks for component in topology.components.values()) > MAX_TASKS:
         report.add((), f"a topology may have at most {MAX_TASKS:,} tasks.")
+    _check_environment(topology.config.get(ENVIRONMENT) or {}, ("config", ENVIRONMENT), report)
     endpoints: dict[str, str] = {}
     for component in topology.components.values():
         if component.role == "bolt":
@@ -94,6 +100,12 @@ def _check_whole(topology: Topology, report: Report) -> None:
             if owner != component.name:
                 message = f"`{owner}` has the same endpoint. Give each its own."
                 report.add((*keys_of(component), "attach"), message)
+
+
+def _check_environment(env: Mapping[str, str], keys: Keys, report: Report) -> None:
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            report.add((*keys, name), "is not a possible variable. Write NAME: value.")
 
 
 def _check_tick(topology: Topology, bolt: Component, report: Report) -> None:
@@ -126,7 +138,7 @@ class _ComponentReader:
         entry = self.entry
         self.check_name(self.name, "component")
         self.check_runner()
-        self.check_environment()
+        _check_environment(entry.get("env", {}), (*self.keys, "env"), self.report)
         parallelism = entry.get("parallelism", 1)
         tasks = entry.get("tasks", parallelism)
         if parallelism > tasks:
@@ -178,11 +190,6 @@ class _ComponentReader:
         for key in ("env", "cwd") if runners == ["attach"] else ():
             if key in entry:
                 self.problem("cannot reach a process that you start yourself. Remove it.", key)
-
-    def check_environment(self) -> None:
-        for name, value in self.entry.get("env", {}).items():
-            if not name or "=" in name or "\0" in name + value:
-                self.problem("is not a possible variable. Write NAME: value.", "env", name)
 
     def streams(self) -> dict[str, tuple[str, ...]]:
         named = self.entry.get("streams", {})

@@ -44,7 +44,8 @@ def check_wiring(topology: Topology, report: Report) -> None:
         if bolt.role == "spout":
             continue
         if not bolt.inputs and not report.troubled(*keys_of(bolt), "inputs"):
-            report.add(keys_of(bolt), "has no inputs. Add `inputs: [{from: COMPONENT}]`.")
+            fix = "a stream `to` it" if report.is_flux else "`inputs: [{from: COMPONENT}]`"
+            report.add(keys_of(bolt), f"has no inputs. Add {fix}.")
         read = set()
         for index, subscription in enumerate(bolt.inputs):
             keys = (*keys_of(bolt), "inputs", index)
@@ -82,7 +83,8 @@ def _check_source(topology: Topology, subscription: Input, keys: Keys, report: R
     if report.troubled(*keys, "stream") or streams_in_doubt(source, report):
         return
     if not source.streams:
-        report.add((*keys, "from"), f"`{name}` declares no stream. Give it `fields`.")
+        fix = "its fields as the second of `constructorArgs`" if report.is_flux else "`fields`"
+        report.add((*keys, "from"), f"`{name}` declares no stream. Give it {fix}.")
     elif stream not in source.streams:
         fix = suggest(stream, source.streams)
         report.add((*keys, "stream"), f"`{name}` has no stream `{stream}`. {fix}")
@@ -101,7 +103,8 @@ def streams_in_doubt(source: Component, report: Report) -> bool:
 def _check_grouping(subscription: Input, directory: Path, keys: Keys, report: Report) -> None:
     grouping = subscription.grouping
     if grouping in _KEYED and not subscription.by and not report.troubled(*keys, "by"):
-        report.add((*keys, "grouping"), f"`{grouping}` needs a key. Add `by: [FIELD]`.")
+        key = "args" if report.is_flux else "by"
+        report.add((*keys, "grouping"), f"`{grouping}` needs a key. Add `{key}: [FIELD]`.")
     if grouping not in _KEYED and subscription.by:
         report.add((*keys, "by"), f"means nothing to `{grouping}`. Write `grouping: fields`.")
     if grouping != "custom":

@@ -8,6 +8,10 @@ import yaml
 _PLAIN = re.compile(r"([A-Za-z_/]|\.\.?/|--?[A-Za-z])[A-Za-z0-9_./-]*")
 
 
+class Unquoted(str):
+    """Text that will be replaced by a number or a boolean before anything reads the YAML."""
+
+
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -19,11 +23,20 @@ class _Dumper(yaml.SafeDumper):
         plain = _PLAIN.fullmatch(data) and data.lower() not in ("true", "false", "null")
         return self.represent_scalar("tag:yaml.org,2002:str", data, None if plain else '"')
 
+    def represent_unquoted(self, data: Unquoted) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", str(data))
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        is_block = any(isinstance(item, Unquoted) for item in data)  # a `{` would end it in […]
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, False if is_block else None)
+
     def represent_dict(self, data: Any) -> yaml.MappingNode:
         return self.represent_mapping("tag:yaml.org,2002:map", data, flow_style=False)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(Unquoted, _Dumper.represent_unquoted)
+_Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(dict, _Dumper.represent_dict)
 
 

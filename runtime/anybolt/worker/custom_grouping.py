@@ -9,6 +9,7 @@ from types import ModuleType
 
 from anybolt.core.routing.groupings import CustomGrouping
 from anybolt.topology.model import Component, Input, Topology
+from anybolt.topology.secrets import mask_for
 from anybolt.worker.errors import StartError
 from anybolt.worker.handshake import context_for
 
@@ -30,9 +31,8 @@ def make_custom(
             context = context_for(topology, source, topology.task_ids()[source][0])
             prepare(context, subscription.stream, list(tasks))
     except Exception as error:
-        raise StartError(
-            f"the grouping {subscription.custom} into {bolt.name!r} cannot be set up: {error!r}"
-        ) from error
+        text = f"the grouping {subscription.custom} into {bolt.name!r} cannot be set up: {error!r}"
+        raise StartError(mask_for(topology.secrets)(text)) from None
     finally:
         sys.path.remove(topology.directory)
     return grouping

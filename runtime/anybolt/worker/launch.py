@@ -8,6 +8,7 @@ from pathlib import Path
 
 from anybolt.bundled import client_directory
 from anybolt.topology.model import Component, Topology
+from anybolt.topology.secrets import withheld
 from anybolt.topology.traits import Traits
 
 _CLIENT_PACKAGES = ("anybolt_client", "anybolt_bridge")
@@ -27,7 +28,7 @@ class Launch:
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
     traits = Traits(topology, component)
     cwd = traits.directory
-    hidden = (*topology.private_env, *_WIRE_VARIABLES)
+    hidden = (*withheld(topology.secrets, component.name), *_WIRE_VARIABLES)
     env = {name: value for name, value in os.environ.items() if name not in hidden} | component.env
     _append_path(env, "PATH", client_directory("shell"))
     if component.dialect == "msgpack":

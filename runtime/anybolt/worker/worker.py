@@ -11,12 +11,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from anybolt.core.effects import Abort, Commit, Effect, Kill, Notice, SavePart, WriteDeadLetters
-from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Checkpoint
 from anybolt.placement.scheduler import Assignment
 from anybolt.state.storage import Storage
 from anybolt.topology.model import Topology
+from anybolt.topology.secrets import mask_for
 from anybolt.worker.attached import Attached
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.custom_grouping import make_custom
@@ -25,6 +25,7 @@ from anybolt.worker.endpoints import Endpoints
 from anybolt.worker.errors import StartError
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
+from anybolt.worker.masking import MaskedEngine, MaskedLog, masked_answer, masked_letters
 from anybolt.worker.report import WorkerReport
 from anybolt.worker.site import Site
 from anybolt.worker.slot import ExecutorSlot
@@ -54,7 +55,10 @@ class Worker:
         self.aborted = False
         self._failure: str | None = None
         self.poller = poller = site.poller
-        self.engine = Engine(
+        self._mask = mask = mask_for(topology.secrets)
+        log = MaskedLog(log, mask)
+        self.engine = MaskedEngine(
+            mask,
             topology,
             assignment,
             worker=index,
@@ -89,7 +93,7 @@ class Worker:
             try:
                 self._fill_slots()
             except OSError as error:
-                raise StartError(str(error)) from error
+                raise StartError(mask(str(error))) from None
             self._resources = resources.pop_all()
 
     def turn(self, until: float, before_waiting: Callable[[], float] | None = None) -> None:
@@ -131,10 +135,10 @@ class Worker:
 
     def abort(self, failure: str | None) -> None:
         self.aborted = True
-        self._failure = self._failure or failure
+        self._failure = self._failure or (failure and self._mask(failure))
 
     def inspect(self, verb: str, arguments: dict[str, Any]) -> Any:
-        return self._context.inspector.inspect(verb, arguments)
+        return masked_answer(self._context.inspector.inspect(verb, arguments), self._mask)
 
     def report(self) -> WorkerReport:
         executors = [slot.report() for slot in self._slots.values()]
@@ -182,12 +186,14 @@ class Worker:
             case Notice(level, text, executor, topic, task):
                 context.tell(executor, level, text, topic, task)
             case SavePart(part):
+                part.letters = [masked_letters(it, self._mask) for it in part.letters]
                 context.disk.save(part, lambda: engine.part_saved(self.poller.now))
             case Commit(changes):
                 context.disk.commit(changes, engine.committed)
             case WriteDeadLetters(_, letters):
                 context.disk.write_dead_letters(
-                    letters, lambda: engine.dead_letters_written(effect, self.poller.now)
+                    masked_letters(letters, self._mask),
+                    lambda: engine.dead_letters_written(effect, self.poller.now),
                 )
             case Kill(executor, reason):
                 self._slots[executor].lose(reason)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from anybolt.cluster.control.result import Result
 from anybolt.core.effects import Level
+from anybolt.topology.mask import Mask
 from anybolt.worker.log import Log
 
 KEPT_LINES = 10_000
@@ -28,13 +29,15 @@ class LogTail(Struct):
 
 
 class Journal(Log):
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, mask: Mask) -> None:
         super().__init__()
         self._log = log
+        self._mask = mask
         self._count = 0
         self.lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
 
     def write(self, level: Level, text: str, **tags: object) -> None:
+        text = self._mask(text)
         self._log.write(level, text, **tags)
         if level != "debug":
             self._count += 1

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.placement.scheduler import Assignment
-from anybolt.topology.model import Component, Topology
+from anybolt.topology.model import Attach, Component, Topology
+from anybolt.topology.secrets import mask_for
 from anybolt.worker.report import WorkerReport
 
 
@@ -32,18 +33,25 @@ class Overview(Struct):
 
 
 def without_secrets(topology: Topology) -> Topology:
-    """Leave out all that `${VAR}` may have filled: options, arguments, environment and config."""
+    """Its shape alone. Viewers need none of the commands, paths, options or config."""
 
     def shown(component: Component) -> Component:
         return replace(
             component,
-            command=component.command and component.command[:1],
-            python=component.python and component.python[:1],
-            inputs=tuple(replace(it, custom_options={}) for it in component.inputs),
+            command=component.command and (),
+            python=component.python and (),
+            interpreter=None,
+            attach=component.attach and Attach(endpoint=""),
+            inputs=tuple(replace(it, custom=None, custom_options={}) for it in component.inputs),
             options={},
             env={},
+            cwd=".",
             config={},
         )
 
-    components = {name: shown(component) for name, component in topology.components.items()}
-    return replace(topology, components=components, config={}, packages=())
+    return Topology(
+        name=topology.name,
+        directory=topology.directory,
+        components={name: shown(component) for name, component in topology.components.items()},
+        state=topology.state and mask_for(topology.secrets)(topology.state),
+    )

@@ -85,7 +85,7 @@ class Rebalance(Verb):
     def _drain(self, run: JobContext, ended: list[PlacedExecutor]) -> Job:
         """Return whether nothing is in flight."""
         pool, lifecycle, topology = run.pool, run.lifecycle, run.pool.topology
-        wait = topology.settings().message_timeout_secs if self.wait is None else self.wait
+        wait = topology.drain_secs() if self.wait is None else self.wait
         lifecycle.empty_for_rebalance()
         drained = yield from run.until(lambda: lifecycle.settled or lifecycle.stopping, wait)
         _require_running(run)

@@ -26,6 +26,7 @@ from anybolt.core.lifecycle import Lifecycle, Stage
 from anybolt.core.records import InFlight
 from anybolt.state.store import StateError, claimed
 from anybolt.topology.model import Topology
+from anybolt.topology.secrets import mask_for
 from anybolt.topology.traits import outside_the_promise
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
@@ -57,7 +58,8 @@ class Supervisor:
         elsewhere: MakeHosting | None = None,
         redrive: list[InFlight] | None = None,
     ) -> None:
-        self.name, self.log = topology.name, Journal(log)
+        mask = mask_for(topology.secrets)
+        self.name, self.log = topology.name, Journal(log, mask)
         if keep_open and topology.state is None:
             raise StartError("windows can only be kept open in state; add `state: DIR` at the top")
         self._lifecycle = Lifecycle(topology, until_idle, redrive is None, keep_open)
@@ -72,7 +74,7 @@ class Supervisor:
             try:
                 self._set_up(topology, resources, fresh, submitted, elsewhere, redrive)
             except (StateError, OSError) as error:
-                raise StartError(str(error)) from error
+                raise StartError(mask(str(error))) from None
             self._resources = resources.pop_all()
         lifecycle, pool, loop = self._lifecycle, self._pool, self._loop
         self._rounds = rounds = Rounds(pool, lifecycle, loop)
@@ -145,7 +147,7 @@ class Supervisor:
         resources.callback(self._pool.remove, 0)
         if topology.settings().workers == 1 and not submitted:
             self._pool.start_here()
-        for text in outside_the_promise(topology):
+        for text in (*topology.warnings, *outside_the_promise(topology)):
             self.log.write("warning", text)
         if listing:
             site.guardian.remove_at_end(str(listing.path))

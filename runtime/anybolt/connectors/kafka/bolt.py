@@ -30,7 +30,7 @@ class WriteKafka(Sink[Records]):
         else:
             self._writer = Delivery(connection, options, self.keep_waiting)
             idle = self._writer.listen
-        self.start(min(setting(conf, "message_timeout_secs") / 8, 1), idle, connection.conceal)
+        self.start(min(setting(conf, "message_timeout_secs") / 8, 1), idle)
 
     def encode(self, batch: Batch) -> Records:
         return encode(self._options, dict(zip(batch.fields, batch.columns)))

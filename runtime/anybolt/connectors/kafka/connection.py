@@ -1,6 +1,5 @@
 """What the spout and the bolt share: making a librdkafka client, and reporting its errors."""
 
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
@@ -16,7 +15,6 @@ Client = TypeVar("Client")
 # How soon new topics and partitions are noticed.
 REFRESH_SETTING, REFRESH_MS = "topic.metadata.refresh.interval.ms", 10_000
 
-_SECRET_SETTING = re.compile(r"password|passphrase|secret|key\.pem|sasl\.username|\.config$")
 _SECS_BETWEEN_WARNINGS = 10.0
 _UNREACHABLE = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")  # names of KafkaErrors
 _NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
@@ -29,19 +27,11 @@ _DEFAULTS = {
 
 
 class Connection:
-    """Every message from librdkafka passes through here, so that secrets can be hidden in it."""
-
     def __init__(self, component: Component, options: ClientOptions, renews: bool = False) -> None:
         """`renews`: the owner hears of a client's end from its calls, and opens another."""
         self._renews = renews
         self._component = component
         self._options = options
-        secrets = [value for key, value in options.settings.items() if _SECRET_SETTING.search(key)]
-        # A short one is hidden only as a word of its own, or it would garble the message.
-        self._secrets = [
-            re.compile(re.escape(it) if len(it) > 7 else rf"(?<!\w){re.escape(it)}(?!\w)")
-            for it in sorted(filter(None, secrets), key=len, reverse=True)
-        ]
         self._warned: dict[object, float] = {}
         self._last_cause = ""
 
@@ -60,22 +50,17 @@ class Connection:
         except (KafkaException, TypeError, ValueError) as error:
             self.abort(f"librdkafka refuses `settings`: {text_of(error)}")
 
-    def conceal(self, text: str) -> str:
-        for secret in self._secrets:
-            text = secret.sub("[hidden]", text)
-        return text
-
     def abort(self, reason: str) -> NoReturn:
-        self._component.abort_run(self.conceal(reason))
+        self._component.abort_run(reason)
 
     def warn(self, text: str, kind: object) -> None:
         """Warnings of one kind come seldom."""
         if (now := time.monotonic()) >= self._warned.get(kind, now):
             self._warned[kind] = now + _SECS_BETWEEN_WARNINGS
-            self._component.log(self.conceal(text), "warn")
+            self._component.log(text, "warn")
 
     def unreachable(self) -> str:
-        return self.conceal(f"cannot reach Kafka at {self._options.servers}{self._last_cause}")
+        return f"cannot reach Kafka at {self._options.servers}{self._last_cause}"
 
     def abort_if_not_allowed(self, error: KafkaError) -> None:
         if error.code() in _NOT_ALLOWED:
@@ -89,7 +74,7 @@ class Connection:
         self.abort_if_not_allowed(error)
         # After a failed fetch of offsets, it would leave its partitions unread for ever.
         if error.fatal() or text.startswith("Failed to fetch committed offset"):
-            crash(self.conceal(f"the Kafka client cannot go on: {text}"))
+            crash(f"the Kafka client cannot go on: {text}")
         # A connection that is lost while logging in has this name too, so the text decides.
         if name == "_AUTHENTICATION" and "SASL authentication error" in text:
             self.abort(f"Kafka at {self._options.servers} refuses the credentials: {text}")
@@ -104,9 +89,9 @@ class Connection:
         line = f"librdkafka {facility}: {text}"
         if facility == "OFFSET" and level >= 30 and "offset reset" in text:
             why = "the offset to read from is not in the log, so records may have been missed"
-            self._component.log(self.conceal(f"{why}; going on from `start`. {line}"), "error")
+            self._component.log(f"{why}; going on from `start`. {line}", "error")
         elif "debug" in self._options.settings:
-            self._component.log(self.conceal(line), "info")
+            self._component.log(line, "info")
         elif level >= 30 and facility not in _HEARD_ELSEWHERE:
             self.warn(line, facility)
 

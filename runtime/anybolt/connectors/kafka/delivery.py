@@ -133,7 +133,7 @@ class Delivery:
             return RowFailure(self._connection.unreachable(), "unavailable")
         # A fixed topic that is bad fails every tuple, so that is an outage.
         permanent = name in _BAD_RECORD or (name in _BAD_TOPIC and not self._topic_is_fixed)
-        reason = self._connection.conceal(f"cannot write to the topic {topic}: {error.str()}")
+        reason = f"cannot write to the topic {topic}: {error.str()}"
         return RowFailure(reason, "never" if permanent else "unavailable")
 
 

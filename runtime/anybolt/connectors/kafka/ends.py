@@ -29,12 +29,12 @@ class EndFinder:
     It has its own consumer too, since one lets in only one thread at a time.
     """
 
-    def __init__(self, consumer: Consumer, look_up: LookUp, conceal: Callable[[str], str]) -> None:
+    def __init__(self, consumer: Consumer, look_up: LookUp) -> None:
         self._consumer = consumer
         self._look_up = look_up
         self._asked: SimpleQueue[Ends] = SimpleQueue()
         self._unanswered: list[Ends] = []
-        in_background(self._run, conceal)
+        in_background(self._run)
 
     def ask(self, partitions: list[Partition]) -> Ends:
         self._asked.put(ends := Ends(partitions))

@@ -69,7 +69,7 @@ class Fetcher:
         self._consumer: Consumer = self._open_consumer()
 
     def start(self) -> None:
-        self._thread = in_background(self._run, self._connection.conceal)
+        self._thread = in_background(self._run)
 
     def take(self, count: int) -> NextRecords:
         with self._changed:
@@ -89,7 +89,7 @@ class Fetcher:
 
     @cached_property
     def _end_finder(self) -> EndFinder:
-        return EndFinder(self._open_consumer(), self._look_up_ends, self._connection.conceal)
+        return EndFinder(self._open_consumer(), self._look_up_ends)
 
     def _has_emitted(self, ends: Ends, unreached: list[Partition]) -> bool:
         offsets = ends.offsets or {}
@@ -255,7 +255,7 @@ class Fetcher:
             self._connection.warn(text, "commit")
 
     def _explain(self, error: KafkaException) -> str:
-        return self._connection.conceal(text_of(error))
+        return text_of(error)
 
 
 def partitions_of(given: Iterable[TopicPartition]) -> list[Partition]:

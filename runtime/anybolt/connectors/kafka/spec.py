@@ -24,6 +24,7 @@ Names = Name | Annotated[list[Name], Meta(min_length=1)]
 # For each setting: the values that it may be given, and why no other.
 Reserved = Mapping[str, tuple[tuple[str, ...], str]]
 
+_SECRET_SETTINGS = r"password|passphrase|secret|key\.pem|sasl\.username|\.config$"
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 _RESERVED: Reserved = dict.fromkeys(
     ("bootstrap.servers", "metadata.broker.list"), ((), "use the option `brokers`")
@@ -154,7 +155,7 @@ READ_KAFKA = Builtin(
     streams=_read_streams,
     check=_check_read,
     finite=lambda options: options.stop_at_end,
-    has_secrets=True,
+    secret_options=_SECRET_SETTINGS,
 )
 WRITE_KAFKA = Builtin(
     modules={"bolt": "anybolt.connectors.kafka.bolt"},
@@ -162,5 +163,5 @@ WRITE_KAFKA = Builtin(
     check=_check_write,
     is_sink=True,
     inexact=lambda options: None if options.exact else "it has `exact: false`",
-    has_secrets=True,
+    secret_options=_SECRET_SETTINGS,
 )

@@ -115,7 +115,7 @@ class Transactions:
             reason = str(error)
         self._replace_producer()
         self._is_ready, self._refresh_at = False, time.monotonic() + _RETRY_SECS
-        raise Unavailable(self._connection.conceal(reason))
+        raise Unavailable(reason)
 
     def _replace_producer(self) -> None:
         self._delivery.producer.purge(blocking=False)

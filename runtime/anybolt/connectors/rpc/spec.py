@@ -81,7 +81,7 @@ RPC_CALLS = Builtin(
     streams=lambda options, around: dict.fromkeys(options.functions, CALL_FIELDS),
     check=_check_calls,
     max_retries=None,
-    has_secrets=True,
+    secret_options="token",
     pinned=True,
 )
 RPC_RESULTS = Builtin(
