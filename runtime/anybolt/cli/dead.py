@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +31,7 @@ from anybolt.cli._shared import (
 
 if TYPE_CHECKING:
     from anybolt.state.redrive import Line
+    from anybolt.topology.mask import Mask
 
 _LONGEST_TUPLE = 500
 
@@ -42,18 +44,21 @@ def list_letters(file: TopologyArgument) -> None:
     """Show each dead letter with its reason. The topology may be running."""
     from anybolt.state.dead_letters import dead_letter_path
     from anybolt.state.redrive import fresh_id_of, read_lines
+    from anybolt.topology.secrets import mask_for
 
     topology = anybolt.load_topology(file)
+    mask, path = mask_for(topology.secrets), dead_letter_path(topology)
     count = staying = 0
     with exit_on_state_error():
         for line in read_lines(topology, fresh_id_of(topology)):
             count, staying = count + 1, staying + bool(line.stays)
-            text = "\n    ".join(map(printable, _describe(line))) + "\n"
+            text = "\n    ".join(map(printable, _describe(line, mask))) + "\n"
             sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
     rest = f", of which {staying:,} cannot be redriven" if staying else ""
-    where = printable(str(dead_letter_path(topology)))
-    typer.echo(f"{counted(count, 'dead letter')} in {where}{rest}.", err=True)
+    typer.echo(f"{counted(count, 'dead letter')} in {printable(str(path))}{rest}.", err=True)
+    for note in _elsewhere(topology, path):
+        typer.echo(printable(note), err=True)
 
 
 @group.command()
@@ -69,6 +74,9 @@ def redrive(
 
     log = Log("json" if log_format is Format.JSON else "text", "info")
     with exit_on_state_error(), _stopped(file, topology):
+        path = dead_letters.dead_letter_path(topology)
+        for note in _elsewhere(topology, path):
+            log.write("warning", note)
         if topology.state is None:
             lines = list(read_lines(topology))
             tuples, in_flight = deliveries(lines), 0
@@ -80,12 +88,13 @@ def redrive(
         if earlier := max(in_flight - len(sent), 0):
             log.write("info", f"{counted(earlier, 'tuple')} still in flight from an earlier run")
         if staying := len(lines) - len(sent):
-            log.write("warning", f"{staying:,} cannot be sent: `anybolt dead list` says why")
+            command = shlex.join(["anybolt", "dead", "list", str(file)])
+            log.write("warning", f"{staying:,} cannot be sent: `{command}` says why")
         if not (tuples or in_flight):
             return
         result = supervise(topology, log_format, debug, redrive=tuples)
         if tuples and result.settled:
-            dead_letters.remove(dead_letters.dead_letter_path(topology), sent)
+            dead_letters.remove(path, sent)
         elif tuples:
             log.write("warning", "the letters stay listed, and some may have been delivered")
     raise typer.Exit(result.status or int(not result.settled))
@@ -109,18 +118,27 @@ def evict(file: TopologyArgument) -> None:
     typer.echo(f"Added {counted(count, 'dead letter')} to {printable(str(path))}.", err=True)
 
 
-def _describe(line: "Line") -> Iterator[str]:
+def _elsewhere(topology: "anybolt.Topology", in_use: Path) -> list[str]:
+    from anybolt.state.dead_letters import other_letter_files
+
+    return [
+        f"More letters are in {path}. To use them, move its lines to the end of {in_use}"
+        for path in other_letter_files(topology, in_use)
+    ]
+
+
+def _describe(line: "Line", mask: "Mask") -> Iterator[str]:
     if letter := line.letter:
         where = f"{letter.sender} -> {letter.bolt}[{letter.task}]" if letter.bolt else letter.spout
         stream = "" if letter.stream == "default" else f" ({letter.stream})"
         names = ("key", "start", "end", "value") if letter.is_window else letter.fields
         fits = len(names) == len(letter.values)
         shown = dict(zip(names, letter.values)) if fits else letter.values
-        values = json.dumps(shown, ensure_ascii=False)
+        values = json.dumps(mask.within(shown), ensure_ascii=False)
         yield " ".join(f"{letter.time} {where}{stream}".split()) + f" {_clipped(values)}"
-        yield from letter.reason.split("\n")
+        yield from mask(letter.reason).split("\n")
     else:
-        yield _clipped(line.text.decode(errors="replace"))
+        yield _clipped(mask(line.text.decode(errors="replace")))
     if line.stays:
         yield from f"cannot be redriven: {line.stays}".split("\n")
 
@@ -136,7 +154,8 @@ def _stopped(file: Path, topology: "anybolt.Topology") -> Iterator[None]:
 
     if topology.state is None:
         with suppress(OSError), dial(topology.name):
-            fail(f"{topology.name!r} is running. Stop it first, as with `anybolt kill`")
+            command = shlex.join(["anybolt", "kill", topology.name])
+            fail(f"{topology.name!r} is running. Stop it first, as with `{command}`")
     with open(file, "rb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -143,6 +143,7 @@ class Database:
         """The file appears whole, so an empty one is damage and never a new start."""
         path, draft = self.directory / FILE_NAME, self.directory / f".new.{FILE_NAME}"
         draft.unlink(missing_ok=True)
+        draft.touch(0o600)  # SQLite gives its other files the same mode
         manifest = Manifest(new_id(), fresh)
         self._db = sqlite3.connect(draft, isolation_level=None)
         with closing(self._db):

@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,16 +10,58 @@ from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from anybolt.core.records import DeadLetters
 from anybolt.state.errors import from_os_error
-from anybolt.state.files import sync
+from anybolt.state.files import make_private, open_privately, sync
+from anybolt.state.home import home, private_folder
 from anybolt.state.json_rows import as_json
 from anybolt.topology.model import Topology
 
+_HOME_FOLDER = "dead"
+
 
 def dead_letter_path(topology: Topology) -> Path:
-    return Path(topology.directory, f"{topology.name}.dead.jsonl")
+    """Beside the topology if that can be written, or else in its state directory or at home.
+
+    A file that has letters stays in use, so every command finds what an earlier run wrote.
+    """
+    places = _places(topology)
+    for path in places:
+        make_private(path)  # an earlier version left it open to all
+    usable = [path for path in places if _is_writable(path)]
+    for path in usable:
+        if os.path.exists(path):
+            return path
+    if places[0] in usable:
+        return places[0]
+    if topology.state is None:
+        with suppress(OSError):  # the first letter's write will say why
+            private_folder(_HOME_FOLDER)
+    return places[1]
+
+
+def other_letter_files(topology: Topology, in_use: Path) -> list[Path]:
+    """Those left where this user cannot write, or written while `in_use` was out of reach."""
+    found = filter(os.path.isfile, _places(topology))
+    return [path for path in found if path.resolve() != in_use.resolve()]
+
+
+def _places(topology: Topology) -> list[Path]:
+    name = f"{topology.name}.dead.jsonl"
+    in_state = [] if topology.state is None else [Path(topology.directory, topology.state, name)]
+    # Topologies in different folders may have the same name.
+    at_home = home() / _HOME_FOLDER / f"{crc32(os.fsencode(topology.directory)):08x}-{name}"
+    return [Path(topology.directory, name), *in_state, at_home]
+
+
+def _is_writable(path: Path) -> bool:
+    """The folder counts even if the file is there, since a redrive replaces the file."""
+    real = os.path.realpath(path)
+    if os.path.exists(real) and not os.access(real, os.R_OK | os.W_OK):
+        return False
+    return os.access(os.path.dirname(real), os.W_OK | os.X_OK)
 
 
 def as_lines(letters: Iterable[DeadLetters], ids: Iterator[str] | None = None) -> bytes:
@@ -90,8 +131,7 @@ def remove(path: Path, lines: Iterable[bytes]) -> None:
     draft = path.with_name(f".new.{path.name}")
     with _locked(path), open(path, "rb") as old:
         try:
-            with open(draft, "wb") as new:
-                shutil.copymode(path, draft)
+            with open(draft, "wb", opener=open_privately) as new:
                 for line in old:
                     if unwanted[text := line.removesuffix(b"\n")]:
                         unwanted[text] -= 1
@@ -111,7 +151,7 @@ def remove(path: Path, lines: Iterable[bytes]) -> None:
 def _locked(path: Path) -> Iterator[FileIO]:
     try:
         while True:
-            with open(path, "a+b", buffering=0) as file:
+            with open(path, "a+b", buffering=0, opener=open_privately) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)  # other workers append too
                 if _is_at(path, file):  # It may have been replaced during the wait.
                     yield file

@@ -8,17 +8,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from anybolt.core.records import Change, Checkpoint, Part, TaskKey
-from anybolt.state import checkpoints, dead_letters
+from anybolt.state import checkpoints, dead_letters, witness
 from anybolt.state.adoption import adopt
 from anybolt.state.compaction import net_effect
-from anybolt.state.database import Database
+from anybolt.state.database import FILE_NAME, Database
 from anybolt.state.errors import DiskFullError
 from anybolt.state.errors import StateError as StateError
+from anybolt.state.files import make_private, open_privately
 from anybolt.state.layout import Layout
 from anybolt.state.manifest import Seal
 from anybolt.state.revision import Revision
 from anybolt.topology.model import Topology
 
+_LOCK = "lock"
 _SMALLEST_COMPACTION_BYTES = 8 << 20
 
 
@@ -170,14 +172,24 @@ def opened(
 def locked(directory: Path) -> Iterator[None]:
     """Keep other runs out. The kernel frees the lock however this process ends."""
     directory.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with open(directory / "lock", "wb") as lock:
+    with open(directory / _LOCK, "wb", opener=open_privately) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StateError(
                 f"another run is using the state in {directory}: stop it first"
             ) from None
+        _close_to_others(directory)
         yield
+
+
+def _close_to_others(directory: Path) -> None:
+    """An earlier version left its files open. A folder that has other files keeps its mode."""
+    ours = {_LOCK, witness.FILE_NAME, *(FILE_NAME + suffix for suffix in ("", "-wal", "-shm"))}
+    for name in ours:
+        make_private(directory / name)
+    if all(it.name in ours or it.name.endswith(".dead.jsonl") for it in directory.iterdir()):
+        make_private(directory)
 
 
 @contextmanager

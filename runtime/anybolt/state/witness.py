@@ -19,7 +19,7 @@ _BODY = Struct("<16sQ")  # the directory's id and its number of commits, before 
 
 class Witness:
     def __init__(self, directory: Path) -> None:
-        self._fd = os.open(directory / FILE_NAME, os.O_RDWR | os.O_CREAT, 0o666)
+        self._fd = os.open(directory / FILE_NAME, os.O_RDWR | os.O_CREAT, 0o600)
         self._is_locked = False
 
     def write(self, directory_id: str, commits: int) -> None:

@@ -17,31 +17,26 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from anybolt.cluster.errors import RefusedError
+from anybolt.state.home import home, private_folder
 
 _LONGEST_SOCKET_PATH = 100  # the kernel takes 103 bytes on macOS and 107 on Linux
-
-
-def home() -> Path:
-    return Path(os.environ.get("ANYBOLT_HOME") or os.path.expanduser("~/.anybolt")).absolute()
-
-
-def private_folder(name: str) -> Path:
-    home().mkdir(parents=True, exist_ok=True, mode=0o700)
-    (folder := home() / name).mkdir(exist_ok=True, mode=0o700)
-    if folder.stat().st_uid != os.geteuid():
-        raise PermissionError(f"{folder} belongs to another user; set ANYBOLT_HOME")
-    return folder
 
 
 def log_path(name: str) -> Path:
     return home() / "logs" / f"{quote(name, safe='')}.log"
 
 
+def start_log_path(name: str) -> Path:
+    """Where a submitted topology logs until it is running. A topology's name has no dot."""
+    return log_path(name).with_suffix(".start.log")
+
+
 def read_log(name: str, last: int | None) -> str | None:
-    if not log_path(name).is_file():
-        return None
-    with log_path(name).open(errors="replace") as file:
-        return "".join(deque(file, last))
+    """That of the last run that started, or if none has, of the last attempt."""
+    for path in filter(Path.is_file, [log_path(name), start_log_path(name)]):
+        with path.open(errors="replace") as file:
+            return "".join(deque(file, last))
+    return None
 
 
 def known_names() -> list[str]:

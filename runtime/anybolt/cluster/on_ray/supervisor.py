@@ -11,7 +11,6 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from anybolt.cluster import wire
-from anybolt.cluster.control.home import private_folder
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.hosting.remote_storage import StorageServer
 from anybolt.cluster.on_ray import rules
@@ -19,6 +18,7 @@ from anybolt.cluster.on_ray.nodes import Nodes
 from anybolt.cluster.supervisor import unattended, verbs
 from anybolt.cluster.supervisor.supervisor import Supervisor
 from anybolt.state.dead_letters import dead_letter_path
+from anybolt.state.home import private_folder
 from anybolt.state.storage import LocalStorage
 from anybolt.topology.model import Topology
 from anybolt.worker.errors import StartError
