@@ -63,6 +63,12 @@ class History:
             problems.append(f"{letters} in {dead_letter_path(self._topology)}")
         if lost := self._losses.tuples:
             problems.append(f"untracked tuples failed and cannot be replayed: {lost:,}")
+        if unreplayed := self._losses.unreplayed:
+            lost += unreplayed
+            problems.append(
+                f"tuples failed, and their spout did not emit them again: at least {unreplayed:,}. "
+                "Replay them in its `fail`, or set `topology.max.retries` to have them retried"
+            )
         if left := self._losses.unfinished:
             fate = (
                 "The next run goes on with them" if self._topology.state else "They were not acked"
