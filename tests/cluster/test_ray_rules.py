@@ -91,8 +91,8 @@ def test_a_replaced_worker_cannot_change_stored_state(tmp_path):
     with closing(keeper), storage(0) as old, storage(1) as new:
         old.commit([(task, change)])
         old.append_letters([letters("word")])
-        assert new.load(task) == [change]
+        assert new.load([task]) == [[change]]
         with pytest.raises(ControlError, match="replaced"):
             old.commit([(task, change)])
-        assert new.load(task) == [change]
+        assert new.load([task]) == [[change]]
     assert [it["tuple"] for it in read_jsonl(tmp_path / "dead.jsonl")] == [["word"]]

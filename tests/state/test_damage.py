@@ -57,7 +57,7 @@ def as_dumped(topology, directory):
 def as_loaded(topology, directory):
     storage = LocalStorage(directory, False, directory / "dead")
     try:
-        return [storage.load(task) for task in TASKS]
+        return storage.load(list(TASKS))
     finally:
         storage.close()
 

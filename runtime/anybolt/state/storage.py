@@ -15,7 +15,7 @@ class Storage(Protocol):
     Any other exception ends the run.
     """
 
-    def load(self, task: TaskKey) -> list[Change]: ...
+    def load(self, tasks: list[TaskKey]) -> list[list[Change]]: ...
 
     def save(self, part: Part) -> None: ...
 
@@ -40,8 +40,8 @@ class LocalStorage:
     def _store(self) -> StateStore:
         return StateStore(self._state_directory, self._durable)
 
-    def load(self, task: TaskKey) -> list[Change]:
-        return self._store.load(task)
+    def load(self, tasks: list[TaskKey]) -> list[list[Change]]:
+        return self._store.load_each(tasks)
 
     def save(self, part: Part) -> None:
         self._store.save(part, self._dead_letter_path)

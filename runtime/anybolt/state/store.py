@@ -42,10 +42,15 @@ class StateStore:
 
     def load(self, task: TaskKey) -> list[Change]:
         """All that is stored for a task, whether or not it counts yet."""
+        return self.load_each([task])[0]
+
+    def load_each(self, tasks: list[TaskKey]) -> list[list[Change]]:
+        """With one reading of the manifest, which has an entry for every task."""
         with self._db.reading() as manifest:
-            changes = self._db.log(task, manifest.latest_seal(task))
-        self._sizes[task] = sum(change.size for change in changes)
-        return changes
+            logs = [self._db.log(task, manifest.latest_seal(task)) for task in tasks]
+        for task, changes in zip(tasks, logs):
+            self._sizes[task] = sum(change.size for change in changes)
+        return logs
 
     def load_counted(self, task: TaskKey) -> list[Change]:
         with self._db.reading() as manifest:

@@ -100,7 +100,7 @@ class Disk:
                     self._mailbox.post(job.then)
                     self._storage.compact_grown()
                 elif job:
-                    logs = [self._patiently(self._storage.load, task) for task in job.tasks]
+                    logs = self._patiently(self._storage.load, job.tasks)
                     self._mailbox.post(partial(job.then, logs))
             self._write(writes)
         return None not in jobs

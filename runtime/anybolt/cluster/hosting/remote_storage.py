@@ -21,8 +21,8 @@ class RemoteStorage:
         self._who = index, incarnation
         self._calls = 0
 
-    def load(self, task: TaskKey) -> list[Change]:
-        return [Change(*change) for change in self._call("load", task)]
+    def load(self, tasks: list[TaskKey]) -> list[list[Change]]:
+        return [[Change(*change) for change in log] for log in self._call("load", tasks)]
 
     def save(self, part: Part) -> None:
         self._call("save", part)
@@ -77,7 +77,7 @@ class StorageServer:
             raise ControlError(f"worker {index} has been replaced")
         self._latest[index] = incarnation, number
         if verb == "load":
-            return self._storage.load(tuple(argument))
+            return self._storage.load(convert(argument, list[TaskKey]))
         if self._written.get(index) == (incarnation, number):  # Ray repeats a call with no reply
             return None
         if verb == "save":
