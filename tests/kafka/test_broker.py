@@ -258,14 +258,23 @@ def test_an_unreadable_record_is_a_dead_letter_with_its_bytes_and_place(broker, 
     assert broker.committed(job.name, job.name) == [3]
 
 
-def test_a_group_whose_offset_retention_has_passed_is_reported(broker, job):
+@pytest.mark.parametrize("is_member", [False, True])
+def test_a_group_whose_offset_retention_has_passed_gets_a_dead_letter(broker, job, is_member):
     broker.fill(broker.create_topic(job.name), numbers(0, 2))
     job.read_kafka(broker.address, stop_at_end=True)
     job.write_file()
-    assert "may have been missed" not in job.run()
+    job.run()
     broker.fill(job.name, numbers(2, 8))
     broker.delete_records(job.name, 0, before=6)
-    assert "records may have been missed" in job.run()
+    if is_member:
+        job.read_kafka(broker.address)
+        with job.started():
+            wait_until(lambda: job.dead_letters() and 7 in job.offsets())
+    else:
+        job.read_kafka(broker.address, stop_at_end=True, start="latest")
+        job.run(status=1)
+    (letter,) = job.dead_letters()
+    assert letter["tuple"][:3] == [job.name, 0, 2] and "may have been missed" in letter["reason"]
     assert job.offsets() == {0, 1, 6, 7}
 
 

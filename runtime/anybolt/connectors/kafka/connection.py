@@ -1,5 +1,6 @@
 """What the spout and the bolt share: making a librdkafka client, and reporting its errors."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
@@ -15,6 +16,7 @@ Client = TypeVar("Client")
 # How soon new topics and partitions are noticed.
 REFRESH_SETTING, REFRESH_MS = "topic.metadata.refresh.interval.ms", 10_000
 
+_OFFSET_RESET = re.compile(r"(\S+) \[(\d+)\]: offset reset \(at offset (\d+)")
 _SECS_BETWEEN_WARNINGS = 10.0
 _UNREACHABLE = ("_TRANSPORT", "_RESOLVE", "_SSL", "_AUTHENTICATION")  # names of KafkaErrors
 _NOT_ALLOWED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
@@ -34,6 +36,8 @@ class Connection:
         self._options = options
         self._warned: dict[object, float] = {}
         self._last_cause = ""
+        # For a consumer that has jumped from an offset. librdkafka tells this only to its log.
+        self.on_reset: Callable[[tuple[str, int], int], None] = lambda partition, offset: None
 
     def open(
         self,
@@ -87,9 +91,8 @@ class Connection:
     def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
         """Called as a `logging.Logger` would be."""
         line = f"librdkafka {facility}: {text}"
-        if facility == "OFFSET" and level >= 30 and "offset reset" in text:
-            why = "the offset to read from is not in the log, so records may have been missed"
-            self._component.log(f"{why}; going on from `start`. {line}", "error")
+        if facility == "OFFSET" and level >= 30 and (reset := _OFFSET_RESET.search(text)):
+            self.on_reset((reset[1], int(reset[2])), int(reset[3]))
         elif "debug" in self._options.settings:
             self._component.log(line, "info")
         elif level >= 30 and facility not in _HEARD_ELSEWHERE:

@@ -67,6 +67,7 @@ class Fetcher:
         defaults = _DEFAULTS | (_CLASSIC_GROUP if classic else {})
         self._open_consumer = partial(connection.open, Consumer, defaults, own)
         self._consumer: Consumer = self._open_consumer()
+        connection.on_reset = self._note_reset
 
     def start(self) -> None:
         self._thread = in_background(self._run)
@@ -195,6 +196,10 @@ class Fetcher:
                 self._book.fetched(partition := (str(topic), number or 0), offsets, records)
                 self._pacer.fetched(partition, len(records))
                 self._last_heard_at = time.monotonic()
+
+    def _note_reset(self, partition: Partition, offset: int) -> None:
+        with self._changed:
+            self._book.was_reset(partition, offset)
 
     def _on_error(self, event: Any) -> None:
         self._connection.report(event.error())

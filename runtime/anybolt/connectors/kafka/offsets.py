@@ -47,6 +47,7 @@ class NextRecords:
     records: list[Any] = field(default_factory=list)
     runs: list[tuple[Partition, slice]] = field(default_factory=list)  # of the columns
     gaps: list[Gap] = field(default_factory=list)
+    resets: list[tuple[Partition, int]] = field(default_factory=list)  # see `was_reset`
     moved: dict[Claim, int] = field(default_factory=dict)
     widths: dict[str, int] = field(default_factory=dict)  # topics' new numbers of partitions
     opened: list[Partition] | None = None  # new to the task, if it has heard of its partitions
@@ -71,6 +72,7 @@ class OffsetBook:
         self._waiting: deque[_Waiting] = deque()
         self._widths: dict[str, int] = {}
         self._opened: list[Partition] | None = None
+        self._resets: list[tuple[Partition, int]] = []
         self.waiting = 0
         self.waiting_bytes = 0
 
@@ -127,6 +129,10 @@ class OffsetBook:
             claim.at_end = claim.end is not None and oldest >= claim.end
             self._enqueue(_Waiting(claim, [], [], oldest, Gap(partition, range(start, oldest))))
 
+    def was_reset(self, partition: Partition, offset: int) -> None:
+        """The log does not have this offset, and the consumer has gone on from one of its ends."""
+        self._resets.append((partition, offset))
+
     def _add(
         self, partition: Partition, offsets: list[int], records: Sequence[Sized], next_offset: int
     ) -> None:
@@ -150,6 +156,7 @@ class OffsetBook:
     def take(self, count: int) -> NextRecords:
         taken = NextRecords()
         taken.widths, self._widths = self._widths, {}
+        taken.resets, self._resets = self._resets, []
         taken.opened, self._opened = self._opened, None
         while self._waiting and (room := count - len(taken.offsets)):
             piece = self._waiting[0]

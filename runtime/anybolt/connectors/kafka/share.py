@@ -32,7 +32,8 @@ class Share(Fetcher):
         place: tuple[int, int],
         max_outage_secs: float,
     ) -> None:
-        super().__init__(connection, options, "error" if starts.directory else options.start)
+        # `start` is only for a partition with no offset, and `_deal` sees to that.
+        super().__init__(connection, options, "error" if starts.directory else "earliest")
         self._starts = starts
         self._index, self._tasks = place
         self._max_outage_secs = max_outage_secs

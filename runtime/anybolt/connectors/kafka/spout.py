@@ -55,10 +55,12 @@ class ReadKafka(Spout):
             self._emit_records(taken)
         # A revoked partition does not end: it goes on in another task, under the same name.
         self.origins.end(map(_name_of, taken.ended))
-        for (topic, partition), offsets in taken.gaps:
+        for partition, offsets in taken.gaps:
             reason = f"Kafka deleted the records from here to offset {offsets[-1]}, unread"
-            record = (topic, partition, offsets[0], None, None)
-            self.reject(record, reason=f"{place_of(record)}: {reason}")
+            self._reject_missing(partition, offsets[0], reason)
+        for partition, offset in taken.resets:
+            reason = "this offset is no longer in the log, so records may have been missed"
+            self._reject_missing(partition, offset, reason)
         if isinstance(self._fetcher, Share):  # a member's position is the group's alone
             self.state.update(taken.widths)
             self.state.update({claim.partition: at for claim, at in taken.moved.items()})
@@ -69,6 +71,10 @@ class ReadKafka(Spout):
 
     def catch_up(self, origins: list[str]) -> Callable[[], bool]:
         return self._fetcher.catch_up(list(map(_partition_named, origins)))
+
+    def _reject_missing(self, partition: Partition, offset: int, reason: str) -> None:
+        record = (*partition, offset, None, None)
+        self.reject(record, reason=f"{place_of(record)}: {reason}")
 
     def _emit_records(self, taken: NextRecords) -> None:
         keys = list(map(Message.key, taken.records))
