@@ -191,15 +191,14 @@ def _with_flux_types(value: Any, keys: Keys, report: Report) -> Any:
 
 def _warn_of_plain_variables(written: Any, report: Report) -> None:
     """Flux looks at the file's text, so it never sees a `$` that is written as an escape."""
-    source = Path(report.place(()).file).read_bytes().replace(b"\0", b"")  # it may be UTF-16
-    for keys, scalar in leaves(written):
-        for found in REFERENCE.finditer(scalar.text):
-            name, text = found["name"], found[0][found[0].index("{") - 1 :]
-            if text.encode() in source:
-                fix = (
-                    f"Write ${{ENV-{name}}} for the variable, or ${name} if a shell is to read it."
-                )
-                report.warn(keys, f"Flux leaves {text} as text. {fix}")
+    found = [(keys, it) for keys, value in leaves(written) for it in REFERENCE.finditer(value.text)]
+    source = Path(report.place(()).file).read_bytes() if found else b""
+    source = source.replace(b"\0", b"")  # it may be UTF-16
+    for keys, reference in found:
+        name, text = reference["name"], "$" + reference[0].lstrip("$")
+        if text.encode() in source:
+            fix = f"Write ${{ENV-{name}}} for the variable, or ${name} if a shell is to read it."
+            report.warn(keys, f"Flux leaves {text} as text. {fix}")
 
 
 class _Translator:

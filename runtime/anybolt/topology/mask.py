@@ -98,7 +98,7 @@ def _spellings(character: str) -> tuple[str, ...]:
     """As it is, and in Python's and JSON's escapes, a URL or a shell's quotes."""
     if character.isascii() and character.isalnum():
         return (character,)
-    data = character.encode(errors="surrogateescape")
+    data = character.encode(errors="surrogatepass")
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     escaped = {repr(character)[1:-1], ascii(character)[1:-1], repr(data)[2:-1]}
     escaped |= {json.dumps(character)[1:-1], "".join(f"\\u{unit}" for unit in units)}

@@ -37,7 +37,8 @@ def load_template(path: Path) -> tuple[Topology, list[str]]:
     The result is only for export. A variable that is not set takes its default, if it has one.
     """
     written, report = read_document(path)
-    references = [it for _, scalar in leaves(written) for it in REFERENCE.finditer(scalar.text)]
+    texts = [scalar.text for keys, scalar in leaves(written) if "script" not in keys[2:4]]
+    references = [found for text in texts for found in REFERENCE.finditer(text)]
     needed = {it["name"] for it in references if it["default"] is None and not it["escaped"]}
     try:
         topology = load_with(path, os.environ)
