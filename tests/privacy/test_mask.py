@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from anybolt.topology.mask import Mask
+from anybolt.worker.masking import masked_metric
 
 FORMS = {
     "plain": str,
@@ -91,3 +92,11 @@ def test_values_that_overlap_and_masking_twice():
 def test_plain_data_keeps_its_shape():
     data = {"12345678": [12345678, 7, None, "x 12345678"]}
     assert Mask({"12345678": "S"}).within(data) == {"S": ["S", 7, None, "x S"]}
+
+
+def test_a_metric_keeps_its_numbers_and_may_nest_to_any_depth():
+    mask, deep = Mask({"12345678": "S"}), []
+    assert masked_metric({"12345678": [12345678, "12345678"]}, mask) == {"S": [12345678, "S"]}
+    for _ in range(900):
+        deep = [deep]
+    assert "…" in str(masked_metric(deep, mask))

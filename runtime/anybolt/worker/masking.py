@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from anybolt.core.effects import Level
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
+from anybolt.core.observe.samples import CUT
 from anybolt.core.records import DeadLetters
 from anybolt.topology.mask import Mask
 from anybolt.worker.log import Log
 from anybolt_bridge.messages import Error, Event, Fail, Metrics
 
+_DEEPEST_METRIC = 64  # a component must not be able to exhaust the worker's stack
 _TEXTS_IN_ANSWERS = ("text", "reason", "failure", "refused", "retry_of")
 
 
@@ -41,7 +43,7 @@ class MaskedEngine(Engine):
         elif type(event) is Error:
             event = replace(event, msg=self._mask(event.msg))
         elif type(event) is Metrics:
-            params = _masked_metric(event.params, self._mask)
+            params = masked_metric(event.params, self._mask)
             event = replace(event, name=self._mask(event.name), params=params)
         super().received(executor, event, now)
 
@@ -76,8 +78,15 @@ def _masked_json(text: str, mask: Mask) -> str:
     return json.dumps(mask.within(json.loads(text)), ensure_ascii=False)
 
 
-def _masked_metric(value: Any, mask: Mask) -> Any:
+def masked_metric(value: Any, mask: Mask, depth: int = 0) -> Any:
     """A count stays a number, even if it happens to equal a secret."""
+    if isinstance(value, dict | list) and depth >= _DEEPEST_METRIC:
+        return CUT
     if isinstance(value, dict):
-        return {mask.within(key): _masked_metric(item, mask) for key, item in value.items()}
-    return value if isinstance(value, int) else mask.within(value)
+        return {
+            mask(key) if isinstance(key, str) else key: masked_metric(item, mask, depth + 1)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [masked_metric(item, mask, depth + 1) for item in value]
+    return mask(value) if isinstance(value, str) else value
