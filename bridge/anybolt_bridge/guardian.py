@@ -77,6 +77,8 @@ class Guardian:
 
 
 def _guard(scratch: str) -> None:
+    # It has to outlive a TERM that goes to every process, and has no children to inherit this.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     groups: set[int] = set()
     files = []
     for line in sys.stdin:

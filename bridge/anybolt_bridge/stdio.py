@@ -3,6 +3,8 @@
 import contextlib
 import fcntl
 import os
+import sys
+import termios
 from collections import deque
 
 _READ_BYTES = 1 << 18
@@ -23,7 +25,7 @@ class StdioChannel:
         self.read_fd, self.child_stdout = os.pipe()
         self._open = {self.child_stdin, self.write_fd, self.read_fd, self.child_stdout}
         self._unsent: deque[memoryview] = deque()
-        self.backlog = 0
+        self.backlog = self._written = 0
         for fd in (self.read_fd, self.write_fd):
             os.set_blocking(fd, False)
             # A whole batch then fits in one write. Only Linux allows it, and only up to a quota.
@@ -44,6 +46,7 @@ class StdioChannel:
         try:
             while unsent:
                 self.backlog -= (written := os.write(self.write_fd, unsent[0]))
+                self._written += written
                 if written < len(unsent[0]):
                     unsent[0] = unsent[0][written:]
                     break
@@ -54,6 +57,11 @@ class StdioChannel:
             unsent.clear()
             self.backlog = 0
         return not unsent
+
+    def was_read_from(self) -> bool:
+        """Whether the client has taken any of its input, even if it has exited since."""
+        in_pipe = fcntl.ioctl(self.write_fd, termios.FIONREAD, bytes(4))
+        return self._written > int.from_bytes(in_pipe, sys.byteorder)
 
     def end_output(self) -> None:
         self._close(self.write_fd)

@@ -22,6 +22,7 @@ class Terms:
     state: bool = False
     steps: bool = False
     event_time: bool = False
+    supervised: bool = False  # the host started the process, and will end it
     directory: dict[str, Any] | None = None
     sinks: dict[str, dict[str, Any]] | None = None
     max_frame_bytes: int = MAX_FRAME_BYTES
@@ -39,6 +40,7 @@ class Terms:
             "max_frame_bytes": self.max_frame_bytes,
         }
         extras = {"steps": self.steps, "directory": self.directory, "sinks": self.sinks}
+        extras["supervised"] = self.supervised
         extras["event_time"] = self.event_time and "batch" in self.dialects
         offer |= {name: value for name, value in extras.items() if value}
         return {

@@ -24,7 +24,7 @@ case ${BASH_SOURCE[0]} in
   *) _anybolt_lib=./lib ;;
 esac
 
-for _anybolt_part in text json wire calls emit state steps verdicts bolt spout; do
+for _anybolt_part in text json wire calls emit state steps verdicts signals bolt spout; do
   # shellcheck source=/dev/null
   source "$_anybolt_lib/$_anybolt_part.sh"
 done

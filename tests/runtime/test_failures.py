@@ -193,9 +193,8 @@ def test_no_child_grandchild_or_file_outlives_the_run(project, ending, tmp_path_
         wait_until(lambda: project.records("working"))
         if ending == "kill -9":
             run.kill()
-        elif ending == "two signals":  # different ones, which the kernel cannot merge
-            run.send_signal(signal.SIGINT)
-            run.terminate()
+        elif ending == "two signals":  # those that come within a moment of the first are one
+            wait_until(lambda: run.terminate() or run.poll() is not None)
         assert run.wait() == {"normal": 0, "two signals": 1, "kill -9": -signal.SIGKILL}[ending]
     pids = [pid for pair in project.records("pids") for pid in pair]
     assert len(pids) == 4

@@ -46,6 +46,9 @@ function serve(role, link, spoken, exit) {
     if (wanted && wanted !== (role.isSpout ? "spout" : "bolt")) {
       throw new Error(`the topology runs this program as a ${wanted}, which it is not`);
     }
+    // When TERM goes to every process, such a host stops this one in order. Children do not inherit
+    // a listener.
+    if (terms.accepted && handshake.anybolt.supervised) process.on("SIGTERM", () => {});
     // An attached process may be on another machine than the folder.
     if (fs.existsSync(handshake.pidDir)) {
       fs.writeFileSync(path.join(handshake.pidDir, String(process.pid)), "");

@@ -12,6 +12,7 @@ from typing import Any
 from anybolt_bridge.framing import JSON_END, MAX_FRAME_BYTES, JsonFrames, MsgpackFrames
 from anybolt_bridge.values import pack
 from anybolt_client._batch_wire import BatchWire
+from anybolt_client._signals import outlive_term
 from anybolt_client._transport import Transport
 from anybolt_client._wire import Event, Wire
 from anybolt_client.values import Codec
@@ -54,6 +55,8 @@ class Session:
         if dialect is None:
             offer = {}
             self.events.append({"type": "start", "syncs": 0})  # Storm sends none.
+        if offer.get("supervised"):
+            outlive_term(transport.host_has_hung_up)
         task = self.context["taskid"]
         self.role: str | None = offer.get("role")
         self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]

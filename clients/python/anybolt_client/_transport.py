@@ -47,6 +47,12 @@ class Stdio:
         except ConnectionError:
             pass
 
+    def host_has_hung_up(self) -> bool:
+        """Even if some input is still unread."""
+        poll = select.poll()
+        poll.register(self._input, select.POLLIN)
+        return any(events & select.POLLHUP for _, events in poll.poll(0))
+
     def close(self) -> None:
         """The pipes close with the process, so that the host gets any traceback first."""
 

@@ -121,6 +121,10 @@ class ZeroMq:
                 self._reader_waits = False
                 os.write(self._wake, b"!")
 
+    def host_has_hung_up(self) -> bool:
+        """As far as has been read: a signal handler cannot use the socket."""
+        return self._ended
+
     def close(self) -> None:
         with self._lock:
             with suppress(zmq.Again):

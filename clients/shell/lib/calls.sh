@@ -106,7 +106,7 @@ _anybolt_write_journal() {
   _chunks=("${_chunks[@]/%/+}")
   _chunks[-1]="${_chunks[-1]::-1};"
   if ! printf "$BASHPID $_anybolt_calls %s\n" "${_chunks[@]}" >&"$_anybolt_journal_out"; then
-    kill "$_anybolt_pid" # it would ack the input, with this action lost
+    kill -KILL "$_anybolt_pid" # it would ack the input, with this action lost
     _anybolt_die 1 'cannot write to a temporary file'
   fi
 }

@@ -2,6 +2,7 @@
 # A spout's loop.
 
 _anybolt_done='' _anybolt_keeps_position=''
+_anybolt_polling='' # set while `next_tuple` is called
 declare -ga _anybolt_rejected=() # as JSON, the ids of tuples rejected with no host to take them
 
 # anybolt_run_spout [--keeps-position] [--raw]
@@ -39,7 +40,9 @@ anybolt_run_spout() {
 _anybolt_handle_next() {
   _anybolt_catch_up
   [[ ! $_anybolt_failure ]] || _anybolt_die 1 "$_anybolt_failure"
+  _anybolt_polling=1
   _anybolt_call_or_exit next_tuple
+  _anybolt_polling=''
   if [[ $_anybolt_done && $_anybolt_accepted ]]; then
     _anybolt_send '{"command":"done"}'
   fi

@@ -91,6 +91,7 @@ _anybolt_start() {
     _anybolt_restore_state
   fi
   _anybolt_call_or_exit initialize
+  _anybolt_outlive_term
   if [[ $_anybolt_accepted ]]; then
     _anybolt_send '{"command":"sync"}'
   fi
@@ -124,6 +125,7 @@ _anybolt_handshake() {
     _acceptance=",\"anybolt\":{\"version\":1,\"dialect\":\"json\"$_anybolt_steps}"
     _anybolt_max_bytes=${_offer[.max_frame_bytes]-$_anybolt_max_bytes}
     _anybolt_state_offered=${_offer[.state]-false}
+    [[ ${_offer[.supervised]-} != true ]] || _anybolt_supervised=1
   fi
   _anybolt_pid=$BASHPID
   if _anybolt_unquote "${_handshake[.pidDir]-}" && [[ -d $_anybolt_text ]]; then

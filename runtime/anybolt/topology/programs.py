@@ -1,7 +1,9 @@
 """Checks that the programs, files and endpoints that a topology names can be found."""
 
+import codecs
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +13,10 @@ from anybolt.topology.model import Attach, Component
 from anybolt.topology.problems import suggest
 from anybolt.topology.registry import builtin_of
 
+NO_SHEBANG = "If it is a script, give it a #! line, or put its interpreter first in the command."
+
 _INTERPRETER = re.compile(r"(python|pypy|node|nodejs|ruby|perl|php|lua|bash|sh|zsh|dash)[0-9.]*")
+_SHELL = re.compile(r"(ba|da|z)?sh")
 _TCP = re.compile(r"tcp://.+:(?P<port>[0-9]{1,5})")
 
 
@@ -55,17 +60,57 @@ def missing_file(name: str, directory: Path) -> str | None:
     return f"there is no file `{name}` in {directory}. {fix if fix.endswith('?') else ''}".strip()
 
 
-def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
-    if "/" in program:
-        if os.path.isfile(cwd / program) and os.access(cwd / program, os.X_OK):
+def shebang_problem(program: str, cwd: Path, search_path: str | None) -> str | None:
+    """The system would say that the program itself is missing. Without a PATH, `env` passes."""
+    try:
+        if not os.path.isfile(cwd / program):
             return None
-        return missing_file(program, cwd) or f"`{program}` is not executable. Run chmod +x on it."
-    folders = [str(cwd / folder) for folder in search_path.split(os.pathsep)]
-    if shutil.which(program, path=os.pathsep.join(folders)):
+        with open(cwd / program, "rb") as file:
+            line = file.readline(4096).removesuffix(b"\n")
+    except OSError:
         return None
+    if line.startswith(codecs.BOM_UTF8 + b"#!"):
+        return f"a byte order mark hides the #! line of `{program}`. Save it without one."
+    words = re.findall(r"[^ \t]+", os.fsdecode(line[2:])) if line.startswith(b"#!") else []
+    if not words:
+        return None
+    by_env = Path(words[0]).name == "env" and len(words) == 2 and not words[1].startswith("-")
+    interpreter = words[1] if by_env else words[0]
+    # Perl, for one, allows CR after an option.
+    is_shell = _SHELL.fullmatch(Path(interpreter).name)
+    if interpreter.endswith("\r") or (is_shell and line.endswith(b"\r")):
+        fix = f"perl -pi -e 's/\\r$//' {shlex.quote(str(cwd / program))}"
+        return f"the #! line of `{program}` ends in CRLF. Give the file Unix line ends: {fix}"
+    if not os.path.exists(cwd / words[0]):
+        fault = f"{words[0]}, which does not exist"
+    elif by_env and search_path is not None and not _find(interpreter, cwd, search_path):
+        fault = f"{interpreter}, which is not on PATH"
+    else:
+        return None
+    return (
+        f"the #! line of `{program}` names {fault}. Correct that line, or put an interpreter "
+        "first in the command."
+    )
+
+
+def _find(program: str, cwd: Path, search_path: str) -> str | None:
+    folders = [str(cwd / folder) for folder in search_path.split(os.pathsep)]
+    return shutil.which(
+        os.path.join(cwd, program) if "/" in program else program, path=os.pathsep.join(folders)
+    )
+
+
+def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
+    if found := _find(program, cwd, search_path):
+        return shebang_problem(program if "/" in program else found, cwd, search_path)
+    if "/" in program:
+        if os.path.isdir(cwd / program):
+            return f"`{program}` is a directory. Name the program in it."
+        return missing_file(program, cwd) or f"`{program}` is not executable. Run chmod +x on it."
     fix = "Install it, or give its path."
     if os.path.isfile(cwd / program):
-        fix = f"Write ./{program}, or put its interpreter first."
+        chmod = "" if os.access(cwd / program, os.X_OK) else " and run chmod +x on it"
+        fix = f"Write ./{program}{chmod}, or put its interpreter first."
     elif "=" in program:
         fix = "No shell runs the command, so put variables under `env`."
     elif " " in program:

@@ -37,6 +37,7 @@ def terms_for(
         state=executor.is_spout or has_state,
         steps=executor.is_spout or has_state,
         event_time=True,
+        supervised=component.attach is None,
         directory={"id": start.directory_id, "fresh": start.fresh} if has_state else None,
         sinks=_sinks(topology, executor, start) if may_be_exact else None,
         max_frame_bytes=settings.max_frame_bytes,

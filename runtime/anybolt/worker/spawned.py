@@ -1,14 +1,17 @@
 """An executor whose process the worker starts, watches and restarts."""
 
+import errno
 import math
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.process import Phase
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
+from anybolt.topology.programs import NO_SHEBANG, command_problem
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.launch import launch_for
 from anybolt.worker.slot import ExecutorSlot
@@ -21,9 +24,13 @@ if TYPE_CHECKING:
 
 _ENDS_THE_RUN = os.EX_CONFIG
 _READER_WENT_AWAY = 128 + signal.SIGPIPE
-_KILLED = (-signal.SIGKILL, -signal.SIGTERM)
+_TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)  # the second is how a shell or a JVM says so
+_KILLED = (-signal.SIGKILL, *_TERMINATED)
 _CHECK_SECS = 0.25  # a grandchild may hold the pipes open, so their end is no sure sign of an exit
 _REAP_SECS = 0.003
+_MSGPACK_HINT = (
+    "It had read the handshake, which is JSON. If it speaks msgpack, set `dialect: msgpack`."
+)
 
 
 class Spawned(ExecutorSlot):
@@ -38,6 +45,8 @@ class Spawned(ExecutorSlot):
         self._fault: str | None = None
         self._call: str | None = None
         self._hint = ""
+        self._stdio: StdioChannel | None = None
+        self._read_handshake = False
         self._was_up = False
         self._work_done = 0
 
@@ -66,26 +75,56 @@ class Spawned(ExecutorSlot):
             self._hint = process.quirk_hint() or ""
         elif fault is None and self.dialect is None:  # so far, none of its processes has answered
             self._hint = self._start_hint()
+            self._read_handshake = self._was_read_from()
         self._fault, self._kill_at = fault, self._context.poller.now + GRACE_SECS
         self._call = process.current_call() if process.owed else None
         self._was_up = process.phase is Phase.RUNNING and not (fault and process.is_setting_up)
         self.wake_at = 0.0
         process.hang_up()
         if fault:
-            ask_to_end(self._child.pid)
+            self._ask_to_end(self._child)
         self._hang_up()
 
     def has_left(self) -> bool:
         return self._child is None or self._child.status() is not None
 
     def terminate(self) -> None:
-        if self._child:
-            ask_to_end(self._child.pid)
+        if not self._child:
+            return
+        status = self._child.status() or 0
+        was_terminated = status in _TERMINATED and not self._fault
+        if was_terminated and not self._has_finished(status) and self._note_termination():
+            self._context.tell(self.executor, "error", f"{describe_status(status)} as it ended")
+        self._ask_to_end(self._child)
 
     def close(self) -> None:
         super().close()
         if self._child:
             self._destroy(self._child)
+
+    def _ask_to_end(self, child: Child) -> None:
+        # Our clients outlive a TERM while their input is open. A classic one would take the end of
+        # its input for an orderly end, and clean up.
+        if self.executor.process.extended:
+            self.say_goodbye()
+        ask_to_end(child.pid)
+
+    def _has_finished(self, status: int) -> bool:
+        """A classic client cleans up as it exits. Any other may deny it by its exit status."""
+        executor = self.executor
+        has_cleaned_up = executor.process.extended and executor.cleaned and not executor.is_cleaning
+        return has_cleaned_up and status < 0
+
+    def _note_termination(self) -> bool:
+        """TERM from outside has cost it its cleanup. Return whether that may change the results."""
+        executor, inputs = self.executor, self.executor.inputs
+        if executor.is_spout:  # it would have heard the verdicts on its last tuples, too
+            has_memory = executor.source.emitted_rows > 0 and not executor.process.marks_steps
+        else:
+            has_memory = inputs.has_acked or inputs.had_untracked
+        if at_stake := has_memory and not executor.component.stateless:
+            self._context.note_lost_memory(executor)
+        return at_stake
 
     def _spawn(self, now: float) -> None:
         context, launch = self._context, self._launch
@@ -113,16 +152,31 @@ class Spawned(ExecutorSlot):
             if stdio:
                 stdio.close()
             self.wake_at = math.inf
-            context.abort(f"{self.executor.title} cannot be started: {error}")
+            context.abort(f"{self.executor.title} cannot be started: {self._explain(error)}")
             return
         finally:
             for fd in lent:
                 os.close(fd)
         self.pid, self.wake_at, self._hint = self._child.pid, now + _CHECK_SECS, ""
         context.poller.on_readable(self._child.log_fd, self._read_log)
+        self._stdio = stdio
         self._expect(now)
         if stdio:
             self._converse(stdio)
+
+    def _explain(self, error: OSError | ValueError) -> str:
+        launch = self._launch
+        if isinstance(error, OSError) and error.errno == errno.ENOEXEC:
+            return f"{error}. {NO_SHEBANG}"
+        search_path = launch.env.get("PATH", os.defpath)
+        is_missing = isinstance(error, FileNotFoundError)
+        problem = is_missing and command_problem(launch.command, Path(launch.cwd), search_path)
+        return problem or str(error)
+
+    def _was_read_from(self) -> bool:
+        if self._stdio:
+            return self._stdio.was_read_from()
+        return self.conversation is not None
 
     def _read_log(self, last: bool = False) -> bool:
         assert self._child
@@ -156,14 +210,20 @@ class Spawned(ExecutorSlot):
         # A process that fails by itself before its handshake has usually said why.
         if self._hint and (self._greeted or not (tail and status) or executor.component.dialect):
             report += f"\n{self._hint}"
+        elif self._hint and self._read_handshake and not executor.component.use:
+            report += f"\n{_MSGPACK_HINT}"
+        is_stateless = executor.component.stateless
         was_killed = status in _KILLED and not self._fault
+        was_terminated = was_killed and status in _TERMINATED
+        if was_terminated and not self._has_finished(status):
+            self._note_termination()
         self.wake_at, run_goes_on = math.inf, False
         if status == _READER_WENT_AWAY and self._launch.uses_stdio:
             context.abort(None)
         elif status == _ENDS_THE_RUN:
             why = tail or [f"it exited with status {status}, which asks for that"]
             context.abort("\n".join([f"{executor.title} ended the run:", *why]))
-        elif executor.is_cleaning and not (was_killed and executor.component.stateless):
+        elif executor.is_cleaning and not (was_terminated or (was_killed and is_stateless)):
             context.abort(f"{executor.title} {what}{report}")
         elif (executor.cleaned and not executor.cleans_up_again) or executor.source.is_finished:
             context.tell(executor, "debug" if status == 0 else "warning", what + report)

@@ -1,6 +1,7 @@
 """The program of a worker in a process of its own. Its argument is the supervisor's socket."""
 
 import math
+import signal
 import socket
 import sys
 from collections import deque
@@ -68,6 +69,9 @@ def _serve(connection: socket.socket, agent: Agent, log: _ForwardedLog) -> None:
 
 
 def main() -> None:
+    # When TERM goes to every process, the supervisor stops the workers in order. If it is gone, so
+    # is the connection, which ends this process. Components would inherit SIG_IGN.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     with (
         socket.socket(fileno=int(sys.argv[1])) as connection,
         suppress(ConnectionError),

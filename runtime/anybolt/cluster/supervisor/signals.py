@@ -1,18 +1,27 @@
-"""The first signal drains a run, and the second stops it at once."""
+"""The first signal drains a run, and a later one stops it at once."""
 
 import signal
+import time
 
 from anybolt.cluster.supervisor.supervisor import Supervisor
 
+# `timeout` signals its child and then its whole group, and systemd may follow TERM with HUP.
+_SAME_REQUEST_SECS = 0.5
+
 
 def stop_on_signals(supervisor: Supervisor) -> None:
-    def drain(number: int, frame: object) -> None:
-        for each in stopping:
-            signal.signal(each, lambda *_: supervisor.abort("stopped at once by a second signal"))
-        supervisor.stop()
+    first_at: float | None = None
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal first_at
+        if first_at is None:
+            first_at = time.monotonic()
+            supervisor.stop()
+        elif time.monotonic() - first_at > _SAME_REQUEST_SECS:
+            supervisor.abort("stopped at once by a second signal")
 
     stopping = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         stopping.append(signal.SIGHUP)
     for each in stopping:
-        signal.signal(each, drain)
+        signal.signal(each, stop)
