@@ -43,6 +43,7 @@ bolts:
     script: |
       grep '^[45]' | sort | uniq -c | awk -v OFS='\t' '{ print "Errors", $1, $2 " " $3 }'
     mode: batch
+    per_batch: true
     send: [status, path]
     fields: [heading, number, name]
     inputs: [{from: requests}]

@@ -60,6 +60,15 @@ def test_map_tells_a_dropped_line_from_buffering(start_mode, impatient):
         start_mode(MapMode, "grep a").ask(["a", "b"])
 
 
+@pytest.mark.parametrize("start_ahead", [None, True])
+def test_only_on_request_does_a_script_start_before_its_batch(start_mode, tmp_path, start_ahead):
+    (starts := tmp_path / "starts").touch()
+    options = {"start_ahead": True} if start_ahead else {}
+    mode = start_mode(BatchMode, f"echo $$ >>{starts}; sleep 0.1; cat", **options)
+    assert mode.ask(["a"]).columns == [["a"]]
+    wait_until(lambda: len(starts.read_text().split()) == (2 if start_ahead else 1), 10)
+
+
 def test_map_says_what_to_do_about_a_script_that_buffers(start_mode, impatient):
     mode = start_mode(MapMode, "sort")
     with pytest.raises(UnusableScriptError, match=r"buffers.*mode: batch"):

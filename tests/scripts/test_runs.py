@@ -146,7 +146,7 @@ def test_a_line_that_always_fails_is_a_dead_letter_with_the_scripts_own_words(ru
 
 
 def test_a_script_that_starts_slowly_gets_large_batches(run_scripts):
-    bolt = {"script": "sleep 0.3; wc -l", "mode": "batch", "timeout": 600}
+    bolt = {"script": "sleep 0.3; wc -l", "mode": "batch", "per_batch": True, "timeout": 600}
     sizes = list(map(int, run_scripts("x\n" * 5000, {"bolt": bolt}).lines["bolt"]))
     assert sum(sizes) == 5000 and len(sizes) < 250
 

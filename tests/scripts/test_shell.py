@@ -102,7 +102,7 @@ FAILING = [
 def test_the_output_is_the_plain_shells(start_mode, script):
     text = "".join(line + "\n" for line in LINES)
     plain = subprocess.run(["sh", "-c", script], input=text, capture_output=True, text=True)
-    wrapped = start_mode(BatchMode, script, start_ahead=False).script
+    wrapped = start_mode(BatchMode, script).script
     with wrapped.start() as process:
         assert run_to_end(wrapped, process, text.encode()).decode() == plain.stdout
 
@@ -110,7 +110,7 @@ def test_the_output_is_the_plain_shells(start_mode, script):
 @pytest.mark.parametrize(("script", "reason"), FAILING)
 def test_a_failing_stage_fails_the_script(start_mode, script, reason):
     with pytest.raises(ScriptFailedError) as failure:
-        start_mode(BatchMode, script, start_ahead=False).ask(LINES)
+        start_mode(BatchMode, script).ask(LINES)
     assert reason in str(failure.value)
 
 
@@ -120,7 +120,7 @@ JQ = "jq -R 'if . == \"a 2\" then error else . end' -r"
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 @pytest.mark.parametrize("script", [JQ, f"{JQ} | cat", shlex.split(JQ), ["sh", "-c", JQ]])
 def test_an_error_in_jq_fails_the_batch_whichever_line_it_is_on(start_mode, script):
-    mode = start_mode(BatchMode, script, start_ahead=False)
+    mode = start_mode(BatchMode, script)
     for lines in (LINES, ["a 2"]):
         with pytest.raises(ScriptFailedError, match=r"jq: error .*: a 2"):
             mode.ask(lines)
@@ -132,7 +132,7 @@ def test_a_line_that_jq_alone_refuses_is_not_retried(start_mode):
     for script, retry in (("jq .a", False), (["jq", ".a"], False), ("cat | jq .a", True)):
         for line in ("1", "{"):
             with pytest.raises(ScriptFailedError) as failure:
-                start_mode(BatchMode, script, start_ahead=False).ask([line])
+                start_mode(BatchMode, script).ask([line])
             assert failure.value.retry == retry
 
 

@@ -1,11 +1,23 @@
 """`anybolt wrap`: the script adapter as a component for any multilang host."""
 
+import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from anybolt.cli._shared import app
+
+
+def as_flags(message: str) -> str:
+    """Its advice is written for a topology file, as in `mode: stream`."""
+
+    def flag(option: re.Match[str]) -> str:
+        value = "" if option[2] == "true" else f" {option[2]}"
+        return f"`--{option[1].replace('_', '-')}{value}`"
+
+    return re.sub(r"`(\w+): (\w+)`", flag, message)
 
 
 # Everything after the command's name is the command's own, with or without `--`.
@@ -29,7 +41,10 @@ def wrap(
     timeout: Annotated[float | None, Option(help="Seconds that the script may take.")] = None,
     success_code: Annotated[list[int] | None, Option(help="An exit status to accept.")] = None,
     batch_size: Annotated[int | None, Option(help="The most lines to send at a time.")] = None,
-    start_ahead: Annotated[bool, Option(help="Start the next batch's process early.")] = True,
+    start_ahead: Annotated[bool, Option(help="Start the next batch's process early.")] = False,
+    per_batch: Annotated[
+        bool, Option("--per-batch", help="A result for each batch is meant, as of sort or wc.")
+    ] = False,
     allow_dash: Annotated[bool, Option("--allow-dash", help="Let {field} start with -.")] = False,
     terminal: Annotated[bool, Option("--terminal", help="Make its stdout a terminal.")] = False,
     encoding: Annotated[str | None, Option(help="Of its lines; utf-8 by default.")] = None,
@@ -43,7 +58,7 @@ def wrap(
     from msgspec import ValidationError, convert
 
     from anybolt.connectors.script.bolt import ScriptBolt
-    from anybolt.connectors.script.spec import ScriptOptions, find_mistakes
+    from anybolt.connectors.script.spec import ScriptOptions, find_mistakes, partial_input_problem
     from anybolt.connectors.script.spout import ReplayingScriptSpout
 
     if shell and len(command) > 1:
@@ -61,5 +76,7 @@ def wrap(
         raise typer.BadParameter(str(error)) from None
     for key, message in find_mistakes(options, spout, field or (), {}):
         if key != "fields":  # only the handshake tells for certain
-            raise typer.BadParameter(message)
+            raise typer.BadParameter(as_flags(message))
+    if problem := partial_input_problem(options, Path()):
+        raise typer.BadParameter(as_flags(problem))
     (ReplayingScriptSpout if spout else ScriptBolt)(options, field or ()).run()

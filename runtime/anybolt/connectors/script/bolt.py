@@ -5,16 +5,20 @@ script and settles tuples, and a third keeps the tuples that are held from timin
 """
 
 import math
+import os
+import sys
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 from anybolt.connectors.handshake import setting
 from anybolt.connectors.script.backlog import Backlog
 from anybolt.connectors.script.bundles import Bundle, BundleSizer, Piece, to_pieces
 from anybolt.connectors.script.component import ScriptComponent
-from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError
+from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError, UnusableScriptError
 from anybolt.connectors.script.failures import FailureWatch
+from anybolt.connectors.script.interruptions import TERMINATED, interruptions
 from anybolt.connectors.script.lines import Columns
 from anybolt.connectors.script.map_mode import MapMode
 from anybolt.connectors.script.modes import (
@@ -38,6 +42,8 @@ _BUNDLE_SECS: dict[str | None, float] = {"map": 2.0, "each": 0.2, "stream": 0.2}
 _ROOM_UNDER_STORM = 50_000
 _LAST_SECS_UNDER_STORM = 2.0  # where cleanup means that the host has gone
 
+_T = TypeVar("_T")
+
 
 class ScriptBolt(ScriptComponent, Bolt):
     auto_ack = False
@@ -47,6 +53,7 @@ class ScriptBolt(ScriptComponent, Bolt):
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         with self.ending_run_if_unusable():
             self._script = script = self.make_script(is_spout=False)
+            self._interruptions = interruptions()
             mode = script.options.mode
             self._mode: Mode = (
                 _MODES[mode](script) if mode in _MODES else StreamMode(script, self.emit_roots)
@@ -87,7 +94,11 @@ class ScriptBolt(ScriptComponent, Bolt):
                 finally:
                     self._mode.close()
         except ScriptLostError as error:
-            crash(f"{error}. What it held in memory is lost.")
+            reason = f"{error}. What it held in memory is lost."
+            if interruptions():  # the host may be stopping, and must not take this for a fault
+                print(reason, file=sys.stderr, flush=True)
+                os._exit(TERMINATED)
+            crash(reason)
 
     def _work(self) -> None:
         while True:
@@ -103,14 +114,31 @@ class ScriptBolt(ScriptComponent, Bolt):
             elif ended:
                 break
             elif not self._backlog.ended:
-                self._mode.idle(self._backlog.wake)
-        self._mode.finish()
+                self._uninterrupted(partial(self._mode.idle, self._backlog.wake))
+        self._uninterrupted(self._mode.finish)
         self._failures.finish()
+
+    def _uninterrupted(self, work: Callable[[], _T]) -> _T:
+        """If TERM goes to every process meanwhile, the outcome proves nothing: do it again."""
+        if not self._mode.can_start_over:
+            return work()
+        while True:
+            if (before := interruptions()) != self._interruptions:
+                self._interruptions = before
+                self._mode.start_over()
+            try:
+                result = work()
+            except (ScriptFailedError, UnusableScriptError):
+                if interruptions() == before:
+                    raise
+            else:
+                if interruptions() == before:
+                    return result
 
     def _settle(self, bundle: Bundle, is_half: bool = False) -> None:
         """Run the script, halving a bundle that fails until each bad line is alone."""
         try:
-            result = self._mode.run(bundle)
+            result = self._uninterrupted(partial(self._mode.run, bundle))
         except ScriptFailedError as error:
             # Its traceback would keep the dropped output in memory while the halves run.
             failure = ScriptFailedError(str(error), error.status, error.retry)

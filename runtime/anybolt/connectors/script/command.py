@@ -5,12 +5,14 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from anybolt.connectors.script.errors import UnusableScriptError
 from anybolt.connectors.script.rewriting import Rewriting
 from anybolt.connectors.script.spec import SHELL, ScriptOptions, placeholders, syntax_problem
 from anybolt.connectors.script.statuses import Statuses
 from anybolt.connectors.script.tools import JQ_ERROR_STATUS, Tools
+from anybolt.topology.programs import shebang_problem
 from anybolt_bridge.errors import BadValueError
 
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
@@ -88,7 +90,9 @@ def _environment(options: ScriptOptions, long_lived: bool) -> dict[str, str]:
 
 
 def _check_program(program: str) -> None:
-    if shutil.which(program):
+    if found := shutil.which(program):
+        if problem := shebang_problem(found, Path(), os.environ.get("PATH", os.defpath)):
+            raise UnusableScriptError(problem)
         return
     if not os.path.isfile(program):
         raise UnusableScriptError(f"command not found: {program}")

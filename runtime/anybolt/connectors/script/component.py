@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from anybolt.connectors.handshake import options_in, setting
 from anybolt.connectors.script.errors import UnusableScriptError
+from anybolt.connectors.script.interruptions import start_counting
 from anybolt.connectors.script.script import Script
-from anybolt.connectors.script.spec import ScriptOptions, find_mistakes
+from anybolt.connectors.script.spec import ScriptOptions, find_mistakes, partial_input_problem
 from anybolt_client import Component
 
 
@@ -33,6 +35,8 @@ class ScriptComponent(Component):
             if not stream.startswith("__")
         }
         mistakes = [message for _, message in find_mistakes(options, is_spout, fields, inputs)]
+        if problem := partial_input_problem(options, Path()):
+            mistakes.append(problem)
         if self._expected_fields not in ([], fields):
             mistakes.append(f"--field gives {self._expected_fields}, but the host has {fields}")
         if undeclared := [name for name in options.keep if name not in fields]:
@@ -41,5 +45,6 @@ class ScriptComponent(Component):
             mistakes.append("a spout needs at least one field on its default stream")
         if mistakes:
             raise UnusableScriptError("\n".join(mistakes))
+        start_counting()
         max_line_bytes = setting(self.storm_conf, "max_frame_bytes")
         return Script(options, fields, inputs.values(), self.log, max_line_bytes)

@@ -5,14 +5,17 @@ Only one bundle is in flight, so the next bundle's replies can never make up for
 
 import time
 from itertools import compress
+from pathlib import Path
 
 from anybolt.connectors.script.bundles import Bundle
-from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
+from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError, UnusableScriptError
 from anybolt.connectors.script.lines import quote, split_lines
 from anybolt.connectors.script.matching import Replies, without_markers
 from anybolt.connectors.script.modes import Mode, Printed, too_much_output
 from anybolt.connectors.script.process import ScriptProcess
 from anybolt.connectors.script.script import Script
+from anybolt.connectors.script.spec import remembers_lines
+from anybolt.connectors.script.whole_input.flow import beyond_the_line
 
 _PATIENCE_SECS = 3.0  # before stdin is closed to learn why a script is silent
 _PROMPT_SECS = 1.0  # output this soon after stdin is closed was probably buffered
@@ -21,7 +24,9 @@ _FIRST_BUNDLE_SECS = 0.02  # to catch a header or a doubled line before anything
 _NAP_SECS, _NAP_ABOVE_LINES, _NAP_BELOW_BYTES = 0.0003, 200, 16384
 
 _BUFFERS = (
-    "the script answers only once its input is closed: it buffers, or its reply has no newline. "
+    "the script answers only once its input is closed: it buffers, or its reply has no newline."
+)
+_FLUSH = (
     "Use `mode: batch`, or make it flush each line (`terminal: true` does that for most programs; "
     "mawk needs `-W interactive`). If it needs all its input, as sort does, use `mode: stream`."
 )
@@ -38,17 +43,22 @@ class MapMode(Mode):
         self._process: ScriptProcess | None = script.start()
         self._answered = 0  # lines that this process has answered
         self._quit_after: int | None = None
+        self._remembers_lines = remembers_lines(script.options)
+        self._has_replied = False  # by any process
 
     def run(self, bundle: Bundle) -> Printed:
         self._expect_silence(0)
         if self._quit_after is not None:
             raise self._early_exit_error(self._quit_after)
+        if self._remembers_lines and self._has_replied and not self._process:
+            raise ScriptLostError("the script remembers earlier lines, and has to start again")
         try:
             # A slow script may by chance answer just as stdin closes, so ask twice.
             replies = self._ask(bundle, self._patience) or self._ask_again(bundle)
         except ScriptFailedError:
             self.close()
             raise
+        self._has_replied = True
         return self._read(replies)
 
     def idle(self, wake: int) -> None:
@@ -62,6 +72,10 @@ class MapMode(Mode):
         while self._process and time.monotonic() < deadline:
             self._process.end_input()
             self._expect_silence(1)
+
+    def start_over(self) -> None:
+        self.close()
+        self._quit_after = None
 
     def close(self) -> None:
         if self._process:
@@ -83,7 +97,7 @@ class MapMode(Mode):
 
     def _ask_again(self, bundle: Bundle) -> Replies:
         if not (replies := self._ask(bundle, 2 * self._patience + _PROMPT_SECS)):
-            raise UnusableScriptError(_BUFFERS)
+            raise UnusableScriptError(f"{_BUFFERS} {self._advice(_FLUSH)}")
         self._patience = self.script.timeout
         return replies
 
@@ -175,9 +189,12 @@ class MapMode(Mode):
 
     def _surplus_error(self, what: str) -> UnusableScriptError:
         late = " Earlier replies may belong to other inputs." if self._answered else ""
+        advice = self._advice(
+            "Use `mode: batch`, or `mode: stream` if it prints a header or a summary. Messages "
+            "belong on stderr."
+        )
         return UnusableScriptError(
-            f"the script adds lines: it {what}. {self._mode_rule()} Use `mode: batch`, or "
-            f"`mode: stream` if it prints a header or a summary. Messages belong on stderr.{late}"
+            f"the script adds lines: it {what}. {self._mode_rule()} {advice}{late}"
         )
 
     def _dropped_error(self, process: ScriptProcess, replies: Replies) -> UnusableScriptError:
@@ -186,10 +203,10 @@ class MapMode(Mode):
             f"the script {what}: it answered {replies.count} of {replies.expected}, even after "
             "its input was closed"
         )
-        return UnusableScriptError(
-            f"{account}. {self._mode_rule()} Use `mode: filter` if it only drops lines, as grep "
-            "does, or else `mode: batch`."
+        advice = self._advice(
+            "Use `mode: filter` if it only drops lines, as grep does, or else `mode: batch`."
         )
+        return UnusableScriptError(f"{account}. {self._mode_rule()} {advice}")
 
     def _early_exit_error(self, answered: int) -> UnusableScriptError:
         return UnusableScriptError(
@@ -197,6 +214,12 @@ class MapMode(Mode):
             "`mode: map` it must read until its input ends. Use `mode: each` to run it for each "
             "line, or `mode: stream` if it means to stop early, as head does."
         )
+
+    def _advice(self, usual: str) -> str:
+        """It must not lead to a mode that would refuse the script."""
+        if clause := beyond_the_line(self.script.options.script, Path()):
+            return f"Use `mode: stream`: {clause}, so `mode: batch` would not do either."
+        return usual
 
     def _mode_rule(self) -> str:
         if self._marker is None:

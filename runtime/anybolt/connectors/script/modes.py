@@ -31,6 +31,7 @@ class Printed:
 
 class Mode:
     anchors_to_bundle = False  # it cannot tell which input a line of output came from
+    can_start_over = True  # a new process can take the place of the script's
 
     def __init__(self, script: Script) -> None:
         self.script = script
@@ -45,6 +46,10 @@ class Mode:
 
     def finish(self) -> None:
         """The input has come to an orderly end."""
+
+    def start_over(self) -> None:
+        """Its processes cannot be trusted any more. The next bundle gets new ones."""
+        self.close()
 
     def close(self) -> None:
         """End all processes."""
@@ -89,6 +94,7 @@ class BatchMode(Mode):
     def close(self) -> None:
         if self._next:
             self._next.close()
+        self._next = None
 
     def _start_ahead(self) -> ScriptProcess | None:
         return self.script.start() if self.script.options.start_ahead else None

@@ -7,7 +7,7 @@ The text is taken to be valid: `sh -n` sees it first.
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 _BLANK = re.compile(r"(?:[ \t]|\\\n|#[^\n]*)*")
@@ -16,6 +16,10 @@ _REDIRECT = re.compile(r"\d*(?:<<-?|>>|[<>]&|<>|>\||[<>])")
 _CLOSERS = {"if": "fi", "while": "done", "until": "done", "for": "done", "case": "esac"}
 _CLOSERS |= {"{": "}", "(": ")"}
 _TESTS = ("if", "elif", "while", "until")
+_BEFORE_PROGRAM = re.compile(
+    r"\w+=.*|-.*|\d[\d.]*\w?|(/usr/bin/)?env|exec|command|nice|nohup|stdbuf|timeout|busybox",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class ShellStage:
     defines: str | None = None  # its name, if it defines a function
     pipeline: int | None = None  # where its pipeline starts; None if alone, or in a condition
     feeds_another: bool = False
+    has_own_input: bool = False  # its standard input is redirected
     checked: bool = False  # the shell would ignore its failure, so anybolt checks it
     final: bool = False  # its status may become the script's
     has_fallback: bool = False  # `||` follows it
@@ -70,7 +75,9 @@ class Outline:
         tokens = _tokens(source)
         for token in tokens:
             if _REDIRECT.fullmatch(token.text):
-                parser.extend_stage(token, next(tokens, token))
+                stage = parser.extend_stage(token, target := next(tokens, token))
+                is_input = token.text.lstrip("0").startswith("<")
+                stage.has_own_input |= is_input and "/dev/stdin" not in target.text
             else:
                 parser.take(token)
         self.whole = ShellStage(0, len(source), ends_with=parser.end_branch(""))
@@ -224,6 +231,12 @@ def _closing_parenthesis(source: str, position: int) -> int:
         depth += 1 if source[position] == "(" else -1
         position += 1
     return position - 1
+
+
+def program_index(words: Sequence[str]) -> int:
+    """Which word names the program, past variables and commands that only run another."""
+    is_program = (not _BEFORE_PROGRAM.fullmatch(word) for word in words)
+    return next((index for index, found in enumerate(is_program) if found), len(words))
 
 
 def unquote(word: str) -> str:

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import re
+import signal
 import subprocess
 import time
 import tty
@@ -13,9 +14,11 @@ from collections.abc import Callable, Sequence
 
 from anybolt.connectors.script.command import Command
 from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
+from anybolt.connectors.script.interruptions import interruptions
 from anybolt.connectors.script.tools import JQ_ERROR_STATUS
 from anybolt.connectors.system import ready
-from anybolt_bridge.guardian import Guardian, end_group
+from anybolt.topology.programs import NO_SHEBANG
+from anybolt_bridge.guardian import Guardian, ask_to_end, end_group, signal_group
 
 _READ_BYTES = 1 << 18
 _POLL_SECS = 0.1  # how soon an exit is seen when a child of the script keeps its pipes open
@@ -80,6 +83,7 @@ class ScriptProcess(contextlib.AbstractContextManager["ScriptProcess"]):
         self._last_input = False
         self._exit_wait = 0.0001
         self._closed = False
+        self._interruptions = interruptions()
 
         stdin, self._stdin = _pipe()
         self._stdout, stdout = _terminal() if command.terminal else _pipe()
@@ -128,6 +132,25 @@ class ScriptProcess(contextlib.AbstractContextManager["ScriptProcess"]):
     @property
     def reads_input(self) -> bool:
         return self._stdin in self._open
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether a TERM to every process has come since it started."""
+        return interruptions() != self._interruptions
+
+    def ask_to_end(self) -> None:
+        ask_to_end(self._child.pid)
+
+    def kill(self) -> bool:
+        """What it has printed can still be read. Return whether it was running."""
+        was_running = self._child.poll() is None
+        signal_group(self._child.pid, signal.SIGKILL)
+        self._child.wait()
+        return was_running
+
+    def has_ended(self) -> bool:
+        """Well or not. All that it started hold one of its pipes, so they have ended too."""
+        return self._child.poll() is not None and not self._open - {self._stdin}
 
     def left_input_unread(self) -> bool:
         """Only for `batch` and `filter`, once the script has ended."""
@@ -268,6 +291,6 @@ def _start_error(error: OSError | ValueError) -> Exception:
     reason = f"cannot start the script: {error}"
     if isinstance(error, ValueError) or error.errno == errno.E2BIG:  # the fault of an argument
         return ScriptFailedError(reason, retry=False)
-    if error.errno in (errno.ENOENT, errno.ENOEXEC):
-        return UnusableScriptError(f"{reason}. Check its #! line, which must not end in CRLF.")
+    if error.errno == errno.ENOEXEC:
+        return UnusableScriptError(f"{reason}. {NO_SHEBANG}")
     return UnusableScriptError(reason)

@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from anybolt.connectors.script.pipelines import Outline
+from anybolt.connectors.script.whole_input.flow import beyond_the_line
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 from anybolt.topology.model import Component
-from anybolt.topology.programs import command_problem
+from anybolt.topology.programs import command_problem, shebang_problem
 
 Format = Literal["text", "tsv", "json"]
 
@@ -37,6 +38,7 @@ _APPLIES_TO: dict[str, tuple[str | None, ...]] = {
     "marker": ("map",),
     "batch_size": ("batch", "filter", "map"),
     "start_ahead": ("batch", "filter"),
+    "per_batch": ("batch", "filter"),
     "allow_dash": ("each",),
     "terminal": ("map", "stream", None),
 }
@@ -59,7 +61,8 @@ class ScriptOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     timeout: Annotated[float, Meta(gt=0)] | None = None
     success_codes: tuple[Annotated[int, Meta(ge=0, le=255)], ...] | None = None
     batch_size: Annotated[int, Meta(ge=1)] = 50_000
-    start_ahead: bool = True
+    start_ahead: bool = False  # what a script does before it reads would come a batch too early
+    per_batch: bool = False  # a result for each batch is meant
     allow_dash: bool = False
     terminal: bool = False
     encoding: str = "utf-8"
@@ -112,6 +115,26 @@ def find_mistakes(
         yield "fields", "every field is kept from the input: add one for the script's output"
     for (source, _), available in inputs.items():
         yield from _check_input(options, fields, source, available)
+
+
+def partial_input_problem(options: ScriptOptions, directory: Path, tasks: int = 1) -> str | None:
+    if options.mode not in ("batch", "filter") or options.per_batch:
+        return None
+    if not (clause := beyond_the_line(options.script, directory)):
+        return None
+    one_task = ", with one task or a grouping by key" if tasks > 1 else ""
+    return (
+        f"{clause}, but in `{options.mode}` mode each process gets only an arbitrary part of the "
+        f"input. Use `mode: stream`{one_task}. If a result for each part is what you mean, add "
+        "`per_batch: true`"
+    )
+
+
+def remembers_lines(options: ScriptOptions) -> bool:
+    """Whether a new process could not take the place of its long-lived one."""
+    if options.mode == "map":
+        return beyond_the_line(options.script, None) is not None
+    return options.mode == "stream"
 
 
 def _check_values(options: ScriptOptions) -> Mistakes:
@@ -205,6 +228,8 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
     component, inputs = around.component, around.input_fields
     is_spout = component.role == "spout"
     yield from find_mistakes(options, is_spout, _streams(options, around)["default"], inputs)
+    if problem := partial_input_problem(options, Path(around.directory), component.tasks):
+        yield "mode", problem
     if set(component.streams) - {"default"}:
         yield "streams", "a script has one output, the default stream: use `fields`"
     if options.mode == "filter" and not component.streams and len(set(inputs.values())) > 1:
@@ -213,7 +238,7 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
         yield "parallelism", "each task would run the script and emit the same lines: use one"
     for name, value in component.env.items():
         if name == "LANG" or name.startswith("LC_"):
-            yield "env", f"a script's locale is set by an option: write `locale: {value}`"
+            yield "env", f"a script's locale is an option: replace {name} with `locale: {value}`"
 
 
 def _check_programs(component: Component, directory: str, search_path: str) -> Mistakes:
@@ -251,6 +276,11 @@ def _shell_problems(source: str, cwd: Path, search_path: str) -> Iterator[str]:
             words = [word.text if _PLAIN_WORD.fullmatch(word.text) else "" for word in stage.words]
             problem = command_problem(words, cwd, search_path) if words and words[0] else None
             if problem and not _is_in_shell(words[0]):
+                yield problem
+    elif not any(stage.words and stage.words[0].text == "cd" for stage in stages):
+        programs = [stage.words[0].text for stage in stages if stage.words]
+        for program in filter(lambda it: "/" in it, programs):
+            if problem := shebang_problem(program, cwd, None):
                 yield problem
 
 
@@ -298,7 +328,7 @@ SCRIPT = Builtin(
     check_needs_inputs=False,
     check_programs=_check_programs,
     check_requests=_check_requests,
-    stateless=lambda options: options.mode not in (None, "stream"),
+    stateless=lambda options: options.mode is not None and not remembers_lines(options),
     inexact=lambda options: _ACKS_EARLY if options.mode == "stream" else None,
     anchors=lambda options: options.mode != "stream",
     finite=lambda options: True,

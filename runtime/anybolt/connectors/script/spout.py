@@ -1,17 +1,21 @@
 """The script spout: a tuple for each line that a command prints."""
 
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
+from anybolt.connectors.handshake import setting
 from anybolt.connectors.script.component import ScriptComponent
 from anybolt.connectors.script.errors import ScriptFailedError
-from anybolt.connectors.script.lines import Columns, WholeLines, as_clean_file, split_lines
+from anybolt.connectors.script.interruptions import TERMINATED
+from anybolt.connectors.script.lines import Columns, WholeLines, as_clean_file, quote, split_lines
 from anybolt.connectors.script.process import ScriptProcess
 from anybolt_client import ReliableSpout, Spout
 
 _WAIT_SECS = 0.005  # for output, in each turn
 _MOST_RUNS = 5  # of a command that keeps being killed
+_STOP_SECS = 3.0  # for the run to stop, after a TERM that may have gone to every process
 
 
 class ScriptSpout(ScriptComponent, Spout):
@@ -30,20 +34,63 @@ class ScriptSpout(ScriptComponent, Spout):
         if self._position == len(self._columns[0]):
             with self.ending_run_if_unusable():
                 self._refill()
-        start, self._position = self._position, min(self._position + count, len(self._columns[0]))
-        if rows := self._position - start:
-            columns = [column[start : self._position] for column in self._columns]
-            self.emit_columns(columns, ids=self._new_ids(rows))
+        self._emit_up_to(count)
 
     def ack_many(self, ids: Sequence[Any]) -> None:
         self._acked += len(ids)
         super().ack_many(ids)
 
     def cleanup(self) -> None:
+        if not self.under_storm():  # where cleanup means that the host has gone
+            self._emit_up_to(sys.maxsize)
+            if self._process:
+                with self.ending_run_if_unusable():
+                    self._stop(self._process)
         if self._process:
             self._process.close()
         if self._failure:
             self.abort_run(self._failure)
+
+    def _stop(self, process: ScriptProcess) -> None:
+        """Send the script TERM, and emit all that it has printed or prints as it ends."""
+        try:
+            process.succeeded()
+        except ScriptFailedError as error:
+            if error.status != TERMINATED and not process.was_interrupted:
+                self._failure = str(error)
+        if not process.was_interrupted:  # a second TERM would cut many a script's cleanup short
+            process.ask_to_end()
+        # The host takes a longer silence for a hang, and has a time limit for the whole cleanup.
+        patience = setting(self.storm_conf, "subprocess_timeout_secs") / 3
+        deadline = time.monotonic() + patience
+        while not process.has_ended() and (left := deadline - time.monotonic()) > 0:
+            self._emit_now(self._lines.feed(process.read(left)))
+        was_running = process.kill()
+        self._emit_now(self._lines.feed(process.last_output(self._script.max_line_bytes)))
+        if was_running:
+            self.log(
+                f"the script had not ended {patience:g} s after TERM, and was killed. If it needs"
+                " longer, raise topology.subprocess.timeout.secs to three times what it needs",
+                "warn",
+            )
+        if unfinished := self._lines.finish():
+            try:
+                process.succeeded()
+            except ScriptFailedError:
+                self.log(f"the stop cut its last line short, so {quote(unfinished)} is left out")
+            else:
+                self._emit_now(unfinished)
+
+    def _emit_now(self, output: bytes) -> None:
+        if output:
+            self._parse(output)
+            self._emit_up_to(sys.maxsize)
+
+    def _emit_up_to(self, count: int) -> None:
+        start, self._position = self._position, min(self._position + count, len(self._columns[0]))
+        if rows := self._position - start:
+            columns = [column[start : self._position] for column in self._columns]
+            self.emit_columns(columns, ids=self._new_ids(rows))
 
     def _new_ids(self, count: int) -> range:
         self._emitted += count
@@ -54,6 +101,7 @@ class ScriptSpout(ScriptComponent, Spout):
         self._lines = WholeLines(self._script.max_line_bytes)
         self._at_start = True
         self._heard = time.monotonic()
+        self._stop_due: float | None = None
         self._process = self._script.start()
         self._process.end_input()
 
@@ -86,13 +134,26 @@ class ScriptSpout(ScriptComponent, Spout):
         if chunk := process.read(_WAIT_SECS):
             self._heard = time.monotonic()
             return self._lines.feed(chunk)
-        if process.succeeded():
+        try:
+            succeeded = process.succeeded()
+        except ScriptFailedError as error:
+            if (error.status == TERMINATED or process.was_interrupted) and self._awaits_stop():
+                return b""
+            raise
+        if succeeded and process.was_interrupted and self._awaits_stop():
+            return b""
+        if succeeded:
             process.close()
             self._process = None
             return self._lines.finish()
         if timeout and time.monotonic() - self._heard > timeout:
             raise process.timed_out(f"printed nothing for {timeout:g} s")
         return b""
+
+    def _awaits_stop(self) -> bool:
+        """A script that a stop has ended has neither failed nor come to the end of its input."""
+        self._stop_due = self._stop_due or time.monotonic() + _STOP_SECS
+        return time.monotonic() < self._stop_due
 
     def _parse(self, output: bytes) -> None:
         reader = self._script.reader

@@ -1,16 +1,21 @@
 """`stream`: one process for all the input. A line is done once it is handed over."""
 
+import atexit
+import os
 import time
 from collections.abc import Callable
 
 from anybolt.connectors.script.bundles import Bundle
 from anybolt.connectors.script.errors import ScriptFailedError, ScriptLostError, UnusableScriptError
+from anybolt.connectors.script.interruptions import TERMINATED
 from anybolt.connectors.script.lines import Columns, WholeLines
 from anybolt.connectors.script.modes import Mode, Printed
 from anybolt.connectors.script.script import Script
 
 
 class StreamMode(Mode):
+    can_start_over = False
+
     def __init__(self, script: Script, emit: Callable[[Columns], None]) -> None:
         super().__init__(script)
         self._emit = emit  # of new roots, since the inputs are acked already
@@ -37,7 +42,10 @@ class StreamMode(Mode):
         try:
             self._serve_while(lambda: True, "neither printed nor ended")
         except ScriptLostError as error:  # a restart would not bring its output back
-            raise UnusableScriptError(f"at the end of its input, {error}") from None
+            if not self._process.was_interrupted:
+                raise UnusableScriptError(f"at the end of its input, {error}") from None
+            self.script.log(f"{error}, so its output may be incomplete")
+            atexit.register(os._exit, TERMINATED)  # tells the host, once it has what was printed
 
     def close(self) -> None:
         self._process.close()
@@ -60,7 +68,8 @@ class StreamMode(Mode):
             self._ended = not chunk and self._process.succeeded()
         except ScriptFailedError as error:
             # Restart only a killed script. Any other would fail again, and lose more input.
-            fatal = ScriptLostError if error.by_signal else UnusableScriptError
+            was_killed = error.by_signal or self._process.was_interrupted
+            fatal = ScriptLostError if was_killed else UnusableScriptError
             raise fatal(str(error)) from None
         columns, unreadable = self.script.reader.read(
             self._lines.finish() if self._ended else output
@@ -69,4 +78,6 @@ class StreamMode(Mode):
             raise UnusableScriptError(next(iter(unreadable.values())))
         if columns:
             self._emit(columns)
+        if self._ended and self._process.was_interrupted:
+            raise ScriptLostError("the script ended after a TERM to every process")
         return bool(chunk)

@@ -6,15 +6,13 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from anybolt.connectors.script.pipelines import program_index
 from anybolt.connectors.script.spec import ScriptOptions
 
 JQ_ERROR_STATUS = 5
 YES_OR_NO = (0, 1)
 
 _GREP = re.compile(r"(z|bz|xz|zstd|g|u|pcre2?)?[ef]?grep|rg|ag")
-_BEFORE_PROGRAM = re.compile(
-    r"\w+=.*|-.*|\d[\d.]*\w?|env|exec|command|nice|nohup|stdbuf|timeout", re.DOTALL
-)
 _JQ_TEST_FLAG = re.compile(r"-[a-zA-Z]*e[a-zA-Z]*|--exit-status")
 _JQ_ANSWERS = (0, 1, 4)  # true, false or null, and no output
 
@@ -36,9 +34,7 @@ class Tools:
         self._terminal = terminal
 
     def identify(self, words: Sequence[str]) -> Tool:
-        index = 0
-        while index < len(words) and _BEFORE_PROGRAM.fullmatch(words[index]):
-            index += 1
+        index = program_index(words)
         program = words[index] if index < len(words) else ""
         name = os.path.basename(program)
         flags = []
