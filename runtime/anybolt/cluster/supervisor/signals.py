@@ -1,5 +1,6 @@
 """The first signal drains a run, and a later one stops it at once."""
 
+import atexit
 import signal
 import time
 
@@ -25,3 +26,5 @@ def stop_on_signals(supervisor: Supervisor) -> None:
         stopping.append(signal.SIGHUP)
     for each in stopping:
         signal.signal(each, stop)
+        # Python drops its handlers as it exits, and a late signal would replace the run's status.
+        atexit.register(signal.signal, each, signal.SIG_IGN)

@@ -21,6 +21,7 @@ _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 class Command:
     def __init__(self, options: ScriptOptions) -> None:
         self._options = options
+        self.is_spout = options.mode is None
         self.takes_batches = options.mode in ("batch", "filter")
         self.acks_on_success = options.mode not in ("stream", None)
         long_lived = options.mode in ("map", "stream", None)

@@ -86,7 +86,9 @@ class ScriptProcess(contextlib.AbstractContextManager["ScriptProcess"]):
         self._interruptions = interruptions()
 
         stdin, self._stdin = _pipe()
-        self._stdout, stdout = _terminal() if command.terminal else _pipe()
+        # A stop has to wait for all that a spout's pipe holds, so that one keeps its usual size.
+        pipe = os.pipe if command.is_spout else _pipe
+        self._stdout, stdout = _terminal() if command.terminal else pipe()
         self._stderr, stderr = os.pipe()
         reports_reader, reports = os.pipe()
         self._open = {self._stdin, self._stdout, self._stderr, reports_reader}
