@@ -43,8 +43,8 @@ def crash(reason: str) -> NoReturn:
         os._exit(1)
 
 
-def in_background(work: Callable[[], None], conceal: Callable[[str], str] = str) -> Thread:
-    """If `work` raises, the process crashes. `conceal` hides secrets in the traceback."""
+def in_background(work: Callable[[], None]) -> Thread:
+    """If `work` raises, the process crashes."""
 
     def run() -> None:
         try:
@@ -52,7 +52,7 @@ def in_background(work: Callable[[], None], conceal: Callable[[str], str] = str)
         except Exception:
             import traceback  # slow to import, and seldom needed
 
-            crash(conceal(traceback.format_exc().rstrip()))
+            crash(traceback.format_exc().rstrip())
 
     thread = Thread(target=run, daemon=True)
     thread.start()

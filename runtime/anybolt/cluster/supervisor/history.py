@@ -82,13 +82,18 @@ class History:
             )
         status = 1 if problems else 3 if self._lost_memory or doubts else 0
         problems += doubts
-        problems += [
-            f"bolt {name!r} restarted after it had taken input, and may have lost what it held in "
-            "memory. If it keeps nothing there, set `stateless: true` on it"
-            for name in sorted(self._lost_memory)
-        ]
+        problems += map(self._describe_lost_memory, sorted(self._lost_memory))
         return Result(
             status, problems, self.totals(()), seconds, settled=not (self._failure or lost or left)
+        )
+
+    def _describe_lost_memory(self, name: str) -> str:
+        what = f"bolt {name!r} restarted or was killed after it had taken input"
+        if self._topology.components[name].role == "spout":
+            what = f"spout {name!r} was ended by TERM before its cleanup"
+        return (
+            f"{what}, and may have lost what it held in memory. If it keeps nothing there, set "
+            "`stateless: true` on it"
         )
 
 
