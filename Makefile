@@ -18,7 +18,7 @@ demo: $(VENV)/.runtime node_modules/.installed
 	$(BIN)/anybolt run examples/demo/topology.yaml
 
 test: $(VENV)/.development node_modules/.installed
-	$(call need,awk bash gawk jq mawk perl ps)
+	$(call need,awk bash gawk jq logrotate mawk perl ps xz)
 	npm test --silent
 	$(BIN)/pytest -q -n $(JOBS)
 

@@ -1,8 +1,8 @@
 import pytest
 
-from anybolt.connectors.files.fileset import Share
 from anybolt.connectors.files.parsing import Accepted
 from anybolt.connectors.files.reader import Reader
+from anybolt.connectors.files.scanner import Share
 from anybolt.connectors.files.spec import ReadOptions
 from anybolt_client import Origins
 
@@ -10,7 +10,9 @@ from anybolt_client import Origins
 class Task:
     """One task of read_file with no host, and a clock that moves only when it is read."""
 
-    def __init__(self, path, state, fields, share, max_line, windowed=False, **options):
+    def __init__(
+        self, path, state, fields, share, max_line, windowed=False, announce=None, **options
+    ):
         self.now, self.warnings, self.rejected = 4e9, [], []
         self.origins, self.origin_of = Origins(), {}
         self.origins.wanted = windowed
@@ -23,6 +25,7 @@ class Task:
             self.origins,
             self.warnings.append,
             lambda: self.now,
+            announce,
         )
         if windowed:
             self.origins.behind = []
@@ -50,6 +53,14 @@ class Task:
             self.origin_of |= dict.fromkeys(piece.columns[0], piece.origin)
         return piece
 
+    @property
+    def entries(self):
+        return [entry for key, entry in self.state.items() if isinstance(key, int)]
+
+    @property
+    def reasons(self):
+        return [reason for _, reason in self.rejected]
+
     def lines(self, *arguments, **options):
         return [row[0] for row in self.rows(*arguments, **options)]
 
@@ -62,8 +73,11 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setattr("time.process_time", lambda: 0)
     tasks, states = [], {}
 
-    def start(path, fields=("line",), share=(0, 1), max_line=1 << 20, fresh=False, **options):
-        state = {} if fresh else states.setdefault(share[0], {})
+    def start(
+        path, fields=("line",), share=(0, 1), max_line=1 << 20, fresh=False, state=None, **options
+    ):
+        if state is None:
+            state = {} if fresh else states.setdefault(share[0], {})
         tasks.append(Task(path, state, fields, share, max_line, **options))
         tasks[-1].state = state
         return tasks[-1]

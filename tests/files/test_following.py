@@ -1,14 +1,12 @@
-import gzip
 import os
-import random
 import shutil
 from pathlib import Path
 
 import pytest
 
-from anybolt.connectors.files.fileset import COPY_WAIT_SECS, LINGER_SECS
-from anybolt.connectors.files.reader import ReadError
-from anybolt.connectors.files.rotation import originals
+from anybolt.connectors.files.fileset import LINGER_SECS
+from anybolt.connectors.files.rotation import Kinship, kinship
+from anybolt.connectors.files.scanner import COPY_WAIT_SECS
 
 either_pattern = pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
 
@@ -120,7 +118,7 @@ def test_without_follow_a_run_reads_what_was_rotated_since_the_last(start, how, 
         path.unlink()
     append("a\nb\n")
     task = start("app.log")
-    assert task.lines() == ["a", "b"] and len(task.state) == 2
+    assert task.lines() == ["a", "b"] and len(task.entries) == 1
 
 
 def test_another_log_is_not_taken_for_a_copy_of_one_that_was_empty(start):
@@ -132,51 +130,6 @@ def test_another_log_is_not_taken_for_a_copy_of_one_that_was_empty(start):
     assert start("app.log").lines() == ["a"]
 
 
-@pytest.mark.parametrize(("name", "rest"), [("app.log.1", ["b"]), ("app.log.done", [])])
-def test_without_follow_or_a_successor_only_a_numbered_name_is_a_rotation(start, name, rest):
-    append("a\n")
-    append("", "other.log")
-    start("*.log").lines()
-    append("b\n")
-    os.rename("app.log", name)
-    assert start("*.log").lines() == rest
-
-
-@either_rotation
-@pytest.mark.parametrize(("follow", "first"), [(False, ""), (False, "a\n"), (True, "a\n")])
-def test_a_rest_that_is_compressed_is_reported_and_later_ones_are_read(start, how, follow, first):
-    Path("old.gz").write_bytes(gzip.compress(b"older\n"))
-    append(first)
-    age("old.gz", "app.log")
-    start("app.log", follow=follow).lines()
-    for line in "bc":
-        append(line + "\n")
-        rotate(how)
-    Path("app.log.2.gz").write_bytes(gzip.compress(Path("app.log.2").read_bytes()))
-    os.remove("app.log.2")
-    os.rename("old.gz", "app.log.3.gz")
-    append("d\n")
-    task = start("app.log", follow=follow)
-    assert task.lines() == ["c", "d"]
-    (warning,) = task.warnings
-    assert warning.startswith("lines of app.log may have been missed")
-    assert "into app.log.2.gz, and" in warning
-
-
-def test_a_glob_that_takes_a_compressed_generation_is_told_to_name_the_log(start):
-    append("a\n")
-    start("app.log*").lines()
-    append("b\n")
-    rotate(os.rename)
-    append("c\n")
-    Path("app.log.2.gz").write_bytes(gzip.compress(b"old\n"))
-    with pytest.raises(ReadError, match=r"2.gz is compressed \(gzip\); name the log .*`app.log`"):
-        start("app.log*", fresh=True).lines()
-    with pytest.raises(ReadError, match="unpack it"):
-        start("*.gz", fresh=True).lines()
-    assert start("app.log").lines() == ["b", "c"]
-
-
 def test_a_rotated_file_is_followed_until_it_falls_quiet(start):
     append("a\n")
     task = start("app.log", follow=True)
@@ -184,10 +137,12 @@ def test_a_rotated_file_is_followed_until_it_falls_quiet(start):
         rotate(os.rename)
         assert task.lines() == ["a"]
         os.remove("app.log.1")
-        writer.write("late\nlast")
-    assert task.lines() == ["late"]
-    assert task.lines(after=LINGER_SECS + 1) == ["last"]
-    assert len(task.state) == 2
+        writer.write("late\nla")
+        assert task.lines() == ["late"]
+        writer.write("st")
+    assert task.lines() + task.lines(after=LINGER_SECS + 1) == ["last"]
+    assert task.lines(after=LINGER_SECS + 1) == task.rejected == []
+    assert len(task.entries) == 1
 
 
 @pytest.mark.parametrize("between", ["", "between\n"])
@@ -202,13 +157,14 @@ def test_the_copy_is_not_read_when_it_is_seen_before_the_truncation(start, betwe
     assert task.lines() + task.lines(after=COPY_WAIT_SECS + 1) == ["b"]
 
 
-def test_a_copy_whose_original_is_never_truncated_is_a_new_file(start):
+@pytest.mark.parametrize(("name", "lines"), [("app.log.1", []), ("app.log-b", ["a"])])
+def test_a_copy_whose_original_stays_is_a_new_file_unless_it_is_a_generation(start, name, lines):
     append("a\n")
     task = start("app.log*", follow=True)
     task.lines()
-    shutil.copy("app.log", "app.log.1")
+    shutil.copy("app.log", name)
     assert task.lines() == []
-    assert task.lines(after=COPY_WAIT_SECS + 1) == ["a"]
+    assert task.lines(after=COPY_WAIT_SECS + 1) == lines
 
 
 def test_truncation_is_seen_though_the_writer_keeps_its_offset(start):
@@ -233,54 +189,17 @@ def test_half_a_line_that_its_writer_takes_back_is_no_truncation(start):
     assert task.warnings == []
 
 
-def test_a_compressed_generation_is_passed_over_with_one_warning(start):
-    Path("app.log.2.gz").write_bytes(gzip.compress(b"old\n"))
-    append("a\n")
-    task = start("app.log*", follow=True)
-    assert task.lines() == ["a"]
-    assert task.warnings == ["app.log.2.gz is compressed, so it is not followed"]
-
-
-@either_pattern
-@pytest.mark.parametrize("tasks", [1, 3])
-def test_random_writes_rotations_and_restarts_give_each_line_once(start, pattern, tasks):
-    for seed in range(12):
-        os.mkdir(str(seed))
-        os.chdir(str(seed))
-        rng, written, read = random.Random(seed), [], []
-        how = rng.choice([os.rename, shutil.copy])
-        append("")
-        running = [start(pattern, follow=True, share=(i, tasks)) for i in range(tasks)]
-        for step in range(12):
-            for burst in range(2):
-                lines = [f"{step} {burst} {n} {rng.random()}" for n in range(rng.choice([1, 90]))]
-                written += lines
-                append("\n".join(lines) + "\n")
-                if burst == 0:
-                    read += [line for task in running for line in task.lines()]
-            if rng.random() < 0.6:
-                rotate(how)
-                # Generations are told apart by their times, which are coarser than this loop.
-                os.utime("app.log.1", (1e9 + step, 1e9 + step))
-            if rng.random() < 0.5:
-                index = rng.randrange(tasks)
-                running[index].reader.close()
-                running[index] = start(pattern, follow=True, share=(index, tasks))
-        for task in running:
-            read += task.lines() + task.lines(after=COPY_WAIT_SECS + 1)
-            task.reader.close()
-            task.state.clear()
-        assert sorted(read) == sorted(written), seed
-        os.chdir("..")
-
-
 @pytest.mark.parametrize(
-    ("name", "numbered"),
+    ("kin", "names"),
     [
-        *[(name, True) for name in ("app.log.1", "app.log-2024-01-31", "app.1.log", "app_2.log")],
-        *[(name, False) for name in ("app.log.old", "app.log.2.gz")],
-        *[(name, None) for name in ("app.log", "app2.log", "app.login", "app-x.log")],
+        (
+            Kinship.GENERATION,
+            "app.log.1 app.log-2024-01-31 app.1.log app.log.2.gz app-202401.log.xz",
+        ),
+        (Kinship.NUMBERED, "app_2.log app-2.log.gz app.log-2 app.log.1.tmp"),
+        (Kinship.SIMILAR, "app.log.old app.log.gz"),
+        (Kinship.NONE, "app.log app2.log app.login app-x.log"),
     ],
 )
-def test_rotated_names(name, numbered):
-    assert originals(f"logs/{name}").get("logs/app.log") is numbered
+def test_rotated_names(kin, names):
+    assert {kinship(f"logs/{name}", "logs/app.log") for name in names.split()} == {kin}

@@ -1,7 +1,4 @@
-import bz2
-import gzip
 import json
-import lzma
 import math
 from pathlib import Path
 
@@ -26,7 +23,7 @@ VALUES = [
         (b"\n", [""]),
         (b"a\nb", ["a", "b"]),
         (b"\xef\xbb\xbfa\r\n\r\n b \r\n", ["a", "", " b "]),
-        ("a\rb\v\f\x1c\x85\u2028\0c\n\ufeffd\n".encode(), ["a\rb\v\f\x1c\x85\u2028\0c", "\ufeffd"]),
+        ("a\rb\v\f\x1c\x85\u2028\0c\n\ufeffd\n".encode(), ["a\rb\v\f\x1c\x85\u2028\0c", "d"]),
     ],
 )
 def test_lines_are_read_as_people_save_them(start, data, lines):
@@ -46,7 +43,8 @@ def test_a_bad_line_is_rejected_alone_with_its_place(start):
     Path("in").write_bytes(b"a\ncaf\xe9\n" + b"x" * 3000 + b"\nb\n")
     task = start("in", max_line=2000)
     assert task.lines() == ["a", "b"]
-    assert task.rejected[0] == ([b"caf\xe9"], "in, line 2: not valid UTF-8: byte 4 is 0xe9")
+    assert task.rejected[0][0] == [b"caf\xe9"]
+    assert task.reasons[0].startswith("in, line 2: not valid UTF-8: byte 4 is 0xe9")
     assert task.rejected[1][1].startswith("in, line 3: longer than the limit of 2000 bytes")
 
 
@@ -54,9 +52,8 @@ def test_a_bad_line_is_rejected_alone_with_its_place(start):
     ("data", "cause"),
     [
         *[("hello\n".encode(name), "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be")],
-        (gzip.compress(b"a\n", mtime=0), "gzip"),
-        (bz2.compress(b"a\n"), "bzip2"),
-        (lzma.compress(b"a\n"), "xz"),
+        (b"\x28\xb5\x2f\xfd\x00", "`zstd -dc`"),
+        (b"PK\x03\x04\x00", "`unzip -p`"),
     ],
 )
 def test_a_file_that_is_not_utf8_text_gets_one_message(start, data, cause):
@@ -211,9 +208,11 @@ def test_dead_letters_that_do_not_fit_stay_dead(start):
 def test_a_file_that_is_gone_at_a_restart_is_not_taken_for_finished(start):
     Path("in").write_text("a\nb\n")
     assert start("in").lines(1) == ["a"]
-    Path("in").rename("elsewhere")
+    Path("in").unlink()
+    task = start("in")
+    assert task.lines() == [] and task.reasons[0].startswith("in, line 2: the file went away")
     with pytest.raises(ReadError, match="no file matches in"):
-        start("in")
+        start("in", fresh=True)
 
 
 @pytest.mark.parametrize(("count", "warned_early"), [(1, False), (10_000, True)])

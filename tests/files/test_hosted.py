@@ -95,6 +95,6 @@ def test_without_checkpoints_new_lines_are_noted_in_a_step_before_the_one_that_h
     while not any(step.notify for step in host.steps):
         host.next()
     assert not host.emits
-    assert host.state[1][-1] is not None, "the state must say that lines are due"
+    assert host.state[1]["due"] == 2, "the state must say that lines are due"
     host.request("saved", count=1)
     assert host.steps[-1].values == [["a"]]

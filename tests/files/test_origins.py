@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import tracemalloc
-from collections import Counter
 from itertools import count, groupby
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pytest
 from anybolt.connectors.files.fileset import LINGER_SECS
 from anybolt.connectors.files.lines import READ_SIZE
 from anybolt.connectors.files.origins import HAND_OVER_SECS
+from anybolt.connectors.files.scanner import COPY_WAIT_SECS
 from anybolt.connectors.files.turns import SAMPLE_SIZE, Turns
 from files.test_following import append, either_pattern, either_rotation, rotate
 
@@ -89,15 +89,6 @@ def test_a_new_file_is_listed_during_the_backlog_of_one_that_gets_no_advice(star
     assert "b" in task.origins
 
 
-def test_many_half_read_files_keep_few_descriptors_open(start):
-    for number in range(300):
-        fill(str(number), 20_000)
-    before, task = len(os.listdir("/dev/fd")), start("*", windowed=True)
-    lines = task.lines(300 * 16)
-    assert len(set(lines)) == 300 and len(os.listdir("/dev/fd")) - before < 100
-    assert set(Counter(lines + task.lines()).values()) == {20}
-
-
 def test_a_file_that_awaits_its_turn_keeps_no_block_in_memory(start):
     for number in range(100):
         fill(str(number), 3 * SAMPLE_SIZE)
@@ -136,7 +127,7 @@ def test_catching_up_covers_what_was_written_before_it_even_during_a_backlog(sta
     assert [line for line in lines if len(line) == 1] == ["b", "c"] and len(lines) < 1000
 
 
-def test_a_quiet_or_truncated_file_has_caught_up_after_one_scan(start):
+def test_a_quiet_or_truncated_file_has_caught_up_once_it_has_been_scanned(start):
     append("a\n")
     task = start("app.log", follow=True, windowed=True)
     for change in (lambda: None, lambda: os.truncate("app.log", 0)):
@@ -144,7 +135,7 @@ def test_a_quiet_or_truncated_file_has_caught_up_after_one_scan(start):
         is_caught_up = task.reader.catch_up(["app.log"])
         change()
         assert not is_caught_up()
-        assert task.lines() == [] and is_caught_up()
+        assert task.lines() + task.lines(after=COPY_WAIT_SECS + 1) == [] and is_caught_up()
 
 
 def test_a_pipe_catches_up_with_what_is_readable_and_ends_with_its_input(start):
@@ -182,11 +173,13 @@ def test_a_rotated_file_and_its_successor_are_one_origin_in_that_order(
     assert (task.origins.take_opened(), task.origins.take_ended()) == (["app.log"], [])
 
 
-def test_a_compressed_or_long_gone_file_holds_nothing(start):
+def test_a_file_that_is_unpacked_or_long_gone_holds_nothing(start):
     append("a\n")
     Path("app.log.1.gz").write_bytes(gzip.compress(b"old\n"))
     task = start("app.log*", follow=True, windowed=True)
-    assert task.lines() == ["a"] and task.origins.take_opened() == ["app.log"]
+    assert sorted(task.lines()) == ["a", "old"]
+    assert sorted(task.origins.take_opened()) == ["app.log", "app.log.1.gz"]
+    assert task.origins.take_ended() == ["app.log.1.gz"]
     os.remove("app.log")
     assert task.lines() + task.lines(after=2 * LINGER_SECS) + task.lines() == []
     assert task.origins.take_ended() == ["app.log"]

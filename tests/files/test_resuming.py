@@ -6,13 +6,11 @@ from zlib import crc32
 
 import pytest
 
-from anybolt.connectors.files.reader import ReadError
-
 
 @pytest.mark.parametrize("follow", [False, True])
 def test_the_state_after_any_turn_resumes_at_the_next_line(start, monkeypatch, follow):
     """Good, rejected and skipped lines are mixed, and a turn may end anywhere in what was read."""
-    monkeypatch.setattr("anybolt.connectors.files.cursor.READ_SIZE", 700)
+    monkeypatch.setattr("anybolt.connectors.files.cursor.READ_SIZE", 1100)
     for seed in range(10):
         rng, rows, rejected = random.Random(seed), [], []
         files = {
@@ -56,11 +54,15 @@ def test_line_numbers_go_on_after_resuming(start):
 
 @pytest.mark.parametrize("follow", [False, True])
 @pytest.mark.parametrize("before", ["", "a\n"])
-def test_a_last_line_that_was_half_written_comes_again_whole(start, follow, before):
+def test_a_last_line_that_was_half_written_is_reported_and_comes_again_whole(start, follow, before):
     Path("in").write_text(before + "ha")
     assert start("in").lines() == [*before.split(), "ha"]
     Path("in").write_bytes(before.encode() + b"half\n\xff\n")
-    assert start("in", follow=follow).lines(1) == ["half"]
+    task = start("in", follow=follow)
+    assert task.lines(2) == ["half"]
+    [(values, reason)] = task.rejected
+    assert values == ["ha"]
+    assert reason.startswith(f"in, line {len(before.split()) + 1}: it was emitted before its end")
     task = start("in", follow=follow)
     assert task.lines() == []
     assert task.rejected[0][1].startswith(f"in, line {len(before.split()) + 2}:")
@@ -139,7 +141,7 @@ def test_positions_of_files_that_are_gone_are_forgotten(start):
         Path(name).write_text(name)
         task = start("?")
         assert task.lines() == [name]
-        assert len(task.state) == 2
+        assert len(task.entries) == 1
         os.remove(name)
 
 
@@ -197,14 +199,15 @@ def test_files_are_shared_evenly_and_a_new_one_moves_no_other(start):
     assert [[line for line in share if line != "0"] for share in shares()] == before
 
 
-def test_a_file_that_changes_or_goes_under_the_reader_is_an_error(start):
+def test_a_file_that_changes_or_goes_under_the_reader_is_a_dead_letter(start):
     Path("big").write_text("line\n" * 100_000)
     Path("gone").write_text("a\n")
     changed, gone = start("big"), start("gone", fresh=True)
     changed.lines(1)
     Path("big").write_text("other\n" * 100_000)
     os.remove("gone")
-    with pytest.raises(ReadError, match="big was truncated or rewritten"):
-        changed.lines()
-    with pytest.raises(ReadError, match="gone cannot be read: No such file"):
-        gone.lines()
+    read = 1 + len(lines := changed.lines())
+    assert set(lines) == {"line"} and gone.lines() == []
+    assert changed.reasons[0].startswith(f"big, line {read + 1}: the file went away")
+    assert gone.reasons[0].startswith("gone, line 1: the file went away")
+    assert changed.reader.exhausted and gone.reader.exhausted

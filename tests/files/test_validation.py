@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 
@@ -31,6 +32,11 @@ def load(tmp_path):
         ({"path": ["in.txt", "*.csv"]}, None, "no file matches *.csv"),
         ({"path": "folder"}, None, "use a glob such as folder/*"),
         ({"format": "jsonl"}, None, "needs `fields"),
+        ({"encoding": "klingon"}, None, "no known encoding"),
+        ({"encoding": "hex"}, None, "no known encoding"),
+        ({"encoding": "cp037"}, None, "iconv"),
+        ({"multiline": "("}, None, "not a regular expression"),
+        ({"multiline": "x", "format": "dead_letters"}, None, "remove `multiline`"),
         ({"start": "end"}, None, "add `follow: true`"),
         ({"format": "dead_letters", "follow": True}, None, "for ever"),
         ({}, {"path": "folder"}, "is a directory"),
@@ -81,8 +87,22 @@ def test_a_misspelt_key_is_refused_and_a_rare_one_is_not(load, tmp_path, wrong):
     load({"format": "jsonl"}, fields=["user", wrong])
 
 
+def test_a_pattern_that_starts_no_record_is_refused(load, tmp_path):
+    (tmp_path / "in.txt").write_text("[2024] started\n" * 300)
+    with pytest.raises(TopologyError, match=r"first 300 lines .* like '\[2024\] started'"):
+        load({"multiline": r"\d{4}"})
+    load({"multiline": r"\[\d{4}"})
+
+
+def test_keys_are_checked_in_a_file_that_is_packed_or_wide(load, tmp_path):
+    (tmp_path / "in.txt").write_bytes(gzip.compress('{"user": 1}\n'.encode("utf-16")))
+    with pytest.raises(TopologyError, match="Did you mean 'user'"):
+        load({"format": "jsonl", "encoding": "utf-16"}, fields=["usre"])
+
+
 def test_a_broken_link_is_named_as_one_and_can_be_followed(load, tmp_path):
     (tmp_path / "current.txt").symlink_to("later")
     with pytest.raises(TopologyError, match=r"current\.txt is a link to a file that does not"):
-        load({"path": "*.txt"})
-    load({"path": "*.txt", "follow": True})
+        load({"path": "current.txt"})
+    load({"path": "current.txt", "follow": True})
+    load({"path": "*.txt"})

@@ -1,150 +1,343 @@
-"""One regular file, and how far it has been read."""
+"""One file's worth of lines: which file holds them now, and how far they have been read."""
 
+import math
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from zlib import crc32
 
+from anybolt.connectors.files.content import ChangedError, Content, OpenFiles
+from anybolt.connectors.files.entries import Entry, Use
 from anybolt.connectors.files.lines import (
     READ_SIZE,
     WINDOW,
     Block,
     LineCutter,
     Position,
-    UnreadableError,
     fingerprint,
 )
+from anybolt.connectors.files.records import new_cutter
+from anybolt.connectors.files.rotation import Found
+from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
-Identity = tuple[int, int]
-
-
-class RewrittenError(UnreadableError):
-    pass
-
-
-class Found(NamedTuple):
-    """A file as it was when a directory was listed."""
-
-    path: str
-    stat: os.stat_result
-
-    @property
-    def identity(self) -> Identity:
-        return self.stat.st_dev, self.stat.st_ino
+_CHECKED_AT_ONCE = 4 << 20  # a position further into a packed file is checked when it is reached
+_LOST = "the file went away, or was replaced, before it was processed from here on"
+_GREW = "it was emitted before its end was written. The whole line is now emitted as well"
 
 
 class Cursor:
-    def __init__(self, key: int, pattern: str, name: str, max_line: int) -> None:
+    def __init__(self, key: int, entry: Entry, syntax: Syntax, open_files: OpenFiles) -> None:
         self.key = key  # of its entry in state
-        self.pattern = pattern
-        self.name = name  # the path under which it last matched the pattern
-        self.origin = name  # the path under which it first did
-        self.foreign = False  # it is another task's, or compressed
-        self.rotated = False  # whether it has stopped matching
-        self.retired = False  # no longer read; its entry goes once all its lines are emitted
-        self.identity: Identity = (0, 0)
-        self.size = 0  # when last looked at
-        self.modified = 0
-        self.due = 0  # lines before this offset are known to exist, and must be emitted
-        self.first_line: int | None = None  # a checksum of it, taken when `due` was set
-        self.changed = True  # since it was last read to its end
+        self.pattern = os.fsdecode(entry.pattern)
+        self.name = os.fsdecode(entry.name)  # the path under which it last matched the pattern
+        self.origin = os.fsdecode(entry.origin or entry.name)  # for windows
+        self.use = entry.use
+        self.rotated = entry.rotated  # it is not under its log's own name
+        self.size, self.modified = entry.size, entry.modified  # when last looked at
+        self.due = entry.due  # bytes before this offset are known to exist, and must be emitted
+        self.problem = entry.problem  # why it cannot be read, once a dead letter has said so
+        self.content = Content(os.fsdecode(entry.path or entry.name), (0, entry.inode), open_files)
+        self.cutter = new_cutter(syntax, Position(*entry.position))
+        self.changed = entry.unfinished  # since it was last read to its end
         self.last_change = 0.0
-        self.cutter = LineCutter(max_line)
+        self.limit = math.inf  # lines that begin after this offset are left for the next run
         self.read_size = READ_SIZE  # if it is set lower, it doubles with each read
-        self._max_line = max_line
-        self._path = name
-        self._descriptor: int | None = None
+        self.is_gone = False  # no file holds it; it stays until a dead letter has said so
+        self.is_retired = False
+        self.retry_at = 0.0  # with a `problem`
+        self.has_copy = False  # its deleted file was compressed or copied first
+        self._first_line, self._beginning = entry.first_line, entry.beginning
+        self._is_checked = not self.cutter.offset  # the cutter has the bytes before its position
+        self._is_well_known = entry.well_known  # no other generation is likely to begin the same
+        self.is_packed = False
+        self._was_unfinished = entry.unfinished
+        self._open_files = open_files
 
-    def point_at(self, file: Found) -> None:
-        """Read from this file next. It is opened when first needed."""
-        self.close()
-        self._path, self.identity, self.changed = file.path, file.identity, True
-        self.size, self.modified = file.stat.st_size, file.stat.st_mtime_ns
+    def entry(self, log: str, position: Position) -> Entry:
+        name, *paths = map(os.fsencode, (self.name, self.content.path, log, self.origin))
+        path, log_name, origin = (None if path == name else path for path in paths)
+        due = max(self.due, self.cutter.offset)
+        return Entry(
+            os.fsencode(self.pattern),
+            name,
+            self.content.identity[1],
+            self.modified,
+            self.size,
+            (position.offset, position.line, position.fingerprint),
+            due if due > position.offset else 0,
+            self.use,
+            self._first_line,
+            self._beginning,
+            self._is_well_known,
+            self.rotated,
+            self._was_unfinished,
+            self.problem,
+            path,
+            log_name,
+            origin,
+        )
 
-    def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+    @property
+    def is_inert(self) -> bool:
+        """No task will read it."""
+        return self.use in (Use.OLD, Use.COPY, Use.SKIPPED)
 
-    def open(self) -> int:
-        if self._descriptor is None:
-            self._descriptor = os.open(self._path, os.O_RDONLY)
-            file = Found(self._path, os.fstat(self._descriptor))
-            if file.identity != self.identity:  # the path names another file by now
-                self.identity, self.size = file.identity, file.stat.st_size
-        return self._descriptor
+    @property
+    def is_blank(self) -> bool:
+        """It has had no whole line, so there is no content to know it by."""
+        return self._first_line is None and not self.cutter.position.offset
 
-    def look(self, now: float) -> None:
-        stat = os.fstat(self.open())
-        if (stat.st_size, stat.st_mtime_ns) != (self.size, self.modified):
-            self.size, self.modified, self.changed = stat.st_size, stat.st_mtime_ns, True
-        if self.changed:
-            self.last_change = now
+    @property
+    def is_read_for_good(self) -> bool:
+        """It is compressed, so it does not grow, and nothing in it is left for this task."""
+        return self.is_packed and not (self.changed or self.problem or self.has_rest)
 
-    def read_head(self) -> bytes:
-        return os.pread(self.open(), WINDOW, 0)
+    @property
+    def is_before_another(self) -> bool:
+        """It had its origin's name, which a later file may have now."""
+        return self.rotated and (self.content.is_nameless or self.origin != self.content.path)
 
-    def keeps_its_place(self) -> bool:
-        """Whether the file still holds what was read, but for half a line that was taken back."""
-        if self._windows(self.cutter.offset) == (self.cutter.head, self.cutter.tail):
-            return True
-        self.changed = True
-        return bool(self.cutter.position.offset) and self.seek(self.cutter.position)
+    @property
+    def wants_a_turn(self) -> bool:
+        return bool(self.changed or self.has_rest or self.problem or self.is_gone)
 
-    def seek(self, position: Position) -> bool:
-        """Go to a position, if what comes before it in this file is what was read."""
-        head, before = self._windows(position.offset)
-        if fingerprint(head, before, position.offset) != position.fingerprint:
+    @property
+    def is_foreign(self) -> bool:
+        """It will bring this task no lines."""
+        return self.use not in (Use.READ, Use.UNSHARED) or bool(self.problem)
+
+    @property
+    def known_length(self) -> int:
+        """A file must be this long to have all that it is known by."""
+        return max(self.cutter.position.offset, self._beginning[0])
+
+    @property
+    def has_rest(self) -> bool:
+        """Bytes were read that are not yet a whole line or record."""
+        return self.cutter.offset > self.cutter.position.offset
+
+    @property
+    def owes_lines(self) -> bool:
+        is_owed = self.due > self.cutter.position.offset or self.has_rest or self._was_unfinished
+        return is_owed and self.use is Use.READ and not self.problem
+
+    def differs_from(self, file: Found) -> bool:
+        return (file.stat.st_size, file.modified) != (self.size, self.modified)
+
+    def may_be_another(self, file: Found) -> bool:
+        """Whether a rotation may not show in the file: it had little, or is rewritten as it was."""
+        is_rewritten = self.differs_from(file) and file.stat.st_size <= self.size
+        return is_rewritten or not self._is_well_known
+
+    def begins_like(self, head: bytes) -> bool:
+        length, checksum = self._beginning
+        if len(head) >= length and crc32(head[:length]) != checksum:
             return False
-        self.cutter = LineCutter(self._max_line, position, head, before)
+        return self._first_line in (None, crc32(head.partition(b"\n")[0]))
+
+    def is_in(self, content: Content) -> bool:
+        """Whether a file has the bytes that were read, as far as the checksums tell."""
+        position, head = self.cutter.position, content.head()
+        if not self._has_its_beginning(head):
+            return False
+        if content.is_packed and position.offset > _CHECKED_AT_ONCE:
+            return len(head) == WINDOW
+        before = _bytes_before(content, position.offset)
+        return fingerprint(head, before, position.offset) == position.fingerprint
+
+    def keeps_its_place(self, file: Found) -> bool:
+        """Whether its own file still has what was read, but for half a line that was taken back."""
+        if self.differs_from(file):
+            self.content.forget()
+        elif self.content.is_packed:
+            return self.begins_like(self.content.head())
+        if not self.is_in(self.content):
+            return False
+        cutter = self.cutter
+        if self.content.is_packed:
+            self._rewind()
+        elif not self._is_checked or _bytes_before(self.content, cutter.offset) != cutter.tail:
+            return self._check_position()
         return True
 
-    def seek_end(self) -> None:
+    def move_to(self, file: Found, now: float) -> None:
+        """Go on in a copy, which may lack the last bytes that were read."""
+        was_read = not (self.changed or self.owes_lines) and self.size <= self.cutter.offset
+        is_same = self.modified == file.modified  # compressing keeps a file's time
+        self.content.close()
+        self.content = Content(file.path, file.identity, self._open_files)
+        self.due = max(self.due, self.cutter.offset if self.has_rest else 0)
+        self.limit, self._beginning = math.inf, (0, 0)
+        self._rewind()
+        self.size, self.modified, self.last_change = file.stat.st_size, file.modified, now
+        self.changed = not (was_read and is_same)
+
+    def look(self, file: Found, now: float) -> None:
+        """Take in the size and time of its file, which has just been checked."""
+        if self.differs_from(file):
+            self.size, self.modified = file.stat.st_size, file.modified
+            self.changed, self.last_change = True, now
+
+    def note_content(self) -> None:
+        """Remember what the file begins with and how much it has, in case it goes away."""
+        if not self.size:
+            return
+        if not self._has_its_beginning(head := self.content.head()):
+            raise ChangedError
+        if self._first_line is None and self.content.look().stat.st_size < self.size:
+            raise ChangedError  # so the size is not this content's
+        if self._first_line is None and (b"\n" in head or len(head) == WINDOW):
+            self._first_line = crc32(head.partition(b"\n")[0])
+        self.is_packed = self.content.is_packed
+        if self._beginning[0] == WINDOW:
+            self._is_well_known = True
+        else:
+            is_full = len(head) == WINDOW and self._has_long_beginning()
+            length = WINDOW if is_full else head.rfind(b"\n") + 1
+            self._beginning = length, crc32(head[:length])
+            # If it has changed since it was looked at, a whole rotation may lie in between.
+            self._is_well_known = is_full and not self.differs_from(self.content.look())
+        if self.use not in (Use.READ, Use.UNSHARED):
+            self.skip_to_end()
+        elif self.is_packed:
+            self._was_unfinished = self.changed
+        else:
+            self.due = max(self.size, self.due if self.rotated else 0)
+            self.changed |= self.due > self.cutter.offset
+
+    def skip_to_end(self) -> None:
         """Go to the start of the line that is being written, or will be next."""
-        if offset := self._line_start(self.size):
-            self._go_to(offset, None)
+        if self.changed and not self.content.compression:
+            offset = self._line_start(self.size)
+            self._go_to(offset, None if offset else 1)
+        self.changed, self._was_unfinished, self.due = self.use is Use.READ, False, 0
+
+    def start_over(self) -> None:
+        self._go_to(0, 1)
+        self._first_line, self._beginning, self._is_well_known = None, (0, 0), False
+        self.changed, self.due = True, 0
 
     def blocks(self) -> Iterator[list[Block]]:
         """Read the lines that had begun when the file was last looked at."""
         # Files such as those in /proc have content but no size.
-        sizeless = not os.fstat(self.open()).st_size and not self.size
-        while True:
-            left = READ_SIZE if sizeless else self.size - self.cutter.offset
-            if left <= 0 and not self.cutter.unfinished:
-                return
-            data = self._read()
-            if not data:
-                return
-            if self.cutter.lengthens_last_line(data):  # read that line again, whole
-                offset, line, _ = self.cutter.position
-                self._go_to(self._line_start(offset), line and line - 1)
+        is_sizeless = not (self.size or self.rotated or self.content.look().stat.st_size)
+        while self.size or is_sizeless:
+            if not self._is_checked:
+                yield from self._reach_position()
+            is_endless = is_sizeless or self.content.is_packed
+            left = math.inf if is_endless else min(self.size, self.limit) - self.cutter.offset
+            if (left <= 0 and not self.cutter.unfinished) or not (data := self._read()):
+                break
+            if self.cutter.lengthens_last_line(data):
+                yield [self._take_back_last_line()]
                 continue
-            end = data.find(b"\n", max(0, left - 1)) + 1
-            blocks = self.cutter.feed(data[:end] if end else data)
+            if left < len(data):
+                end = self.cutter.marks(data).find(b"\n", max(0, int(left) - 1)) + 1
+                data = data[:end] if end else data
+            blocks = self.cutter.feed(data)
             del data  # thousands of files may be half read at once
             yield blocks
+        yield from self._at_end()
 
-    def _line_start(self, offset: int) -> int:
-        while offset:
-            start = max(0, offset - READ_SIZE)
-            if whole := os.pread(self.open(), offset - start, start).rfind(b"\n") + 1:
-                return start + whole
-            offset = start
-        return 0
+    def finish(self) -> list[Block]:
+        """No more will be written: what is unfinished is the last line."""
+        cutter = self.cutter
+        blocks = cutter.finish()
+        self.cutter = new_cutter(cutter.syntax, cutter.position, cutter.head, cutter.tail)
+        return blocks
 
-    def _go_to(self, offset: int, line: int | None) -> None:
-        head, before = self._windows(offset)
-        position = Position(offset, line, fingerprint(head, before, offset))
-        self.cutter = LineCutter(self._max_line, position, head, before)
+    def last_words(self) -> Iterator[list[Block]]:
+        """Once it is gone: the record that was held back, and a dead letter for what is lost."""
+        yield self.cutter.flush()
+        if self.owes_lines:
+            letter = self.cutter.dead_letter(_LOST, bytes(self.cutter.unfinished))
+            self._rewind()
+            self.due, self._was_unfinished = 0, False
+            yield [letter]
+
+    def _at_end(self) -> Iterator[list[Block]]:
+        if damage := self.content.damage:
+            yield self.cutter.flush()
+            raise UnreadableError(f"cannot be unpacked from here on: {damage}")
+        is_short = self.cutter.offset < min(self.due, self.limit)
+        if is_short and not self.content.is_packed and self.differs_from(self.content.look()):
+            raise ChangedError
+        if self.content.is_packed:
+            self.content.forget()
+        self.changed = self._was_unfinished = False
+        if is_short:
+            self.due = 0
+            if self.rotated:  # these lines came between the copy and the truncation
+                yield [self.cutter.dead_letter(_LOST)]
+
+    def _reach_position(self) -> Iterator[list[Block]]:
+        offset, length = self.cutter.position.offset, self.size
+        if self.content.is_packed:
+            yield from ([] for _ in self.content.approach(offset - WINDOW))
+            length = self.content.length_up_to(offset)
+        if length < offset:  # a copy that was made before the last lines that were read
+            self.due = length + (self.due > offset)
+            self._go_to(length, None)
+            return
+        if not self._check_position():
+            if not self.content.is_packed:
+                raise ChangedError
+            # It is another generation, which only begins alike.
+            letter = self.cutter.dead_letter(_LOST)
+            self.start_over()
+            yield [letter]
+
+    def _take_back_last_line(self) -> Block:
+        offset, line, _ = self.cutter.position
+        self._go_to(start := self._line_start(offset), line and line - 1)
+        return self.cutter.dead_letter(_GREW, self.content.read(min(offset - start, WINDOW), start))
 
     def _read(self) -> bytes:
         # One call reads the new bytes and those before them, so no truncation can slip between.
-        tail = self.cutter.tail
-        data = os.pread(self.open(), len(tail) + self.read_size, self.cutter.offset - len(tail))
+        tail, offset = self.cutter.tail, self.cutter.offset
+        data = self.content.read(len(tail) + self.read_size, offset - len(tail))
         self.read_size = min(2 * self.read_size, READ_SIZE)
-        if not data.startswith(tail):
-            raise RewrittenError("was truncated or rewritten while it was being read")
+        if not data.startswith(tail) or (offset < WINDOW and not self._has_its_beginning(data)):
+            raise ChangedError
         return data[len(tail) :]
 
-    def _windows(self, offset: int) -> tuple[bytes, bytes]:
-        size = min(offset, WINDOW)
-        return os.pread(self.open(), size, 0), os.pread(self.open(), size, offset - size)
+    def _has_its_beginning(self, data: bytes) -> bool:
+        return len(data) >= self._beginning[0] and self.begins_like(data[:WINDOW])
+
+    def _has_long_beginning(self) -> bool:
+        """Whether its first window is all whole lines, which no writer takes back."""
+        is_read = self.is_packed or self.cutter.position.offset >= WINDOW
+        return is_read or b"\n" in self.content.read(8 * WINDOW, WINDOW - 1)
+
+    def _line_start(self, offset: int) -> int:
+        charset, step = self.cutter.syntax.charset(self.content.head()), WINDOW
+        while offset:
+            start = max(0, offset - step) // WINDOW * WINDOW  # so that no character is split
+            if whole := charset.marks(self.content.read(offset - start, start)).rfind(b"\n") + 1:
+                return start + whole
+            offset, step = start, READ_SIZE
+        return 0
+
+    def _rewind(self) -> None:
+        """To the first byte that is in no block. Its place is checked before the next read."""
+        self.cutter = new_cutter(self.cutter.syntax, self.cutter.position)
+        self._is_checked = not self.cutter.offset
+
+    def _check_position(self) -> bool:
+        offset, line, _ = position = self.cutter.position
+        if is_right := (cutter := self._cutter_at(offset, line)).position == position:
+            self.cutter, self._is_checked = cutter, True
+        return is_right
+
+    def _go_to(self, offset: int, line: int | None) -> None:
+        self.cutter, self._is_checked = self._cutter_at(offset, line), True
+
+    def _cutter_at(self, offset: int, line: int | None) -> LineCutter:
+        head = self.content.head()[:offset] if offset else b""
+        before = _bytes_before(self.content, offset)
+        position = Position(offset, line, fingerprint(head, before, offset))
+        return new_cutter(self.cutter.syntax, position, head, before)
+
+
+def _bytes_before(content: Content, offset: int) -> bytes:
+    size = min(offset, WINDOW)
+    return content.read(size, offset - size) if size else b""

@@ -1,32 +1,17 @@
 """Cuts bytes into blocks of whole lines, and says where each line starts. No I/O."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, count
+from itertools import accumulate, count, pairwise
 from operator import add
 from typing import NamedTuple
 from zlib import crc32
 
+from anybolt.connectors.files.charset import Charset
+from anybolt.connectors.files.syntax import Syntax
+
 WINDOW = 1024  # how many of a file's first bytes, and of those before a position, identify it
 READ_SIZE = 256 << 10
-
-_LINE_ENDS = (b"\n", b"\r\n")
-_COMPRESSED = re.compile(
-    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<xz>\xfd7zXZ)"
-    rb"|(?P<bzip2>BZh\d1AY&SY)|(?P<zip>PK\x03\x04)"
-)
-_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[^\0]\0){4}|(?:\0[^\0]){4}")
-
-
-class UnreadableError(Exception):
-    """A whole source cannot be read. The message is put after the source's name."""
-
-
-class CompressedError(UnreadableError):
-    def __init__(self, kind: str, advice: str = "unpack it, or pipe it in with `path: '-'`"):
-        super().__init__(f"is compressed ({kind}); {advice}")
-        self.kind = kind
 
 
 class Position(NamedTuple):
@@ -43,84 +28,136 @@ def fingerprint(head: bytes, before: bytes, offset: int) -> int:
 
 @dataclass
 class Block:
-    """Lines with their line feeds. The last line of a source may have none."""
+    """Rows, each a line or a record of several. The last line of a source may have no line feed."""
 
     data: bytes
-    count: int
+    lines: int
     start: Position
     head: bytes  # the source's first bytes
     before: bytes  # the bytes just before `data`
-    too_long: bool = False  # if so it is one line, and `data` is only its beginning
-    lost: bool = False  # the file vanished: no data, and it stands for all lines from `start` on
+    charset: Charset
+    problem: str | None = None  # if so it is one dead letter, and `data` is only what that shows
+    first_lines: list[int] | None = None  # of each row, if rows are records
+
+    @property
+    def count(self) -> int:
+        return len(self.first_lines) if self.first_lines else self.lines
 
     @cached_property
     def offsets(self) -> list[int]:
-        lengths = map(len, self.data.split(b"\n")[: self.count - 1])
-        return list(map(add, accumulate(lengths, initial=self.start.offset), count()))
+        """Of each row."""
+        lengths = map(len, self.charset.marks(self.data).split(b"\n")[: self.lines - 1])
+        offsets = list(map(add, accumulate(lengths, initial=self.start.offset), count()))
+        return [offsets[line] for line in self.first_lines] if self.first_lines else offsets
 
-    def position(self, index: int) -> Position:
-        if index == 0:
+    def position(self, row: int) -> Position:
+        if row == 0:
             return self.start
-        offset, line = self.offsets[index], self.start.line
-        cut = offset - self.start.offset
-        before = self.before + self.data[max(0, cut - WINDOW) : cut]
-        return Position(offset, line and line + index, fingerprint(self.head, before, offset))
+        offset = self.offsets[row]
+        mark = fingerprint(self.head, self.bytes_before(row), offset)
+        return Position(offset, self._line_number(row), mark)
 
-    def describe(self, index: int) -> str:
+    def bytes_before(self, row: int) -> bytes:
+        cut = self.offsets[row] - self.start.offset
+        return (self.before + self.data[max(0, cut - WINDOW) : cut])[-WINDOW:]
+
+    def bytes_of(self, first: int, stop: int) -> bytes:
+        end = self.offsets[stop] - self.start.offset if stop < self.count else None
+        return self.data[self.offsets[first] - self.start.offset : end]
+
+    def rows_in(self, text: str) -> list[str]:
+        """`text` is the whole block's."""
+        lines = text.split("\n")
+        del lines[self.lines :]
+        if not self.first_lines:
+            return lines
+        return ["\n".join(lines[a:b]) for a, b in pairwise([*self.first_lines, self.lines])]
+
+    def describe(self, row: int) -> str:
+        line = self._line_number(row)
+        return f"line {line}" if line else f"the line at byte {self.offsets[row]}"
+
+    def _line_number(self, row: int) -> int | None:
         line = self.start.line
-        return f"line {line + index}" if line else f"the line at byte {self.offsets[index]}"
+        return line and line + (self.first_lines[row] if self.first_lines else row)
+
+
+def too_long(limit: int) -> str:
+    return (
+        f"longer than the limit of {limit} bytes, which follows topology.max.frame.bytes;"
+        " only its beginning is kept here"
+    )
 
 
 class LineCutter:
     """Holds at most one unfinished line, and of that at most `max_line` bytes."""
 
     def __init__(
-        self, max_line: int, start: Position | None = None, head: bytes = b"", before: bytes = b""
+        self, syntax: Syntax, start: Position | None = None, head: bytes = b"", before: bytes = b""
     ) -> None:
-        self.position = start or Position()  # of the unfinished line
-        self.offset = self.position.offset  # of the next byte to be fed
+        self.line_start = start or Position()  # of the unfinished line
+        self.offset = self.line_start.offset  # of the next byte to be fed
         self.head = head
         self.tail = before  # the last bytes fed
         self.unfinished = bytearray()
+        self.charset = syntax.charset(head)
+        self.syntax = syntax
         self._before = before
-        self._max_line = max_line
         self._too_long = False
         # The last line was read before its line feed was written, so skip that when it comes.
-        self._line_feed_owed = before[-1:] not in (b"", b"\n")
+        self._line_feed_owed = bool(before) and not before.endswith(self.charset.line_feed)
+
+    @property
+    def position(self) -> Position:
+        """Of the first byte that is in no block yet."""
+        return self.line_start
 
     def feed(self, data: bytes) -> list[Block]:
         if self.offset < WINDOW:
-            _check_is_text(head := (self.head + data[:WINDOW])[:WINDOW])
-            self.head = head
+            self.syntax.check(head := (self.head + data[:WINDOW])[:WINDOW])
+            self.head, self.charset = head, self.syntax.charset(head)
         if self._line_feed_owed:
             self._line_feed_owed = False
-            if data.startswith(_LINE_ENDS):
-                data = self._pass_over(data, data.index(b"\n") + 1)
-        if self.position.line == 1 and not self.unfinished and data.startswith(b"\0" * 8):
+            if data.startswith(self.charset.line_ends):
+                data = self._pass_over(data, self.marks(data).index(b"\n") + 1)
+        if self.line_start.line == 1 and not self.unfinished and data.startswith(b"\0" * 8):
             # The hole left by a writer that kept its offset when its file was truncated.
-            data = self._pass_over(data, len(data) - len(data.lstrip(b"\0")))
-        blocks, step = [], self._max_line
+            hole = len(data) - len(data.lstrip(b"\0"))
+            data = self._pass_over(data, hole - hole % self.charset.width)
+        blocks, step = [], self.syntax.max_line
         # Within one step no line can be too long, so only the first of each needs measuring.
         for piece in (data[at : at + step] for at in range(0, len(data), step)):
-            first = piece.find(b"\n")
-            if len(self.unfinished) + (len(piece) if first < 0 else first) > self._max_line:
+            marks, done = self.marks(piece), 0
+            first = marks.find(b"\n")
+            if len(self.unfinished) + (len(piece) if first < 0 else first) > step:
                 self._too_long = True
             if self._too_long and first >= 0:
-                blocks.append(self._cut(piece[: first + 1]))
-                piece = piece[first + 1 :]
-            if whole := piece.rfind(b"\n") + 1:
-                blocks.append(self._cut(piece[:whole]))
-            self._take(piece[whole:])
+                blocks.append(self._cut(piece[: (done := first + 1)], 1))
+            if whole := marks.rfind(b"\n", done) + 1:
+                blocks.append(self._cut(piece[done:whole], marks.count(b"\n", done)))
+            self._take(piece[whole or done :])
         return blocks
+
+    def marks(self, data: bytes) -> bytes:
+        """Where lines end in the next bytes to be fed."""
+        return self.charset.marks(data, self.offset, self.tail)
 
     def lengthens_last_line(self, data: bytes) -> bool:
         """Whether `data` continues a line that was already read as the file's last."""
-        after_a_line = self.position.line != 1  # not just after leading NULs
-        return self._line_feed_owed and after_a_line and not data.startswith(_LINE_ENDS)
+        after_a_line = self.line_start.line != 1  # not just after leading NULs
+        return self._line_feed_owed and after_a_line and not data.startswith(self.charset.line_ends)
+
+    def flush(self) -> list[Block]:
+        """The source has paused: give up the whole lines that are held back."""
+        return []
 
     def finish(self) -> list[Block]:
         """The source has ended: what is unfinished is its last line."""
-        return [self._cut(b"")] if self.unfinished else []
+        return [self._cut(b"", 1)] if self.unfinished else []
+
+    def dead_letter(self, problem: str, shown: bytes = b"") -> Block:
+        """It is about what stands at `position`."""
+        return Block(shown, 1, self.position, self.head, b"", self.charset, problem)
 
     def _advance(self, data: bytes) -> None:
         self.offset += len(data)
@@ -133,9 +170,9 @@ class LineCutter:
             del self.unfinished[WINDOW:]
 
     def _start_line(self, lines_passed: int) -> None:
-        line = self.position.line
+        line = self.line_start.line
         mark = fingerprint(self.head, self.tail, self.offset)
-        self.position = Position(self.offset, line and line + lines_passed, mark)
+        self.line_start = Position(self.offset, line and line + lines_passed, mark)
         self.unfinished, self._before, self._too_long = bytearray(), self.tail, False
 
     def _pass_over(self, data: bytes, size: int) -> bytes:
@@ -143,30 +180,9 @@ class LineCutter:
         self._start_line(0)
         return data[size:]
 
-    def _cut(self, ending: bytes) -> Block:
+    def _cut(self, ending: bytes, lines: int) -> Block:
         self._take(ending)
-        data, start, before = bytes(self.unfinished), self.position, self._before
-        too_long, lines = self._too_long, ending.count(b"\n") or 1
+        data, start, before = bytes(self.unfinished), self.line_start, self._before
+        problem = too_long(self.syntax.max_line) if self._too_long else None
         self._start_line(lines)
-        return Block(data, lines, start, self.head, before, too_long)
-
-
-def first_line_checksum(head: bytes) -> int:
-    return crc32(head.partition(b"\n")[0])
-
-
-def is_compressed(head: bytes) -> bool:
-    return bool(_COMPRESSED.match(head))
-
-
-def is_text(head: bytes) -> bool:
-    return not (is_compressed(head) or _WIDE.match(head))
-
-
-def _check_is_text(head: bytes) -> None:
-    if compressed := _COMPRESSED.match(head):
-        raise CompressedError(str(compressed.lastgroup))
-    if _WIDE.match(head):
-        raise UnreadableError(
-            "is UTF-16 or UTF-32 text; save it as UTF-8, or convert it with iconv"
-        )
+        return Block(data, lines, start, self.head, before, self.charset, problem)

@@ -11,9 +11,9 @@ from functools import partial
 
 from anybolt.connectors.files.backlog import Backlog
 from anybolt.connectors.files.cursor import Cursor
-from anybolt.connectors.files.fileset import Share
 from anybolt.connectors.files.parsing import label, printable
 from anybolt.connectors.files.pipes import Pipe
+from anybolt.connectors.files.scanner import Share
 from anybolt_client import Origins
 
 HAND_OVER_SECS = 2  # for another task to notice that a new file is its own
@@ -29,12 +29,18 @@ class _CatchUp:
 
 class FileOrigins:
     def __init__(
-        self, origins: Origins, share: Share, follow: bool, backlog: Backlog[Source]
+        self,
+        origins: Origins,
+        share: Share,
+        follow: bool,
+        backlog: Backlog[Source],
+        is_settled: Callable[[Cursor], bool],
     ) -> None:
         self.files: dict[str, list[Cursor]] = {}  # in the order to read them
         self._origins = origins
         self._follow = follow
         self._backlog = backlog
+        self._is_settled = is_settled
         # A followed file's successor may go to another task, and two tasks keep no common order.
         self._suffix = f" (task {share.index})" if follow and share.tasks > 1 else ""
         self._pipes: dict[str, Pipe] = {}
@@ -74,14 +80,19 @@ class FileOrigins:
 
     def freeze_ends(self) -> list[str]:
         """Return the origins whose ends were asked for."""
-        requests, self._unfrozen = self._unfrozen, []
+        requests = [request for request in self._unfrozen if self._can_freeze(request)]
+        self._unfrozen = [request for request in self._unfrozen if request not in requests]
         for request in requests:
             request.ends = [end for name in request.names for end in self._ends_of(name)]
         return [name for request in requests for name in request.names]
 
+    def _can_freeze(self, request: _CatchUp) -> bool:
+        cursors = (cursor for name in request.names for cursor in self.files.get(name, ()))
+        return not self._follow or all(map(self._is_settled, cursors))
+
     def _ends_of(self, name: str) -> list[tuple[Source, float]]:
         ends: list[tuple[Source, float]] = [
-            (cursor, cursor.size if self._follow else math.inf)
+            (cursor, cursor.size if self._follow and not cursor.is_packed else math.inf)
             for cursor in self.files.get(name, ())
             if cursor.changed
         ]
@@ -98,9 +109,12 @@ class FileOrigins:
         if unemitted := self._backlog.first_position(source):
             return unemitted.offset >= end
         # A truncated file may never reach the end that it had.
-        is_read = source.ended if isinstance(source, Pipe) else source.retired or not source.changed
-        return is_read or source.cutter.offset >= end
+        is_over = (
+            source.ended if isinstance(source, Pipe) else source.is_retired or not source.changed
+        )
+        return is_over or source.cutter.offset >= end
 
 
 def _may_bring_lines(generations: list[Cursor]) -> bool:
-    return not generations[-1].foreign or any(it.changed and not it.foreign for it in generations)
+    is_unread = any(it.changed and not it.is_foreign for it in generations)
+    return is_unread or not generations[-1].is_foreign

@@ -2,7 +2,6 @@
 
 import os
 import re
-from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from msgspec import DecodeError, json
 from msgspec import field as struct_field
 
 from anybolt.connectors.files.flat import FlatObjects
-from anybolt.connectors.files.lines import Block, UnreadableError
+from anybolt.connectors.files.lines import WINDOW, Block, too_long
 from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
@@ -22,7 +21,6 @@ from anybolt_bridge.values import MAX_DEPTH, check_depth
 Columns = list[list[Any]]
 
 _TAG = re.compile(r'"\$(?:bytes|float|ext|map)"')
-_ONE_DOCUMENT = re.compile(rb"\s*(?:\[\n\s*\{|[\[{]\n[ \t]+\S)")
 
 
 class Accepted(NamedTuple):
@@ -46,6 +44,10 @@ class Parsed:
     rejected: list[Rejected] = field(default_factory=list)
 
 
+class _TooLongError(ValueError):
+    pass
+
+
 class _DeadLetter(LetterHead, kw_only=True):
     values: list[Any] = struct_field(name="tuple")
     reason: str = ""
@@ -63,38 +65,32 @@ class Parser:
         self._flat = FlatObjects() if self.unseen_keys and not options.into else None
 
     def parse(self, block: Block, file: str) -> Parsed:
-        if block.lost:
-            reason = "the file went away, or was replaced, before it was processed from here on"
-            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
-        if block.too_long:
-            reason = (
-                f"longer than the limit of {self._max_line} bytes,"
-                " which follows topology.max.frame.bytes; only its beginning is kept here"
-            )
-            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
-        data = block.data.removeprefix(BOM_UTF8) if block.start.offset == 0 else block.data
+        if block.problem:
+            return Parsed([], [], [_rejection(block, 0, file, block.data, block.problem)])
+        with suppress(ValueError, RecursionError):
+            if parsed := self._parse_all(block, self._plain(block, block.data), file):
+                return parsed
+        return self._parse_each(block, file)
+
+    def _plain(self, block: Block, lines: bytes) -> bytes:
+        data = block.charset.plain(lines)
+        if len(data) > max(len(lines), self._max_line):  # it is longer as UTF-8
+            raise _TooLongError(too_long(self._max_line))
+        return data
+
+    def _parse_all(self, block: Block, data: bytes, file: str) -> Parsed | None:
         if not data:
             return Parsed([], [])
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n")
-        if block.start.offset == 0:
-            if b"\n" not in data and b"\r" in data[:-1]:
-                reason = "it has carriage returns but no line feed; convert with tr '\\r' '\\n'"
-                return Parsed([], [], [_rejection(block, 0, file, data, reason)])
-            if self._options.format == "jsonl" and _ONE_DOCUMENT.match(data):
-                raise UnreadableError(
-                    "is JSON spread over several lines, not JSON Lines; convert it with `jq -c`"
-                )
-        if columns := self._flat_columns(block, data, file):
-            return Parsed(columns, range(block.count))
-        if self._options.format != "dead_letters":
-            with suppress(ValueError, RecursionError):
-                text = data.decode()
-                lines = text.split("\n")
-                del lines[block.count :]
-                offsets = block.offsets if OFFSET in self._fields else ()
-                return Parsed(self._columns(text, lines, file, offsets), range(block.count))
-        return self._parse_each(block, data.split(b"\n")[: block.count], file)
+        if block.start.offset == 0 and b"\n" not in data and b"\r" in data[:-1]:
+            reason = "it has carriage returns but no line feed; convert with tr '\\r' '\\n'"
+            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
+        if self._options.format == "dead_letters":
+            return None
+        if block.first_lines or not (columns := self._flat_columns(block, data, file)):
+            text = data.decode()
+            offsets = block.offsets if OFFSET in self._fields else ()
+            columns = self._columns(text, block.rows_in(text), file, offsets)
+        return Parsed(columns, range(block.count))
 
     def _flat_columns(self, block: Block, data: bytes, file: str) -> Columns | None:
         flat, added = self._flat, {FILE, OFFSET}.intersection(self._fields)
@@ -106,14 +102,17 @@ class Parser:
         columns |= {OFFSET: block.offsets} if OFFSET in added else {}
         return [columns.get(name) or flat.column(rows, name) for name in self._fields]
 
-    def _parse_each(self, block: Block, lines: list[bytes], file: str) -> Parsed:
+    def _parse_each(self, block: Block, file: str) -> Parsed:
         rows: list[int] = []
         parsed = Parsed([[] for _ in self._fields], rows)
-        for index, line in enumerate(lines):
+        for index, offset in enumerate(block.offsets):
+            line = block.bytes_of(index, index + 1)
             try:
-                values = self._row(line.decode(), file, block.offsets[index])
+                text = self._plain(block, line).removesuffix(b"\n").decode()
+                values = self._row(text, file, offset)
             except (ValueError, RecursionError) as error:
-                values = _rejection(block, index, file, line, _explain(error))
+                shown = line[:WINDOW] if isinstance(error, _TooLongError) else line
+                values = _rejection(block, index, file, shown, _explain(error, block.charset.codec))
             if isinstance(values, list):
                 rows.append(index)
                 for column, item in zip(parsed.columns, values):
@@ -189,9 +188,10 @@ def label(file: str) -> str:
 
 
 def _rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejected:
-    value: bytes | str = line
+    with_return, line_feed = block.charset.line_ends[::-1]
+    value: bytes | str = line.removesuffix(with_return).removesuffix(line_feed)
     with suppress(UnicodeDecodeError):
-        value = line.decode()
+        value = block.charset.plain(line).removesuffix(b"\n").decode()
     return Rejected([value], index, f"{label(file)}, {block.describe(index)}: {why}")
 
 
@@ -202,9 +202,10 @@ def _may_nest_too_deep(lines: list[str]) -> bool:
     return bool(max(map(add, lists, maps)) > MAX_DEPTH)
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, codec: str) -> str:
     if isinstance(error, UnicodeDecodeError):
-        return f"not valid UTF-8: byte {error.start + 1} is 0x{error.object[error.start]:02x}"
+        byte = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"
+        return f"not valid {codec.upper()}: {byte}; the option `encoding` names a file's encoding"
     if isinstance(error, RecursionError):
         return f"it nests more than {MAX_DEPTH} levels deep"
     if type(error) is DecodeError:

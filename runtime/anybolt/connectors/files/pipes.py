@@ -7,29 +7,35 @@ import sys
 import termios
 from contextlib import suppress
 
-from anybolt.connectors.files.lines import READ_SIZE, Block, LineCutter
+from anybolt.connectors.files.lines import READ_SIZE, Block
+from anybolt.connectors.files.records import PAUSE_SECS, new_cutter
 from anybolt.connectors.files.spec import STDIO
+from anybolt.connectors.files.syntax import Syntax
 from anybolt.connectors.system import ready
 
 _MID_LINE_WAIT_SECS = 0.01  # for the writer of a long line to fill the pipe again
 
 
 class Pipe:
-    def __init__(self, name: str, max_line: int, follow: bool) -> None:
+    def __init__(self, name: str, syntax: Syntax, follow: bool) -> None:
         self.name = self.origin = name
         self.ended = False
-        self.cutter = LineCutter(max_line)
+        self.cutter = new_cutter(syntax)
         self._await_next_writer = follow and name != STDIO
         self._descriptor = self._open()
-        self._wait = 0.0
+        self._wait = self._last_read = 0.0
 
-    def read(self, lines_wanted: int) -> list[Block] | None:
+    def read(self, lines_wanted: int, now: float) -> list[Block] | None:
         """The lines that one read completes, or None if there is nothing to read now.
 
         It reads little ahead, since all that is read must be processed before the run can stop.
         """
         begun = self.cutter.offset - self.cutter.position.offset
-        return self._read(min(max(64, 16 * lines_wanted, begun), READ_SIZE))
+        if (blocks := self._read(min(max(64, 16 * lines_wanted, begun), READ_SIZE))) is not None:
+            self._last_read = now
+        elif now - self._last_read > PAUSE_SECS and not self.cutter.unfinished:
+            return self.cutter.flush() or None
+        return blocks
 
     def _read(self, size: int) -> list[Block] | None:
         wait, self._wait = self._wait, 0
@@ -61,12 +67,12 @@ class Pipe:
 
     def finish_line(self) -> list[Block]:
         """Read what has come of the current line, and leave the next for whoever reads next."""
+        blocks = []
         for _ in range(READ_SIZE):
-            if not self.cutter.unfinished or (blocks := self._read(1)) is None:
+            if not self.cutter.unfinished or (more := self._read(1)) is None:
                 break
-            if blocks:
-                return blocks
-        return []
+            blocks += more
+        return blocks + self.cutter.flush()
 
     def close(self) -> None:
         if not self.ended:

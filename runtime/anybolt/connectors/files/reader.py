@@ -8,12 +8,14 @@ from typing import Any
 
 from anybolt.connectors.files.backlog import Backlog
 from anybolt.connectors.files.cursor import Cursor
-from anybolt.connectors.files.fileset import FileSet, Share
-from anybolt.connectors.files.lines import Block, UnreadableError
+from anybolt.connectors.files.fileset import FileSet
+from anybolt.connectors.files.lines import Block
 from anybolt.connectors.files.origins import FileOrigins, Source
 from anybolt.connectors.files.parsing import Accepted, Parser, Rejected, label, printable
 from anybolt.connectors.files.pipes import Pipe
+from anybolt.connectors.files.scanner import Share
 from anybolt.connectors.files.spec import STDIO, ReadOptions, is_pipe
+from anybolt.connectors.files.syntax import UnreadableError
 from anybolt.connectors.files.turns import SAMPLE_SIZE, Turns
 from anybolt_client import Origins
 
@@ -42,10 +44,12 @@ class Reader:
         clock: Callable[[], float] = time.time,
         announce: Callable[[], None] | None = None,
     ) -> None:
-        """If `announce` is given, a turn that finds new lines notes them, calls it and ends."""
+        """`announce` is given if `state` does not outlive the run. A turn that finds new lines
+        then notes them, calls it and ends.
+        """
         self._options = options
         self._share = share
-        self._max_line = max_line
+        self._syntax = options.syntax(max_line)
         self._warn = warn
         self._clock = clock
         self._announce = announce
@@ -53,28 +57,37 @@ class Reader:
         self._backlog = Backlog[Source]()
         self._origins = origins
         self._no_advice = origins.behind
-        self._listing = FileOrigins(origins, share, options.follow, self._backlog)
         self._turns = Turns()
-        self._files = FileSet(options, share, max_line, state, warn, self._backlog.first_position)
+        self._files = FileSet(
+            options, share, self._syntax, state, not announce, warn, self._backlog.first_position
+        )
+        self._listing = FileOrigins(
+            origins, share, options.follow, self._backlog, self._files.is_settled
+        )
+        self._broken: set[str] = set()  # paths that lead to no file, and have had their dead letter
         self._pipes: dict[str, Pipe] = {}
         self._files_ended = False
-        for pattern in () if options.follow else options.patterns:
-            if pattern != STDIO and not options.matches(pattern):  # it has gone since validation
-                raise ReadError(f"no file matches {printable(pattern)} in {os.getcwd()}")
+        for pattern in options.patterns:
+            self._check_matches(pattern)
         with _as_read_error(", ".join(options.patterns)):
-            for cursor, block in self._files.start(clock()):
-                self._queue(cursor, [block])
+            self._files.start(clock())
         self._open_pipes()
         self._file_steps = self._read_files()
 
     @property
     def exhausted(self) -> bool:
         pipes_ended = all(pipe.ended for pipe in self._pipes.values())
-        return self._files_ended and pipes_ended and not self._backlog
+        is_reported = self._broken.issuperset(self._files.broken)
+        return self._files_ended and pipes_ended and is_reported and not self._backlog
 
     def take(self, count: int) -> Iterator[Accepted | Rejected]:
         """Up to `count` lines, without waiting for any."""
         left, deadline = count, time.monotonic() + _TURN_SECS
+        for path, why in list(self._files.broken.items()):
+            if left and path not in self._broken:
+                self._broken.add(path)
+                left -= 1
+                yield Rejected([""], 0, f"{printable(path)} cannot be read: {why}")
         while left > 0 and (self._backlog or (time.monotonic() < deadline and self._read(count))):
             for piece in self._pop(left) if self._backlog else ():
                 left -= piece.lines if isinstance(piece, Accepted) else 1
@@ -102,6 +115,16 @@ class Reader:
                 self._warn(f"{_label(pipe.name)} had not finished its last line: {start!r}")
             pipe.close()
 
+    def _check_matches(self, pattern: str) -> None:
+        if pattern == STDIO or self._options.matches(pattern):
+            return
+        message = f"no file matches {printable(pattern)} in {os.getcwd()}"
+        if self._options.follow:
+            if self._share.index == 0:
+                self._warn(f"{message} yet; waiting for one")
+        elif not self._files.has_known(pattern):  # it has gone since validation
+            raise ReadError(message)
+
     def _pop(self, count: int) -> list[Accepted | Rejected]:
         source, pieces = self._backlog.take(count)
         if isinstance(source, Cursor):
@@ -117,7 +140,7 @@ class Reader:
             if pipe.ended:
                 self._origins.end([self._listing.name_of(pipe)])
             with _as_read_error(pipe.name):
-                if (blocks := pipe.read(lines_wanted)) is not None:
+                if (blocks := pipe.read(lines_wanted, self._clock())) is not None:
                     self._queue(pipe, blocks)
                     busy = True
         return busy
@@ -126,8 +149,7 @@ class Reader:
         pause = SCAN_SECS
         while True:
             scanned = self._clock()
-            with _as_read_error(", ".join(self._options.patterns)):
-                is_news = self._options.follow and self._files.note_new_lines()
+            is_news = self._options.follow and self._files.has_new_lines()
             readers = self._list_origins() if self._origins.wanted else None
             if is_news and self._announce:
                 self._announce()
@@ -164,9 +186,9 @@ class Reader:
         self._listing.update(self._files.cursors, self._pipes.values(), self._clock())
         readers, unread = {}, {}
         for origin, cursors in self._listing.files.items():
-            if cursors := [cursor for cursor in cursors if cursor.changed or cursor.rotated]:
+            if cursors := [cursor for cursor in cursors if cursor.wants_a_turn]:
                 readers[origin] = self._read_each(cursors)
-                unread[origin] = sum(cursor.size - cursor.cutter.offset for cursor in cursors)
+                unread[origin] = sum(max(0, it.size - it.cutter.offset) for it in cursors)
             for cursor in cursors:
                 if not cursor.cutter.offset:
                     cursor.read_size = SAMPLE_SIZE
@@ -200,7 +222,7 @@ class Reader:
             ):
                 if name not in self._pipes and self._share.owns(os.fsencode(name)):
                     with _as_read_error(name):
-                        self._pipes[name] = Pipe(name, self._max_line, self._options.follow)
+                        self._pipes[name] = Pipe(name, self._syntax, self._options.follow)
 
     def _queue(self, source: Source, blocks: list[Block]) -> None:
         for block in blocks:

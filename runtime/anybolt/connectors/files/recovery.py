@@ -10,10 +10,9 @@ from contextlib import suppress
 from functools import cache
 
 from anybolt.connectors.files.appends import Append, Entry
-from anybolt.connectors.files.cursor import Found
 from anybolt.connectors.files.descriptors import opened
 from anybolt.connectors.files.lines import WINDOW
-from anybolt.connectors.files.rotation import Neighbours, regular_files
+from anybolt.connectors.files.rotation import Found, Neighbours, regular_files
 from anybolt.connectors.files.sidecar import Sidecar
 
 
@@ -88,6 +87,6 @@ def _candidates(output: str, append: Append) -> Iterator[Found]:
         if file.stat.st_size == append.start and file.stat.st_mtime_ns <= append.time:
             return  # the append never began
         yield file
-    for file in present + neighbours.rotated_names(output):
+    for file in present + [file for file, _ in neighbours.rotated_names(output)]:
         if file.stat.st_mtime_ns > append.time:
             yield file

@@ -3,72 +3,143 @@
 import os
 import re
 import stat
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from enum import IntEnum
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
-from anybolt.connectors.files.cursor import Found
+Identity = tuple[int, int]
 
-_NUMBERED = re.compile(r"[-._]\d[-._:T\d]*?(\.[^.\d][^.]*)?")
+_SEPARATORS = "-._"
+_NUMBER = re.compile(r"(?P<number>[-._]\d[-._:T\d]*?)(?P<extension>\.[^.\d][^.]*)?")
+_GENERATION = re.compile(r"\.\d+|(?:\D*\d){6}.*")  # a count, or a date
+_COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zst|lz4|zip)$")
+
+
+class Found(NamedTuple):
+    """A file as it was when a directory was listed."""
+
+    path: str
+    stat: os.stat_result
+
+    @property
+    def identity(self) -> Identity:
+        return self.stat.st_dev, self.stat.st_ino
+
+    @property
+    def modified(self) -> int:
+        return self.stat.st_mtime_ns
+
+
+class Kinship(IntEnum):
+    """How surely a name is a rotated one of app.log."""
+
+    NONE = 0
+    SIMILAR = 1  # app.log.old, app.log.gz
+    NUMBERED = 2  # app-2.log, which may as well be another log
+    GENERATION = 3  # app.log.1, app.1.log, app.log-20240131.gz
 
 
 def regular_files(paths: Iterable[str]) -> Iterator[Found]:
     for path in paths:
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if stat.S_ISREG((status := os.stat(path)).st_mode):
                 yield Found(path, status)
 
 
-def originals(path: str) -> dict[str, bool]:
-    """The paths that this one may be a rotated name of, and whether it is a numbered one.
+def uncompressed_name(path: str) -> str:
+    return _COMPRESSED.sub("", path)
 
-    app.log.1, app.log-20240131 and app.1.log are numbered names of app.log; app.log.old is not.
-    """
-    directory, name = os.path.split(path)
-    found = {}
-    for cut in (separator.start() for separator in re.finditer(r"[-._]", name)):
-        stem = os.path.join(directory, name[:cut])
-        found[stem] = False
-        if numbered := _NUMBERED.fullmatch(name, cut):
-            found[stem + (numbered[1] or "")] = True
+
+@lru_cache(4096)
+def originals(name: str) -> dict[str, Kinship]:
+    """The names that this one may be a rotated name of. None of them has a directory."""
+    base = uncompressed_name(name)
+    found = {base: Kinship.SIMILAR} if base != name else {}
+    for cut in (at for at, letter in enumerate(base) if letter in _SEPARATORS and at):
+        found[base[:cut]] = Kinship.SIMILAR
+        if numbered := _NUMBER.fullmatch(base, cut):
+            is_sure = _GENERATION.fullmatch(numbered["number"])
+            found[base[:cut]] = Kinship.NUMBERED
+            original = base[:cut] + (numbered["extension"] or "")
+            found[original] = Kinship.GENERATION if is_sure else Kinship.NUMBERED
     return found
+
+
+def kinship(path: str, log: str) -> Kinship:
+    return originals(os.path.basename(path)).get(os.path.basename(log), Kinship.NONE)
+
+
+def shape(path: str) -> str:
+    """What the names of one log's generations have in common."""
+    return re.sub(r"\d+", "0", uncompressed_name(os.path.basename(path)))
 
 
 class _Listing:
     def __init__(self, directory: str) -> None:
-        files: list[Found] = []
+        self._directory = directory
+        self._names: list[str] = []
         with suppress(OSError):
-            names = os.listdir(directory or ".")
-            files += regular_files(os.path.join(directory, name) for name in names)
-        self.by_inode = {file.stat.st_ino: file for file in files}
-        self.by_original: dict[str, list[tuple[Found, bool]]] = defaultdict(list)
-        for file in sorted(files, key=lambda file: file.stat.st_mtime_ns):
-            for original, numbered in originals(file.path).items():
-                self.by_original[os.path.basename(original)].append((file, numbered))
+            self._names = sorted(os.listdir(directory or "."))
+
+    def __contains__(self, name: str) -> bool:
+        at = bisect_left(self._names, name)
+        return self._names[at : at + 1] == [name]
+
+    def rotated_names(self, name: str) -> Iterator[Found]:
+        stem = os.path.splitext(name)[0]
+        for separator in _SEPARATORS:
+            bounds = stem + separator, stem + chr(ord(separator) + 1)
+            first, stop = (bisect_left(self._names, bound) for bound in bounds)
+            yield from self._files(it for it in self._names[first:stop] if name in originals(it))
+
+    @cached_property
+    def by_inode(self) -> dict[int, Found]:
+        return {file.stat.st_ino: file for file in self._files(self._names)}
+
+    @cached_property
+    def subdirectories(self) -> list[str]:
+        with suppress(OSError), os.scandir(self._directory or ".") as entries:
+            names = [it.name for it in entries if it.is_dir() and not it.name.startswith(".")]
+            return [os.path.join(self._directory, name) for name in sorted(names)]
+        return []
+
+    def _files(self, names: Iterable[str]) -> Iterator[Found]:
+        return regular_files(os.path.join(self._directory, name) for name in names)
 
 
 class Neighbours:
-    """Finds rotated files in a file's directory. Each directory is listed only once."""
+    """Finds rotated files. Each directory is listed only once, so one of these is soon stale."""
 
     def __init__(self) -> None:
         self._listing = cache(_Listing)
 
     def with_inode(self, path: str, inode: int) -> list[Found]:
-        return [
-            file for _, listing in self._listings(path) if (file := listing.by_inode.get(inode))
-        ]
+        listings = (self._listing(os.path.dirname(place)) for place in _places(path))
+        return [file for listing in listings if (file := listing.by_inode.get(inode))]
 
-    def rotated_names(self, path: str, numbered_only: bool = False) -> list[Found]:
-        """Oldest first."""
-        return [
-            file
-            for name, listing in self._listings(path)
-            for file, numbered in listing.by_original[name]
-            if numbered or not numbered_only
-        ]
+    def rotated_names(
+        self, path: str, elsewhere: Iterable[str] = (), below: bool = False
+    ) -> list[tuple[Found, Kinship]]:
+        """Oldest first. They are beside it, `elsewhere`, or with `below` one directory down."""
+        found: dict[Identity, tuple[Found, Kinship]] = {}
+        for directory, name in map(os.path.split, _places(path)):
+            others = [*elsewhere, *(self._listing(directory).subdirectories if below else ())]
+            # A directory with a file of the same name has another log's generations.
+            listings = [it for it in map(self._listing, others) if name not in it]
+            for listing in (self._listing(directory), *listings):
+                for file in listing.rotated_names(name):
+                    found.setdefault(file.identity, (file, kinship(file.path, name)))
+        return sorted(found.values(), key=lambda each: _age(each[0]))
 
-    def _listings(self, path: str) -> Iterator[tuple[str, _Listing]]:
-        for place in [path, os.path.realpath(path)] if os.path.islink(path) else [path]:
-            directory, name = os.path.split(place)
-            yield name, self._listing(directory)
+
+def _places(path: str) -> list[str]:
+    return [path, os.path.realpath(path)] if os.path.islink(path) else [path]
+
+
+def _age(file: Found) -> tuple[int, int, str]:
+    """Times are coarse. Between equal ones, app.log.2 is older than app.log.1."""
+    count = re.search(r"\.(\d{1,5})(?:\.\D\w*)*$", file.path)
+    return file.modified, -int(count[1]) if count else 0, file.path

@@ -2,8 +2,8 @@
 
 import glob
 import os
+import re
 import stat
-from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -14,11 +14,14 @@ from zlib import crc32
 
 from msgspec import Meta, Raw, Struct, ValidationError, json
 
+from anybolt.connectors.files.charset import charset_of
+from anybolt.connectors.files.syntax import Syntax
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 
 STDIO = "-"
 LINE, FILE, OFFSET = "line", "file", "offset"
 _SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
+_LINES_WITH_A_START = 200  # a record, even a stack trace, is taken to be shorter
 _LONGEST_NAME = 230  # so that its sidecar's fits in 255 bytes
 _SIDECAR_SUFFIX = ".anybolt-numbers"
 _STATE_FILES = (*(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm")), _SIDECAR_SUFFIX)
@@ -45,6 +48,8 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     format: Literal["lines", "jsonl", "dead_letters"] = "lines"
     follow: bool = False
     start: Literal["beginning", "end"] = "beginning"
+    encoding: str = "utf-8"
+    multiline: Annotated[str, Meta(min_length=1)] | None = None  # fits a record's first line
     into: str | None = None  # jsonl: the field that takes each line's whole value
     spout: str | None = None  # dead_letters: replay only the tuples that this spout emitted
     bolt: str | None = None  # dead_letters: replay only those that this bolt got
@@ -54,6 +59,15 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         paths = [self.path] if isinstance(self.path, str) else self.path
         # The component's own /dev/stdin is not the run's.
         return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
+
+    def is_glob(self, pattern: str, directory: str = ".") -> bool:
+        return glob.escape(pattern) != pattern and not os.path.exists(
+            os.path.join(directory, pattern)
+        )
+
+    def syntax(self, max_line: int) -> Syntax:
+        record_start = re.compile(self.multiline) if self.multiline else None
+        return Syntax(max_line, self.encoding, record_start, self.format == "jsonl")
 
     def matches(self, pattern: str, directory: str = ".") -> list[str]:
         """The files that a path or glob names now, in order, spelled as the pattern is."""
@@ -159,14 +173,46 @@ def _check_read_fields(options: ReadOptions, around: Surroundings) -> Iterator[s
         yield f"`into` names {options.into!r}; add that to `fields`"
 
 
+def _sample_lines(options: ReadOptions, directory: str) -> Iterator[bytes]:
+    from anybolt.connectors.files.content import read_start  # most topologies need no sample
+
+    for path in islice(filter(os.path.isfile, _files(options, directory)), _SAMPLE_FILES):
+        data = read_start(path, _SAMPLE_BYTES)
+        yield from charset_of(options.encoding, data).plain(data, "replace").split(b"\n")
+
+
 def _sample_keys(options: ReadOptions, directory: str) -> set[str]:
     keys: set[str] = set()
-    for path in islice(filter(os.path.isfile, _files(options, directory)), _SAMPLE_FILES):
-        with suppress(OSError), open(path, "rb") as file:
-            for line in file.read(_SAMPLE_BYTES).removeprefix(BOM_UTF8).split(b"\n"):
-                with suppress(ValueError, RecursionError):
-                    keys.update(json.decode(line, type=dict[str, Raw]))
+    for line in _sample_lines(options, directory):
+        with suppress(ValueError, RecursionError):
+            keys.update(json.decode(line, type=dict[str, Raw]))
     return keys
+
+
+def _check_encoding(encoding: str) -> Iterator[str]:
+    try:
+        charset = charset_of(encoding)
+    except (LookupError, ValueError):
+        yield f"{encoding!r} is no known encoding; try utf-8, utf-16, latin-1 or cp1252"
+    else:
+        if charset.line_feed.strip(b"\0") != b"\n":
+            yield f"{encoding} has no line feed byte; convert the file with `iconv -t utf-8`"
+
+
+def _check_multiline(options: ReadOptions, directory: str) -> Iterator[str]:
+    if options.format == "dead_letters":
+        yield "each dead letter is one line; remove `multiline`"
+    try:
+        start = re.compile(options.multiline or "")
+    except (re.error, RecursionError, OverflowError) as error:
+        yield f"{options.multiline!r} is not a regular expression: {error}"
+        return
+    lines = [line.decode(errors="replace") for line in _sample_lines(options, directory)]
+    if sum(map(bool, lines)) >= _LINES_WITH_A_START and not any(map(start.match, lines)):
+        yield (
+            f"none of the first {len(lines) - 1:,} lines begins with {start.pattern!r}, so they"
+            f" would all be one record. It must fit a record's first line, like {lines[0][:80]!r}"
+        )
 
 
 def _check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]:
@@ -189,7 +235,8 @@ def _check_source(options: ReadOptions, pattern: str, directory: str) -> Iterato
         yield f"{pattern} is a directory; use a glob such as {os.path.join(pattern, '*')}"
     elif not found and not follow:
         yield f"no file matches {pattern} in {directory}; `follow: true` would wait for one"
-    for path in found:
+    # Of the files that a glob matches, each that cannot be read becomes a dead letter.
+    for path in () if options.is_glob(pattern, directory) else found:
         if not os.path.exists(os.path.join(directory, path)):
             if not follow:
                 yield f"{path} is a link to a file that does not exist"
@@ -202,8 +249,15 @@ def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
         if pattern != STDIO:
             for message in _check_source(options, pattern, around.directory):
                 yield "path", message
-    for message in (*_check_read_fields(options, around), *_check_spelling(options, around)):
+    for message in _check_read_fields(options, around):
         yield "fields", message
+    if problem := next(_check_encoding(options.encoding), None):
+        yield "encoding", problem
+    else:  # these two read a sample
+        for message in _check_spelling(options, around):
+            yield "fields", message
+        for message in _check_multiline(options, around.directory) if options.multiline else ():
+            yield "multiline", message
     if options.start == "end" and not options.follow:
         yield "start", "`start: end` would read nothing; add `follow: true`"
     if options.follow and options.format == "dead_letters":

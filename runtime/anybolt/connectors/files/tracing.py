@@ -1,0 +1,268 @@
+"""Finds the file that holds each cursor's lines now: by its inode, or else by its content.
+
+Equal content alone never makes two files one. The other must also have the log's own name, or a
+rotated name of it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from anybolt.connectors.files.content import ChangedError, Content
+from anybolt.connectors.files.cursor import Cursor
+from anybolt.connectors.files.entries import Use
+from anybolt.connectors.files.lines import WINDOW
+from anybolt.connectors.files.logs import Log, Logs
+from anybolt.connectors.files.rotation import Found, Kinship, kinship, uncompressed_name
+from anybolt.connectors.files.survey import Survey
+
+_SECOND = 10**9
+_COPY_AGE = 60 * _SECOND  # a copy may be so much older than the truncation that follows it
+_CLOCK_GRAIN = 2 * _SECOND
+
+
+class RewritingError(ChangedError):
+    """A log is shorter than it was, and may be on its way to being a longer copy of itself."""
+
+
+class Tracer:
+    def __init__(
+        self,
+        logs: Logs,
+        survey: Survey,
+        now: float,
+        is_being_rewritten: Callable[[Log, Content], bool],
+    ) -> None:
+        self._logs = logs
+        self._survey = survey
+        self._now = now
+        self._is_being_rewritten = is_being_rewritten
+
+    def locate(self, log: Log, blank: bool) -> None:
+        """By inode. Cursors with content come first, since a blank one fits any file."""
+        for cursor in [it for it in log.cursors if it.is_blank == blank and not it.is_gone]:
+            content, was_current = cursor.content, not cursor.rotated
+            file = self._survey.with_inode(log, content.path, content.identity[1])
+            if blank and cursor.rotated and not content.is_nameless:
+                content.close()  # it may have been filled with a copy, and deleted since
+            if content.is_open and not (file and file.identity == content.identity):
+                file, content.is_nameless = content.look(), True
+            elif file:
+                content.is_nameless = False
+            is_resumed = not cursor.last_change
+            if file and not _is_judged_anew(log, cursor, file) and self._keeps(log, cursor, file):
+                is_doubtful = cursor.may_be_another(file)
+                has_moved = is_resumed and is_doubtful and cursor.differs_from(file)
+                self._place(log, cursor, file)
+                has_moved |= cursor.rotated
+            else:
+                content.close()
+                is_doubtful = has_moved = True
+                if blank and not cursor.is_inert and log.last_seen:
+                    # It may have been written to, and only the time can tell which file it is now.
+                    log.may_have_rotated, log.last_seen = True, min(log.last_seen, cursor.modified)
+            log.has_moved |= was_current and has_moved
+            log.may_have_rotated |= was_current and (is_doubtful or has_moved)
+
+    def trace(self, log: Log) -> None:
+        """By content. The cursor that has read the most is the least likely to be mistaken."""
+        missing = [it for it in log.cursors if not it.is_gone and not self._logs.has_file(it)]
+        if missing or log.has_moved:
+            self._survey.confirm(log)
+        for cursor in missing:
+            # As when the whole directory is restored from a backup.
+            if (file := self._at_its_path(log, cursor)) and file.stat.st_size == cursor.size:
+                self._try(log, cursor, file)
+        for cursor in sorted(log.cursors, key=lambda it: (it.is_inert, -it.cutter.position.offset)):
+            if cursor.is_retired or cursor.is_gone or cursor.is_blank:
+                continue
+            if not self._logs.has_file(cursor):
+                self._find_copy(log, cursor)
+            elif self._is_displaced(log, cursor):
+                self._find_replacement(log, cursor)
+
+    def _keeps(self, log: Log, cursor: Cursor, file: Found) -> bool:
+        content = cursor.content
+        is_renamed = not self._logs.is_same(file.path, content.path)
+        if self._logs.holder(file):
+            return False
+        if is_renamed and not content.is_open:  # the inode may be a new file's by now
+            is_kin, was_kin = kinship(file.path, log.name), kinship(content.path, log.name)
+            if cursor.differs_from(file) and not is_kin and (was_kin or cursor.is_blank):
+                return False
+            # A rename keeps the time. Only a write changes it, and that adds to the size.
+            if file.stat.st_size == cursor.size and cursor.modified not in (0, file.modified):
+                return False
+        before = content.path, content.identity
+        content.path, content.identity = file.path, file.identity
+        is_kept = False
+        try:
+            is_kept = cursor.keeps_its_place(file)
+        except OSError:  # reading it will say why
+            is_kept = not is_renamed or not cursor.differs_from(file)
+        finally:
+            if not is_kept:
+                content.path, content.identity = before
+        return is_kept
+
+    def _place(self, log: Log, cursor: Cursor, file: Found) -> None:
+        self._logs.claim(cursor)
+        cursor.look(file, self._now)
+        if cursor.content.is_nameless:  # so that it can know its copy
+            cursor.note_content()
+        is_rotated = cursor.content.is_nameless or not self._logs.is_same(file.path, log.name)
+        if is_rotated != cursor.rotated or not cursor.last_change:
+            cursor.rotated, cursor.last_change = is_rotated, self._now
+        if match := self._survey.matches.get(file.identity):
+            cursor.pattern, cursor.name = match.pattern, match.file.path
+
+    def _is_displaced(self, log: Log, cursor: Cursor) -> bool:
+        """It was deleted, or put aside as an editor does it, but not rotated."""
+        path = cursor.content.path
+        is_archived = kinship(path, log.name) >= Kinship.NUMBERED or path.endswith(".old")
+        is_matched = cursor.content.identity in self._survey.matches
+        is_aside = cursor.rotated and not (is_archived or is_matched or cursor.has_copy)
+        return not cursor.is_inert and (is_aside or cursor.content.is_nameless)
+
+    def _find_copy(self, log: Log, cursor: Cursor) -> None:
+        copies = self._copies(log, cursor)
+        successors = list(self._successor(log, cursor))
+        sure = [file for file in copies if kinship(file.path, log.name) >= Kinship.NUMBERED]
+        is_replaced = any(file.stat.st_ino != cursor.content.identity[1] for file in successors)
+        if is_replaced and not cursor.rotated and sure and self._logs.holder(sure[0]):
+            sure = []  # that copy was there before, and no truncation followed it
+        files = [*sure, *successors, *(file for file in copies if file not in sure)]
+        if any(self._try(log, cursor, file) for file in files):
+            return
+        if any(self._try(log, cursor, file, _is_short_copy) for file in copies):
+            return
+        for file in () if cursor.owes_lines else copies:
+            if self._fits(cursor, file, _is_sealed_copy):
+                cursor.use = Use.SKIPPED
+                self._move(log, cursor, file)
+                cursor.start_over()
+                return
+        if not sure and not cursor.is_inert:
+            for file in successors:
+                self._await_rewrite(log, cursor, file)
+
+    def _find_replacement(self, log: Log, cursor: Cursor) -> None:
+        """Its file is still there to be read, so it moves only if nothing is lost by that."""
+        content = cursor.content
+        if content.is_nameless and not cursor.has_copy:
+            for file in self._copies(log, cursor):
+                is_sealed = self._fits(cursor, file, _is_sealed_copy)
+                if is_sealed or self._fits(cursor, file, Cursor.is_in):
+                    cursor.has_copy = True
+                    if is_sealed or cursor.changed or content.is_being_written():
+                        self._set_aside(log, cursor, file)
+                    else:
+                        self._move(log, cursor, file)
+                    return
+        for file in () if cursor.has_copy else self._successor(log, cursor):
+            is_longer = file.stat.st_size >= cursor.size + (not content.is_nameless)
+            if is_longer and self._try(log, cursor, file, _has_all):
+                return
+            if not is_longer and file.stat.st_size:
+                self._await_rewrite(log, cursor, file)
+
+    def _copies(self, log: Log, cursor: Cursor) -> list[Found]:
+        """The rotated files that it may move to. The first made since its last look comes first."""
+        rotated = {file.path: file for file, _ in self._survey.view(log).rotated}
+        files = [
+            file
+            for path, file in rotated.items()
+            # While app.log.1 is there, app.log.1.gz may be half written.
+            if rotated.get(uncompressed_name(path), file) is file
+            and self._is_free(file, cursor)
+            and self._is_of_its_time(cursor, file)
+        ]
+        time = cursor.modified
+        return sorted(files, key=lambda file: (file.modified < time, abs(file.modified - time)))
+
+    def _is_of_its_time(self, cursor: Cursor, file: Found) -> bool:
+        if cursor.is_inert:  # if it took a new generation, that would never be read
+            return file.modified in (cursor.modified, cursor.modified // _SECOND * _SECOND)
+        return file.modified >= cursor.modified - _COPY_AGE
+
+    def _is_free(self, file: Found, cursor: Cursor) -> bool:
+        if not (holder := self._logs.holder(file)):
+            return True
+        is_newer = holder.use is Use.OLD and file.modified > cursor.modified
+        return holder is not cursor and (holder.is_blank or holder.use is Use.COPY or is_newer)
+
+    def _successor(self, log: Log, cursor: Cursor) -> Iterator[Found]:
+        """The file under the log's own name, if it may be this cursor's."""
+        path, file = cursor.content.path, self._survey.view(log).current
+        is_archived = kinship(path, log.name) >= Kinship.NUMBERED or cursor.has_copy
+        if file and not is_archived and self._is_free(file, cursor):
+            yield file
+
+    def _at_its_path(self, log: Log, cursor: Cursor) -> Found | None:
+        for file, _ in self._survey.view(log).rotated:
+            if self._logs.is_same(file.path, cursor.content.path) and not self._logs.holder(file):
+                return file
+        return None
+
+    def _await_rewrite(self, log: Log, cursor: Cursor, file: Found) -> None:
+        with suppress(OSError), self._open(file) as content:
+            head = content.head()
+            is_alike = (b"\n" not in head and len(head) < WINDOW) or cursor.begins_like(head)
+            is_shorter = file.stat.st_size < max(cursor.size, cursor.cutter.position.offset)
+            if is_alike and is_shorter and self._is_being_rewritten(log, content):
+                raise RewritingError
+
+    def _try(
+        self,
+        log: Log,
+        cursor: Cursor,
+        file: Found,
+        test: Callable[[Cursor, Content], bool] = Cursor.is_in,
+    ) -> bool:
+        if is_found := not cursor.is_blank and self._fits(cursor, file, test):
+            self._move(log, cursor, file)
+        return is_found
+
+    def _fits(self, cursor: Cursor, file: Found, test: Callable[[Cursor, Content], bool]) -> bool:
+        with suppress(OSError), self._open(file) as content:
+            return test(cursor, content)
+        return False
+
+    def _move(self, log: Log, cursor: Cursor, file: Found) -> None:
+        cursor.move_to(file, self._now)
+        self._place(log, cursor, file)
+
+    def _set_aside(self, log: Log, cursor: Cursor, file: Found) -> None:
+        """The cursor takes this copy once it has let go of its deleted file."""
+        copy = self._logs.new_cursor(log, file, cursor.pattern, cursor.name)
+        copy.use = Use.COPY
+        copy.look(file, self._now)
+        self._logs.number(copy)
+        self._logs.add(log, copy)
+
+    def _open(self, file: Found) -> Content:
+        return Content(file.path, file.identity, self._logs.open_files)
+
+
+def _is_judged_anew(log: Log, cursor: Cursor, file: Found) -> bool:
+    """A copy or an empty generation that has changed may be filling up, or be another file."""
+    is_generation = cursor.is_blank and kinship(file.path, log.name) is Kinship.GENERATION
+    return cursor.differs_from(file) and (is_generation or cursor.use is Use.COPY)
+
+
+def _is_short_copy(cursor: Cursor, content: Content) -> bool:
+    """Lines came between the copy and the truncation, and some of those were read."""
+    file, offset = content.look(), cursor.known_length
+    is_earlier = file.modified <= cursor.modified + _CLOCK_GRAIN
+    if not (is_earlier and offset and (head := content.head()) and cursor.begins_like(head)):
+        return False
+    return (content.length_up_to(offset) if content.is_packed else file.stat.st_size) < offset
+
+
+def _is_sealed_copy(cursor: Cursor, content: Content) -> bool:
+    """It is compressed in a way that cannot be read, but has the time that compressing keeps."""
+    is_sealed = bool(content.compression) and not content.is_packed
+    return is_sealed and content.look().modified == cursor.modified
+
+
+def _has_all(cursor: Cursor, content: Content) -> bool:
+    return cursor.is_in(content) and content.ends_like(cursor.content, cursor.size)

@@ -1,0 +1,329 @@
+"""Which files are one, and which are two: with `follow` or not, running or stopped."""
+
+import gzip
+import os
+import resource
+import shutil
+from pathlib import Path
+from zlib import crc32
+
+import pytest
+
+from anybolt.connectors.files.fileset import LINGER_SECS
+from anybolt.connectors.files.scanner import COPY_WAIT_SECS
+from files.test_following import age, append, either_pattern, either_rotation, rotate
+
+LONG = "".join(f"line {n}\n" for n in range(500))
+
+
+@pytest.fixture(params=["running", "stopped", "no follow"])
+def watch(request, start):
+    """Returns a function that gives the lines since its last call."""
+
+    def watch(path, **options):
+        def lines():
+            if request.param != "running" or not lines.task:
+                lines.task = start(path, follow=request.param != "no follow", **options)
+            found = lines.task.lines() + lines.task.lines(after=COPY_WAIT_SECS + 1)
+            lines.reasons += lines.task.reasons
+            lines.task.rejected.clear()
+            return found
+
+        lines.task, lines.reasons = None, []
+        return lines
+
+    return watch
+
+
+def compress(path, to=None):
+    Path(to := to or path + ".gz").write_bytes(gzip.compress(Path(path).read_bytes()))
+    shutil.copystat(path, to)
+    os.remove(path)
+
+
+def by_rename(text):
+    Path(".new").write_text(text)
+    os.replace(".new", "app.log")
+
+
+def with_backup(text):
+    os.rename("app.log", "app.log.bak")
+    Path("app.log").write_text(text)
+
+
+@pytest.mark.parametrize("text", ["a\n", LONG])
+@pytest.mark.parametrize("save", [by_rename, with_backup, Path("app.log").write_text])
+def test_a_longer_copy_goes_on_where_its_original_was(watch, text, save):
+    append(text)
+    lines = watch("app.log")
+    lines()
+    for added in "bc":
+        save(text := text + added + "\n")
+        assert lines() == [added]
+    assert lines.reasons == lines.task.warnings == []
+
+
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize("first", [lambda: None, lambda: os.remove("app.log")])
+def test_a_longer_copy_is_waited_for_while_it_is_written(start, follow, first):
+    append(LONG)
+    (task := start("app.log", follow=follow)).lines()
+    first()
+    with open("app.log", "wb", buffering=0) as writer:
+        for part in ("", LONG[:3], LONG[3:2000], LONG[2000:]):
+            writer.write(part.encode())
+            assert (task if follow else start("app.log")).lines() == []
+        writer.write(b"new\n")
+    assert (task if follow else start("app.log")).lines() == ["new"]
+
+
+def test_a_file_that_stays_shorter_was_truncated(watch):
+    append("ping\nping\n")
+    lines = watch("app.log")
+    lines()
+    Path("app.log").write_text("ping\n")
+    assert lines() == ["ping"]
+
+
+@pytest.mark.parametrize("text", ["ping\n", LONG])
+def test_files_with_equal_content_are_two(watch, text):
+    append(text, "a.log")
+    lines = watch("*.log")
+    lines()
+    for name in ("b.log", "a-2.log"):
+        shutil.copy("a.log", name)
+        assert lines() == text.splitlines()
+    os.remove("b.log")
+    append(text, "c.log")
+    age("c.log", since=3e9)
+    assert lines() == text.splitlines()
+
+
+@either_pattern
+@either_rotation
+@pytest.mark.parametrize("text", ["ping\n", LONG])
+def test_generations_with_equal_content_are_each_read(watch, pattern, how, text):
+    append(text)
+    age("app.log")
+    lines = watch(pattern)
+    lines()
+    for day in range(1, 4):
+        rotate(how)
+        append(text)
+        age("app.log.1", "app.log", since=1e9 + 10 * day)
+        assert lines() == text.splitlines()
+
+
+@either_pattern
+@either_rotation
+def test_the_rest_is_found_in_a_compressed_generation(watch, pattern, how):
+    append(LONG)
+    age("app.log")
+    lines = watch(pattern)
+    lines()
+    for day, text in enumerate(["rest\n", "missed\n"], 1):
+        append(text)
+        how("app.log", name := f"app.log-2024010{day}")
+        Path("app.log").write_text("")
+        age(name, since=1e9 + day)
+        compress(name)
+    append("new\n")
+    assert lines() == ["rest", "missed", "new"]
+    assert lines() == lines.reasons == lines.task.warnings == []
+
+
+def test_a_position_far_into_a_compressed_file_is_reached_in_strides(start, monkeypatch):
+    monkeypatch.setattr("anybolt.connectors.files.cursor._CHECKED_AT_ONCE", 2000)
+    monkeypatch.setattr("anybolt.connectors.files.content._STRIDE", 500)
+    Path("a.gz").write_bytes(gzip.compress(LONG.encode()))
+    assert start("a.gz").lines(400) + start("a.gz").lines() == LONG.splitlines()
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_lines_between_the_copy_and_the_truncation_are_reported_if_unread(start, packed):
+    append(LONG)
+    shutil.copy("app.log", "app.log.1")
+    append("read\nunread\n")
+    assert start("app.log", follow=True).lines(501)[-1] == "read"
+    Path("app.log").write_text("new\n")
+    if packed:
+        compress("app.log.1")
+    task = start("app.log", follow=True)
+    assert task.lines() == ["new"]
+    assert ["the file went away" in reason for reason in task.reasons] == [True]
+
+
+def test_a_generation_that_was_rotated_out_of_reach_is_reported(watch):
+    append("a\n")
+    age("app.log")
+    lines = watch("app.log")
+    lines()
+    Path("app.log.1").write_text("c\n")
+    Path("app.log").write_text("d\n")
+    assert lines() == ["c", "d"]
+    assert [reason[:35] for reason in lines.reasons] == ["app.log, line 2: the file went away"]
+
+
+@pytest.mark.parametrize("rest", ["", "b\n"])
+def test_a_generation_that_cannot_be_unpacked_is_reported_only_if_it_may_have_more(start, rest):
+    append("a\n")
+    age("app.log")
+    start("app.log").lines()
+    Path("app.log.1.zst").write_bytes(b"\x28\xb5\x2f\xfd....")
+    age("app.log.1.zst", since=1e9 + len(rest))
+    Path("app.log").write_text("c\n")
+    task = start("app.log")
+    assert task.lines() == ["c"]
+    assert any("app.log.1.zst is compressed (zstd)" in it for it in task.reasons) == bool(rest)
+    assert bool(task.rejected) == bool(rest)
+
+
+def test_another_log_is_no_generation_though_both_are_rotated(watch):
+    append("a\n")
+    lines = watch("app.log")
+    lines()
+    rotate(os.rename)
+    append("other\n", "app-2.log")
+    append("b\n")
+    assert lines() == ["b"]
+
+
+def test_a_name_that_the_log_was_seen_to_take_is_a_generation(start):
+    append("a\n")
+    age("app.log")
+    start("app.log").lines()
+    for number, line in enumerate("bc", 1):
+        os.rename("app.log", f"app-{number}.log")
+        append(line + "\n")
+    assert start("app.log").lines() == ["b", "c"]
+
+
+def test_old_generations_are_read_only_once_the_path_asks_for_them(start):
+    for line in "ab":
+        append(line + "\n")
+        rotate(os.rename)
+    compress("app.log.2")
+    append("c\n")
+    assert start("app.log").lines() == ["c"]
+    assert sorted(start("app.log*").lines()) == ["a", "b"]
+    assert start("app.log*").lines() == []
+
+
+def test_a_log_that_came_and_was_rotated_unseen_is_read_whole(start):
+    assert "no file matches app.log" in start("app.log", follow=True).warnings[0]
+    append("a\n")
+    rotate(os.rename)
+    append("b\n")
+    assert start("app.log", follow=True).lines() == ["a", "b"]
+
+
+def test_a_writer_that_never_reopens_its_log_is_still_followed(start):
+    append("a\n")
+    (task := start("app.log", follow=True)).lines()
+    rotate(os.rename)
+    assert task.lines() + task.lines(after=2 * LINGER_SECS) + task.lines() == []
+    append("b\n", "app.log.1")
+    assert task.lines() == ["b"]
+
+
+def test_a_file_that_is_put_aside_is_read_to_its_end_and_then_forgotten(start):
+    append("a\n")
+    append("", "other.log")
+    start("*.log").lines()
+    append("b\n")
+    os.rename("app.log", "app.log.done")
+    assert start("*.log").lines() == ["b"]
+    assert len(start("*.log").entries) == 1
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_run_on_another_path_keeps_the_positions_in_the_first(start, follow):
+    append("a\nb\n")
+    append("x\n", "other.log")
+    assert start("app.log", follow=follow).lines(1) == ["a"]
+    rotate(os.rename)
+    append("c\n")
+    assert start("other.log", follow=follow).lines() == ["x"]
+    compress("app.log.1")
+    assert start("other.log", follow=follow).lines() == []
+    assert start(os.path.abspath("app.log"), follow=follow).lines() == ["b", "c"]
+
+
+def test_a_directory_that_is_copied_goes_on(start, tmp_path):
+    os.mkdir("here")
+    os.chdir("here")
+    for line in "ab":
+        append(line + "\n")
+        rotate(os.rename)
+    compress("app.log.2")
+    append("c\n")
+    assert len(start("app.log*").lines()) == 3
+    os.chdir(shutil.copytree(".", tmp_path / "there", copy_function=shutil.copy))
+    append("d\n")
+    task = start("app.log*")
+    assert task.lines() == ["d"] and task.rejected == task.warnings == []
+
+
+@pytest.mark.parametrize("follows", [(False, False), (False, True), (True, False)])
+def test_a_file_keeps_its_task_through_a_rename_or_a_change_of_follow(start, follows):
+    def run(follow):
+        tasks = [start("*.txt", follow=follow, share=(index, 3)) for index in range(3)]
+        return sorted(line for task in tasks for line in task.lines())
+
+    for n in range(6):
+        append(f"{n * n}\n", f"{n}.txt")
+    assert len(run(follows[0])) == 6
+    for n in range(6):
+        os.rename(f"{n}.txt", f"a{n}.txt")
+        append(f"more {n}\n", f"a{n}.txt")
+    assert run(follows[1]) == [f"more {n}" for n in range(6)]
+
+
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize("moved", [False, True])
+def test_what_an_earlier_version_passed_over_is_not_read(start, follow, moved):
+    """It read app.log.2.gz as app.log, and stored no more than that it had seen the name."""
+    Path("app.log.2.gz").write_bytes(gzip.compress(b"read before\n"))
+    append("a\n")
+    age("app.log.2.gz", "app.log")
+
+    def stored(name, offset, mark):
+        status = os.stat(name)
+        where = [b"app.log*", name.encode(), status.st_ino, False]
+        return [*where, offset, 1 + bool(offset), mark, status.st_mtime_ns, None]
+
+    state = {"begun": True, 1: stored("app.log", 2, crc32(b"a\na\n"))}
+    state[2] = stored("app.log.2.gz", 0, 0)
+    append("b\n")
+    if moved:
+        os.rename("app.log.2.gz", "app.log.3.gz")
+        os.rename("app.log", "app.log.2")
+        compress("app.log.2")
+        append("")
+    task = start("app.log*", follow=follow, state=state)
+    assert task.lines() == ["b"] and "passed over it" in task.warnings[0]
+    shutil.copy(f"app.log.{2 + moved}.gz", "app.log-again")
+    assert start("app.log*", state=state).lines() == ["read before"]
+
+
+@pytest.fixture
+def few_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (160, limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_many_files_need_no_more_descriptors_than_the_limit(start, few_descriptors, follow):
+    text = "x" * 999 + "\n"
+    for number in range(400):
+        append(f"{number}\n" + text * 20, f"{number}.log")
+    Path("400.log").write_bytes(gzip.compress(os.urandom(300_000).hex("\n", 500).encode()))
+    tasks = [start("*.log", follow=follow, share=(index, 2), windowed=True) for index in (0, 1)]
+    assert sum(len(task.lines()) for task in tasks) == 400 * 21 + 600
+    for number in range(400):
+        append("last\n", f"{number}.log")
+        os.rename(f"{number}.log", f"{number}.log.1")
+    lines = [line for task in tasks for line in task.lines()]
+    assert lines == ["last"] * 400 * follow and not any(task.rejected for task in tasks)
