@@ -421,8 +421,8 @@ def test_a_finite_run_goes_on_from_state_and_leaves_the_group_at_its_end(broker,
     broker.fill(job.name, [(None, "b", 1)])
     job.run()
     assert broker.committed(job.name, job.name) == [1, 2, 1]
-    job.topology["spouts"] = {"renamed": job.topology["spouts"]["events"] | {"parallelism": 1}}
-    job.topology["bolts"]["split"]["inputs"] = [{"from": "renamed"}]
+    job.topology["spouts"]["events"]["parallelism"] = 1
+    anybolt("state", "reset", job.save(), "events")
     broker.fill(job.name, [(None, "a", 2)])
     job.run()
     assert_counted_once(broker, job, {"a": 7, "b": 4})

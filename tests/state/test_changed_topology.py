@@ -103,7 +103,7 @@ def test_repartitioning_moves_tuples_in_flight_with_their_keys(counter):
     stored(counter, (FROM_WORDS, WORDS), changes=[(TASK, change([*"abcdefgh"], [1] * 8))])
     counter.topology["bolts"]["count"]["tasks"] = 3
     text = anybolt("state", "dump", counter.save()).stdout
-    anybolt("state", "restore", counter.save(), "-", "--repartition", input=text)
+    anybolt("state", "restore", counter.save(), "-", "--repartition", "--key={word}", input=text)
     sent = {word: envelope.receiver for envelope, word, *_ in flying(start(counter))}
     with opened(counter.folder / "state") as store:
         assert sent == {key: task for task in store.tasks() for key in applied(store.load(task))}

@@ -9,8 +9,9 @@ import pytest
 
 from anybolt import load_topology
 from anybolt.core.records import Change
-from anybolt.state.dump import dump_lines, read_dump, repartitioned
+from anybolt.state.dump import dump_lines, read_dump
 from anybolt.state.layout import Layout
+from anybolt.state.repartition import repartitioned
 from anybolt.state.store import StateError, opened
 from anybolt_bridge.values import pack
 from runtime.project import children_of, send_signal
@@ -73,7 +74,12 @@ def test_repartitioned_counts_go_on_with_other_tasks(counter):
     [
         (HEAD, [["seen", n] for n in range(20)], [BY_WORD], "not a value that it was grouped by"),
         (HEAD | {"tasks": 1}, ["anybolt.windows"], [BY_WORD], "holds windows"),
-        (HEAD | {"tasks": 1}, ["a"], [BY_WORD | {"by": ["word", "file"]}], "list of 2 values"),
+        (
+            HEAD | {"tasks": 1},
+            ["a"],
+            [BY_WORD | {"by": ["word", "file"]}],
+            "does not have the form",
+        ),
         (HEAD, ["a"], [BY_WORD | {"by": ["file"]}], "belong to the groupings"),
         (HEAD, ["a"], [{"from": "words"}], "needs `grouping: fields`"),
     ],

@@ -75,7 +75,7 @@ def stored(counter):
     ("keys", "way_forward"),
     [
         ({"tasks": 3}, "Set `tasks: 4`.*--repartition.*--fresh"),
-        ({"inputs": [{"from": "words"}]}, "Change it back, or rename"),
+        ({"inputs": [{"from": "words"}]}, "Change it back, or have it start empty"),
         ({"inputs": [BY_WORD | {"by": ["file"]}]}, "Change it back"),
     ],
 )

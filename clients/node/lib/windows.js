@@ -153,8 +153,8 @@ class WindowBolt extends Bolt {
     if (otherShape) {
       this.#refuse(
         `its stored windows have \`by\`, \`size\` and \`slide\` ${inspect(otherShape)}. ` +
-          "Change them back, or rename the component, or discard all state with --fresh. " +
-          "Output that is already written stays",
+          "Change them back, or have it start empty with `anybolt state reset FILE COMPONENT`, " +
+          "or discard all state with --fresh. Output that is already written stays",
       );
     }
     if (this.#isKeyedAndSpread) this.#unchecked = inputsIn(this.context);

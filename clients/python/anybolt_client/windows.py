@@ -160,8 +160,8 @@ class WindowBolt(TimedBolt):
         if stored and stored != [self.by, self.size, slide]:
             return (
                 f"its stored windows have `by`, `size` and `slide` {stored}. Change them back, "
-                "or rename the component, or discard all state with --fresh. "
-                "Output that is already written stays"
+                "or have it start empty with `anybolt state reset FILE COMPONENT`, "
+                "or discard all state with --fresh. Output that is already written stays"
             )
         return None
 

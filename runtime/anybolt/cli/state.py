@@ -11,17 +11,25 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import anybolt
-from anybolt.cli._shared import app, counted, exit_on_state_error, printable, refuse
+from anybolt.cli._shared import (
+    TopologyArgument,
+    app,
+    counted,
+    exit_on_state_error,
+    printable,
+    refuse,
+)
 
 if TYPE_CHECKING:
     from anybolt.state.dump import Dumped
+    from anybolt.state.revision import Revision
     from anybolt.state.store import StateStore
 
 Place = Annotated[
     Path, typer.Argument(metavar="FILE", help="A topology file, or its state directory.")
 ]
 
-group = typer.Typer(help="List, dump and restore stored state.", no_args_is_help=True)
+group = typer.Typer(help="List, dump, restore, rename and reset state.", no_args_is_help=True)
 app.add_typer(group, name="state")
 
 
@@ -79,6 +87,14 @@ def restore(
             "--repartition", help="Move a fields-grouped bolt's keys to suit its new `tasks`."
         ),
     ] = False,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="With --repartition: where a key holds the field that it is grouped by, as in "
+            """'{word}' or '["{word}", "*"]'. Repeatable.""",
+        ),
+    ] = None,
 ) -> None:
     """Replace the state of each component that is in a dump."""
     from anybolt.state.dump import read_dump
@@ -87,10 +103,13 @@ def restore(
     directory, topology = _locate(place)
     if repartition and topology is None:
         refuse("--repartition needs the topology file, for its `tasks`")
+    if key and not repartition:
+        refuse("--key is only for --repartition")
     with exit_on_state_error():
         parts = read_dump(source)
         if topology:
-            parts = {name: _fitted(name, it, topology, repartition) for name, it in parts.items()}
+            for name, part in parts.items():
+                parts[name] = _fitted(name, part, topology, repartition, key or [])
         with locked(directory), opened(directory) as store, store.revising() as revision:
             for name, part in parts.items():
                 # Restored, a sink would write again what it has not acked.
@@ -103,16 +122,65 @@ def restore(
     typer.echo(text, err=True)
 
 
-def _fitted(name: str, part: "Dumped", topology: "anybolt.Topology", repartition: bool) -> "Dumped":
-    from anybolt.state.dump import repartitioned
-    from anybolt.state.layout import Layout, check_layout
+@group.command()
+def rename(
+    file: TopologyArgument,
+    old: Annotated[str, typer.Argument(metavar="OLD", help="Its name in earlier runs.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its name in the topology now.")],
+) -> None:
+    """Move a renamed component's state, and its tuples in flight, to its new name."""
+    from anybolt.state import renaming
+    from anybolt.state.dead_letters import dead_letter_path
+    from anybolt.state.redrive import read_lines
+
+    with _revising(file) as (topology, revision):
+        if old in topology.components or new not in topology.components:
+            refuse(f"first rename {old!r} to {new!r} in {file}")
+        renaming.rename(revision, old, new)
+    typer.echo(printable(f"Moved the state of {old!r} to {new!r}."), err=True)
+    with exit_on_state_error():
+        letters = [line.letter for line in read_lines(topology) if line.letter]
+    if count := sum(old in (it.spout, it.bolt, it.sender) for it in letters):
+        where = f"{counted(count, 'dead letter')} in {dead_letter_path(topology)}"
+        typer.echo(printable(f"Before a redrive, change that name in {where}."), err=True)
+
+
+@group.command()
+def reset(
+    file: TopologyArgument, names: Annotated[list[str], typer.Argument(metavar="COMPONENT...")]
+) -> None:
+    """Discard components' state, or a spout's position. Tuples in flight stay."""
+    from anybolt.state.layout import Layout
+
+    with _revising(file) as (topology, revision):
+        for name in names:
+            if name in revision.layouts:
+                revision.clear(name)
+            elif name in topology.components:  # Once it is known, no run takes it for another.
+                revision.set_layout(name, Layout.of(topology.components[name]))
+            else:
+                refuse(f"neither {file} nor its state has a component {name!r}")
+    typer.echo(printable(f"Reset {', '.join(map(repr, names))}."), err=True)
+
+
+def _fitted(
+    name: str, part: "Dumped", topology: "anybolt.Topology", repartition: bool, patterns: list[str]
+) -> "Dumped":
+    from anybolt.state.errors import StateError
+    from anybolt.state.layout import Layout
+    from anybolt.state.repartition import repartitioned
 
     component = topology.components.get(name)
-    if component and part.layout != Layout.of(component):
-        if repartition:
-            return repartitioned(part, component, topology)
-        if part.entries:
-            check_layout(component, part.layout)
+    if not component or part.layout.places_keys_as(wanted := Layout.of(component)):
+        return part
+    if repartition:
+        return repartitioned(part, component, topology, patterns)
+    if part.entries:
+        raise StateError(
+            f"the dump of {name!r} has {counted(part.layout.tasks, 'task')} and the groupings "
+            f"{part.layout.inputs}, and the topology has {wanted.tasks} and {wanted.inputs}. "
+            "Make the topology the same, or move the keys with --repartition"
+        )
     return part
 
 
@@ -125,14 +193,33 @@ def _locate(place: Path) -> "tuple[Path, anybolt.Topology | None]":
     return Path(topology.directory, topology.state), topology
 
 
+def _require_state(directory: Path) -> None:
+    from anybolt.state.database import exists
+    from anybolt.state.errors import StateError
+
+    if not exists(directory):
+        raise StateError(f"there is no state in {directory}")
+
+
 @contextmanager
 def _reading(place: Path) -> Iterator["StateStore"]:
-    from anybolt.state.database import exists
-    from anybolt.state.store import StateError, opened
+    from anybolt.state.store import opened
 
     directory, _ = _locate(place)
     with exit_on_state_error():
-        if not exists(directory):
-            raise StateError(f"there is no state in {directory}")
+        _require_state(directory)
         with opened(directory, read_only=True) as store:
             yield store
+
+
+@contextmanager
+def _revising(file: Path) -> Iterator[tuple["anybolt.Topology", "Revision"]]:
+    from anybolt.state.store import locked, opened
+
+    directory, topology = _locate(file)
+    if topology is None:
+        refuse(f"{file} is a directory: give the topology file")
+    with exit_on_state_error():
+        _require_state(directory)
+        with locked(directory), opened(directory) as store, store.revising() as revision:
+            yield topology, revision

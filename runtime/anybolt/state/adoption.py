@@ -5,7 +5,8 @@ from collections import Counter
 from anybolt.core.records import DeadLetters, InFlight
 from anybolt.state.errors import StateError
 from anybolt.state.fitting import MisfitError, fitted, regrouped
-from anybolt.state.layout import Layout, check_layout
+from anybolt.state.layout import Layout, Outline, check_unchanged
+from anybolt.state.renaming import check_not_renamed
 from anybolt.state.revision import Revision
 from anybolt.state.unacked import take_unacked
 from anybolt.topology.model import Topology
@@ -14,15 +15,17 @@ _MOST_REASONS = 5
 
 
 def adopt(revision: Revision, topology: Topology, evict: bool = False) -> int:
-    """Raise StateError if state would be with the wrong tasks, or tuples cannot be delivered.
+    """Raise StateError if state would be lost or misplaced, or tuples cannot be delivered.
 
     With `evict`, make dead letters of such tuples instead, and return their number.
     """
+    check_not_renamed(revision, topology)
+    for name in sorted({name for name, _ in revision.tasks()} & revision.layouts.keys()):
+        if component := topology.components.get(name):
+            check_unchanged(component, revision.layouts[name], revision.outlines.get(name))
     for task in revision.tasks():
         log = revision.log(task)  # This finds damage before any process starts.
-        if component := topology.components.get(task[0]):
-            if component.name in revision.layouts:
-                check_layout(component, revision.layouts[component.name])
+        if task[0] in topology.components:
             emits, rest = take_unacked(task, log, topology)
             if emits:
                 revision.in_flight += emits
@@ -33,6 +36,8 @@ def adopt(revision: Revision, topology: Topology, evict: bool = False) -> int:
     revision.add_letters(misfits)
     for name, component in topology.components.items():
         revision.set_layout(name, Layout.of(component))
+        revision.outlines[name] = Outline.of(component)
+    revision.absent.update(revision.layouts.keys() - topology.components.keys())
     records = revision.retired | revision.records
     tasks = {(name, n) for name, it in topology.components.items() for n in range(it.tasks)}
     revision.records = {task: it for task, it in records.items() if task in tasks}
@@ -45,6 +50,7 @@ def _take_misfits(revision: Revision, topology: Topology) -> list[DeadLetters]:
         name
         for name, component in topology.components.items()
         if revision.layouts.get(name) != Layout.of(component)
+        or revision.outlines.get(name) not in (None, Outline.of(component))
     }
     kept, misfits = [], []
     for tuples in revision.in_flight:

@@ -11,27 +11,21 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from anybolt.core.records import Change, Envelope, InFlight, Origin, TaskKey, TaskRecord, TimeRecord
-from anybolt.core.routing.groupings import Fields
 from anybolt.state.compaction import net_effect
 from anybolt.state.errors import StateError
-from anybolt.state.fitting import MisfitError, regrouped
 from anybolt.state.json_rows import as_json, from_json, joined
 from anybolt.state.layout import Layout
 from anybolt.state.revision import Revision
 from anybolt.state.store import StateStore
-from anybolt.topology.model import Component, Topology
-from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.tagged import from_tagged, to_tagged
 from anybolt_bridge.values import SCALARS, check_depth, pack, unpack
 
 VERSION = 2
-_RESERVED = "anybolt."  # how the keys of windows and joins begin
 # These reveal a cut-off dump, whose restore would lose keys. A hand-written one may omit both.
 _BEGIN, _END = {"dump": "begin", "version": VERSION}, {"dump": "end"}
 _CUT_OFF = f"the dump was cut off before its last line, {json.dumps(_END)}, so keys may be missing"
@@ -287,52 +281,3 @@ def _entry(line: _KeyLine) -> Entry:
 
 def _is_key(key: Any) -> bool:
     return all(map(_is_key, key)) if type(key) is list else type(key) in SCALARS
-
-
-def repartitioned(dumped: Dumped, bolt: Component, topology: Topology) -> Dumped:
-    """Move each key and tuple to the task that the grouping now picks, or raise StateError."""
-    entries = _moved_entries(dumped, bolt) if dumped.entries else []
-    try:
-        in_flight = [new for old in dumped.batches() for new in regrouped(old, topology)]
-    except MisfitError as error:
-        raise StateError(
-            f"cannot repartition {bolt.name!r}: its tuples in flight no longer fit, since {error}. "
-            "Change the topology back, and let them finish first"
-        ) from error
-    records = {index: it for index, it in dumped.records.items() if index < bolt.tasks}
-    return Dumped(Layout.of(bolt), entries, records, in_flight)
-
-
-def _moved_entries(dumped: Dumped, bolt: Component) -> list[Entry]:
-    def refusal(why: str) -> StateError:
-        return StateError(f"cannot repartition {bolt.name!r}: {why}")
-
-    layout, old = Layout.of(bolt), dumped.layout
-    widths = {len(each.by) if each.grouping == "fields" else 0 for each in bolt.inputs}
-    if len(widths) != 1 or not (width := widths.pop()):
-        raise refusal("every input needs `grouping: fields`, by the same number of fields")
-    if old.tasks > 1 and old.inputs != layout.inputs:
-        raise refusal(f"its keys belong to the groupings {old.inputs}")
-    keys = [entry.key for entry in dumped.entries]
-    for key in keys:
-        head = key[0] if type(key) is list and key else key
-        if type(head) is str and head.startswith(_RESERVED):
-            raise refusal("it holds windows, a join or results that are not yet acked")
-        if width > 1 and not (type(key) is list and len(key) == width):
-            raise refusal(f"the key {key!r:.80} is not a list of {width} values to group by")
-    for entry, task in zip(dumped.entries, _owners(keys, width, old.tasks)):
-        if entry.task != task:
-            raise refusal(f"the key {entry.key!r:.80} is not a value that it was grouped by")
-    owners = _owners(keys, width, layout.tasks)
-    return [it._replace(task=task) for it, task in zip(dumped.entries, owners)]
-
-
-def _owners(keys: list[Any], width: int, tasks: int) -> list[int]:
-    columns = [Column(pack(column)) for column in (zip(*keys) if width > 1 else [keys])]
-    names = [str(at) for at in range(width)]
-    owners = np.zeros(len(keys), np.int64)
-    choice = Fields(range(tasks), names, names).choose(Rows(len(keys), columns, 0), 0, None)
-    for task, rows in choice.shares:
-        owners[rows] = task
-    found: list[int] = owners.tolist()
-    return found

@@ -1,10 +1,11 @@
-"""Which task holds which keys."""
+"""What a component was when its state was stored: its kind, and which task holds which keys."""
 
 import json
+import shlex
 from typing import NamedTuple
 
 from anybolt.state.errors import StateError
-from anybolt.topology.model import Component
+from anybolt.topology.model import Component, Input
 
 
 class Layout(NamedTuple):
@@ -19,23 +20,73 @@ class Layout(NamedTuple):
         inputs = [[grouping, *by, *filter(None, [custom])] for grouping, by, custom in ways]
         return Layout(component.tasks, json.dumps(inputs))
 
+    def places_keys_as(self, other: "Layout") -> bool:
+        return self == other or self.tasks == other.tasks == 1
 
-def check_layout(component: Component, stored: Layout) -> None:
-    wanted = Layout.of(component)
-    if stored.tasks != wanted.tasks:
-        change = f"{stored.tasks} tasks, and it now has {wanted.tasks}"
-        fix = f"Set `tasks: {stored.tasks}` on it (`parallelism` may change freely)"
-    elif stored != wanted:
-        change = f"the groupings {stored.inputs}, and it now has {wanted.inputs}"
+
+class Outline(NamedTuple):
+    """What a dump leaves out, and format 1 lacks."""
+
+    kind: str  # as messages name it. A user's program may change freely, even its language
+    inputs: list[tuple[str, str, str]]  # the source, the stream and the grouping of each
+
+    @staticmethod
+    def of(component: Component) -> "Outline":
+        role, use = component.role, component.use
+        inputs = [(it.source, it.stream, _grouping(it)) for it in component.inputs]
+        return Outline(f"the built-in {role} {use}" if use else f"a {role} of your own", inputs)
+
+
+def _grouping(it: Input) -> str:
+    return json.dumps([it.grouping, *it.by, *filter(None, [it.custom])])
+
+
+def check_unchanged(component: Component, layout: Layout, outline: Outline | None) -> None:
+    """Raise StateError unless the component can go on from state that was stored with these."""
+    wanted = Outline.of(component)
+    if outline and outline.kind != wanted.kind:
+        problem = f"by {outline.kind}, and it is now {wanted.kind}, which cannot go on from that"
         fix = "Change it back"
+    elif change := _change(component, layout, outline.inputs if outline else []):
+        problem = f"with {change}, so keys would reach tasks that don't hold them"
+        fix = _way_back(component, layout)
     else:
         return
-    if {each.grouping for each in component.inputs} == {"fields"}:
-        fix += (
-            ", or, if its keys are the values that it is grouped by, move them with "
-            "`anybolt state dump FILE | anybolt state restore FILE - --repartition`"
-        )
+    name = component.name
+    afresh = "forget its position" if component.role == "spout" else "start empty"
     raise StateError(
-        f"the state of {component.name!r} was stored with {change}, so keys would reach tasks that "
-        f"don't hold them. {fix}, or rename the component, or discard all state with --fresh"
+        f"the state of {name!r} was stored {problem}. {fix}, or have it {afresh} with "
+        f"`anybolt state reset FILE {shlex.quote(name)}`, or discard all state with --fresh"
     )
+
+
+def _change(component: Component, stored: Layout, inputs: list[tuple[str, str, str]]) -> str | None:
+    wanted = Layout.of(component)
+    if stored.tasks != wanted.tasks:
+        return f"`tasks: {stored.tasks}`, and it now has {wanted.tasks}"
+    if wanted.tasks == 1:
+        return None
+    before = {(source, stream): grouping for source, stream, grouping in inputs}
+    now = {(it.source, it.stream): _grouping(it) for it in component.inputs}
+    for key, grouping in now.items():
+        if before.get(key, grouping) != grouping:
+            return f"the grouping {before[key]} from {key[0]!r}, and it now has {grouping}"
+    only_comes_or_goes = before and (before.keys() <= now.keys() or now.keys() <= before.keys())
+    if stored != wanted and not only_comes_or_goes:
+        return f"the groupings {stored.inputs}, and it now has {wanted.inputs}"
+    return None
+
+
+def _way_back(component: Component, stored: Layout) -> str:
+    wanted = Layout.of(component)
+    if stored.tasks == wanted.tasks:
+        return "Change it back"
+    fix = f"Set `tasks: {stored.tasks}` on it (`parallelism` may change freely)"
+    by_fields = {each.grouping for each in component.inputs} == {"fields"}
+    if by_fields and not component.use and (stored.tasks == 1 or stored.inputs == wanted.inputs):
+        fix += (
+            ", or, if its keys hold the values that it is grouped by, move them with "
+            f"`anybolt state dump FILE -c {shlex.quote(component.name)} | "
+            "anybolt state restore FILE - --repartition`"
+        )
+    return fix

@@ -10,7 +10,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from anybolt.core.records import Change, TaskKey, TaskRecord
-from anybolt.state.layout import Layout
+from anybolt.state.layout import Layout, Outline
 
 
 def new_id() -> str:
@@ -71,6 +71,8 @@ class Manifest(Struct):
     last_blob: int = 0
 
     layouts: dict[str, Layout] = {}
+    outlines: dict[str, Outline] = {}
+    absent: set[str] = set()  # components that the last topology did not have
     component_ids: dict[str, str] = {}
     # A sink still has the numbers of a task that the topology has lost, should that come back.
     retired: list[tuple[TaskKey, TaskRecord]] = []

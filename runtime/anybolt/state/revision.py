@@ -1,6 +1,8 @@
 """Changes that are made to stored state between runs."""
 
-from anybolt.core.records import Change, DeadLetters, TaskKey
+from typing import Any
+
+from anybolt.core.records import Change, DeadLetters, TaskKey, TaskRecord
 from anybolt.state import checkpoints
 from anybolt.state.database import Database
 from anybolt.state.layout import Layout
@@ -15,7 +17,8 @@ class Revision:
         checkpoints.raise_epoch(db, manifest)
         self.directory = db.directory
         self.fresh_id = manifest.directory_id if manifest.fresh else None
-        self.layouts = manifest.layouts
+        self.layouts, self.outlines = manifest.layouts, manifest.outlines
+        self.absent = manifest.absent
         self.in_flight = list(checkpoints.in_flight(db, manifest))
         self.records = dict(manifest.task_records())
         self.retired = dict(manifest.retired)
@@ -32,15 +35,39 @@ class Revision:
         self._manifest.logs[task] = self._db.extend_log(task, Seal(), changes)
 
     def set_layout(self, name: str, layout: Layout) -> None:
+        if name in self.outlines and self.layouts[name] != layout:
+            self.outlines[name] = self.outlines[name]._replace(inputs=[])
         self.layouts[name] = layout
+        self.absent.discard(name)
         self._manifest.component_ids.setdefault(name, new_component_id())
+
+    def move(self, old: str, new: str) -> None:
+        """Its keys and its id. The id lets a sink skip what it wrote under the old name."""
+        for task in self.tasks():
+            if task[0] == old:
+                self.replace_log((new, task[1]), self.log(task))
+                self.replace_log(task, [])
+        tables: list[dict[str, Any]] = [self.layouts, self.outlines, self._manifest.component_ids]
+        for table in tables:
+            table.pop(new, None)
+            if old in table:
+                table[new] = table.pop(old)
+        self.absent -= {old, new}
+
+    def clear(self, name: str) -> None:
+        """Drop a component's keys and times. Its tuples in flight, and their numbers, stay."""
+        for task in self.tasks():
+            if task[0] == name:
+                self.replace_log(task, [])
+        for records in self.records, self.retired:
+            for task, it in records.items():
+                if task[0] == name:
+                    records[task] = TaskRecord(it.acked_number, it.last_number)
 
     def forget(self, name: str) -> None:
         """Drop all that a component has, and its id, so that a sink's old numbers mean nothing."""
         self._manifest.component_ids.pop(name, None)
-        for task in self.tasks():
-            if task[0] == name:
-                self.replace_log(task, [])
+        self.clear(name)
         self.records = {task: it for task, it in self.records.items() if task[0] != name}
         self.retired = {task: it for task, it in self.retired.items() if task[0] != name}
         self.in_flight = [

@@ -103,12 +103,24 @@ class Shelf:
         return takewhile(self._state.__contains__, self._part_keys(number))
 
 
+def _only_renames(stored: str | None, shape: str) -> bool:
+    """Whether the shapes differ only in what the sources are called. A swap is more than that."""
+    if stored is None:
+        return False
+    (before, *rest_before), (now, *rest) = map(msgspec.json.decode, (stored, shape))
+    same_streams = [stream for _, stream in before] == [stream for _, stream in now]
+    swaps = before[0] == now[1] or before[1] == now[0]
+    return rest_before == rest and same_streams and not swaps
+
+
 def claim(state: State, options: JoinOptions, sides: list[Side]) -> None:
     """Make sure that what is stored suits this join."""
     if (version := state.get(_FORMAT, 1)) > _VERSION:
         raise Unusable(f"this join's state has format {version}, which needs a later anybolt")
     inputs = [[side.source, side.stream] for side in sides]
     shape = msgspec.json.encode([inputs, options.keys, options.times]).decode()
+    if state.get(_SHAPE) != shape and _only_renames(state.get(_SHAPE), shape):
+        state[_SHAPE] = shape
     if state.get(_SHAPE) != shape:
         if any(_is_old_row(key) or ".rows." in key for key in state):
             if _SHAPE not in state:
@@ -118,7 +130,8 @@ def claim(state: State, options: JoinOptions, sides: list[Side]) -> None:
                 )
             raise Unusable(
                 "the tuples that wait in this join have the inputs, keys and times "
-                f"{state[_SHAPE]}. Change them back, or rename the component, "
+                f"{state[_SHAPE]}. Change them back, "
+                "or have it start empty with `anybolt state reset FILE COMPONENT`, "
                 "or discard all state with --fresh. Output that is already written stays"
             )
         state.clear()  # The times that were dropped say nothing about other inputs.

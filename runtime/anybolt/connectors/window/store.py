@@ -33,7 +33,8 @@ _MARK = f"{_HEADER}.mark"
 _LARGEST_PIECE = 1 << 18
 _SLACK_BYTES = 1 << 16  # So little is not worth a rewrite.
 _WAY_OUT = (
-    "rename the component, or discard all state with --fresh. Output that is already written stays"
+    "have it start empty with `anybolt state reset FILE COMPONENT`, "
+    "or discard all state with --fresh. Output that is already written stays"
 )
 
 

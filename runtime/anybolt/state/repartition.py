@@ -1,0 +1,144 @@
+"""Moving a bolt's keys to suit a new number of tasks."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from anybolt.core.routing.groupings import Fields
+from anybolt.state.dump import Dumped, Entry
+from anybolt.state.errors import StateError
+from anybolt.state.fitting import MisfitError, regrouped
+from anybolt.state.layout import Layout
+from anybolt.topology.model import Component, Topology
+from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.values import pack
+
+_RESERVED = "anybolt."  # how the keys of windows and joins begin
+# Keys show that they are the grouped values by being with those values' tasks. Keys that are
+# something else must have less than one chance in this many of doing so too.
+_CONVINCING_ODDS = 1_000_000
+_ANYTHING = "*"
+
+
+class _UnplacedError(Exception):
+    """The message says why."""
+
+
+def repartitioned(
+    dumped: Dumped, bolt: Component, topology: Topology, patterns: Sequence[str] = ()
+) -> Dumped:
+    """Move each key and tuple to the task that the grouping now picks, or raise StateError.
+
+    A pattern says where a key holds the values that it was grouped by.
+    """
+    try:
+        entries = _moved_entries(dumped, bolt, patterns) if dumped.entries else []
+        in_flight = [new for old in dumped.batches() for new in regrouped(old, topology)]
+    except _UnplacedError as error:
+        raise StateError(
+            f"cannot repartition {bolt.name!r}: {error}. "
+            f"Its keys stay usable as they are with `tasks: {dumped.layout.tasks}`"
+        ) from None
+    except MisfitError as error:
+        raise StateError(
+            f"cannot repartition {bolt.name!r}: its tuples in flight no longer fit, since {error}. "
+            "Change the topology back, and let them finish first"
+        ) from error
+    records = {index: it for index, it in dumped.records.items() if index < bolt.tasks}
+    return Dumped(Layout.of(bolt), entries, records, in_flight)
+
+
+def _moved_entries(dumped: Dumped, bolt: Component, patterns: Sequence[str]) -> list[Entry]:
+    layout, old = Layout.of(bolt), dumped.layout
+    keys = [entry.key for entry in dumped.entries]
+    for key in keys:
+        head = key[0] if type(key) is list and key else key
+        if type(head) is str and head.startswith(_RESERVED):
+            raise _UnplacedError("it holds windows, a join or results that are not yet acked")
+    widths = {len(each.by) if each.grouping == "fields" else 0 for each in bolt.inputs}
+    if len(widths) != 1 or 0 in widths:
+        raise _UnplacedError("every input needs `grouping: fields`, by the same number of fields")
+    if old.tasks > 1 and old.inputs != layout.inputs:
+        raise _UnplacedError(f"its keys belong to the groupings {old.inputs}")
+    slots = [f"{{{field}}}" for field in bolt.inputs[0].by]
+    plain = slots[0] if len(slots) == 1 else slots
+    how = _how_to_describe(plain, slots)
+    shapes = [_shape(pattern, slots, how) for pattern in patterns] or [plain]
+    shapes.sort(
+        key=lambda it: type(it) is not list
+    )  # A bare `{field}` fits any key, so it is last.
+    values = [_grouped_values(key, shapes, slots, how) for key in keys]
+    for entry, task in zip(dumped.entries, _owners(values, old.tasks)):
+        if entry.task != task:
+            key = _shown(entry.key)
+            raise _UnplacedError(f"the key {key} is not a value that it was grouped by. {how}")
+    is_shown = old.tasks ** min(len(keys), _CONVINCING_ODDS.bit_length()) >= _CONVINCING_ODDS
+    for key, its_values in zip(keys, values) if layout.tasks > 1 and not is_shown else ():
+        # A list is far more often a key with several parts than the value of a field.
+        if not patterns or list in map(type, its_values):
+            raise _UnplacedError(
+                f"nothing shows that the key {_shown(key)} is what its tuples are grouped by. {how}"
+            )
+    owners = _owners(values, layout.tasks)
+    return [it._replace(task=task) for it, task in zip(dumped.entries, owners)]
+
+
+def _how_to_describe(plain: str | list[str], slots: list[str]) -> str:
+    whole = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    part = json.dumps([*slots, _ANYTHING], ensure_ascii=False)
+    return (
+        f"Give each form of key: `--key {shlex.quote(whole)}` for one that is just what it is "
+        f"grouped by, unchanged and of the same type, or `--key {shlex.quote(part)}` for a list "
+        "with one more item at its end"
+    )
+
+
+def _shape(pattern: str, slots: list[str], how: str) -> Any:
+    try:
+        shape = json.loads(pattern)
+    except (ValueError, RecursionError):
+        shape = pattern
+    if not all(slot in _leaves(shape) for slot in slots):
+        raise _UnplacedError(f"the pattern {pattern} needs the item {' and '.join(slots)}. {how}")
+    return shape
+
+
+def _leaves(shape: Any) -> list[Any]:
+    return [leaf for part in shape for leaf in _leaves(part)] if type(shape) is list else [shape]
+
+
+def _grouped_values(key: Any, shapes: list[Any], slots: list[str], how: str) -> list[Any]:
+    for shape in shapes:
+        found = dict.fromkeys(slots)
+        if _matches(shape, key, found):
+            return list(found.values())
+    forms = " or ".join(map(_shown, shapes))
+    raise _UnplacedError(f"the key {_shown(key)} does not have the form {forms}. {how}")
+
+
+def _matches(shape: Any, key: Any, found: dict[str, Any]) -> bool:
+    if type(shape) is list:
+        fits = type(key) is list and len(key) == len(shape)
+        return fits and all(_matches(*pair, found) for pair in zip(shape, key))
+    if type(shape) is str and shape in found:
+        found[shape] = key
+        return True
+    return shape in (_ANYTHING, key)
+
+
+def _shown(key: Any) -> str:
+    return f"{json.dumps(key, ensure_ascii=False, default=repr):.80}"
+
+
+def _owners(values: list[list[Any]], tasks: int) -> list[int]:
+    columns = [Column(pack(column)) for column in zip(*values)]
+    names = [str(at) for at in range(len(columns))]
+    owners = np.zeros(len(values), np.int64)
+    choice = Fields(range(tasks), names, names).choose(Rows(len(values), columns, 0), 0, None)
+    for task, rows in choice.shares:
+        owners[rows] = task
+    found: list[int] = owners.tolist()
+    return found
