@@ -29,7 +29,7 @@ def test_a_fail_anywhere_in_the_tree_reaches_the_spout(project):
     project.numbers(10)
     project.bolt("echo", ECHO, fields=["n"], parallelism=2)
     project.bolt("last", FAIL_THREE)
-    project.run()
+    project.run(status=None)  # 1 if the fail came after the last emit
     assert project.verdicts() == all_but(10, 3)
 
 
@@ -37,7 +37,7 @@ def test_an_unanchored_emit_is_outside_the_tree(project):
     project.numbers(10)
     project.bolt("loose", ECHO.replace("values))", "values), anchors=[])"), fields=["n"])
     project.bolt("last", FAIL_THREE)
-    project.run()
+    assert "cannot be replayed: 1" in project.run(status=1)
     assert project.verdicts() == all_but(10)
 
 
@@ -52,7 +52,7 @@ def test_a_tuple_with_several_anchors_fails_every_tree(project):
     """
     project.bolt("pairs", pairs, fields=["n"])
     project.bolt("last", FAIL_THREE)
-    project.run()
+    project.run(status=None)  # 1 if the fail came after the last emit
     assert project.verdicts() == all_but(10, 2, 3)
 
 
@@ -61,7 +61,7 @@ def test_with_no_ackers_everything_is_acked_and_still_delivered(project):
     project.numbers(10)
     project.bolt("last", FAIL_THREE)
     project.sink(inputs=[{"from": "numbers"}])
-    project.run()
+    assert "cannot be replayed: 1" in project.run(status=1)
     assert project.verdicts() == all_but(10)
     assert project.output() == list(range(10))
 

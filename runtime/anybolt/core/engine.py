@@ -119,7 +119,10 @@ class Engine:
 
     @property
     def losses(self) -> Losses:
-        return self._verdicts.losses
+        """Until its input has ended, a spout may yet replay what has failed."""
+        executors = self.graph.executors if self._orders.exhausted else ()
+        unreplayed = sum(executor.source.unreplayed for executor in executors)
+        return replace(self._verdicts.losses, unreplayed=unreplayed)
 
     @property
     def broken_promises(self) -> list[str]:

@@ -46,11 +46,12 @@ class Verdicts:
         """During the cleanup, no spout replays anything."""
         self._cleaning_up = cleaning_up
 
-    def fail_trees(self, refs: Refs, failure: Failure) -> None:
-        """A tuple with no tree is lost. That counts, unless its sender may yet try it again."""
-        if (failure.kind != "retry" and not failure.inferred) or (
-            self._cleaning_up and not failure.timed_out
-        ):
+    def fail_trees(self, refs: Refs, failure: Failure, process_lost: bool = False) -> None:
+        """A tuple with no tree is lost if a bolt fails it.
+
+        One that a bolt only held may well be done, since it need not be acked.
+        """
+        if not failure.timed_out and (self._cleaning_up or not process_lost):
             self.losses.tuples += len(refs) - int(np.count_nonzero(has_tree(refs)))
         self._acker.fail(refs, failure)
 

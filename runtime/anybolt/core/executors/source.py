@@ -1,6 +1,7 @@
 """An executor as the source of roots: asking a spout for tuples, and giving it its verdicts."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -76,6 +77,9 @@ class Source:
         self._cohort_until = 0.0
         self._uncut: list[_Finished] = []
         self._cut: list[_Finished] = []
+        # By task, its fails less its later emits, any of which may be a replay. Ids cannot tell,
+        # since a replay may have a new one. A new process may replay the last one's tuples too.
+        self._unreplayed: Counter[int] = Counter()
         self.start_over(tasks)
 
     def start_over(self, tasks: tuple[int, ...]) -> None:
@@ -115,6 +119,11 @@ class Source:
     def has_verdicts(self) -> bool:
         return bool(self._acks or self._fails or self._saved)
 
+    @property
+    def unreplayed(self) -> int:
+        """At least this many tuples have been failed to a user's spout, and not emitted again."""
+        return self._unreplayed.total()
+
     def has_ended(self, task_id: int) -> bool:
         """A fail may still bring more from a task that is only done."""
         return self._tasks[task_id].done and not self._tasks[task_id].pending
@@ -151,6 +160,8 @@ class Source:
         task, process = self._tasks[emit.task], self._process
         if emit.first is not None and emit.first < self.next_serial:
             raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
+        if owed := self._unreplayed.get(emit.task):
+            self._unreplayed[emit.task] = max(owed - count, 0)
         task.emitted += count
         task.row_bytes = emit.size / count
         if task.asked:
@@ -218,6 +229,12 @@ class Source:
             self._stats.timed_out += roots.count * failure.timed_out
         if roots.retried and self._retries_fails:
             return self.retrier.failed(roots, failure, roots.sent_as, now)
+        process = self._process
+        if (
+            not (roots.retried or process.component.use)
+            and roots.incarnation == process.incarnation
+        ):
+            self._unreplayed[roots.task] += roots.count
         self._conclude(roots, roots.serials, failure.reason, now)
         return False
 

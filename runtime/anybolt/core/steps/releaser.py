@@ -121,7 +121,7 @@ class Releaser:
                 watcher.taking_back(executor, now)
             trees, dead = inputs.take_back(now, process_lost=ending not in (None, STOPPED))
             for refs, failure in trees if ending is not STOPPED else ():
-                self._verdicts.fail_trees(refs, failure)
+                self._verdicts.fail_trees(refs, failure, process_lost=ending is not None)
             for batch, failure in dead:
                 if watcher:
                     watcher.gave_up(executor, batch, failure, now)
