@@ -71,9 +71,9 @@ def test_acks_of_held_tuples_go_the_way_of_the_calls_changes(start):
     host = start(EXEC.replace("def process", "auto_ack = False\n        def process"), state=[])
     hold = "self.held = tup"
     host.send(hold, "state['lost'] = 1; self.ack(self.held); self.fail(tup)")
-    host.send(hold, "state['kept'] = 1; self.fail(self.held); self.ack(tup)")
+    host.send(hold, "state['lost'] = 2; self.fail(self.held); self.ack(tup)")
     host.send(hold, "self.ack(self.held); self.fail(tup)")
-    assert (host.state, host.acked, sorted(host.failed)) == ({"kept": 1}, [4, 5], [1, 2, 3, 6])
+    assert (host.state, host.acked, sorted(host.failed)) == ({}, [5], [1, 2, 3, 4, 6])
 
 
 def test_a_change_through_a_kept_reference_is_saved_or_undone(start):

@@ -214,6 +214,10 @@ def test_every_effect_is_in_a_step_that_names_its_input_or_is_undone(start, sour
         host.send(*lines)
 
     stood = {n for n, did in calls.items() if not {"fail", "raise"} & {*did}}
+    # A fail of held tuples undoes a change too, if any of them was still open.
+    undone = {n for n in stood if {"change", "fail held"} <= {*calls[n]}} - {*host.state}
+    assert undone <= {*host.failed}
+    stood -= undone
     assert set(host.state) == {n for n in stood if "change" in calls[n]}
     assert host.values == [n for n in calls if n in stood and "root" in calls[n]]
     known = set()

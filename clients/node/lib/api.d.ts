@@ -295,7 +295,7 @@ export class Spout extends Component {
   deactivate?(): Result;
 }
 
-/** Thrown by a bolt whose input can never succeed. */
+/** Thrown by a bolt whose input can never succeed. A batch is retried in parts, to find the row. */
 export class NeverRetry extends Error {}
 
 /** Thrown by a bolt when something that it needs is down. */

@@ -13,6 +13,7 @@ const { ACKED, Batch, FAILED, OPEN, hasFailed, listRows } = require("./tuples.js
 const TRACE_MS = 1000;
 const KINDS = ["retry", "never", "unavailable"];
 const INFERRED = /** @type {const} */ ({ kind: "unavailable", inferred: true });
+const APART = /** @type {const} */ ({ kind: "retry" });
 const UNDONE =
   "its changes to state were undone, because a tuple or a call that shared them failed";
 
@@ -40,6 +41,9 @@ function takeOpen(inputs, verdict = OPEN) {
 function overlap(one, other) {
   return one.arrival === other.arrival && one.start < other.stop && other.start < one.stop;
 }
+
+/** @param {Rows[]} list */
+const isOne = (list) => list.length === 1 && list[0].stop - list[0].start === 1;
 
 class BoltVerdicts {
   #task;
@@ -90,8 +94,7 @@ class BoltVerdicts {
     if (!KINDS.includes(kind)) throw new TypeError(`kind must be one of ${KINDS.join(", ")}`);
     const inferred = options.kind === undefined && isConnectionError(reason);
     const list = listRows(inputs);
-    const isOne = list.length === 1 && list[0].stop - list[0].start === 1;
-    const alone = options.alone ?? (isOne && !(reason instanceof OutOfOrder));
+    const alone = options.alone ?? (isOne(list) && !(reason instanceof OutOfOrder));
     const serials = takeOpen(list, FAILED);
     this.#sendFail(serials, reasonOf(reason), inferred ? INFERRED : { kind }, Boolean(alone));
     return serials.length > 0;
@@ -135,8 +138,11 @@ class BoltVerdicts {
    * @param {unknown} error
    */
   failFor(inputs, error) {
+    // An error does not say which of several tuples is hopeless. The host retries them apart.
+    const options = kindOf(error) === "never" && !isOne(listRows(inputs)) ? APART : NO_OPTIONS;
     const told =
-      this.fail(inputs, error ?? `${error} was thrown`) && this.#task.session.terms.accepted;
+      this.fail(inputs, error ?? `${error} was thrown`, options) &&
+      this.#task.session.terms.accepted;
     if (error instanceof OutOfOrder) return; // It is no fault of the program's.
     const now = performance.now();
     if (error !== this.#lastError && (!told || now >= this.#nextTrace)) {

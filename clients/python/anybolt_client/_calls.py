@@ -15,13 +15,25 @@ from anybolt_client._emits import Emit, Staged
 from anybolt_client._lane import Lane
 from anybolt_client._runner import Task
 from anybolt_client._sender import Sender
-from anybolt_client._spans import ACKED, FAILED, OPEN, Span, Spans, having, move, size_of, without
+from anybolt_client._spans import (
+    ACKED,
+    FAILED,
+    OPEN,
+    Span,
+    Spans,
+    having,
+    move,
+    size_of,
+    union,
+    without,
+)
 from anybolt_client._staging import Staging
 from anybolt_client.errors import (
     EmitError,
     OutOfOrder,
     StateError,
     Unavailable,
+    kind_among,
     kind_of,
     reason_of,
     traceback_of,
@@ -157,8 +169,11 @@ class Calls:
         with self._lock:
             if self.in_call() and ((self.current and task is self.task) or cause == self._inputs):
                 # These fail even if user code catches the error.
-                failed = move(cause + self.inputs_of(task), FAILED, OPEN, ACKED)
-                self._staging.fail(failed, str(error), "never")
+                suspects = cause + self.inputs_of(task)
+                failed = move(suspects, FAILED, OPEN, ACKED)
+                self._staging.fail(
+                    failed, str(error), kind_among("never", size_of(union(suspects)))
+                )
                 self._must_commit = True
                 raise error
             if not cause:
@@ -245,10 +260,14 @@ class Calls:
         staging, journal, step = self._staging, task.journal, self._step
         if staging.failed and not staging.is_undone:
             rest = without(inputs, staging.failed)
-            if size_of(rest) < size_of(inputs):
+            failed_own = size_of(rest) < size_of(inputs)
+            repeats_emits = failed_own and staging.has_loose and staging.will_be_retried
+            # The changes may be those of any tuple that it failed, even one that it only held.
+            must_undo = repeats_emits or journal.has_changed(begun)
+            if failed_own or must_undo:
                 self._lane.pass_over()
-                if journal.has_changed(begun) or (staging.has_loose and staging.will_be_retried):
-                    self._undo_for_fails(task, inputs, rest, begun)
+            if must_undo:
+                self._undo_for_fails(task, inputs, rest, begun)
             try:
                 journal.end_call()
             except StateError as error:
@@ -292,10 +311,10 @@ class Calls:
         return others
 
     def _undo_for_fails(self, task: Task, inputs: Spans, rest: Spans, begun: int) -> None:
-        """The call has failed its inputs, all but the `rest`. Those too must now come again."""
+        """The call has failed some tuples. The `rest` of its inputs must now come again too."""
         staging = self._staging
         others = move(rest, FAILED, OPEN, ACKED) + move(staging.acked, FAILED, ACKED)
-        if rest:
+        if rest or not inputs:
             others += move(staging.causes(), FAILED, OPEN)
             staging.emits.clear()
         else:
@@ -320,7 +339,7 @@ class Calls:
             if isinstance(error, OutOfOrder):
                 staging.fail_bystanders(failed + others, reason)
                 return
-            staging.fail(failed, reason, kind)
+            staging.fail(failed, reason, kind_among(kind, size_of(inputs)))
             staging.fail(others, reason, "retry" if kind == "never" else kind)
             # Log a traceback, but not one for each of thousands of inputs that fail alike.
             now = time.monotonic()

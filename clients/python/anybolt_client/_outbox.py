@@ -25,7 +25,7 @@ from anybolt_client._step import Step
 from anybolt_client._streams import Streams, bad_field
 from anybolt_client._times import Times
 from anybolt_client._wire import Changes
-from anybolt_client.errors import INFERRED, EmitError
+from anybolt_client.errors import INFERRED, EmitError, kind_among
 from anybolt_client.values import printable
 
 _LONGEST_REASON = 2000
@@ -119,9 +119,10 @@ class Outbox:
         self._fails[-1][1].extend(spans)
 
     def refuse(self, task: int, inputs: Spans, reason: str) -> None:
-        """Fail inputs that no retry could help."""
+        """Fail inputs, one of which no retry could help."""
         if failed := move(inputs, FAILED, OPEN, ACKED):
-            self.fail(failed, reason, "never", size_of(inputs) == 1)
+            count = size_of(inputs)
+            self.fail(failed, reason, kind_among("never", count), count == 1)
             if not self._wire.extended:  # Storm's fail cannot carry the reason.
                 self.note("error", task, msg=reason)
 

@@ -39,6 +39,11 @@ def kind_of(error: BaseException) -> str:
     return INFERRED if looks_like_outage(error) else "retry"
 
 
+def kind_among(kind: str, suspects: int) -> str:
+    """An error does not say which of several tuples is hopeless. The host retries them apart."""
+    return "retry" if kind == "never" and suspects > 1 else kind
+
+
 def reason_of(error: BaseException) -> str:
     if isinstance(error, NeverRetry | Unavailable | OutOfOrder) and str(error):
         return str(error)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from anybolt_client._spans import FAILED, SENT, having
 from anybolt_client.bolt import Bolt
-from anybolt_client.errors import NeverRetry, OutOfOrder
+from anybolt_client.errors import OutOfOrder
 from anybolt_client.tuples import Batch, span_of
 
 
@@ -48,18 +48,13 @@ class ExactSink(Bolt):
 
     def process_columns(self, batch: Batch) -> None:
         sink = self.__record()
-        try:
-            with self.transaction():
-                number = self.__own_number(sink)
-                if rest := batch.unwritten(number):
-                    number = (rest.number or 0) + len(rest) - 1
-                    self.store(rest, sink.id, number)
-                    if having([span_of(rest)], FAILED, SENT):
-                        raise OutOfOrder("it was rolled back, since a row beside it failed")
-        except NeverRetry as error:
-            if len(batch) == 1:
-                raise
-            raise OutOfOrder(str(error)) from error  # The host finds the row, by halves.
+        with self.transaction():
+            number = self.__own_number(sink)
+            if rest := batch.unwritten(number):
+                number = (rest.number or 0) + len(rest) - 1
+                self.store(rest, sink.id, number)
+                if having([span_of(rest)], FAILED, SENT):
+                    raise OutOfOrder("it was rolled back, since a row beside it failed")
         self.__committed = number
 
     def _extensions_for(self, offer: dict[str, Any], conf: dict[str, Any]) -> list[str]:

@@ -3,6 +3,8 @@
 import math
 import time
 from bisect import bisect_left
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ _LONGEST_SLEEP_SECS = 1.0  # The clock may jump.
 class Window(TimedBolt):
     """It holds the batches of a round, and folds them in a call that has no input of its own.
 
-    So small batches cost little, and failing a row does not undo the work on the others.
+    So small batches cost little. Rows fail in a later call, which has no work on others to undo.
     """
 
     auto_ack = False
@@ -99,17 +101,29 @@ class Window(TimedBolt):
         times = times_in(columns[field], field) if field else self._stamps(count)
         mistakes, late = self._aggregator.fold(columns, times)
         packed, wrong, start = times.packed(), sorted(mistakes), 0
+        sound: list[Batch] = []
+        refused: list[tuple[Batch, str]] = []
         for batch in batches:
             stop = start + len(batch)
             its_late = [row - start for row in _between(late, start, stop)]
             if field:
                 self.report_times(batch, packed[8 * start : 8 * stop], len(its_late))
-            for row in _between(wrong, start, stop):
-                self.fail(batch[row - start], mistakes[row], "never", alone=True)
-            if its_late:
+            reasons = {row - start: mistakes[row] for row in _between(wrong, start, stop)}
+            if its_late and self.late_is_read():
                 self._pass_on_late(batch, its_late)
+            elif its_late:
+                why = late_reason(self._aggregator.windows.on_time_from())
+                reasons |= dict.fromkeys(its_late, why)
+            sound += _without(batch, sorted(reasons))
+            refused += [(batch[row : row + 1], why) for row, why in reasons.items()]
             start = stop
-        self.ack(batches)
+        self.ack(sound)
+        if refused:
+            self.call_next(partial(self._refuse, refused))
+
+    def _refuse(self, rows: list[tuple[Batch, str]]) -> None:
+        for row, why in rows:
+            self.fail(row, why, "never", alone=True)
 
     def _stamps(self, count: int) -> Times:
         """The clock, a little later for each tuple, so that `first` and `last` go by arrival."""
@@ -119,10 +133,6 @@ class Window(TimedBolt):
         return Times(stamps[:-1], {})
 
     def _pass_on_late(self, batch: Batch, rows: list[int]) -> None:
-        if not self.late_is_read():
-            reason = late_reason(self._aggregator.windows.on_time_from())
-            self.fail([batch[row] for row in rows], reason, "never", alone=True)
-            return
         whole = map(batch.column, self.context["stream->outputfields"][LATE])
         columns = [[column[row] for row in rows] for column in whole]
         self.emit_columns(columns, rows, LATE, anchors=batch)
@@ -135,6 +145,11 @@ def _column(batches: list[Batch], field: str) -> list[Any]:
     for batch in batches:
         values += batch.column(field)
     return values
+
+
+def _without(batch: Batch, rows: list[int]) -> list[Batch]:
+    edges = pairwise([-1, *rows, len(batch)])
+    return [batch[before + 1 : after] for before, after in edges if before + 1 < after]
 
 
 def _between(rows: list[int], start: int, stop: int) -> list[int]:

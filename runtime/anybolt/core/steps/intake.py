@@ -1,6 +1,7 @@
 """Takes in what a process makes: each emit or change goes on at once, or is held for its step."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from anybolt.core.acking.settler import SETTLED, Settler
 from anybolt.core.acking.verdicts import Verdicts
@@ -164,7 +165,7 @@ class Intake:
         return holds
 
     def _fail_parents(self, executor: Executor, emit: m.Emit, choice: Choice, now: float) -> Choice:
-        """The inputs behind rows that go nowhere are dead letters. Return what is left to do."""
+        """Fail the inputs behind rows that go nowhere. Return what is left to do."""
         anchoring = Anchoring(emit, executor.held)
         orphans: dict[int, str] = {}
         for rows, failure in self._sender.report_refusals(executor, emit.stream, choice):
@@ -173,6 +174,8 @@ class Intake:
             if not len(places := anchoring.places_above(refused)):
                 orphans |= {row: choice.refused[row] for row in rows}
             elif len(places := places[executor.held.status[places] != FAILED]):
+                if anchoring.counts[rows].max() > 1:  # the retries show which of them is the cause
+                    failure = replace(failure, kind="retry", alone=False)
                 executor.inputs.note_withdrawn(places)
                 self._settler.fail_held(executor, places, failure, now)
         return Choice(choice.shares, orphans)
