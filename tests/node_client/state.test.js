@@ -2,6 +2,8 @@
 
 const assert = require("node:assert/strict");
 const { describe, test } = require("node:test");
+const v8 = require("node:v8");
+const vm = require("node:vm");
 const { EXTENDED, Host, boltOf, gate, random, range, turns } = require("./host.js");
 
 /** A bolt that runs whatever step the test gives it, as one call. */
@@ -120,25 +122,54 @@ test("a key expires, unless it is set again", async (t) => {
   assert.deepEqual(await look((s) => [s.has("a"), s.get("a"), s.size]), [false, undefined, 1]);
 });
 
-test("a value that is kept past its call cannot be changed", async () => {
-  const { host, step } = await stepper();
-  const kept = { list: [], map: new Map() };
-  await step((state) => state.set("kept", kept));
-  for (const change of [() => kept.list.push(1), () => (kept.n = 1), () => kept.map.set(1, 2)]) {
-    await step(change);
-    assert.match(host.of("fail").at(-1).reason, /get it from state in each call/);
+// `new Function` makes code that is not strict, in which a write to a frozen object is ignored.
+for (const change of [
+  "kept.n += 1",
+  "kept.more = 1",
+  "delete kept.n",
+  "kept.list[0] = 2",
+  "kept.list.length = 0",
+  "kept.list.push(undefined)",
+  "kept.map.set(1, 2)",
+  "kept.bytes[0] = 1",
+]) {
+  for (const origin of ["set", "got"]) {
+    test(`${change}, after the call that ${origin} it, ends the run before the ack`, async () => {
+      const { host, step, look } = await stepper();
+      const given = { n: 0, list: [1], map: new Map([[0, 0]]), bytes: Buffer.of(0) };
+      await step((state) => state.set("kept", given));
+      const got = await look((state) => state.get("kept"));
+      await step((state) => (state.get("kept").n = 7));
+      await step(() => new Function("kept", change)(origin === "set" ? given : got));
+      assert.deepEqual([host.acked, host.of("exit")[0].status], [[1, 2, 3], 78]);
+      assert.match(host.of("exit")[0].reason, /state key 'kept' was changed in place/);
+    });
   }
-  assert.deepEqual(host.failed, [2, 3, 4]);
+}
+
+test("a part of a value is watched after the rest is let go", async () => {
+  v8.setFlagsFromString("--expose-gc");
+  const { host, step, look } = await stepper();
+  await step((state) => state.set("whole", { inner: [{ n: 0 }] }));
+  const part = await look((state) => state.get("whole").inner[0]);
+  await turns(1);
+  vm.runInNewContext("gc")();
+  await step(() => part.n++);
+  assert.match(host.of("exit")[0].reason, /state key 'whole' was changed in place/);
 });
 
-test("a late change to bytes, which cannot be frozen, ends the run", async () => {
+test("a value that was saved may start another key, and be changed there", async () => {
   const { host, step } = await stepper();
-  const kept = Buffer.of(0);
-  await step((state) => state.set("bits", kept));
-  kept[0] = 1;
-  await host.system("cleanup");
-  assert.equal(host.of("exit")[0].status, 78);
-  assert.match(host.of("exit")[0].reason, /state key 'bits' was changed in place/);
+  const empty = { n: 0 };
+  await step((state) => state.set("a", empty));
+  await step((state) => state.set("b", empty).get("b").n++);
+  assert.deepEqual([host.stored, host.of("exit")], [{ a: { n: 0 }, b: { n: 1 } }, []]);
+});
+
+test("a property of the state itself is refused, in code that is not strict too", async () => {
+  const { host, step } = await stepper();
+  await step(new Function("state", "state.total = 1"));
+  assert.match(host.of("fail")[0].reason, /state\.set\('total', value\)/);
 });
 
 test("a bare ttl, stream or kind in place of options is refused, not ignored", async () => {

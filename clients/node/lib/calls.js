@@ -2,7 +2,6 @@
 // Calls of user code: which one is running, how many are in flight, and when each is final.
 
 const { AsyncLocalStorage } = require("node:async_hooks");
-const { explainFrozen } = require("./change-guard.js");
 const { hasFailed } = require("./tuples.js");
 
 /** @import { HeldEmit } from "./bolt-steps.js" */
@@ -40,7 +39,7 @@ class Call {
 
   /** @param {unknown} error */
   fail(error) {
-    this.failure ??= { error: this.task.store.used ? explainFrozen(error) : error };
+    this.failure ??= { error };
   }
 
   /** Whether any of its input has been failed, by whatever call. */

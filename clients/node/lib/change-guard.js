@@ -1,55 +1,104 @@
 "use strict";
 // A value from state may be changed in place only during one call. A later change would not be
-// saved, so it is refused.
+// saved, so it is refused. Freezing cannot do that: code that is not strict ignores a write to a
+// frozen object. So each value is compared with what was saved, for as long as user code keeps it.
 
 const { isDeepStrictEqual } = require("node:util");
 const { nameOf } = require("./state-keys.js");
-const { codecNameOf, entriesOf, isMutable } = require("./values.js");
+const { isMutable } = require("./values.js");
 
 /** @import { KeyId } from "./state-keys.js" */
 /** @import { Format, Sealed } from "./wire" */
 
-const AUDIT_MS = 1000;
-const FROZEN = /not extensible|read only property|Cannot delete property/;
-const REMEDY = "get it from state in each call that changes it";
+/** Comparing takes one part in this many of the time. While that allows, it precedes each send. */
+const TIME_SHARE = 20;
+/** The share of this much time can be saved up. */
+const SAVED_UP_MS = 1000;
 
-function refuseChange() {
-  throw new TypeError(`an earlier call saved this Map in state; ${REMEDY}`);
-}
-
-/**
- * Adds the likely cause to the engine's complaint about a frozen value.
- * @param {unknown} error
- */
-function explainFrozen(error) {
-  if (!(error instanceof TypeError && FROZEN.test(error.message))) return error;
-  const hint = `if an earlier call saved this value in state, ${REMEDY}`;
-  return new TypeError(`${error.message}; ${hint}`, { cause: error });
-}
-
-/**
- * @param {unknown} value
- * @returns {boolean} False if it holds bytes or a custom type, which cannot be frozen.
- */
-function freeze(value) {
-  if (!isMutable(value)) return true;
-  const entries = Array.isArray(value) ? value.entries() : entriesOf(value);
-  if (entries === undefined || codecNameOf(value) !== undefined) return false;
-  let whole = true;
-  for (const [key, item] of entries) if (!(freeze(item) && freeze(key))) whole = false;
-  if (value instanceof Map && Object.isExtensible(value)) {
-    const refused = { value: refuseChange };
-    Object.defineProperties(value, { set: refused, delete: refused, clear: refused });
+/** A subclass's private fields go on the object that its constructor is given. */
+class Given {
+  /** @param {object} object */
+  constructor(object) {
+    return object;
   }
-  Object.freeze(value);
-  return whole;
 }
 
+/** What a value was saved as. Unlike a WeakMap, hidden fields cost the collector nothing. */
+class Saved extends Given {
+  /** @type {KeyId} */
+  #id = null;
+  /** @type {Sealed} */
+  #sealed;
+
+  /**
+   * @param {object} value
+   * @param {KeyId} id
+   * @param {Sealed} sealed
+   */
+  static note(value, id, sealed) {
+    const saved = #id in value ? value : new Saved(value);
+    saved.#id = id;
+    saved.#sealed = sealed;
+  }
+
+  /** @param {object} value */
+  static has(value) {
+    return #id in value;
+  }
+
+  /**
+   * @param {Saved} value
+   * @param {Format} format
+   * @returns {string | undefined} The name of its key, if it has changed.
+   */
+  static changed(value, format) {
+    try {
+      if (isDeepStrictEqual(format.seal(value), value.#sealed)) return undefined;
+    } catch {
+      // It could be sealed before.
+    }
+    return nameOf(value.#id);
+  }
+}
+
+/** A part keeps its whole value alive, and so watched, though user code keeps only that part. */
+class Part extends Given {
+  /** @type {object | undefined} */
+  #whole;
+
+  /**
+   * @param {any} value
+   * @param {object} whole
+   */
+  static tieAllIn(value, whole) {
+    if (Array.isArray(value) || value instanceof Map) {
+      for (const item of value.values()) if (isMutable(item)) Part.#tie(item, whole);
+    } else if (!ArrayBuffer.isView(value)) {
+      for (const key in value) if (isMutable(value[key])) Part.#tie(value[key], whole);
+    }
+  }
+
+  /**
+   * @param {object} item
+   * @param {object} whole
+   */
+  static #tie(item, whole) {
+    if (!Object.isExtensible(item)) return;
+    const part = #whole in item ? item : new Part(item);
+    if (part.#whole === whole) return; // A custom type may hold a cycle.
+    part.#whole = whole;
+    Part.tieAllIn(item, whole);
+  }
+}
+
+/** One serves all of a process's tasks. */
 class ChangeGuard {
-  /** @type {Map<KeyId, {held: WeakRef<object>, sealed: Sealed}>} */
-  #watched = new Map();
-  #nextAudit = 0;
+  /** @type {WeakRef<any>[]} */
+  #watched = [];
+  #nextAudit = -Infinity;
   #format;
+  /** @type {string | undefined} Describes the first change that was found. */
+  problem;
 
   /** @param {Format} format */
   constructor(format) {
@@ -57,34 +106,44 @@ class ChangeGuard {
   }
 
   /**
-   * Freezes a value that was just saved. What cannot be frozen is watched while user code keeps it.
+   * Watches a value that was just saved.
    * @param {KeyId} id
    * @param {unknown} value
    * @param {Sealed} sealed
    */
-  close(id, value, sealed) {
-    if (!freeze(value)) this.#watched.set(id, { held: new WeakRef(Object(value)), sealed });
-    else if (this.#watched.size > 0) this.#watched.delete(id);
+  watch(id, value, sealed) {
+    if (!isMutable(value)) return;
+    Saved.note(value, id, sealed);
+    Part.tieAllIn(value, value);
+    this.#watched.push(new WeakRef(value));
+  }
+
+  /** @param {object} value */
+  isWatched(value) {
+    return Saved.has(value);
   }
 
   /**
-   * Describes a watched value that has changed, if there is one.
+   * Looks for a change, and sets `problem`.
    * @param {boolean} now Whether to look even if the last look was recent.
    */
   audit(now) {
-    if (this.#watched.size === 0 || (!now && performance.now() < this.#nextAudit)) return undefined;
+    if (this.#watched.length === 0 || this.problem !== undefined) return;
     const began = performance.now();
-    for (const [id, { held, sealed }] of this.#watched) {
+    if (!now && began < this.#nextAudit) return;
+    this.#watched = this.#watched.filter((held) => {
       const value = held.deref();
-      if (value === undefined) this.#watched.delete(id);
-      else if (!isDeepStrictEqual(this.#format.seal(value), sealed)) {
-        return `${nameOf(id)} was changed in place after the call that saved it; ${REMEDY}`;
+      const key = value && Saved.changed(value, this.#format);
+      if (key !== undefined) {
+        this.problem ??=
+          `${key} was changed in place after the call that got or set it, and is read only ` +
+          "from then on: get it from state in each call that changes it";
       }
-    }
-    // However many there are, looking takes at most a tenth of the time.
-    this.#nextAudit = began + Math.max(AUDIT_MS, 10 * (performance.now() - began));
-    return undefined;
+      return value !== undefined;
+    });
+    const cost = TIME_SHARE * (performance.now() - began);
+    this.#nextAudit = Math.max(this.#nextAudit, began - SAVED_UP_MS) + cost;
   }
 }
 
-module.exports = { ChangeGuard, explainFrozen };
+module.exports = { ChangeGuard };

@@ -4,7 +4,8 @@
 const { inspect } = require("node:util");
 const { UPKEEP } = require("./bolt-task.js");
 const { Bolt, WANTS_NUMBERS, taskOf } = require("./components.js");
-const { NeverRetry, OutOfOrder } = require("./errors.js");
+const { OutOfOrder } = require("./errors.js");
+const { checkSpelling } = require("./spelling.js");
 
 /** @import * as api from "./api" */
 
@@ -50,20 +51,15 @@ class ExactSink extends Bolt {
   async processColumns(batch) {
     const sink = this.#record();
     const call = taskOf(this).calls.current;
-    try {
-      this.#committed = await this.#inTransaction(sink, (own, handle) => {
-        const rest = batch.unwritten(own);
-        if (rest.length === 0) return own;
-        const number = Number(rest.number) + rest.length - 1;
-        return andThen(this.store(rest, sink.id, number, handle), () => {
-          if (!call.hasFailedInput) return number;
-          throw new OutOfOrder("it was rolled back, since a row beside it failed");
-        });
+    this.#committed = await this.#inTransaction(sink, (own, handle) => {
+      const rest = batch.unwritten(own);
+      if (rest.length === 0) return own;
+      const number = Number(rest.number) + rest.length - 1;
+      return andThen(this.store(rest, sink.id, number, handle), () => {
+        if (!call.hasFailedInput) return number;
+        throw new OutOfOrder("it was rolled back, since a row beside it failed");
       });
-    } catch (error) {
-      if (!(error instanceof NeverRetry) || batch.length === 1) throw error;
-      throw new OutOfOrder(error.message, { cause: error }); // The host finds the row, by halves.
-    }
+    });
   }
 
   /** @param {Record<string, any>} conf */
@@ -74,6 +70,7 @@ class ExactSink extends Bolt {
   /** @param {import("./wire").Message} request */
   async [UPKEEP]({ type }) {
     if (type !== "start") return;
+    checkSpelling(this, ["storedNumber", "wantsNumbers"], ExactSink.prototype);
     if (this.sink() !== null && this.concurrency !== 1) {
       this.#refuse("must write in order, so its `concurrency` must be 1. Give it more tasks");
     }

@@ -3,8 +3,10 @@
 
 const { setImmediate: nextTurn } = require("node:timers/promises");
 const { Calls } = require("./calls.js");
+const { ChangeGuard } = require("./change-guard.js");
 const { Outbox } = require("./outbox.js");
 const { Roots } = require("./roots.js");
+const { ABORT_STATUS } = require("./task.js");
 
 /** @import { Task } from "./task.js" */
 /** @import { Dialect, Link, Message, Terms } from "./wire" */
@@ -48,6 +50,7 @@ class Session {
     this.dialect = dialect;
     this.terms = terms;
     this.exit = exit;
+    this.guard = new ChangeGuard(dialect.format);
     const flush = () => this.flush();
     this.outbox = new Outbox(dialect, terms, () => setImmediate(flush), flush);
   }
@@ -83,9 +86,19 @@ class Session {
     await this.#link.backlog;
   }
 
+  /** Nothing leaves once a change to state is known to be unsaved, so its tuples come again. */
   flush() {
+    if (!this.#isStateSound(false)) return;
     const bytes = this.outbox.drain();
     if (bytes.length > 0) this.#link.write(bytes);
+  }
+
+  /** @param {boolean} thorough */
+  #isStateSound(thorough) {
+    const { guard } = this;
+    if (guard.problem !== undefined) return false;
+    guard.audit(thorough);
+    return guard.problem === undefined || this.exit(ABORT_STATUS, guard.problem);
   }
 
   /** Whether `pause` must be awaited before the next call. */
@@ -154,9 +167,9 @@ class Session {
       const addressed = type === "tuples" || type === "next";
       for (const task of addressed ? [this.#task(frame.task)] : this.tasks.values()) {
         await task.handle(frame);
-        task.auditState(type === "cleanup");
         if (this.mustPause()) await this.pause();
       }
+      if (type === "cleanup") this.#isStateSound(true);
     }
   }
 

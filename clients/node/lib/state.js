@@ -80,4 +80,15 @@ class State {
   }
 }
 
+// An assignment to a property would work in memory, and never be saved. A trap's error, unlike a
+// frozen object's, is thrown in code that is not strict too.
+/** @type {ProxyHandler<object>} */
+const NO_PROPERTIES = {
+  set(_, key) {
+    const name = inspect(key);
+    throw new TypeError(`state saves no properties: use state.set(${name}, value) and state.get`);
+  },
+};
+Object.setPrototypeOf(State.prototype, new Proxy({}, NO_PROPERTIES));
+
 module.exports = { State };

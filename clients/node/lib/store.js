@@ -2,7 +2,6 @@
 // A task's state: what is committed, what calls in flight have drafted, and what is unsent.
 
 const { badValueAt } = require("./errors.js");
-const { ChangeGuard } = require("./change-guard.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
 const { copyOf, isMutable, isSame } = require("./values.js");
 
@@ -62,20 +61,22 @@ class Store {
   #sweepAt = FIRST_SWEEP;
   #format;
   #outbox;
+  #guard;
   #transaction;
 
   /**
    * @param {number} task
    * @param {Format} format
    * @param {import("./outbox.js").Outbox} outbox
+   * @param {import("./change-guard.js").ChangeGuard} guard
    * @param {() => Transaction} transaction Gives that of the current call.
    */
-  constructor(task, format, outbox, transaction) {
+  constructor(task, format, outbox, guard, transaction) {
     this.task = task;
     this.#format = format;
     this.#outbox = outbox;
+    this.#guard = guard;
     this.#transaction = transaction;
-    this.changeGuard = new ChangeGuard(format);
   }
 
   /**
@@ -123,8 +124,8 @@ class Store {
    * @param {number} [ttl]
    */
   write(id, value, ttl) {
-    // What an earlier call froze may be changed again under this key.
-    if (isMutable(value) && Object.isFrozen(value)) {
+    // What is frozen, or was saved by an earlier call, may be changed again under this key.
+    if (isMutable(value) && (!Object.isExtensible(value) || this.#guard.isWatched(value))) {
       try {
         value = copyOf(value, this.#format);
       } catch (error) {
@@ -248,7 +249,7 @@ class Store {
    * @returns {boolean} False if it is as it was.
    */
   #save(entry, sealed) {
-    this.changeGuard.close(entry.id, entry.draft, sealed);
+    this.#guard.watch(entry.id, entry.draft, sealed);
     if (entry.isSavedAs(sealed)) return false;
     entry.saved = sealed;
     entry.expires = entry.draftExpires;

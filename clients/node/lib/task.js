@@ -3,8 +3,10 @@
 
 const { inspect, types } = require("node:util");
 const { BadValue } = require("./errors.js");
+const { checkSpelling } = require("./spelling.js");
 const { State } = require("./state.js");
 const { Store } = require("./store.js");
+const { isMutable } = require("./values.js");
 
 /** @import { Call, Transaction } from "./calls.js" */
 /** @import { Parents, Routing, SealedRow } from "./outbox.js" */
@@ -13,6 +15,11 @@ const { Store } = require("./store.js");
 
 const CRASH_STATUS = 1;
 const ABORT_STATUS = 78;
+/** Those of spouts and bolts that have several words. */
+const HOOKS_AND_SETTINGS = [
+  ...["processColumns", "processTick", "finishRequest", "abortRequest", "emitAcked", "emitFailed"],
+  ...["autoAck", "autoAnchor", "autoFail", "nextTuple", "nextColumns", "ackMany", "keepsPosition"],
+];
 
 /** @type {any} */
 const NO_OPTIONS = Object.freeze({});
@@ -35,7 +42,7 @@ class Task {
     this.component = component;
     this.context = { ...session.terms.context, taskid: id };
     const transaction = () => this.calls.currentFor(this).begin();
-    this.store = new Store(id, session.dialect.format, this.outbox, transaction);
+    this.store = new Store(id, session.dialect.format, this.outbox, session.guard, transaction);
     this.#state = new State(this.store);
   }
 
@@ -58,18 +65,26 @@ class Task {
   async handle(frame) {
     if (frame.type === "start") {
       await this.callAlone(this.component.initialize, true, this.session.terms.conf, this.context);
+      checkSpelling(this.component, HOOKS_AND_SETTINGS);
+      this.#checkState();
     } else if (frame.type === "cleanup") {
       await this.callAlone(this.component.cleanup, true);
     }
   }
 
-  /**
-   * Ends the run if user code has changed a saved value in place, outside the call that got it.
-   * @param {boolean} atEnd
-   */
-  auditState(atEnd) {
-    const problem = this.calls.busy === 0 ? this.store.changeGuard.audit(atEnd) : undefined;
-    if (problem !== undefined) this.session.exit(ABORT_STATUS, problem);
+  /** A field hides the getter. */
+  #checkState() {
+    const { component, session } = this;
+    if (
+      session.terms.directory &&
+      Object.hasOwn(component, "state") &&
+      isMutable(component.state)
+    ) {
+      component.abortRun(
+        `${component.constructor.name}.state is a field of your own, which would not be saved. ` +
+          "Use the `this.state` that is there from `initialize` on, or give yours another name",
+      );
+    }
   }
 
   /**

@@ -7,6 +7,7 @@ const { Bolt, taskOf } = require("./components.js");
 const { BadValue, NeverRetry, reasonOf } = require("./errors.js");
 const { roundedDown } = require("./fractions.js");
 const { OpenWindows } = require("./open-windows.js");
+const { checkSpelling } = require("./spelling.js");
 const { keyOf } = require("./state-keys.js");
 const { asTime } = require("./times.js");
 const { TupleCopy } = require("./tuples.js");
@@ -21,6 +22,14 @@ const { fieldOutsideKey, inputsIn, mistakeIn, ungrouped } = require("./window-se
 /** @import { Message } from "./wire" */
 
 const LATE = "late";
+const HOOKS_AND_SETTINGS = [
+  "keyOf",
+  "timeOf",
+  "closeWindow",
+  "processLate",
+  "timeField",
+  "idleSecs",
+];
 /** The alarm is set again at least this often, since the clock may jump. */
 const LONGEST_SLEEP_SECS = 1;
 
@@ -146,6 +155,7 @@ class WindowBolt extends Bolt {
     const { store, outbox, session } = (this.#task = taskOf(this));
     if (!session.dialect.tracksBoltEmits) this.#refuse("it needs anybolt's batch dialect");
     if (!session.terms.eventTime) this.#refuse("it needs a version of anybolt that has watermarks");
+    checkSpelling(this, HOOKS_AND_SETTINGS, WindowBolt.prototype);
     const mistake = mistakeIn(this) ?? this.#mistakeInInputs();
     if (mistake !== undefined) this.#refuse(mistake);
     store.used = true;
@@ -172,10 +182,10 @@ class WindowBolt extends Bolt {
     return Object.keys(this.context["stream->target->grouping"][LATE] ?? {}).length > 0;
   }
 
+  /** A component's tasks have consecutive ids. */
   get #isKeyedAndSpread() {
-    const owners = Object.values(this.context["task->component"]);
-    const tasks = owners.filter((owner) => owner === this.componentName);
-    return tasks.length > 1 && this.keyOf !== WindowBolt.prototype.keyOf;
+    const beside = [-1, 1].map((by) => this.context["task->component"][this.taskId + by]);
+    return beside.includes(this.componentName) && this.keyOf !== WindowBolt.prototype.keyOf;
   }
 
   #mistakeInInputs() {

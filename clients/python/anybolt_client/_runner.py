@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from anybolt_bridge.memory import tune_for_batches
+from anybolt_client._hook_checks import check_plain, check_spelling, check_state
 from anybolt_client._outbox import Outbox
 from anybolt_client._sender import Sender
 from anybolt_client._session import HostGone, Session
@@ -14,11 +15,6 @@ from anybolt_client._streams import Streams
 from anybolt_client._wire import Event
 from anybolt_client.errors import abort_run
 from anybolt_client.state import Journal, State
-
-# The flags of a generator, a coroutine and an async generator. `inspect` is slow to import.
-_RUNS_LATER = 0x20 | 0x80 | 0x200
-# Users may have their own of these.
-_NOT_HOOKS = {"emit_roots", "fail_reason", "state_directory", "under_storm", "when_saved"}
 
 # A component hands over its private hooks: `_attach`, `_after_initialize` and `_before_cleanup`.
 Hooks: TypeAlias = tuple[Callable[..., None], Callable[[], None], Callable[[], None]]
@@ -50,7 +46,7 @@ class Runner:
         if session.role not in (None, self.role):
             name = type(component).__name__
             abort_run(f"{name} is a {self.role}, but the topology runs it as a {session.role}")
-        _check_hooks(type(component))
+        check_plain(type(component))
         self.session = session
         self.wire = session.wire
         self.ended = False
@@ -114,11 +110,17 @@ class Runner:
     def on_start(self, event: Event) -> None:
         tune_for_batches()
         gc.enable()
+        # It has an entry for each task, so a copy for each would grow with their square.
+        owners = self.session.context.get("task->component")
+        shared = {id(owners): owners}
         for task, (attach, after_initialize, _) in self._hooks.items():
-            conf, context = copy.deepcopy((self.session.conf, self.session.context))
+            conf, context = copy.deepcopy((self.session.conf, self.session.context), {**shared})
             context["taskid"] = task.id
             attach(task, conf, context)
             task.call(task.component.initialize, conf, context)
+            if task.id == self.session.tasks[0]:  # not sooner, as `initialize` may make settings
+                check_spelling(task.component)
+                check_state(task.component)
             self.call(task, after_initialize)
         with self.sender.lock:
             self.sender.encode(between_calls=True)
@@ -135,20 +137,6 @@ class Runner:
         with self.sender.lock:
             settled = self.outbox.tracked.settle(event["ranges"])
         return [(self.tasks[task], ids) for task, ids in settled]
-
-
-def _check_hooks(cls: type) -> None:
-    """Refuse `async` and generator hooks: a call would not run them, yet would ack the input."""
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("anybolt_client.")]
-    for name in sorted(
-        {name for base in ours for name in vars(base) if name[0] != "_"} - _NOT_HOOKS
-    ):
-        code = getattr(getattr(cls, name), "__code__", None)
-        if code and code.co_flags & _RUNS_LATER:
-            abort_run(
-                f"{cls.__name__}.{name} must be a plain method, with no `async` or `yield`. "
-                "Call `self.emit` for each tuple, and `asyncio.run` for a coroutine."
-            )
 
 
 def _copy(component: Any) -> Any:

@@ -180,8 +180,9 @@ class WindowBolt(TimedBolt):
         return None
 
     def __is_keyed_and_spread(self) -> bool:
-        tasks = list(self.context["task->component"].values()).count(self.component_name)
-        return tasks > 1 and self._overrides(WindowBolt.key_of)
+        """A component's tasks have consecutive ids."""
+        beside = (self.context["task->component"].get(str(self.task_id + by)) for by in (-1, 1))
+        return self.component_name in beside and self._overrides(WindowBolt.key_of)
 
     def __check_grouping(self, tup: Tuple) -> None:
         if fields := self.__unchecked.get(sender := (tup.component, tup.stream)):
