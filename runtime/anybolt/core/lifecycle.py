@@ -68,8 +68,8 @@ class Lifecycle:
         self._keep_open = keep_open
         self._timings: dict[str, Timing] = {}
         self.spouts = spouts
-        self._settings = settings = topology.settings()
-        self._cleanup_secs = max(settings.message_timeout_secs, settings.subprocess_timeout_secs)
+        self._drain_secs = topology.drain_secs()
+        self._cleanup_secs = max(self._drain_secs, topology.settings().subprocess_timeout_secs)
         self._until_idle = until_idle
         self._to_clean = list(topology.components)
         self._activity: list[int] | None = None
@@ -122,7 +122,7 @@ class Lifecycle:
             self._deferred_stops.append(wait)
         elif self.stage in (Stage.RUNNING, Stage.DRAINING):
             self.stage = Stage.DRAINING
-            wait = self._settings.message_timeout_secs if wait is None else wait
+            wait = self._drain_secs if wait is None else wait
             self._deadline = min(self._deadline, now + wait)
         elif self.stage is Stage.CLEANING:
             self._deadline = min(self._deadline, now + self._cleanup_secs)
