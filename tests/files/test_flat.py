@@ -5,6 +5,7 @@ import pytest
 from anybolt.connectors.files.lines import LineCutter
 from anybolt.connectors.files.parsing import Parser
 from anybolt.connectors.files.spec import ReadOptions
+from anybolt.connectors.files.syntax import Syntax
 
 PLAIN = [
     *(b"1", b"-0", b"-0.0", b"1.0", b"1e3", b"true", b"null", b'"x"', '"é"'.encode(), b'"\\u00e9"'),
@@ -35,7 +36,7 @@ def test_the_quick_way_gives_what_the_general_way_does(seed):
     rng = random.Random(seed)
     fields = ["a", *rng.sample(["b", "new", "never", "file", "offset"], 2)]
     quick, general = (Parser(ReadOptions("in", format="jsonl"), fields, 1 << 20) for _ in "12")
-    general._flat, cutter = None, LineCutter(1 << 20)
+    general._flat, cutter = None, LineCutter(Syntax(1 << 20))
     for turn in range(200):
         lines = [line(rng, 0.02 if turn > 20 else 0) for _ in range(rng.randint(1, 5))]
         for block in cutter.feed(b"\n".join(lines) + b"\n"):

@@ -45,8 +45,9 @@ class World:
         os.utime(path, ns=(now := next(self._clock), now))
 
     def _copy(self, data, path):
-        for part in (b"", data[: len(data) // 2], data[len(data) // 2 :]):
-            yield self._append(path, part)
+        with open(path, "wb"):
+            for part in (b"", data[: len(data) // 2], data[len(data) // 2 :]):
+                yield self._append(path, part)
 
     def _rotate(self, generation):
         if self.compress == "later" and generation:
@@ -58,6 +59,11 @@ class World:
             yield from self._copy(Path("app.log").read_bytes(), "app.log.1")
             os.truncate("app.log", 0)
             yield self._append("app.log", b"")
+        elif self.how == "renamecopy":
+            yield os.rename("app.log", "app.log.tmp")
+            yield self._append("app.log", b"")
+            yield from self._copy(Path("app.log.tmp").read_bytes(), "app.log.1")
+            yield os.remove("app.log.tmp")
         else:
             yield os.rename("app.log", "app.log.1")
             yield self._append("app.log", b"")
@@ -103,7 +109,7 @@ class Interleaving:
         return call
 
 
-@pytest.mark.parametrize("how", ["rename", "copytruncate"])
+@pytest.mark.parametrize("how", ["rename", "copytruncate", "renamecopy"])
 @pytest.mark.parametrize("compress", [None, "at once", "later"])
 @pytest.mark.parametrize("path", ["app.log", "app.log*"])
 @pytest.mark.parametrize("follow", [False, True])

@@ -9,7 +9,14 @@ from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.entries import Use
 from anybolt.connectors.files.lines import WINDOW
 from anybolt.connectors.files.logs import Log, Logs
-from anybolt.connectors.files.rotation import Found, Kinship, shape, uncompressed_name
+from anybolt.connectors.files.rotation import (
+    IN_TRANSIT,
+    Found,
+    Kinship,
+    is_compressed_name,
+    shape,
+    uncompressed_name,
+)
 from anybolt.connectors.files.survey import Survey
 
 _SAMPLE = 1 << 20  # so much of a packed file is compared with what it may be a copy of
@@ -115,13 +122,13 @@ class Admission:
             (it for it in others if self._is_copy(log, cursor, it, it in new)), None
         ):
             cursor.use = Use.COPY
-            if is_matched and uncompressed_name(cursor.name) == cursor.name and original in new:
+            if is_matched and not is_compressed_name(cursor.name) and original in new:
                 self._warn(f"{cursor.name} is not read, since it is a copy of {original.name}")
         elif self._was_missed(log, cursor):
             cursor.origin = self._pattern_and_name(log)[1]
         elif not is_matched:
             # Earlier versions may have read it before it was compressed.
-            is_compressed = uncompressed_name(cursor.content.path) != cursor.content.path
+            is_compressed = is_compressed_name(cursor.content.path)
             cursor.use = Use.SKIPPED if log.is_upgraded and is_compressed else Use.OLD
         self._note(cursor)
 
@@ -139,7 +146,7 @@ class Admission:
         """A copy exists beside its original until that is truncated or deleted, or for good."""
         path = cursor.content.path
         is_its_source = self._logs.is_same(uncompressed_name(path), other.content.path)
-        is_aside = other.rotated and other.content.path.endswith(".tmp")
+        is_aside = other.rotated and other.content.path.endswith(IN_TRANSIT)
         if not cursor.size or not (is_its_source or is_aside or not other.rotated):
             return False
         if other.use is Use.OLD and cursor.content.identity in self._survey.matches:

@@ -166,7 +166,7 @@ class Cursor:
         self.content.close()
         self.content = Content(file.path, file.identity, self._open_files)
         self.due = max(self.due, self.cutter.offset if self.has_rest else 0)
-        self.limit, self._beginning = math.inf, (0, 0)
+        self.limit, self._beginning, self.has_copy = math.inf, (0, 0), False
         self._rewind()
         self.size, self.modified, self.last_change = file.stat.st_size, file.modified, now
         self.changed = not (was_read and is_same)

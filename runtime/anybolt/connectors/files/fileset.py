@@ -132,7 +132,7 @@ class FileSet:
 
     def _list(self, now: float) -> None:
         cursors = [cursor for cursor in list(self._wanted()) if self._is_active(cursor, now)]
-        self._cursors = sorted(cursors, key=lambda it: (not it.is_before_another, it.key))
+        self._cursors = sorted(cursors, key=_order)
 
     def _is_active(self, cursor: Cursor, now: float) -> bool:
         """One that is not is closed, and forgotten unless a rotation could bring it up again."""
@@ -249,6 +249,10 @@ class FileSet:
         except (OSError, ChangedError):  # reading it will say why
             return
         self.save(cursor)
+
+
+def _order(cursor: Cursor) -> tuple[float, int]:
+    return cursor.modified if cursor.is_before_another else math.inf, cursor.key
 
 
 def _most_open() -> int:

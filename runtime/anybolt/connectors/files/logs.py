@@ -12,6 +12,7 @@ from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.entries import Entry, Use
 from anybolt.connectors.files.lines import Position
 from anybolt.connectors.files.rotation import (
+    IN_TRANSIT,
     Found,
     Identity,
     Kinship,
@@ -82,7 +83,8 @@ class Logs:
         """The log that a file is a generation of, or else its own."""
         directory, name = os.path.split(path)
         for original, kin in originals(name).items():
-            if kin is Kinship.GENERATION or original == uncompressed_name(name):
+            is_in_transit = name == original + IN_TRANSIT or original == uncompressed_name(name)
+            if kin is Kinship.GENERATION or is_in_transit:
                 beside = os.path.join(directory, original)
                 if self.get(beside) or os.path.isfile(beside):
                     return self.log_for(beside)

@@ -57,7 +57,7 @@ class FileOrigins:
     def update(self, cursors: Iterable[Cursor], pipes: Iterable[Pipe], now: float) -> None:
         """After each scan, when all that was read has been emitted."""
         files = defaultdict(list)
-        for cursor in sorted(cursors, key=lambda cursor: (not cursor.rotated, cursor.key)):
+        for cursor in cursors:
             files[self.name_of(cursor)].append(cursor)
         self.files = dict(files)
         self._pipes = {self.name_of(pipe): pipe for pipe in pipes if not pipe.ended}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 Identity = tuple[int, int]
 
+IN_TRANSIT = ".tmp"  # ends a log's name between the two steps of logrotate's `renamecopy`
 _SEPARATORS = "-._"
 _NUMBER = re.compile(r"(?P<number>[-._]\d[-._:T\d]*?)(?P<extension>\.[^.\d][^.]*)?")
 _GENERATION = re.compile(r"\.\d+|(?:\D*\d){6}.*")  # a count, or a date
@@ -38,7 +39,7 @@ class Kinship(IntEnum):
 
     NONE = 0
     SIMILAR = 1  # app.log.old, app.log.gz
-    NUMBERED = 2  # app-2.log, which may as well be another log
+    NUMBERED = 2  # app-2.log, which may as well be another log, and app.log.tmp
     GENERATION = 3  # app.log.1, app.1.log, app.log-20240131.gz
 
 
@@ -53,13 +54,17 @@ def uncompressed_name(path: str) -> str:
     return _COMPRESSED.sub("", path)
 
 
+def is_compressed_name(path: str) -> bool:
+    return bool(_COMPRESSED.search(path))
+
+
 @lru_cache(4096)
 def originals(name: str) -> dict[str, Kinship]:
     """The names that this one may be a rotated name of. None of them has a directory."""
     base = uncompressed_name(name)
     found = {base: Kinship.SIMILAR} if base != name else {}
     for cut in (at for at, letter in enumerate(base) if letter in _SEPARATORS and at):
-        found[base[:cut]] = Kinship.SIMILAR
+        found[base[:cut]] = Kinship.NUMBERED if base[cut:] == IN_TRANSIT else Kinship.SIMILAR
         if numbered := _NUMBER.fullmatch(base, cut):
             is_sure = _GENERATION.fullmatch(numbered["number"])
             found[base[:cut]] = Kinship.NUMBERED

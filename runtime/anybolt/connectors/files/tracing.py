@@ -12,7 +12,13 @@ from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.entries import Use
 from anybolt.connectors.files.lines import WINDOW
 from anybolt.connectors.files.logs import Log, Logs
-from anybolt.connectors.files.rotation import Found, Kinship, kinship, uncompressed_name
+from anybolt.connectors.files.rotation import (
+    Found,
+    Kinship,
+    is_compressed_name,
+    kinship,
+    uncompressed_name,
+)
 from anybolt.connectors.files.survey import Survey
 
 _SECOND = 10**9
@@ -148,7 +154,7 @@ class Tracer:
     def _find_replacement(self, log: Log, cursor: Cursor) -> None:
         """Its file is still there to be read, so it moves only if nothing is lost by that."""
         content = cursor.content
-        if content.is_nameless and not cursor.has_copy:
+        if content.is_nameless:
             for file in self._copies(log, cursor):
                 is_sealed = self._fits(cursor, file, _is_sealed_copy)
                 if is_sealed or self._fits(cursor, file, Cursor.is_in):
@@ -228,6 +234,8 @@ class Tracer:
         return False
 
     def _move(self, log: Log, cursor: Cursor, file: Found) -> None:
+        with self._open(file) as content:
+            file = content.look()  # it may have been half written when it was listed
         cursor.move_to(file, self._now)
         self._place(log, cursor, file)
 
@@ -244,9 +252,14 @@ class Tracer:
 
 
 def _is_judged_anew(log: Log, cursor: Cursor, file: Found) -> bool:
-    """A copy or an empty generation that has changed may be filling up, or be another file."""
+    """A copy or an empty generation that has changed may be filling up, or be another file.
+
+    So is one that has become compressed, since compressing makes a new file.
+    """
     is_generation = cursor.is_blank and kinship(file.path, log.name) is Kinship.GENERATION
-    return cursor.differs_from(file) and (is_generation or cursor.use is Use.COPY)
+    is_now_compressed = is_compressed_name(file.path) > is_compressed_name(cursor.content.path)
+    is_doubtful = is_generation or is_now_compressed or cursor.use is Use.COPY
+    return is_doubtful and cursor.differs_from(file)
 
 
 def _is_short_copy(cursor: Cursor, content: Content) -> bool:
