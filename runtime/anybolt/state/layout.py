@@ -53,7 +53,9 @@ def check_unchanged(component: Component, layout: Layout, outline: Outline | Non
     else:
         return
     name = component.name
-    afresh = "forget its position" if component.role == "spout" else "start empty"
+    afresh = "start empty"
+    if component.role == "spout":
+        afresh = "forget its position, so that what it reads again counts again,"
     raise StateError(
         f"the state of {name!r} was stored {problem}. {fix}, or have it {afresh} with "
         f"`anybolt state reset FILE {shlex.quote(name)}`, or discard all state with --fresh"
