@@ -14,6 +14,7 @@ const { isMutable } = require("./values.js");
 const TIME_SHARE = 20;
 /** The share of this much time can be saved up. */
 const SAVED_UP_MS = 1000;
+const LOOKS_PER_CLOCK_READ = 8;
 
 /** A subclass's private fields go on the object that its constructor is given. */
 class Given {
@@ -93,9 +94,12 @@ class Part extends Given {
 
 /** One serves all of a process's tasks. */
 class ChangeGuard {
-  /** @type {WeakRef<any>[]} */
+  /** @type {WeakRef<any>[]} Those whose turn has come, the next one last. */
+  #due = [];
+  /** @type {WeakRef<any>[]} The rest, in order. */
   #watched = [];
-  #nextAudit = -Infinity;
+  /** The share of the time up to this moment is used up. */
+  #spentUntil = -Infinity;
   #format;
   /** @type {string | undefined} Describes the first change that was found. */
   problem;
@@ -124,25 +128,33 @@ class ChangeGuard {
   }
 
   /**
-   * Looks for a change, and sets `problem`.
-   * @param {boolean} now Whether to look even if the last look was recent.
+   * Looks at the values in turn, as far as there is time, and sets `problem` at a change.
+   * @param {boolean} thorough Whether to look at all, however long that takes.
    */
-  audit(now) {
-    if (this.#watched.length === 0 || this.problem !== undefined) return;
+  audit(thorough) {
+    const count = this.#due.length + this.#watched.length;
+    if (count === 0) return;
     const began = performance.now();
-    if (!now && began < this.#nextAudit) return;
-    this.#watched = this.#watched.filter((held) => {
-      const value = held.deref();
-      const key = value && Saved.changed(value, this.#format);
-      if (key !== undefined) {
-        this.problem ??=
-          `${key} was changed in place after the call that got or set it, and is read only ` +
-          "from then on: get it from state in each call that changes it";
-      }
-      return value !== undefined;
-    });
-    const cost = TIME_SHARE * (performance.now() - began);
-    this.#nextAudit = Math.max(this.#nextAudit, began - SAVED_UP_MS) + cost;
+    this.#spentUntil = Math.max(this.#spentUntil, began - SAVED_UP_MS);
+    const deadline = thorough ? Infinity : began + (began - this.#spentUntil) / TIME_SHARE;
+    for (let looks = 0; looks < count && this.problem === undefined; looks++) {
+      if (looks % LOOKS_PER_CLOCK_READ === 0 && performance.now() > deadline) break;
+      this.#lookAtNext();
+    }
+    this.#spentUntil += TIME_SHARE * (performance.now() - began);
+  }
+
+  #lookAtNext() {
+    if (this.#due.length === 0) [this.#due, this.#watched] = [this.#watched.reverse(), []];
+    const held = this.#due.pop();
+    const value = held?.deref();
+    if (held === undefined || value === undefined) return;
+    this.#watched.push(held);
+    const key = Saved.changed(value, this.#format);
+    if (key === undefined) return;
+    this.problem =
+      `${key} was changed in place after the call that got or set it, and is read only ` +
+      "from then on: get it from state in each call that changes it";
   }
 }
 
