@@ -1,9 +1,9 @@
 import pytest
 
+from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import Accepted
 from anybolt.connectors.files.reader import Reader
-from anybolt.connectors.files.scanner import Share
-from anybolt.connectors.files.spec import ReadOptions
+from anybolt.connectors.files.sharing import Share
 from anybolt_client import Origins
 
 

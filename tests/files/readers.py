@@ -2,7 +2,7 @@
 
 import copy
 
-from anybolt.connectors.files.fileset import LINGER_SECS
+from anybolt.connectors.files.endings import LINGER_SECS
 
 
 class Readers:

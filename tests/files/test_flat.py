@@ -3,8 +3,8 @@ import random
 import pytest
 
 from anybolt.connectors.files.lines import LineCutter
+from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import Parser
-from anybolt.connectors.files.spec import ReadOptions
 from anybolt.connectors.files.syntax import Syntax
 
 PLAIN = [

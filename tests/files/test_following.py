@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from anybolt.connectors.files.fileset import LINGER_SECS
+from anybolt.connectors.files.endings import LINGER_SECS
 from anybolt.connectors.files.rotation import Kinship, kinship
 from anybolt.connectors.files.scanner import COPY_WAIT_SECS
 

@@ -9,7 +9,7 @@ from zlib import crc32
 
 import pytest
 
-from anybolt.connectors.files.fileset import LINGER_SECS
+from anybolt.connectors.files.endings import LINGER_SECS
 from anybolt.connectors.files.scanner import COPY_WAIT_SECS
 from files.test_following import age, append, either_pattern, either_rotation, rotate
 
@@ -327,3 +327,53 @@ def test_many_files_need_no_more_descriptors_than_the_limit(start, few_descripto
         os.rename(f"{number}.log", f"{number}.log.1")
     lines = [line for task in tasks for line in task.lines()]
     assert lines == ["last"] * 400 * follow and not any(task.rejected for task in tasks)
+
+
+@either_pattern
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("first", ["", "a\n"])
+def test_a_line_that_a_truncation_cuts_in_two_is_read_whole(watch, pattern, packed, first):
+    with open("app.log", "ab", buffering=0) as writer:
+        writer.write(first.encode())
+        lines = watch(pattern)
+        lines()
+        writer.write(b"b\nha")
+        rotate(shutil.copy)
+        os.utime("app.log.1", (4e9, 4e9))  # which is now
+        if packed:
+            compress("app.log.1")
+        assert lines() == ["b"]
+        writer.write(b"l")
+        assert lines() == []
+        writer.write(b"f\nc\n")
+        assert lines() == ["half", "c"]
+    assert lines() == lines.reasons == []
+
+
+@pytest.mark.parametrize("multiline", [None, "#"])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_stop_at_the_cut_repeats_neither_half(start, multiline, count):
+    append("")
+    start("app.log").lines()
+    append("# a\n# ha")
+    rotate(shutil.copy)
+    append("lf\n# c\n")
+    lines = start("app.log", multiline=multiline).lines(count)
+    assert lines + start("app.log", multiline=multiline).lines() == ["# a", "# half", "# c"]
+
+
+def test_a_cut_line_whose_end_another_task_has_is_reported(start):
+    append("0\nha")
+    tasks = [start("app.log", follow=True, share=(index, 2)) for index in (0, 1)]
+    rotate(shutil.copy)
+    append("lm\n")
+    assert [task.lines() for task in tasks] == [["0"], ["lm"]]
+    [(values, reason)] = tasks[0].rejected
+    assert values == ["ha"] and "a rotation cut it in two" in reason
+
+
+def test_names_that_only_look_rotated_are_all_read(start):
+    names = ["app.log", "app.1.log", "app.1.log.2", "app.log.1.tmp", "app", "app.1", "app.gz.gz"]
+    for name in names:
+        append(f"this is {name}\n", name)
+    assert sorted(start("*", fields=["file"]).lines()) == sorted(names)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from anybolt.connectors.files.fileset import LINGER_SECS
+from anybolt.connectors.files.endings import LINGER_SECS
 from anybolt.connectors.files.lines import READ_SIZE
 from anybolt.connectors.files.origins import HAND_OVER_SECS
 from anybolt.connectors.files.scanner import COPY_WAIT_SECS

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from anybolt.connectors.files.spec import READ_FILE, ReadOptions
+from anybolt.connectors.files.options import ReadOptions
+from anybolt.connectors.files.spec import READ_FILE
 from anybolt.topology.loader import load_topology
 from anybolt.topology.problems import TopologyError
 

@@ -14,6 +14,7 @@ from anybolt.connectors.files.rotation import (
     Found,
     Kinship,
     is_compressed_name,
+    regular_files,
     shape,
     uncompressed_name,
 )
@@ -60,31 +61,27 @@ class Admission:
 
     def _unclaimed(self, log: Log, newcomers: list[Found]) -> list[Found]:
         view = self._survey.view(log)
-        files = {file.identity: file for file in newcomers}
-        # The view's sizes and times are the later ones, and agree with its listing.
-        rotated = {it.identity: it for it, _ in view.rotated if it.identity in files}
-        if self._is_followed_by_name(log):
-            # app-2.log is a generation only if the log has been seen to go to such a name.
-            shapes = {shape(it.content.path) for it in log.cursors if it.rotated}
-            rotated = {
-                file.identity: file
-                for file, kin in view.rotated
-                if kin is Kinship.GENERATION
-                or (kin is Kinship.NUMBERED and shape(file.path) in shapes)
-                or file.identity in files
-            }
-        current = [
+        matched = {file.identity for file in newcomers}
+        # app-2.log is a generation only if the log has been seen to go to such a name.
+        shapes = {shape(it.content.path) for it in log.cursors if it.rotated}
+        is_followed = bool(view.rotated) and self._is_followed_by_name(log)
+        files = [
             file
-            for file in filter(None, [view.current])
-            if not self._logs.holder(file) and self._survey.is_matched(file)
+            for file, kin in view.rotated
+            if file.identity in matched
+            or (is_followed and kin is Kinship.GENERATION)
+            or (is_followed and kin is Kinship.NUMBERED and shape(file.path) in shapes)
         ]
-        seen = {file.identity: file for file in (*rotated.values(), *current)}
-        if not all(self._is_unmoved(file, seen) for file in files.values()):
-            raise ChangedError
-        return [file for file in seen.values() if not self._logs.holder(file)]
-
-    def _is_unmoved(self, file: Found, seen: dict[tuple[int, int], Found]) -> bool:
-        return file.identity in seen or bool(self._logs.holder(file))
+        current = view.current
+        if current and not self._logs.holder(current) and self._survey.is_matched(current):
+            files.append(current)
+        # One that the view lacks has moved, or is in a directory that may not be listed.
+        seen = {file.identity for file in files}
+        for file in (it for it in newcomers if it.identity not in seen):
+            if file.identity not in (it.identity for it in regular_files([file.path])):
+                raise ChangedError
+            files.append(file)
+        return [file for file in files if not self._logs.holder(file)]
 
     def _is_followed_by_name(self, log: Log) -> bool:
         """If `path` only ever matched rotated names, it has not asked for other generations."""
@@ -98,9 +95,7 @@ class Admission:
             pattern, name = match.pattern, match.file.path
         else:
             pattern, name = self._pattern_and_name(log)
-        cursor = self._logs.new_cursor(log, file, pattern, name)
-        cursor.look(file, self._now)
-        return cursor
+        return self._logs.new_cursor(log, file, pattern, name, self._now)
 
     def _pattern_and_name(self, log: Log) -> tuple[str, str]:
         current = self._survey.view(log).current
@@ -118,19 +113,21 @@ class Admission:
             return
         is_matched = cursor.content.identity in self._survey.matches
         others = (it for it in (*known, *new) if it is not cursor)
-        if original := next(
-            (it for it in others if self._is_copy(log, cursor, it, it in new)), None
-        ):
-            cursor.use = Use.COPY
+        originals = (it for it in others if self._is_copy(cursor, it, new))
+        if original := next(originals, None):
+            self._assign(cursor, Use.COPY)
             if is_matched and not is_compressed_name(cursor.name) and original in new:
                 self._warn(f"{cursor.name} is not read, since it is a copy of {original.name}")
         elif self._was_missed(log, cursor):
-            cursor.origin = self._pattern_and_name(log)[1]
+            cursor.note_missed(self._pattern_and_name(log)[1], is_cut=log.keeps_its_inode)
         elif not is_matched:
             # Earlier versions may have read it before it was compressed.
             is_compressed = is_compressed_name(cursor.content.path)
-            cursor.use = Use.SKIPPED if log.is_upgraded and is_compressed else Use.OLD
-        self._note(cursor)
+            self._assign(cursor, Use.SKIPPED if log.is_upgraded and is_compressed else Use.OLD)
+
+    def _assign(self, cursor: Cursor, use: Use) -> None:
+        with suppress(OSError):  # it is not going to be read
+            cursor.assign(use)
 
     def _was_missed(self, log: Log, cursor: Cursor) -> bool:
         """Whether it had the log's name, and lost it, since the log was last looked at."""
@@ -142,7 +139,7 @@ class Admission:
         last_seen = log.last_seen or max(it.modified for it in log.cursors)
         return cursor.modified >= last_seen + log.is_upgraded
 
-    def _is_copy(self, log: Log, cursor: Cursor, other: Cursor, is_other_new: bool) -> bool:
+    def _is_copy(self, cursor: Cursor, other: Cursor, new: list[Cursor]) -> bool:
         """A copy exists beside its original until that is truncated or deleted, or for good."""
         path = cursor.content.path
         is_its_source = self._logs.is_same(uncompressed_name(path), other.content.path)
@@ -162,7 +159,7 @@ class Admission:
             # Generations can be equal. But a copy is made after its original was written.
             if length and cursor.modified >= other.modified:
                 return True
-            is_telling = length >= WINDOW or not is_other_new or cursor.content.is_being_written()
+            is_telling = length >= WINDOW or other not in new or cursor.content.is_being_written()
             return 0 < length < other.size and is_telling
         return False
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from anybolt.connectors.files.encoding import ENCODERS
 from anybolt.connectors.files.exact_output import ExactOutput
+from anybolt.connectors.files.options import STDIO, WriteOptions
 from anybolt.connectors.files.output import Output
 from anybolt.connectors.files.sidecar import SidecarError, why_no_sidecar
-from anybolt.connectors.files.spec import STDIO, WriteOptions
 from anybolt.connectors.handshake import options_in
 from anybolt.connectors.sink import Group, RowFailure, Sink
 from anybolt_client import Batch, Unavailable

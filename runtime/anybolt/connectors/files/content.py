@@ -86,6 +86,12 @@ class Content:
         """Why unpacking ended early, if it did."""
         return self._unpacked.damage if self._unpacked else None
 
+    def rename(self, path: str, identity: Identity) -> None:
+        self.path, self.identity = path, identity
+
+    def note_name(self, is_lost: bool) -> None:
+        self.is_nameless = is_lost
+
     def look(self) -> Found:
         return Found(self.path, os.fstat(self._open_files.descriptor(self)))
 

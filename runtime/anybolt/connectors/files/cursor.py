@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator
-from zlib import crc32
 
 from anybolt.connectors.files.content import ChangedError, Content, OpenFiles
 from anybolt.connectors.files.entries import Entry, Use
@@ -17,6 +16,7 @@ from anybolt.connectors.files.lines import (
 )
 from anybolt.connectors.files.records import new_cutter
 from anybolt.connectors.files.rotation import Found
+from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
 _CHECKED_AT_ONCE = 4 << 20  # a position further into a packed file is checked when it is reached
@@ -40,16 +40,16 @@ class Cursor:
         self.changed = entry.unfinished  # since it was last read to its end
         self.last_change = 0.0
         self.limit = math.inf  # lines that begin after this offset are left for the next run
-        self.read_size = READ_SIZE  # if it is set lower, it doubles with each read
         self.is_gone = False  # no file holds it; it stays until a dead letter has said so
         self.is_retired = False
         self.retry_at = 0.0  # with a `problem`
         self.has_copy = False  # its deleted file was compressed or copied first
-        self._first_line, self._beginning = entry.first_line, entry.beginning
-        self._is_checked = not self.cutter.offset  # the cutter has the bytes before its position
-        self._is_well_known = entry.well_known  # no other generation is likely to begin the same
+        self.is_cut = entry.cut  # it was copied from a log that went on, perhaps in mid-line
         self.is_packed = False
+        self.signature = Signature(*entry.signature)
+        self._is_checked = not self.cutter.offset  # the cutter has the bytes before its position
         self._was_unfinished = entry.unfinished
+        self._read_size = READ_SIZE  # if it is set lower, it doubles with each read
         self._open_files = open_files
 
     def entry(self, log: str, position: Position) -> Entry:
@@ -65,11 +65,10 @@ class Cursor:
             (position.offset, position.line, position.fingerprint),
             due if due > position.offset else 0,
             self.use,
-            self._first_line,
-            self._beginning,
-            self._is_well_known,
+            (*self.signature,),
             self.rotated,
             self._was_unfinished,
+            self.is_cut,
             self.problem,
             path,
             log_name,
@@ -84,7 +83,7 @@ class Cursor:
     @property
     def is_blank(self) -> bool:
         """It has had no whole line, so there is no content to know it by."""
-        return self._first_line is None and not self.cutter.position.offset
+        return self.signature.first_line is None and not self.cutter.position.offset
 
     @property
     def is_read_for_good(self) -> bool:
@@ -95,6 +94,10 @@ class Cursor:
     def is_before_another(self) -> bool:
         """It had its origin's name, which a later file may have now."""
         return self.rotated and (self.content.is_nameless or self.origin != self.content.path)
+
+    @property
+    def order(self) -> tuple[float, int]:
+        return self.modified if self.is_before_another else math.inf, self.key
 
     @property
     def wants_a_turn(self) -> bool:
@@ -108,7 +111,7 @@ class Cursor:
     @property
     def known_length(self) -> int:
         """A file must be this long to have all that it is known by."""
-        return max(self.cutter.position.offset, self._beginning[0])
+        return max(self.cutter.position.offset, self.signature.length)
 
     @property
     def has_rest(self) -> bool:
@@ -126,18 +129,12 @@ class Cursor:
     def may_be_another(self, file: Found) -> bool:
         """Whether a rotation may not show in the file: it had little, or is rewritten as it was."""
         is_rewritten = self.differs_from(file) and file.stat.st_size <= self.size
-        return is_rewritten or not self._is_well_known
-
-    def begins_like(self, head: bytes) -> bool:
-        length, checksum = self._beginning
-        if len(head) >= length and crc32(head[:length]) != checksum:
-            return False
-        return self._first_line in (None, crc32(head.partition(b"\n")[0]))
+        return is_rewritten or not self.signature.is_sure
 
     def is_in(self, content: Content) -> bool:
         """Whether a file has the bytes that were read, as far as the checksums tell."""
         position, head = self.cutter.position, content.head()
-        if not self._has_its_beginning(head):
+        if not self.signature.is_in(head):
             return False
         if content.is_packed and position.offset > _CHECKED_AT_ONCE:
             return len(head) == WINDOW
@@ -149,7 +146,7 @@ class Cursor:
         if self.differs_from(file):
             self.content.forget()
         elif self.content.is_packed:
-            return self.begins_like(self.content.head())
+            return self.signature.fits(self.content.head())
         if not self.is_in(self.content):
             return False
         cutter = self.cutter
@@ -159,14 +156,30 @@ class Cursor:
             return self._check_position()
         return True
 
-    def move_to(self, file: Found, now: float) -> None:
+    def keeps_its_place_as(self, file: Found) -> bool:
+        """The same for the file that has its inode now. If so, it takes that file's name."""
+        content, is_kept = self.content, False
+        before = content.path, content.identity
+        content.rename(file.path, file.identity)
+        try:
+            is_kept = self.keeps_its_place(file)
+        except OSError:  # reading it will say why
+            is_kept = file.path == before[0] or not self.differs_from(file)
+        finally:
+            if not is_kept:
+                content.rename(*before)
+        return is_kept
+
+    def move_to(self, file: Found, now: float, is_cut: bool) -> None:
         """Go on in a copy, which may lack the last bytes that were read."""
+        self.is_cut |= is_cut
         was_read = not (self.changed or self.owes_lines) and self.size <= self.cutter.offset
         is_same = self.modified == file.modified  # compressing keeps a file's time
         self.content.close()
         self.content = Content(file.path, file.identity, self._open_files)
         self.due = max(self.due, self.cutter.offset if self.has_rest else 0)
-        self.limit, self._beginning, self.has_copy = math.inf, (0, 0), False
+        self.limit, self.has_copy = math.inf, False
+        self.signature = Signature(self.signature.first_line)
         self._rewind()
         self.size, self.modified, self.last_change = file.stat.st_size, file.modified, now
         self.changed = not (was_read and is_same)
@@ -177,29 +190,71 @@ class Cursor:
             self.size, self.modified = file.stat.st_size, file.modified
             self.changed, self.last_change = True, now
 
+    def note_place(self, is_rotated: bool, now: float) -> None:
+        if is_rotated != self.rotated or not self.last_change:
+            self.rotated, self.last_change = is_rotated, now
+
+    def note_match(self, pattern: str, name: str) -> None:
+        self.pattern, self.name = pattern, name
+
+    def note_copy(self) -> None:
+        self.has_copy = True
+
+    def note_missed(self, origin: str, is_cut: bool) -> None:
+        """It is a generation that came and went between two looks at its log."""
+        self.origin, self.is_cut = origin, is_cut
+
+    def note_problem(self, problem: str | None, retry_at: float = math.inf) -> None:
+        self.problem, self.retry_at = problem, retry_at
+        self.changed &= not problem
+
+    def number(self, key: int) -> None:
+        self.key = key
+
+    def assign(self, use: Use) -> None:
+        self.use, self.changed = use, True
+        self.note_content()
+
+    def freeze_end(self) -> None:
+        """Without `follow`: it gets one turn, and what is added from now on is not read."""
+        self.limit = math.inf if self.is_packed else self.size
+        self.changed = self.use is Use.READ
+
+    def pass_turn(self) -> None:
+        self.changed = False
+
+    def begin_small(self, read_size: int) -> None:
+        if not self.cutter.offset:
+            self._read_size = read_size
+
+    def give_up(self, may_have_grown: bool) -> None:
+        self.is_gone = self.rotated = True
+        self.due = max(self.due, self.cutter.offset + may_have_grown)
+
+    def retire(self) -> None:
+        self.content.close()
+        self.is_retired = True
+
     def note_content(self) -> None:
         """Remember what the file begins with and how much it has, in case it goes away."""
         if not self.size:
             return
-        if not self._has_its_beginning(head := self.content.head()):
+        if not self.signature.is_in(head := self.content.head()):
             raise ChangedError
-        if self._first_line is None and self.content.look().stat.st_size < self.size:
-            raise ChangedError  # so the size is not this content's
-        if self._first_line is None and (b"\n" in head or len(head) == WINDOW):
-            self._first_line = crc32(head.partition(b"\n")[0])
         self.is_packed = self.content.is_packed
-        if self._beginning[0] == WINDOW:
-            self._is_well_known = True
+        if self.signature.length == WINDOW:
+            self.signature = self.signature._replace(is_sure=True)
         else:
-            is_full = len(head) == WINDOW and self._has_long_beginning()
-            length = WINDOW if is_full else head.rfind(b"\n") + 1
-            self._beginning = length, crc32(head[:length])
             # If it has changed since it was looked at, a whole rotation may lie in between.
-            self._is_well_known = is_full and not self.differs_from(self.content.look())
+            if (file := self.content.look()).stat.st_size < self.size:
+                raise ChangedError
+            is_full = len(head) == WINDOW and self._has_long_beginning()
+            is_sure = is_full and not self.differs_from(file)
+            self.signature = self.signature.grown(head, is_full, is_sure)
         if self.use not in (Use.READ, Use.UNSHARED):
             self.skip_to_end()
         elif self.is_packed:
-            self._was_unfinished = self.changed
+            self._was_unfinished = self.changed = self.changed or self.due > self.cutter.offset
         else:
             self.due = max(self.size, self.due if self.rotated else 0)
             self.changed |= self.due > self.cutter.offset
@@ -211,10 +266,10 @@ class Cursor:
             self._go_to(offset, None if offset else 1)
         self.changed, self._was_unfinished, self.due = self.use is Use.READ, False, 0
 
-    def start_over(self) -> None:
+    def start_over(self, use: Use) -> None:
         self._go_to(0, 1)
-        self._first_line, self._beginning, self._is_well_known = None, (0, 0), False
-        self.changed, self.due = True, 0
+        self.signature, self.due = Signature(), 0
+        self.assign(use)
 
     def blocks(self) -> Iterator[list[Block]]:
         """Read the lines that had begun when the file was last looked at."""
@@ -238,12 +293,31 @@ class Cursor:
             yield blocks
         yield from self._at_end()
 
-    def finish(self) -> list[Block]:
-        """No more will be written: what is unfinished is the last line."""
-        cutter = self.cutter
-        blocks = cutter.finish()
-        self.cutter = new_cutter(cutter.syntax, cutter.position, cutter.head, cutter.tail)
+    def finish(self, ending: bytes = b"") -> list[Block]:
+        """No more will be written: what is unfinished is the last line, or begins it."""
+        cutter, (_, line, _) = self.cutter, self.cutter.line_start
+        offset, head, tail = cutter.offset, cutter.head, cutter.tail
+        line = line and line + bool(cutter.unfinished)
+        blocks = (cutter.feed(ending) if ending else []) + cutter.finish()
+        end = Position(offset, line, fingerprint(head, tail, offset))
+        self.cutter = new_cutter(cutter.syntax, end, head, tail)
         return blocks
+
+    def reject_rest(self, problem: str) -> list[Block]:
+        blocks = self.cutter.flush()
+        blocks.append(self.cutter.dead_letter(problem, bytes(self.cutter.unfinished)))
+        self.finish()
+        return blocks
+
+    def take_first_line(self) -> bytes:
+        """Go on after it. Nothing if it is not to be had in one read."""
+        data = self.content.read(READ_SIZE, 0)
+        if not self.signature.is_in(data):
+            raise ChangedError
+        if not (end := data.find(b"\n") + 1) or self.cutter.charset.width > 1:
+            return b""
+        self._go_to(end, 2)
+        return data[:end].lstrip(b"\0")
 
     def last_words(self) -> Iterator[list[Block]]:
         """Once it is gone: the record that was held back, and a dead letter for what is lost."""
@@ -283,7 +357,7 @@ class Cursor:
                 raise ChangedError
             # It is another generation, which only begins alike.
             letter = self.cutter.dead_letter(_LOST)
-            self.start_over()
+            self.start_over(self.use)
             yield [letter]
 
     def _take_back_last_line(self) -> Block:
@@ -294,14 +368,11 @@ class Cursor:
     def _read(self) -> bytes:
         # One call reads the new bytes and those before them, so no truncation can slip between.
         tail, offset = self.cutter.tail, self.cutter.offset
-        data = self.content.read(len(tail) + self.read_size, offset - len(tail))
-        self.read_size = min(2 * self.read_size, READ_SIZE)
-        if not data.startswith(tail) or (offset < WINDOW and not self._has_its_beginning(data)):
+        data = self.content.read(len(tail) + self._read_size, offset - len(tail))
+        self._read_size = min(2 * self._read_size, READ_SIZE)
+        if not data.startswith(tail) or (offset < WINDOW and not self.signature.is_in(data)):
             raise ChangedError
         return data[len(tail) :]
-
-    def _has_its_beginning(self, data: bytes) -> bool:
-        return len(data) >= self._beginning[0] and self.begins_like(data[:WINDOW])
 
     def _has_long_beginning(self) -> bool:
         """Whether its first window is all whole lines, which no writer takes back."""

@@ -33,11 +33,10 @@ class Entry(Struct, omit_defaults=True):
     position: tuple[int, int | None, int] = (0, 1, 0)
     due: int = 0
     use: Use = Use.READ
-    first_line: int | None = None  # a checksum
-    beginning: tuple[int, int] = (0, 0)  # the length and checksum of the lines in its first window
-    well_known: bool = False
+    signature: tuple[int | None, int, int, bool] = (None, 0, 0, False)
     rotated: bool = False
     unfinished: bool = False
+    cut: bool = False
     problem: str | None = None
     # These three are left out if they equal `name`.
     path: bytes | None = None
@@ -69,8 +68,7 @@ def decode(stored: Any) -> Entry:
         position=(offset, line, mark),
         due=offset + is_unread,
         use=Use.READ if offset or is_unread else Use.UNSHARED,
-        first_line=first_line,
-        well_known=offset >= WINDOW,
+        signature=(first_line, 0, 0, offset >= WINDOW),
         rotated=rotated,
         origin=origin,
     )

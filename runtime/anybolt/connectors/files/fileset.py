@@ -1,27 +1,28 @@
 """The regular files that one task reads: which are read, in what order, and when each has ended."""
 
 import math
-import os
 import resource
 import time
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from anybolt.connectors.files.content import ChangedError, open_files_within
 from anybolt.connectors.files.cursor import Cursor
+from anybolt.connectors.files.endings import LINGER_SECS, Endings
 from anybolt.connectors.files.entries import BEGUN, Use
 from anybolt.connectors.files.lines import Block, Position
 from anybolt.connectors.files.logs import Log, Logs
+from anybolt.connectors.files.matching import Patterns
+from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import printable
 from anybolt.connectors.files.passed_over import PassedOver
-from anybolt.connectors.files.records import PAUSE_SECS
 from anybolt.connectors.files.rotation import Kinship, kinship
-from anybolt.connectors.files.scanner import COPY_WAIT_SECS, Scanner, Share
-from anybolt.connectors.files.spec import ReadOptions
+from anybolt.connectors.files.scanner import Scanner
+from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
-LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
 _RETRY_SECS = 2
 _SPARE_DESCRIPTORS = 64
 _TRIES, _TRY_SECS = 500, 0.01  # to find the files standing still, without `follow`
@@ -47,7 +48,10 @@ class FileSet:
         self._warn = warn
         self._warned: set[tuple[Cursor, str]] = set()
         self._logs = Logs(state, syntax, open_files_within(_most_open()), first_unemitted)
-        self._scanner = Scanner(options, share, self._logs, state, is_durable, warn)
+        self._patterns = Patterns(options, state)
+        self._scanner = Scanner(self._patterns, self._logs, share, self._follow, is_durable, warn)
+        self._endings = Endings(self._follow, is_durable, self._warn_of_leaving)
+        self._first_unemitted = first_unemitted
         self._cursors: list[Cursor] = []
 
     @property
@@ -58,8 +62,8 @@ class FileSet:
     @property
     def broken(self) -> dict[str, str]:
         """This task's paths that lead to no file, each with the reason."""
-        broken = self._scanner.broken
-        return {path: why for path, why in broken.items() if self._share.owns(os.fsencode(path))}
+        broken = self._patterns.broken
+        return {path: why for path, why in broken.items() if self._share.owns_name(path)}
 
     def is_settled(self, cursor: Cursor) -> bool:
         return cursor.is_retired or self._logs.log_of(cursor).is_settled
@@ -84,8 +88,7 @@ class FileSet:
         self._state[BEGUN] = True
         self._list(now)
         for cursor in () if self._follow else self._cursors:
-            cursor.limit = math.inf if cursor.is_packed else cursor.size
-            cursor.changed = cursor.use is Use.READ
+            cursor.freeze_end()
         for log in self._scanner.awaited:
             self._warn_of_leaving(f"{log.name} is being written anew")
 
@@ -94,7 +97,8 @@ class FileSet:
         self._list(now)
 
     def has_new_lines(self) -> bool:
-        return any(it.changed and it.due > it.cutter.offset for it in self._cursors)
+        read = (it for it in self._cursors if it.changed and it.use is Use.READ)
+        return any(it.due > it.cutter.offset and self.is_settled(it) for it in read)
 
     def read(self, cursor: Cursor, now: float) -> Iterator[list[Block]]:
         """All that one yields must be emitted before it is asked for more."""
@@ -112,6 +116,10 @@ class FileSet:
 
     def save(self, cursor: Cursor) -> None:
         self._logs.save(cursor)
+        if cursor.is_cut and not (cursor.has_rest or self._first_unemitted(cursor)):
+            # The end of its last line may have come from the next generation.
+            for other in self._logs.log_of(cursor).cursors:
+                self._logs.save(other)
 
     def close(self) -> None:
         for log in self._logs:
@@ -128,11 +136,11 @@ class FileSet:
         raise UnreadableError("keeps changing while it is read")
 
     def _wanted(self) -> Iterator[Cursor]:
-        return (it for log in self._logs for it in log.cursors if self._scanner.wants(log, it))
+        return (it for log in self._logs for it in log.cursors if log.wants(it, self._patterns))
 
     def _list(self, now: float) -> None:
         cursors = [cursor for cursor in list(self._wanted()) if self._is_active(cursor, now)]
-        self._cursors = sorted(cursors, key=_order)
+        self._cursors = sorted(cursors, key=attrgetter("order"))
 
     def _is_active(self, cursor: Cursor, now: float) -> bool:
         """One that is not is closed, and forgotten unless a rotation could bring it up again."""
@@ -140,7 +148,7 @@ class FileSet:
         content = cursor.content
         if cursor.is_gone or not log.is_settled:
             return not cursor.is_inert
-        is_matched = content.identity in self._scanner.matches
+        is_matched = content.identity in self._patterns.matches
         has_work = cursor.use is Use.READ and bool(
             cursor.changed or cursor.owes_lines or cursor.problem
         )
@@ -170,19 +178,23 @@ class FileSet:
             yield from cursor.last_words()
             self._logs.retire(cursor)
             return
-        if cursor.use is not Use.READ or not cursor.wants_a_turn:
+        if cursor.use is not Use.READ:
+            cursor.pass_turn()
+            return
+        log = self._logs.log_of(cursor)
+        if not cursor.wants_a_turn or self._endings.awaits_splice(log, cursor):
             return
         try:
             if self._is_worth_reading(cursor, now):
                 yield from cursor.blocks()
-                cursor.problem = None
-            if cursor.has_rest and not cursor.problem:
-                yield self._rest(cursor, now)
+                cursor.note_problem(None)
+            if cursor.has_rest and not (cursor.problem or cursor.changed):
+                yield self._endings.rest(log, cursor, now)
         except UnreadableError as error:
             yield from self._report(cursor, str(error))
         except OSError as error:
-            yield from self._report(cursor, f"cannot be read: {error.strerror}")
-            cursor.retry_at = now + _RETRY_SECS  # a new mode or owner changes no size or time
+            # It is tried again soon, since a new mode or owner changes no size or time.
+            yield from self._report(cursor, f"cannot be read: {error.strerror}", now + _RETRY_SECS)
         if not self._follow:
             cursor.content.close()
         self.save(cursor)
@@ -199,40 +211,21 @@ class FileSet:
             raise ChangedError
         return True
 
-    def _rest(self, cursor: Cursor, now: float) -> list[Block]:
-        """What is held back of the last line or record, if no more of it is to come."""
-        content, cutter = cursor.content, cursor.cutter
-        if content.compression or not (self._follow or self._is_durable):
-            return cursor.finish()
-        quiet_secs = now - cursor.last_change if self._follow else now - cursor.modified / 1e9
-        may_end = not self._follow or cursor.rotated
-        if may_end and self._follow and not cursor.has_copy:
-            # Under any other name, it may be about to be replaced by a longer copy.
-            is_archived = kinship(content.path, self._logs.log_of(cursor).name) >= Kinship.NUMBERED
-            may_end = is_archived or quiet_secs > COPY_WAIT_SECS
-        has_ended = may_end and (
-            not content.is_being_written() or (self._follow and quiet_secs > LINGER_SECS)
-        )
-        is_paused = not cutter.unfinished and quiet_secs > PAUSE_SECS
-        # Only now, since a writer may have added more and closed the file.
-        if (has_ended or is_paused) and content.look().stat.st_size <= cutter.offset:
-            return cursor.finish()
-        what = "line" if cutter.unfinished else "record"
-        self._warn_of_leaving(f"the last {what} of {cursor.name} is still being written")
-        return []
-
     def _warn_of_leaving(self, what: str) -> None:
         if not self._follow:
             self._warn(f"{what}, so it is left for the next run")
 
-    def _report(self, cursor: Cursor, problem: str) -> Iterator[list[Block]]:
+    def _report(
+        self, cursor: Cursor, problem: str, retry_at: float = math.inf
+    ) -> Iterator[list[Block]]:
         """It is tried again in each run, and when it changes, but is a dead letter only once."""
-        cursor.changed, cursor.retry_at = False, math.inf
         if not cursor.size:
+            cursor.pass_turn()
             return
         if not self._follow and self._logs.is_same(cursor.content.path, cursor.pattern):
             raise UnreadableError(problem)  # it was asked for by name
-        is_new, cursor.problem = problem != cursor.problem, problem
+        is_new = problem != cursor.problem
+        cursor.note_problem(problem, retry_at)
         if is_new:
             path = cursor.content.path
             subject = "the file" if path == cursor.name else printable(path)
@@ -244,15 +237,11 @@ class FileSet:
     def _skip(self, cursor: Cursor) -> None:
         try:
             if cursor.content.compression:
-                cursor.use = Use.SKIPPED
+                cursor.assign(Use.SKIPPED)
             cursor.skip_to_end()
         except (OSError, ChangedError):  # reading it will say why
             return
         self.save(cursor)
-
-
-def _order(cursor: Cursor) -> tuple[float, int]:
-    return cursor.modified if cursor.is_before_another else math.inf, cursor.key
 
 
 def _most_open() -> int:

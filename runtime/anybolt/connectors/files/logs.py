@@ -1,7 +1,7 @@
 """The logs that one task knows, the file that each of their cursors has, and all that in state."""
 
 import os
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Container, Iterator, MutableMapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -36,10 +36,29 @@ class Log:
     last_seen: int | None = None  # a generation from before this time was not missed
     may_have_rotated: bool = False
     has_moved: bool = False  # so its generations are looked for one directory down too
+    keeps_its_inode: bool = False  # so any rotation was by copying and truncating
 
     @property
     def current(self) -> Cursor | None:
         return next((cursor for cursor in self.cursors if not cursor.rotated), None)
+
+    def wants(self, cursor: Cursor, patterns: Container[str]) -> bool:
+        """The positions of other paths are only kept, for when `path` names them again."""
+        return self.is_matched or cursor.pattern in patterns
+
+    def note_match(self, is_matched: bool) -> None:
+        self.is_matched = is_matched
+
+    def note_current(self, is_doubtful: bool, has_moved: bool, keeps_its_inode: bool) -> None:
+        """What has become of the file that had its name."""
+        self.may_have_rotated |= is_doubtful or has_moved
+        self.has_moved |= has_moved
+        self.keeps_its_inode = keeps_its_inode
+
+    def note_lost_blank(self, modified: int) -> None:
+        """An empty file may have been written to, and only the time can tell which it is now."""
+        if self.last_seen:
+            self.may_have_rotated, self.last_seen = True, min(self.last_seen, modified)
 
 
 class Logs:
@@ -87,17 +106,23 @@ class Logs:
             if kin is Kinship.GENERATION or is_in_transit:
                 beside = os.path.join(directory, original)
                 if self.get(beside) or os.path.isfile(beside):
-                    return self.log_for(beside)
+                    log = self.log_for(beside)
+                    return log if kinship(path, log.name) else self._log(path)
                 if kin is Kinship.GENERATION and len(logs := self._named(original)) == 1:
                     return logs[0]  # its generations are moved to another directory
         return self._log(path)
+
+    def namesakes(self, file: Found) -> list[Log]:
+        """The logs that its name may be a rotated name of."""
+        directory, name = os.path.split(file.path)
+        return list(filter(None, (self.get(os.path.join(directory, it)) for it in originals(name))))
 
     def unsettle(self, log: Log) -> None:
         if log.is_settled:
             log.is_settled, self.unsettled[log] = False, None
             current, times = log.current, [it.modified for it in log.cursors if not it.is_inert]
             log.last_seen = current.modified if current else min(times, default=None)
-            log.may_have_rotated, log.has_moved = not current, False
+            log.may_have_rotated, log.has_moved, log.keeps_its_inode = not current, False, False
 
     def settle(self, log: Log) -> None:
         log.is_settled, log.is_upgraded = True, False
@@ -137,12 +162,15 @@ class Logs:
         if identity := self._held.pop(cursor, None):
             del self._holders[identity]
 
-    def new_cursor(self, log: Log, file: Found, pattern: str, name: str) -> Cursor:
+    def new_cursor(
+        self, log: Log, file: Found, pattern: str, name: str, now: float, use: Use = Use.UNSHARED
+    ) -> Cursor:
         """It counts only once it is added."""
-        entry = Entry(os.fsencode(pattern), os.fsencode(name), 0, -1, use=Use.UNSHARED)
+        entry = Entry(os.fsencode(pattern), os.fsencode(name), 0, -1, use=use)
         cursor = Cursor(0, entry, self._syntax, self.open_files)
-        cursor.content.path, cursor.content.identity = file.path, file.identity
-        cursor.rotated = not self.is_same(file.path, log.name)
+        cursor.content.rename(file.path, file.identity)
+        cursor.look(file, now)
+        cursor.note_place(not self.is_same(file.path, log.name), now)
         return cursor
 
     def add(self, log: Log, cursor: Cursor) -> None:
@@ -152,13 +180,12 @@ class Logs:
 
     def number(self, cursor: Cursor) -> None:
         """Files are read in the order of their numbers."""
-        cursor.key = next(self._keys)
+        cursor.number(next(self._keys))
 
     def retire(self, cursor: Cursor) -> None:
         """Forget it. None of its lines may be waiting to be emitted."""
         self.release(cursor)
-        cursor.content.close()
-        cursor.is_retired = True
+        cursor.retire()
         self._state.pop(cursor.key, None)
         self._saved.pop(cursor, None)
         (log := self._log_of.pop(cursor)).cursors.remove(cursor)
@@ -172,13 +199,13 @@ class Logs:
             self._saved[cursor], self._state[cursor.key] = entry, entries.encode(entry)
 
     def _load(self, key: int, entry: Entry, is_earlier: bool) -> None:
-        cursor = Cursor(key, entry, self._syntax, self.open_files)
+        name = os.fsdecode(entry.log or entry.name)
+        log = self.log_for(name) if is_earlier else self._log(name)
         if is_earlier:
-            log = self.log_for(cursor.name)
             log.is_upgraded = True
-            cursor.rotated |= not self.is_same(cursor.name, log.name)
-        else:
-            log = self._log(os.fsdecode(entry.log or entry.name))
+            entry.rotated |= not self.is_same(name, log.name)
+        cursor = Cursor(key, entry, self._syntax, self.open_files)
+        if not is_earlier:
             self._saved[cursor] = entry
         log.cursors.append(cursor)
         self._log_of[cursor] = log
@@ -188,7 +215,7 @@ class Logs:
         self._log_of[cursor] = new = self.log_for(cursor.name)
         new.cursors.append(cursor)
         self.unsettle(new)
-        cursor.rotated = not self.is_same(cursor.name, new.name)
+        cursor.note_place(not self.is_same(cursor.name, new.name), cursor.last_change)
 
     def _log(self, name: str) -> Log:
         if not (log := self._logs.get(key := self._absolute(name))):

@@ -13,7 +13,7 @@ from anybolt.connectors.files.backlog import Backlog
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.parsing import label, printable
 from anybolt.connectors.files.pipes import Pipe
-from anybolt.connectors.files.scanner import Share
+from anybolt.connectors.files.sharing import Share
 from anybolt_client import Origins
 
 HAND_OVER_SECS = 2  # for another task to notice that a new file is its own

@@ -14,7 +14,7 @@ from msgspec import field as struct_field
 
 from anybolt.connectors.files.flat import FlatObjects
 from anybolt.connectors.files.lines import WINDOW, Block, too_long
-from anybolt.connectors.files.spec import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
+from anybolt.connectors.files.options import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 

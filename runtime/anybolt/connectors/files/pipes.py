@@ -8,8 +8,8 @@ import termios
 from contextlib import suppress
 
 from anybolt.connectors.files.lines import READ_SIZE, Block
+from anybolt.connectors.files.options import STDIO
 from anybolt.connectors.files.records import PAUSE_SECS, new_cutter
-from anybolt.connectors.files.spec import STDIO
 from anybolt.connectors.files.syntax import Syntax
 from anybolt.connectors.system import ready
 

@@ -10,11 +10,11 @@ from anybolt.connectors.files.backlog import Backlog
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.fileset import FileSet
 from anybolt.connectors.files.lines import Block
+from anybolt.connectors.files.options import STDIO, ReadOptions, is_pipe
 from anybolt.connectors.files.origins import FileOrigins, Source
 from anybolt.connectors.files.parsing import Accepted, Parser, Rejected, label, printable
 from anybolt.connectors.files.pipes import Pipe
-from anybolt.connectors.files.scanner import Share
-from anybolt.connectors.files.spec import STDIO, ReadOptions, is_pipe
+from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import UnreadableError
 from anybolt.connectors.files.turns import SAMPLE_SIZE, Turns
 from anybolt_client import Origins
@@ -190,8 +190,7 @@ class Reader:
                 readers[origin] = self._read_each(cursors)
                 unread[origin] = sum(max(0, it.size - it.cutter.offset) for it in cursors)
             for cursor in cursors:
-                if not cursor.cutter.offset:
-                    cursor.read_size = SAMPLE_SIZE
+                cursor.begin_small(SAMPLE_SIZE)
         self._turns.offer(unread)
         self._turns.prompt(self._listing.freeze_ends())
         return readers
@@ -220,7 +219,7 @@ class Reader:
             for name in (
                 [STDIO] if pattern == STDIO else filter(is_pipe, self._options.matches(pattern))
             ):
-                if name not in self._pipes and self._share.owns(os.fsencode(name)):
+                if name not in self._pipes and self._share.owns_name(name):
                     with _as_read_error(name):
                         self._pipes[name] = Pipe(name, self._syntax, self._options.follow)
 

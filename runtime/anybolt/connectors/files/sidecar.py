@@ -17,7 +17,7 @@ from zlib import crc32
 
 from anybolt.connectors.files.appends import HEAD_SIZE, Append, Entry
 from anybolt.connectors.files.descriptors import locked, opened, sync_directory_of
-from anybolt.connectors.files.spec import sidecar_of
+from anybolt.connectors.files.options import sidecar_of
 
 MOST_SINKS = 1024  # beyond this, a new sink takes the slot of the one that wrote longest ago
 KEY_SIZE = 12

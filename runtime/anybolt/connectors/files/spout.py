@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import Accepted, Rejected
 from anybolt.connectors.files.reader import Reader, ReadError
-from anybolt.connectors.files.scanner import Share
-from anybolt.connectors.files.spec import ReadOptions
+from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.handshake import options_in, place_among_tasks, setting
 from anybolt.connectors.system import allow_open_files
 from anybolt_client import Spout

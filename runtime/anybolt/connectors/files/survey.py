@@ -1,18 +1,13 @@
 """One steady look at the files of some logs, while a rotation may be going on."""
 
 import os
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from anybolt.connectors.files.content import ChangedError
 from anybolt.connectors.files.logs import Log
+from anybolt.connectors.files.matching import Patterns
 from anybolt.connectors.files.rotation import Found, Identity, Kinship, Neighbours, regular_files
-
-
-class Match(NamedTuple):
-    pattern: str
-    file: Found
 
 
 class View(NamedTuple):
@@ -33,23 +28,17 @@ class View(NamedTuple):
 class Survey:
     """A listing can miss a file that is being renamed, so it counts only if a later one agrees."""
 
-    def __init__(
-        self,
-        matches: dict[Identity, Match],
-        newcomers: dict[Log, list[Found]],
-        match_again: Callable[[], dict[Identity, Match]],
-    ) -> None:
-        self.matches = matches
-        self._later_matches = cache(match_again)
+    def __init__(self, patterns: Patterns, newcomers: dict[Log, list[Found]]) -> None:
+        self.matches = matches = patterns.matches
+        self._later_matches = cache(patterns.match)
         self.newcomers = newcomers  # the files that `path` matches and no cursor has
         self._by_inode = {match.file.stat.st_ino: match.file for match in matches.values()}
         self._first, self._later = Neighbours(), Neighbours()
         self._views: dict[Log, tuple[View, set[str]]] = {}
 
     def look_at(self, log: Log) -> None:
-        places = [it.content.path for it in log.cursors] + [
-            file.path for file in self.newcomers.get(log, ())
-        ]
+        places = [cursor.content.path for cursor in log.cursors]
+        places += [file.path for file in self.newcomers.get(log, ())]
         elsewhere = set(map(os.path.dirname, places)) - {os.path.dirname(log.name)}
         self._views[log] = _view(log, self._first, elsewhere), elsewhere
 

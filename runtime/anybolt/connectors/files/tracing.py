@@ -45,29 +45,23 @@ class Tracer:
 
     def locate(self, log: Log, blank: bool) -> None:
         """By inode. Cursors with content come first, since a blank one fits any file."""
+        current = self._survey.view(log).current
         for cursor in [it for it in log.cursors if it.is_blank == blank and not it.is_gone]:
-            content, was_current = cursor.content, not cursor.rotated
-            file = self._survey.with_inode(log, content.path, content.identity[1])
-            if blank and cursor.rotated and not content.is_nameless:
-                content.close()  # it may have been filled with a copy, and deleted since
-            if content.is_open and not (file and file.identity == content.identity):
-                file, content.is_nameless = content.look(), True
-            elif file:
-                content.is_nameless = False
-            is_resumed = not cursor.last_change
+            was_current, is_resumed = not cursor.rotated, not cursor.last_change
+            file = self._file_of(log, cursor)
             if file and not _is_judged_anew(log, cursor, file) and self._keeps(log, cursor, file):
                 is_doubtful = cursor.may_be_another(file)
                 has_moved = is_resumed and is_doubtful and cursor.differs_from(file)
                 self._place(log, cursor, file)
                 has_moved |= cursor.rotated
             else:
-                content.close()
+                cursor.content.close()
                 is_doubtful = has_moved = True
-                if blank and not cursor.is_inert and log.last_seen:
-                    # It may have been written to, and only the time can tell which file it is now.
-                    log.may_have_rotated, log.last_seen = True, min(log.last_seen, cursor.modified)
-            log.has_moved |= was_current and has_moved
-            log.may_have_rotated |= was_current and (is_doubtful or has_moved)
+                if blank and not cursor.is_inert:
+                    log.note_lost_blank(cursor.modified)
+            if was_current:
+                is_same = bool(current and current.stat.st_ino == cursor.content.identity[1])
+                log.note_current(is_doubtful, has_moved, keeps_its_inode=is_same)
 
     def trace(self, log: Log) -> None:
         """By content. The cursor that has read the most is the least likely to be mistaken."""
@@ -86,6 +80,14 @@ class Tracer:
             elif self._is_displaced(log, cursor):
                 self._find_replacement(log, cursor)
 
+    def _file_of(self, log: Log, cursor: Cursor) -> Found | None:
+        content = cursor.content
+        file = self._survey.with_inode(log, content.path, content.identity[1])
+        if cursor.is_blank and cursor.rotated and not content.is_nameless:
+            content.close()  # it may have been filled with a copy, and deleted since
+        content.note_name(content.is_open and not (file and file.identity == content.identity))
+        return content.look() if content.is_nameless else file
+
     def _keeps(self, log: Log, cursor: Cursor, file: Found) -> bool:
         content = cursor.content
         is_renamed = not self._logs.is_same(file.path, content.path)
@@ -98,17 +100,7 @@ class Tracer:
             # A rename keeps the time. Only a write changes it, and that adds to the size.
             if file.stat.st_size == cursor.size and cursor.modified not in (0, file.modified):
                 return False
-        before = content.path, content.identity
-        content.path, content.identity = file.path, file.identity
-        is_kept = False
-        try:
-            is_kept = cursor.keeps_its_place(file)
-        except OSError:  # reading it will say why
-            is_kept = not is_renamed or not cursor.differs_from(file)
-        finally:
-            if not is_kept:
-                content.path, content.identity = before
-        return is_kept
+        return cursor.keeps_its_place_as(file)
 
     def _place(self, log: Log, cursor: Cursor, file: Found) -> None:
         self._logs.claim(cursor)
@@ -116,10 +108,9 @@ class Tracer:
         if cursor.content.is_nameless:  # so that it can know its copy
             cursor.note_content()
         is_rotated = cursor.content.is_nameless or not self._logs.is_same(file.path, log.name)
-        if is_rotated != cursor.rotated or not cursor.last_change:
-            cursor.rotated, cursor.last_change = is_rotated, self._now
+        cursor.note_place(is_rotated, self._now)
         if match := self._survey.matches.get(file.identity):
-            cursor.pattern, cursor.name = match.pattern, match.file.path
+            cursor.note_match(match.pattern, match.file.path)
 
     def _is_displaced(self, log: Log, cursor: Cursor) -> bool:
         """It was deleted, or put aside as an editor does it, but not rotated."""
@@ -143,9 +134,8 @@ class Tracer:
             return
         for file in () if cursor.owes_lines else copies:
             if self._fits(cursor, file, _is_sealed_copy):
-                cursor.use = Use.SKIPPED
                 self._move(log, cursor, file)
-                cursor.start_over()
+                cursor.start_over(Use.SKIPPED)
                 return
         if not sure and not cursor.is_inert:
             for file in successors:
@@ -158,7 +148,7 @@ class Tracer:
             for file in self._copies(log, cursor):
                 is_sealed = self._fits(cursor, file, _is_sealed_copy)
                 if is_sealed or self._fits(cursor, file, Cursor.is_in):
-                    cursor.has_copy = True
+                    cursor.note_copy()
                     if is_sealed or cursor.changed or content.is_being_written():
                         self._set_aside(log, cursor, file)
                     else:
@@ -212,7 +202,7 @@ class Tracer:
     def _await_rewrite(self, log: Log, cursor: Cursor, file: Found) -> None:
         with suppress(OSError), self._open(file) as content:
             head = content.head()
-            is_alike = (b"\n" not in head and len(head) < WINDOW) or cursor.begins_like(head)
+            is_alike = (b"\n" not in head and len(head) < WINDOW) or cursor.signature.fits(head)
             is_shorter = file.stat.st_size < max(cursor.size, cursor.cutter.position.offset)
             if is_alike and is_shorter and self._is_being_rewritten(log, content):
                 raise RewritingError
@@ -236,14 +226,12 @@ class Tracer:
     def _move(self, log: Log, cursor: Cursor, file: Found) -> None:
         with self._open(file) as content:
             file = content.look()  # it may have been half written when it was listed
-        cursor.move_to(file, self._now)
+        cursor.move_to(file, self._now, is_cut=log.keeps_its_inode and not cursor.rotated)
         self._place(log, cursor, file)
 
     def _set_aside(self, log: Log, cursor: Cursor, file: Found) -> None:
         """The cursor takes this copy once it has let go of its deleted file."""
-        copy = self._logs.new_cursor(log, file, cursor.pattern, cursor.name)
-        copy.use = Use.COPY
-        copy.look(file, self._now)
+        copy = self._logs.new_cursor(log, file, cursor.pattern, cursor.name, self._now, Use.COPY)
         self._logs.number(copy)
         self._logs.add(log, copy)
 
@@ -266,7 +254,7 @@ def _is_short_copy(cursor: Cursor, content: Content) -> bool:
     """Lines came between the copy and the truncation, and some of those were read."""
     file, offset = content.look(), cursor.known_length
     is_earlier = file.modified <= cursor.modified + _CLOCK_GRAIN
-    if not (is_earlier and offset and (head := content.head()) and cursor.begins_like(head)):
+    if not (is_earlier and offset and (head := content.head()) and cursor.signature.fits(head)):
         return False
     return (content.length_up_to(offset) if content.is_packed else file.stat.st_size) < offset
 

@@ -1,0 +1,71 @@
+"""When the last line or record of a file is whole, though nothing in the file says so."""
+
+from collections.abc import Callable
+
+from anybolt.connectors.files.cursor import Cursor
+from anybolt.connectors.files.entries import Use
+from anybolt.connectors.files.lines import Block
+from anybolt.connectors.files.logs import Log
+from anybolt.connectors.files.records import PAUSE_SECS
+from anybolt.connectors.files.rotation import Kinship, kinship
+from anybolt.connectors.files.scanner import COPY_WAIT_SECS
+
+LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
+_CUT = "a rotation cut it in two, and its end is emitted as the first line of the next file"
+
+
+class Endings:
+    def __init__(self, follow: bool, is_durable: bool, leave: Callable[[str], None]) -> None:
+        """`leave` is told of what is left for later."""
+        self._follow = follow
+        self._may_wait = follow or is_durable
+        self._leave = leave
+
+    def rest(self, log: Log, cursor: Cursor, now: float) -> list[Block]:
+        """What is held back at the end of a file, if no more of it is to come."""
+        quiet_secs = now - (cursor.last_change if self._follow else cursor.modified / 1e9)
+        if cursor.is_cut and cursor.cutter.unfinished:
+            blocks = self._splice(log, cursor, quiet_secs)
+        else:
+            blocks = cursor.finish() if self._is_over(log, cursor, quiet_secs) else []
+        if cursor.has_rest:
+            what = "line" if cursor.cutter.unfinished else "record"
+            self._leave(f"the last {what} of {cursor.name} is still being written")
+        return blocks
+
+    def awaits_splice(self, log: Log, cursor: Cursor) -> bool:
+        """Whether its first line may be the end of an earlier generation's last."""
+        if cursor.cutter.position.offset:
+            return False
+        return any(it.is_cut and it.owes_lines and it.order < cursor.order for it in log.cursors)
+
+    def _is_over(self, log: Log, cursor: Cursor, quiet_secs: float) -> bool:
+        content, cutter = cursor.content, cursor.cutter
+        if content.compression or not self._may_wait:
+            return True
+        may_end = not self._follow or cursor.rotated
+        if may_end and self._follow and not cursor.has_copy:
+            # Under any other name, it may be about to be replaced by a longer copy.
+            is_archived = kinship(content.path, log.name) >= Kinship.NUMBERED
+            may_end = is_archived or quiet_secs > COPY_WAIT_SECS
+        has_ended = may_end and (
+            not content.is_being_written() or (self._follow and quiet_secs > LINGER_SECS)
+        )
+        is_paused = not cutter.unfinished and quiet_secs > PAUSE_SECS
+        # Only now, since a writer may have added more and closed the file.
+        return (has_ended or is_paused) and content.look().stat.st_size <= cutter.offset
+
+    def _splice(self, log: Log, cursor: Cursor, quiet_secs: float) -> list[Block]:
+        """A writer with a buffer is mostly in mid-line when its log is copied and truncated."""
+        later = [it for it in log.cursors if it.order > cursor.order and not it.is_inert]
+        following = min((it for it in later if not it.is_blank), key=_order, default=None)
+        if following is None:
+            return [] if self._may_wait and quiet_secs <= LINGER_SECS else cursor.finish()
+        is_unread = following.use is Use.READ and not following.cutter.position.offset
+        if is_unread and (ending := following.take_first_line()):
+            return cursor.finish(ending)
+        return cursor.reject_rest(_CUT)
+
+
+def _order(cursor: Cursor) -> tuple[float, int]:
+    return cursor.order

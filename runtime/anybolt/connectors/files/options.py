@@ -1,0 +1,127 @@
+"""The options of `read_file` and `write_file`."""
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+from zlib import crc32
+
+from msgspec import Meta, Struct
+
+from anybolt.connectors.files.syntax import Syntax
+
+STDIO = "-"
+LINE, FILE, OFFSET = "line", "file", "offset"
+_LONGEST_NAME = 230  # so that its sidecar's fits in 255 bytes
+_SIDECAR_SUFFIX = ".anybolt-numbers"
+_STATE_FILES = (*(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm")), _SIDECAR_SUFFIX)
+
+Path = Annotated[str, Meta(min_length=1)]
+
+
+class LetterHead(Struct, rename={"sender": "from"}):
+    """A dead letter is a spout's own, or a tuple as a bolt got it from its sender."""
+
+    spout: str | None = None
+    bolt: str | None = None
+    sender: str | None = None
+    fields: tuple[str, ...] = ()
+    rejected: bool = False
+
+    def __post_init__(self) -> None:
+        if self.spout is None and self.bolt is None:
+            raise ValueError("not a dead letter, since it has neither `spout` nor `bolt`")
+
+
+class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    path: Path | Annotated[list[Path], Meta(min_length=1)]
+    format: Literal["lines", "jsonl", "dead_letters"] = "lines"
+    follow: bool = False
+    start: Literal["beginning", "end"] = "beginning"
+    encoding: str = "utf-8"
+    multiline: Annotated[str, Meta(min_length=1)] | None = None  # fits a record's first line
+    into: str | None = None  # jsonl: the field that takes each line's whole value
+    spout: str | None = None  # dead_letters: replay only the tuples that this spout emitted
+    bolt: str | None = None  # dead_letters: replay only those that this bolt got
+
+    @property
+    def patterns(self) -> list[str]:
+        paths = [self.path] if isinstance(self.path, str) else self.path
+        # The component's own /dev/stdin is not the run's.
+        return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
+
+    def is_glob(self, pattern: str, directory: str = ".") -> bool:
+        return glob.escape(pattern) != pattern and not os.path.exists(
+            os.path.join(directory, pattern)
+        )
+
+    def syntax(self, max_line: int) -> Syntax:
+        record_start = re.compile(self.multiline) if self.multiline else None
+        return Syntax(max_line, self.encoding, record_start, self.format == "jsonl")
+
+    def matches(self, pattern: str, directory: str = ".") -> list[str]:
+        """The files that a path or glob names now, in order, spelled as the pattern is."""
+        if os.path.exists(os.path.join(directory, pattern)):
+            found = [pattern]
+        else:  # a glob must not pick up the run's own state or dead letters
+            wants_dead = self.format == "dead_letters" or "dead" in os.path.basename(pattern)
+            own = _STATE_FILES if wants_dead else (*_STATE_FILES, ".dead.jsonl")
+            found = glob.glob(pattern, root_dir=directory, recursive=True)
+            found = [path for path in found if not (os.sep + path).endswith(own)]
+        return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
+
+    def files(self, directory: str, absolute_too: bool = True) -> Iterator[str]:
+        for pattern in self.patterns:
+            if pattern != STDIO and (absolute_too or not os.path.isabs(pattern)):
+                yield from self.matches(pattern, directory)
+
+    def paths(self, directory: str) -> Iterator[str]:
+        return (os.path.join(directory, path) for path in self.files(directory))
+
+    def wants(self, letter: LetterHead) -> bool:
+        return self.spout in (None, letter.spout or letter.sender) and self.bolt in (
+            None,
+            letter.bolt,
+        )
+
+    def picked_keys(self, fields: Sequence[str]) -> list[str]:
+        """The fields that only a line's own keys can fill."""
+        others = (FILE, OFFSET, self.into)
+        return [name for name in fields if name not in others and self.format == "jsonl"]
+
+
+class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    path: Path
+    format: Literal["jsonl", "text"] = "jsonl"
+    fields: Annotated[list[str], Meta(min_length=1)] | None = None
+    sync: bool = True
+    exact: bool = True  # it takes effect with `state:`
+
+    @property
+    def target(self) -> str:
+        return STDIO if self.path == "/dev/stdout" else os.path.expanduser(self.path)
+
+    def why_inexact(self) -> str | None:
+        """As far as the options tell. The file itself may give another reason."""
+        if self.target == STDIO:
+            return "it writes to standard output"
+        return None if self.exact else "it has `exact: false`"
+
+
+def sidecar_of(path: str) -> str:
+    """The hidden file in which exact writers of this one keep their numbers."""
+    directory, name = os.path.split(path)
+    if len(os.fsencode(name)) > _LONGEST_NAME:
+        name = f"{name[:50]}{crc32(os.fsencode(name)):08x}"
+    return os.path.join(directory, f".{name}{_SIDECAR_SUFFIX}")
+
+
+def is_pipe(path: str) -> bool:
+    """Whether reading this path uses up what it holds."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return False
+    return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)

@@ -1,0 +1,73 @@
+"""What validation learns from the first lines of the files that `read_file` will read."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
+
+from msgspec import Raw, json
+
+from anybolt.connectors.files.charset import charset_of
+from anybolt.connectors.files.options import LetterHead, ReadOptions
+from anybolt.topology.builtin import Surroundings
+
+_SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
+_LINES_WITH_A_START = 200  # a record, even a stack trace, is taken to be shorter
+
+
+def dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
+    for path in filter(os.path.isfile, options.paths(directory)):
+        with suppress(OSError, ValueError, RecursionError), open(path, "rb") as file:
+            while line := file.readline(1 << 28):
+                letter = json.decode(line, type=LetterHead)
+                if not letter.rejected and options.wants(letter):
+                    return letter.fields
+    return None
+
+
+def _sample_lines(options: ReadOptions, directory: str) -> Iterator[bytes]:
+    from anybolt.connectors.files.content import read_start  # most topologies need no sample
+
+    for path in islice(filter(os.path.isfile, options.paths(directory)), _SAMPLE_FILES):
+        data = read_start(path, _SAMPLE_BYTES)
+        yield from charset_of(options.encoding, data).plain(data, "replace").split(b"\n")
+
+
+def _sample_keys(options: ReadOptions, directory: str) -> set[str]:
+    keys: set[str] = set()
+    for line in _sample_lines(options, directory):
+        with suppress(ValueError, RecursionError):
+            keys.update(json.decode(line, type=dict[str, Raw]))
+    return keys
+
+
+def check_multiline(options: ReadOptions, directory: str) -> Iterator[str]:
+    if options.format == "dead_letters":
+        yield "each dead letter is one line; remove `multiline`"
+    try:
+        start = re.compile(options.multiline or "")
+    except (re.error, RecursionError, OverflowError) as error:
+        yield f"{options.multiline!r} is not a regular expression: {error}"
+        return
+    lines = [line.decode(errors="replace") for line in _sample_lines(options, directory)]
+    if sum(map(bool, lines)) >= _LINES_WITH_A_START and not any(map(start.match, lines)):
+        yield (
+            f"none of the first {len(lines) - 1:,} lines begins with {start.pattern!r}, so they"
+            f" would all be one record. It must fit a record's first line, like {lines[0][:80]!r}"
+        )
+
+
+def check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]:
+    """A missing key may only be rare, so it is a mistake only if the sample has a similar one."""
+    fields = around.component.streams.get("default", ())
+    picked = options.picked_keys(fields)
+    keys = _sample_keys(options, around.directory) if picked else set()
+    unused = {key.lower(): key for key in sorted(keys.difference(fields))}
+    for name in picked:
+        if name not in keys and (close := get_close_matches(name.lower(), unused, 1, cutoff=0.75)):
+            yield (
+                f"the first lines have no key {name!r}, so it would be null. Did you mean"
+                f" {unused[close[0]]!r}? If they are different keys, list both"
+            )

@@ -1,0 +1,34 @@
+"""Which task reads a file. Each decides alone, so they must all go by the same facts."""
+
+import os
+from dataclasses import dataclass
+
+from anybolt.connectors.files.cursor import Cursor
+from anybolt.connectors.files.lines import WINDOW
+
+
+@dataclass(frozen=True)
+class Share:
+    """Which of the files one task reads."""
+
+    index: int = 0
+    tasks: int = 1
+
+    def owns(self, key: bytes) -> bool:
+        # Unlike a hash, a sum gives part-0, part-1, part-2 ... to the tasks in turn.
+        return sum(key) % self.tasks == self.index
+
+    def owns_name(self, path: str) -> bool:
+        return self.owns(os.fsencode(path))
+
+    def owns_followed(self, cursor: Cursor) -> bool | None:
+        """Tasks see it at different times and under different names, so its first line decides."""
+        if self.tasks == 1:
+            return True
+        content = cursor.content
+        line, ended, _ = (head := content.head()).partition(b"\n")
+        if ended or len(line) == WINDOW:
+            is_noted = not cursor.is_blank and cursor.signature.fits(head)
+            return self.owns(line) if is_noted else None
+        is_over = cursor.size and (cursor.rotated or content.compression) and not content.damage
+        return self.owns(line) if is_over and not content.is_being_written() else None
