@@ -118,7 +118,7 @@ def test_a_crash_is_reported_with_the_tail_of_a_flood_on_stderr(project):
             os.kill(os.getpid(), signal.SIGSEGV)
     """
     project.bolt("flood", flood)
-    report = project.run().partition("was killed by SIGSEGV")[2]
+    report = project.run(status=1).partition("was killed by SIGSEGV")[2]
     assert report.count("noise") == 31 and "the last words" in report
     assert project.verdicts() == {0: "fail"}
 
@@ -253,7 +253,7 @@ def test_the_first_verdict_stands_with_one_warning(project):
     """
     project.bolt("fickle", fickle, fields=["n"])
     project.sink()
-    log = project.run()
+    log = project.run(status=None)
     assert project.verdicts() == {n: "fail" if n % 2 else "ack" for n in range(50)}
     assert project.output() == list(range(50))
     assert 1 <= log.count("The first verdict stands") < 10
@@ -293,7 +293,7 @@ def test_a_value_that_our_client_cannot_encode_fails_the_input(project):
         Sets().run()
     """
     project.bolt("sets", sets, fields=["cargo"])
-    assert "cargo" in project.run()
+    assert "cargo" in project.run(status=None)
     assert project.verdicts() == {0: "ack", 1: "fail", 2: "ack"}
 
 
@@ -301,7 +301,8 @@ def test_a_time_out_names_the_bolt_that_held_the_tuple(project):
     project.configure(message_timeout_secs=1)
     project.numbers(3)
     project.bolt("forgetful", "for tup in raw.tuples(): pass")
-    assert "forgetful[1]: tuples timed out after 1 s while this bolt held them" in project.run()
+    log = project.run(status=1)
+    assert "forgetful[1]: tuples timed out after 1 s while this bolt held them" in log
     assert set(project.verdicts().values()) == {"fail"}
 
 
@@ -358,7 +359,7 @@ def test_a_child_that_writes_for_ever_with_no_delimiter_is_refused_at_the_limit(
                 os.write(1, b"x" * 65536)
     """
     project.bolt("endless", endless)
-    assert "longer than the limit of 1,000,000 bytes" in project.run()
+    assert "longer than the limit of 1,000,000 bytes" in project.run(status=1)
     assert project.verdicts() == {0: "fail"}
 
 

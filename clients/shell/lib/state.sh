@@ -5,6 +5,7 @@ _anybolt_state_offered=false
 declare -gA _anybolt_state=()   # values, as JSON
 declare -gA _anybolt_expires=() # in microseconds of Unix time
 declare -gA _anybolt_undo=()    # for each key that this call changed: "expiry/value" as they were
+declare -gA _anybolt_seen=()    # in a subshell, the keys that it has read
 _anybolt_sweep_at=1024
 
 _anybolt_need_state() {
@@ -17,7 +18,7 @@ _anybolt_need_state() {
 # Sets _anybolt_json to the value of the key $1, or to nothing.
 _anybolt_look_up() {
   _anybolt_need_state
-  ((BASHPID != _anybolt_pid)) || _anybolt_collect
+  if ((BASHPID == _anybolt_pid)); then _anybolt_collect; else _anybolt_seen[.$1]=1; fi
   local _expiry=${_anybolt_expires[.$1]-}
   _anybolt_json=${_anybolt_state[.$1]-}
   if [[ $_expiry ]] && ((_expiry <= ${EPOCHREALTIME//[!0-9]/})); then
@@ -90,8 +91,20 @@ anybolt_state_delete() {
 }
 
 _anybolt_change() {
+  if [[ ${_anybolt_seen[.$1]-} ]]; then
+    _anybolt_do _anybolt_check_current "$1" "${_anybolt_state[.$1]-}" "$ANYBOLT_INPUT_ID"
+  fi
   _anybolt_do _anybolt_apply_change "$@" "$ANYBOLT_INPUT_ID"
   ((BASHPID == _anybolt_pid)) || _anybolt_store "$@" # a subshell reads what it wrote
+}
+
+# A subshell has the state as of its start, so its change to the key $1, which it had as $2, could
+# wipe out another's. $3 is its input.
+_anybolt_check_current() {
+  if [ "${_anybolt_state[.$1]-}" != "$2" ] && [[ ! ${_anybolt_revoked[.$3]-} ]]; then
+    _anybolt_note_failure "a subshell changed the state of '${1::60}' from an outdated value: \
+change a key in the main shell, or in one subshell for each call" "$3"
+  fi
 }
 
 # $4 is the input that caused it. For a job that outlived its call, that is not the current one.

@@ -98,10 +98,15 @@ _anybolt_start() {
 }
 
 _anybolt_find_handlers() {
-  local _name
+  local _name _camel
   for _name; do
     _anybolt_handlers[$_name]=$_name
-    declare -F "$_name" >/dev/null || _anybolt_handlers[$_name]=:
+    if declare -F "$_name" >/dev/null; then continue; fi
+    _anybolt_handlers[$_name]=:
+    _camel=${_name#*_} _camel=${_name%_*}${_camel^}
+    if [[ $_name == *_* ]] && declare -F "$_camel" >/dev/null; then
+      _anybolt_die 78 "$_camel would be ignored: name it $_name"
+    fi
   done
 }
 
@@ -140,7 +145,7 @@ _anybolt_read_context() {
   _anybolt_members _context "$ANYBOLT_CONTEXT" || _anybolt_unreadable
   _anybolt_unquote "${_context[.componentid]-}" || :
   ANYBOLT_COMPONENT=$_anybolt_text ANYBOLT_TASK_ID=${_context[.taskid]-}
-  _anybolt_members _anybolt_components "${_context['.task->component']-}" || :
+  _anybolt_owners=${_context['.task->component']-} # It may be long, and few scripts need it.
 
   _anybolt_members _streams "${_context['.stream->outputfields']-}" || :
   for _stream in "${!_streams[@]}"; do
@@ -181,6 +186,7 @@ anybolt_tasks_of() {
   local -n _result=$1
   local _task _sorted=()
   _anybolt_need_start
+  ((${#_anybolt_components[@]})) || _anybolt_members _anybolt_components "$_anybolt_owners" || :
   for _task in "${!_anybolt_components[@]}"; do
     _anybolt_unquote "${_anybolt_components[$_task]}" || :
     if [ "$_anybolt_text" = "$2" ]; then
