@@ -61,7 +61,7 @@ def test_with_no_ackers_everything_is_acked_and_still_delivered(project):
     project.numbers(10)
     project.bolt("last", FAIL_THREE)
     project.sink(inputs=[{"from": "numbers"}])
-    assert "cannot be replayed: 1" in project.run(status=1)
+    project.run()
     assert project.verdicts() == all_but(10)
     assert project.output() == list(range(10))
 

@@ -36,6 +36,7 @@ class Verdicts:
         self._acker = acker
         self._outbox = outbox
         self._checkpointed = graph.topology.state is not None
+        self._tracking = graph.topology.settings().acker_executors != 0
         self._cleaning_up = False
         self.losses = Losses()
         self.broken_promises: dict[str, str] = {}  # for each component, the first
@@ -49,9 +50,12 @@ class Verdicts:
     def fail_trees(self, refs: Refs, failure: Failure, process_lost: bool = False) -> None:
         """A tuple with no tree is lost if a bolt fails it.
 
-        One that a bolt only held may well be done, since it need not be acked.
+        One that a bolt only held may well be done, since it need not be acked. With no ackers, the
+        user has chosen to lose what fails in passing.
         """
-        if not failure.timed_out and (self._cleaning_up or not process_lost):
+        is_final = failure.kind != "retry" and not failure.inferred
+        is_unwanted = self._tracking or is_final
+        if not failure.timed_out and (self._cleaning_up or (is_unwanted and not process_lost)):
             self.losses.tuples += len(refs) - int(np.count_nonzero(has_tree(refs)))
         self._acker.fail(refs, failure)
 
