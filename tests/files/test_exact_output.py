@@ -1,6 +1,7 @@
 """Numbered rows reach a file once, wherever their writer is stopped. SEEDS=500 tries more."""
 
 import errno
+import gzip
 import os
 import random
 import shutil
@@ -328,6 +329,25 @@ def test_an_older_generation_with_the_same_rows_is_not_taken_for_a_copy(machine)
         write(rows("ping", 2), acked=1)
     write(rows("ping", 2), acked=1)
     assert written("out*") == ["ping", "ping"]
+
+
+@pytest.mark.parametrize("how", [os.rename, shutil.copyfile])
+@pytest.mark.parametrize("room", [4, 5, 6])
+def test_the_rows_of_a_killed_append_are_found_though_they_were_compressed(machine, how, room):
+    write(rows("a"))
+    machine.room = lambda size: room
+    machine.stop_at("sync", 2)
+    with pytest.raises(Killed):
+        write(rows("b c d", 2), acked=1)
+    machine.heal()
+    machine.rotate(how)
+    [rotated] = Path().glob("out.*")
+    there = rotated.read_text().split("\n")[:-1]
+    Path("out.1.gz").write_bytes(gzip.compress(rotated.read_bytes()))
+    shutil.copystat(rotated, "out.1.gz")
+    rotated.unlink()
+    write(rows("b c d e", 2), acked=1)
+    assert len(there) > 2 and there + written() == list("abcde")
 
 
 def test_a_copy_that_has_all_the_rows_counts_before_a_file_that_begins_alike(machine):

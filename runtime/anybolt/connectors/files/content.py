@@ -101,6 +101,11 @@ class Content:
     def read(self, size: int, offset: int) -> bytes:
         return self._stream().read(size, offset) if self.is_packed else self.stored(size, offset)
 
+    def before(self, offset: int) -> bytes:
+        """The window of bytes that ends there."""
+        size = min(offset, WINDOW)
+        return self.read(size, offset - size) if size else b""
+
     def head(self) -> bytes:
         return self._stream().head if self.is_packed else self.stored(WINDOW, 0)
 

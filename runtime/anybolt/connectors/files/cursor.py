@@ -138,7 +138,7 @@ class Cursor:
             return False
         if content.is_packed and position.offset > _CHECKED_AT_ONCE:
             return len(head) == WINDOW
-        before = _bytes_before(content, position.offset)
+        before = content.before(position.offset)
         return fingerprint(head, before, position.offset) == position.fingerprint
 
     def keeps_its_place(self, file: Found) -> bool:
@@ -152,7 +152,7 @@ class Cursor:
         cutter = self.cutter
         if self.content.is_packed:
             self._rewind()
-        elif not self._is_checked or _bytes_before(self.content, cutter.offset) != cutter.tail:
+        elif not self._is_checked or self.content.before(cutter.offset) != cutter.tail:
             return self._check_position()
         return True
 
@@ -404,11 +404,6 @@ class Cursor:
 
     def _cutter_at(self, offset: int, line: int | None) -> LineCutter:
         head = self.content.head()[:offset] if offset else b""
-        before = _bytes_before(self.content, offset)
+        before = self.content.before(offset)
         position = Position(offset, line, fingerprint(head, before, offset))
         return new_cutter(self.cutter.syntax, position, head, before)
-
-
-def _bytes_before(content: Content, offset: int) -> bytes:
-    size = min(offset, WINDOW)
-    return content.read(size, offset - size) if size else b""

@@ -10,9 +10,10 @@ from contextlib import suppress
 from functools import cache
 
 from anybolt.connectors.files.appends import Append, Entry
+from anybolt.connectors.files.content import ChangedError, Content, OpenFiles
 from anybolt.connectors.files.descriptors import opened
 from anybolt.connectors.files.lines import WINDOW
-from anybolt.connectors.files.rotation import Found, Neighbours, regular_files
+from anybolt.connectors.files.rotation import Found, Neighbours, is_compressed_name, regular_files
 from anybolt.connectors.files.sidecar import Sidecar
 
 
@@ -46,7 +47,7 @@ def settle(output: str, number: int, append: Append) -> Entry:
     whole, lines = returned or append.is_whole_in(found), found[: found.rfind(b"\n") + 1]
     with opened(file.path, os.O_RDONLY) as descriptor:
         ends_here = os.fstat(descriptor).st_size == append.start + len(found)
-        if not whole and lines != found and ends_here:
+        if not whole and lines != found and ends_here and not is_compressed_name(file.path):
             with suppress(PermissionError):
                 os.truncate(file.path, append.start + len(lines))
         os.fsync(descriptor)
@@ -66,11 +67,10 @@ def _best_trace(output: str, append: Append) -> tuple[Found, bytes] | None:
     partial = None
     for file in _candidates(output, append):
         try:
-            with open(file.path, "rb") as reader:
-                before = bytes_before(reader.fileno(), append.start)
-                reader.seek(append.start)
-                found = reader.read(append.size)
-        except (FileNotFoundError, PermissionError):
+            with Content(file.path, file.identity, OpenFiles(1)) as content:
+                before = content.before(append.start)
+                found = content.read(append.size, append.start)
+        except (ChangedError, PermissionError):
             continue
         if append.began_in(before, found):
             if append.is_whole_in(found):
