@@ -86,7 +86,7 @@ class Interleaving:
 
     def __init__(self, monkeypatch):
         self.steps, self.is_done, self._is_held = None, True, True
-        for name in ("stat", "listdir", "open", "pread"):
+        for name in ("stat", "scandir", "open", "pread"):
             monkeypatch.setattr(os, name, self._wrap(getattr(os, name)))
 
     def begin(self, steps, rng):

@@ -45,9 +45,13 @@ class Charset:
 _charset = cache(Charset)
 
 
+@cache
+def _codec(encoding: str) -> str:
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
 def charset_of(encoding: str, head: bytes = b"") -> Charset:
     """`head` is a file's first bytes. Raises LookupError or ValueError for no text encoding."""
-    codec = codecs.lookup(encoding).name.removesuffix("-sig")
-    if codec in _WIDE:
+    if (codec := _codec(encoding)) in _WIDE:
         codec += "-be" if head.startswith("\ufeff".encode(f"{codec}-be")) else "-le"
     return _charset(codec)

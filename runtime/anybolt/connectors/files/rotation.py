@@ -13,7 +13,7 @@ from typing import NamedTuple
 Identity = tuple[int, int]
 
 IN_TRANSIT = ".tmp"  # ends a log's name between the two steps of logrotate's `renamecopy`
-_SEPARATORS = "-._"
+_SEPARATOR = re.compile(r"(?<=.)[-._]")
 _NUMBER = re.compile(r"(?P<number>[-._]\d[-._:T\d]*?)(?P<extension>\.[^.\d][^.]*)?")
 _GENERATION = re.compile(r"\.\d+|(?:\D*\d){6}.*")  # a count, or a date
 _COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zst|lz4|zip)$")
@@ -63,7 +63,7 @@ def originals(name: str) -> dict[str, Kinship]:
     """The names that this one may be a rotated name of. None of them has a directory."""
     base = uncompressed_name(name)
     found = {base: Kinship.SIMILAR} if base != name else {}
-    for cut in (at for at, letter in enumerate(base) if letter in _SEPARATORS and at):
+    for cut in map(re.Match.start, _SEPARATOR.finditer(base)):
         found[base[:cut]] = Kinship.NUMBERED if base[cut:] == IN_TRANSIT else Kinship.SIMILAR
         if numbered := _NUMBER.fullmatch(base, cut):
             is_sure = _GENERATION.fullmatch(numbered["number"])
@@ -85,20 +85,23 @@ def shape(path: str) -> str:
 class _Listing:
     def __init__(self, directory: str) -> None:
         self._directory = directory
-        self._names: list[str] = []
+        entries: list[os.DirEntry[str]] = []
         with suppress(OSError):
-            self._names = sorted(os.listdir(directory or "."))
+            entries += os.scandir(directory or ".")
+        self._names = sorted(entry.name for entry in entries)
+        self.links = {entry.name for entry in entries if entry.is_symlink()}
 
     def __contains__(self, name: str) -> bool:
         at = bisect_left(self._names, name)
         return self._names[at : at + 1] == [name]
 
-    def rotated_names(self, name: str) -> Iterator[Found]:
-        stem = os.path.splitext(name)[0]
-        for separator in _SEPARATORS:
-            bounds = stem + separator, stem + chr(ord(separator) + 1)
-            first, stop = (bisect_left(self._names, bound) for bound in bounds)
-            yield from self._files(it for it in self._names[first:stop] if name in originals(it))
+    def rotated_names(self, name: str) -> Iterable[Found]:
+        stem, names = name.rpartition(".")[0] or name, self._names
+        # In ASCII, "-" and "." come just before "/", and "_" just before "`".
+        alike = names[bisect_left(names, stem + "-") : bisect_left(names, stem + "/")]
+        alike += names[bisect_left(names, stem + "_") : bisect_left(names, stem + "`")]
+        rotated = [it for it in alike if it != name and name in originals(it)]
+        return self._files(rotated) if rotated else ()
 
     @cached_property
     def by_inode(self) -> dict[int, Found]:
@@ -122,7 +125,7 @@ class Neighbours:
         self._listing = cache(_Listing)
 
     def with_inode(self, path: str, inode: int) -> list[Found]:
-        listings = (self._listing(os.path.dirname(place)) for place in _places(path))
+        listings = (self._listing(directory) for directory, _ in self._places(path))
         return [file for listing in listings if (file := listing.by_inode.get(inode))]
 
     def rotated_names(
@@ -130,7 +133,7 @@ class Neighbours:
     ) -> list[tuple[Found, Kinship]]:
         """Oldest first. They are beside it, `elsewhere`, or with `below` one directory down."""
         found: dict[Identity, tuple[Found, Kinship]] = {}
-        for directory, name in map(os.path.split, _places(path)):
+        for directory, name in self._places(path):
             others = [*elsewhere, *(self._listing(directory).subdirectories if below else ())]
             # A directory with a file of the same name has another log's generations.
             listings = [it for it in map(self._listing, others) if name not in it]
@@ -139,9 +142,10 @@ class Neighbours:
                     found.setdefault(file.identity, (file, kinship(file.path, name)))
         return sorted(found.values(), key=lambda each: _age(each[0]))
 
-
-def _places(path: str) -> list[str]:
-    return [path, os.path.realpath(path)] if os.path.islink(path) else [path]
+    def _places(self, path: str) -> list[tuple[str, str]]:
+        directory, name = place = os.path.split(path)
+        is_link = name in self._listing(directory).links
+        return [place, os.path.split(os.path.realpath(path))] if is_link else [place]
 
 
 def _age(file: Found) -> tuple[int, int, str]:

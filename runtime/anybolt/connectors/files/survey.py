@@ -51,6 +51,9 @@ class Survey:
 
     def confirm(self, log: Log) -> None:
         view, elsewhere = self._views[log]
+        is_alone = not (view.rotated or elsewhere or log.has_moved)
+        if is_alone and not self._later.rotated_names(log.name):
+            return  # if its one file has moved, opening that will show it
         if _view(log, self._later, elsewhere).names != view.names:
             raise ChangedError
 
