@@ -176,6 +176,10 @@ def test_a_generation_that_cannot_be_unpacked_is_reported_only_if_it_may_have_mo
     assert task.lines() == ["c"]
     assert any("app.log.1.zst is compressed (zstd)" in it for it in task.reasons) == bool(rest)
     assert bool(task.rejected) == bool(rest)
+    if rest:
+        assert task.reasons[-1].endswith("and add the result to `path`")
+        Path("unpacked").write_text(rest)
+        assert start(["app.log", "unpacked"]).lines() == ["b"]
 
 
 def test_another_log_is_no_generation_though_both_are_rotated(watch):
@@ -207,6 +211,17 @@ def test_old_generations_are_read_only_once_the_path_asks_for_them(start):
     assert start("app.log").lines() == ["c"]
     assert sorted(start("app.log*").lines()) == ["a", "b"]
     assert start("app.log*").lines() == []
+
+
+def test_a_generation_that_is_unpacked_beside_its_archive_is_not_read_again(watch):
+    append("a\n")
+    Path("app.log.1.gz").write_bytes(gzip.compress(LONG.encode()))
+    lines = watch("app.log*")
+    assert len(lines()) == 501
+    Path("app.log.1").write_text(LONG)
+    assert lines() == []
+    os.remove("app.log.1.gz")
+    assert lines() == lines.reasons == []
 
 
 def test_a_log_that_came_and_was_rotated_unseen_is_read_whole(start):

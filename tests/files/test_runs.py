@@ -81,6 +81,16 @@ def test_with_state_the_next_run_reads_only_what_is_new(topology, tmp_path):
     assert lines_in(tmp_path / "out") == ["a", "b", "c"]
 
 
+def test_a_log_that_is_rotated_away_is_read_to_its_end_before_the_next_is_made(topology, tmp_path):
+    path, log = topology({"path": "app.log"}, state="state"), tmp_path / "app.log"
+    log.write_text("a\n")
+    anybolt("run", path)
+    log.write_text("a\nb\n")
+    log.rename(tmp_path / "app.log.1")
+    anybolt("run", path)
+    assert lines_in(tmp_path / "out") == ["a", "b"]
+
+
 def test_bad_tuples_become_dead_letters_that_replay_intact(topology, tmp_path):
     split = {"a": "two\nlines", "b": {"$bytes": "/w=="}}
     (tmp_path / "in").write_text(f'{{"a": "x", "b": {2**70}}}\n{{oops\n{json.dumps(split)}\n')

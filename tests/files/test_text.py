@@ -88,6 +88,16 @@ def test_lines_are_joined_into_records(start):
     assert start("in", multiline=r"\d{4} ").lines() == ["banner", TRACE, "2024 ok", TRACE]
 
 
+def test_many_lines_that_the_pattern_never_fits_are_not_taken_for_a_record(start):
+    task = start("app.log", multiline="#", follow=True)
+    append("[2024] started\n" * 30)
+    assert task.lines() + task.lines(after=2 * PAUSE_SECS) == []
+    [([lines], reason)] = task.rejected
+    assert lines.count("started") == 30 and "none of these 30 lines begins with '#'" in reason
+    append("banner\n" * 30 + "# a\n" + " more\n" * 30, "other.log")
+    assert len(start("other.log", multiline="#").lines()) == 2
+
+
 def test_a_record_can_be_indented_json(start):
     Path("in").write_text('{\n  "a": 1\n}\n{\n  "a": oops\n}\n{"a": 3}\n{"a": 4}\n')
     task = start("in", fields=["a"], format="jsonl", multiline=r"\{")

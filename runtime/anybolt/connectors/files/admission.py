@@ -139,10 +139,19 @@ class Admission:
         last_seen = log.last_seen or max(it.modified for it in log.cursors)
         return cursor.modified >= last_seen + log.is_upgraded
 
+    def _is_unpacked_from(self, cursor: Cursor, other: Cursor) -> bool:
+        name = uncompressed_name(other.content.path)
+        if not (other.is_packed and self._logs.is_same(name, cursor.content.path)):
+            return False
+        is_read = other.use is not Use.OLD and not (other.is_blank or cursor.is_blank)
+        return is_read and other.signature.fits(cursor.content.head())
+
     def _is_copy(self, cursor: Cursor, other: Cursor, new: list[Cursor]) -> bool:
         """A copy exists beside its original until that is truncated or deleted, or for good."""
         path = cursor.content.path
         is_its_source = self._logs.is_same(uncompressed_name(path), other.content.path)
+        if other not in new and self._is_unpacked_from(cursor, other):
+            return True
         is_aside = other.rotated and other.content.path.endswith(IN_TRANSIT)
         if not cursor.size or not (is_its_source or is_aside or not other.rotated):
             return False

@@ -93,7 +93,8 @@ class Cursor:
     @property
     def is_before_another(self) -> bool:
         """It had its origin's name, which a later file may have now."""
-        return self.rotated and (self.content.is_nameless or self.origin != self.content.path)
+        has_left = self.is_gone or self.content.is_nameless or self.origin != self.content.path
+        return self.rotated and has_left
 
     @property
     def order(self) -> tuple[float, int]:

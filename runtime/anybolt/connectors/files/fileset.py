@@ -18,7 +18,7 @@ from anybolt.connectors.files.matching import Patterns
 from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import printable
 from anybolt.connectors.files.passed_over import PassedOver
-from anybolt.connectors.files.rotation import Kinship, kinship
+from anybolt.connectors.files.rotation import Kinship, is_compressed_name, kinship
 from anybolt.connectors.files.scanner import Scanner
 from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
@@ -227,9 +227,12 @@ class FileSet:
         is_new = problem != cursor.problem
         cursor.note_problem(problem, retry_at)
         if is_new:
-            path = cursor.content.path
-            subject = "the file" if path == cursor.name else printable(path)
-            yield [cursor.cutter.dead_letter(f"{subject} {problem}")]
+            reason, content = f"the file {problem}", cursor.content
+            if content.path != cursor.name:  # a generation, which `path` does not name
+                is_sealed = not cursor.is_packed and is_compressed_name(content.path)
+                advice = ", and add the result to `path`" if is_sealed else ""
+                reason = f"{printable(content.path)} {problem}{advice}"
+            yield [cursor.cutter.dead_letter(reason)]
         elif (cursor, problem) not in self._warned:
             self._warn(f"{cursor.content.path} is still not read: it {problem}")
         self._warned.add((cursor, problem))

@@ -205,7 +205,8 @@ def _may_nest_too_deep(lines: list[str]) -> bool:
 def _explain(error: Exception, codec: str) -> str:
     if isinstance(error, UnicodeDecodeError):
         byte = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"
-        return f"not valid {codec.upper()}: {byte}; the option `encoding` names a file's encoding"
+        advice = "if the file has another encoding, set `encoding` and run again with `--fresh`"
+        return f"not valid {codec.upper()}: {byte}; {advice}"
     if isinstance(error, RecursionError):
         return f"it nests more than {MAX_DEPTH} levels deep"
     if type(error) is DecodeError:

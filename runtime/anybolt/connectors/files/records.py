@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import compress, count, pairwise
 
 from anybolt.connectors.files.lines import WINDOW, Block, LineCutter, Position, too_long
-from anybolt.connectors.files.syntax import Syntax
+from anybolt.connectors.files.syntax import LINES_WITH_A_START, Syntax
 
 PAUSE_SECS = 1  # a record is whole once its source has been quiet for so long
 
@@ -16,8 +16,11 @@ class RecordCutter(LineCutter):
         self, syntax: Syntax, start: Position | None = None, head: bytes = b"", before: bytes = b""
     ) -> None:
         super().__init__(syntax, start, head, before)
+        assert syntax.record_start
+        self._start = syntax.record_start
         self._held: Block | None = None  # the record so far, but for its data
         self._data = bytearray()
+        self._has_fitted = bool(self.offset)  # or it may have, in an earlier run
 
     @property
     def position(self) -> Position:
@@ -29,6 +32,11 @@ class RecordCutter(LineCutter):
     def flush(self) -> list[Block]:
         held, data = self._held, bytes(self._data)
         self._held, self._data = None, bytearray()
+        if held and held.lines >= LINES_WITH_A_START and not self._has_fitted:
+            held.problem = held.problem or (
+                f"none of these {held.lines} lines begins with {self._start.pattern!r},"
+                " as `multiline` says that a record does"
+            )
         return [replace(held, data=data, head=self.head, first_lines=[0])] if held else []
 
     def finish(self) -> list[Block]:
@@ -36,9 +44,9 @@ class RecordCutter(LineCutter):
         return last + self.flush()
 
     def _join(self, block: Block) -> list[Block]:
-        assert self.syntax.record_start
         lines = block.rows_in(block.charset.plain(block.data, "replace").decode(errors="replace"))
-        starts = list(compress(count(), map(self.syntax.record_start.match, lines)))
+        starts = list(compress(count(), map(self._start.match, lines)))
+        self._has_fitted |= bool(starts)
         edges = [*starts, block.lines]
         if edges[0]:
             self._hold(_part(block, 0, edges[0]))

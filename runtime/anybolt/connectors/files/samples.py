@@ -11,10 +11,10 @@ from msgspec import Raw, json
 
 from anybolt.connectors.files.charset import charset_of
 from anybolt.connectors.files.options import LetterHead, ReadOptions
+from anybolt.connectors.files.syntax import LINES_WITH_A_START
 from anybolt.topology.builtin import Surroundings
 
 _SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
-_LINES_WITH_A_START = 200  # a record, even a stack trace, is taken to be shorter
 
 
 def dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
@@ -52,7 +52,7 @@ def check_multiline(options: ReadOptions, directory: str) -> Iterator[str]:
         yield f"{options.multiline!r} is not a regular expression: {error}"
         return
     lines = [line.decode(errors="replace") for line in _sample_lines(options, directory)]
-    if sum(map(bool, lines)) >= _LINES_WITH_A_START and not any(map(start.match, lines)):
+    if sum(map(bool, lines)) >= LINES_WITH_A_START and not any(map(start.match, lines)):
         yield (
             f"none of the first {len(lines) - 1:,} lines begins with {start.pattern!r}, so they"
             f" would all be one record. It must fit a record's first line, like {lines[0][:80]!r}"

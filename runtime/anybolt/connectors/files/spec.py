@@ -19,6 +19,7 @@ from anybolt.connectors.files.options import (
     WriteOptions,
     is_pipe,
 )
+from anybolt.connectors.files.rotation import Kinship, Neighbours
 from anybolt.connectors.files.samples import check_multiline, check_spelling, dead_letter_fields
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 
@@ -60,11 +61,18 @@ def _check_encoding(encoding: str) -> Iterator[str]:
             yield f"{encoding} has no line feed byte; convert the file with `iconv -t utf-8`"
 
 
-def _check_source(options: ReadOptions, pattern: str, directory: str) -> Iterator[str]:
+def _is_rotated_away(path: str, directory: str) -> bool:
+    """A log's writer may make the next file only when it has a line for it."""
+    rotated = Neighbours().rotated_names(os.path.join(directory, path))
+    return any(kin is Kinship.GENERATION for _, kin in rotated)
+
+
+def _check_source(options: ReadOptions, pattern: str, around: Surroundings) -> Iterator[str]:
+    directory = around.directory
     found, follow = options.matches(pattern, directory), options.follow
     if os.path.isdir(os.path.join(directory, pattern)):
         yield f"{pattern} is a directory; use a glob such as {os.path.join(pattern, '*')}"
-    elif not found and not follow:
+    elif not (found or follow or (around.has_state and _is_rotated_away(pattern, directory))):
         yield f"no file matches {pattern} in {directory}; `follow: true` would wait for one"
     # Of the files that a glob matches, each that cannot be read becomes a dead letter.
     for path in () if options.is_glob(pattern, directory) else found:
@@ -78,7 +86,7 @@ def _check_source(options: ReadOptions, pattern: str, directory: str) -> Iterato
 def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
     for pattern in options.patterns:
         if pattern != STDIO:
-            for message in _check_source(options, pattern, around.directory):
+            for message in _check_source(options, pattern, around):
                 yield "path", message
     for message in _check_read_fields(options, around):
         yield "fields", message

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from anybolt.connectors.files.charset import Charset, charset_of
 
+LINES_WITH_A_START = 20  # if `multiline` fits none of so many first lines, it is taken to be wrong
 _COMPRESSED = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<xz>\xfd7zXZ)|(?P<lz4>\x04\x22\x4d\x18)"
     rb"|(?P<bzip2>BZh\d(?:1AY&SY|\x17rE8P\x90))|(?P<zip>PK\x03\x04)"
