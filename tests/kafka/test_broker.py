@@ -86,9 +86,12 @@ def test_stop_at_end_shares_the_topics_among_tasks_and_resumes_from_its_commit(b
     assert [row["value"] for row in job.rows()[1001:]] == ["new"]
 
 
-def test_latest_skips_the_past_but_not_what_comes_while_the_run_is_down(broker, job):
+@pytest.mark.parametrize(
+    "settings", [{}, {"partition.assignment.strategy": "range"}, {"group.protocol": "consumer"}]
+)
+def test_latest_skips_the_past_but_not_what_comes_while_the_run_is_down(broker, job, settings):
     broker.fill(broker.create_topic(job.name), numbers(0, 10))
-    job.read_kafka(broker.address, start="latest")
+    job.read_kafka(broker.address, start="latest", settings=settings)
     job.write_file()
     with job.started() as process:
         wait_until(lambda: broker.committed(job.name, job.name) == [10])
@@ -267,7 +270,7 @@ def test_a_group_whose_offset_retention_has_passed_gets_a_dead_letter(broker, jo
     broker.fill(job.name, numbers(2, 8))
     broker.delete_records(job.name, 0, before=6)
     if is_member:
-        job.read_kafka(broker.address)
+        job.read_kafka(broker.address, start="latest")
         with job.started():
             wait_until(lambda: job.dead_letters() and 7 in job.offsets())
     else:

@@ -17,11 +17,14 @@ from confluent_kafka import (
 )
 
 from anybolt.connectors.kafka.connection import Connection, raise_any_error, text_of
+from anybolt.connectors.kafka.dealing import Committed, Mark
 from anybolt.connectors.kafka.ends import EndFinder, Ends
 from anybolt.connectors.kafka.offsets import Claim, NextRecords, OffsetBook, Partition
 from anybolt.connectors.kafka.pacing import Pacer
 from anybolt.connectors.kafka.spec import ReadOptions
 from anybolt.connectors.system import in_background
+
+RETRY_SECS = 0.1  # after a failed look-up
 
 _FETCH_RECORDS = 8192
 _AHEAD_RECORDS = 32_768
@@ -63,6 +66,8 @@ class Fetcher:
         self._commit_failure: str | None = None
         self._last_heard_at = self._committed_at = time.monotonic()
         classic = options.settings.get("group.protocol", "classic") == "classic"
+        strategy = (_CLASSIC_GROUP | options.settings)["partition.assignment.strategy"]
+        self._is_cooperative = not classic or strategy == "cooperative-sticky"
         own = {"group.id": options.group, "auto.offset.reset": reset}
         defaults = _DEFAULTS | (_CLASSIC_GROUP if classic else {})
         self._open_consumer = partial(connection.open, Consumer, defaults, own)
@@ -213,6 +218,16 @@ class Fetcher:
         found = consumer.offsets_for_times(wanted, self._lookup_timeout()) if wanted else []
         raise_any_error(found)
         return {(each.topic, each.partition): each.offset for each in found}
+
+    def _look_up_group(self, partitions: list[Partition]) -> dict[Partition, Committed]:
+        wanted = topic_partitions(partitions)
+        found = self._consumer.committed(wanted, self._lookup_timeout()) if wanted else []
+        raise_any_error(found)
+        return {
+            (each.topic, each.partition): Committed(each.offset, Mark.parse(each.metadata))
+            for each in found
+            if each.offset >= 0
+        }
 
     def _look_up_ends(
         self, consumer: Consumer, partitions: Collection[Partition]

@@ -1,11 +1,14 @@
 """An endless task without `state:` is a member of the group, which gives it its partitions."""
 
+import time
+from collections.abc import Collection
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from anybolt.connectors.kafka.connection import Connection
-from anybolt.connectors.kafka.fetcher import Fetcher, partitions_of, topic_partitions
+from anybolt.connectors.kafka.connection import Connection, text_of
+from anybolt.connectors.kafka.fetcher import RETRY_SECS, Fetcher, partitions_of, topic_partitions
+from anybolt.connectors.kafka.offsets import Partition
 from anybolt.connectors.kafka.spec import ReadOptions
 
 _HAND_OVER_SECS = 2.0
@@ -13,7 +16,8 @@ _HAND_OVER_SECS = 2.0
 
 class Member(Fetcher):
     def __init__(self, connection: Connection, options: ReadOptions) -> None:
-        super().__init__(connection, options, options.start)
+        # `start` is only for a partition with no offset, and `_on_assign` sees to that.
+        super().__init__(connection, options, "earliest")
         self._missing: set[str] = set()
         self._consumer.subscribe(
             options.topic_names,
@@ -23,8 +27,27 @@ class Member(Fetcher):
         )
 
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
+        if self._options.start == "latest":
+            if (known := self._await_group(partitions_of(assigned))) is None:
+                return  # with no claim, nothing is emitted or committed
+            for each in assigned:
+                if (each.topic, each.partition) not in known:
+                    each.offset = OFFSET_END
+            (consumer.incremental_assign if self._is_cooperative else consumer.assign)(assigned)
         with self._changed:
             self._book.assign(partitions_of(assigned))
+
+    def _await_group(self, partitions: list[Partition]) -> Collection[Partition] | None:
+        """Those for which the group has an offset. None if the task is closed first."""
+        while not self._closing:
+            try:
+                return self._look_up_group(partitions)
+            except KafkaException as error:
+                self._connection.abort_if_not_allowed(error.args[0])
+                text = f"cannot read the offsets of the group {self._options.group} yet"
+                self._connection.warn(f"{text}: {text_of(error)}", "offsets")
+                time.sleep(RETRY_SECS)
+        return None
 
     def _on_error(self, event: Any) -> None:
         super()._on_error(event)

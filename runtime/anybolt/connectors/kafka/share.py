@@ -13,14 +13,11 @@ from anybolt.connectors.kafka.connection import (
     REFRESH_MS,
     REFRESH_SETTING,
     Connection,
-    raise_any_error,
 )
-from anybolt.connectors.kafka.dealing import Committed, Mark, Starts, task_for
-from anybolt.connectors.kafka.fetcher import Fetcher, topic_partitions
+from anybolt.connectors.kafka.dealing import Mark, Starts, task_for
+from anybolt.connectors.kafka.fetcher import RETRY_SECS, Fetcher, topic_partitions
 from anybolt.connectors.kafka.offsets import Partition
 from anybolt.connectors.kafka.spec import ReadOptions
-
-_RETRY_SECS = 0.1
 
 
 class Share(Fetcher):
@@ -61,7 +58,7 @@ class Share(Fetcher):
             self._look_at = time.monotonic() + self._refresh_secs
         except KafkaException as error:
             self._connection.abort_if_not_allowed(error.args[0])
-            self._look_at = time.monotonic() + _RETRY_SECS
+            self._look_at = time.monotonic() + RETRY_SECS
 
     def _give_up_if_long_silent(self) -> None:
         if time.monotonic() - self._last_heard_at > self._max_outage_secs:
@@ -112,16 +109,6 @@ class Share(Fetcher):
         for name, edge in (("earliest", OFFSET_BEGINNING), ("latest", OFFSET_END)):
             starts |= self._look_up_edge([p for p in partitions if chosen[p] == name], edge)
         return starts
-
-    def _look_up_group(self, partitions: list[Partition]) -> dict[Partition, Committed]:
-        wanted = topic_partitions(partitions)
-        found = self._consumer.committed(wanted, self._lookup_timeout()) if wanted else []
-        raise_any_error(found)
-        return {
-            (each.topic, each.partition): Committed(each.offset, Mark.parse(each.metadata))
-            for each in found
-            if each.offset >= 0
-        }
 
     def _on_error(self, event: Any) -> None:
         if event.error().name() not in ("_AUTO_OFFSET_RESET", "_LOG_TRUNCATION"):
