@@ -323,6 +323,15 @@ def test_a_script_spout_gets_one_term_and_its_last_lines_are_delivered(project, 
     assert "'torn' is left out" in project.log
 
 
+def test_a_script_spout_does_not_run_before_the_topology_does(project):
+    """A stop at that stage asks for no tuples, so what the script had printed would be lost."""
+    project.configure(subprocess_start_timeout_secs=1)
+    project.spout("early", script="echo line; : >ran")
+    project.bolt("never_up", command="sleep 600")
+    project.run(status=1)
+    assert not (project.folder / "ran").exists()
+
+
 def test_lines_that_a_slow_bolt_had_held_back_are_delivered_too(project):
     project.configure(max_spout_pending=1)
     project.spout("quick", script="seq 5000; : >quick.ready; exec sleep 600")

@@ -206,9 +206,26 @@ def test_fields_pass_through_tsv_and_are_kept(run_scripts):
     assert [dead["tuple"] for dead in result.dead] == [["not JSON"]]
 
 
-def test_a_spout_that_is_killed_runs_again_and_is_done_when_it_succeeds(run_scripts):
-    script = "seq 0 149; if mkdir once; then printf half; kill -9 $$; fi; seq 150 299"
-    assert set(run_scripts("", {}, spout={"script": script}).lines["source"]) == set(NUMBERS)
+@pytest.mark.parametrize("victim", ["$$", "$PPID $$"], ids=["script", "wrapper"])
+def test_a_spout_that_is_killed_runs_again_and_is_named_with_status_3(run_scripts, victim):
+    wait = "until grep -qs 149 source.jsonl; do sleep 0.01; done"
+    script = (
+        f"seq 0 149; if mkdir once; then {wait}; printf half; kill -9 {victim}; fi; seq 150 299"
+    )
+    result = run_scripts("", {}, spout={"script": script}, status=3)
+    assert sorted(result.lines["source"]) == sorted(NUMBERS + NUMBERS[:150])
+    assert "spout 'source' ran again" in result.stderr.partition("ended with status 3")[2]
+
+
+def test_a_spout_that_is_killed_before_its_first_line_repeats_nothing(run_scripts):
+    script = "if mkdir once; then kill -9 $$; fi; echo a"
+    assert run_scripts("", {}, spout={"script": script}).lines["source"] == ["a"]
+
+
+def test_a_spout_that_is_always_killed_gets_five_runs(run_scripts, tmp_path):
+    script = "echo run >> runs; cat runs; kill -9 $$"
+    assert "SIGKILL" in run_scripts("", {}, spout={"script": script}, status=1).stderr
+    assert (tmp_path / "runs").read_text().count("run") == 5
 
 
 def test_with_state_the_lines_that_a_killed_spout_repeats_are_reported(run_scripts):

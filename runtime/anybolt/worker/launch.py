@@ -23,6 +23,7 @@ class Launch:
     env: dict[str, str]
     uses_stdio: bool = False
     irreplaceable: str | None = None
+    starts_over: bool = False  # a built-in spout whose next process repeats its input
 
 
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
@@ -38,7 +39,9 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
             env.setdefault("OPENBLAS_NUM_THREADS", "1")
         # -P keeps the user's files from shadowing the modules that a built-in imports.
         command = (sys.executable, "-P", "-m", traits.spec.modules[component.role])
-        return Launch(command, cwd, env, traits.uses_stdio, traits.irreplaceable())
+        return Launch(
+            command, cwd, env, traits.uses_stdio, traits.irreplaceable(), traits.may_start_over
+        )
     if component.python:
         if component.interpreter:
             _append_path(env, "PYTHONPATH", _client_alone(scratch))

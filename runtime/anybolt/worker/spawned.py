@@ -28,6 +28,7 @@ _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)  # the second is how a she
 _KILLED = (-signal.SIGKILL, *_TERMINATED)
 _CHECK_SECS = 0.25  # a grandchild may hold the pipes open, so their end is no sure sign of an exit
 _REAP_SECS = 0.003
+_MOST_RUNS = 5  # of a script spout that keeps being killed, since each repeats its lines
 _MSGPACK_HINT = (
     "It had read the handshake, which is JSON. If it speaks msgpack, set `dialect: msgpack`."
 )
@@ -48,7 +49,7 @@ class Spawned(ExecutorSlot):
         self._stdio: StdioChannel | None = None
         self._read_handshake = False
         self._was_up = False
-        self._work_done = 0
+        self._work_done = self._reruns = 0
 
     def tend(self, now: float) -> None:
         if self._child is None:
@@ -233,6 +234,8 @@ class Spawned(ExecutorSlot):
         else:
             try:
                 self.wake_at = now + self._restarts.delay(self._life(was_killed, now), now)
+                if self._launch.starts_over:
+                    self._note_rerun(was_killed)
             except GiveUpError as verdict:
                 context.abort(f"{executor.title} {verdict}: it {what}{report}")
             else:
@@ -240,6 +243,15 @@ class Spawned(ExecutorSlot):
                 context.tell(executor, "error", f"{what}; restarting it{report}", "crash")
                 run_goes_on = True
         self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what, run_goes_on)
+
+    def _note_rerun(self, was_killed: bool) -> None:
+        """`was_killed` is about the wrapper, and so is no fault of the script's."""
+        self._reruns += not was_killed
+        if self._reruns >= _MOST_RUNS:
+            raise GiveUpError(f"has run {_MOST_RUNS} times and never finished")
+        # With `state:`, the engine says so itself, and how many lines.
+        if self.executor.may_repeat and self._context.topology.state is None:
+            self._context.note_lost_memory(self.executor)
 
     def _life(self, was_killed: bool, now: float) -> Life:
         executor, before = self.executor, self._work_done

@@ -8,6 +8,7 @@ from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import COUNTS, Totals
 from anybolt.state.dead_letters import dead_letter_path
 from anybolt.topology.model import Topology
+from anybolt.topology.traits import Traits
 from anybolt.worker.report import ExecutorReport, WorkerReport
 
 
@@ -88,8 +89,11 @@ class History:
         )
 
     def _describe_lost_memory(self, name: str) -> str:
+        component = self._topology.components[name]
+        if component.use and Traits(self._topology, component).may_start_over:
+            return f"spout {name!r} ran again from its start, so its lines may have come twice"
         what = f"bolt {name!r} restarted or was killed after it had taken input"
-        if self._topology.components[name].role == "spout":
+        if component.role == "spout":
             what = f"spout {name!r} was ended by TERM before its cleanup"
         return (
             f"{what}, and may have lost what it held in memory. If it keeps nothing there, set "

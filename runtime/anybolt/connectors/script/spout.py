@@ -14,7 +14,6 @@ from anybolt.connectors.script.process import ScriptProcess
 from anybolt_client import ReliableSpout, Spout
 
 _WAIT_SECS = 0.005  # for output, in each turn
-_MOST_RUNS = 5  # of a command that keeps being killed
 _STOP_SECS = 3.0  # for the run to stop, after a TERM that may have gone to every process
 
 
@@ -23,12 +22,12 @@ class ScriptSpout(ScriptComponent, Spout):
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._columns: Columns = [[]]
-        self._position = self._emitted = self._acked = self._runs = 0
+        self._position = self._emitted = self._acked = 0
+        self._has_started = False
         self._failure: str | None = None
         self._process: ScriptProcess | None = None
         with self.ending_run_if_unusable():
             self._script = self.make_script(is_spout=True)
-            self._start()
 
     def next_columns(self, count: int) -> None:
         if self._position == len(self._columns[0]):
@@ -97,7 +96,7 @@ class ScriptSpout(ScriptComponent, Spout):
         return range(self._emitted - count, self._emitted)
 
     def _start(self) -> None:
-        self._runs += 1
+        self._has_started = True
         self._lines = WholeLines(self._script.max_line_bytes)
         self._at_start = True
         self._heard = time.monotonic()
@@ -106,6 +105,8 @@ class ScriptSpout(ScriptComponent, Spout):
         self._process.end_input()
 
     def _refill(self) -> None:
+        if not self._has_started:  # no sooner: a run that ends as it starts would lose its lines
+            self._start()
         if not (process := self._process):
             if not self._failure:
                 self.done()
@@ -115,14 +116,9 @@ class ScriptSpout(ScriptComponent, Spout):
         try:
             output = self._read(process)
         except ScriptFailedError as error:
-            if error.by_signal and self.state_directory():
+            if error.by_signal:
                 process.close()
                 raise SystemExit(str(error)) from None  # The worker counts what a restart repeats.
-            if error.by_signal and self._runs < _MOST_RUNS:
-                self.log(f"{error}; running it again, so its lines may repeat", "warn")
-                process.close()
-                self._start()
-                return
             output = self._lines.feed(process.last_output(self._script.max_line_bytes))
             process.close()
             self._process, self._failure = None, str(error)
