@@ -117,6 +117,32 @@ awk -f sum.awk
 ./sum.awk
 sed -f skip.sed
 jq -nf all.jq
+awk '/start/ { on = 1 } on'
+awk '/start/ { on = 1; next } /end/ { on = 0 } on'
+awk '/^#/ { section = $2; next } { print section, $0 }'
+awk '{ n++; print n }'
+awk '{ s = max(s, $1); print s }'
+sed 's/[/]/x/; 1d'
+sed '$s/a/b/'
+cat "$@" | sort
+sort -u "${1:--}"
+uniq --skip-fields 1
+time sort
+sort 2>/dev/null
+sort > sorted.txt
+sort | tee sorted.txt > /dev/null
+mapfile -t lines; echo "${#lines[@]}"
+echo "lines: $(wc -l)"
+echo `wc -l`
+echo a,b; cut -d, -f1,2
+while read x; do t=$((x + t)); done; echo $t
+while read x; do let n++; echo $n; done
+while read x; do ((++n)); echo $n; done
+while read x; do n=`expr $n + 1`; echo $n; done
+python3 -c 'import sys; print(sum(int(l) for l in sys.stdin))'
+python3 -c 'import sys; print(max(map(int, sys.stdin)))'
+python3 -c 'import sys; print(*sys.stdin.readlines()[1:])'
+python3 -c 'import sys; sys.stdin.readline(); [print(l) for l in sys.stdin]'
 """
 
 ALLOWED = r"""
@@ -197,6 +223,27 @@ datamash reverse
 ./upper.sh
 ./missing.sh
 ./loop.sh
+awk '{ if ((n = index($0, "=")) > 0) print substr($0, n) }'
+awk 'NF != 3 { bad++; next } { print } END { print bad > "/dev/stderr" }'
+awk '$1 > 5 { size = "big" } $1 <= 5 { size = "small" } { print size }'
+awk '{ size = "small" } $1 > 5 { size = "big" } { print size }'
+awk '/a/ { x = $1; print x } /b/ { x = $2; print x }'
+sed 's/[^/]*/x/'
+sed 's/[^/]*\///; s/n/q/'
+sed 's/\[/(/; s/]/n/'
+sed "$EXPRESSION"
+sed -e "${EXPRESSION}"
+fmt -1
+fmt -s -w 40
+command -v sort > /dev/null && cat
+sort --version > version.txt; cat
+./upload | tail -1 >&2
+echo starting >&2; cat
+echo starting >> log; cat
+[ -f words ] || echo none; cat
+{ echo 'begin;'; cat; echo 'commit;'; } | ./database
+while read a b; do a=$((a + 1)); echo "$a"; done
+python3 -c 'import sys; [print(sum(map(int, l.split()))) for l in sys.stdin]'
 """
 
 FILES = {

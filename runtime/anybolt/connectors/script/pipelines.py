@@ -17,7 +17,8 @@ _CLOSERS = {"if": "fi", "while": "done", "until": "done", "for": "done", "case":
 _CLOSERS |= {"{": "}", "(": ")"}
 _TESTS = ("if", "elif", "while", "until")
 _BEFORE_PROGRAM = re.compile(
-    r"\w+=.*|-.*|\d[\d.]*\w?|(/usr/bin/)?env|exec|command|nice|nohup|stdbuf|timeout|busybox",
+    r"\w+=.*|-.*|\d[\d.]*\w?|(/usr/bin/)?env"
+    r"|exec|command|(io)?nice|nohup|stdbuf|time(out)?|busybox",
     re.DOTALL,
 )
 
@@ -41,6 +42,7 @@ class ShellStage:
     pipeline: int | None = None  # where its pipeline starts; None if alone, or in a condition
     feeds_another: bool = False
     has_own_input: bool = False  # its standard input is redirected
+    output: str | None = None  # where its standard output is redirected, as in `out.txt` or `&2`
     checked: bool = False  # the shell would ignore its failure, so anybolt checks it
     final: bool = False  # its status may become the script's
     has_fallback: bool = False  # `||` follows it
@@ -78,6 +80,8 @@ class Outline:
                 stage = parser.extend_stage(token, target := next(tokens, token))
                 is_input = token.text.lstrip("0").startswith("<")
                 stage.has_own_input |= is_input and "/dev/stdin" not in target.text
+                if token.text.lstrip("1").startswith(">"):
+                    stage.output = "&" * token.text.endswith("&") + unquote(target.text)
             else:
                 parser.take(token)
         self.whole = ShellStage(0, len(source), ends_with=parser.end_branch(""))

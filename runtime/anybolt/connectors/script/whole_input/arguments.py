@@ -1,9 +1,11 @@
 """A command's arguments, cut into options and operands."""
 
+import re
 from collections.abc import Sequence
 from os.path import basename
 
-_STDIN = ("-", "/dev/stdin")
+# A script passes on its own arguments, of which a filter has none.
+_STDIN = re.compile(r"-|/dev/stdin|\$\{?[@*]\}?|\$\{[1@]:?-(-|/dev/stdin)\}")
 
 
 class Arguments:
@@ -42,4 +44,4 @@ class Arguments:
 
 
 def includes_stdin(files: Sequence[str]) -> bool:
-    return not files or any(name in _STDIN for name in files)
+    return not files or any(map(_STDIN.fullmatch, files))

@@ -14,6 +14,7 @@ _TO_STDERR = re.compile(r"\bprintf?\b[^;{}\n]*(>|\|)\s*STDERR")
 _IN_FIRST_FILE = re.compile(r"\b(NR\s*[=!]=\s*FNR|FNR\s*[=!]=\s*NR)\b")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _SUBSCRIPTS = r"(?:\[(?:[^][]|\[[^][]*\])*\])*"
+_EXPRESSION = r"(?:[^;\n}()]|\((?:[^()]|\([^()]*\))*\))*?"  # the start of one
 _SETTINGS = {"NF", "FS", "OFS", "ORS", "RSTART", "RLENGTH"}
 
 
@@ -40,7 +41,7 @@ def beyond_the_line(program: str, has_table: bool) -> str | None:
         return "stops before the end of its input"
     if any("," in re.sub(r"\(.*\)|\[.*\]", "", pattern) for pattern, _ in main):
         return "selects a range of lines"
-    if name := _carried_variable(main):
+    if name := _carried_variable(main, text) or _remembered_variable(main):
         return f"carries `{name}` from line to line"
     return None
 
@@ -67,7 +68,7 @@ def _rules(code: str) -> Iterator[tuple[str, str]]:
             start = mark.end()
 
 
-def _carried_variable(main: list[tuple[str, str]]) -> str | None:
+def _carried_variable(main: list[tuple[str, str]], whole: str) -> str | None:
     """One that the rules change, and use before they have given it a value for this line."""
     text = "\n".join(f"{pattern} {action}" for pattern, action in main)
     for_every_line = "\n".join(
@@ -82,9 +83,25 @@ def _carried_variable(main: list[tuple[str, str]]) -> str | None:
         reset = rf'{it}\s*=\s*(0|"")\s*([;\n}}]|$)|{emptied}'
         if name in _SETTINGS or not re.search(changed, text) or re.search(reset, for_every_line):
             continue
+        if not re.search(it, re.sub(rf"[;{{\n]\s*{name}\+\+\s*(?=[;\n}}])", "", whole)):
+            continue  # a count that is only for stderr
         first_use = re.search(rf"\b{name}\b", text)
-        assigned = rf"{it}{_SUBSCRIPTS}\s*=(?!=)(?![^;\n}}]*\b{name}\b)"
+        assigned = rf"{it}{_SUBSCRIPTS}\s*=(?!=)(?!{_EXPRESSION}(\([^;\n}})]*)?\b{name}\b)"
         given = re.search(rf"{assigned}|{emptied}|\b(for\s*\(|getline)\s*{it}", text)
         if first_use and not (given and given.start() <= first_use.start()):
+            return str(name)
+    return None
+
+
+def _remembered_variable(main: list[tuple[str, str]]) -> str | None:
+    """One that is set for some lines and used for others, as in `/^start/ { on = 1 } on`."""
+    for name in dict.fromkeys(_NAME.findall(" ".join(action for _, action in main))):
+        it = rf"(?<![\w$]){name}\b"
+        setters = [rule for rule in main if re.search(rf"{it}\s*=(?!=)", " ".join(rule))]
+        users = [rule for rule in main if rule not in setters and re.search(it, " ".join(rule))]
+        if name in _SETTINGS or not (setters and users) or not all(rule[0] for rule in setters):
+            continue
+        # Several rules may set it for all lines between them, but a flag has one for on and off.
+        if len(setters) == 1 or any(pattern.lstrip("!") == name for pattern, _ in users):
             return str(name)
     return None

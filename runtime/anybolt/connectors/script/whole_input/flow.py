@@ -14,8 +14,12 @@ from anybolt.connectors.script.whole_input.arguments import Arguments
 from anybolt.connectors.script.whole_input.programs import Reading, reading_of
 
 _SHELL = re.compile(r"(ba|da|a|k|z)?sh")
-_SUBSTITUTION = re.compile(r'(\w+=)?"?\$\((?!\()(?P<command>.*)\)"?', re.DOTALL)
-_COUNTER = re.compile(r"\b(\w+)=\$\(\(\s*\$?\1\s*\+|\(\(\s*(\w+)\s*\+[+=]")
+_SUBSTITUTION = re.compile(r"[^'$`]*(\$\((?!\()|`)(?P<command>.*)[)`][^)`]*", re.DOTALL)
+_COUNTER = re.compile(
+    r"\b(\w+)=(?:\$\(\(|(?:\$\(|`)expr)\s*(?:\$?\w+\s*\+\s*\$?\1\b|\$?\1\s*\+)"
+    r"|(?:\(\(|\blet )\s*(?:(\w+)\s*\+[+=]|\+\+(\w+))"
+)
+_UNSEEN = ("&2", "/dev/stderr", "/dev/null")  # no tuple comes of what is written there
 _LONGEST_CODE = 1 << 16
 _DEEPEST = 4  # scripts and functions that call one another
 
@@ -45,7 +49,7 @@ class _Flow:
         return inner._of_list(outline.whole, is_output)
 
     def of_command(self, words: Sequence[str]) -> Reading | None:
-        if not (words := words[program_index(words) :]):
+        if tuple(words[:2]) == ("command", "-v") or not (words := words[program_index(words) :]):
             return Reading(False)
         if _SHELL.fullmatch(basename(words[0])):
             arguments = Arguments(words, "o")
@@ -62,17 +66,22 @@ class _Flow:
     def _of_list(self, outer: ShellStage, is_output: bool) -> Reading:
         """The pipelines directly inside `outer`, each of which may read what it reads."""
         pipelines, is_read, took_a_line = list(self._pipelines(outer)), False, False
+        has_heading = False
         for first, *later in pipelines:
             reading = self._of_stage(first)
+            if has_heading and reading and reading.at_all and not [first, *later][-1].output:
+                return Reading(True, "it prints a heading before its input")
+            has_heading |= is_output and not later and self._is_heading(first)
             if took_a_line and reading and reading.at_all:
                 return Reading(True, "`read` treats the first line apart from the rest")
             took_a_line |= _words(first)[:1] == ["read"] and not first.has_own_input
             # Of the programs that are not known, only the last is taken to read the input.
             reading = reading or Reading(is_output and first is pipelines[-1][0])
             is_read |= reading.at_all
+            stage = first
             while reading.at_all and not reading.beyond_the_line and later:
-                reading = self._of_stage(later.pop(0)) or Reading(True)
-            if reading.at_all and reading.beyond_the_line:
+                reading = self._of_stage(stage := later.pop(0)) or Reading(True)
+            if reading.at_all and reading.beyond_the_line and stage.output not in _UNSEEN:
                 return reading
         return Reading(is_read)
 
@@ -88,15 +97,23 @@ class _Flow:
         if function := next((it for it in self._stages if it.defines == name), None):
             body = self._source[function.start : function.stop].partition(")")[2]
             return self.of_source(body, is_output=False)
-        return self.of_command(_words(stage))
+        return self.of_command([unquote(word.text) for word in stage.words])
+
+    def _is_heading(self, stage: ShellStage) -> bool:
+        """It prints a fixed text, whatever the commands before it did."""
+        is_fixed = stage.words[1:] and not re.search("[$`]", self._text(stage))
+        is_tested = self._source[: stage.start].rstrip().endswith(("&&", "||"))
+        prints = _words(stage)[:1] in (["echo"], ["printf"]) and not stage.output
+        return bool(prints and is_fixed and not is_tested)
 
     def _of_loop(self, loop: ShellStage) -> Reading:
         test, _, body = re.sub(r"\bdo\b", "\0", self._text(loop), count=1).partition("\0")
         if not re.match(r"while\b[^<]*\bread\b(?![^;\n]*(<|-u))", test):
             return Reading(False)
         for counter in _COUNTER.finditer(body):
-            name = counter[1] or counter[2]
-            if not re.search(rf"\b{name}\s*=(?!\$\(\(\s*\$?{name}\b)", body):
+            name = counter[1] or counter[2] or counter[3]
+            is_reset = re.search(rf"\b{name}\s*=", _COUNTER.sub("", body))
+            if not (is_reset or re.search(rf"\bread\b.* {name}\b", test)):
                 return Reading(True, f"the loop carries `{name}` from line to line")
         return Reading(True)
 

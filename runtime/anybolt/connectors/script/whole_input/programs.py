@@ -25,7 +25,10 @@ class Reading:
 # Their operands are files. Each has its options that take a value, and what it does.
 _ALWAYS = {
     "sort": ("k t o S T --key --field-separator --output --buffer-size --parallel", _ALL),
-    "uniq": ("f s w", "compares each line with the one before"),
+    "uniq": (
+        "f s w --skip-fields --skip-chars --check-chars",
+        "compares each line with the one before",
+    ),
     "wc": ("", "counts all of its input"),
     "head": ("n c --lines --bytes", "picks lines by their position"),
     "tail": ("n c --lines --bytes", "picks lines by their position"),
@@ -36,6 +39,7 @@ _ALWAYS = {
     "tsort|sponge|cksum|b2sum|md5(sum)?|sha\\d*sum": ("a", _ALL),
     "fmt|pr": ("w", "joins or numbers lines"),
     "comm|join|diff": ("t j 1 2 a v o e", "compares all of its input with a file"),
+    "mapfile|readarray": ("", _ALL),
     "split|csplit": ("l n b a", "picks lines by their position"),
 }
 _LINE_BY_LINE = {"cut": "d f c b", "rev": "", "fold": "w", "expand": "t", "iconv": "f t"}
@@ -57,8 +61,11 @@ _PERL = {
     r"(?s)^(?!.*%\w+\s*(;|=\s*\(\))).*(!\s*|unless\s+)\$\w+\{[^}]*\}\+\+": "remembers lines",
     r"\b(sort|reverse)\s*(\{[^}]*\})?\s*\(?<(STDIN)?>|\b(STDIN|ARGF)\.(readlines\.)?sort": _ALL,
 }
+_IN_CALL = r"(?:[^()\n]|\((?:[^()]|\([^()]*\))*\))*?"  # and in no call within that
 _PYTHON = {
-    r"\b(sorted|set|sum|max|min|len|Counter|json\.load)\((list\()?(sys\.)?stdin\b": _ALL,
+    r"\b(sorted|set|sum|max|min|len|Counter|json\.load)\("
+    rf"((list|map)\(([\w.]+, *)?|{_IN_CALL}\bin )?(sys\.)?stdin\b": _ALL,
+    r"\bstdin\.readlines\(\)\[1:|(?s:\bstdin\.readline\(\).*\bin (sys\.)?stdin\b)": _HEADER,
     r"\benumerate\((sys\.)?stdin\b": "numbers lines",
     r"\b(next|DictReader|read_csv)\((sys\.)?stdin\b(?!.*(names=|header=None))": _HEADER,
 }
@@ -104,10 +111,14 @@ def _always(arguments: Arguments, what: str) -> Reading:
     name = arguments.program
     if name.endswith("shuf") and arguments.given("i e --input-range --echo"):
         return Reading(False)
+    if arguments.given("--version --help"):
+        return Reading(False)
     if name.endswith("sum") and arguments.given("c --check"):
         return Reading(True)
+    if name.endswith("fmt") and (arguments.given("s 1") or arguments.values("w") == ["1"]):
+        return Reading(includes_stdin(arguments.operands))  # it only splits lines
     files = [it for it in arguments.operands if not re.fullmatch(r"\+\d+", it)]  # as in `tail +2`
-    return _reading([] if name == "sponge" else files, name, what)
+    return _reading([] if name in ("sponge", "mapfile", "readarray") else files, name, what)
 
 
 def _cat(words: Sequence[str], read_file: ReadFile) -> Reading:

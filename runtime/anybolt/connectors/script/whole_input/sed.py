@@ -2,11 +2,14 @@
 
 import re
 
-_PATTERN = r"(?:/(?:\\.|\[\^?\]?[^]\n]*\]|[^/\\])*/|\\(?P<mark>.)(?:\\.|.)*?(?P=mark))[IM]*"
+_SET = r"\[\^?\]?[^]\n]*\]"  # a delimiter in it ends nothing
+_PATTERN = rf"(?:/(?:\\.|{_SET}|[^/\\])*+/|\\(?P<mark>.)(?:\\.|.)*?(?P=mark))[IM]*"
 _COMMAND = re.compile(
-    rf"""[\s;]*
+    rf"""[\s;]*+
+    (?! \$ (?: \{{?\w\w | [(\d] ) )  # the shell fills this in, so nothing more is known
     (?: (?P<position>[\d$]) | (?:{_PATTERN})? \s* (?: (?P<range>,) | !? \s* (?:
-        (?P<edit>[sy]) (?P<cut>.) (?: (?:\\.|[^\\])*? (?P=cut) ){{2}} [gpiImMe\d]* (?:w[^\n]*)?
+        [sy] (?P<cut>.) (?> \\. | {_SET} | [^\\] )*? (?P=cut) (?:\\.|[^\\])*? (?P=cut)
+            [gpiImMe\d]* (?:w[^\n]*)?
         | [aic] (?:\\.|[^\n])*
         | [\#rRwWe] [^\n]*
         | [:btT] [^;\n}}]*
