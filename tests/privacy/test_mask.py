@@ -63,6 +63,19 @@ def test_the_lines_of_a_value_and_the_password_of_a_url_are_hidden_alone():
 
 
 @pytest.mark.parametrize(
+    "value",
+    [
+        "Bearer {}",
+        "host=db user=me password={} sslmode=require",
+        "Server=db;Pwd={};",
+        "https://example.com/find?q=a&api_key={}&n=1",
+    ],
+)
+def test_the_credential_within_a_value_is_hidden_alone(value):
+    assert hide("refused: s3cr3t-Xy7!", value.format("s3cr3t-Xy7")) == "refused: ${S}!"
+
+
+@pytest.mark.parametrize(
     ("value", "text"),
     [
         ("", "anything"),

@@ -1,6 +1,8 @@
 """What is a secret, and who is given it, in YAML, Flux and TopologyBuilder."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -34,6 +36,32 @@ def test_a_word_of_its_name_makes_a_secret(load, folder, monkeypatch, name, is_s
     topology = load(two_spouts(f'command: [cat, "${{{name}}}"]'))
     assert inheritors(topology, name, folder) == ({"a"} if is_secret else {"a", "b"})
     assert mask_for(topology.secrets)(VALUE) == (f"${{{name}}}" if is_secret else VALUE)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_masked"),
+    [
+        *[("SORT_KEY", "user", False), ("partitionKey", "customer_id", False)],
+        *[("KEY", "name", False), ("KEY", "correcthorse", True), ("KEY", "ab12", True)],
+        *[("API_KEY", "user", True), ("SORT_KEY", VALUE, True), ("LISTED_SORT_KEY", "user", True)],
+        ("SORT_KEY_PASSWORD", "user", True),
+    ],
+)
+def test_a_key_that_names_a_field_does_not_garble_messages(
+    load, monkeypatch, name, value, is_masked
+):
+    top = "secrets: [LISTED_SORT_KEY]"
+    written_out = load(two_spouts(f"command: cat, env: {{{name}: {value}}}", top))
+    shown = [mask_for(written_out.secrets)(f"no such {value}")]
+    monkeypatch.setenv(name, value)
+    for keys in ("command: cat", f'command: [cat, "${{{name}}}"]'):
+        shown.append(mask_for(load(two_spouts(keys, top)).secrets)(f"no such {value}"))
+    assert shown == [f"no such ${{{name}}}" if is_masked else f"no such {value}"] * 3
+
+
+def test_the_default_of_a_secret_is_masked_too(load):
+    topology = load(two_spouts(f'command: [cat, "${{MY_TOKEN:-{VALUE}}}", "${{MY_PLACE:-home}}"]'))
+    assert mask_for(topology.secrets)(f"{VALUE} home") == "${MY_TOKEN} home"
 
 
 def test_a_listed_variable_in_each_format(load, folder, monkeypatch):
@@ -117,3 +145,9 @@ def test_mistakes_with_secrets(load, problems, monkeypatch):
     assert "would show the secret API_KEY" in problem
     [warning] = load(two_spouts("command: cat", "secrets: [API_KEY, DATABSE_URL]")).warnings
     assert "secrets[1]" in warning and "misspelt" in warning
+
+
+@pytest.mark.parametrize("module", ["hosting.worker_main", "discovery"])
+def test_workers_and_viewers_start_without_the_yaml_reader(module):
+    code = f"import sys, anybolt.cluster.{module}; print(*sys.modules)"
+    assert "yaml" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -97,6 +97,7 @@ def test_serializers_environment_and_the_supervisors_time_out(make):
         ("topology.max.task.paralellism", 1, "`topology.max.task.parallelism`?"),
         ("topology.maxTaskParallelism", 1, "`topology.max.task.parallelism`?"),
         ("Config.TOPOLOGY_MAX_TASK_PARALLELISM", 1, "`topology.max.task.parallelism`?"),
+        ("topology.task.max.parallelism", 1, "`topology.max.task.parallelism`?"),
         ("max.task.parallelism", 1, "`topology.max.task.parallelism`?"),
         ("topology.enable.message.timeout", False, "`topology.enable.message.timeouts`?"),
         ("topology.message.timeouts.enable", False, "`topology.enable.message.timeouts`?"),

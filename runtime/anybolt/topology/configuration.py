@@ -17,6 +17,7 @@ _BY_SUFFIX |= {
     "enable.timeouts": "topology.enable.message.timeouts",
     "message.timeouts.enabled": "topology.enable.message.timeouts",
     "max.tasks": "topology.max.task.parallelism",
+    "task.max.parallelism": "topology.max.task.parallelism",
     "serializer": "topology.multilang.serializer",
     "env": "topology.environment",
 }

@@ -8,12 +8,16 @@ from functools import cache
 from typing import Any
 
 _SHORTEST = 4  # anything shorter would be found in every message
-_DISTINCT = 8  # a value of this length, or this much of one, is not there by chance
+DISTINCT = 8  # a value of this length, or this much of one, is not there by chance
 _FLAGS = ("true", "false", "none", "null")
 _ELLIPSIS = re.compile(r"['\"`]?(\.\.\.|…)")
 _ENDS_WITH_ESCAPE = re.compile(r"(\\[a-z]|(%|\\x|\\u..)[0-9A-Fa-f]{2})\Z")
 _URL_START = re.compile(r"[\w+]+://([^/@]*(/|\Z))?")  # many harmless addresses share this
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_CREDENTIALS = (
+    re.compile(r"://[^/:@\s]*:([^/\s]+)@"),
+    re.compile(r"(?i)(?:password|pwd|secret|token|key)=([^\s;&]+)"),
+    re.compile(r"(?i)\A(?:Bearer|Basic|Token) (\S+)"),
+)
 
 _Span = tuple[int, int, str]  # start, stop, and what to show in its place
 
@@ -74,23 +78,24 @@ class _Value:
         for found in _overlapping(self.first, text):
             count, stop = _follow(self._text, text, start := found.start())
             if count == length:
-                hide = length >= _DISTINCT or (_starts_word(text, start) and _ends_word(text, stop))
+                hide = length >= DISTINCT or (_starts_word(text, start) and _ends_word(text, stop))
             else:  # its end was cut off
-                least = _SHORTEST if _ELLIPSIS.match(text, stop) else _DISTINCT
+                least = _SHORTEST if _ELLIPSIS.match(text, stop) else DISTINCT
                 hide = count - self._public >= least and _ends_word(text, stop)
             if hide:
                 yield start, stop, self._label
         for found in _overlapping(self.last, text) if self._public < length else ():
             count, start = _follow(self._text, text, found.end(), backwards=True)
             if text.endswith(("...", "…"), 0, start) or (
-                count >= _DISTINCT and text[start - 1 : start] in ("", "\n")
+                count >= DISTINCT and text[start - 1 : start] in ("", "\n")
             ):  # its start was cut off
                 yield start, found.end(), self._label
 
 
 def _parts(value: str) -> list[str]:
     """What may be shown without the rest: a log has lines, and a driver takes a URL apart."""
-    return [*map(str.strip, value.splitlines()), *_URL_PASSWORD.findall(value)]
+    credentials = [found for pattern in _CREDENTIALS for found in pattern.findall(value)]
+    return [*map(str.strip, value.splitlines()), *credentials]
 
 
 @cache

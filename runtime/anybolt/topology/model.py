@@ -98,7 +98,7 @@ def _given_settings(config: dict[str, Any]) -> Settings:
 
 
 class Secrets(Struct, frozen=True):
-    """`topology/secrets.py` makes and reads this."""
+    """`topology/secret_uses.py` makes this, and `topology/secrets.py` reads it."""
 
     listed: tuple[str, ...] = ()  # the top-level `secrets`
     labels: dict[str, str] = {}  # for each value that the topology holds, what stands in for it

@@ -1,32 +1,28 @@
-"""What is a secret, which components are given it, and the mask that hides it."""
+"""What is a secret, which components are given it, and the mask that hides it.
+
+Every worker and viewer imports this, so what needs the topology's file is in `secret_uses.py`.
+"""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
-from anybolt.topology.definition import ENVIRONMENT
-from anybolt.topology.document import Scalar
-from anybolt.topology.mask import Mask, is_maskable
+from anybolt.topology.mask import DISTINCT, Mask
 from anybolt.topology.model import Secrets
-from anybolt.topology.problems import Keys, Report
-from anybolt.topology.registry import NAMES, builtin
-from anybolt.topology.shapes import leaves
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # API_KEY, apiKey and APIKey each have two
 _SECRET_WORD = re.compile(r"KEY|TOKEN|SECRET|.*PASSWORD")  # PostgreSQL reads PGPASSWORD
-_VARIABLE_NAME = re.compile(r"[^\s=${}]+")
-_HIDDEN_OPTION = "[hidden]"
-_SECTIONS = ("spouts", "bolts")
-_HANDED_OVER = ("env", "config", "with", "command", "python")
-_SHORTEST_PART = 8  # a shorter value may be part of a text by chance
+# A key may also be what data is sorted or grouped by. Then its value is the name of a field.
+_DATA_KEY = re.compile(
+    r"(\w+ )*(SORT|GROUP|PARTITION|SHARD|ROUTING|JOIN|DEDUP|LOOKUP|PRIMARY|FOREIGN|ID) KEY"
+    r"|(\w+ )*KEY (FIELD|COLUMN|NAME)"
+)
 
 
 def mask_for(secrets: Secrets) -> Mask:
     """For the topology's own secrets, and those that components inherit from this process."""
-    inherited = {it: value for it, value in os.environ.items() if _is_secret(it, secrets.listed)}
-    return Mask({value: _label(name) for name, value in inherited.items()} | secrets.labels)
+    inherited = [it for it in os.environ.items() if is_secret(it[0], secrets.listed)]
+    return Mask(labels_for(inherited, secrets.listed) | secrets.labels)
 
 
 def withheld(secrets: Secrets, component: str) -> set[str]:
@@ -34,96 +30,19 @@ def withheld(secrets: Secrets, component: str) -> set[str]:
     return {name for name, holders in secrets.holders.items() if component not in holders}
 
 
-def find_secrets(written: Mapping[str, Any], listed: list[str], report: Report) -> Secrets:
-    """`written` has the shape of `TopologyFile`, but may be invalid."""
-    texts = {keys: it for keys, it in leaves(written) if keys[0] != "secrets"}
-    uses = _uses(texts, listed)
-    names = [
-        name
-        for name, places in uses.items()
-        if _is_secret(name, listed) or all(_secret_options(written, it) for it in places)
-    ]
-    labels = {}
-    for keys, value in texts.items():
-        if (name := _variable_set_at(keys)) and _is_secret(name, listed):
-            labels[_text(value)] = _label(name)
-        elif (pattern := _secret_options(written, keys)) and re.search(pattern, str(keys[-1])):
-            labels[_text(value)] = _HIDDEN_OPTION
-    labels |= {os.environ[name]: _label(name) for name in names if name in os.environ}
-    _check_listed(listed, {*os.environ, *uses, *map(_variable_set_at, texts)}, report)
-    for name in names:
-        if ("name",) in uses[name] and is_maskable(os.environ.get(name, "")):
-            message = f"would show the secret {name} to all. Use a variable that is no secret."
-            report.add(("name",), message)
-    holders = {name: _holders(name, uses[name], texts) for name in sorted(names)}
-    return Secrets(tuple(listed), labels, {name: it for name, it in holders.items() if it})
-
-
-def _is_secret(name: str, listed: tuple[str, ...] | list[str]) -> bool:
+def is_secret(name: str, listed: Sequence[str]) -> bool:
     return name in listed or any(_SECRET_WORD.fullmatch(it.upper()) for it in _WORD.findall(name))
 
 
-def _label(name: str) -> str:
-    return f"${{{name}}}"
+def labels_for(secrets: list[tuple[str, str]], listed: Sequence[str]) -> dict[str, str]:
+    """For each value, what is shown in its place."""
+    hidden = [it for it in secrets if it[0] in listed or not _names_a_field(*it)]
+    return {value: f"${{{name}}}" for name, value in hidden}
 
 
-def _text(value: Any) -> str:
-    return value.text if isinstance(value, Scalar) else str(value)
-
-
-def _uses(texts: Mapping[Keys, Any], listed: list[str]) -> dict[str, list[Keys]]:
-    """Where each variable is put in. Python does that itself, so there it is known by its value."""
-    uses = defaultdict(list)
-    known = {it: value for it, value in os.environ.items() if _is_secret(it, listed)}
-    for keys, value in texts.items():
-        place = keys[2:] if keys[0] in _SECTIONS else keys
-        if isinstance(value, Scalar):
-            names = list(value.variables)
-        elif place and place[0] in _HANDED_OVER:
-            names = [name for name, secret in known.items() if _holds(str(value), secret)]
-        else:
-            continue
-        for name in names:
-            uses[name].append(keys)
-    return uses
-
-
-def _holds(text: str, secret: str) -> bool:
-    return is_maskable(secret) and (
-        secret in text if len(secret) >= _SHORTEST_PART else secret == text
-    )
-
-
-def _holders(name: str, uses: list[Keys], texts: Mapping[Keys, Any]) -> tuple[str, ...]:
-    """Empty if it is given to no component or to all, since then it is taken from none."""
-    given = {str(keys[1]) for keys in uses if keys[0] in _SECTIONS and keys[1:]}
-    if not given or any(keys[0] == "config" for keys in uses):
-        return ()
-    # A script or a command that names it, as in `sh -c 'curl -u $TOKEN'`, reads it for itself.
-    mention = re.compile(rf"\b{re.escape(name)}\b")
-    for keys, value in texts.items():
-        is_code = keys[0] in _SECTIONS and keys[2:3] in (("script",), ("command",))
-        if (is_code or keys[2:4] == ("with", "script")) and mention.search(_text(value)):
-            given.add(str(keys[1]))
-    return tuple(sorted(given))
-
-
-def _variable_set_at(keys: Keys) -> str | None:
-    place = keys[2:-1] if keys[0] in _SECTIONS else keys[:-1]
-    return str(keys[-1]) if place in (("env",), ("config", ENVIRONMENT)) else None
-
-
-def _secret_options(written: Mapping[str, Any], keys: Keys) -> str | None:
-    """`Builtin.secret_options`, if the value is among a built-in's options."""
-    if keys[0] not in _SECTIONS or keys[2:3] != ("with",):
-        return None
-    use = _text(written[str(keys[0])][keys[1]].get("use"))
-    return builtin(use).secret_options if use in NAMES else None
-
-
-def _check_listed(listed: list[str], known: set[str | None], report: Report) -> None:
-    for index, name in enumerate(listed):
-        if not _VARIABLE_NAME.fullmatch(name):
-            report.add(("secrets", index), "must be a variable's name alone, as in [DATABASE_URL].")
-        elif name not in known:
-            report.warn(("secrets", index), "names no variable that is set here. Is it misspelt?")
+def _names_a_field(name: str, value: str) -> bool:
+    """As `SORT_KEY=user` does. Masking that word would garble messages, and hide nothing."""
+    words = " ".join(_WORD.findall(name)).upper()
+    is_data_key = _DATA_KEY.fullmatch(words) and not re.search("TOKEN|SECRET|PASSWORD", words)
+    may_be_field = is_data_key or (words == "KEY" and len(value) < DISTINCT)
+    return bool(may_be_field and re.fullmatch("[a-z_]+", value))

@@ -15,7 +15,8 @@ from anybolt.topology.definition import ENVIRONMENT, MAX_TASKS, RUNNERS, Topolog
 from anybolt.topology.model import Attach, Component, Input, Role, Secrets, Topology
 from anybolt.topology.problems import Keys, Report, listing
 from anybolt.topology.programs import program_problems
-from anybolt.topology.secrets import find_secrets, mask_for
+from anybolt.topology.secret_uses import find_secrets
+from anybolt.topology.secrets import mask_for
 from anybolt.topology.shapes import conform
 from anybolt.topology.storm_config import configured
 from anybolt.topology.variables import Variables
