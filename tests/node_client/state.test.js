@@ -4,6 +4,7 @@ const assert = require("node:assert/strict");
 const { describe, test } = require("node:test");
 const v8 = require("node:v8");
 const vm = require("node:vm");
+const { ChangeGuard } = require("../../clients/node/lib/change-guard.js");
 const { EXTENDED, Host, boltOf, gate, random, range, turns } = require("./host.js");
 
 /** A bolt that runs whatever step the test gives it, as one call. */
@@ -131,6 +132,7 @@ for (const change of [
   "kept.list.length = 0",
   "kept.list.push(undefined)",
   "kept.map.set(1, 2)",
+  "kept.list.push(kept)",
   "kept.bytes[0] = 1",
 ]) {
   for (const origin of ["set", "got"]) {
@@ -147,23 +149,68 @@ for (const change of [
   }
 }
 
-test("a part of a value is watched after the rest is let go", async () => {
+/** Gets enough values for several collections. Each turn frees what a WeakRef has just named. */
+async function outgrowTheRoom(step) {
+  await step((state) => void state.set("big", ["x".repeat(1 << 20)]));
+  for (let i = 0; i < 100; i++) {
+    await step((state) => void state.get("big"));
+    await turns(1);
+  }
+}
+
+test("a change is found though its value is dropped before the next comparison", async (t) => {
+  t.mock.method(ChangeGuard.prototype, "audit", () => {}); // As if there were no time for any.
+  const { host, step } = await stepper();
+  const kept = [];
+  await step((state) => void state.set("a", { n: 0 }));
+  await step((state) => void kept.push(state.get("a")));
+  await step((state) => void state.get("a").n++);
+  await step(() => void kept.pop().n++);
+  await turns(1);
   v8.setFlagsFromString("--expose-gc");
+  vm.runInNewContext("gc")();
+  await host.system("cleanup");
+  assert.match(host.of("exit")[0].reason, /state key 'a' was changed in place/);
+});
+
+test("values that nobody keeps are let go, and those that are kept stay watched", async () => {
+  const { host, step, look } = await stepper();
+  await step((state) => void state.set("kept", { n: 0 }).set("beside", []));
+  const kept = await look((state) => state.get("kept"));
+  const dropped = await look((state) => new WeakRef(state.get("beside")));
+  await outgrowTheRoom(step);
+  assert.deepEqual([dropped.deref(), host.of("exit")], [undefined, []]);
+  kept.n++;
+  await host.system("cleanup");
+  assert.match(host.of("exit")[0].reason, /state key 'kept' was changed in place/);
+});
+
+test("a value from a call that was undone is watched too", async () => {
+  const { host, step } = await stepper();
+  const kept = { n: 0 };
+  await step((state, tuple) => [state.set("kept", kept), tuple.fail()]);
+  await step(() => kept.n++);
+  assert.match(host.of("exit")[0].reason, /state key 'kept' was changed in place/);
+});
+
+test("a part of a value is watched after the rest is let go", async () => {
   const { host, step, look } = await stepper();
   await step((state) => state.set("whole", { inner: [{ n: 0 }] }));
   const part = await look((state) => state.get("whole").inner[0]);
-  await turns(1);
-  vm.runInNewContext("gc")();
-  await step(() => part.n++);
+  await outgrowTheRoom(step);
+  part.n++;
+  await host.system("cleanup");
   assert.match(host.of("exit")[0].reason, /state key 'whole' was changed in place/);
 });
 
-test("a value that was saved may start another key, and be changed there", async () => {
+test("a saved value, or a part of one, may start another key and be changed there", async () => {
   const { host, step } = await stepper();
-  const empty = { n: 0 };
+  const empty = { n: 0, list: [] };
   await step((state) => state.set("a", empty));
   await step((state) => state.set("b", empty).get("b").n++);
-  assert.deepEqual([host.stored, host.of("exit")], [{ a: { n: 0 }, b: { n: 1 } }, []]);
+  await step((state) => state.set("c", empty.list).get("c").push(1));
+  const expected = { a: { n: 0, list: [] }, b: { n: 1, list: [] }, c: [1] };
+  assert.deepEqual([host.stored, host.of("exit")], [expected, []]);
 });
 
 test("a property of the state itself is refused, in code that is not strict too", async () => {

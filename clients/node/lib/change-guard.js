@@ -1,103 +1,48 @@
 "use strict";
 // A value from state may be changed in place only during one call. A later change would not be
 // saved, so it is refused. Freezing cannot do that: code that is not strict ignores a write to a
-// frozen object. So each value is compared with what was saved, for as long as user code keeps it.
+// frozen object. So each value is compared with a snapshot, for as long as user code keeps it.
+//
+// Only the garbage collector knows what user code keeps. Left to itself, it could take a value that
+// has changed since the last comparison. So all values are held here, and are let go only for a
+// collection that directly follows a comparison.
 
-const { isDeepStrictEqual } = require("node:util");
+const { Page } = require("./snapshots.js");
 const { nameOf } = require("./state-keys.js");
 const { isMutable } = require("./values.js");
 
 /** @import { KeyId } from "./state-keys.js" */
-/** @import { Format, Sealed } from "./wire" */
+/** @import { Format } from "./wire" */
 
-/** Comparing takes one part in this many of the time. While that allows, it precedes each send. */
+/** Audits take one part in this many of the time. While that allows, one precedes each send. */
 const TIME_SHARE = 20;
 /** The share of this much time can be saved up. */
 const SAVED_UP_MS = 1000;
-const LOOKS_PER_CLOCK_READ = 8;
+/** A collection is due once new values take this much, or half as much as the rest of the heap. */
+const LEAST_ROOM_BYTES = 16 << 20;
 
-/** A subclass's private fields go on the object that its constructor is given. */
-class Given {
-  /** @param {object} object */
-  constructor(object) {
-    return object;
+/** @type {(() => void) | undefined} */
+let gc;
+
+/** @returns {number} The bytes of the heap that are still in use. */
+function collectGarbage() {
+  const v8 = require("node:v8"); // Few components need it.
+  if (gc === undefined) {
+    v8.setFlagsFromString("--expose-gc"); // Only new contexts get it.
+    gc = /** @type {() => void} */ (require("node:vm").runInNewContext("gc"));
   }
-}
-
-/** What a value was saved as. Unlike a WeakMap, hidden fields cost the collector nothing. */
-class Saved extends Given {
-  /** @type {KeyId} */
-  #id = null;
-  /** @type {Sealed} */
-  #sealed;
-
-  /**
-   * @param {object} value
-   * @param {KeyId} id
-   * @param {Sealed} sealed
-   */
-  static note(value, id, sealed) {
-    const saved = #id in value ? value : new Saved(value);
-    saved.#id = id;
-    saved.#sealed = sealed;
-  }
-
-  /** @param {object} value */
-  static has(value) {
-    return #id in value;
-  }
-
-  /**
-   * @param {Saved} value
-   * @param {Format} format
-   * @returns {string | undefined} The name of its key, if it has changed.
-   */
-  static changed(value, format) {
-    try {
-      if (isDeepStrictEqual(format.seal(value), value.#sealed)) return undefined;
-    } catch {
-      // It could be sealed before.
-    }
-    return nameOf(value.#id);
-  }
-}
-
-/** A part keeps its whole value alive, and so watched, though user code keeps only that part. */
-class Part extends Given {
-  /** @type {object | undefined} */
-  #whole;
-
-  /**
-   * @param {any} value
-   * @param {object} whole
-   */
-  static tieAllIn(value, whole) {
-    if (Array.isArray(value) || value instanceof Map) {
-      for (const item of value.values()) if (isMutable(item)) Part.#tie(item, whole);
-    } else if (!ArrayBuffer.isView(value)) {
-      for (const key in value) if (isMutable(value[key])) Part.#tie(value[key], whole);
-    }
-  }
-
-  /**
-   * @param {object} item
-   * @param {object} whole
-   */
-  static #tie(item, whole) {
-    if (!Object.isExtensible(item)) return;
-    const part = #whole in item ? item : new Part(item);
-    if (part.#whole === whole) return; // A custom type may hold a cycle.
-    part.#whole = whole;
-    Part.tieAllIn(item, whole);
-  }
+  gc();
+  return v8.getHeapStatistics().used_heap_size;
 }
 
 /** One serves all of a process's tasks. */
 class ChangeGuard {
-  /** @type {WeakRef<any>[]} Those whose turn has come, the next one last. */
-  #due = [];
-  /** @type {WeakRef<any>[]} The rest, in order. */
-  #watched = [];
+  /** @type {Page[]} */
+  #pages = [];
+  /** @type {Page | null} */
+  #open = null;
+  /** How much more may be held before a collection. */
+  #room = LEAST_ROOM_BYTES;
   /** The share of the time up to this moment is used up. */
   #spentUntil = -Infinity;
   #format;
@@ -110,51 +55,50 @@ class ChangeGuard {
   }
 
   /**
-   * Watches a value that was just saved.
+   * Watches a value whose call has just ended.
    * @param {KeyId} id
    * @param {unknown} value
-   * @param {Sealed} sealed
    */
-  watch(id, value, sealed) {
+  watch(id, value) {
     if (!isMutable(value)) return;
-    Saved.note(value, id, sealed);
-    Part.tieAllIn(value, value);
-    this.#watched.push(new WeakRef(value));
+    if (this.#open?.isFull !== false) this.#pages.push((this.#open = new Page(this.#format)));
+    this.#room -= this.#open.add(id, value);
+    // Between calls, a collection would also take the hidden classes that optimized code needs.
+    if (this.#room <= 0) this.#letGo();
   }
 
-  /** @param {object} value */
-  isWatched(value) {
-    return Saved.has(value);
-  }
-
-  /**
-   * Looks at the values in turn, as far as there is time, and sets `problem` at a change.
-   * @param {boolean} thorough Whether to look at all, however long that takes.
-   */
-  audit(thorough) {
-    const count = this.#due.length + this.#watched.length;
-    if (count === 0) return;
+  /** Compares all values if there is time. */
+  audit() {
+    if (this.#pages.length === 0) return;
     const began = performance.now();
-    this.#spentUntil = Math.max(this.#spentUntil, began - SAVED_UP_MS);
-    const deadline = thorough ? Infinity : began + (began - this.#spentUntil) / TIME_SHARE;
-    for (let looks = 0; looks < count && this.problem === undefined; looks++) {
-      if (looks % LOOKS_PER_CLOCK_READ === 0 && performance.now() > deadline) break;
-      this.#lookAtNext();
-    }
-    this.#spentUntil += TIME_SHARE * (performance.now() - began);
+    if (began < this.#spentUntil) return;
+    this.compare();
+    const spent = TIME_SHARE * (performance.now() - began);
+    this.#spentUntil = Math.max(this.#spentUntil, began - SAVED_UP_MS) + spent;
   }
 
-  #lookAtNext() {
-    if (this.#due.length === 0) [this.#due, this.#watched] = [this.#watched.reverse(), []];
-    const held = this.#due.pop();
-    const value = held?.deref();
-    if (held === undefined || value === undefined) return;
-    this.#watched.push(held);
-    const key = Saved.changed(value, this.#format);
-    if (key === undefined) return;
-    this.problem =
-      `${key} was changed in place after the call that got or set it, and is read only ` +
-      "from then on: get it from state in each call that changes it";
+  /** Sets `problem` if any value has changed. */
+  compare() {
+    if (this.problem !== undefined) return;
+    for (const page of this.#pages) {
+      const id = page.findChanged();
+      if (id === undefined) continue;
+      this.problem =
+        `${nameOf(id)} was changed in place after the call that got or set it, and is read only ` +
+        "from then on: get it from state in each call that changes it";
+      return;
+    }
+  }
+
+  /** Drops the pages of which user code keeps no value. */
+  #letGo() {
+    this.compare();
+    if (this.problem !== undefined) return;
+    const weak = this.#pages.map((page) => page.weak);
+    this.#pages.length = 0; // The list itself may still be on the stack.
+    this.#open = null;
+    this.#room = Math.max(LEAST_ROOM_BYTES, collectGarbage() / 2);
+    this.#pages = weak.flatMap((it) => it.deref()?.split() ?? []);
   }
 }
 

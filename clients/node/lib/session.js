@@ -33,6 +33,7 @@ class Session {
   #serving = null;
   /** @type {((tasks: number[]) => void)[]} */
   #awaitingTaskIds = [];
+  #refused = false;
   #sliceEnd = 0;
   #lastClockRead = 0;
   #callsToClockRead = 0;
@@ -88,17 +89,15 @@ class Session {
 
   /** Nothing leaves once a change to state is known to be unsaved, so its tuples come again. */
   flush() {
-    if (!this.#isStateSound(false)) return;
-    const bytes = this.outbox.drain();
-    if (bytes.length > 0) this.#link.write(bytes);
-  }
-
-  /** @param {boolean} thorough */
-  #isStateSound(thorough) {
-    const { guard } = this;
-    if (guard.problem !== undefined) return false;
-    guard.audit(thorough);
-    return guard.problem === undefined || this.exit(ABORT_STATUS, guard.problem);
+    if (this.#refused) return;
+    this.guard.audit();
+    if (this.guard.problem === undefined) {
+      const bytes = this.outbox.drain();
+      if (bytes.length > 0) this.#link.write(bytes);
+    } else {
+      this.#refused = true; // An exit flushes again.
+      this.exit(ABORT_STATUS, this.guard.problem);
+    }
   }
 
   /** Whether `pause` must be awaited before the next call. */
@@ -169,7 +168,7 @@ class Session {
         await task.handle(frame);
         if (this.mustPause()) await this.pause();
       }
-      if (type === "cleanup") this.#isStateSound(true);
+      if (type === "cleanup") this.guard.compare();
     }
   }
 

@@ -2,6 +2,7 @@
 // A task's state: what is committed, what calls in flight have drafted, and what is unsent.
 
 const { badValueAt } = require("./errors.js");
+const { hasSnapshot } = require("./snapshots.js");
 const { idOf, keyOf, nameOf } = require("./state-keys.js");
 const { copyOf, isMutable, isSame } = require("./values.js");
 
@@ -124,8 +125,8 @@ class Store {
    * @param {number} [ttl]
    */
   write(id, value, ttl) {
-    // What is frozen, or was saved by an earlier call, may be changed again under this key.
-    if (isMutable(value) && (!Object.isExtensible(value) || this.#guard.isWatched(value))) {
+    // What is frozen, or is from an earlier call, may be changed again under this key.
+    if (isMutable(value) && (!Object.isExtensible(value) || hasSnapshot(value))) {
       try {
         value = copyOf(value, this.#format);
       } catch (error) {
@@ -177,6 +178,7 @@ class Store {
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i];
       if (!failed && this.#save(entry, sealed[i])) transaction.changed = true;
+      this.#guard.watch(entry.id, entry.draft);
       entry.owner = null;
       entry.draft = undefined;
       if (entry.saved === undefined && !entry.unsent) this.#entries.delete(entry.id);
@@ -249,7 +251,6 @@ class Store {
    * @returns {boolean} False if it is as it was.
    */
   #save(entry, sealed) {
-    this.#guard.watch(entry.id, entry.draft, sealed);
     if (entry.isSavedAs(sealed)) return false;
     entry.saved = sealed;
     entry.expires = entry.draftExpires;

@@ -40,12 +40,20 @@ function codecNameOf(value) {
 
 /**
  * @param {object} value
+ * @returns {value is Record<string, unknown>}
+ */
+function isPlain(value) {
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || prototype === Object.prototype;
+}
+
+/**
+ * @param {object} value
  * @returns {Iterable<[unknown, unknown]> | undefined} Nothing, unless the value is a map.
  */
 function entriesOf(value) {
   if (value instanceof Map) return value;
-  const prototype = Object.getPrototypeOf(value);
-  return prototype === null || prototype === Object.prototype ? Object.entries(value) : undefined;
+  return isPlain(value) ? Object.entries(value) : undefined;
 }
 
 /**
@@ -55,20 +63,22 @@ function entriesOf(value) {
 const isMutable = (value) => typeof value === "object" && value !== null;
 
 /**
- * Whether two sealed values are equal. Most that differ do so in their first item.
+ * Whether two sealed values are equal. `isDeepStrictEqual` alone is slow on lists and maps.
  * @param {unknown} one
  * @param {unknown} other
+ * @returns {boolean}
  */
 function isSame(one, other) {
-  if (!isMutable(one) || !isMutable(other)) return one === other;
-  const [mine, theirs] = [firstIn(one), firstIn(other)];
-  return (isMutable(mine) || Object.is(mine, theirs)) && isDeepStrictEqual(one, other);
-}
-
-/** @param {object} sealed */
-function firstIn(sealed) {
-  if (sealed instanceof Map) return sealed.values().next().value;
-  return Array.isArray(sealed) ? sealed[0] : undefined;
+  if (!isMutable(one) || !isMutable(other)) return Object.is(one, other);
+  if (Array.isArray(one) && Array.isArray(other)) {
+    return one.length === other.length && one.every((item, i) => isSame(item, other[i]));
+  }
+  if (!(one instanceof Map && other instanceof Map)) return isDeepStrictEqual(one, other);
+  for (const [key, item] of one) {
+    if (isMutable(key)) return isDeepStrictEqual(one, other);
+    if (!isSame(item, other.get(key))) return false;
+  }
+  return one.size === other.size;
 }
 
 /**
@@ -108,6 +118,7 @@ module.exports = {
   copyOf,
   entriesOf,
   isMutable,
+  isPlain,
   isSame,
   narrow,
   notAValue,
