@@ -1,5 +1,6 @@
 """What the built-ins work out from their handshake."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -21,7 +22,15 @@ def setting(conf: Mapping[str, Any], name: str) -> Any:
 
 
 def place_among_tasks(context: Mapping[str, Any]) -> tuple[int, int]:
-    """This task's index among those of its component, and how many they are."""
-    owners = context["task->component"]
-    tasks = sorted(int(task) for task, owner in owners.items() if owner == context["componentid"])
-    return tasks.index(context["taskid"]), len(tasks)
+    """This task's index among those of its component, and how many they are.
+
+    Their ids are consecutive. A scan by each of thousands of tasks would grow with their square.
+    """
+    owners, task = context["task->component"], context["taskid"]
+
+    def count_beside(step: int) -> int:
+        ids = range(task + step, task + step * (len(owners) + 1), step)
+        return bisect_left(ids, True, key=lambda it: owners.get(str(it)) != context["componentid"])
+
+    before = count_beside(-1)
+    return before, before + 1 + count_beside(1)
