@@ -33,6 +33,19 @@ REJECTS = """
             self.reject([n, 0], reason="it failed")
     Rejects().run()
 """
+SHARES_A_QUEUE = """
+    queue, failed = list(range(10)), []
+    class Shares(Spout):
+        def next_tuple(self):
+            waiting = queue if self.task_id % 2 else failed
+            if waiting and self.polled:
+                self.emit([n := waiting.pop(), 0], tup_id=n)
+            self.polled = True
+        def fail(self, n):
+            failed.append(n)
+    Shares.polled = False
+    Shares().run()
+"""
 
 
 def build(project, on_fail="pass", **keys):
@@ -57,6 +70,12 @@ def test_a_spout_may_replay_under_any_id_or_none(project, replay):
     build(project, f"raw.emit(n, os.getpid(), {replay})", parallelism=2)
     project.run("--until-idle", "0.2")
     assert len(project.records("fails")) == 10
+
+
+def test_one_task_may_replay_what_another_emitted(project):
+    project.spout("spout", SHARES_A_QUEUE, fields=["n", "pid"], tasks=2)
+    project.bolt("bolt", FAILS_ODD_ONCE)
+    project.run("--until-idle", "0.3")
 
 
 def test_the_setting_that_the_message_names_has_them_retried(project):

@@ -120,9 +120,8 @@ class Engine:
     @property
     def losses(self) -> Losses:
         """Until its input has ended, a spout may yet replay what has failed."""
-        executors = self.graph.executors if self._orders.exhausted else ()
-        unreplayed = sum(executor.source.unreplayed for executor in executors)
-        return replace(self._verdicts.losses, unreplayed=unreplayed)
+        spouts = self.graph.unreplayed.values() if self._orders.exhausted else ()
+        return replace(self._verdicts.losses, unreplayed=sum(it.count for it in spouts))
 
     @property
     def broken_promises(self) -> list[str]:

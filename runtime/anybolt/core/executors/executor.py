@@ -20,6 +20,7 @@ from anybolt.core.executors.source import Source
 from anybolt.core.executors.stats import Stats
 from anybolt.core.executors.steps import Steps
 from anybolt.core.executors.timing import Timing
+from anybolt.core.executors.unreplayed import Unreplayed
 from anybolt.core.lifecycle import Orders
 from anybolt.core.records import Origin, TaskRecord
 from anybolt.topology.model import Component, Topology
@@ -38,6 +39,7 @@ class Executor:
         inbox: Inbox,
         records: Mapping[int, TaskRecord],
         new_cohort: Callable[[], int],
+        unreplayed: Unreplayed,
     ) -> None:
         traits = Traits(topology, component)
         self.component: Final = component
@@ -55,7 +57,12 @@ class Executor:
         self.feeder: Final = Feeder(self.process, inbox, self.inputs, self.steps)
         retried = not self.is_spout or traits.max_retries is not None
         self.source: Final = Source(
-            self.process, tasks, Retrier(retries, new_cohort), retried, topology.state is not None
+            self.process,
+            tasks,
+            Retrier(retries, new_cohort),
+            unreplayed,
+            retried,
+            topology.state is not None,
         )
         self.recorded: Final = Recorded(self.inputs, records, tasks)
         self.timing: Final = Timing(self.process, self.inputs.held, self.recorded.at_start)

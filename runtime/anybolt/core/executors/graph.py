@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from anybolt.core.batch import Batch
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.inbox import Inbox
+from anybolt.core.executors.unreplayed import Unreplayed
 from anybolt.core.lifecycle import Orders, Status
 from anybolt.core.records import Envelope, TaskKey, TaskRecord
 from anybolt.placement.scheduler import Assignment
@@ -54,6 +55,7 @@ class LocalGraph:
         ] = {}  # as of the checkpoint that new executors start at
         self._single_task: set[str] = set()  # components whose client hosts one task to a process
         self._assignment = Assignment(0, ())
+        self.unreplayed = {name: Unreplayed() for name in topology.components}
         self.components: dict[str, ComponentRuntime] = {}  # in topological order
         self.executors: list[Executor] = []
         self.inboxes: dict[int, Inbox] = {}  # by task
@@ -148,7 +150,8 @@ class LocalGraph:
 
     def _new_executor(self, component: Component, tasks: tuple[int, ...]) -> Executor:
         inbox = self._new_inbox(component, self.worker)
-        return Executor(self.topology, component, tasks, inbox, self._records, self._new_cohort)
+        shared = self._records, self._new_cohort, self.unreplayed[component.name]
+        return Executor(self.topology, component, tasks, inbox, *shared)
 
     def _requeue(self, inboxes: list[Inbox], now: float) -> None:
         for batch in [batch for inbox in inboxes for batch in inbox.drain()]:

@@ -1,7 +1,6 @@
 """An executor as the source of roots: asking a spout for tuples, and giving it its verdicts."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -14,6 +13,7 @@ from anybolt.core.executors.open_requests import OpenRequests
 from anybolt.core.executors.process import Owed, Phase, Process
 from anybolt.core.executors.retries import Retrier
 from anybolt.core.executors.roots import Roots
+from anybolt.core.executors.unreplayed import Unreplayed
 from anybolt.core.failure import Failure
 from anybolt.core.records import Origin
 from anybolt_bridge.columns import Rows
@@ -57,6 +57,7 @@ class Source:
         process: Process,
         tasks: tuple[int, ...],
         retrier: Retrier[Roots],
+        unreplayed: Unreplayed,
         retried: bool,
         checkpointed: bool,
     ) -> None:
@@ -77,9 +78,7 @@ class Source:
         self._cohort_until = 0.0
         self._uncut: list[_Finished] = []
         self._cut: list[_Finished] = []
-        # By task, its fails less its later emits, any of which may be a replay. Ids cannot tell,
-        # since a replay may have a new one. A new process may replay the last one's tuples too.
-        self._unreplayed: Counter[int] = Counter()
+        self._unreplayed = unreplayed
         self.start_over(tasks)
 
     def start_over(self, tasks: tuple[int, ...]) -> None:
@@ -119,11 +118,6 @@ class Source:
     def has_verdicts(self) -> bool:
         return bool(self._acks or self._fails or self._saved)
 
-    @property
-    def unreplayed(self) -> int:
-        """At least this many tuples have been failed to a user's spout, and not emitted again."""
-        return self._unreplayed.total()
-
     def has_ended(self, task_id: int) -> bool:
         """A fail may still bring more from a task that is only done."""
         return self._tasks[task_id].done and not self._tasks[task_id].pending
@@ -160,8 +154,7 @@ class Source:
         task, process = self._tasks[emit.task], self._process
         if emit.first is not None and emit.first < self.next_serial:
             raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
-        if owed := self._unreplayed.get(emit.task):
-            self._unreplayed[emit.task] = max(owed - count, 0)
+        self._unreplayed.emitted(emit.task, count, first_turn=not task.turns)
         task.emitted += count
         task.row_bytes = emit.size / count
         if task.asked:
@@ -234,7 +227,7 @@ class Source:
             not (roots.retried or process.component.use)
             and roots.incarnation == process.incarnation
         ):
-            self._unreplayed[roots.task] += roots.count
+            self._unreplayed.failed(roots.task, roots.count)
         self._conclude(roots, roots.serials, failure.reason, now)
         return False
 
