@@ -93,10 +93,24 @@ def test_spouts_may_come_and_go_with_any_grouping(stored):
     save(stored.folder / "state", changes=[(("more", 0), POSITION[1])])
     del spouts["more"], count["inputs"][1]
     start(stored)
-    spouts["later"] = spouts["words"]
+    spouts["later"] = spouts["words"] | {"with": {"path": "later.jsonl", "format": "jsonl"}}
+    (stored.folder / "later.jsonl").touch()
     count["inputs"].append(BY_WORD | {"from": "later"})
     start(stored)
     assert state_of(stored, TASK) == ["a"]
+
+
+def test_a_spout_is_known_under_a_new_name_after_a_run_without_it(stored):
+    spouts, count = stored.topology["spouts"], stored.topology["bolts"]["count"]
+    words = spouts.pop("words")
+    stored.spout("mine", "", fields=["word"])
+    count["inputs"] = [BY_WORD | {"from": "mine"}]
+    start(stored)
+    spouts["again"] = words
+    count["inputs"].append(BY_WORD | {"from": "again"})
+    assert follow(stored, refusal(stored), "rename").returncode == 0
+    start(stored)
+    assert state_of(stored, ("again", 0)) == ["offset"]
 
 
 def test_a_spout_may_be_replaced_by_one_of_another_kind(stored):

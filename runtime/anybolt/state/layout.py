@@ -3,6 +3,7 @@
 import json
 import shlex
 from typing import NamedTuple
+from zlib import crc32
 
 from anybolt.state.errors import StateError
 from anybolt.topology.model import Component, Input
@@ -17,7 +18,7 @@ class Layout(NamedTuple):
     @staticmethod
     def of(component: Component) -> "Layout":
         ways = sorted({(it.grouping, it.by, it.custom or "") for it in component.inputs})
-        inputs = [[grouping, *by, *filter(None, [custom])] for grouping, by, custom in ways]
+        inputs = [_spelled(*way) for way in ways]
         return Layout(component.tasks, json.dumps(inputs))
 
     def places_keys_as(self, other: "Layout") -> bool:
@@ -29,16 +30,24 @@ class Outline(NamedTuple):
 
     kind: str  # as messages name it. A user's program may change freely, even its language
     inputs: list[tuple[str, str, str]]  # the source, the stream and the grouping of each
+    definition: int = 0  # a spout's checksum, by which it is known under another name
 
     @staticmethod
     def of(component: Component) -> "Outline":
         role, use = component.role, component.use
         inputs = [(it.source, it.stream, _grouping(it)) for it in component.inputs]
-        return Outline(f"the built-in {role} {use}" if use else f"a {role} of your own", inputs)
+        runs = component.command, component.python, component.options
+        definition = repr((*runs, component.config, component.env)).encode()
+        kind = f"the built-in {role} {use}" if use else f"a {role} of your own"
+        return Outline(kind, inputs, crc32(definition) if role == "spout" else 0)
+
+
+def _spelled(grouping: str, by: tuple[str, ...], custom: str | None) -> list[str]:
+    return [grouping, *by, *filter(None, [custom])]
 
 
 def _grouping(it: Input) -> str:
-    return json.dumps([it.grouping, *it.by, *filter(None, [it.custom])])
+    return json.dumps(_spelled(it.grouping, it.by, it.custom))
 
 
 def check_unchanged(component: Component, layout: Layout, outline: Outline | None) -> None:

@@ -16,8 +16,7 @@ def check_not_renamed(revision: Revision, topology: Topology) -> None:
     """Raise StateError if a component with something to lose has gone, and one like it has come."""
     new = [it for name, it in topology.components.items() if name not in revision.layouts]
     for old in sorted(_with_something_to_lose(revision) - topology.components.keys()):
-        heirs = [it for it in new if _could_be(it, old, revision)]
-        if heirs and old not in revision.absent:
+        if heirs := [it for it in new if _could_be(it, old, revision)]:
             raise _refusal(old, heirs)
 
 
@@ -28,8 +27,11 @@ def _with_something_to_lose(revision: Revision) -> set[str]:
 
 
 def _could_be(component: Component, old: str, revision: Revision) -> bool:
-    if outline := revision.outlines.get(old):
-        return outline.kind == Outline.of(component).kind
+    outline, now = revision.outlines.get(old), Outline.of(component)
+    if old in revision.absent:  # A run has done without it, so only the very same spout is suspect.
+        return component.role == "spout" and outline == now
+    if outline:
+        return outline.kind == now.kind
     was_spout = revision.layouts[old].inputs == "[]"
     return was_spout == (component.role == "spout")
 
@@ -80,5 +82,5 @@ def rename(revision: Revision, old: str, new: str) -> None:
     revision.records = {named(task): record_of(it) for task, it in revision.records.items()}
     revision.retired = {named(task): record_of(it) for task, it in revision.retired.items()}
     revision.in_flight = list(map(tuples_of, revision.in_flight))
-    for name, (kind, inputs) in revision.outlines.items():
-        revision.outlines[name] = Outline(kind, list(map(named, inputs)))
+    for name, outline in revision.outlines.items():
+        revision.outlines[name] = outline._replace(inputs=list(map(named, outline.inputs)))

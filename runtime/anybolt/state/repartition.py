@@ -67,9 +67,8 @@ def _moved_entries(dumped: Dumped, bolt: Component, patterns: Sequence[str]) -> 
     plain = slots[0] if len(slots) == 1 else slots
     how = _how_to_describe(plain, slots)
     shapes = [_shape(pattern, slots, how) for pattern in patterns] or [plain]
-    shapes.sort(
-        key=lambda it: type(it) is not list
-    )  # A bare `{field}` fits any key, so it is last.
+    # A bare `{field}` fits any key, so it is last.
+    shapes.sort(key=lambda it: type(it) is not list)
     values = [_grouped_values(key, shapes, slots, how) for key in keys]
     for entry, task in zip(dumped.entries, _owners(values, old.tasks)):
         if entry.task != task:
