@@ -196,7 +196,7 @@ test("a value from a call that was undone is watched too", async () => {
 test("a part of a value is watched after the rest is let go", async () => {
   const { host, step, look } = await stepper();
   await step((state) => state.set("whole", { inner: [{ n: 0 }] }));
-  const part = await look((state) => state.get("whole").inner[0]);
+  const part = await look((state) => Object.seal(state.get("whole").inner[0]));
   await outgrowTheRoom(step);
   part.n++;
   await host.system("cleanup");
@@ -217,6 +217,12 @@ test("a property of the state itself is refused, in code that is not strict too"
   const { host, step } = await stepper();
   await step(new Function("state", "state.total = 1"));
   assert.match(host.of("fail")[0].reason, /state\.set\('total', value\)/);
+});
+
+test("replacing the state is refused, in code that is not strict too", async () => {
+  const host = await Host.start(boltOf({ process: new Function("this.state = {}") }));
+  await host.send([1]);
+  assert.match(host.of("fail")[0].reason, /this\.state cannot be replaced/);
 });
 
 test("a bare ttl, stream or kind in place of options is refused, not ignored", async () => {

@@ -69,6 +69,11 @@ class Component {
     return this.#task.state;
   }
 
+  // With no setter, code that is not strict would have its assignment ignored.
+  set state(_) {
+    throw new TypeError("this.state cannot be replaced: use its set, delete and clear");
+  }
+
   stateDirectory() {
     return this.#task.session.terms.directory;
   }

@@ -23,6 +23,8 @@ class Given {
 
 /** A value, or any part of it, keeps its page alive. A WeakMap would do that far more slowly. */
 class Tied extends Given {
+  /** @type {WeakMap<object, Page>} */
+  static #notExtensible = new WeakMap();
   /** @type {Page | undefined} */
   #page;
 
@@ -38,6 +40,7 @@ class Tied extends Given {
   static tie(value, page) {
     if (#page in value) value.#page = page;
     else if (Object.isExtensible(value)) new Tied(value).#page = page;
+    else Tied.#notExtensible.set(value, page);
   }
 }
 

@@ -38,8 +38,8 @@ def check_plain(cls: type) -> None:
 
 
 def check_state(component: Any) -> None:
-    """A ported component may use the name for something else. A dict is meant to be saved."""
-    if isinstance(getattr(component, "state", None), dict) and component.state_directory():
+    """With `state:`. A ported component may have another use for the name, but a dict is state."""
+    if isinstance(getattr(component, "state", None), dict):
         abort_run(
             f"{type(component).__name__}.state is a dict of your own, which would not be saved. "
             "Use the `self.state` that is there from `initialize` on, or give yours another name"

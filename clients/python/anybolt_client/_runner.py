@@ -62,6 +62,7 @@ class Runner:
         # The host must be able to tell which request a spout's emit or `done` answers.
         is_spout = self.role == "spout"
         events, sender = self.session.events, self.sender
+        stored = self.tasks.values() if self.session.directory else ()
         gc.disable()  # until `start`: restoring state makes many objects and no garbage
         try:
             while True:
@@ -76,6 +77,8 @@ class Runner:
                         sender.answer(event.get("syncs", 1), is_spout)
                 if self._alarms:
                     self._ring_alarms()
+                for task in stored:
+                    check_state(task.component)
                 sender.end_round()
         except HostGone:
             self.ended = True
@@ -120,7 +123,6 @@ class Runner:
             task.call(task.component.initialize, conf, context)
             if task.id == self.session.tasks[0]:  # not sooner, as `initialize` may make settings
                 check_spelling(task.component)
-                check_state(task.component)
             self.call(task, after_initialize)
         with self.sender.lock:
             self.sender.encode(between_calls=True)

@@ -72,6 +72,7 @@ class State(MutableMapping[Any, Any]):
         "_journal",
         "_lent",
         "_order",
+        "_orphans",
         "_pack_strictly",
         "_plain",
         "_rich",
@@ -91,6 +92,8 @@ class State(MutableMapping[Any, Any]):
         self._altered: dict[Any, None] = {}  # Keys changed in place, and not yet in the journal.
         self._lent: dict[Any, Snapshot] = {}
         self._held: dict[Any, bytes] = {}
+        # By id: each value that an undo took out of state, then its key and what it held.
+        self._orphans: dict[int, list[Any]] = {}
         self._touched = False
         self._pack_strictly = msgpack.Packer(strict_types=True).pack
         calls = self._end_call, self._undo, self._has_changed
@@ -147,6 +150,7 @@ class State(MutableMapping[Any, Any]):
         self._put(key, value, expires)
         if packed and type(value) not in SCALARS:
             self._lent[key] = Snapshot(value, packed)
+            self._orphans.pop(id(value), None)
 
     def __delitem__(self, key: Any) -> None:
         if key not in self:
@@ -333,6 +337,7 @@ class State(MutableMapping[Any, Any]):
         for key, packed in self._held.items():
             if self._pack(key, self._rich[key]) != packed:
                 _restart_to_undo(key)  # Which call changed it is unknown.
+        touched = {key: self._rich[key] for key in lent}
         for key, snapshot in lent.items():
             journal += key, _Was(self._rich[key], snapshot, self._expires.get(key))
         while len(journal) > position:
@@ -347,6 +352,21 @@ class State(MutableMapping[Any, Any]):
                 self._put(key, value, was.expires)
                 if type(value) not in SCALARS:
                     lent[key] = Snapshot(value, was.snapshot.packed, was.snapshot.is_kept)
+        for key, value in touched.items():
+            if self._rich.get(key) is not value:
+                with suppress(StateError):
+                    self._orphans[id(value)] = [value, key, self._pack(key, value)]
+
+    def _check_orphans(self) -> None:
+        """User code that kept a value from an undone call may still take it for state."""
+        for number, orphan in list(self._orphans.items()):
+            key, packed = orphan[1:]
+            with suppress(StateError):
+                if self._pack(key, orphan[0]) == packed:
+                    if not is_held_elsewhere(orphan, 0):
+                        del self._orphans[number]
+                    continue
+            _restart_to_undo(key)
 
     def _revert(self, key: Any, value: Any, snapshot: Snapshot) -> Any:
         snapshot.restore()
@@ -362,6 +382,8 @@ class State(MutableMapping[Any, Any]):
     def _take_changes(self) -> Changes | None:
         if self._deadlines:
             self._drop_expired()
+        if self._orphans:
+            self._check_orphans()
         if self._lent or self._held:
             held = self._held.copy()
             self._held.clear()
