@@ -321,6 +321,19 @@ def test_what_an_earlier_version_passed_over_is_not_read(start, follow, moved):
     assert start("app.log*", state=state).lines() == ["read before"]
 
 
+@pytest.mark.parametrize(("unfinished", "lines"), [(None, ["b"]), (crc32(b"a"), ["b", "packed"])])
+def test_an_archive_that_ended_an_earlier_versions_run_is_read(start, unfinished, lines):
+    Path("x.gz").write_bytes(gzip.compress(b"packed\n"))
+    append("a\nb\n")
+    log, archive = os.stat("app.log"), os.stat("x.gz")
+    state = {
+        "begun": True,
+        1: [b"*", b"app.log", log.st_ino, False, 2, 2, crc32(b"a\na\n"), 1, unfinished],
+        2: [b"*", b"x.gz", archive.st_ino, False, 0, 1, 0, archive.st_mtime_ns, None],
+    }
+    assert start("*", state=state).lines() == lines
+
+
 @pytest.fixture
 def few_descriptors():
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -392,3 +405,96 @@ def test_names_that_only_look_rotated_are_all_read(start):
     for name in names:
         append(f"this is {name}\n", name)
     assert sorted(start("*", fields=["file"]).lines()) == sorted(names)
+
+
+def test_a_dated_file_beside_a_small_log_is_no_generation(watch):
+    append("a\n")
+    age("app.log")
+    lines = watch("app.log")
+    lines()
+    append("other\n", "app-2024-01-31.log")
+    append("b\n")
+    assert lines() == ["b"]
+    append("another\n", "app-2024-02-01.log")
+    rotate(os.rename)
+    append("c\n")
+    assert lines() == ["c"]
+
+
+def test_what_a_sink_writes_is_no_generation(watch):
+    append("")
+    lines = watch("app.log")
+    lines()
+    append("", ".app-2024-01-31.log.anybolt-numbers")
+    append("output\n", "app-2024-01-31.log")
+    append("a\n")
+    assert lines() == ["a"]
+
+
+def test_a_dated_file_in_another_directory_is_no_copy(start):
+    for path in ("a/app.log", "b/app-2024-01-31.log"):
+        os.mkdir(path[0])
+        append("ping\n", path)
+    assert start("*/*.log").lines() == ["ping", "ping"]
+
+
+def test_an_olddir_that_the_path_names_belongs_to_its_log(start):
+    for directory in ("archive", "logs"):
+        os.mkdir(directory)
+    append("old\n", "archive/app.log.1")
+    append("a\n", "logs/app.log")
+    assert start("*/*").lines() == ["old", "a"]
+    append("b\n", "logs/app.log")
+    compress("archive/app.log.1", "archive/app.log.2.gz")
+    compress("logs/app.log", "archive/app.log.1.gz")
+    task = start("*/*")
+    assert task.lines() == ["b"] and task.rejected == []
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_file_that_is_unpacked_goes_on_where_it_was(watch, keep):
+    Path("data.gz").write_bytes(gzip.compress(LONG.encode()))
+    lines = watch("data*")
+    assert len(lines()) == 500
+    Path("data").write_text(LONG)
+    if not keep:
+        os.remove("data.gz")
+    assert lines() == []
+    append("more\n", "data")
+    assert lines() + lines() == ["more"]
+
+
+def test_a_generation_that_is_compressed_under_a_passing_name_is_read_once(watch):
+    append(LONG, name := "app.log.20240131-120000")
+    append("a\n")
+    lines = watch("app.log*")
+    assert len(lines()) == 501
+    data = gzip.compress(LONG.encode())
+    with open(name + ".tmp", "wb", buffering=0) as writer:
+        for part in (b"", data[:500], data[500:]):
+            writer.write(part)
+            assert lines() == []
+    os.rename(name + ".tmp", name + ".gz")
+    os.remove(name)
+    assert lines() == lines.reasons == []
+
+
+def test_a_mirror_may_be_without_a_generation_for_a_while(start):
+    Path("app.log.1.gz").write_bytes(old := gzip.compress(b"old\n"))
+    append("a\n")
+    (task := start("app.log*", follow=True)).lines()
+    os.remove("app.log.1.gz")
+    assert task.lines() == []
+    Path("app.log.2.gz").write_bytes(old)
+    assert task.lines() == []
+
+
+def test_a_truncated_log_with_a_long_header_is_not_waited_for_while_it_trickles(start):
+    append((header := "x" * 2000 + "\n") + LONG * 100)
+    (task := start("app.log", follow=True)).lines()
+    Path("app.log").write_text(header)
+    lines = []
+    for _ in range(COPY_WAIT_SECS + 2):
+        append("row\n")
+        lines += task.lines(after=1)
+    assert lines[1:] == ["row"] * (COPY_WAIT_SECS + 2)

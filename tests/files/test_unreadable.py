@@ -91,23 +91,66 @@ def test_the_advice_on_indented_json_works(start, document):
     assert start("out", fields=["a"], format="jsonl").lines() == [1, 2][: len(document)]
 
 
+@pytest.fixture
+def forbidden(monkeypatch):
+    """Paths that may not be opened, and with a slash, entered. No mode would keep root out."""
+    forbidden = set()
+
+    def guard(function, is_forbidden):
+        def guarded(path, *arguments, **options):
+            if is_forbidden(str(path)):
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return function(path, *arguments, **options)
+
+        monkeypatch.setattr(os, function.__name__, guarded)
+
+    guard(os.open, lambda path: path.startswith(tuple(forbidden)))
+    guard(os.stat, lambda path: os.path.dirname(path) + "/" in forbidden)
+    guard(os.scandir, lambda path: os.path.basename(path) + "/" in forbidden)
+    return forbidden
+
+
+def test_a_copy_that_may_not_be_opened_goes_on_at_the_position_later(start, forbidden):
+    append("a\n")
+    start("app.log").lines()
+    Path("app.log.1.gz").write_bytes(gzip.compress(b"a\nb\n"))
+    Path("app.log").write_text("c\n")
+    forbidden.add("app.log.1.gz")
+    task = start("app.log")
+    assert task.lines() == ["c"]
+    assert task.reasons == ["app.log, line 2: app.log.1.gz cannot be read: Permission denied"]
+    forbidden.clear()
+    assert start("app.log").lines() == ["b"]
+
+
+def test_a_directory_that_may_not_be_entered_is_named_and_keeps_its_positions(start, forbidden):
+    for name in "ab":
+        os.mkdir(name)
+        append(name + "\n", f"{name}/app.log")
+    start("*/*.log").lines()
+    append("more\n", "b/app.log")
+    forbidden.add("b/")
+    task = start("*/*.log")
+    assert task.lines() == [] and "b/app.log" in task.reasons[0]
+    assert "b/ cannot be listed" in task.warnings[0]
+    forbidden.clear()
+    assert start("*/*.log").lines() == ["more"]
+
+
+def test_an_unreadable_file_is_forgotten_once_it_is_deleted(start):
+    Path("a.log").write_text("text\n", encoding="utf-16")
+    (task := start("*.log", follow=True)).lines()
+    os.remove("a.log")
+    assert task.lines() + task.lines(after=100) + task.lines() == task.entries == []
+
+
 @either_mode
 @pytest.mark.parametrize("tasks", [1, 2])
-def test_a_file_that_may_not_be_opened_is_reported_and_read_later(
-    start, monkeypatch, follow, tasks
-):
-    """Tests may run as root, whom no mode keeps out."""
-    forbidden, real_open = {"b.log"}, os.open
-
-    def guarded_open(path, *arguments):
-        if path in forbidden:
-            raise PermissionError(errno.EACCES, "Permission denied")
-        return real_open(path, *arguments)
-
+def test_a_file_that_may_not_be_opened_is_reported_and_read_later(start, forbidden, follow, tasks):
     def start_all():
         return [start("*.log", follow=follow, share=(index, tasks)) for index in range(tasks)]
 
-    monkeypatch.setattr(os, "open", guarded_open)
+    forbidden.add("b.log")
     for name in "abc":
         append(name + "\n", name + ".log")
     running = start_all()

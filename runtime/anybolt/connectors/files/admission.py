@@ -1,23 +1,29 @@
 """Gives a cursor to each file of a log that has none, and decides whether its lines are new."""
 
-import math
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from math import inf
 
 from anybolt.connectors.files.content import ChangedError, Content
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.entries import Use
 from anybolt.connectors.files.lines import WINDOW
 from anybolt.connectors.files.logs import Log, Logs
+from anybolt.connectors.files.options import sidecar_of
 from anybolt.connectors.files.rotation import (
     IN_TRANSIT,
+    PACKED_SUFFIXES,
     Found,
     Kinship,
     is_compressed_name,
+    is_suffixed,
     regular_files,
     shape,
+    source_name,
     uncompressed_name,
 )
+from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.survey import Survey
 
 _SAMPLE = 1 << 20  # so much of a packed file is compared with what it may be a copy of
@@ -49,8 +55,8 @@ class Admission:
             for file in self._unclaimed(log, newcomers):
                 new.append(self._new_cursor(log, file))
                 self._note(new[-1])
-            for cursor in new:
-                self._judge(log, cursor, known, new)
+            if new and (len(new) > 1 or known or new[0].rotated):
+                self._judge(log, known, new)
         except ChangedError:
             for cursor in new:
                 cursor.content.close()
@@ -64,13 +70,13 @@ class Admission:
         matched = {file.identity for file in newcomers}
         # app-2.log is a generation only if the log has been seen to go to such a name.
         shapes = {shape(it.content.path) for it in log.cursors if it.rotated}
-        is_followed = bool(view.rotated) and self._is_followed_by_name(log)
+        is_asked_for = bool(view.rotated) and self._is_asked_for(log)
         files = [
             file
             for file, kin in view.rotated
             if file.identity in matched
-            or (is_followed and kin is Kinship.GENERATION)
-            or (is_followed and kin is Kinship.NUMBERED and shape(file.path) in shapes)
+            or (is_asked_for and kin is Kinship.GENERATION)
+            or (is_asked_for and kin is Kinship.NUMBERED and shape(file.path) in shapes)
         ]
         current = view.current
         if current and not self._logs.holder(current) and self._survey.is_matched(current):
@@ -83,7 +89,7 @@ class Admission:
             files.append(file)
         return [file for file in files if not self._logs.holder(file)]
 
-    def _is_followed_by_name(self, log: Log) -> bool:
+    def _is_asked_for(self, log: Log) -> bool:
         """If `path` only ever matched rotated names, it has not asked for other generations."""
         current = self._survey.view(log).current
         if current and current.identity in self._survey.matches:
@@ -108,69 +114,107 @@ class Admission:
         with suppress(OSError):  # reading it will say why
             cursor.note_content()
 
-    def _judge(self, log: Log, cursor: Cursor, known: list[Cursor], new: list[Cursor]) -> None:
-        if not cursor.rotated:
-            return
-        is_matched = cursor.content.identity in self._survey.matches
-        others = (it for it in (*known, *new) if it is not cursor)
-        originals = (it for it in others if self._is_copy(cursor, it, new))
-        if original := next(originals, None):
-            self._assign(cursor, Use.COPY)
-            if is_matched and not is_compressed_name(cursor.name) and original in new:
-                self._warn(f"{cursor.name} is not read, since it is a copy of {original.name}")
-        elif self._was_missed(log, cursor):
-            cursor.note_missed(self._pattern_and_name(log)[1], is_cut=log.keeps_its_inode)
-        elif not is_matched:
-            # Earlier versions may have read it before it was compressed.
-            is_compressed = is_compressed_name(cursor.content.path)
-            self._assign(cursor, Use.SKIPPED if log.is_upgraded and is_compressed else Use.OLD)
+    def _judge(self, log: Log, known: list[Cursor], new: list[Cursor]) -> None:
+        """Whether each new file is a copy, a generation that was missed, or an older one."""
+        by_path = {os.path.abspath(it.content.path): it for it in (*known, *new)}
+        live = [it for it in by_path.values() if not it.rotated or _is_in_transit(it, log)]
+        are_new, others = set(new), []
+        for cursor in new:
+            path = os.path.abspath(cursor.content.path)
+            twins = source_name(path), *(path + suffix for suffix in PACKED_SUFFIXES)
+            suspects = [*filter(None, map(by_path.get, twins)), *live]
+            copied = (it for it in suspects if self._is_copy(cursor, it, it in are_new))
+            if original := next(copied, None):
+                self._assign(cursor, Use.COPY)
+                is_asked_for = cursor.content.identity in self._survey.matches
+                if is_asked_for and original in are_new and not is_compressed_name(cursor.name):
+                    self._warn(f"{cursor.name} is not read, since it is a copy of {original.name}")
+            elif cursor.rotated:
+                others.append(cursor)
+        missed = self._missed(log, known, others)
+        for cursor in others:
+            if cursor in missed:
+                cursor.note_missed(self._pattern_and_name(log)[1], is_cut=log.keeps_its_inode)
+            elif cursor.content.identity not in self._survey.matches:
+                # Earlier versions may have read it before it was compressed.
+                is_compressed = is_compressed_name(cursor.content.path)
+                self._assign(cursor, Use.SKIPPED if log.is_upgraded and is_compressed else Use.OLD)
 
     def _assign(self, cursor: Cursor, use: Use) -> None:
         with suppress(OSError):  # it is not going to be read
             cursor.assign(use)
 
-    def _was_missed(self, log: Log, cursor: Cursor) -> bool:
-        """Whether it had the log's name, and lost it, since the log was last looked at."""
-        if not (log.may_have_rotated and self._is_followed_by_name(log)):
-            return False
+    def _missed(self, log: Log, known: list[Cursor], cursors: list[Cursor]) -> set[Cursor]:
+        """Those that had the log's name, and lost it, since the log was last looked at."""
+        if not (cursors and self._is_asked_for(log)):
+            return set()
         if log.last_seen is None:
-            return cursor.modified >= self._first_used.get(cursor.pattern, math.inf)
-        # Earlier versions kept no old generations, so one from that very moment is taken for old.
-        last_seen = log.last_seen or max(it.modified for it in log.cursors)
-        return cursor.modified >= last_seen + log.is_upgraded
+            cursors = [it for it in cursors if it.modified >= self._first_used.get(it.pattern, inf)]
+        else:
+            # Earlier versions kept no old generations, so one of that very moment counts as old.
+            last_seen = log.last_seen or max(it.modified for it in log.cursors)
+            cursors = [it for it in cursors if it.modified >= last_seen + log.is_upgraded]
+        cursors = [it for it in cursors if not os.path.exists(sidecar_of(it.content.path))]
+        # A file with a whole line shows by its own new name what its generations are called.
+        was_blank = bool(log.doubtful and log.doubtful.first_line is None)
+        shapes = {shape(it.content.path) for it in known if it.rotated and not it.is_inert}
+        if log.has_rotated and not (was_blank and not shapes):
+            return {
+                cursor
+                for cursor in cursors
+                if is_suffixed(cursor.content.path, log.name)
+                or shape(cursor.content.path) in shapes
+            }
+        if log.has_rotated:
+            return set(cursors)
+        # Its file is still there. If that was copied and truncated, it was changed last, and the
+        # first copy begins as it did.
+        if not (log.doubtful and log.current):
+            return set()
+        time = log.current.modified
+        earlier = {
+            it for it in cursors if it.modified <= time or is_suffixed(it.content.path, log.name)
+        }
+        return earlier if any(_begins_with(it, log.doubtful) for it in earlier) else set()
 
-    def _is_unpacked_from(self, cursor: Cursor, other: Cursor) -> bool:
-        name = uncompressed_name(other.content.path)
-        if not (other.is_packed and self._logs.is_same(name, cursor.content.path)):
-            return False
-        is_read = other.use is not Use.OLD and not (other.is_blank or cursor.is_blank)
-        return is_read and other.signature.fits(cursor.content.head())
-
-    def _is_copy(self, cursor: Cursor, other: Cursor, new: list[Cursor]) -> bool:
+    def _is_copy(self, cursor: Cursor, other: Cursor, is_other_new: bool) -> bool:
         """A copy exists beside its original until that is truncated or deleted, or for good."""
-        path = cursor.content.path
-        is_its_source = self._logs.is_same(uncompressed_name(path), other.content.path)
-        if other not in new and self._is_unpacked_from(cursor, other):
-            return True
-        is_aside = other.rotated and other.content.path.endswith(IN_TRANSIT)
-        if not cursor.size or not (is_its_source or is_aside or not other.rotated):
+        content = cursor.content
+        if other is cursor or not cursor.size:
             return False
-        if other.use is Use.OLD and cursor.content.identity in self._survey.matches:
+        if other.use is Use.OLD and content.identity in self._survey.matches:
             return False
         with suppress(OSError):
-            if is_its_source and cursor.content.compression and not cursor.content.is_packed:
+            if self._logs.is_same(uncompressed_name(other.content.path), content.path):
+                # Once it is whole, the cursor of what it is unpacked from moves to it.
+                is_alike = not is_other_new and other.signature.fits(content.head())
+                return is_alike and content.is_being_written()
+            if not cursor.rotated:
+                return False
+            is_its_source = self._logs.is_same(source_name(content.path), other.content.path)
+            if is_its_source and content.compression and not content.is_packed:
                 return True
-            length = _shared_length(cursor.content, other.content, cursor.size)
+            length = _shared_length(content, other.content, cursor.size)
             if not other.keeps_its_place(other.content.look()):
                 raise ChangedError
-            if length is None or other.rotated or is_its_source:
+            if length is None or other.rotated or (is_its_source and content.compression):
                 return length is not None
             # Generations can be equal. But a copy is made after its original was written.
             if length and cursor.modified >= other.modified:
                 return True
-            is_telling = length >= WINDOW or other not in new or cursor.content.is_being_written()
+            is_telling = length >= WINDOW or not is_other_new or content.is_being_written()
             return 0 < length < other.size and is_telling
         return False
+
+
+def _is_in_transit(cursor: Cursor, log: Log) -> bool:
+    return os.path.basename(cursor.content.path) == os.path.basename(log.name) + IN_TRANSIT
+
+
+def _begins_with(cursor: Cursor, signature: Signature) -> bool:
+    with suppress(OSError):
+        return signature.is_in(cursor.content.head())
+    return signature.first_line is None
 
 
 def _shared_length(copy: Content, original: Content, size: int) -> int | None:

@@ -84,7 +84,9 @@ class Content:
     @property
     def damage(self) -> str | None:
         """Why unpacking ended early, if it did."""
-        return self._unpacked.damage if self._unpacked else None
+        if not self.is_packed:
+            return None
+        return self._unpacked.damage if self._unpacked else self._packed_head[1]
 
     def rename(self, path: str, identity: Identity) -> None:
         self.path, self.identity = path, identity
@@ -107,7 +109,7 @@ class Content:
         return self.read(size, offset - size) if size else b""
 
     def head(self) -> bytes:
-        return self._stream().head if self.is_packed else self.stored(WINDOW, 0)
+        return self._packed_head[0] if self.is_packed else self.stored(WINDOW, 0)
 
     def approach(self, offset: int) -> Iterator[None]:
         """Unpack up to an offset in short strides, so that the caller can answer its host."""
@@ -143,11 +145,17 @@ class Content:
     def forget(self) -> None:
         """The file has changed, or is read to its end."""
         self._unpacked = None
-        with suppress(AttributeError):
-            del self.compression
+        for name in ("compression", "_packed_head"):
+            vars(self).pop(name, None)
 
     def close(self) -> None:
         self._open_files.close(self)
+
+    @cached_property
+    def _packed_head(self) -> tuple[bytes, str | None]:
+        """Its own stream is dropped at once, since thousands of files may await their turn."""
+        stream = _Unpacked(self)
+        return stream.read(WINDOW, 0), stream.damage
 
     def _stream(self) -> "_Unpacked":
         self._unpacked = self._unpacked or _Unpacked(self)
@@ -170,7 +178,6 @@ class _Unpacked:
     def __init__(self, content: Content) -> None:
         self._content = content
         self._rewind()
-        self.head = self.read(WINDOW, 0)
 
     @property
     def reached(self) -> int:

@@ -20,7 +20,7 @@ from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
 _CHECKED_AT_ONCE = 4 << 20  # a position further into a packed file is checked when it is reached
-_LOST = "the file went away, or was replaced, before it was processed from here on"
+_LOST = "the file went away, or was replaced, so any lines that it had from here on are lost"
 _GREW = "it was emitted before its end was written. The whole line is now emitted as well"
 
 

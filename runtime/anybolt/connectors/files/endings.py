@@ -1,6 +1,7 @@
 """When the last line or record of a file is whole, though nothing in the file says so."""
 
 from collections.abc import Callable
+from operator import attrgetter
 
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.entries import Use
@@ -35,7 +36,7 @@ class Endings:
 
     def awaits_splice(self, log: Log, cursor: Cursor) -> bool:
         """Whether its first line may be the end of an earlier generation's last."""
-        if cursor.cutter.position.offset:
+        if cursor.cutter.position.offset or (cursor.rotated and not cursor.is_before_another):
             return False
         return any(it.is_cut and it.owes_lines and it.order < cursor.order for it in log.cursors)
 
@@ -58,14 +59,12 @@ class Endings:
     def _splice(self, log: Log, cursor: Cursor, quiet_secs: float) -> list[Block]:
         """A writer with a buffer is mostly in mid-line when its log is copied and truncated."""
         later = [it for it in log.cursors if it.order > cursor.order and not it.is_inert]
-        following = min((it for it in later if not it.is_blank), key=_order, default=None)
+        following = min(
+            (it for it in later if not it.is_blank), key=attrgetter("order"), default=None
+        )
         if following is None:
             return [] if self._may_wait and quiet_secs <= LINGER_SECS else cursor.finish()
         is_unread = following.use is Use.READ and not following.cutter.position.offset
         if is_unread and (ending := following.take_first_line()):
             return cursor.finish(ending)
         return cursor.reject_rest(_CUT)
-
-
-def _order(cursor: Cursor) -> tuple[float, int]:
-    return cursor.order

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
+from weakref import WeakSet
 
 from anybolt.connectors.files.content import ChangedError, open_files_within
 from anybolt.connectors.files.cursor import Cursor
@@ -18,7 +19,7 @@ from anybolt.connectors.files.matching import Patterns
 from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import printable
 from anybolt.connectors.files.passed_over import PassedOver
-from anybolt.connectors.files.rotation import Kinship, is_compressed_name, kinship
+from anybolt.connectors.files.rotation import Kinship, kinship
 from anybolt.connectors.files.scanner import Scanner
 from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
@@ -46,7 +47,7 @@ class FileSet:
         self._state = state
         self._is_durable = is_durable
         self._warn = warn
-        self._warned: set[tuple[Cursor, str]] = set()
+        self._warned = WeakSet[Cursor]()
         self._logs = Logs(state, syntax, open_files_within(_most_open()), first_unemitted)
         self._patterns = Patterns(options, state)
         self._scanner = Scanner(self._patterns, self._logs, share, self._follow, is_durable, warn)
@@ -149,9 +150,8 @@ class FileSet:
         if cursor.is_gone or not log.is_settled:
             return not cursor.is_inert
         is_matched = content.identity in self._patterns.matches
-        has_work = cursor.use is Use.READ and bool(
-            cursor.changed or cursor.owes_lines or cursor.problem
-        )
+        may_mend = bool(cursor.problem) and not content.is_nameless
+        has_work = cursor.use is Use.READ and (cursor.changed or cursor.owes_lines or may_mend)
         is_lingering = self._follow and now - cursor.last_change <= LINGER_SECS
         if not (cursor.is_inert or cursor.is_read_for_good) and (
             is_matched or has_work or is_lingering or not cursor.rotated
@@ -229,13 +229,13 @@ class FileSet:
         if is_new:
             reason, content = f"the file {problem}", cursor.content
             if content.path != cursor.name:  # a generation, which `path` does not name
-                is_sealed = not cursor.is_packed and is_compressed_name(content.path)
+                is_sealed = problem.startswith("is compressed")
                 advice = ", and add the result to `path`" if is_sealed else ""
                 reason = f"{printable(content.path)} {problem}{advice}"
             yield [cursor.cutter.dead_letter(reason)]
-        elif (cursor, problem) not in self._warned:
+        elif cursor not in self._warned:
             self._warn(f"{cursor.content.path} is still not read: it {problem}")
-        self._warned.add((cursor, problem))
+        self._warned.add(cursor)
 
     def _skip(self, cursor: Cursor) -> None:
         try:

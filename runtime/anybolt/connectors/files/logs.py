@@ -16,10 +16,12 @@ from anybolt.connectors.files.rotation import (
     Found,
     Identity,
     Kinship,
+    is_suffixed,
     kinship,
     originals,
     uncompressed_name,
 )
+from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.syntax import Syntax
 
 
@@ -34,8 +36,10 @@ class Log:
     # From a change until its files are told apart again, it is unsettled and none is read.
     is_settled: bool = True
     last_seen: int | None = None  # a generation from before this time was not missed
-    may_have_rotated: bool = False
-    has_moved: bool = False  # so its generations are looked for one directory down too
+    has_rotated: bool = False  # the file that had its name is gone from there, or there was none
+    # How that file began, if it is gone or had so little that a rotation need not show in it.
+    doubtful: Signature | None = None
+    looks_below: bool = False  # for generations in the directories one level down
     keeps_its_inode: bool = False  # so any rotation was by copying and truncating
 
     @property
@@ -49,16 +53,19 @@ class Log:
     def note_match(self, is_matched: bool) -> None:
         self.is_matched = is_matched
 
-    def note_current(self, is_doubtful: bool, has_moved: bool, keeps_its_inode: bool) -> None:
-        """What has become of the file that had its name."""
-        self.may_have_rotated |= is_doubtful or has_moved
-        self.has_moved |= has_moved
-        self.keeps_its_inode = keeps_its_inode
+    def note_rotation(self, signature: Signature, keeps_its_inode: bool) -> None:
+        """The file that had its name, and began so, is gone from there."""
+        self.has_rotated = self.looks_below = True
+        self.doubtful, self.keeps_its_inode = self.doubtful or signature, keeps_its_inode
+
+    def note_doubt(self, signature: Signature, looks_below: bool) -> None:
+        self.looks_below |= looks_below
+        self.doubtful, self.keeps_its_inode = self.doubtful or signature, True
 
     def note_lost_blank(self, modified: int) -> None:
         """An empty file may have been written to, and only the time can tell which it is now."""
         if self.last_seen:
-            self.may_have_rotated, self.last_seen = True, min(self.last_seen, modified)
+            self.has_rotated, self.last_seen = True, min(self.last_seen, modified)
 
 
 class Logs:
@@ -107,10 +114,11 @@ class Logs:
                 beside = os.path.join(directory, original)
                 if self.get(beside) or os.path.isfile(beside):
                     log = self.log_for(beside)
-                    return log if kinship(path, log.name) else self._log(path)
-                if kin is Kinship.GENERATION and len(logs := self._named(original)) == 1:
+                    return log if kinship(path, log.name) else self._log(uncompressed_name(path))
+                is_sure = kin is Kinship.GENERATION and is_suffixed(name, original)
+                if is_sure and len(logs := self._named(original)) == 1:
                     return logs[0]  # its generations are moved to another directory
-        return self._log(path)
+        return self._log(uncompressed_name(path))
 
     def namesakes(self, file: Found) -> list[Log]:
         """The logs that its name may be a rotated name of."""
@@ -122,7 +130,8 @@ class Logs:
             log.is_settled, self.unsettled[log] = False, None
             current, times = log.current, [it.modified for it in log.cursors if not it.is_inert]
             log.last_seen = current.modified if current else min(times, default=None)
-            log.may_have_rotated, log.has_moved, log.keeps_its_inode = not current, False, False
+            log.has_rotated, log.doubtful = not current, None
+            log.looks_below = log.keeps_its_inode = False
 
     def settle(self, log: Log) -> None:
         log.is_settled, log.is_upgraded = True, False

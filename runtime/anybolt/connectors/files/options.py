@@ -72,6 +72,15 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
             found = [path for path in found if not (os.sep + path).endswith(own)]
         return sorted(path for path in found if not os.path.isdir(os.path.join(directory, path)))
 
+    def closed_directories(self, pattern: str) -> Iterator[str]:
+        """Those that a glob would search, but may not. `glob` passes over them in silence."""
+        parent = os.path.dirname(pattern) if self.is_glob(pattern) else ""
+        for directory in glob.glob(os.path.join(parent, ""), recursive=True) if parent else ():
+            try:
+                os.scandir(directory.rstrip(os.sep) or os.sep).close()
+            except OSError:
+                yield directory
+
     def files(self, directory: str, absolute_too: bool = True) -> Iterator[str]:
         for pattern in self.patterns:
             if pattern != STDIO and (absolute_too or not os.path.isabs(pattern)):

@@ -21,6 +21,10 @@ class PassedOver:
         unread = [it for log in self._current for it in log.cursors if it.use is Use.UNSHARED]
         self._names = {cursor.name for cursor in unread}
         self._times = {cursor.modified for cursor in unread}
+        # Without `follow`, such a file ended the run instead, and is waiting to be read. That run
+        # left other files unfinished, or had none.
+        others = [it for log in self._current for it in log.cursors if it.use is Use.READ]
+        self._has_ended_well = bool(others) and not any(it.owes_lines for it in others)
 
     def cursors(self, follow: bool) -> Iterator[Cursor]:
         for log, current in self._current.items():
@@ -30,8 +34,8 @@ class PassedOver:
                 is_known = cursor.modified in self._times or (
                     has_same_names and cursor.content.path in self._names
                 )
-                # Without `follow`, such a file ended the run, so it was waiting to be read.
-                if is_known and (follow or cursor.rotated) and self._is_unread_archive(cursor):
+                was_followed = follow or current or self._has_ended_well
+                if is_known and was_followed and self._is_unread_archive(cursor):
                     yield cursor
 
     def _is_unread_archive(self, cursor: Cursor) -> bool:

@@ -116,6 +116,8 @@ class Reader:
             pipe.close()
 
     def _check_matches(self, pattern: str) -> None:
+        for directory in self._options.closed_directories(pattern) if not self._share.index else ():
+            self._warn(f"{printable(directory)} cannot be listed, so no file in it is read")
         if pattern == STDIO or self._options.matches(pattern):
             return
         message = f"no file matches {printable(pattern)} in {os.getcwd()}"

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import IntEnum
@@ -12,7 +13,9 @@ from typing import NamedTuple
 
 Identity = tuple[int, int]
 
-IN_TRANSIT = ".tmp"  # ends a log's name between the two steps of logrotate's `renamecopy`
+IN_TRANSIT = ".tmp"  # ends a name between two steps, as of logrotate's `renamecopy`
+PACKED_SUFFIXES = ".gz", ".bz2", ".xz"
+_MOST_SUBDIRECTORIES = 100  # more are a tree of data, which is too slow to search
 _SEPARATOR = re.compile(r"(?<=.)[-._]")
 _NUMBER = re.compile(r"(?P<number>[-._]\d[-._:T\d]*?)(?P<extension>\.[^.\d][^.]*)?")
 _GENERATION = re.compile(r"\.\d+|(?:\D*\d){6}.*")  # a count, or a date
@@ -54,6 +57,16 @@ def uncompressed_name(path: str) -> str:
     return _COMPRESSED.sub("", path)
 
 
+def source_name(path: str) -> str:
+    """Of the file that this one is being, or has been, compressed from."""
+    return uncompressed_name(path.removesuffix(IN_TRANSIT))
+
+
+def is_suffixed(path: str, log: str) -> bool:
+    """app.log.1 is hardly another file's name, as app-20240131.log may be."""
+    return os.path.basename(path).startswith(os.path.basename(log))
+
+
 def is_compressed_name(path: str) -> bool:
     return bool(_COMPRESSED.search(path))
 
@@ -89,6 +102,7 @@ class _Listing:
         with suppress(OSError):
             entries += os.scandir(directory or ".")
         self._names = sorted(entry.name for entry in entries)
+        self._by_stem: dict[str, dict[str, list[str]]] = {}
         self.links = {entry.name for entry in entries if entry.is_symlink()}
 
     def __contains__(self, name: str) -> bool:
@@ -97,11 +111,17 @@ class _Listing:
 
     def rotated_names(self, name: str) -> Iterable[Found]:
         stem, names = name.rpartition(".")[0] or name, self._names
-        # In ASCII, "-" and "." come just before "/", and "_" just before "`".
-        alike = names[bisect_left(names, stem + "-") : bisect_left(names, stem + "/")]
-        alike += names[bisect_left(names, stem + "_") : bisect_left(names, stem + "`")]
-        rotated = [it for it in alike if it != name and name in originals(it)]
-        return self._files(rotated) if rotated else ()
+        if (by_original := self._by_stem.get(stem)) is None:
+            # In ASCII, "-" and "." come just before "/", and "_" just before "`".
+            alike = names[bisect_left(names, stem + "-") : bisect_left(names, stem + "/")]
+            alike += names[bisect_left(names, stem + "_") : bisect_left(names, stem + "`")]
+            if alike in ([], [name]):
+                return ()
+            by_original = self._by_stem[stem] = defaultdict(list)
+            for other in alike:
+                for original in originals(other):
+                    by_original[original].append(other)
+        return self._files(by_original.get(name, ()))
 
     @cached_property
     def by_inode(self) -> dict[int, Found]:
@@ -111,7 +131,8 @@ class _Listing:
     def subdirectories(self) -> list[str]:
         with suppress(OSError), os.scandir(self._directory or ".") as entries:
             names = [it.name for it in entries if it.is_dir() and not it.name.startswith(".")]
-            return [os.path.join(self._directory, name) for name in sorted(names)]
+            if len(names) <= _MOST_SUBDIRECTORIES:
+                return [os.path.join(self._directory, name) for name in sorted(names)]
         return []
 
     def _files(self, names: Iterable[str]) -> Iterator[Found]:

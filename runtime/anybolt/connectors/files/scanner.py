@@ -1,5 +1,6 @@
 """Notices what has changed on disk. A log in which a file has done more than grow is unsettled."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -85,11 +86,15 @@ class Scanner:
 
     def _newcomers(self) -> dict[Log, list[Found]]:
         newcomers = defaultdict(list)
+        unheld = []
         for _, file in self._patterns.matches.values():
-            if holder := self._logs.last_holder(file):
-                if not (log := self._logs.log_of(holder)).wants(holder, self._patterns):
-                    self._logs.unsettle(log)
-            elif not self._may_become_a_generation(file):
+            if not (holder := self._logs.last_holder(file)):
+                unheld.append(file)
+            elif not (log := self._logs.log_of(holder)).wants(holder, self._patterns):
+                self._logs.unsettle(log)
+        # A log comes before its generations, which may be in another directory.
+        for file in sorted(unheld, key=lambda file: len(os.path.basename(file.path))):
+            if not self._may_become_a_generation(file):
                 self._logs.unsettle(log := self._logs.log_for(file.path))
                 newcomers[log].append(file)
         return newcomers
@@ -100,19 +105,22 @@ class Scanner:
             if (cursor := log.current) and kinship(file.path, log.name) < Kinship.GENERATION:
                 head = read_start(file.path, WINDOW)
                 is_alike = not head or cursor.signature.fits(head)
-                is_in_transit = cursor.is_blank and file.path.endswith(IN_TRANSIT)
-                if is_alike and not is_in_transit and self._is_lively(file.identity, file):
+                is_renewed = (
+                    cursor.is_blank or cursor.content.identity not in self._patterns.matches
+                )
+                is_in_transit = is_renewed and file.path.endswith(IN_TRANSIT)
+                if is_alike and not is_in_transit and self._is_lively(file.identity, file.modified):
                     return True
         return False
 
-    def _is_being_rewritten(self, log: Log, content: Content) -> bool:
-        if self._follow:
-            return self._is_lively(log, content.look())
-        return self._is_durable and content.is_being_written()
+    def _is_being_rewritten(self, cursor: Cursor, content: Content) -> bool:
+        if not self._follow:
+            return self._is_durable and content.is_being_written()
+        # A copy soon regains a hundredth of its size. A log with a long header does not.
+        return self._is_lively(cursor, 100 * content.look().stat.st_size // (cursor.size or 1))
 
-    def _is_lively(self, key: object, file: Found) -> bool:
-        """Whether it is new, or has changed lately. This must be asked in each scan."""
-        seen = file.identity, file.stat.st_size, file.modified
+    def _is_lively(self, key: object, seen: object) -> bool:
+        """Whether `seen` is new, or has changed lately. This must be asked in each scan."""
         before, since = self._was_quiet.get(key, (None, 0))
         self._quiet[key] = seen, since if seen == before else self._now
         return self._now - self._quiet[key][1] < COPY_WAIT_SECS

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from weakref import WeakKeyDictionary
 
 from anybolt.connectors.files.admission import Admission
 from anybolt.connectors.files.content import ChangedError, Content
@@ -13,6 +14,8 @@ from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.survey import Survey, View
 from anybolt.connectors.files.tracing import RewritingError, Tracer
 
+_MIRROR_SECS = 600
+
 
 class Settler:
     def __init__(
@@ -22,7 +25,7 @@ class Settler:
         share: Share,
         follow: bool,
         warn: Callable[[str], None],
-        is_being_rewritten: Callable[[Log, Content], bool],
+        is_being_rewritten: Callable[[Cursor, Content], bool],
     ) -> None:
         self._patterns = patterns
         self._logs = logs
@@ -31,13 +34,15 @@ class Settler:
         self._warn = warn
         self._is_being_rewritten = is_being_rewritten
         self._awaited: set[Log] = set()
+        self._missing_since = WeakKeyDictionary[Cursor, float]()
+        self._now = 0.0
 
     def settle(self, survey: Survey, now: float) -> set[Log]:
         """Return the logs that are being rewritten. They stay unsettled, as does one in motion.
 
         Each stage is done for all logs before the next, since a file can go from log to log.
         """
-        self._awaited = set()
+        self._awaited, self._now = set(), now
         tracer = Tracer(self._logs, survey, now, self._is_being_rewritten)
         logs = self._stage(list(self._logs.unsettled), survey.look_at)
         logs = self._stage(logs, survey.confirm)
@@ -99,6 +104,7 @@ class Settler:
 
     def _share_out(self, log: Log, cursor: Cursor) -> None:
         content = cursor.content
+        self._missing_since.pop(cursor, None)
         try:
             if cursor.use is Use.OLD and content.identity in self._patterns.matches:
                 cursor.start_over(Use.UNSHARED)
@@ -126,6 +132,11 @@ class Settler:
             if not cursor.owes_lines and os.path.isdir(os.path.dirname(log.name) or "."):
                 self._logs.retire(cursor)
             return
+        if _is_out_of_reach(cursor.content.path):
+            return  # reading it will say why
+        missing_secs = self._now - self._missing_since.setdefault(cursor, self._now)
+        if self._follow and cursor.is_read_for_good and missing_secs < _MIRROR_SECS:
+            return  # a mirror, as by rsync, overwrites a generation before it has its next name
         if cursor.is_blank and view.files:
             self._logs.retire(cursor)  # whatever it had is read from the start
             return
@@ -137,3 +148,12 @@ class Settler:
             cursor.give_up(may_have_grown=was_current and has_missed)
         else:
             self._logs.retire(cursor)
+
+
+def _is_out_of_reach(path: str) -> bool:
+    """Whether it may well be there, as behind a directory that has been closed to this user."""
+    try:
+        os.stat(path)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

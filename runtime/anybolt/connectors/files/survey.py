@@ -1,8 +1,8 @@
 """One steady look at the files of some logs, while a rotation may be going on."""
 
 import os
-from functools import cache
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 from anybolt.connectors.files.content import ChangedError
 from anybolt.connectors.files.logs import Log
@@ -10,7 +10,8 @@ from anybolt.connectors.files.matching import Patterns
 from anybolt.connectors.files.rotation import Found, Identity, Kinship, Neighbours, regular_files
 
 
-class View(NamedTuple):
+@dataclass(frozen=True)
+class View:
     """A log's files."""
 
     current: Found | None  # under its own name
@@ -23,6 +24,17 @@ class View(NamedTuple):
     @property
     def names(self) -> set[tuple[str, Identity]]:
         return {(file.path, file.identity) for file in self.files}
+
+    @cached_property
+    def by_inode(self) -> dict[int, Found]:
+        return {file.stat.st_ino: file for file in self.files}
+
+    def at(self, path: str) -> Found | None:
+        return self._by_path.get(os.path.abspath(path))
+
+    @cached_property
+    def _by_path(self) -> dict[str, Found]:
+        return {os.path.abspath(file.path): file for file in self.files}
 
 
 class Survey:
@@ -51,7 +63,7 @@ class Survey:
 
     def confirm(self, log: Log) -> None:
         view, elsewhere = self._views[log]
-        is_alone = not (view.rotated or elsewhere or log.has_moved)
+        is_alone = not (view.rotated or elsewhere or log.looks_below)
         if is_alone and not self._later.rotated_names(log.name):
             return  # if its one file has moved, opening that will show it
         if _view(log, self._later, elsewhere).names != view.names:
@@ -65,15 +77,17 @@ class Survey:
 
     def with_inode(self, log: Log, path: str, inode: int) -> Found | None:
         """Among the log's files, those that `path` matches, and all that are beside `path`."""
-        found = [file for file in self.view(log).files if file.stat.st_ino == inode]
-        if not found and (file := self._by_inode.get(inode)):
+        if file := self.view(log).by_inode.get(inode):
+            return file
+        found = []
+        if file := self._by_inode.get(inode):
             found = [it for it in regular_files([file.path]) if it.identity == file.identity]
         found = found or self._first.with_inode(path, inode) or self._later.with_inode(path, inode)
         return found[0] if found else None
 
 
 def _view(log: Log, neighbours: Neighbours, elsewhere: set[str]) -> View:
-    rotated = neighbours.rotated_names(log.name, elsewhere, below=log.has_moved)
+    rotated = neighbours.rotated_names(log.name, elsewhere, below=log.looks_below)
     current = next(regular_files([log.name]), None)  # last, so it shows what made any of those
     # A link such as `current` may point at a file with a rotated name.
     return View(

@@ -13,17 +13,19 @@ from anybolt.connectors.files.entries import Use
 from anybolt.connectors.files.lines import WINDOW
 from anybolt.connectors.files.logs import Log, Logs
 from anybolt.connectors.files.rotation import (
+    IN_TRANSIT,
     Found,
     Kinship,
     is_compressed_name,
     kinship,
+    source_name,
     uncompressed_name,
 )
 from anybolt.connectors.files.survey import Survey
 
 _SECOND = 10**9
 _COPY_AGE = 60 * _SECOND  # a copy may be so much older than the truncation that follows it
-_CLOCK_GRAIN = 2 * _SECOND
+_LAST_LINE_AGE = 2 * _SECOND  # a line may be read to its end so long after a look at its file
 
 
 class RewritingError(ChangedError):
@@ -36,7 +38,7 @@ class Tracer:
         logs: Logs,
         survey: Survey,
         now: float,
-        is_being_rewritten: Callable[[Log, Content], bool],
+        is_being_rewritten: Callable[[Cursor, Content], bool],
     ) -> None:
         self._logs = logs
         self._survey = survey
@@ -48,29 +50,28 @@ class Tracer:
         current = self._survey.view(log).current
         for cursor in [it for it in log.cursors if it.is_blank == blank and not it.is_gone]:
             was_current, is_resumed = not cursor.rotated, not cursor.last_change
-            file = self._file_of(log, cursor)
+            file, signature = self._file_of(log, cursor), cursor.signature
             if file and not _is_judged_anew(log, cursor, file) and self._keeps(log, cursor, file):
-                is_doubtful = cursor.may_be_another(file)
-                has_moved = is_resumed and is_doubtful and cursor.differs_from(file)
+                if was_current and cursor.may_be_another(file):
+                    log.note_doubt(signature, looks_below=is_resumed and cursor.differs_from(file))
                 self._place(log, cursor, file)
-                has_moved |= cursor.rotated
             else:
                 cursor.content.close()
-                is_doubtful = has_moved = True
                 if blank and not cursor.is_inert:
                     log.note_lost_blank(cursor.modified)
-            if was_current:
+            if was_current and (cursor.rotated or not self._logs.has_file(cursor)):
                 is_same = bool(current and current.stat.st_ino == cursor.content.identity[1])
-                log.note_current(is_doubtful, has_moved, keeps_its_inode=is_same)
+                log.note_rotation(signature, keeps_its_inode=is_same)
 
     def trace(self, log: Log) -> None:
         """By content. The cursor that has read the most is the least likely to be mistaken."""
         missing = [it for it in log.cursors if not it.is_gone and not self._logs.has_file(it)]
-        if missing or log.has_moved:
+        if missing or log.looks_below:
             self._survey.confirm(log)
         for cursor in missing:
             # As when the whole directory is restored from a backup.
-            if (file := self._at_its_path(log, cursor)) and file.stat.st_size == cursor.size:
+            file = self._survey.view(log).at(cursor.content.path) if cursor.rotated else None
+            if file and file.stat.st_size == cursor.size and not self._logs.holder(file):
                 self._try(log, cursor, file)
         for cursor in sorted(log.cursors, key=lambda it: (it.is_inert, -it.cutter.position.offset)):
             if cursor.is_retired or cursor.is_gone or cursor.is_blank:
@@ -79,6 +80,8 @@ class Tracer:
                 self._find_copy(log, cursor)
             elif self._is_displaced(log, cursor):
                 self._find_replacement(log, cursor)
+            elif is_compressed_name(cursor.content.path) and not cursor.is_inert:
+                self._find_unpacked(log, cursor)
 
     def _file_of(self, log: Log, cursor: Cursor) -> Found | None:
         content = cursor.content
@@ -137,9 +140,11 @@ class Tracer:
                 self._move(log, cursor, file)
                 cursor.start_over(Use.SKIPPED)
                 return
-        if not sure and not cursor.is_inert:
+        if sure and sure[0].modified >= cursor.modified and self._is_locked(sure[0]):
+            self._move(log, cursor, sure[0])  # it is checked once it can be read
+        elif not sure and not cursor.is_inert:
             for file in successors:
-                self._await_rewrite(log, cursor, file)
+                self._await_rewrite(cursor, file)
 
     def _find_replacement(self, log: Log, cursor: Cursor) -> None:
         """Its file is still there to be read, so it moves only if nothing is lost by that."""
@@ -159,7 +164,7 @@ class Tracer:
             if is_longer and self._try(log, cursor, file, _has_all):
                 return
             if not is_longer and file.stat.st_size:
-                self._await_rewrite(log, cursor, file)
+                self._await_rewrite(cursor, file)
 
     def _copies(self, log: Log, cursor: Cursor) -> list[Found]:
         """The rotated files that it may move to. The first made since its last look comes first."""
@@ -168,7 +173,7 @@ class Tracer:
             file
             for path, file in rotated.items()
             # While app.log.1 is there, app.log.1.gz may be half written.
-            if rotated.get(uncompressed_name(path), file) is file
+            if rotated.get(source_name(path), file) is file
             and self._is_free(file, cursor)
             and self._is_of_its_time(cursor, file)
         ]
@@ -193,18 +198,18 @@ class Tracer:
         if file and not is_archived and self._is_free(file, cursor):
             yield file
 
-    def _at_its_path(self, log: Log, cursor: Cursor) -> Found | None:
-        for file, _ in self._survey.view(log).rotated:
-            if self._logs.is_same(file.path, cursor.content.path) and not self._logs.holder(file):
-                return file
-        return None
+    def _find_unpacked(self, log: Log, cursor: Cursor) -> None:
+        """After `gunzip -k`, it goes on in the plain file, and the other counts as its copy."""
+        file = self._survey.view(log).at(uncompressed_name(cursor.content.path))
+        if file and file.identity in self._survey.matches and not self._logs.holder(file):
+            self._try(log, cursor, file, _is_whole_copy)
 
-    def _await_rewrite(self, log: Log, cursor: Cursor, file: Found) -> None:
+    def _await_rewrite(self, cursor: Cursor, file: Found) -> None:
         with suppress(OSError), self._open(file) as content:
             head = content.head()
             is_alike = (b"\n" not in head and len(head) < WINDOW) or cursor.signature.fits(head)
             is_shorter = file.stat.st_size < max(cursor.size, cursor.cutter.position.offset)
-            if is_alike and is_shorter and self._is_being_rewritten(log, content):
+            if is_alike and is_shorter and self._is_being_rewritten(cursor, content):
                 raise RewritingError
 
     def _try(
@@ -223,8 +228,14 @@ class Tracer:
             return test(cursor, content)
         return False
 
+    def _is_locked(self, file: Found) -> bool:
+        with suppress(OSError), self._open(file) as content:
+            content.look()
+            return False
+        return True
+
     def _move(self, log: Log, cursor: Cursor, file: Found) -> None:
-        with self._open(file) as content:
+        with suppress(OSError), self._open(file) as content:
             file = content.look()  # it may have been half written when it was listed
         cursor.move_to(file, self._now, is_cut=log.keeps_its_inode and not cursor.rotated)
         self._place(log, cursor, file)
@@ -244,7 +255,10 @@ def _is_judged_anew(log: Log, cursor: Cursor, file: Found) -> bool:
 
     So is one that has become compressed, since compressing makes a new file.
     """
-    is_generation = cursor.is_blank and kinship(file.path, log.name) is Kinship.GENERATION
+    is_in_transit = cursor.rotated and cursor.content.path.endswith(IN_TRANSIT)
+    is_generation = cursor.is_blank and (
+        is_in_transit or kinship(file.path, log.name) is Kinship.GENERATION
+    )
     is_now_compressed = is_compressed_name(file.path) > is_compressed_name(cursor.content.path)
     is_doubtful = is_generation or is_now_compressed or cursor.use is Use.COPY
     return is_doubtful and cursor.differs_from(file)
@@ -253,7 +267,7 @@ def _is_judged_anew(log: Log, cursor: Cursor, file: Found) -> bool:
 def _is_short_copy(cursor: Cursor, content: Content) -> bool:
     """Lines came between the copy and the truncation, and some of those were read."""
     file, offset = content.look(), cursor.known_length
-    is_earlier = file.modified <= cursor.modified + _CLOCK_GRAIN
+    is_earlier = file.modified <= cursor.modified + _LAST_LINE_AGE
     if not (is_earlier and offset and (head := content.head()) and cursor.signature.fits(head)):
         return False
     return (content.length_up_to(offset) if content.is_packed else file.stat.st_size) < offset
@@ -263,6 +277,10 @@ def _is_sealed_copy(cursor: Cursor, content: Content) -> bool:
     """It is compressed in a way that cannot be read, but has the time that compressing keeps."""
     is_sealed = bool(content.compression) and not content.is_packed
     return is_sealed and content.look().modified == cursor.modified
+
+
+def _is_whole_copy(cursor: Cursor, content: Content) -> bool:
+    return not content.is_being_written() and cursor.is_in(content)
 
 
 def _has_all(cursor: Cursor, content: Content) -> bool:
