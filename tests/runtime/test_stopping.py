@@ -54,8 +54,10 @@ def family(pid):
 
 
 def term_all(pid):
+    send_signal(pid, signal.SIGSTOP)  # or the run could end in order before the rest get theirs
     for each in (pids := family(pid)):
         send_signal(each, signal.SIGTERM)
+    send_signal(pid, signal.SIGCONT)
     return pids
 
 
@@ -304,6 +306,7 @@ def test_a_stream_script_that_was_cut_short_is_named_with_status_3(project):
     stop_all(project, *traps, status=3)
     summary = project.log.partition("ended with status 3")[2]
     assert [name for name in traps if f"bolt '{name}'" not in summary] == []
+    assert "KillMode=mixed" in summary and "stateless" not in summary  # that would only hide it
 
 
 @pytest.mark.parametrize("to_all", [False, True])

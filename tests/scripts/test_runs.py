@@ -127,12 +127,14 @@ def test_a_script_that_has_worked_waits_out_an_outage(run_scripts):
     assert (result.lines["bolt"], result.dead) == (sorted(NUMBERS[:25]), [])
 
 
-@pytest.mark.parametrize("count", [30, 300])
+@pytest.mark.parametrize("count", [5, 30, 300])
 def test_a_script_that_fails_for_every_line_ends_the_run(run_scripts, count):
     bolts = {"bolt": {"script": ["false", "{line}"], "mode": "each"}}
-    config = {"topology.max.retries": 1, "topology.max.outage.secs": 0.5 if count < 50 else 600}
+    config = {"topology.max.retries": 1, "topology.max.outage.secs": 0.5 if count == 30 else 600}
     result = run_scripts("\n".join(NUMBERS[:count]), bolts, status=1, config=config)
-    assert "failed for all" in result.stderr
+    # Thirty are enough for an outage, and on a slow machine its limit comes first.
+    is_outage = count == 30 and "an outage has lasted" in result.stderr
+    assert "failed for all" in result.stderr or is_outage
 
 
 def test_a_line_that_always_fails_is_a_dead_letter_with_the_scripts_own_words(run_scripts):

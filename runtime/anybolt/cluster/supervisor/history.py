@@ -93,6 +93,11 @@ class History:
         if component.use and Traits(self._topology, component).may_start_over:
             return f"spout {name!r} ran again from its start, so its lines may have come twice"
         what = f"bolt {name!r} restarted or was killed after it had taken input"
+        if component.use:  # what a built-in holds is known, so `stateless` would only hide a loss
+            return (
+                f"{what}, and may have lost what it held in memory. If systemd's TERM to every "
+                "process ended it, set `KillMode=mixed`"
+            )
         if component.role == "spout":
             what = f"spout {name!r} was ended by TERM before its cleanup"
         return (
