@@ -121,6 +121,8 @@ awk '/start/ { on = 1 } on'
 awk '/start/ { on = 1; next } /end/ { on = 0 } on'
 awk '/^#/ { section = $2; next } { print section, $0 }'
 awk '{ n++; print n }'
+awk '/x/ { c = 3 } c && c--'
+awk '{ print $1 | "sort -u" }'
 awk '{ s = max(s, $1); print s }'
 sed 's/[/]/x/; 1d'
 sed '$s/a/b/'
@@ -228,6 +230,7 @@ awk 'NF != 3 { bad++; next } { print } END { print bad > "/dev/stderr" }'
 awk '$1 > 5 { size = "big" } $1 <= 5 { size = "small" } { print size }'
 awk '{ size = "small" } $1 > 5 { size = "big" } { print size }'
 awk '/a/ { x = $1; print x } /b/ { x = $2; print x }'
+awk '{ for (i = 1; i <= NF; i++) print $i | "sort"; close("sort") }'
 sed 's/[^/]*/x/'
 sed 's/[^/]*\///; s/n/q/'
 sed 's/\[/(/; s/]/n/'
@@ -296,6 +299,16 @@ def test_the_refusal_names_two_ways_on_and_both_are_valid(folder, mode, script):
         load(folder, script=script, mode=mode)
     assert load(folder, script=script, mode=mode, per_batch=True).stateless
     assert not load(folder, script=script, mode="stream").stateless
+
+
+@pytest.mark.parametrize("mode", ["batch", "filter", "map"])
+def test_a_script_that_reads_a_file_in_place_of_its_input_is_refused(folder, mode):
+    for script in ("awk '$1 > 1' all.jq", "cat all.jq | cut -f1", ["grep", "x", "all.jq"]):
+        with pytest.raises(TopologyError, match=r"reads all\.jq.*Leave out"):
+            load(folder, script=script, mode=mode)
+    for script in ("awk '$1 > 1'", "grep -f all.jq", "grep -q x all.jq && cat", "tee all.jq"):
+        load(folder, script=script, mode=mode)
+    load(folder, script=["grep", "{line}", "all.jq"], mode="each")
 
 
 def test_per_batch_is_only_for_batches(folder):

@@ -28,6 +28,7 @@ def two_spouts(keys, top=""):
     [
         *[(it, True) for it in ("API_KEY", "apiKey", "APIKey", "KEY", "key2", "x_token_y")],
         *[(it, True) for it in ("ClientSecret", "DB_PASSWORD", "PGPASSWORD")],
+        *[(it, True) for it in ("APIKEY", "OPENAI_APIKEY", "API_KEYS", "AUTHTOKEN", "DB_PASSWD")],
         *[(it, False) for it in ("MONKEY", "KEYBOARD", "TOKENIZER", "secretary", "MAX_TOKENS")],
     ],
 )
@@ -135,6 +136,18 @@ def test_validation_shows_no_secret(problems, folder, monkeypatch):
         builder.build()
     found.append(str(caught.value))
     assert len(found) == 3 and all("${API_KEY}" in it and "made-up" not in it for it in found)
+
+
+def test_the_advice_for_an_unset_secret_is_whole(problems):
+    [problem] = problems(two_spouts('command: cat, env: {KEY: "${UNSET_KEY}"}'))
+    assert "${UNSET_KEY:-value}" in problem
+
+
+def test_a_secret_in_a_script_that_no_shell_reads_is_refused(load, problems):
+    [problem] = problems(two_spouts('script: [echo, "Bearer ${API_KEY}"]'))
+    assert "as text" in problem and "[sh, -c," in problem
+    load(two_spouts("""script: [sh, -c, 'echo "Bearer ${API_KEY}"']"""))
+    load(two_spouts('script: [echo, "${name}"]'))
 
 
 def test_mistakes_with_secrets(load, problems, monkeypatch):

@@ -33,6 +33,8 @@ def find_secrets(written: Mapping[str, Any], listed: list[str], report: Report) 
     ]
     labels: dict[str, str] = {}
     for keys, value in texts.items():
+        if isinstance(value, Scalar) and value.variables and value.text == value.template:
+            continue  # the variable is not set, and the error has to show its name
         if (name := _variable_set_at(keys)) and is_secret(name, listed):
             labels |= labels_for([(name, _text(value))], listed)
         elif (pattern := _secret_options(written, keys)) and re.search(pattern, str(keys[-1])):

@@ -11,7 +11,8 @@ from anybolt.topology.mask import DISTINCT, Mask
 from anybolt.topology.model import Secrets
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # API_KEY, apiKey and APIKey each have two
-_SECRET_WORD = re.compile(r"KEY|TOKEN|SECRET|.*PASSWORD")  # PostgreSQL reads PGPASSWORD
+# Words are often run together, as in PGPASSWORD and APIKEY. But MONKEY is no key.
+_CREDENTIAL = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|(API|ACCESS|SECRET|PRIVATE) ?KEYS?)\b")
 # A key may also be what data is sorted or grouped by. Then its value is the name of a field.
 _DATA_KEY = re.compile(
     r"(\w+ )*(SORT|GROUP|PARTITION|SHARD|ROUTING|JOIN|DEDUP|LOOKUP|PRIMARY|FOREIGN|ID) KEY"
@@ -31,7 +32,12 @@ def withheld(secrets: Secrets, component: str) -> set[str]:
 
 
 def is_secret(name: str, listed: Sequence[str]) -> bool:
-    return name in listed or any(_SECRET_WORD.fullmatch(it.upper()) for it in _WORD.findall(name))
+    words = _words(name)
+    return name in listed or "KEY" in words.split() or bool(_CREDENTIAL.search(words))
+
+
+def _words(name: str) -> str:
+    return " ".join(_WORD.findall(name)).upper()
 
 
 def labels_for(secrets: list[tuple[str, str]], listed: Sequence[str]) -> dict[str, str]:
@@ -42,7 +48,7 @@ def labels_for(secrets: list[tuple[str, str]], listed: Sequence[str]) -> dict[st
 
 def _names_a_field(name: str, value: str) -> bool:
     """As `SORT_KEY=user` does. Masking that word would garble messages, and hide nothing."""
-    words = " ".join(_WORD.findall(name)).upper()
-    is_data_key = _DATA_KEY.fullmatch(words) and not re.search("TOKEN|SECRET|PASSWORD", words)
+    words = _words(name)
+    is_data_key = _DATA_KEY.fullmatch(words) and not _CREDENTIAL.search(words)
     may_be_field = is_data_key or (words == "KEY" and len(value) < DISTINCT)
     return bool(may_be_field and re.fullmatch("[a-z_]+", value))

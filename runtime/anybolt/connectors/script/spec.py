@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from anybolt.connectors.script.pipelines import Outline
-from anybolt.connectors.script.whole_input.flow import beyond_the_line
+from anybolt.connectors.script.whole_input.flow import beyond_the_line, file_in_place_of_input
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 from anybolt.topology.model import Component
 from anybolt.topology.programs import command_problem, shebang_problem
+from anybolt.topology.secrets import is_secret
 
 Format = Literal["text", "tsv", "json"]
 
@@ -230,6 +231,7 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
     yield from find_mistakes(options, is_spout, _streams(options, around)["default"], inputs)
     if problem := partial_input_problem(options, Path(around.directory), component.tasks):
         yield "mode", problem
+    yield from _check_words(options, Path(around.directory))
     if set(component.streams) - {"default"}:
         yield "streams", "a script has one output, the default stream: use `fields`"
     if options.mode == "filter" and not component.streams and len(set(inputs.values())) > 1:
@@ -239,6 +241,22 @@ def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
     for name, value in component.env.items():
         if name == "LANG" or name.startswith("LC_"):
             yield "env", f"a script's locale is an option: replace {name} with `locale: {value}`"
+
+
+def _check_words(options: ScriptOptions, directory: Path) -> Mistakes:
+    """What is right in a terminal, and wrong here."""
+    script, takes_lines = options.script, options.mode in ("batch", "filter", "map")
+    if takes_lines and (name := file_in_place_of_input(script, directory)):
+        yield "script", f"it reads {name} each time, and never its input. Leave out the file's name"
+    if isinstance(script, str) or any(_is_code(script, at) for at in range(len(script))):
+        return
+    for name in re.findall(r"\$\{(\w+)\}", " ".join(script)):
+        if is_secret(name, ()):
+            example = f"""[sh, -c, 'curl -u "${name}" "$1"', sh, '{{field}}']"""
+            yield (
+                "script",
+                f"it would get ${{{name}}} as text. Have a shell read it, as in {example}",
+            )
 
 
 def _check_programs(component: Component, directory: str, search_path: str) -> Mistakes:

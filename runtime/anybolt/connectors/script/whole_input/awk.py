@@ -12,6 +12,7 @@ _LITERAL = re.compile(
 _TO_STDERR = re.compile(r"\bprintf?\b[^;{}\n]*(>|\|)\s*STDERR")
 # True of the first file alone, and so of a table to look things up in.
 _IN_FIRST_FILE = re.compile(r"\b(NR\s*[=!]=\s*FNR|FNR\s*[=!]=\s*NR)\b")
+_PIPED = re.compile(r'(?<!\|)\|\s*"(sort|uniq|wc|head|tail|tac|column)\b')
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _SUBSCRIPTS = r"(?:\[(?:[^][]|\[[^][]*\])*\])*"
 _EXPRESSION = r"(?:[^;\n}()]|\((?:[^()]|\([^()]*\))*\))*?"  # the start of one
@@ -28,6 +29,8 @@ def beyond_the_line(program: str, has_table: bool) -> str | None:
     text = "\n".join(f"{pattern} {action}" for pattern, action in rules)
     if number := re.search(r"\bF?NR\b", _IN_FIRST_FILE.sub("", text) if has_table else text):
         return f"uses the line number {number[0]}"
+    if (piped := _PIPED.search(program)) and not re.search(r"\bclose\b", text):
+        return f"pipes its output to `{piped[1]}`"
     if re.search(r"\bRS\s*=[^=]", text):
         return "sets RS, so a record may span lines"
     for pattern, action in rules:

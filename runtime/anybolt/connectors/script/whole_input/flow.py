@@ -6,7 +6,7 @@ body of `while read`, which has one line at a time.
 
 import re
 from collections.abc import Iterator, Sequence
-from os.path import basename
+from os.path import basename, isfile
 from pathlib import Path
 
 from anybolt.connectors.script.pipelines import Outline, ShellStage, program_index, unquote
@@ -32,6 +32,20 @@ def beyond_the_line(script: str | Sequence[str], directory: Path | None) -> str 
     flow = _Flow(directory, _DEEPEST)
     reading = flow.of_source(script) if isinstance(script, str) else flow.of_command(script)
     return reading.beyond_the_line if reading and reading.at_all else None
+
+
+def file_in_place_of_input(script: str | Sequence[str], directory: Path) -> str | None:
+    """As in `grep x app.log | cut -f1`, copied from a terminal with the file's name left in."""
+    words = list(script)
+    if isinstance(script, str):
+        stages = Outline(script).stages
+        if not stages or not all(stage.feeds_another for stage in stages[:-1]):
+            return None
+        words = _words(stages[0])
+    if not words[1:] or not isfile(directory / words[-1]):
+        return None
+    reading = reading_of(words, lambda name: "")
+    return words[-1] if reading and not reading.at_all else None
 
 
 class _Flow:
