@@ -222,7 +222,7 @@ test("a property of the state itself is refused, in code that is not strict too"
 test("replacing the state is refused, in code that is not strict too", async () => {
   const host = await Host.start(boltOf({ process: new Function("this.state = {}") }));
   await host.send([1]);
-  assert.match(host.of("fail")[0].reason, /this\.state cannot be replaced/);
+  assert.match(host.of("exit")[0].reason, /this\.state cannot be replaced/);
 });
 
 test("a bare ttl, stream or kind in place of options is refused, not ignored", async () => {

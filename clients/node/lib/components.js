@@ -71,7 +71,7 @@ class Component {
 
   // With no setter, code that is not strict would have its assignment ignored.
   set state(_) {
-    throw new TypeError("this.state cannot be replaced: use its set, delete and clear");
+    this.abortRun("this.state cannot be replaced: use its set, delete and clear");
   }
 
   stateDirectory() {
