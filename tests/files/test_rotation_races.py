@@ -4,6 +4,7 @@ import gzip
 import itertools
 import os
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,23 @@ from files.readers import Readers
 SEEDS = range(int(os.environ.get("ANYBOLT_TEST_SEEDS", "6")))
 
 
+def _is_open(path):
+    status = os.stat(path)
+    for descriptor in os.listdir("/dev/fd"):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor)), status):
+                return True
+    return False
+
+
 class World:
     """Writes numbered lines and rotates them as logrotate does, a system call at a time."""
 
     def __init__(self, rng, how, compress, header):
         self.rng, self.how, self.compress, self.header = rng, how, compress, header
         self.lines, self._clock = [], itertools.count(2 * 10**18, 10**9)
+        self._deleted = []
+        os.mkdir(".deleted")
         self._append("app.log", b"")
 
     def steps(self):
@@ -39,12 +51,27 @@ class World:
         self.lines += lines
         self._append(path, "".join(line + "\n" for line in lines).encode())
 
+    def _remove(self, path):
+        """It is only moved away, so that the seed decides when its inode is used again."""
+        os.rename(path, hidden := f".deleted/{next(self._clock)}")
+        self._deleted.append(hidden)
+
+    def _create(self, path):
+        if os.path.exists(path) or not self._deleted or self.rng.random() < 0.3:
+            return
+        if not _is_open(old := self.rng.choice(self._deleted)):
+            self._deleted.remove(old)
+            os.truncate(old, 0)
+            os.rename(old, path)
+
     def _append(self, path, data):
+        self._create(path)
         with open(path, "ab") as file:
             file.write(data)
         os.utime(path, ns=(now := next(self._clock), now))
 
     def _copy(self, data, path):
+        self._create(path)
         with open(path, "wb"):
             for part in (b"", data[: len(data) // 2], data[len(data) // 2 :]):
                 yield self._append(path, part)
@@ -63,7 +90,7 @@ class World:
             yield os.rename("app.log", "app.log.tmp")
             yield self._append("app.log", b"")
             yield from self._copy(Path("app.log.tmp").read_bytes(), "app.log.1")
-            yield os.remove("app.log.tmp")
+            yield self._remove("app.log.tmp")
         else:
             yield os.rename("app.log", "app.log.1")
             yield self._append("app.log", b"")
@@ -75,7 +102,7 @@ class World:
     def _gzip(self, path):
         yield from self._copy(gzip.compress(Path(path).read_bytes()), path + ".gz")
         yield os.utime(path + ".gz", ns=(time := os.stat(path).st_mtime_ns, time))
-        yield os.remove(path)
+        yield self._remove(path)
 
 
 class Interleaving:
