@@ -11,6 +11,7 @@ SECTIONS = (
     "groupings",
     "shapes",
     "scripts",
+    "files",
     "latency",
     "exact",
     "windows",

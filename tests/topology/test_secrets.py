@@ -39,25 +39,11 @@ def test_a_word_of_its_name_makes_a_secret(load, folder, monkeypatch, name, is_s
     assert mask_for(topology.secrets)(VALUE) == (f"${{{name}}}" if is_secret else VALUE)
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "is_masked"),
-    [
-        *[("SORT_KEY", "user", False), ("partitionKey", "customer_id", False)],
-        *[("KEY", "name", False), ("KEY", "correcthorse", True), ("KEY", "ab12", True)],
-        *[("API_KEY", "user", True), ("SORT_KEY", VALUE, True), ("LISTED_SORT_KEY", "user", True)],
-        ("SORT_KEY_PASSWORD", "user", True),
-    ],
-)
-def test_a_key_that_names_a_field_does_not_garble_messages(
-    load, monkeypatch, name, value, is_masked
-):
-    top = "secrets: [LISTED_SORT_KEY]"
-    written_out = load(two_spouts(f"command: cat, env: {{{name}: {value}}}", top))
-    shown = [mask_for(written_out.secrets)(f"no such {value}")]
-    monkeypatch.setenv(name, value)
-    for keys in ("command: cat", f'command: [cat, "${{{name}}}"]'):
-        shown.append(mask_for(load(two_spouts(keys, top)).secrets)(f"no such {value}"))
-    assert shown == [f"no such ${{{name}}}" if is_masked else f"no such {value}"] * 3
+@pytest.mark.parametrize("name", ["KEY", "SORT_KEY"])
+def test_a_short_value_is_masked_only_as_a_whole_word(load, monkeypatch, name):
+    monkeypatch.setenv(name, "user")
+    mask = mask_for(load(two_spouts("command: cat")).secrets)
+    assert mask("no user among users") == f"no ${{{name}}} among users"
 
 
 def test_the_default_of_a_secret_is_masked_too(load):

@@ -36,11 +36,11 @@ def find_secrets(written: Mapping[str, Any], listed: list[str], report: Report) 
         if isinstance(value, Scalar) and value.variables and value.text == value.template:
             continue  # the variable is not set, and the error has to show its name
         if (name := _variable_set_at(keys)) and is_secret(name, listed):
-            labels |= labels_for([(name, _text(value))], listed)
+            labels |= labels_for([(name, _text(value))])
         elif (pattern := _secret_options(written, keys)) and re.search(pattern, str(keys[-1])):
             labels[_text(value)] = _HIDDEN_OPTION
-        labels |= labels_for([it for it in _defaults(value) if is_secret(it[0], listed)], listed)
-    labels |= labels_for([it for it in os.environ.items() if it[0] in names], listed)
+        labels |= labels_for([it for it in _defaults(value) if is_secret(it[0], listed)])
+    labels |= labels_for([it for it in os.environ.items() if it[0] in names])
     _check_listed(listed, {*os.environ, *uses, *map(_variable_set_at, texts)}, report)
     for name in names:
         value = os.environ.get(name, "")

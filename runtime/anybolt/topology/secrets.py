@@ -7,23 +7,18 @@ import os
 import re
 from collections.abc import Sequence
 
-from anybolt.topology.mask import DISTINCT, Mask
+from anybolt.topology.mask import Mask
 from anybolt.topology.model import Secrets
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")  # API_KEY, apiKey and APIKey each have two
 # Words are often run together, as in PGPASSWORD and APIKEY. But MONKEY is no key.
 _CREDENTIAL = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|(API|ACCESS|SECRET|PRIVATE) ?KEYS?)\b")
-# A key may also be what data is sorted or grouped by. Then its value is the name of a field.
-_DATA_KEY = re.compile(
-    r"(\w+ )*(SORT|GROUP|PARTITION|SHARD|ROUTING|JOIN|DEDUP|LOOKUP|PRIMARY|FOREIGN|ID) KEY"
-    r"|(\w+ )*KEY (FIELD|COLUMN|NAME)"
-)
 
 
 def mask_for(secrets: Secrets) -> Mask:
     """For the topology's own secrets, and those that components inherit from this process."""
     inherited = [it for it in os.environ.items() if is_secret(it[0], secrets.listed)]
-    return Mask(labels_for(inherited, secrets.listed) | secrets.labels)
+    return Mask(labels_for(inherited) | secrets.labels)
 
 
 def withheld(secrets: Secrets, component: str) -> set[str]:
@@ -40,15 +35,6 @@ def _words(name: str) -> str:
     return " ".join(_WORD.findall(name)).upper()
 
 
-def labels_for(secrets: list[tuple[str, str]], listed: Sequence[str]) -> dict[str, str]:
+def labels_for(secrets: list[tuple[str, str]]) -> dict[str, str]:
     """For each value, what is shown in its place."""
-    hidden = [it for it in secrets if it[0] in listed or not _names_a_field(*it)]
-    return {value: f"${{{name}}}" for name, value in hidden}
-
-
-def _names_a_field(name: str, value: str) -> bool:
-    """As `SORT_KEY=user` does. Masking that word would garble messages, and hide nothing."""
-    words = _words(name)
-    is_data_key = _DATA_KEY.fullmatch(words) and not _CREDENTIAL.search(words)
-    may_be_field = is_data_key or (words == "KEY" and len(value) < DISTINCT)
-    return bool(may_be_field and re.fullmatch("[a-z_]+", value))
+    return {value: f"${{{name}}}" for name, value in secrets}
