@@ -33,6 +33,8 @@ class Entry {
   draft = undefined;
   /** @type {number | null} */
   draftExpires = null;
+  /** Whether a later change to the draft would be meant as a change to state. */
+  isLive = true;
 
   /** @param {KeyId} id */
   constructor(id) {
@@ -120,6 +122,17 @@ class Store {
   }
 
   /**
+   * For a function whose result replaces the value. What it keeps is its own, so is not watched.
+   * @param {Entry} entry One that `find` returned.
+   */
+  readToReplace(entry) {
+    const isFirst = entry.owner === null;
+    const value = this.read(entry);
+    if (isFirst && entry.owner !== null) entry.isLive = false;
+    return value;
+  }
+
+  /**
    * @param {KeyId} id
    * @param {unknown} value `undefined` deletes the key.
    * @param {number} [ttl]
@@ -178,7 +191,8 @@ class Store {
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i];
       if (!failed && this.#save(entry, sealed[i])) transaction.changed = true;
-      this.#guard.watch(entry.id, entry.draft);
+      if (entry.isLive) this.#guard.watch(entry.id, entry.draft);
+      entry.isLive = true;
       entry.owner = null;
       entry.draft = undefined;
       if (entry.saved === undefined && !entry.unsent) this.#entries.delete(entry.id);

@@ -243,7 +243,7 @@ class WindowBolt extends Bolt {
       const { id } = this.#windows.slot(number, key);
       const entry = store.find(id);
       const given = canBeShared ? new TupleCopy(/** @type {Tuple} */ (tuple)) : tuple;
-      const value = this.fold(entry ? store.read(entry) : this.initial(), given);
+      const value = this.fold(entry ? store.readToReplace(entry) : this.initial(), given);
       if (value === undefined || value instanceof Promise) {
         throw new NeverRetry("`fold` must return the window's value, and cannot be async");
       }
