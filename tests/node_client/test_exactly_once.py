@@ -143,6 +143,30 @@ def test_a_window_bolt_that_is_killed_puts_each_tuple_in_one_result(tmp_path):
     assert "closing" in done(project)
 
 
+def test_what_fold_keeps_of_a_value_that_it_has_replaced_is_its_own(tmp_path):
+    code = """
+        (class extends WindowBolt {
+          by = "count";
+          size = 6;
+          initial = () => [0];
+          fold([count]) {
+            this.kept?.push("mine");
+            this.kept = count ? [count + 1] : undefined;
+            return this.kept ?? [1];
+          }
+          closeWindow({ value }) {
+            this.emit([value]);
+          }
+        }).run();
+    """
+    project = numbers(tmp_path)
+    project.configure(max_spout_pending=1)
+    project.bolt("windows", stateless=True, fields=["count"], **node(project, "windows", code))
+    project.sink()
+    project.run()
+    assert project.output() == [[6]] * (COUNT // 6)
+
+
 def test_the_position_spout_in_the_manual_goes_on_where_it_stopped(tmp_path):
     project = Project(tmp_path)
     project.topology["state"] = "state"

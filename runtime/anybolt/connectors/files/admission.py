@@ -154,28 +154,9 @@ class Admission:
             # Earlier versions kept no old generations, so one of that very moment counts as old.
             last_seen = log.last_seen or max(it.modified for it in log.cursors)
             cursors = [it for it in cursors if it.modified >= last_seen + log.is_upgraded]
+        # What a sink writes may be named like a generation, and must not be fed back.
         cursors = [it for it in cursors if not os.path.exists(sidecar_of(it.content.path))]
-        # A file with a whole line shows by its own new name what its generations are called.
-        was_blank = bool(log.doubtful and log.doubtful.first_line is None)
-        shapes = {shape(it.content.path) for it in known if it.rotated and not it.is_inert}
-        if log.has_rotated and not (was_blank and not shapes):
-            return {
-                cursor
-                for cursor in cursors
-                if is_suffixed(cursor.content.path, log.name)
-                or shape(cursor.content.path) in shapes
-            }
-        if log.has_rotated:
-            return set(cursors)
-        # Its file is still there. If that was copied and truncated, it was changed last, and the
-        # first copy begins as it did.
-        if not (log.doubtful and log.current):
-            return set()
-        time = log.current.modified
-        earlier = {
-            it for it in cursors if it.modified <= time or is_suffixed(it.content.path, log.name)
-        }
-        return earlier if any(_begins_with(it, log.doubtful) for it in earlier) else set()
+        return _rotated_away(log, known, cursors) if log.has_rotated else _copied(log, cursors)
 
     def _is_copy(self, cursor: Cursor, other: Cursor, is_other_new: bool) -> bool:
         """A copy exists beside its original until that is truncated or deleted, or for good."""
@@ -205,6 +186,26 @@ class Admission:
             is_telling = length >= WINDOW or not is_other_new or content.is_being_written()
             return 0 < length < other.size and is_telling
         return False
+
+
+def _rotated_away(log: Log, known: list[Cursor], candidates: list[Cursor]) -> set[Cursor]:
+    """The last file's new name shows what generations are called, unless that file was empty."""
+    shapes = {shape(it.content.path) for it in known if it.rotated and not it.is_inert}
+    if not shapes and log.beginning and log.beginning.first_line is None:
+        return set(candidates)
+    paths = ((cursor, cursor.content.path) for cursor in candidates)
+    return {it for it, path in paths if is_suffixed(path, log.name) or shape(path) in shapes}
+
+
+def _copied(log: Log, candidates: list[Cursor]) -> set[Cursor]:
+    """The log's file looks the same. Any truncation came after its copy, which begins as it did."""
+    if not (log.beginning and log.current):
+        return set()
+    time = log.current.modified
+    copies = {
+        it for it in candidates if it.modified <= time or is_suffixed(it.content.path, log.name)
+    }
+    return copies if any(_begins_with(it, log.beginning) for it in copies) else set()
 
 
 def _is_in_transit(cursor: Cursor, log: Log) -> bool:

@@ -38,7 +38,7 @@ class Log:
     last_seen: int | None = None  # a generation from before this time was not missed
     has_rotated: bool = False  # the file that had its name is gone from there, or there was none
     # How that file began, if it is gone or had so little that a rotation need not show in it.
-    doubtful: Signature | None = None
+    beginning: Signature | None = None
     looks_below: bool = False  # for generations in the directories one level down
     keeps_its_inode: bool = False  # so any rotation was by copying and truncating
 
@@ -56,11 +56,11 @@ class Log:
     def note_rotation(self, signature: Signature, keeps_its_inode: bool) -> None:
         """The file that had its name, and began so, is gone from there."""
         self.has_rotated = self.looks_below = True
-        self.doubtful, self.keeps_its_inode = self.doubtful or signature, keeps_its_inode
+        self.beginning, self.keeps_its_inode = self.beginning or signature, keeps_its_inode
 
     def note_doubt(self, signature: Signature, looks_below: bool) -> None:
         self.looks_below |= looks_below
-        self.doubtful, self.keeps_its_inode = self.doubtful or signature, True
+        self.beginning, self.keeps_its_inode = self.beginning or signature, True
 
     def note_lost_blank(self, modified: int) -> None:
         """An empty file may have been written to, and only the time can tell which it is now."""
@@ -130,7 +130,7 @@ class Logs:
             log.is_settled, self.unsettled[log] = False, None
             current, times = log.current, [it.modified for it in log.cursors if not it.is_inert]
             log.last_seen = current.modified if current else min(times, default=None)
-            log.has_rotated, log.doubtful = not current, None
+            log.has_rotated, log.beginning = not current, None
             log.looks_below = log.keeps_its_inode = False
 
     def settle(self, log: Log) -> None:
