@@ -21,6 +21,7 @@ VALUES = [
         (b"", []),
         (b"\xef\xbb\xbf", []),
         (b"\n", [""]),
+        ("\ufeff\ufeffa\ufeffb\n".encode(), ["ab"]),
         (b"a\nb", ["a", "b"]),
         (b"\xef\xbb\xbfa\r\n\r\n b \r\n", ["a", "", " b "]),
         ("a\rb\v\f\x1c\x85\u2028\0c\n\ufeffd\n".encode(), ["a\rb\v\f\x1c\x85\u2028\0c", "d"]),

@@ -9,6 +9,7 @@ from zlib import crc32
 
 import pytest
 
+from anybolt.connectors.files.content import Content
 from anybolt.connectors.files.endings import LINGER_SECS
 from anybolt.connectors.files.scanner import COPY_WAIT_SECS
 from files.test_following import age, append, either_pattern, either_rotation, rotate
@@ -481,11 +482,13 @@ def test_a_generation_that_is_compressed_under_a_passing_name_is_read_once(watch
 
 def test_a_mirror_may_be_without_a_generation_for_a_while(start):
     Path("app.log.1.gz").write_bytes(old := gzip.compress(b"old\n"))
+    age("app.log.1.gz")
     append("a\n")
     (task := start("app.log*", follow=True)).lines()
     os.remove("app.log.1.gz")
     assert task.lines() == []
     Path("app.log.2.gz").write_bytes(old)
+    age("app.log.2.gz")
     assert task.lines() == []
 
 
@@ -498,3 +501,94 @@ def test_a_truncated_log_with_a_long_header_is_not_waited_for_while_it_trickles(
         append("row\n")
         lines += task.lines(after=1)
     assert lines[1:] == ["row"] * (COPY_WAIT_SECS + 2)
+
+
+@pytest.mark.parametrize("kept", [1, 2])
+@pytest.mark.parametrize("packed", [False, True])
+@either_rotation
+def test_equal_generations_are_each_read_while_the_oldest_are_dropped(watch, how, packed, kept):
+    append("ping\n")
+    age("app.log")
+    lines, suffix = watch("app.log"), ".gz" * packed
+    lines()
+    for day in range(1, 6):
+        Path(f"app.log.{kept}{suffix}").unlink(missing_ok=True)
+        if kept == 2 and day > 1:
+            os.rename(f"app.log.1{suffix}", f"app.log.2{suffix}")
+        how("app.log", "app.log.1")
+        if how is shutil.copy:
+            age("app.log.1", since=1e9 + 100 * day - 1)
+        if packed:
+            compress("app.log.1")
+        Path("app.log").write_text("ping\n")
+        age("app.log", since=1e9 + 100 * day)
+        assert lines() == ["ping"], day
+    assert lines.reasons == []
+
+
+@pytest.mark.parametrize("first", ["", "a\n"])
+@either_rotation
+def test_generations_that_keep_the_extension_are_found_compressed(watch, how, first):
+    append(first)
+    age("app.log")
+    lines = watch("app.log")
+    lines()
+    for number, line in ((2, "b"), (1, "c")):
+        append(line + "\n")
+        how("app.log", name := f"app.{number}.log")
+        Path("app.log").write_text("")
+        compress(name)
+        age(name + ".gz", since=3e9 - number)  # as if compressing kept no time
+    assert lines() == ["b", "c"]
+
+
+def test_an_old_generation_stays_unread_though_compressing_changes_its_time(start):
+    append("old\n", "app.log.1")
+    append("a\n")
+    start("app.log").lines()
+    compress("app.log.1", "app.log.2.gz")
+    age("app.log.2.gz", since=3e9)
+    os.rename("app.log", "app.log.1")
+    append("b\n")
+    assert start("app.log").lines() == ["b"]
+
+
+def test_a_new_file_that_got_a_deleted_ones_inode_is_read_whole(start, monkeypatch):
+    append("1\n", "a.txt")
+    monkeypatch.setattr(Content, "inode_generation", lambda _: 1)
+    start("*.txt").lines()
+    os.rename("a.txt", "b.txt")
+    append("2\n", "b.txt")
+    monkeypatch.setattr(Content, "inode_generation", lambda _: 2)
+    assert start("*.txt").lines() == ["1", "2"]
+
+
+def test_a_generation_keeps_its_turn_while_its_compressor_has_yet_to_close_it(watch):
+    append("a\n")
+    lines = watch("app.log")
+    lines()
+    append("b\n")
+    rotate(shutil.copy)
+    compress("app.log.1")
+    append("c\n")
+    with open("app.log.1.gz", "ab"):
+        assert lines() == ["b", "c"]
+
+
+def test_half_a_first_line_does_not_let_the_next_generation_overtake(start):
+    append("fir")
+    task = start("app.log", follow=True)
+    append("st\n")
+    rotate(shutil.copy)
+    append("second\n")
+    assert task.lines() == ["first", "second"]
+
+
+def test_a_mirror_that_keeps_no_times_may_write_a_generation_anew(watch):
+    append("old\n", "app.log.1")
+    append("a\n")
+    age("app.log.1", "app.log")
+    lines = watch("app.log*")
+    lines()
+    os.replace(shutil.copy("app.log.1", ".new"), "app.log.1")
+    assert lines() + lines() == []

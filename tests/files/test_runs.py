@@ -81,8 +81,9 @@ def test_with_state_the_next_run_reads_only_what_is_new(topology, tmp_path):
     assert lines_in(tmp_path / "out") == ["a", "b", "c"]
 
 
-def test_a_log_that_is_rotated_away_is_read_to_its_end_before_the_next_is_made(topology, tmp_path):
-    path, log = topology({"path": "app.log"}, state="state"), tmp_path / "app.log"
+@pytest.mark.parametrize("pattern", ["app.log", "*.log"])
+def test_a_log_that_is_rotated_away_is_read_before_the_next_is_made(topology, tmp_path, pattern):
+    path, log = topology({"path": pattern}, state="state"), tmp_path / "app.log"
     log.write_text("a\n")
     anybolt("run", path)
     log.write_text("a\nb\n")

@@ -32,7 +32,9 @@ def test_text_is_read_in_its_encoding(start, saved_as, encoding, text):
 
 def test_a_byte_order_mark_gives_the_order_and_is_dropped_wherever_cat_put_it(start):
     for name in ("utf-8", "utf-16-be", "utf-16-le"):
-        Path(name).write_bytes('\ufeff{"a": "x\ufeffy"}\r\n'.encode(name) * 3)
+        Path(name).write_bytes(
+            '\ufeff{"a": "x\ufeffy"}\r\n'.join(["", "\ufeff", "", ""]).encode(name)
+        )
         task = start(name, fields=["a"], format="jsonl", encoding=name.removesuffix("-be"))
         assert task.lines() == ["x\ufeffy"] * 3
 

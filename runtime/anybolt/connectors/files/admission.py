@@ -27,6 +27,7 @@ from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.survey import Survey
 
 _SAMPLE = 1 << 20  # so much of a packed file is compared with what it may be a copy of
+_UNREAD = Use.OLD, Use.SKIPPED
 
 
 class Admission:
@@ -190,7 +191,7 @@ class Admission:
 
 def _rotated_away(log: Log, known: list[Cursor], candidates: list[Cursor]) -> set[Cursor]:
     """The last file's new name shows what generations are called, unless that file was empty."""
-    shapes = {shape(it.content.path) for it in known if it.rotated and not it.is_inert}
+    shapes = {shape(it.content.path) for it in known if it.rotated and it.use not in _UNREAD}
     if not shapes and log.beginning and log.beginning.first_line is None:
         return set(candidates)
     paths = ((cursor, cursor.content.path) for cursor in candidates)
@@ -203,7 +204,9 @@ def _copied(log: Log, candidates: list[Cursor]) -> set[Cursor]:
         return set()
     time = log.current.modified
     copies = {
-        it for it in candidates if it.modified <= time or is_suffixed(it.content.path, log.name)
+        it
+        for it in candidates
+        if it.modified <= time or it.is_packed or is_suffixed(it.content.path, log.name)
     }
     return copies if any(_begins_with(it, log.beginning) for it in copies) else set()
 

@@ -1,8 +1,10 @@
 """Where lines end in a file's encoding, and their text as UTF-8. No I/O."""
 
 import codecs
+import re
 from functools import cache
 
+_MARKS = re.compile(b"\n(?:%b)+" % codecs.BOM_UTF8)
 _WIDE = ("utf-16", "utf-32")
 
 
@@ -38,7 +40,7 @@ class Charset:
         if self.codec != "utf-8":
             lines = lines.decode(self.codec, errors).encode()
         if b"\xef" in lines:  # a search for one byte is many times quicker
-            lines = lines.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+            lines = _MARKS.sub(b"\n", b"\n" + lines)[1:]
         return lines.replace(b"\r\n", b"\n") if b"\r" in lines else lines
 
 

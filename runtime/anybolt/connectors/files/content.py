@@ -18,6 +18,7 @@ from anybolt.connectors.files.syntax import compression_of
 _UNPACKERS = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}  # the module for each
 _STRIDE = 4 << 20  # so much is unpacked in one go on the way to a position
 _WRITING_SECS = 5
+_FS_IOC_GETVERSION = 0x80087601  # Linux
 
 
 class ChangedError(Exception):
@@ -126,6 +127,13 @@ class Content:
         """Whether the first `length` bytes of both begin and end alike."""
         size = min(length, WINDOW)
         return all(self.stored(size, at) == other.stored(size, at) for at in {0, length - size})
+
+    def inode_generation(self) -> int | None:
+        """It differs each time that an inode is used again. Not every file system has one."""
+        descriptor = self._open_files.descriptor(self)
+        with suppress(OSError):
+            return int.from_bytes(fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8))[:4])
+        return None
 
     def is_being_written(self) -> bool:
         """Whether any process has it open for writing, or where that is unknown, lately had."""

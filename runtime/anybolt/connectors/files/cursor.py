@@ -50,6 +50,7 @@ class Cursor:
         self._is_checked = not self.cutter.offset  # the cutter has the bytes before its position
         self._was_unfinished = entry.unfinished
         self._read_size = READ_SIZE  # if it is set lower, it doubles with each read
+        self._inode_generation = entry.inode_generation
         self._open_files = open_files
 
     def entry(self, log: str, position: Position) -> Entry:
@@ -70,6 +71,7 @@ class Cursor:
             self._was_unfinished,
             self.is_cut,
             self.problem,
+            self._inode_generation,
             path,
             log_name,
             origin,
@@ -163,7 +165,8 @@ class Cursor:
         before = content.path, content.identity
         content.rename(file.path, file.identity)
         try:
-            is_kept = self.keeps_its_place(file)
+            generations = {self._inode_generation, content.inode_generation()} - {None}
+            is_kept = len(generations) < 2 and self.keeps_its_place(file)
         except OSError:  # reading it will say why
             is_kept = file.path == before[0] or not self.differs_from(file)
         finally:
@@ -180,7 +183,7 @@ class Cursor:
         self.content = Content(file.path, file.identity, self._open_files)
         self.due = max(self.due, self.cutter.offset if self.has_rest else 0)
         self.limit, self.has_copy = math.inf, False
-        self.signature = Signature(self.signature.first_line)
+        self.signature, self._inode_generation = Signature(self.signature.first_line), None
         self._rewind()
         self.size, self.modified, self.last_change = file.stat.st_size, file.modified, now
         self.changed = not (was_read and is_same)
@@ -243,6 +246,8 @@ class Cursor:
         if not self.signature.is_in(head := self.content.head()):
             raise ChangedError
         self.is_packed = self.content.is_packed
+        if self._inode_generation is None:
+            self._inode_generation = self.content.inode_generation()
         if self.signature.length == WINDOW:
             self.signature = self.signature._replace(is_sure=True)
         else:
@@ -373,6 +378,8 @@ class Cursor:
         self._read_size = min(2 * self._read_size, READ_SIZE)
         if not data.startswith(tail) or (offset < WINDOW and not self.signature.is_in(data)):
             raise ChangedError
+        if self.is_blank and self.size and self.differs_from(self.content.look()):
+            raise ChangedError  # no checksum can tell whether this is still the same content
         return data[len(tail) :]
 
     def _has_long_beginning(self) -> bool:

@@ -38,6 +38,7 @@ class Entry(Struct, omit_defaults=True):
     unfinished: bool = False
     cut: bool = False
     problem: str | None = None
+    inode_generation: int | None = None
     # These three are left out if they equal `name`.
     path: bytes | None = None
     log: bytes | None = None

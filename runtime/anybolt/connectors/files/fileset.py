@@ -204,7 +204,9 @@ class FileSet:
             return bool(cursor.problem) and now > cursor.retry_at
         if not (cursor.size and cursor.content.compression):
             return True
-        if (self._follow or self._is_durable) and cursor.content.is_being_written():
+        # A generation is whole once its source is gone, and later ones must not overtake it.
+        may_wait = (self._follow or self._is_durable) and not cursor.is_before_another
+        if may_wait and cursor.content.is_being_written():
             self._warn_of_leaving(f"{cursor.name} is still being written")
             return False
         if cursor.differs_from(cursor.content.look()):

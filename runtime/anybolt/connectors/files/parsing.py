@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -74,6 +75,8 @@ class Parser:
 
     def _plain(self, block: Block, lines: bytes) -> bytes:
         data = block.charset.plain(lines)
+        if self._options.format == "lines" and b"\xef" in data:
+            data = data.replace(BOM_UTF8, b"")  # `cat` of a file with no final line feed
         if len(data) > max(len(lines), self._max_line):  # it is longer as UTF-8
             raise _TooLongError(too_long(self._max_line))
         return data

@@ -19,7 +19,6 @@ from anybolt.connectors.files.options import (
     WriteOptions,
     is_pipe,
 )
-from anybolt.connectors.files.rotation import Kinship, Neighbours
 from anybolt.connectors.files.samples import check_multiline, check_spelling, dead_letter_fields
 from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
 
@@ -63,8 +62,7 @@ def _check_encoding(encoding: str) -> Iterator[str]:
 
 def _is_rotated_away(path: str, directory: str) -> bool:
     """A log's writer may make the next file only when it has a line for it."""
-    rotated = Neighbours().rotated_names(os.path.join(directory, path))
-    return any(kin is Kinship.GENERATION for _, kin in rotated)
+    return any(glob.iglob(f"{path}[-._][0-9]*", root_dir=directory, recursive=True))
 
 
 def _check_source(options: ReadOptions, pattern: str, around: Surroundings) -> Iterator[str]:

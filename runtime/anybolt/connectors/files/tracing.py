@@ -68,10 +68,9 @@ class Tracer:
         missing = [it for it in log.cursors if not it.is_gone and not self._logs.has_file(it)]
         if missing or log.looks_below:
             self._survey.confirm(log)
+        times = {cursor.modified for cursor in missing}
         for cursor in missing:
-            # As when the whole directory is restored from a backup.
-            file = self._survey.view(log).at(cursor.content.path) if cursor.rotated else None
-            if file and file.stat.st_size == cursor.size and not self._logs.holder(file):
+            if file := self._restored(log, cursor, times):
                 self._try(log, cursor, file)
         for cursor in sorted(log.cursors, key=lambda it: (it.is_inert, -it.cutter.position.offset)):
             if cursor.is_retired or cursor.is_gone or cursor.is_blank:
@@ -82,6 +81,16 @@ class Tracer:
                 self._find_replacement(log, cursor)
             elif is_compressed_name(cursor.content.path) and not cursor.is_inert:
                 self._find_unpacked(log, cursor)
+
+    def _restored(self, log: Log, cursor: Cursor, times: set[int]) -> Found | None:
+        """A new file under its old name, as from a backup, unless a rotation has put that there."""
+        file = self._survey.view(log).at(cursor.content.path) if cursor.rotated else None
+        if not file or file.stat.st_size != cursor.size or self._logs.holder(file):
+            return None
+        current = self._survey.view(log).current
+        may_be_truncated = log.keeps_its_inode and current and current.modified != log.last_seen
+        is_rotated = may_be_truncated or file.modified in times
+        return file if file.modified == cursor.modified or not is_rotated else None
 
     def _file_of(self, log: Log, cursor: Cursor) -> Found | None:
         content = cursor.content
@@ -150,7 +159,8 @@ class Tracer:
         """Its file is still there to be read, so it moves only if nothing is lost by that."""
         content = cursor.content
         if content.is_nameless:
-            for file in self._copies(log, cursor):
+            restored = self._restored(log, cursor, set())
+            for file in [*filter(None, [restored]), *self._copies(log, cursor)]:
                 is_sealed = self._fits(cursor, file, _is_sealed_copy)
                 if is_sealed or self._fits(cursor, file, Cursor.is_in):
                     cursor.note_copy()
@@ -175,15 +185,30 @@ class Tracer:
             # While app.log.1 is there, app.log.1.gz may be half written.
             if rotated.get(source_name(path), file) is file
             and self._is_free(file, cursor)
-            and self._is_of_its_time(cursor, file)
+            and self._is_of_its_time(log, cursor, file)
         ]
         time = cursor.modified
         return sorted(files, key=lambda file: (file.modified < time, abs(file.modified - time)))
 
-    def _is_of_its_time(self, cursor: Cursor, file: Found) -> bool:
-        if cursor.is_inert:  # if it took a new generation, that would never be read
-            return file.modified in (cursor.modified, cursor.modified // _SECOND * _SECOND)
-        return file.modified >= cursor.modified - _COPY_AGE
+    def _is_of_its_time(self, log: Log, cursor: Cursor, file: Found) -> bool:
+        """An old generation must not take a new one with equal content, which would go unread."""
+        path = cursor.content.path
+        if file.modified in (cursor.modified, cursor.modified // _SECOND * _SECOND):
+            return True
+        if file.modified < cursor.modified - _COPY_AGE:
+            return False
+        is_archived = kinship(path, log.name) >= Kinship.NUMBERED and not path.endswith(IN_TRANSIT)
+        if not (is_archived or cursor.is_inert):
+            return True
+        # Not every compressor keeps a file's time.
+        is_packed_now = is_compressed_name(file.path) > is_compressed_name(path)
+        if cursor.is_inert:
+            return is_packed_now and self._fits(cursor, file, _is_all_of)
+        is_unpacked_now = (
+            self._logs.is_same(uncompressed_name(path), file.path) and path != file.path
+        )
+        has_grown = not is_compressed_name(path) and file.stat.st_size > cursor.size
+        return is_packed_now or is_unpacked_now or has_grown
 
     def _is_free(self, file: Found, cursor: Cursor) -> bool:
         if not (holder := self._logs.holder(file)):
@@ -277,6 +302,10 @@ def _is_sealed_copy(cursor: Cursor, content: Content) -> bool:
     """It is compressed in a way that cannot be read, but has the time that compressing keeps."""
     is_sealed = bool(content.compression) and not content.is_packed
     return is_sealed and content.look().modified == cursor.modified
+
+
+def _is_all_of(cursor: Cursor, content: Content) -> bool:
+    return cursor.is_in(content) and (cursor.signature.is_sure or not content.read(1, cursor.size))
 
 
 def _is_whole_copy(cursor: Cursor, content: Content) -> bool:
