@@ -68,7 +68,7 @@ class Tracer:
         missing = [it for it in log.cursors if not it.is_gone and not self._logs.has_file(it)]
         if missing or log.looks_below:
             self._survey.confirm(log)
-        times = {cursor.modified for cursor in missing}
+        times = {cursor.modified for cursor in log.cursors}
         for cursor in missing:
             if file := self._restored(log, cursor, times):
                 self._try(log, cursor, file)
@@ -78,7 +78,7 @@ class Tracer:
             if not self._logs.has_file(cursor):
                 self._find_copy(log, cursor)
             elif self._is_displaced(log, cursor):
-                self._find_replacement(log, cursor)
+                self._find_replacement(log, cursor, times)
             elif is_compressed_name(cursor.content.path) and not cursor.is_inert:
                 self._find_unpacked(log, cursor)
 
@@ -155,11 +155,11 @@ class Tracer:
             for file in successors:
                 self._await_rewrite(cursor, file)
 
-    def _find_replacement(self, log: Log, cursor: Cursor) -> None:
+    def _find_replacement(self, log: Log, cursor: Cursor, times: set[int]) -> None:
         """Its file is still there to be read, so it moves only if nothing is lost by that."""
         content = cursor.content
         if content.is_nameless:
-            restored = self._restored(log, cursor, set())
+            restored = self._restored(log, cursor, times)
             for file in [*filter(None, [restored]), *self._copies(log, cursor)]:
                 is_sealed = self._fits(cursor, file, _is_sealed_copy)
                 if is_sealed or self._fits(cursor, file, Cursor.is_in):
