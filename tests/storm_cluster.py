@@ -41,7 +41,7 @@ def storm_jars():
 class Storm:
     """A running cluster. Components start in a copy of `resources`, as from a topology's jar."""
 
-    def __init__(self, resources, scratch, java_options=()):
+    def __init__(self, resources, scratch, java_options=(), env=os.environ):
         home = scratch / "storm"
         shutil.copytree(resources, home / "jar" / "resources")
         # Storm unpacks the first jar on the class path that has resources/.
@@ -63,7 +63,7 @@ class Storm:
             self._process = subprocess.Popen(
                 [*OFFLINE, *java, _MAIN],
                 cwd=home,
-                env=os.environ | {"PATH": path},
+                env=env | {"PATH": path},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

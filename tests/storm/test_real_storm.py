@@ -21,7 +21,8 @@ RECORDERS = ["source", "middle", "Last"]
 
 
 def with_output_in(folder):
-    folder.mkdir()
+    for name in ("clients", "recording"):
+        (folder / name).mkdir()
     return os.environ | {"OUT": str(folder)}
 
 
@@ -47,9 +48,10 @@ def on_storm(tmp_path_factory):
     resources = shutil.copytree(PROJECT, scratch / "resources")
     shutil.copytree(REPO / "clients/shell", resources, dirs_exist_ok=True)
     shutil.copytree(REPO / "clients/node", resources / "node_modules/anybolt-client")
-    with contextlib.closing(Storm(resources, scratch, ["-XX:TieredStopAtLevel=1"])) as storm:
+    env = with_output_in(scratch)  # an export names its variables, and Flux fills them in
+    with contextlib.closing(Storm(resources, scratch, ["-XX:TieredStopAtLevel=1"], env)) as storm:
         for name in ("clients", "recording"):
-            flux, env = scratch / f"{name}.flux.yaml", with_output_in(scratch / name)
+            flux = scratch / f"{name}.flux.yaml"
             anybolt("export", "--flux", PROJECT / f"{name}.yaml", "-o", flux, env=env)
             storm.submit(flux)
         storm.wait_until(lambda: counting_is_over(scratch / "clients"))
@@ -60,10 +62,10 @@ def on_storm(tmp_path_factory):
 @pytest.fixture(scope="module")
 def on_anybolt(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("anybolt")
-    home = {"ANYBOLT_HOME": str(scratch / "home")}
-    anybolt("run", PROJECT / "clients.yaml", env=with_output_in(scratch / "clients") | home)
+    env = with_output_in(scratch) | {"ANYBOLT_HOME": str(scratch / "home")}
+    anybolt("run", PROJECT / "clients.yaml", env=env)
     command = [*ANYBOLT, "run", PROJECT / "recording.yaml"]
-    with subprocess.Popen(command, env=with_output_in(scratch / "recording") | home) as process:
+    with subprocess.Popen(command, env=env) as process:
         try:
             wait_until(lambda: recording_is_over(scratch / "recording"))
         finally:

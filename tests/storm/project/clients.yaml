@@ -1,6 +1,6 @@
 # Each of our clients as a spout and as a bolt. Each client's bolt fails a word once.
 name: clients
-config: {out: "${OUT}"}
+config: {out: "${OUT}/clients"}
 spouts:
   python_lines: {python: components.py spout, fields: [line]}
   node_lines: {command: node components.js spout, fields: [line]}

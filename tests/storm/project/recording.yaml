@@ -1,7 +1,7 @@
 # Every grouping that both hosts can run, with one recording program as each component.
 name: recording
 config:
-  out: ${OUT}
+  out: ${OUT}/recording
   topology.message.timeout.secs: 120
   topology.max.spout.pending: 7
   nested: {list: [1, 2.5, é]}
