@@ -27,6 +27,7 @@ from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.survey import Survey
 
 _SAMPLE = 1 << 20  # so much of a packed file is compared with what it may be a copy of
+_TRUNCATION_LAG = 2 * 10**9  # a file is seen to be empty a moment before its time changes
 _UNREAD = Use.OLD, Use.SKIPPED
 
 
@@ -202,7 +203,7 @@ def _copied(log: Log, candidates: list[Cursor]) -> set[Cursor]:
     """The log's file looks the same. Any truncation came after its copy, which begins as it did."""
     if not (log.beginning and log.current):
         return set()
-    time = log.current.modified
+    time = log.current.modified + _TRUNCATION_LAG
     copies = {
         it
         for it in candidates
