@@ -297,15 +297,18 @@ def test_a_script_that_was_cut_short_runs_again_even_if_it_exits_with_0(project)
 
 def test_a_stream_script_that_was_cut_short_is_named_with_status_3(project):
     def script(name, trap):
-        reads_all = f"sh -c 'read a; read b; read c; : >{name}.ready; exec sort'"
+        reads_all = f"sh -c 'read a; read b; : >{name}.ready; exec sort'"
         return {"script": f"trap '{trap}' TERM; {reads_all}", "mode": "stream"}
 
+    # A line that is not acked yet goes to a new process, and is not lost. So the second comes only
+    # once the first is acked.
     follow(project)
+    project.configure(max_spout_pending=1)
     traps = {"killed": "-", "polite": "exit 0", "slow": "cat; echo part; exit 0"}
     add_bolts(project, {name: script(name, trap) for name, trap in traps.items()})
     stop_all(project, *traps, status=3)
     summary = project.log.partition("ended with status 3")[2]
-    assert [name for name in traps if f"bolt '{name}'" not in summary] == []
+    assert [name for name in traps if f"bolt '{name}'" not in summary] == [], project.log
     assert "KillMode=mixed" in summary and "stateless" not in summary  # that would only hide it
 
 

@@ -12,6 +12,8 @@ from anybolt.connectors.script.lines import Columns, WholeLines
 from anybolt.connectors.script.modes import Mode, Printed
 from anybolt.connectors.script.script import Script
 
+_TERM_LAG_SECS = 0.25
+
 
 class StreamMode(Mode):
     can_start_over = False
@@ -21,7 +23,7 @@ class StreamMode(Mode):
         self._emit = emit  # of new roots, since the inputs are acked already
         self._lines = WholeLines(script.max_line_bytes)
         self._process = script.start()
-        self._ended = self._warned = False
+        self._ended = self._warned = self._input_has_ended = False
 
     def run(self, bundle: Bundle) -> Printed:
         if self._ended and not self._warned:
@@ -39,6 +41,7 @@ class StreamMode(Mode):
 
     def finish(self) -> None:
         self._process.end_input()
+        self._input_has_ended = True
         try:
             self._serve_while(lambda: True, "neither printed nor ended")
         except ScriptLostError as error:  # a restart would not bring its output back
@@ -78,6 +81,13 @@ class StreamMode(Mode):
             raise UnusableScriptError(next(iter(unreadable.values())))
         if columns:
             self._emit(columns)
-        if self._ended and self._process.was_interrupted:
+        if self._ended and self._was_cut_short():
             raise ScriptLostError("the script ended after a TERM to every process")
         return bool(chunk)
+
+    def _was_cut_short(self) -> bool:
+        """A script may be seen to end before this process has been handed the same TERM."""
+        deadline = time.monotonic() + (0 if self._input_has_ended else _TERM_LAG_SECS)
+        while not self._process.was_interrupted and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return self._process.was_interrupted
