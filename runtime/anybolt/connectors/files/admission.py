@@ -175,7 +175,7 @@ class Admission:
             if not cursor.rotated:
                 return False
             is_its_source = self._logs.is_same(source_name(content.path), other.content.path)
-            if is_its_source and content.compression and not content.is_packed:
+            if is_its_source and content.is_sealed:
                 return True
             length = _shared_length(content, other.content, cursor.size)
             if not other.keeps_its_place(other.content.look()):

@@ -83,6 +83,11 @@ class Content:
         return self.compression in _UNPACKERS
 
     @property
+    def is_sealed(self) -> bool:
+        """It is compressed in a way that cannot be read."""
+        return bool(self.compression) and not self.is_packed
+
+    @property
     def damage(self) -> str | None:
         """Why unpacking ended early, if it did."""
         if not self.is_packed:

@@ -8,7 +8,7 @@ from anybolt.connectors.files.entries import Use
 from anybolt.connectors.files.lines import Block
 from anybolt.connectors.files.logs import Log
 from anybolt.connectors.files.records import PAUSE_SECS
-from anybolt.connectors.files.rotation import Kinship, kinship
+from anybolt.connectors.files.rotation import is_archived
 from anybolt.connectors.files.scanner import COPY_WAIT_SECS
 
 LINGER_SECS = 60  # a writer may go on with a file after it is rotated away or deleted
@@ -47,8 +47,7 @@ class Endings:
         may_end = not self._follow or cursor.rotated
         if may_end and self._follow and not cursor.has_copy:
             # Under any other name, it may be about to be replaced by a longer copy.
-            is_archived = kinship(content.path, log.name) >= Kinship.NUMBERED
-            may_end = is_archived or quiet_secs > COPY_WAIT_SECS
+            may_end = is_archived(content.path, log.name) or quiet_secs > COPY_WAIT_SECS
         has_ended = may_end and (
             not content.is_being_written() or (self._follow and quiet_secs > LINGER_SECS)
         )

@@ -19,7 +19,7 @@ from anybolt.connectors.files.matching import Patterns
 from anybolt.connectors.files.options import ReadOptions
 from anybolt.connectors.files.parsing import printable
 from anybolt.connectors.files.passed_over import PassedOver
-from anybolt.connectors.files.rotation import Kinship, kinship
+from anybolt.connectors.files.rotation import is_archived
 from anybolt.connectors.files.scanner import Scanner
 from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
@@ -162,7 +162,7 @@ class FileSet:
 
     def _let_go(self, log: Log, cursor: Cursor, is_matched: bool) -> None:
         content = cursor.content
-        is_elsewhere = cursor.rotated and kinship(content.path, log.name) < Kinship.NUMBERED
+        is_elsewhere = cursor.rotated and not is_archived(content.path, log.name)
         if content.is_nameless or (is_elsewhere and not (is_matched or cursor.use is Use.COPY)):
             with suppress(OSError, ChangedError):
                 if not cursor.is_inert and content.is_being_written():

@@ -90,6 +90,15 @@ def kinship(path: str, log: str) -> Kinship:
     return originals(os.path.basename(path)).get(os.path.basename(log), Kinship.NONE)
 
 
+def is_archived(path: str, log: str) -> bool:
+    """Whether it has a name that rotation gives, and not one that an editor might."""
+    return kinship(path, log) >= Kinship.NUMBERED
+
+
+def has_become_compressed(old_path: str, path: str) -> bool:
+    return is_compressed_name(path) and not is_compressed_name(old_path)
+
+
 def shape(path: str) -> str:
     """What the names of one log's generations have in common."""
     return re.sub(r"\d+", "0", uncompressed_name(os.path.basename(path)))

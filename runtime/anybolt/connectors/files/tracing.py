@@ -16,6 +16,8 @@ from anybolt.connectors.files.rotation import (
     IN_TRANSIT,
     Found,
     Kinship,
+    has_become_compressed,
+    is_archived,
     is_compressed_name,
     kinship,
     source_name,
@@ -127,15 +129,15 @@ class Tracer:
     def _is_displaced(self, log: Log, cursor: Cursor) -> bool:
         """It was deleted, or put aside as an editor does it, but not rotated."""
         path = cursor.content.path
-        is_archived = kinship(path, log.name) >= Kinship.NUMBERED or path.endswith(".old")
+        is_generation = is_archived(path, log.name) or path.endswith(".old")
         is_matched = cursor.content.identity in self._survey.matches
-        is_aside = cursor.rotated and not (is_archived or is_matched or cursor.has_copy)
+        is_aside = cursor.rotated and not (is_generation or is_matched or cursor.has_copy)
         return not cursor.is_inert and (is_aside or cursor.content.is_nameless)
 
     def _find_copy(self, log: Log, cursor: Cursor) -> None:
         copies = self._copies(log, cursor)
         successors = list(self._successor(log, cursor))
-        sure = [file for file in copies if kinship(file.path, log.name) >= Kinship.NUMBERED]
+        sure = [file for file in copies if is_archived(file.path, log.name)]
         is_replaced = any(file.stat.st_ino != cursor.content.identity[1] for file in successors)
         if is_replaced and not cursor.rotated and sure and self._logs.holder(sure[0]):
             sure = []  # that copy was there before, and no truncation followed it
@@ -197,11 +199,11 @@ class Tracer:
             return True
         if file.modified < cursor.modified - _COPY_AGE:
             return False
-        is_archived = kinship(path, log.name) >= Kinship.NUMBERED and not path.endswith(IN_TRANSIT)
-        if not (is_archived or cursor.is_inert):
+        is_at_rest = is_archived(path, log.name) and not path.endswith(IN_TRANSIT)
+        if not (is_at_rest or cursor.is_inert):
             return True
         # Not every compressor keeps a file's time.
-        is_packed_now = is_compressed_name(file.path) > is_compressed_name(path)
+        is_packed_now = has_become_compressed(path, file.path)
         if cursor.is_inert:
             return is_packed_now and self._fits(cursor, file, _is_all_of)
         is_unpacked_now = (
@@ -219,8 +221,8 @@ class Tracer:
     def _successor(self, log: Log, cursor: Cursor) -> Iterator[Found]:
         """The file under the log's own name, if it may be this cursor's."""
         path, file = cursor.content.path, self._survey.view(log).current
-        is_archived = kinship(path, log.name) >= Kinship.NUMBERED or cursor.has_copy
-        if file and not is_archived and self._is_free(file, cursor):
+        was_rotated = is_archived(path, log.name) or cursor.has_copy
+        if file and not was_rotated and self._is_free(file, cursor):
             yield file
 
     def _find_unpacked(self, log: Log, cursor: Cursor) -> None:
@@ -284,7 +286,7 @@ def _is_judged_anew(log: Log, cursor: Cursor, file: Found) -> bool:
     is_generation = cursor.is_blank and (
         is_in_transit or kinship(file.path, log.name) is Kinship.GENERATION
     )
-    is_now_compressed = is_compressed_name(file.path) > is_compressed_name(cursor.content.path)
+    is_now_compressed = has_become_compressed(cursor.content.path, file.path)
     is_doubtful = is_generation or is_now_compressed or cursor.use is Use.COPY
     return is_doubtful and cursor.differs_from(file)
 
@@ -299,9 +301,8 @@ def _is_short_copy(cursor: Cursor, content: Content) -> bool:
 
 
 def _is_sealed_copy(cursor: Cursor, content: Content) -> bool:
-    """It is compressed in a way that cannot be read, but has the time that compressing keeps."""
-    is_sealed = bool(content.compression) and not content.is_packed
-    return is_sealed and content.look().modified == cursor.modified
+    """It cannot be read, but has the time that compressing keeps."""
+    return content.is_sealed and content.look().modified == cursor.modified
 
 
 def _is_all_of(cursor: Cursor, content: Content) -> bool:
