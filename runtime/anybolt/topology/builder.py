@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -18,7 +18,8 @@ class SpoutKeys(TypedDict, total=False):
     """A component's keys in a topology file. `options` stands for `with`."""
 
     command: StrPath | Sequence[StrPath]
-    python: StrPath | Sequence[StrPath]
+    python: StrPath | Sequence[StrPath] | Callable[..., object]
+    node: StrPath | Sequence[StrPath]
     interpreter: StrPath
     script: str | Sequence[StrPath]
     mode: str
@@ -41,6 +42,10 @@ class SpoutKeys(TypedDict, total=False):
 
 class BoltKeys(SpoutKeys, total=False):
     coordinated: bool
+    setup: str | Callable[..., object]
+    concurrency: int
+    timeout: float
+    ordered: bool
 
 
 def _caller() -> Place:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from anybolt.topology.builtin import Builtin, Surroundings
 from anybolt.topology.definition import BoltEntry
+from anybolt.topology.functions import FUNCTION_KEYS
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
 from anybolt.topology.registry import NAMES, builtin
@@ -16,9 +17,13 @@ from anybolt.topology.shapes import conform, natural, written_keys
 from anybolt.topology.wiring import keys_of, streams_in_doubt
 
 
+def _component_keys() -> list[str]:
+    return [key for key in written_keys(BoltEntry) if key not in FUNCTION_KEYS]
+
+
 def script_option_keys() -> list[str]:
     """The options that may stand on a component itself, beside `script`."""
-    own = written_keys(BoltEntry)
+    own = _component_keys()
     return [key for key in written_keys(builtin("script").options) if key not in own]
 
 
@@ -35,7 +40,7 @@ def _gather(entry: dict[str, Any], keys: Keys, report: Report) -> None:
     given = natural(entry.get("with")) or {}
     if not isinstance(given, Mapping):
         return
-    options, own, movable = dict(given), written_keys(BoltEntry), script_option_keys()
+    options, own, movable = dict(given), _component_keys(), script_option_keys()
     for key in [key for key in entry if key == "script" or key not in own]:
         if key != "script" and key not in movable:
             report.add((*keys, key), f"unknown key. {suggest(key, [*movable, *own])}")

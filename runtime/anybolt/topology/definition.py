@@ -40,11 +40,12 @@ class AttachEntry(Struct, kw_only=True, forbid_unknown_fields=True):
 
 class SpoutEntry(Struct, kw_only=True, forbid_unknown_fields=True):
     command: Annotated[Text | Words | None, _says("A multilang program. No shell runs.")] = None
-    python: Annotated[Text | Words | None, _says("A Python file. A list adds arguments.")] = None
-    interpreter: Annotated[Text | None, _says("Another environment's Python.")] = None
+    python: Annotated[Text | Words | None, _says("file.py:function, or a Python program.")] = None
+    node: Annotated[Text | Words | None, _says("file.js:function, or a Node program.")] = None
+    interpreter: Annotated[Text | None, _says("Another Python or Node.")] = None
     script: Annotated[Text | Words | None, _says("A program that reads and writes lines.")] = None
     use: Annotated[Text | None, _says("A built-in component.")] = None
-    options: Annotated[dict[str, Any], _says("The built-in's options.")] = field(
+    options: Annotated[dict[str, Any], _says("A built-in's or a function's options.")] = field(
         name="with", default={}
     )
     attach: Annotated[Text | AttachEntry | None, _says("Where your own process connects.")] = None
@@ -66,6 +67,10 @@ class SpoutEntry(Struct, kw_only=True, forbid_unknown_fields=True):
 class BoltEntry(SpoutEntry, kw_only=True, forbid_unknown_fields=True):
     inputs: Annotated[list[InputEntry], _says("The streams that it reads.")] = []
     coordinated: Annotated[bool, _says("Tell it when it has all of a request.")] = False
+    setup: Annotated[Text | None, _says("A function in the same file, to call first.")] = None
+    concurrency: Annotated[Count | None, _says("How many calls of a function at once.")] = None
+    timeout: Annotated[Seconds | None, _says("How many seconds a call may take.")] = None
+    ordered: Annotated[bool, _says("Whether a function's output keeps the input's order.")] = True
 
 
 class TopologyFile(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -105,4 +110,4 @@ TOPOLOGY_WIDE = (
     *map(config_key, ["workers", "acker_executors", "serializations", "environment"]),
     *map(config_key, ["message_timeout_secs", "enable_message_timeouts"]),
 )
-RUNNERS = ("command", "python", "script", "use", "attach")
+RUNNERS = ("command", "python", "node", "script", "use", "attach")

@@ -41,8 +41,21 @@ class Attach(Struct, frozen=True, kw_only=True):
     keys: str | None = None
 
 
+class Function(Struct, frozen=True, kw_only=True):
+    """A bolt that is one function. Its component's `python` or `node` holds the file."""
+
+    name: str
+    # By source and stream, the fields that make a tuple's key. Empty unless every input is grouped
+    # by as many fields. A key of its state is then one field's value, or the list of several.
+    keys: dict[str, dict[str, tuple[str, ...]]] = {}
+    setup: str | None = None
+    concurrency: int | None = None
+    timeout: float | None = None
+    ordered: bool = True
+
+
 class Component(Struct, frozen=True, kw_only=True):
-    """A spout or a bolt. Exactly one of `command`, `python`, `use` and `attach` is set."""
+    """A spout or a bolt. Exactly one of `command`, `python`, `node`, `use` and `attach` is set."""
 
     name: str
     role: Role
@@ -53,9 +66,11 @@ class Component(Struct, frozen=True, kw_only=True):
 
     command: tuple[str, ...] | None = None
     python: tuple[str, ...] | None = None
+    node: tuple[str, ...] | None = None
+    function: Function | None = None
     interpreter: str | None = None
     use: str | None = None  # `script:` is the built-in "script"
-    options: dict[str, Any] = {}  # a built-in's; they reach that component alone
+    options: dict[str, Any] = {}  # a built-in's or a function's; they reach that component alone
     attach: Attach | None = None
 
     env: dict[str, str] = {}

@@ -13,11 +13,18 @@ from anybolt.topology.model import Attach, Component
 from anybolt.topology.problems import suggest
 from anybolt.topology.registry import builtin_of
 
+SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 NO_SHEBANG = "If it is a script, give it a #! line, or put its interpreter first in the command."
 
 _INTERPRETER = re.compile(r"(python|pypy|node|nodejs|ruby|perl|php|lua|bash|sh|zsh|dash)[0-9.]*")
 _SHELL = re.compile(r"(ba|da|z)?sh")
+_MODULE = re.compile(r"\w+(\.\w+)*")
 _TCP = re.compile(r"tcp://.+:(?P<port>[0-9]{1,5})")
+
+
+def is_module(source: str) -> bool:
+    """Whether a function's source is named as for `import`, and not as a file."""
+    return bool(_MODULE.fullmatch(source)) and not source.endswith(SOURCE_SUFFIXES)
 
 
 def program_problems(component: Component, directory: Path) -> Mistakes:
@@ -30,12 +37,13 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
         yield from spec.check_programs(component, str(cwd), search_path)
     if component.command and (problem := command_problem(component.command, cwd, search_path)):
         yield "command", problem
-    file = component.python[0] if component.python else "-"
-    if not file.startswith("-") and (problem := missing_file(file, cwd)):
-        yield "python", problem
-    interpreter = component.interpreter
+    file = (component.python or component.node or ["-"])[0]
+    is_file = not (file.startswith("-") or (component.function and is_module(file)))
+    if is_file and (problem := missing_file(file, cwd)):
+        yield "python" if component.python else "node", problem
+    interpreter = component.interpreter or (component.node and "node")
     if interpreter and (problem := _missing_program(interpreter, cwd, search_path)):
-        yield "interpreter", problem
+        yield "interpreter" if component.interpreter else "node", problem
     if component.attach and (problem := _attach_problem(component.attach, directory)):
         yield "attach", problem
 

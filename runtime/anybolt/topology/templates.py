@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from anybolt.topology.configuration import SUPERVISOR_TIMEOUT
 from anybolt.topology.definition import MAX_TASK_PARALLELISM, SERIALIZER, SETTING_TYPES
 from anybolt.topology.document import Scalar, read_document
+from anybolt.topology.functions import FUNCTION_KEYS
 from anybolt.topology.loader import load_with
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, TopologyError
@@ -25,7 +26,7 @@ _STAND_IN = "1"  # passes for a text, a count or a time
 _NOT_EXPORTED = ("state", "packages", "stateless", "transport", "send_activate", "direct_task_ids")
 # Validation has worked their values into other keys.
 _APPLIED = (MAX_TASK_PARALLELISM, SERIALIZER, SUPERVISOR_TIMEOUT)
-_WORDS = ("command", "python")
+_WORDS = ("command", "python", "node")
 _TEXTS = ("interpreter", "cwd")
 _COUNTS = ("parallelism", "tasks")
 _INPUT_KEYS = {"from": "source", "stream": "stream", "by": "by"}
@@ -95,8 +96,10 @@ def _marked_component(
 ) -> Component | None:
     key, inner, text = str(keys[0]), keys[1:], scalar.text
     value: Any
+    if component.function and key in (*_WORDS, *FUNCTION_KEYS):
+        return None
     if key in _WORDS and not inner:
-        is_one_file = key == "python" and len(component.python or ()) == 1
+        is_one_file = key != "command" and len(getattr(component, key) or ()) == 1
         value = (text,) if is_one_file else tuple(variables.split(scalar))
     elif key in (*_WORDS, *_TEXTS, "env", "streams"):
         value = _put(getattr(component, key), inner, text)

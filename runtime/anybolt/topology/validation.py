@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,12 @@ from msgspec.structs import replace
 from anybolt.topology.builtin_use import apply_builtin, gather_script_options
 from anybolt.topology.configuration import checked_config
 from anybolt.topology.definition import ENVIRONMENT, MAX_TASKS, RUNNERS, TopologyFile
+from anybolt.topology.functions import (
+    FUNCTION_KEYS,
+    check_function,
+    function_from,
+    split_reference,
+)
 from anybolt.topology.model import Attach, Component, Input, Role, Secrets, Topology
 from anybolt.topology.problems import Keys, Report, listing
 from anybolt.topology.programs import program_problems
@@ -26,6 +32,7 @@ _COPIED = (
     *("interpreter", "use", "env", "cwd", "stateless", "coordinated"),
     *("dialect", "transport", "send_activate", "direct_task_ids"),
 )
+_LANGUAGES = ("python", "node")
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "<", "2>&1")
 _CONTROLS = r"\x00-\x1f\x7f-\x9f\ud800-\udfff"
 _TOPOLOGY_NAME = re.compile(rf"(?!-)[^/\\.:{_CONTROLS}]{{1,100}}")
@@ -72,6 +79,9 @@ def validate(
             for key, message in program_problems(component, directory):
                 report.add((*keys_of(component), key), message)
     check_wiring(topology, report)
+    for component in topology.components.values():
+        if component.function:
+            check_function(component, topology, report)
     _check_whole(topology, report)
     return _with_secrets(topology, find_secrets(written, data.get("secrets", []), report), report)
 
@@ -150,16 +160,17 @@ class _ComponentReader:
             copied["use"] = "script"
         if attach := self.attach():
             copied["transport"] = "zmq"
+        inputs = tuple(map(_input, entry.get("inputs", ())))
+        copied |= self.program(directory / entry.get("cwd", "."), variables, inputs)
         config_keys = (*self.keys, "config")
         return Component(
             name=self.name,
             role=self.role,
             streams=self.streams(),
-            inputs=tuple(map(_input, entry.get("inputs", ()))),
+            inputs=inputs,
             parallelism=parallelism,
             tasks=tasks,
             command=self.words("command", variables),
-            python=self.python(directory / entry.get("cwd", "."), variables),
             attach=attach,
             config=checked_config(
                 entry.get("config", {}), self.written.get("config"), config_keys, self.report
@@ -184,10 +195,8 @@ class _ComponentReader:
         if not runners:
             self.report.excuse((*self.keys, "streams"))
             return
-        if "interpreter" in entry and "python" not in entry:
-            self.problem("goes only with `python`. Remove it.", "interpreter")
-        if "with" in entry and "use" not in entry and "script" not in entry:
-            self.problem("holds a built-in's options. Give your own in `config`.", "with")
+        if "interpreter" in entry and entry.keys().isdisjoint(_LANGUAGES):
+            self.problem("goes only with `python` or `node`. Remove it.", "interpreter")
         for key in ("env", "cwd") if runners == ["attach"] else ():
             if key in entry:
                 self.problem("cannot reach a process that you start yourself. Remove it.", key)
@@ -215,11 +224,25 @@ class _ComponentReader:
             return None
         return Attach(endpoint=given) if isinstance(given, str) else Attach(**given)
 
-    def python(self, cwd: Path, variables: Variables) -> tuple[str, ...] | None:
-        given = self.entry.get("python")
-        if isinstance(given, str) and os.path.exists(cwd / given):
-            return (given,)
-        return self.words("python", variables)
+    def program(self, cwd: Path, variables: Variables, inputs: Sequence[Input]) -> dict[str, Any]:
+        """What `python` or `node` names: a function, or else a program with its arguments."""
+        entry, found = self.entry, dict[str, Any]()
+        for key in _LANGUAGES:
+            given = entry.get(key)
+            if isinstance(given, str) and os.path.exists(cwd / given):
+                found[key] = (given,)
+            elif isinstance(given, str) and (reference := split_reference(given, cwd)):
+                function = function_from(reference[1], entry, inputs)
+                return {key: reference[:1], "function": function, "options": entry.get("with", {})}
+            else:
+                found[key] = self.words(key, variables)
+        for key in FUNCTION_KEYS if entry.keys() & RUNNERS else ():
+            if key in entry:
+                self.problem("goes only with a function, as in `python: file.py:name`.", key)
+        if "with" in entry and entry.keys() & {*RUNNERS} - {"use", "script"}:
+            message = "holds a built-in's or a function's options. Give a program's in `config`."
+            self.problem(message, "with")
+        return found
 
     def words(self, key: str, variables: Variables) -> tuple[str, ...] | None:
         words = self.entry.get(key)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Checkpoint
 from anybolt.topology.builtin import OPTIONS_KEY
 from anybolt.topology.model import Input, Topology, config_key
+from anybolt_bridge.functions import SETTINGS_KEY
 from anybolt_bridge.terms import Terms
 
 _STORM_SETTINGS = ("workers", "message_timeout_secs", "max_spout_pending", "tick_tuple_freq_secs")
@@ -25,6 +28,9 @@ def terms_for(
     conf[config_key("acker_executors")] = settings.workers if ackers is None else ackers
     if component.use:
         conf[OPTIONS_KEY] = component.options
+    if component.function:
+        more = {"options": component.options, "stateless": component.stateless}
+        conf[SETTINGS_KEY] = asdict(component.function) | more
     has_state = topology.state is not None
     may_be_exact = has_state and ackers != 0 and not (executor.is_spout or component.coordinated)
     return Terms(

@@ -40,6 +40,8 @@ def without_secrets(topology: Topology) -> Topology:
             component,
             command=component.command and (),
             python=component.python and (),
+            node=component.node and (),
+            function=None,
             interpreter=None,
             attach=component.attach and Attach(endpoint=""),
             inputs=tuple(replace(it, custom=None, custom_options={}) for it in component.inputs),

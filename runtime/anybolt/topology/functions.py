@@ -1,0 +1,117 @@
+"""Bolts that are plain functions: how one is named, and what can be checked without running it."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from anybolt.topology.model import Component, Function, Input, Topology
+from anybolt.topology.problems import Report, suggest
+from anybolt.topology.programs import SOURCE_SUFFIXES, is_module
+from anybolt.topology.wiring import keys_of, streams_in_doubt
+from anybolt_bridge.functions import Parameter, ParameterError, sources_of
+
+if TYPE_CHECKING:
+    import ast
+
+FUNCTION_KEYS = ("setup", "concurrency", "timeout", "ordered")
+_REFERENCE = re.compile(r"(?P<source>[^-].*):(?P<name>[\w$]+)")
+
+
+def split_reference(text: str, cwd: Path) -> tuple[str, str] | None:
+    """The file or module and the name in `words.py:split`. None for a program and its arguments."""
+    if not (found := _REFERENCE.fullmatch(text)):
+        return None
+    source = found["source"]
+    is_file = os.path.isfile(cwd / source) or (
+        source.endswith(SOURCE_SUFFIXES) and " " not in source
+    )
+    return (source, found["name"]) if is_file or is_module(source) else None
+
+
+def function_from(name: str, entry: Mapping[str, Any], inputs: Sequence[Input]) -> Function:
+    keys: dict[str, dict[str, tuple[str, ...]]] = {}
+    widths = {len(it.by) if it.grouping == "fields" else 0 for it in inputs}
+    for it in inputs if len(widths) == 1 and 0 not in widths else ():
+        keys.setdefault(it.source, {})[it.stream] = it.by
+    return Function(
+        name=name, keys=keys, **{key: entry[key] for key in FUNCTION_KEYS if key in entry}
+    )
+
+
+def check_function(bolt: Component, topology: Topology, report: Report) -> None:
+    function, keys = bolt.function, keys_of(bolt)
+    assert function
+    if bolt.role == "spout":
+        report.add(keys, "only a bolt can be a function. Write a spout as a class.")
+    elif bolt.coordinated:
+        report.add((*keys, "coordinated"), "needs `finish_request`, so write the bolt as a class.")
+    elif bolt.streams.keys() - {"default"}:
+        message = "a function emits on its default stream alone. For others, write a class."
+        report.add((*keys, "streams"), message)
+    elif function.setup in bolt.options:
+        report.add((*keys, "setup"), "has the name of an option. Rename one.")
+    elif bolt.python and not report.troubled(*keys) and not is_module(bolt.python[0]):
+        _check_python(bolt, function, topology, report)
+
+
+def _check_python(bolt: Component, function: Function, topology: Topology, report: Report) -> None:
+    """What the source does not show, as with a decorator, is left for the client to check."""
+    import ast
+
+    assert bolt.python
+    file, keys = bolt.python[0], keys_of(bolt)
+    try:
+        code = Path(topology.directory, bolt.cwd, file).read_bytes()
+        module = ast.parse(code, file)
+    except (SyntaxError, ValueError) as error:
+        if not bolt.interpreter:  # Another Python may know more syntax.
+            report.add((*keys, "python"), f"`{file}` is not valid Python: {error}.")
+        return
+    except OSError as error:
+        report.add((*keys, "python"), f"`{file}` cannot be read: {error.strerror}.")
+        return
+    defined = [it for it in module.body if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef)]
+    plain = {it.name: it for it in defined if not it.decorator_list}
+    words = set(re.findall(r"\w+|import \*", code.decode(errors="replace")))
+    for key, name in {"python": function.name, "setup": function.setup}.items():
+        if name and words.isdisjoint([name, "import *"]):
+            fix = suggest(name, [it.name for it in defined])
+            report.add((*keys, key), f"`{file}` has no `{name}`. {fix}")
+    assigned = {
+        it.id for it in ast.walk(module) if isinstance(it, ast.Name) and type(it.ctx) is ast.Store
+    }
+    if function.name in plain and function.name not in assigned:
+        _check_parameters(_parameters(plain[function.name].args), bolt, topology, report)
+
+
+def _parameters(arguments: "ast.arguments") -> list[Parameter]:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    needed = len(positional) - len(arguments.defaults)
+    named = zip(arguments.kwonlyargs, arguments.kw_defaults)
+    return [
+        *(Parameter(it.arg, at >= needed) for at, it in enumerate(positional)),
+        *(Parameter(it.arg, default is not None) for it, default in named),
+    ]
+
+
+def _check_parameters(
+    parameters: list[Parameter], bolt: Component, topology: Topology, report: Report
+) -> None:
+    function, keys = bolt.function, (*keys_of(bolt), "python")
+    assert function
+    given = [*bolt.options, *filter(None, [function.setup])]
+    for each in bolt.inputs:
+        source = topology.components[each.source]
+        if streams_in_doubt(source, report) or each.stream not in source.streams:
+            continue
+        fields = source.streams[each.stream]
+        try:
+            sources = sources_of(parameters, fields, given, bool(function.keys))
+        except ParameterError as error:
+            report.add(keys, f"for tuples from `{source.name}`, {error}")
+            continue
+        if sources.get("state") == "state" and "state" in fields:
+            message = f"`state` is the key's state here, not the field of `{source.name}`."
+            report.warn(keys, f"{message} For that field, take `**fields`.")
