@@ -1,5 +1,5 @@
 """Talking to one component: wire formats, the protocol's state machine, transports, processes.
 
-`errors`, `values`, `tagged`, `framing` and `memory` need only msgpack, since the Python client
-imports them.
+`errors`, `values`, `tagged`, `framing`, `functions` and `memory` need only msgpack, since the
+Python client imports them.
 """

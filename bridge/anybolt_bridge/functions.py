@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 SETTINGS_KEY = "anybolt.function"  # where a client finds a function's settings in `conf`
+# It is set while a function's file loads, so that a topology which that file runs is refused.
+LOADING_VARIABLE = "ANYBOLT_LOADING"
 
 Source = Literal["state", "field", "given", "default"]
 
@@ -38,14 +40,14 @@ def sources_of(
         elif name in known:
             sources[name] = "field" if name in fields else "given"
         # A default would hide a misspelling.
-        elif (near := _nearest(name, [it for it in known if it not in names])) or not has_default:
+        elif (near := nearest(name, [it for it in known if it not in names])) or not has_default:
             raise ParameterError(_unknown(name, near, known))
         else:
             sources[name] = "default"
     return sources
 
 
-def _nearest(name: str, choices: Sequence[str]) -> str | None:
+def nearest(name: str, choices: Sequence[str]) -> str | None:
     from difflib import get_close_matches  # It is slow to import, and seldom needed.
 
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -4,6 +4,7 @@ from anybolt_client._mutables import canonical_key
 from anybolt_client._transport import claim_stdio_if_hosted
 from anybolt_client.batching import BatchingBolt, TicklessBatchingBolt
 from anybolt_client.bolt import Bolt
+from anybolt_client.cell import Cell
 from anybolt_client.component import Component, StateDirectory
 from anybolt_client.durable import DurableBolt
 from anybolt_client.errors import EmitError, NeverRetry, OutOfOrder, StateError, Unavailable
@@ -22,6 +23,7 @@ __all__ = [
     "Batch",
     "BatchingBolt",
     "Bolt",
+    "Cell",
     "Component",
     "DurableBolt",
     "EmitError",

@@ -214,6 +214,12 @@ class Calls:
                 self._outbox.fail(failed, reason, kind, alone)
                 self._sender.nudge()
 
+    def fail_alone(self, task: Task, one: Span, error: Exception, about: Callable[[], str]) -> None:
+        """Between calls, fail an input for which nothing was emitted or changed."""
+        with self._lock:
+            self._outbox.fail(move([one], FAILED, OPEN), reason_of(error), kind_of(error), True)
+            self._report(task, error, about)
+
     def extend(self, inputs: Inputs) -> None:
         spans = spans_of(inputs)
         with self._lock:
@@ -341,9 +347,12 @@ class Calls:
                 return
             staging.fail(failed, reason, kind_among(kind, size_of(inputs)))
             staging.fail(others, reason, "retry" if kind == "never" else kind)
-            # Log a traceback, but not one for each of thousands of inputs that fail alike.
-            now = time.monotonic()
-            if now >= self._next_report.get(type(error), now):
-                self._next_report[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
-                text = reason if isinstance(error, Unavailable) else traceback_of(error)
-                self._sender.note("error", task.id, msg=text)
+            self._report(task, error)
+
+    def _report(self, task: Task, error: Exception, about: Callable[[], str] | None = None) -> None:
+        """Log a traceback, but not one for each of thousands of inputs that fail alike."""
+        now = time.monotonic()
+        if now >= self._next_report.get(type(error), now):
+            self._next_report[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
+            text = reason_of(error) if isinstance(error, Unavailable) else traceback_of(error)
+            self._sender.note("error", task.id, msg=f"{about()}:\n{text}" if about else text)

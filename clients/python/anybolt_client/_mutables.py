@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from itertools import chain
 from sys import getrefcount
 from typing import Any
 
@@ -30,6 +31,13 @@ def canonical_key(key: Any) -> Any:
     raise StateError(
         f"{key!r:.80} cannot be a state key: use text, bytes, a number, None or a tuple of those"
     )
+
+
+def canonical_keys(keys: list[Any]) -> list[Any]:
+    kinds = set(map(type, keys))
+    if kinds == {tuple}:
+        kinds = set(map(type, chain.from_iterable(keys)))
+    return keys if kinds <= CANONICAL else list(map(canonical_key, keys))
 
 
 def _is_immutable(value: Any) -> bool:
@@ -88,6 +96,10 @@ class SealedTuple(Sealed):
 
 
 SEALED = frozenset({Sealed, SealedTuple})
+
+
+def copy_of_sealed(value: Any) -> Any:
+    return value.opened() if type(value) in SEALED else copy_of(value)
 
 
 def opened_together(values: list[Sealed]) -> list[Any]:

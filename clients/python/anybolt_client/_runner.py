@@ -67,7 +67,7 @@ class Runner:
         try:
             while True:
                 if not events:
-                    self.session.wait(self._time_to_alarm() if self._alarms else None)
+                    self.wait()
                 sender.begin_round()
                 while events:
                     event = events.popleft()
@@ -90,6 +90,10 @@ class Runner:
         finally:
             self.ended = True
             sender.lock.acquire()  # No other thread may write from here on.
+
+    def wait(self) -> None:
+        """For an event or an alarm."""
+        self.session.wait(self._time_to_alarm() if self._alarms else None)
 
     def set_alarm(self, task: Task, secs: float, function: Callable[[], object]) -> None:
         self._alarms[task] = (time.monotonic() + secs, function)

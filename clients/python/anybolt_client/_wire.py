@@ -52,6 +52,15 @@ class Wire(ABC):
         self.extended = extended  # The host speaks anybolt's additions to Storm's protocol.
         self.most_step_inputs = sys.maxsize
         self.encoded_unanchored = False  # `emit` sets this, and the end of a step clears it.
+        self._wanted: dict[tuple[str, str], Sequence[int]] = {}
+
+    def read_only(self, component: str, stream: str, positions: Sequence[int]) -> None:
+        """From now on, tuples from there have only these of their values. No other is decoded."""
+        self._wanted[component, stream] = positions
+
+    def _wanted_of(self, message: dict[str, Any], values: list[Any]) -> list[Any]:
+        positions = self._wanted.get((message["comp"], message["stream"]))
+        return values if positions is None else [values[at] for at in positions]
 
     @abstractmethod
     def feed(self, data: bytes) -> list[Event]: ...
@@ -89,8 +98,8 @@ class Wire(ABC):
                 raise
         return b"".join(self.state(task, half) for half in changes.halves())
 
-    def within_limit(self, message: bytes) -> bytes:
-        if len(message) > self.limit:
+    def within_limit(self, message: bytes, spare: int = 0) -> bytes:
+        if len(message) + spare > self.limit:
             raise TooLongError(f"it is over the frame limit of {self.limit:,} bytes")
         return message
 

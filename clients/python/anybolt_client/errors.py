@@ -8,6 +8,7 @@ from typing import NoReturn
 from anybolt_client._outages import looks_like_outage
 
 ABORT_STATUS = 78
+_CALLERS = ("anybolt_client._functions.", "concurrent.futures.")
 INFERRED = "inferred"  # As a kind, it is `unavailable` by the client's own guess.
 
 
@@ -53,7 +54,11 @@ def reason_of(error: BaseException) -> str:
 def traceback_of(error: BaseException) -> str:
     import traceback  # It is slow to import, and most processes never need it.
 
-    return "".join(traceback.format_exception(error)).rstrip()
+    # A function's traceback begins at its own line.
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
 def exit_now(status: int) -> NoReturn:

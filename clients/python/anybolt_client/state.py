@@ -2,9 +2,9 @@
 
 import heapq
 import time
-from collections.abc import Callable, Iterator, MutableMapping, Sized
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sized
 from contextlib import suppress
-from itertools import chain, count
+from itertools import count, repeat
 from typing import Any, NamedTuple, NoReturn
 
 import msgpack
@@ -12,12 +12,13 @@ import msgpack
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.values import MAX_DEPTH, SCALARS, pack
 from anybolt_client._mutables import (
-    CANONICAL,
     SEALED,
     Sealed,
     SealedTuple,
     Snapshot,
     canonical_key,
+    canonical_keys,
+    copy_of,
     is_held_elsewhere,
     opened_together,
 )
@@ -40,6 +41,16 @@ class _Was(NamedTuple):
     expires: float | None
 
 
+class Direct(NamedTuple):
+    """Access by canonical key, for values that user code never holds, and so need no watching."""
+
+    plain: Mapping[Any, Any]  # the scalars that have no time to live
+    read: Callable[[Any], tuple[Any, float | None]]  # the value or None, and its expiry
+    sealed: Callable[[Any, Any], Any]  # a checked copy of a key's value, to give to `write`
+    write: Callable[[Any, Any, float | None], None]  # None deletes the key
+    write_plain: Callable[[dict[Any, float]], None]
+
+
 class Journal(NamedTuple):
     """The runner's handle on a State. It is apart so that users see nothing but a mapping."""
 
@@ -54,6 +65,7 @@ class Journal(NamedTuple):
     restore: Callable[[Event], None]
     # Like setting a canonical key, but quicker, since later changes to the value do not show.
     seal: Callable[[Any, Any], None]
+    direct: Direct
 
 
 class State(MutableMapping[Any, Any]):
@@ -98,7 +110,9 @@ class State(MutableMapping[Any, Any]):
         self._pack_strictly = msgpack.Packer(strict_types=True).pack
         calls = self._end_call, self._undo, self._has_changed
         sends = self._in_use, self._take_changes, self._restore
-        give_journal(Journal(self._journal, self._lent, self._held, *calls, *sends, self._seal))
+        direct = Direct(self._plain, self._read, self._sealed, self._write, self._write_plain)
+        watched = self._journal, self._lent, self._held
+        give_journal(Journal(*watched, *calls, *sends, self._seal, direct))
 
     def get(self, key: Any, default: Any = None) -> Any:
         try:
@@ -197,21 +211,10 @@ class State(MutableMapping[Any, Any]):
         return key
 
     def _seal(self, key: Any, value: Any) -> None:
-        kind = type(value)
-        try:
-            if kind is list or kind is dict:
-                sealed = Sealed(self._pack_strictly(value))
-            elif kind is tuple:
-                sealed = SealedTuple(self._pack_strictly(list(value)))
-            elif _is_small(value):
-                self._journal += key, self._plain[key]
-                self._plain[key] = value
-                return
-            else:
-                sealed = None
-        except (KeyError, TypeError, ValueError, OverflowError):
-            sealed = None  # The key is new, or the value would not come back as it is.
-        if sealed is None or (len(sealed) > MAX_DEPTH and not self._can_send(sealed, value)):
+        if type(value) in SCALARS and key in self._plain and _is_small(value):
+            self._journal += key, self._plain[key]
+            self._plain[key] = value
+        elif (sealed := self._packed_whole(value)) is None:
             self.set(key, value)
         elif type(before := self._rich.get(key)) in SEALED:
             self._journal += key, before
@@ -219,6 +222,44 @@ class State(MutableMapping[Any, Any]):
         else:
             self._record(key := self._checked(key))
             self._put(key, sealed, None)
+
+    def _packed_whole(self, value: Any) -> Sealed | None:
+        """None unless it is a container that would come back just as it is."""
+        kind = type(value)
+        try:
+            if kind is list or kind is dict:
+                sealed = Sealed(self._pack_strictly(value))
+            elif kind is tuple:
+                sealed = SealedTuple(self._pack_strictly(list(value)))
+            else:
+                return None
+        except (TypeError, ValueError, OverflowError):
+            return None
+        return sealed if len(sealed) <= MAX_DEPTH or self._can_send(sealed, value) else None
+
+    def _read(self, key: Any) -> tuple[Any, float | None]:
+        if key in self._rich:
+            return self._rich[key], self._expires.get(key)
+        return self._plain.get(key), None
+
+    def _sealed(self, key: Any, value: Any) -> Any:
+        if self._wire.is_msgpack and (sealed := self._packed_whole(value)):
+            return sealed
+        if not _is_small(value):
+            self._pack(key, value)
+        return copy_of(value)
+
+    def _write(self, key: Any, sealed: Any, expires: float | None) -> None:
+        self._record(key)
+        self._put(key, _MISSING if sealed is None else sealed, expires)
+
+    def _write_plain(self, values: dict[Any, float]) -> None:
+        for key in values.keys() & self._rich.keys() if self._rich else ():
+            self._delete(key)
+        entries: list[Any] = [None] * (2 * len(values))
+        entries[::2], entries[1::2] = values, map(self._plain.get, values, repeat(_MISSING))
+        self._journal += entries
+        self._plain.update(values)
 
     def _can_send(self, packed: bytes, value: Any) -> bool:
         wire, parts = self._wire, list(value) if type(value) is tuple else value
@@ -251,7 +292,8 @@ class State(MutableMapping[Any, Any]):
             self._journal += key, self._plain.get(key, _MISSING)
             return
         if type(value := self._rich[key]) in SEALED:
-            self._journal += key, value
+            expires = self._expires.get(key)
+            self._journal += key, value if expires is None else _Was(value, None, expires)
             return
         if type(value) not in SCALARS and key not in self._lent:
             self._lend(key, value)
@@ -407,7 +449,7 @@ class State(MutableMapping[Any, Any]):
             expires = list(map(self._expires.get, keys)) if self._expires else None
         if expires and not any(expires):
             expires = None
-        return Changes(_canonical(keys), values, expires, _canonical(deleted))
+        return Changes(canonical_keys(keys), values, expires, canonical_keys(deleted))
 
     def _frozen(self, values: list[Any]) -> list[Any]:
         if SEALED.issuperset(map(type, values)):
@@ -416,7 +458,7 @@ class State(MutableMapping[Any, Any]):
         return [Sealed.opened(it) if type(it) in SEALED else freeze(it) for it in values]
 
     def _restore(self, event: Event) -> None:
-        keys, values = _canonical(event.get("keys") or []), event.get("values") or []
+        keys, values = canonical_keys(event.get("keys") or []), event.get("values") or []
         expires = event.get("expires") or []
         if any(expires) or not SCALARS.issuperset(map(type, values)):
             for key, value, when in zip(keys, values, expires or [None] * len(keys)):
@@ -425,7 +467,7 @@ class State(MutableMapping[Any, Any]):
             for key in self._rich.keys() & keys if self._rich else ():
                 self._put(key, _MISSING, None)
             self._plain.update(zip(keys, values))
-        for key in _canonical(event.get("deleted") or []):
+        for key in canonical_keys(event.get("deleted") or []):
             self._put(key, _MISSING, None)
 
 
@@ -441,13 +483,6 @@ def _is_small(value: Any) -> bool:
     if type(value) is float:
         return value - value == 0
     return type(value) is int or value is None
-
-
-def _canonical(keys: list[Any]) -> list[Any]:
-    kinds = set(map(type, keys))
-    if kinds == {tuple}:
-        kinds = set(map(type, chain.from_iterable(keys)))
-    return keys if kinds <= CANONICAL else list(map(canonical_key, keys))
 
 
 class NoState:

@@ -11,6 +11,7 @@ from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import NotRunningError
 from anybolt.cluster.supervisor.supervisor import Supervisor
 from anybolt.core.lifecycle import Stage
+from anybolt.topology.functions import loading_problem
 from anybolt.topology.model import Topology
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log, LogFormat
@@ -67,6 +68,8 @@ class LocalCluster:
         keep_open: bool = False,
     ) -> RunningTopology:
         """Return once every component has started. Raises StartError if one cannot."""
+        if problem := loading_problem():
+            raise StartError(problem)
         if topology.name in self._topologies and self._topologies[topology.name].is_alive:
             raise StartError(f"a topology named {topology.name!r} is running already")
         log = Log(self._log_format)

@@ -8,6 +8,7 @@ from anybolt.cluster import wire
 from anybolt.cluster.control.control import Control
 from anybolt.cluster.discovery import connect
 from anybolt.cluster.errors import ControlError, NotRunningError, RefusedError
+from anybolt.topology.functions import loading_problem
 from anybolt.topology.model import Topology
 from anybolt.topology.secrets import mask_for
 from anybolt.topology.traits import Traits
@@ -24,6 +25,8 @@ def submit(topology: Topology, ray: str | None = None, *, fresh: bool = False) -
 
 
 def start(topology: Topology, ray: str | None, fresh: bool) -> None:
+    if problem := loading_problem():
+        raise RefusedError(problem)
     if names := [it.name for it in topology.components.values() if Traits(topology, it).uses_stdio]:
         raise RefusedError(
             f"{names[0]!r} uses standard input or output, and a submitted topology has neither. "

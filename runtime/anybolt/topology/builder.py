@@ -56,6 +56,29 @@ def _caller() -> Place:
     return Place(frame.f_code.co_filename, frame.f_lineno)
 
 
+def _file_of(definition: object) -> str:
+    file = getattr(inspect.getmodule(definition), "__file__", None)
+    return os.path.abspath(file) if file else ""
+
+
+def _name_functions(entry: dict[str, Any], keys: Keys, report: Report) -> dict[str, Any]:
+    """Another process has to find each by its name, so that replaces it."""
+    function, setup = entry.get("python"), entry.get("setup")
+    module = inspect.getmodule(function if callable(function) else setup)
+    for key, given in {"python": function, "setup": setup}.items():
+        if not callable(given):
+            continue
+        members = vars(module).items() if module and os.path.isfile(_file_of(module)) else ()
+        if name := next((name for name, value in members if value is given), None):
+            entry[key] = f"{_file_of(module)}:{name}" if key == "python" else name
+        else:
+            where = "a file" if key == "python" else "the file that has the bolt's function"
+            fix = "A lambda, an inner function or one from a notebook cannot be imported."
+            report.add((*keys, key), f"must be defined at the top level of {where}. {fix}")
+            del entry[key]
+    return entry
+
+
 class BoltDeclarer:
     """Subscribes a bolt to streams. Each method returns the declarer, so calls chain."""
 
@@ -95,8 +118,7 @@ class BoltDeclarer:
     ) -> Self:
         """`grouping` is a top-level class or "file.py:Class". Each worker loads its file."""
         if isinstance(grouping, type):
-            file = getattr(inspect.getmodule(grouping), "__file__", None)
-            grouping = f"{(file and os.path.abspath(file)) or ''}:{grouping.__qualname__}"
+            grouping = f"{_file_of(grouping)}:{grouping.__qualname__}"
         return self._subscribe(source, stream, "custom", **{"class": grouping, "with": options})
 
     def _subscribe(self, source: str, stream: str, kind: Grouping, **more: object) -> Self:
@@ -157,7 +179,10 @@ class TopologyBuilder:
                 keys, f"is already set on line {report.place(keys).line}. Rename one.", place
             )
         written = self._top | {
-            section: {name: dict(entry) for name, entry in entries.items()}
+            section: {
+                name: _name_functions(dict(entry), (section, name), report)
+                for name, entry in entries.items()
+            }
             for section, entries in self._sections.items()
         }
         return validate(written, report, self._directory, Variables({}, report), self._script.stem)

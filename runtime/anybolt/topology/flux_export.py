@@ -10,7 +10,7 @@ from anybolt.topology.definition import SERIALIZER
 from anybolt.topology.document import read_document
 from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES, is_flux
 from anybolt.topology.loader import load_topology
-from anybolt.topology.model import Component, Input, Topology
+from anybolt.topology.model import PYTHON_RUNNER, Component, Function, Input, Topology
 from anybolt.topology.registry import builtin_of
 from anybolt.topology.templates import MARK, load_template
 from anybolt.topology.yaml_output import Unquoted, to_yaml
@@ -20,6 +20,7 @@ _WHOLE_SECONDS = (
     "topology.subprocess.timeout.secs",
     "topology.tick.tuple.freq.secs",
 )
+_NODE_RUNNER = "node_modules/anybolt-client/lib/main.js"
 _NOT_IN_STORM = {
     "topology.max.retries": "Storm neither retries nor keeps dead letters. Spouts must replay.",
     "topology.max.outage.secs": "Storm does not pause for an outage.",
@@ -97,7 +98,7 @@ def _with_variables(line: str) -> str:
 
 def _note_storm_limits(component: Component, has_serializer: bool, export: FluxExport) -> None:
     groupings = {subscription.grouping for subscription in component.inputs}
-    spec = builtin_of(component)
+    spec, function = builtin_of(component), component.function
     obstacles = {
         f"the built-in `{component.use}` needs anybolt's worker. Put a component of your own, or"
         " one of Storm's, in its place.": spec and not spec.storm_command,
@@ -107,10 +108,15 @@ def _note_storm_limits(component: Component, has_serializer: bool, export: FluxE
         "Storm speaks only JSON without a Java serializer.": (
             component.dialect == "msgpack" and not has_serializer
         ),
+        "Storm gives a function no `with`, `setup`, `concurrency`, `timeout` or `ordered`.": (
+            function
+            and (component.options or function != Function(name=function.name, keys=function.keys))
+        ),
         "Flux cannot declare a stream with no fields.": () in component.streams.values(),
     }
     differences = {
         "Storm uses standard input and output, not ZeroMQ.": component.transport == "zmq",
+        "Storm keeps no `state` for a function.": function and function.keys,
         "Storm always sends activate and deactivate.": not component.send_activate,
         "Storm sends no task ids after a direct emit.": component.direct_task_ids,
         "Storm 2.6 to 2.8 crash on a shell component's direct emit.": "direct" in groupings,
@@ -140,7 +146,9 @@ def _config(config: dict[str, Any], owner: str, export: FluxExport) -> dict[str,
 
 def _command(component: Component) -> list[str]:
     if component.python:
-        command = [component.interpreter or "python3", *component.python]
+        command = [component.interpreter or "python3", *component.arguments(PYTHON_RUNNER)]
+    elif component.node:
+        command = [component.interpreter or "node", *component.arguments([_NODE_RUNNER])]
     elif (spec := builtin_of(component)) and spec.storm_command:
         # Not `parse`, since a variable's mark may stand for a number.
         given = {

@@ -10,7 +10,7 @@ from anybolt.topology.model import Component, Function, Input, Topology
 from anybolt.topology.problems import Report, suggest
 from anybolt.topology.programs import SOURCE_SUFFIXES, is_module
 from anybolt.topology.wiring import keys_of, streams_in_doubt
-from anybolt_bridge.functions import Parameter, ParameterError, sources_of
+from anybolt_bridge.functions import LOADING_VARIABLE, Parameter, ParameterError, sources_of
 
 if TYPE_CHECKING:
     import ast
@@ -40,6 +40,15 @@ def function_from(name: str, entry: Mapping[str, Any], inputs: Sequence[Input]) 
     )
 
 
+def loading_problem() -> str | None:
+    """A file that both has a bolt's function and runs the topology would start it for ever."""
+    if not (file := os.environ.get(LOADING_VARIABLE)):
+        return None
+    return (
+        f'{file} runs a topology when it is imported. Put that under `if __name__ == "__main__":`'
+    )
+
+
 def check_function(bolt: Component, topology: Topology, report: Report) -> None:
     function, keys = bolt.function, keys_of(bolt)
     assert function
@@ -50,6 +59,8 @@ def check_function(bolt: Component, topology: Topology, report: Report) -> None:
     elif bolt.streams.keys() - {"default"}:
         message = "a function emits on its default stream alone. For others, write a class."
         report.add((*keys, "streams"), message)
+    elif bolt.streams.get("default") == () and topology.subscribers(bolt.name):
+        report.add((*keys, "fields"), "a function's results need at least one field. Name one.")
     elif function.setup in bolt.options:
         report.add((*keys, "setup"), "has the name of an option. Rename one.")
     elif bolt.python and not report.troubled(*keys) and not is_module(bolt.python[0]):

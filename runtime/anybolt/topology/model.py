@@ -1,11 +1,13 @@
 """A valid topology, as plain data. YAML, Flux and TopologyBuilder all give this."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 MAX_SECONDS = 1e9  # over thirty years, so as good as never
+PYTHON_RUNNER = ("-P", "-m", "anybolt_client")
 
 Role = Literal["spout", "bolt"]
 Dialect = Literal["json", "msgpack", "batch"]
@@ -82,6 +84,11 @@ class Component(Struct, frozen=True, kw_only=True):
     transport: Transport = "stdio"
     send_activate: bool = True
     direct_task_ids: bool = False
+
+    def arguments(self, function_runner: Sequence[str]) -> tuple[str, ...]:
+        """What Python or Node is given. A function needs a program of the client's to run it."""
+        words = self.python or self.node or ()
+        return (*function_runner, f"{words[0]}:{self.function.name}") if self.function else words
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from anybolt.bundled import client_directory
-from anybolt.topology.model import Component, Topology
+from anybolt.topology.model import PYTHON_RUNNER, Component, Topology
 from anybolt.topology.secrets import withheld
 from anybolt.topology.traits import Traits
 
@@ -45,19 +45,12 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
     if component.python:
         if component.interpreter:
             _append_path(env, "PYTHONPATH", _client_alone(scratch))
-        words = _arguments(component, ("-P", "-m", "anybolt_client"))
+        words = component.arguments(PYTHON_RUNNER)
         return Launch((component.interpreter or sys.executable, *words), cwd, env)
     if component.node:
-        words = _arguments(component, (str(client_directory("node") / "lib" / "main.js"),))
+        words = component.arguments([str(client_directory("node") / "lib" / "main.js")])
         return Launch((component.interpreter or "node", *words), cwd, env)
     return Launch(component.command or (), cwd, env)
-
-
-def _arguments(component: Component, function_runner: tuple[str, ...]) -> tuple[str, ...]:
-    words = component.python or component.node or ()
-    if component.function:
-        return (*function_runner, f"{words[0]}:{component.function.name}")
-    return words
 
 
 def _append_path(env: dict[str, str], name: str, directory: Path) -> None:

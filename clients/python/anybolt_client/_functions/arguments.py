@@ -1,0 +1,70 @@
+"""Filling in a function's parameters from fields, options and state."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+from anybolt_bridge.functions import Parameter, sources_of
+from anybolt_client.cell import Cell
+
+_Kind = inspect.Parameter
+_COLLECTING = (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
+
+
+class Binding:
+    """How a function is called for the tuples of one stream. Raises ParameterError."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        fields: Sequence[str],
+        given: Mapping[str, Any],
+        key_fields: Sequence[str] = (),
+    ) -> None:
+        everything = inspect.signature(function).parameters.values()
+        named = [it for it in everything if it.kind not in _COLLECTING]
+        parameters = [Parameter(it.name, it.default is not it.empty) for it in named]
+        self._sources = sources = sources_of(parameters, fields, given, bool(key_fields))
+        self._constants = {
+            it.name: given.get(it.name, it.default)
+            for it in named
+            if sources[it.name] in ("given", "default")
+        }
+        if any(it.kind is _Kind.VAR_KEYWORD for it in everything):
+            sources |= {name: "field" for name in fields if name not in sources}
+        # Calls by position are the quickest.
+        positional = sum(it.kind is not _Kind.KEYWORD_ONLY for it in named)
+        keywords = list(sources)[positional:]
+        if fixed := {name: self._constants[name] for name in keywords if name in self._constants}:
+            function = partial(function, **fixed)
+        self._names = [name for name in sources if name not in fixed]
+        if varying := self._names[positional:]:
+            function = partial(_with_keywords, function, positional, varying)
+        self.call = function  # It takes what `arguments` gives.
+        self.state_at = self._names.index("state") if sources.get("state") == "state" else None
+        self.key_fields = () if self.state_at is None else key_fields
+        self.fields = [it for it in fields if sources.get(it) == "field" or it in self.key_fields]
+
+    def arguments(
+        self, column: Callable[[str], Iterable[Any]], count: int, cell: Cell | None = None
+    ) -> Iterator[tuple[Any, ...]]:
+        constants = self._constants | {"state": cell} if self.key_fields else self._constants
+        columns = [
+            repeat(constants[name], count) if name in constants else column(name)
+            for name in self._names
+        ]
+        return zip(*columns) if columns else repeat((), count)
+
+
+def _with_keywords(
+    function: Callable[..., Any], positional: int, names: Sequence[str], *values: Any
+) -> Any:
+    return function(*values[:positional], **dict(zip(names, values[positional:])))
+
+
+def with_options(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[[], Any]:
+    """A set-up takes options as a bolt takes fields. Raises ParameterError."""
+    binding = Binding(function, list(options), {})
+    return partial(binding.call, *next(binding.arguments(lambda name: [options[name]], 1)))

@@ -1,0 +1,82 @@
+"""A task's state as cells, with the changes that wait to be committed."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from anybolt_client._mutables import canonical_key, canonical_keys, copy_of_sealed
+from anybolt_client.cell import Cell
+from anybolt_client.errors import StateError
+from anybolt_client.state import Direct
+
+
+class Kept(NamedTuple):
+    """A key's value, in a form that user code cannot reach, and its expiry."""
+
+    sealed: Any
+    expires: float | None
+
+
+class Cells:
+    """`pending` lies over the state. It holds a Kept, or for speed a bare number."""
+
+    def __init__(self, state: Direct) -> None:
+        self.pending: dict[Any, Any] = {}
+        self.plain = state.plain  # A value that is found here needs no more than that.
+        self._state = state
+
+    def open(self, key: Any, cell: Cell) -> Kept:
+        """Fill the cell with a copy of the key's state. Return what that was."""
+        if isinstance(key, StateError):
+            raise key
+        if (kept := self.pending.get(key)) is None:
+            kept = Kept(*self._state.read(key))
+        elif type(kept) is not Kept:
+            kept = Kept(kept, None)
+        if kept.expires is not None and kept.expires <= time.time():
+            kept = Kept(None, None)
+        cell.value, cell.expires = copy_of_sealed(kept.sealed), kept.expires
+        return kept
+
+    def close(self, key: Any, cell: Cell, before: Kept) -> Kept | None:
+        """Take over what the cell holds, and return that if it is new. Raises StateError."""
+        if cell.value is None:
+            kept = Kept(None, None)
+        else:
+            kept = Kept(self._state.sealed(key, cell.value), cell.expires)
+        if kept.expires == before.expires and _is_same(kept.sealed, before.sealed):
+            return None
+        self.pending[key] = kept
+        return kept
+
+    def commit(self, key: Any, kept: Kept) -> None:
+        if self.pending.get(key) is kept:
+            del self.pending[key]
+        self._state.write(key, *kept)
+
+    def commit_all(self) -> None:
+        pending, self.pending = self.pending, {}
+        if Kept in set(map(type, pending.values())):
+            for key in [key for key, kept in pending.items() if type(kept) is Kept]:
+                self._state.write(key, *pending.pop(key))
+        self._state.write_plain(pending)
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    return new is old or (isinstance(new, str | bytes) and type(new) is type(old) and new == old)
+
+
+def keys_from(columns: Sequence[list[Any]]) -> list[Any]:
+    """A StateError stands in for each key that state cannot have."""
+    keys = columns[0] if len(columns) == 1 else list(zip(*columns))
+    try:
+        return canonical_keys(keys)
+    except StateError:
+        return list(map(_key_or_error, keys))
+
+
+def _key_or_error(key: Any) -> Any:
+    try:
+        return canonical_key(key)
+    except StateError as error:
+        return error
