@@ -1,6 +1,7 @@
 // Type-checked by `npm run lint`, and never run.
 
 import { Batch, Bolt, ExactSink, NeverRetry, Spout, Tuple, registerCodec } from "anybolt-client";
+import type { BoltFunction } from "anybolt-client";
 
 class Point {
   constructor(readonly x: number) {}
@@ -63,6 +64,19 @@ class Rows extends ExactSink<Map<string, number>> {
     table.set(name, number + batch.unwritten(0).length);
   }
 }
+
+export const count: BoltFunction<{ word: string }, number, { secs: number }> = (
+  { word },
+  state,
+  { secs, signal },
+) => {
+  signal.throwIfAborted();
+  state.value = (state.value ?? 0) + 1;
+  state.expire(secs);
+  // @ts-expect-error The value is a number.
+  state.value = word;
+  return [word, state.value];
+};
 
 Positioned.run();
 Rows.run();

@@ -139,6 +139,28 @@ export interface State extends Iterable<[any, any]> {
   entries(): IterableIterator<[any, any]>;
 }
 
+/** One key's state, as a function's second argument. It is good until the call ends. */
+export interface Cell<Value = any> {
+  /** Undefined if there is none. Changes in place are saved. Null or undefined clears the cell. */
+  value: Value | undefined;
+  clear(): void;
+  /** Forgets the key this long from now, or never. It holds until the next `expire` or `clear`. */
+  expire(seconds: number | null): void;
+}
+
+/** A function's third argument: the options in `with`, and the set-up's result under its name. */
+export type Given<Options = Record<string, any>> = Options & {
+  /** Fires when an async call times out. */
+  readonly signal: AbortSignal;
+};
+
+/** A bolt as a function. It returns one tuple or nothing, or yields many, and may be async. */
+export type BoltFunction<Row = Record<string, any>, Value = any, Options = Record<string, any>> = (
+  row: Row,
+  state: Cell<Value>,
+  given: Given<Options>,
+) => unknown;
+
 export interface StateDirectory {
   /** It changes whenever all state is discarded. */
   readonly id: string;

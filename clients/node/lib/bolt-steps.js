@@ -138,6 +138,15 @@ class BoltSteps {
   }
 
   /**
+   * Adds the input of a function's call that ended well, before its change is kept.
+   * @param {number} serial
+   */
+  keepInput(serial) {
+    this.#endIfFull();
+    this.#step.name(serial);
+  }
+
+  /**
    * Drops the emits of calls that were undone.
    * @param {Transaction} transaction
    * @returns {boolean} False if some have left, and only the end of the process can drop them.

@@ -21,7 +21,7 @@ const COORDINATION_HOOKS = new Map([
 ]);
 
 class BoltTask extends Task {
-  #steps = this.outbox.step && new BoltSteps(this, this.outbox.step);
+  steps = this.outbox.step && new BoltSteps(this, this.outbox.step);
   verdicts = new BoltVerdicts(this);
   emits = new BoltEmits(this);
 
@@ -58,23 +58,31 @@ class BoltTask extends Task {
     const arrival = new Arrival(this, frame, Array.isArray(fields) ? fields : []);
     let unreadable;
     try {
-      unreadable = arrival.open(this.session.dialect, frame.columns);
+      unreadable = arrival.open(this.session.dialect, frame.columns, this.columnsRead(arrival));
     } catch (error) {
       this.verdicts.failFor(new Batch(arrival, 0, count), error);
       return;
     }
     let start = 0;
     for (const row of [...unreadable.keys()].sort((a, b) => a - b)) {
-      await this.#process(new Batch(arrival, start, row));
+      await this.processBatch(new Batch(arrival, start, row));
       await this.session.pause();
       start = row + 1;
       this.verdicts.failFor(new Tuple(arrival, row, start), unreadable.get(row));
     }
-    await this.#process(new Batch(arrival, start, count));
+    await this.processBatch(new Batch(arrival, start, count));
+  }
+
+  /**
+   * @param {Arrival} _arrival
+   * @returns {number[] | undefined} The columns to decode, unless that is all of them.
+   */
+  columnsRead(_arrival) {
+    return undefined;
   }
 
   /** @param {Batch} batch */
-  async #process(batch) {
+  async processBatch(batch) {
     const { component } = this;
     const coordination = COORDINATION_HOOKS.get(batch.stream);
     if (coordination === undefined && component.processColumns) {
@@ -134,8 +142,8 @@ class BoltTask extends Task {
    * @param {Routing} routing
    */
   send(values, parents, id, routing) {
-    if (!this.#steps?.concerns(parents)) return super.send(values, parents, id, routing);
-    return this.#steps.emit(this.outbox.seal(values, routing), parents, id);
+    if (!this.steps?.concerns(parents)) return super.send(values, parents, id, routing);
+    return this.steps.emit(this.outbox.seal(values, routing), parents, id);
   }
 
   /**
@@ -144,8 +152,8 @@ class BoltTask extends Task {
    * @param {unknown} id
    */
   sendTracked(row, id) {
-    if (this.#steps === null) this.sendSealed(row, 0, id);
-    else this.#steps.emit(row, 0, id);
+    if (this.steps === null) this.sendSealed(row, 0, id);
+    else this.steps.emit(row, 0, id);
   }
 
   /** @param {Rows} input Whether it is acked when its call ends well. */
@@ -155,7 +163,7 @@ class BoltTask extends Task {
 
   /** @param {Transaction} transaction */
   settle(transaction) {
-    const steps = this.#steps;
+    const steps = this.steps;
     steps?.prepare(transaction.calls);
     const kept = this.store.settle(transaction, this.#mustUndo(transaction));
     if (kept) {
@@ -193,7 +201,7 @@ class BoltTask extends Task {
    */
   conclude(call, undone) {
     const { input, failure } = call;
-    if (call.transaction === null) this.#steps?.keepIdle(call);
+    if (call.transaction === null) this.steps?.keepIdle(call);
     this.verdicts.settleHeld(call, undone);
     if (failure !== null) {
       call.fatal ||= !this.component.autoFail;

@@ -4,6 +4,7 @@
 const { ClassicDialect } = require("./classic-dialect.js");
 const { ProtocolError } = require("./errors.js");
 const { JsonFormat } = require("./json.js");
+const { findPackage } = require("./packages.js");
 
 /** @import { Dialect, Format, Message, Terms } from "./wire" */
 
@@ -25,7 +26,7 @@ function formatOf(dialect, serializations) {
 function canSpeak(dialect) {
   if (dialect !== "batch" && dialect !== "msgpack") return dialect === "json";
   try {
-    require.resolve("msgpackr");
+    findPackage("msgpackr/index-no-eval");
     return true;
   } catch {
     console.error(`anybolt-client: the ${dialect} dialect needs \`npm install msgpackr\``);

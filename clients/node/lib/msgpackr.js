@@ -1,6 +1,7 @@
 "use strict";
 // msgpackr, set up to read and write plain msgpack.
 
+const { findPackage } = require("./packages.js");
 const { ExtType } = require("./values.js");
 
 /**
@@ -16,7 +17,7 @@ function load() {
     }
   };
   try {
-    return require(/** @type {string} */ ("msgpackr/index-no-eval"));
+    return require(findPackage("msgpackr/index-no-eval"));
   } finally {
     globalThis.TextDecoder = TextDecoder;
   }

@@ -30,6 +30,11 @@ const { TimeReport } = require("./time-report.js");
  * @property {Sealed[]} values
  * @property {number} bytes
  * @property {Routing} routing
+ *
+ * @typedef {object} HeldRows The same for many rows of the default stream, with no object for each.
+ * @property {number} count
+ * @property {Sealed[]} values Row after row.
+ * @property {number[]} sizes
  */
 
 /** What a frame needs beside its rows. */
@@ -38,6 +43,8 @@ const ENVELOPE_BYTES = 256;
 const ROW_BYTES = 16;
 const RANGE_BYTES = 18;
 const FULL_BYTES = 1 << 20;
+/** @type {Routing} */
+const PLAIN = Object.freeze({});
 
 /** @param {Parents} parents */
 const isUnanchored = (parents) => (typeof parents === "number" ? parents : parents.length) === 0;
@@ -168,8 +175,8 @@ class Outbox {
    */
   emit(task, values, parents, serial, routing) {
     const stream = this.#streamFor(values, routing);
-    const bytes = this.#seal(values, stream);
-    this.#add(task, stream, this.#row, values.length, bytes, parents, serial, routing);
+    const bytes = this.#seal(values, stream, this.#row, 0);
+    this.#add(task, stream, this.#row, 0, values.length, bytes, parents, serial, routing);
   }
 
   /**
@@ -180,7 +187,7 @@ class Outbox {
    */
   seal(values, routing) {
     const stream = this.#streamFor(values, routing);
-    const bytes = this.#seal(values, stream);
+    const bytes = this.#seal(values, stream, this.#row, 0);
     const { directTask, needTaskIds, reject } = routing;
     const sealed = this.#row.slice(0, values.length);
     return { stream, values: sealed, bytes, routing: { directTask, needTaskIds, reject } };
@@ -193,20 +200,45 @@ class Outbox {
    * @param {number} serial
    */
   emitSealed(task, { stream, values, bytes, routing }, parents, serial) {
-    this.#add(task, stream, values, values.length, bytes, parents, serial, routing);
+    this.#add(task, stream, values, 0, values.length, bytes, parents, serial, routing);
+  }
+
+  /**
+   * Checks and copies a row of the default stream, and sends nothing.
+   * @param {HeldRows} held
+   * @param {readonly unknown[]} values
+   */
+  hold(held, values) {
+    const stream = this.#streamFor(values, PLAIN);
+    held.sizes[held.count] = this.#seal(values, stream, held.values, held.count * values.length);
+    held.count++;
+  }
+
+  /**
+   * @param {number} task
+   * @param {HeldRows} held
+   * @param {number} parent
+   */
+  emitHeld(task, { values, sizes, count }, parent) {
+    const stream = /** @type {Stream} */ (this.#default);
+    for (let row = 0; row < count; row++) {
+      const width = stream.fields.length;
+      this.#add(task, stream, values, row * width, width, sizes[row], parent, 0, PLAIN);
+    }
   }
 
   /**
    * @param {number} task
    * @param {Stream} stream
-   * @param {Sealed[]} row
+   * @param {Sealed[]} values
+   * @param {number} at Where the row starts in them.
    * @param {number} width
    * @param {number} valueBytes
    * @param {Parents} parents
    * @param {number} serial
    * @param {Routing} routing
    */
-  #add(task, stream, row, width, valueBytes, parents, serial, routing) {
+  #add(task, stream, values, at, width, valueBytes, parents, serial, routing) {
     const { directTask } = routing;
     const plain = !routing.needTaskIds && routing.reject === undefined;
     let { run } = stream;
@@ -229,7 +261,7 @@ class Outbox {
       stream.run = plain ? run : null;
       this.#runs.push(run);
     }
-    for (let i = 0; i < width; i++) run.columns[i].push(row[i]);
+    for (let i = 0; i < width; i++) run.columns[i].push(values[at + i]);
     if (directTask !== undefined) run.direct.push(directTask);
     run.anchor(parents);
     run.count++;
@@ -263,18 +295,20 @@ class Outbox {
   }
 
   /**
-   * Seals the values into `#row`, and returns at least their size.
+   * Seals the values into a list, and returns at least their size.
    * @param {readonly unknown[]} values
    * @param {Stream} stream
+   * @param {Sealed[]} into
+   * @param {number} at
    */
-  #seal(values, stream) {
+  #seal(values, stream, into, at) {
     const format = this.#format;
     format.bytes = 0;
     let field = 0;
     try {
-      for (; field < values.length; field++) this.#row[field] = format.seal(values[field]);
+      for (; field < values.length; field++) into[at + field] = format.seal(values[field]);
       if (format.bytes <= this.room) return format.bytes;
-      const sizes = values.map((_, i) => format.sizeOf(this.#row[i]));
+      const sizes = values.map((_, i) => format.sizeOf(into[at + i]));
       field = sizes.indexOf(Math.max(...sizes));
       return this.checkSize(sizes.reduce((sum, size) => sum + size + 6, 0));
     } catch (error) {

@@ -42,9 +42,7 @@ class State {
   set(key, value, options) {
     if (options !== undefined) checkOptions(options);
     const ttl = options?.ttl;
-    if (ttl !== undefined && !(Number.isFinite(ttl) && ttl > 0)) {
-      throw new RangeError(`ttl must be a positive number of seconds, not ${inspect(ttl)}`);
-    }
+    if (ttl !== undefined) checkSeconds("ttl", ttl);
     if (value === undefined) throw badValueAt(nameOf(idOf(key)), notAValue(value));
     this.#store.write(idOf(key), value, ttl);
     return this;
@@ -80,15 +78,31 @@ class State {
   }
 }
 
-// An assignment to a property would work in memory, and never be saved. A trap's error, unlike a
-// frozen object's, is thrown in code that is not strict too.
-/** @type {ProxyHandler<object>} */
-const NO_PROPERTIES = {
-  set(_, key) {
-    const name = inspect(key);
-    throw new TypeError(`state saves no properties: use state.set(${name}, value) and state.get`);
-  },
-};
-Object.setPrototypeOf(State.prototype, new Proxy({}, NO_PROPERTIES));
+/**
+ * @param {string} name
+ * @param {number} seconds
+ */
+function checkSeconds(name, seconds) {
+  if (Number.isFinite(seconds) && seconds > 0) return;
+  throw new RangeError(`${name} must be a positive number of seconds, not ${inspect(seconds)}`);
+}
 
-module.exports = { State };
+/**
+ * An assignment to a property would work in memory, and never be saved. A trap's error, unlike a
+ * frozen object's, is thrown in code that is not strict too.
+ * @param {Function} Class
+ * @param {(name: string) => string} advice
+ */
+function refuseProperties(Class, advice) {
+  /** @type {ProxyHandler<object>} */
+  const trap = {
+    set(_, key) {
+      throw new TypeError(`state saves no properties: ${advice(inspect(key))}`);
+    },
+  };
+  Object.setPrototypeOf(Class.prototype, new Proxy({}, trap));
+}
+
+refuseProperties(State, (name) => `use state.set(${name}, value) and state.get`);
+
+module.exports = { State, checkSeconds, refuseProperties };

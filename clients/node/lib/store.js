@@ -49,8 +49,8 @@ class Entry {
   }
 
   /** @param {Sealed} sealed The draft. */
-  isSavedAs(sealed) {
-    return isSame(sealed, this.saved) && this.expires === this.draftExpires;
+  isSavedAs(sealed, expires = this.draftExpires) {
+    return isSame(sealed, this.saved) && this.expires === expires;
   }
 }
 
@@ -147,13 +147,29 @@ class Store {
       }
     }
     let entry = this.#entries.get(id);
-    if (entry === undefined) {
-      if (this.#entries.size >= this.#sweepAt) this.#sweep();
-      this.#entries.set(id, (entry = new Entry(id)));
-    }
+    if (entry === undefined) this.#add((entry = new Entry(id)));
     this.#claim(entry);
     entry.draft = value;
     entry.draftExpires = ttl === undefined ? null : now() + ttl;
+  }
+
+  /**
+   * For a cell, which holds its own draft. A new entry is listed only once `put` gives it a value.
+   * @param {KeyId} id
+   */
+  entryFor(id) {
+    return this.#entries.get(id) ?? new Entry(id);
+  }
+
+  /**
+   * Keeps a cell's draft.
+   * @param {Entry} entry One that `entryFor` returned. It may have been swept since.
+   * @param {Sealed} sealed
+   * @param {number | null} expires
+   */
+  put(entry, sealed, expires) {
+    const mayBeUnlisted = entry.saved === undefined || entry.expires !== null;
+    if (this.#save(entry, sealed, expires) && mayBeUnlisted) this.#add(entry);
   }
 
   /** The ids that have a value now. */
@@ -164,7 +180,7 @@ class Store {
   /** @param {Transaction} transaction Whether keeping its drafts would change anything. */
   differsFrom({ entries }) {
     try {
-      return entries.some((entry) => !entry.isSavedAs(this.#sealDraft(entry)));
+      return entries.some((entry) => !entry.isSavedAs(this.sealDraft(entry, entry.draft)));
     } catch {
       return true;
     }
@@ -181,7 +197,7 @@ class Store {
     /** @type {Sealed[]} */
     const sealed = [];
     try {
-      if (!failed) for (const entry of entries) sealed.push(this.#sealDraft(entry));
+      if (!failed) for (const entry of entries) sealed.push(this.sealDraft(entry, entry.draft));
     } catch (error) {
       failed = true;
       // Among several calls the culprit is unknown, so none may become a dead letter for it.
@@ -190,7 +206,7 @@ class Store {
     }
     for (let i = 0; i < entries.length; i++) {
       const entry = entries[i];
-      if (!failed && this.#save(entry, sealed[i])) transaction.changed = true;
+      if (!failed && this.#save(entry, sealed[i], entry.draftExpires)) transaction.changed = true;
       if (entry.isLive) this.#guard.watch(entry.id, entry.draft);
       entry.isLive = true;
       entry.owner = null;
@@ -237,7 +253,17 @@ class Store {
   }
 
   /** @param {Entry} entry */
-  #sealDraft(entry) {
+  #add(entry) {
+    if (this.#entries.size >= this.#sweepAt) this.#sweep();
+    this.#entries.set(entry.id, entry);
+  }
+
+  /**
+   * Throws a BadValue if the draft cannot be saved.
+   * @param {Entry} entry
+   * @param {unknown} draft
+   */
+  sealDraft(entry, draft) {
     const format = this.#format;
     try {
       if (entry.key === undefined) {
@@ -247,7 +273,7 @@ class Store {
       }
       const { key } = entry;
       format.bytes = ENTRY_BYTES + entry.keyBytes;
-      const value = entry.draft === undefined ? undefined : format.seal(entry.draft);
+      const value = draft === undefined ? undefined : format.seal(draft);
       if (format.bytes > this.#outbox.room) {
         this.#outbox.checkSize(ENTRY_BYTES + format.sizeOf(format.list([key, value ?? null])));
       }
@@ -262,12 +288,13 @@ class Store {
   /**
    * @param {Entry} entry
    * @param {Sealed} sealed
+   * @param {number | null} expires
    * @returns {boolean} False if it is as it was.
    */
-  #save(entry, sealed) {
-    if (entry.isSavedAs(sealed)) return false;
+  #save(entry, sealed, expires) {
+    if (entry.isSavedAs(sealed, expires)) return false;
     entry.saved = sealed;
-    entry.expires = entry.draftExpires;
+    entry.expires = expires;
     if (!entry.unsent) {
       entry.unsent = true;
       if (this.#unsent.push(entry) === 1) this.#outbox.changed(this);
@@ -284,4 +311,4 @@ class Store {
   }
 }
 
-module.exports = { Entry, Store };
+module.exports = { Entry, Store, now };

@@ -72,6 +72,9 @@ class Task {
     }
   }
 
+  /** Waits for work that `calls` does not know of. */
+  async finish() {}
+
   /** A field hides the getter. */
   #checkState() {
     const { component, session } = this;

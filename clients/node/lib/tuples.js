@@ -43,12 +43,14 @@ class Arrival {
    * Decodes the frame's columns.
    * @param {import("./wire").Dialect} dialect
    * @param {unknown[]} columns
+   * @param {number[]} [wanted] If given, the other columns are left empty.
    * @returns {Map<number, Error>} The rows that cannot be read, and why.
    */
-  open(dialect, columns) {
+  open(dialect, columns, wanted) {
     const unreadable = new Map();
     const count = this.verdicts.length;
     this.columns = columns.map((packed, field) => {
+      if (wanted?.includes(field) === false) return [];
       const column = dialect.column(packed);
       if (column.length !== count)
         throw new ProtocolError(`a column does not hold ${count} values`);

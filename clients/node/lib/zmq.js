@@ -3,6 +3,7 @@
 
 const fs = require("node:fs");
 const { setImmediate: nextTurn, setTimeout: sleep } = require("node:timers/promises");
+const { findPackage } = require("./packages.js");
 
 /** @import { Link } from "./wire" */
 
@@ -17,7 +18,7 @@ const NEVER_SIGNALLED = new Int32Array(new SharedArrayBuffer(4));
 /** @returns {typeof import("zeromq")} */
 function loadZeromq() {
   try {
-    return require("zeromq");
+    return require(findPackage("zeromq"));
   } catch (cause) {
     throw new Error("ANYBOLT_ENDPOINT needs ZeroMQ: run `npm install zeromq`", { cause });
   }

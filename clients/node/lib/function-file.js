@@ -1,0 +1,71 @@
+"use strict";
+// The user's file of functions, be it CommonJS or an ES module.
+
+const path = require("node:path");
+const { pathToFileURL } = require("node:url");
+const { searchFrom } = require("./packages.js");
+
+const CLIENT = "anybolt-client";
+const NOT_FOUND = /^(ERR_)?MODULE_NOT_FOUND$/;
+
+/**
+ * @param {string} name
+ * @param {string[]} paths
+ */
+function tryResolve(name, paths) {
+  try {
+    return require.resolve(name, { paths });
+  } catch {
+    return undefined;
+  }
+}
+
+/** What is wrong with a function or with its place in the topology. A restart would not help. */
+class Mistake extends Error {}
+
+class FunctionFile {
+  #path;
+
+  /** @param {string} source A file, or a module's name. */
+  constructor(source) {
+    const cwd = process.cwd();
+    this.source = source;
+    this.#path = tryResolve(path.resolve(source), [cwd]) ?? tryResolve(source, [cwd]);
+  }
+
+  /**
+   * This client matches the host, and the project's copy may not. So the file is given this one,
+   * with its codecs and classes, and this one takes the packages that came with the other.
+   */
+  useItsPackages() {
+    const folders = [path.dirname(this.#path ?? path.resolve("-")), process.cwd()];
+    const installed = tryResolve(CLIENT, folders);
+    searchFrom(installed === undefined ? folders : [path.dirname(installed), ...folders]);
+    if (installed === undefined) return;
+    require("./index.js");
+    require.cache[installed] = require.cache[require.resolve("./index.js")];
+  }
+
+  /** @returns {Promise<Record<string, unknown>>} What it exports, by name. */
+  async load() {
+    if (this.#path === undefined) {
+      throw new Mistake(`there is no file or module \`${this.source}\` in ${process.cwd()}.`);
+    }
+    const module = await import(pathToFileURL(this.#path).href).catch(explain);
+    // `import` gives all of a CommonJS file's exports only as its default.
+    const inner = Object(module.default);
+    return { ...inner, ...module, ...(Object.hasOwn(inner, "default") && inner) };
+  }
+}
+
+/**
+ * @param {any} error From loading a file.
+ * @returns {never}
+ */
+function explain(error) {
+  if (!NOT_FOUND.test(error?.code) || !error.message.includes(`'${CLIENT}'`)) throw error;
+  const folder = JSON.stringify(path.dirname(__dirname));
+  throw new Mistake(`${CLIENT} is not installed. Run: npm install --install-links ${folder}`);
+}
+
+module.exports = { FunctionFile, Mistake };
