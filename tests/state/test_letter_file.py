@@ -89,8 +89,8 @@ def test_letters_are_put_in_flight_once_through_a_kill(counter, monkeypatch, rem
     topology = post(counter, twins, DeadLetters(ROOT, rows("r", "f", [1]), "unread", True))
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(dead_letters, "remove", remove)
-        put_in_flight(topology, counter.folder / "state")
-    assert put_in_flight(topology, counter.folder / "state")[1] == 2
+        put_in_flight(topology, counter.folder / "state", print)
+    assert put_in_flight(topology, counter.folder / "state", print)[1] == 2
     assert flying(start(counter)) == [(ROOT, "a", "f", 0)] * 2
     assert words(counter.folder / "t.dead.jsonl") == ["r"]
 

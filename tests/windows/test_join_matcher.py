@@ -115,7 +115,7 @@ CLOCKS = {
 @pytest.mark.parametrize("clock", CLOCKS)
 @pytest.mark.parametrize("seed", range(6))
 def test_it_agrees_with_comparing_every_pair(seed, clock, monkeypatch):
-    monkeypatch.setattr(table, "_BLOCK_ROWS", 20)
+    monkeypatch.setattr(table, "BLOCK_ROWS", 20)
     monkeypatch.setattr(table, "_FEWEST_SLOTS_TO_FREE", 10)
     monkeypatch.setattr(index, "_SMALLEST_RUN", 2)
     monkeypatch.setattr(matcher, "MOST_RESULTS", 16)

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,7 +82,8 @@ def redrive(
             lines = list(read_lines(topology))
             tuples, in_flight = deliveries(lines), 0
         else:
-            lines, in_flight = put_in_flight(topology, Path(topology.directory, topology.state))
+            directory = Path(topology.directory, topology.state)
+            lines, in_flight = put_in_flight(topology, directory, partial(log.write, "info"))
             tuples = []
         sent = [line.text for line in lines if line.delivery]
         log.write("info", f"{counted(len(sent), 'dead letter')} to send")
@@ -112,7 +114,7 @@ def evict(file: TopologyArgument) -> None:
         refuse(f"{file} keeps no state: it has no top-level `state: DIR`")
     directory, path = Path(topology.directory, topology.state), dead_letter_path(topology)
     with exit_on_state_error(), locked(directory), opened(directory) as store:
-        with store.revising() as revision:
+        with store.revising(lambda note: typer.echo(printable(note), err=True)) as revision:
             count = adopt(revision, topology, evict=True)
         store.settle_letters(path)
     typer.echo(f"Added {counted(count, 'dead letter')} to {printable(str(path))}.", err=True)

@@ -84,7 +84,7 @@ def restore(
     repartition: Annotated[
         bool,
         typer.Option(
-            "--repartition", help="Move a fields-grouped bolt's keys to suit its new `tasks`."
+            "--repartition", help="Move a fields-grouped class's keys to suit its new `tasks`."
         ),
     ] = False,
     key: Annotated[
@@ -98,7 +98,9 @@ def restore(
 ) -> None:
     """Replace the state of each component that is in a dump."""
     from anybolt.state.dump import read_dump
+    from anybolt.state.rescaling import rescale
     from anybolt.state.store import locked, opened
+    from anybolt.topology.traits import Traits
 
     directory, topology = _locate(place)
     if repartition and topology is None:
@@ -107,14 +109,21 @@ def restore(
         refuse("--key is only for --repartition")
     with exit_on_state_error():
         parts = read_dump(source)
+        rescaling = []
         if topology:
             for name, part in parts.items():
-                parts[name] = _fitted(name, part, topology, repartition, key or [])
-        with locked(directory), opened(directory) as store, store.revising() as revision:
+                if (it := topology.components.get(name)) and Traits(topology, it).rescales:
+                    rescaling.append(name)
+                else:
+                    parts[name] = _fitted(name, part, topology, repartition, key or [])
+        with locked(directory), opened(directory) as store, store.revising(_tell) as revision:
             for name, part in parts.items():
                 # Restored, a sink would write again what it has not acked.
                 if not (repartition and part.is_unchanged_sink(name, revision)):
                     part.restore(name, revision)
+            for name in rescaling:
+                assert topology
+                rescale(revision, topology, name, trusted=repartition)
     keys = sum(len(part.entries) for part in parts.values())
     flying = sum(each.rows.length for part in parts.values() for each in part.in_flight)
     more = f", and {counted(flying, 'tuple')} in flight" if flying else ""
@@ -161,6 +170,10 @@ def reset(
             else:
                 refuse(f"neither {file} nor its state has a component {name!r}")
     typer.echo(printable(f"Reset {', '.join(map(repr, names))}."), err=True)
+
+
+def _tell(note: str) -> None:
+    typer.echo(printable(f"{note[0].upper()}{note[1:]}."), err=True)
 
 
 def _fitted(

@@ -106,6 +106,7 @@ class Batch:
     partly_done: bool = False  # some of its output left during an earlier delivery
     number: int = 0  # at an exact sink, that of its first tuple
     stored: tuple[int, Indexes] | None = None  # the block that a checkpoint has its rows in
+    is_restored: bool = False  # it was in flight when this worker started
 
     @property
     def count(self) -> int:

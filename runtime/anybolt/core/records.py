@@ -1,6 +1,7 @@
 """What the engine hands to the store, and gets back from it. All of it is plain data."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -104,6 +105,15 @@ class TimeRecord(Struct, frozen=True):
     suspected: int = 0
     recent: tuple[float, ...] = ()  # the last few suspects
     suspects: tuple[tuple[Origin | None, float], ...] = ()
+
+
+def latest_heard(records: Iterable[TimeRecord]) -> dict[Origin, Heard]:
+    """What several tasks together have had from each origin."""
+    merged: dict[Origin, Heard] = {}
+    for it in (it for record in records for it in record.heard):
+        other = merged.get(it.origin, it)
+        merged[it.origin] = Heard(it.origin, max(it.time, other.time), max(it.at, other.at))
+    return merged
 
 
 class TaskRecord(Struct, frozen=True):

@@ -5,32 +5,36 @@ from collections import Counter
 from anybolt.core.records import DeadLetters, InFlight
 from anybolt.state.errors import StateError
 from anybolt.state.fitting import MisfitError, fitted, regrouped
-from anybolt.state.layout import Layout, Outline, check_unchanged
+from anybolt.state.layout import Layout, Outline, check_kind, check_layout
 from anybolt.state.renaming import check_not_renamed
+from anybolt.state.rescaling import rescale
 from anybolt.state.revision import Revision
-from anybolt.state.unacked import take_unacked
+from anybolt.state.unacked import send_unacked
 from anybolt.topology.model import Topology
+from anybolt.topology.traits import Traits
 
 _MOST_REASONS = 5
 
 
 def adopt(revision: Revision, topology: Topology, evict: bool = False) -> int:
-    """Raise StateError if state would be lost or misplaced, or tuples cannot be delivered.
+    """Move the state that can follow a change of tasks, and check the rest.
 
-    With `evict`, make dead letters of such tuples instead, and return their number.
+    Raise StateError if state would be lost or misplaced, or tuples cannot be delivered. With
+    `evict`, make dead letters of such tuples instead, and return their number.
     """
     check_not_renamed(revision, topology)
-    for name in sorted({name for name, _ in revision.tasks()} & revision.layouts.keys()):
-        if component := topology.components.get(name):
-            check_unchanged(component, revision.layouts[name], revision.outlines.get(name))
+    known = [it for name, it in topology.components.items() if name in revision.layouts]
+    rescaling = [it.name for it in known if Traits(topology, it).rescales]
+    with_state = {name for name, _ in revision.tasks()}
+    for component in (it for it in known if it.name in with_state):
+        check_kind(component, outline := revision.outlines.get(component.name))
+        if component.name not in rescaling:
+            check_layout(component, revision.layouts[component.name], outline)
     for task in revision.tasks():
-        log = revision.log(task)  # This finds damage before any process starts.
-        if task[0] in topology.components:
-            emits, rest = take_unacked(task, log, topology)
-            if emits:
-                revision.in_flight += emits
-                revision.replace_log(task, rest)
-    misfits = _take_misfits(revision, topology)
+        send_unacked(revision, task, topology)  # This finds damage before any process starts.
+    misfits = _take_misfits(revision, topology, rescaling)
+    for name in rescaling:
+        rescale(revision, topology, name)
     if misfits and not evict:
         raise _refusal(revision, misfits)
     revision.add_letters(misfits)
@@ -45,7 +49,9 @@ def adopt(revision: Revision, topology: Topology, evict: bool = False) -> int:
     return sum(letters.rows.length for letters in misfits)
 
 
-def _take_misfits(revision: Revision, topology: Topology) -> list[DeadLetters]:
+def _take_misfits(
+    revision: Revision, topology: Topology, rescaling: list[str]
+) -> list[DeadLetters]:
     changed = {
         name
         for name, component in topology.components.items()
@@ -56,6 +62,9 @@ def _take_misfits(revision: Revision, topology: Topology) -> list[DeadLetters]:
     for tuples in revision.in_flight:
         receiver = tuples.envelope.receiver
         try:
+            if receiver and receiver[0] in changed.intersection(rescaling):
+                kept += regrouped(tuples, topology)
+                continue
             envelope = fitted(tuples.envelope, topology)
             anew = regrouped(tuples, topology) if receiver and receiver[0] in changed else []
             if receiver and any(it.envelope.receiver != receiver for it in anew):

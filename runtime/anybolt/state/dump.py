@@ -42,6 +42,7 @@ class _LayoutLine(Struct, forbid_unknown_fields=True):
     component: str
     tasks: Annotated[int, Meta(ge=1, lt=2**31)]
     groupings: list[list[str]]
+    keyed: bool = False
 
 
 class _KeyLine(Struct, forbid_unknown_fields=True):
@@ -149,8 +150,9 @@ def dump_lines(store: StateStore, names: Iterable[str]) -> Iterator[str]:
     layouts, tasks, checkpoint = store.layouts(), store.tasks(), store.last_checkpoint()
     yield encode(_BEGIN)
     for name in names:
-        count, inputs = layouts[name]
-        yield encode({"component": name, "tasks": count, "groupings": json.loads(inputs)})
+        count, inputs, keyed = layouts[name]
+        head = {"component": name, "tasks": count, "groupings": json.loads(inputs)}
+        yield encode(head | {"keyed": True} if keyed else head)
         for task in (task for task in tasks if task[0] == name):
             for key, value, expires in _items(store, task):
                 line = {"component": name, "task": task[1]}
@@ -226,7 +228,7 @@ def _read_line(record: Any, dump: dict[str, Dumped]) -> None:
         head = msgspec.convert(record, _LayoutLine)
         if head.component in dump:
             raise ValueError(f"{head.component!r} has a second line with `tasks`")
-        dump[head.component] = Dumped(Layout(head.tasks, json.dumps(head.groupings)))
+        dump[head.component] = Dumped(Layout(head.tasks, json.dumps(head.groupings), head.keyed))
         return
     line: _KeyLine | _RecordLine | _TimesLine | _TupleLine
     if isinstance(record, dict) and "tuple" in record:

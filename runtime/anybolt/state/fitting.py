@@ -1,13 +1,15 @@
 """Whether a topology can deliver tuples that were stored under another, and to which task."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from anybolt.core.records import Envelope, InFlight, TaskKey
 from anybolt.core.routing.groupings import Fields
 from anybolt.topology.model import Input, Topology
-from anybolt_bridge.columns import PackedRows
+from anybolt_bridge.columns import EVERY_ROW, Column, PackedRows, Rows, Selection
 
-_ANY_TASK = ("shuffle", "local_or_shuffle", "none")
+_ANY_TASK = ("shuffle", "local_or_shuffle", "none", "partial_key")
 
 
 class MisfitError(Exception):
@@ -39,21 +41,32 @@ def regrouped(tuples: InFlight, topology: Topology) -> list[InFlight]:
     subscription = _subscription(envelope, envelope.receiver, topology)
     name, index = envelope.receiver
     tasks = topology.components[name].tasks
-    shares = [(index, tuples.rows)]
+    parts = [(index, tuples.rows)]
     if subscription.grouping in _ANY_TASK:
-        shares = [(index % tasks, tuples.rows)]
+        parts = [(index % tasks, tuples.rows)]
     elif subscription.grouping == "global":
-        shares = [(0, tuples.rows)]
+        parts = [(0, tuples.rows)]
     elif subscription.grouping == "fields":
         rows = tuples.rows.unpacked()
-        choice = Fields(range(tasks), envelope.fields, subscription.by).choose(rows, 0, None)
-        if choice.refused:
-            raise MisfitError(next(iter(choice.refused.values())))
-        shares = [(task, PackedRows.of(rows.take(chosen))) for task, chosen in choice.shares]
+        keys = [rows.columns[envelope.fields.index(field)] for field in subscription.by]
+        chosen = shares(keys, subscription.by, rows.count, tasks)
+        parts = [(task, PackedRows.of(rows.take(at))) for task, at in chosen]
     return [
-        InFlight(fitted(replace(envelope, receiver=(name, task)), topology), share)
-        for task, share in shares
+        InFlight(fitted(replace(envelope, receiver=(name, task)), topology), part)
+        for task, part in parts
     ]
+
+
+def shares(
+    keys: Sequence[Column], by: Sequence[str], count: int, tasks: int
+) -> list[tuple[int, Selection]]:
+    """Each task that `fields` picks by these columns, with its rows. Raises MisfitError."""
+    if tasks == 1:
+        return [(0, EVERY_ROW)]
+    choice = Fields(range(tasks), by, by).choose(Rows(count, list(keys), 0), 0, None)
+    if choice.refused:
+        raise MisfitError(next(iter(choice.refused.values())))
+    return choice.shares
 
 
 def _check_stream(envelope: Envelope, topology: Topology) -> None:

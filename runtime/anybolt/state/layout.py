@@ -14,15 +14,17 @@ class Layout(NamedTuple):
 
     tasks: int
     inputs: str  # JSON: each different grouping, with its fields or its class
+    keyed: bool = False  # it is a function, whose keys are the values that it is grouped by
 
     @staticmethod
     def of(component: Component) -> "Layout":
         ways = sorted({(it.grouping, it.by, it.custom or "") for it in component.inputs})
         inputs = [_spelled(*way) for way in ways]
-        return Layout(component.tasks, json.dumps(inputs))
+        keyed = bool(component.function and component.function.keys)
+        return Layout(component.tasks, json.dumps(inputs), keyed)
 
     def places_keys_as(self, other: "Layout") -> bool:
-        return self == other or self.tasks == other.tasks == 1
+        return self.tasks == other.tasks and (self.tasks == 1 or self.inputs == other.inputs)
 
 
 class Outline(NamedTuple):
@@ -50,40 +52,45 @@ def _grouping(it: Input) -> str:
     return json.dumps(_spelled(it.grouping, it.by, it.custom))
 
 
-def check_unchanged(component: Component, layout: Layout, outline: Outline | None) -> None:
-    """Raise StateError unless the component can go on from state that was stored with these."""
-    wanted = Outline.of(component)
-    if outline and outline.kind != wanted.kind:
-        problem = f"by {outline.kind}, and it is now {wanted.kind}, which cannot go on from that"
-        fix = "Change it back"
-    elif change := _change(component, layout, outline.inputs if outline else []):
+def check_kind(component: Component, outline: Outline | None) -> None:
+    """Raise StateError unless the component is of the kind that stored its state."""
+    wanted = Outline.of(component).kind
+    if outline and outline.kind != wanted:
+        problem = f"by {outline.kind}, and it is now {wanted}, which cannot go on from that"
+        raise refusal(component, problem)
+
+
+def check_layout(component: Component, stored: Layout, outline: Outline | None) -> None:
+    """Raise StateError unless each key would reach the task that it did."""
+    change = regrouping(component, stored, outline) if component.tasks > 1 else None
+    if stored.tasks != component.tasks:
+        change = f"`tasks: {stored.tasks}`, and it now has {component.tasks}"
+    if change:
         problem = f"with {change}, so keys would reach tasks that don't hold them"
-        fix = _way_back(component, layout)
-    else:
-        return
+        raise refusal(component, problem, _way_back(component, stored))
+
+
+def refusal(component: Component, problem: str, fix: str = "Change it back") -> StateError:
     name = component.name
     afresh = "start empty"
     if component.role == "spout":
         afresh = "forget its position, so that what it reads again counts again,"
-    raise StateError(
+    return StateError(
         f"the state of {name!r} was stored {problem}. {fix}, or have it {afresh} with "
         f"`anybolt state reset FILE {shlex.quote(name)}`, or discard all state with --fresh"
     )
 
 
-def _change(component: Component, stored: Layout, inputs: list[tuple[str, str, str]]) -> str | None:
-    wanted = Layout.of(component)
-    if stored.tasks != wanted.tasks:
-        return f"`tasks: {stored.tasks}`, and it now has {wanted.tasks}"
-    if wanted.tasks == 1:
-        return None
+def regrouping(component: Component, stored: Layout, outline: Outline | None) -> str | None:
+    """What has changed in how its inputs are grouped, if anything."""
+    wanted, inputs = Layout.of(component), outline.inputs if outline else []
     before = {(source, stream): grouping for source, stream, grouping in inputs}
     now = {(it.source, it.stream): _grouping(it) for it in component.inputs}
     for key, grouping in now.items():
         if before.get(key, grouping) != grouping:
             return f"the grouping {before[key]} from {key[0]!r}, and it now has {grouping}"
     only_comes_or_goes = before and (before.keys() <= now.keys() or now.keys() <= before.keys())
-    if stored != wanted and not only_comes_or_goes:
+    if stored.inputs != wanted.inputs and not only_comes_or_goes:
         return f"the groupings {stored.inputs}, and it now has {wanted.inputs}"
     return None
 
@@ -95,9 +102,11 @@ def _way_back(component: Component, stored: Layout) -> str:
     fix = f"Set `tasks: {stored.tasks}` on it (`parallelism` may change freely)"
     by_fields = {each.grouping for each in component.inputs} == {"fields"}
     if by_fields and not component.use and (stored.tasks == 1 or stored.inputs == wanted.inputs):
-        fix += (
-            ", or, if its keys hold the values that it is grouped by, move them with "
-            f"`anybolt state dump FILE -c {shlex.quote(component.name)} | "
-            "anybolt state restore FILE - --repartition`"
-        )
+        fix += ", or, if its keys hold the values that it is grouped by, move them with "
+        fix += repartition_command(component.name)
     return fix
+
+
+def repartition_command(name: str) -> str:
+    dump = f"anybolt state dump FILE -c {shlex.quote(name)}"
+    return f"`{dump} | anybolt state restore FILE - --repartition`"

@@ -14,7 +14,7 @@ from anybolt.state.adoption import adopt
 from anybolt.state.database import exists
 from anybolt.state.fitting import MisfitError, regrouped
 from anybolt.state.json_rows import from_json, joined
-from anybolt.state.store import locked, opened
+from anybolt.state.store import Tell, locked, opened
 from anybolt.topology.model import Topology
 from anybolt_bridge.errors import BadValueError
 
@@ -88,7 +88,7 @@ def deliveries(lines: list[Line]) -> list[InFlight]:
     return joined(line.delivery for line in lines if line.delivery)
 
 
-def put_in_flight(topology: Topology, directory: Path) -> tuple[list[Line], int]:
+def put_in_flight(topology: Topology, directory: Path, tell: Tell) -> tuple[list[Line], int]:
     """Move letters from the file to the store. Return all lines, and how many are now in flight.
 
     One transaction stores their tuples and notes their lines, so after a kill they are either
@@ -97,7 +97,7 @@ def put_in_flight(topology: Topology, directory: Path) -> tuple[list[Line], int]
     path = dead_letters.dead_letter_path(topology)
     with locked(directory), opened(directory) as store:
         store.settle_letters(path)
-        with store.revising() as revision:
+        with store.revising(tell) as revision:
             adopt(revision, topology)
             lines = list(read_lines(topology, revision.fresh_id))
             revision.in_flight += deliveries(lines)

@@ -1,4 +1,4 @@
-"""Moving a bolt's keys to suit a new number of tasks."""
+"""Moving a class's keys to suit a new number of tasks, by what the user says of their form."""
 
 import json
 import shlex
@@ -7,19 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from anybolt.core.routing.groupings import Fields
 from anybolt.state.dump import Dumped, Entry
 from anybolt.state.errors import StateError
-from anybolt.state.fitting import MisfitError, regrouped
+from anybolt.state.fitting import MisfitError, regrouped, shares
+from anybolt.state.function_keys import is_convincing, shown
 from anybolt.state.layout import Layout
 from anybolt.topology.model import Component, Topology
-from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.columns import Column
 from anybolt_bridge.values import pack
 
 _RESERVED = "anybolt."  # how the keys of windows and joins begin
-# Keys show that they are the grouped values by being with those values' tasks. Keys that are
-# something else must have less than one chance in this many of doing so too.
-_CONVINCING_ODDS = 1_000_000
 _ANYTHING = "*"
 
 
@@ -54,7 +51,8 @@ def repartitioned(
 def _moved_entries(dumped: Dumped, bolt: Component, patterns: Sequence[str]) -> list[Entry]:
     layout, old = Layout.of(bolt), dumped.layout
     keys = [entry.key for entry in dumped.entries]
-    for key in keys:
+    is_known = old.keyed and old.inputs == layout.inputs  # A function stored them.
+    for key in () if old.keyed else keys:
         head = key[0] if type(key) is list and key else key
         if type(head) is str and head.startswith(_RESERVED):
             raise _UnplacedError("it holds windows, a join or results that are not yet acked")
@@ -66,20 +64,20 @@ def _moved_entries(dumped: Dumped, bolt: Component, patterns: Sequence[str]) -> 
     slots = [f"{{{field}}}" for field in bolt.inputs[0].by]
     plain = slots[0] if len(slots) == 1 else slots
     how = _how_to_describe(plain, slots)
-    shapes = [_shape(pattern, slots, how) for pattern in patterns] or [plain]
+    shapes = [_shape(it, slots, how) for it in patterns if not is_known] or [plain]
     # A bare `{field}` fits any key, so it is last.
     shapes.sort(key=lambda it: type(it) is not list)
     values = [_grouped_values(key, shapes, slots, how) for key in keys]
     for entry, task in zip(dumped.entries, _owners(values, old.tasks)):
         if entry.task != task:
-            key = _shown(entry.key)
+            key = shown(entry.key)
             raise _UnplacedError(f"the key {key} is not a value that it was grouped by. {how}")
-    is_shown = old.tasks ** min(len(keys), _CONVINCING_ODDS.bit_length()) >= _CONVINCING_ODDS
+    is_shown = is_known or is_convincing(len(keys), old.tasks)
     for key, its_values in zip(keys, values) if layout.tasks > 1 and not is_shown else ():
         # A list is far more often a key with several parts than the value of a field.
         if not patterns or list in map(type, its_values):
             raise _UnplacedError(
-                f"nothing shows that the key {_shown(key)} is what its tuples are grouped by. {how}"
+                f"nothing shows that the key {shown(key)} is what its tuples are grouped by. {how}"
             )
     owners = _owners(values, layout.tasks)
     return [it._replace(task=task) for it, task in zip(dumped.entries, owners)]
@@ -114,8 +112,8 @@ def _grouped_values(key: Any, shapes: list[Any], slots: list[str], how: str) -> 
         found = dict.fromkeys(slots)
         if _matches(shape, key, found):
             return list(found.values())
-    forms = " or ".join(map(_shown, shapes))
-    raise _UnplacedError(f"the key {_shown(key)} does not have the form {forms}. {how}")
+    forms = " or ".join(map(shown, shapes))
+    raise _UnplacedError(f"the key {shown(key)} does not have the form {forms}. {how}")
 
 
 def _matches(shape: Any, key: Any, found: dict[str, Any]) -> bool:
@@ -128,16 +126,11 @@ def _matches(shape: Any, key: Any, found: dict[str, Any]) -> bool:
     return shape in (_ANYTHING, key)
 
 
-def _shown(key: Any) -> str:
-    return f"{json.dumps(key, ensure_ascii=False, default=repr):.80}"
-
-
 def _owners(values: list[list[Any]], tasks: int) -> list[int]:
     columns = [Column(pack(column)) for column in zip(*values)]
     names = [str(at) for at in range(len(columns))]
     owners = np.zeros(len(values), np.int64)
-    choice = Fields(range(tasks), names, names).choose(Rows(len(values), columns, 0), 0, None)
-    for task, rows in choice.shares:
+    for task, rows in shares(columns, names, len(values), tasks):
         owners[rows] = task
     found: list[int] = owners.tolist()
     return found

@@ -1,5 +1,6 @@
 """Changes that are made to stored state between runs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from anybolt.core.records import Change, DeadLetters, TaskKey, TaskRecord
@@ -22,6 +23,7 @@ class Revision:
         self.in_flight = list(checkpoints.in_flight(db, manifest))
         self.records = dict(manifest.task_records())
         self.retired = dict(manifest.retired)
+        self.notes: list[str] = []  # for the log, once the changes are stored
         self._before = self.in_flight.copy(), self.records.copy()
 
     def tasks(self) -> list[TaskKey]:
@@ -33,6 +35,12 @@ class Revision:
     def replace_log(self, task: TaskKey, changes: list[Change]) -> None:
         self._db.cut_log(task, 0)
         self._manifest.logs[task] = self._db.extend_log(task, Seal(), changes)
+
+    def replace_logs(self, name: str, logs: Mapping[int, list[Change]]) -> None:
+        """A task that is not named is left with no keys."""
+        had = {index for owner, index in self.tasks() if owner == name}
+        for index in sorted(had | logs.keys()):
+            self.replace_log((name, index), logs.get(index, []))
 
     def set_layout(self, name: str, layout: Layout) -> None:
         if name in self.outlines and self.layouts[name] != layout:
@@ -56,9 +64,11 @@ class Revision:
 
     def clear(self, name: str) -> None:
         """Drop a component's keys and times. Its tuples in flight, and their numbers, stay."""
-        for task in self.tasks():
-            if task[0] == name:
-                self.replace_log(task, [])
+        self.replace_logs(name, {})
+        self.clear_records(name)
+
+    def clear_records(self, name: str) -> None:
+        """All but the numbers of an exact sink."""
         for records in self.records, self.retired:
             for task, it in records.items():
                 if task[0] == name:

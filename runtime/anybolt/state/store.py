@@ -3,7 +3,7 @@
 import fcntl
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -22,6 +22,12 @@ from anybolt.topology.model import Topology
 
 _LOCK = "lock"
 _SMALLEST_COMPACTION_BYTES = 8 << 20
+
+Tell = Callable[[str], object]  # gives the user a line about state that has moved
+
+
+def _tell_nobody(note: str) -> None:
+    pass
 
 
 class StateStore:
@@ -128,12 +134,14 @@ class StateStore:
                     self._compacted_sizes[task] = size // 2
 
     @contextmanager
-    def revising(self) -> Iterator[Revision]:
+    def revising(self, tell: Tell = _tell_nobody) -> Iterator[Revision]:
         """For whoever has the directory `locked`. An exception leaves all as it was."""
         with self._db.writing() as manifest:
             self._db.check_structure()
             yield (revision := Revision(self._db, manifest))
             revision.finish()
+        for note in revision.notes:
+            tell(note)
 
     def _write_letters(self, path: Path, is_first_attempt: bool) -> None:
         with self._db.writing() as manifest:
@@ -198,13 +206,15 @@ def _close_to_others(directory: Path) -> None:
 
 
 @contextmanager
-def claimed(topology: Topology, fresh: bool = False) -> Iterator[Path | None]:
+def claimed(
+    topology: Topology, fresh: bool = False, tell: Tell = _tell_nobody
+) -> Iterator[Path | None]:
     """Lock and check a topology's state directory, if it has one, for the length of a run."""
     if topology.state is None:
         yield None
         return
     directory = Path(topology.directory, topology.state)
     with locked(directory):
-        with opened(directory, fresh=fresh) as store, store.revising() as revision:
+        with opened(directory, fresh=fresh) as store, store.revising(tell) as revision:
             adopt(revision, topology)
         yield directory

@@ -8,6 +8,8 @@ from anybolt.core.records import Change, Envelope, InFlight, TaskKey
 from anybolt.state.compaction import net_effect
 from anybolt.state.errors import StateError
 from anybolt.state.json_rows import joined
+from anybolt.state.layout import refusal
+from anybolt.state.revision import Revision
 from anybolt.topology.model import Topology
 from anybolt_bridge.columns import PackedRows
 
@@ -19,12 +21,31 @@ _decode_key = msgspec.msgpack.Decoder(tuple[str, int]).decode
 _decode_emit = msgspec.msgpack.Decoder(tuple[str, list[msgspec.Raw], int | None]).decode
 
 
-def take_unacked(
+def send_unacked(revision: Revision, task: TaskKey, topology: Topology) -> None:
+    """Put a task's emits in flight. A function's key of the same form is a user's, and stays."""
+    log, component = revision.log(task), topology.components.get(task[0])
+    if not (component and _has_any(log)):
+        return
+    if not (task[0] in revision.layouts and revision.layouts[task[0]].keyed):
+        emits, rest = _take(task, log, topology)
+        revision.in_flight += emits
+        revision.replace_log(task, rest)
+    elif not component.function:
+        key = f'a key ["{_NAME}", N]'
+        raise refusal(component, f"by a function, with {key}, which in a class is the library's")
+
+
+def _has_any(log: list[Change]) -> bool:
+    if not any(_NAME.encode() in change.keys for change in log):
+        return False
+    keys = (key for change in net_effect(log, time.time()) for key in _split(change.keys))
+    return any(_serial(bytes(key)) is not None for key in keys)
+
+
+def _take(
     task: TaskKey, log: list[Change], topology: Topology
 ) -> tuple[list[InFlight], list[Change]]:
     """A task's emits in their order, and its log without them."""
-    if not any(_NAME.encode() in change.keys for change in log):
-        return [], log
     log, found = net_effect(log, time.time()), {}
     for change in log:
         for key, value in zip(_split(change.keys), _split(change.values)):

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from anybolt.topology.model import Component, Role
+from anybolt.topology.model import Component, Input, Role
 
 OPTIONS_KEY = "anybolt.options"  # where a built-in finds its options in the handshake's `conf`
 DEFAULT_RETRIES = 10
@@ -25,6 +25,22 @@ class Surroundings:
     has_state: bool
     # Every component whose tuples can reach this one, with its working directory.
     upstream: Sequence[tuple[Component, str]] = ()
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """What a built-in is given, to share its state among the tasks that it has now."""
+
+    component: Component
+    input_fields: Sequence[tuple[str, ...]]  # for each of its inputs
+    frame_bytes: int
+    # It takes an input, a number of rows, and a function that gives a field's column. It returns
+    # each task that the input's grouping picks, with its rows as an index for numpy.
+    route: Callable[[Input, int, Callable[[str], list[Any]]], Sequence[tuple[int, Any]]]
+
+
+class RescaleError(Exception):
+    """A built-in cannot share out what is stored. The message says why, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,9 @@ class Builtin:
     # As a bolt.
     is_sink: bool = False
     answers_to: str | None = None  # the built-in spout that its tuples go back to
+    # If its `tasks` may change between runs, "module:function". That takes the options, a dict of
+    # each old task's state, and a `Rescaling`. It returns a dict for each new task. No key expires.
+    rescaler: str | None = None
 
     # On a cluster, where components run in a copy of the topology's folder.
     pinned: bool = False  # to the head node, since it has files to keep or an address

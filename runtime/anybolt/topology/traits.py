@@ -64,6 +64,11 @@ class Traits:
         return bool(self.spec and self.spec.is_sink)
 
     @property
+    def rescales(self) -> bool:
+        """The runtime knows its keys, so its state can follow a change of `tasks`."""
+        return bool(self._component.function or (self.spec and self.spec.rescaler))
+
+    @property
     def never_anchors(self) -> bool:
         return bool(self.spec and not self.spec.anchors(self.spec.parse(self._component)))
 

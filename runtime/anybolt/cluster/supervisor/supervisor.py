@@ -133,7 +133,7 @@ class Supervisor:
         redrive: list[InFlight] | None,
     ) -> None:
         listing = None if elsewhere else self._take_name(resources, exact=submitted)
-        stored = resources.enter_context(claimed(topology, fresh))
+        stored = resources.enter_context(claimed(topology, fresh, partial(self.log.write, "info")))
         site = resources.enter_context(closing(Site()))
         self._loop = loop = Loop(site)
         epochs = Epochs(topology, stored or site.scratch, redrive or [])

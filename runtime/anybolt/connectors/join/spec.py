@@ -113,4 +113,5 @@ JOIN = Builtin(
     streams=_streams,
     check=_check,
     uses_numpy=True,
+    rescaler="anybolt.connectors.join.rescaling:rescaled",
 )

@@ -140,6 +140,10 @@ def claim(state: State, options: JoinOptions, sides: list[Side]) -> None:
         state[_FORMAT] = _VERSION
 
 
+def has_old_rows(state: State) -> bool:
+    return any(map(_is_old_row, state))
+
+
 def take_old_rows(state: State, options: JoinOptions) -> tuple[list[OldRow], list[OldRow]]:
     """Remove each side's rows of format 1."""
     found: tuple[list[OldRow], list[OldRow]] = [], []

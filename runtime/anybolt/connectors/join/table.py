@@ -13,7 +13,7 @@ from anybolt.connectors.join.rows import Mask, Places, Rows, enlarged, keys_in, 
 from anybolt.connectors.join.stored import OldRow, Shelf
 from anybolt.core.arrays import spans
 
-_BLOCK_ROWS = 1024  # A block's status is written whole, so this bounds the cost of one change.
+BLOCK_ROWS = 1024  # A block's status is written whole, so this bounds the cost of one change.
 _SPARSE = 8  # A block is replaced once no more than one in so many of its rows wait.
 _FEWEST_SLOTS_TO_FREE = 1024
 _MARKS = np.dtype([("block", np.int64), ("waits", np.bool_), ("paired", np.bool_)])
@@ -54,8 +54,8 @@ class Table:
     def add(self, rows: Rows, paired: Mask) -> None:
         order = np.argsort(rows.floats, kind="stable")
         rows, paired, blocks = rows.take(order), paired[order], {}
-        for start in range(0, rows.size, _BLOCK_ROWS):
-            part = rows.part(start, start + _BLOCK_ROWS)
+        for start in range(0, rows.size, BLOCK_ROWS):
+            part = rows.part(start, start + BLOCK_ROWS)
             columns = dict(zip(self._fields, part.columns.tolist()))
             self.shelf.write(self._next_number, part.times.tolist(), columns)
             blocks[self._next_number] = _Block(self._used + start, part.size)

@@ -105,7 +105,10 @@ class Aggregator:
 
     def advance(self, watermark: float) -> None:
         """Have `close_some` close what has ended by then."""
-        self._goal = max(self._goal, self.windows.mark_at(watermark))
+        self.advance_to_mark(self.windows.mark_at(watermark))
+
+    def advance_to_mark(self, mark: float) -> None:
+        self._goal = max(self._goal, mark)
 
     def finish(self, latest: float) -> None:
         """Have `close_some` close all. Only the windows up to `latest` then stay closed."""

@@ -193,4 +193,5 @@ WINDOW = Builtin(
     check=_check,
     uses_numpy=True,
     needs_state_to_restart=True,
+    rescaler="anybolt.connectors.window.rescaling:rescaled",
 )

@@ -36,6 +36,7 @@ def restore(
             addressed = (graph.task_of(it.receiver), it.sender[0], it.stream, sender)
             batch = Batch(*addressed, rows, refs, np.zeros_like(refs), 0, graph.worker, now)
             batch.origin, batch.partly_done, batch.number = it.origin, it.partly_done, it.number
+            batch.is_restored = True
             executor.inbox.put(batch, now)
             continue
         direct = it.direct and np.full(rows.count, graph.task_of(it.direct))

@@ -29,6 +29,11 @@ def _take_joined(batches: deque[Batch], most: int) -> Batch:
     return first.join(others) if others else first
 
 
+def _turn(batch: Batch) -> tuple[int, float]:
+    """Restored tuples go first, in their order: their keys may have moved to another sender."""
+    return batch.task, -math.inf if batch.is_restored else batch.source_task
+
+
 class SinkOutbox:
     """No tuple may pass another, so a failure stops the sink until all that it holds is back."""
 
@@ -83,7 +88,7 @@ class SinkOutbox:
         """Number the new tuples. Many small batches go by sender, so that they can be joined."""
         batches, self._uncut = deque(self._uncut), []
         if len(batches) > _FEW_BATCHES:
-            batches = deque(sorted(batches, key=attrgetter("task", "source_task")))
+            batches = deque(sorted(batches, key=_turn))
         for batch in batches:
             batch.number = self._last[batch.task] + 1
             self._last[batch.task] += batch.count

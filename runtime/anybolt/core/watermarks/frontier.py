@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from anybolt.core.executors.tally import AGREEING_SUSPECTS
-from anybolt.core.records import Heard, Origin, TimeRecord
+from anybolt.core.records import Heard, Origin, TimeRecord, latest_heard
 from anybolt_bridge.messages import Timing
 
 # After the last input, the clock for idleness runs on for this share of `idle_secs`. So a pause
@@ -26,13 +26,10 @@ class Frontier:
     def update(self, records: Mapping[int, TimeRecord], floor: float) -> set[Origin]:
         """Return the origins that have been heard since the last call."""
         fresh: set[Origin] = set()
-        merged: dict[Origin, Heard] = {}
+        merged = latest_heard(records.values())
         for task, record in records.items():
             if (before := self._records.get(task, TimeRecord())) is not record:
                 fresh.update(it.origin for it in set(record.heard).difference(before.heard))
-            for it in record.heard:
-                other = merged.get(it.origin, it)
-                merged[it.origin] = Heard(it.origin, max(it.time, other.time), max(it.at, other.at))
             self.watermark = max(self.watermark, record.watermark)
             self.greatest = max(self.greatest, record.greatest)
         self._records, self.heard, self.floor = dict(records), merged, floor
