@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 from anybolt.connectors.handshake import options_in, setting
 from anybolt.connectors.script.errors import UnusableScriptError
-from anybolt.connectors.script.interruptions import start_counting
+from anybolt.connectors.script.interruptions import block_term, start_counting
 from anybolt.connectors.script.script import Script
 from anybolt.connectors.script.spec import ScriptOptions, find_mistakes, partial_input_problem
 from anybolt_client import Component
@@ -17,6 +18,10 @@ class ScriptComponent(Component):
         """`anybolt wrap` gives these. Under `script:` they come in the handshake."""
         self._given_options = options
         self._expected_fields = list(fields)
+
+    def run(self) -> NoReturn:
+        block_term()
+        super().run()
 
     @contextmanager
     def ending_run_if_unusable(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 from anybolt.connectors.script.command import Command
 from anybolt.connectors.script.errors import ScriptFailedError, UnusableScriptError
-from anybolt.connectors.script.interruptions import interruptions
+from anybolt.connectors.script.interruptions import interruptions, term_unblocked
 from anybolt.connectors.script.tools import JQ_ERROR_STATUS
 from anybolt.connectors.system import ready
 from anybolt.topology.programs import NO_SHEBANG
@@ -93,15 +93,16 @@ class ScriptProcess(contextlib.AbstractContextManager["ScriptProcess"]):
         reports_reader, reports = os.pipe()
         self._open = {self._stdin, self._stdout, self._stderr, reports_reader}
         try:
-            self._child = subprocess.Popen(
-                command.argv(reports, words),
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                pass_fds=[reports],
-                env=command.environment,
-                start_new_session=True,
-            )
+            with term_unblocked():
+                self._child = subprocess.Popen(
+                    command.argv(reports, words),
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    pass_fds=[reports],
+                    env=command.environment,
+                    start_new_session=True,
+                )
         except (OSError, ValueError) as error:
             for descriptor in self._open:
                 os.close(descriptor)
