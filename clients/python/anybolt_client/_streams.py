@@ -46,14 +46,14 @@ class Streams:
             )
         return fields
 
-    def freeze(self, stream: str, values: Sequence[Any]) -> Sequence[Any]:
+    def freeze(self, stream: str, values: Sequence[Any], encode: bool = False) -> Sequence[Any]:
         """Copy a row that has passed `check`, so that later changes to its values do not show."""
-        row = list(values)
+        row, encode = list(values), encode or self._encodes_early
         try:
             for at, value in enumerate(row):
                 if type(value) not in SCALARS:
                     value = row[at] = self._wire.codec.freeze(value)
-                if self._encodes_early and type(value) is not int:
+                if encode and type(value) is not int:
                     self._wire.encode_value(value)
         except BadValueError as error:
             raise EmitError(bad_field(stream, self.fields[stream][at], error)) from None

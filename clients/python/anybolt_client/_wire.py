@@ -98,8 +98,8 @@ class Wire(ABC):
                 raise
         return b"".join(self.state(task, half) for half in changes.halves())
 
-    def within_limit(self, message: bytes, spare: int = 0) -> bytes:
-        if len(message) + spare > self.limit:
+    def within_limit(self, message: bytes) -> bytes:
+        if len(message) > self.limit:
             raise TooLongError(f"it is over the frame limit of {self.limit:,} bytes")
         return message
 

@@ -238,9 +238,10 @@ class State(MutableMapping[Any, Any]):
         return sealed if len(sealed) <= MAX_DEPTH or self._can_send(sealed, value) else None
 
     def _read(self, key: Any) -> tuple[Any, float | None]:
-        if key in self._rich:
-            return self._rich[key], self._expires.get(key)
-        return self._plain.get(key), None
+        if key not in self._rich:
+            return self._plain.get(key), None
+        value = self._rich[key]
+        return self._packed_whole(value) or value, self._expires.get(key)
 
     def _sealed(self, key: Any, value: Any) -> Any:
         if self._wire.is_msgpack and (sealed := self._packed_whole(value)):

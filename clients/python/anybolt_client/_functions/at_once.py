@@ -10,7 +10,6 @@ from functools import partial
 from itertools import groupby, repeat
 from typing import Any
 
-from anybolt_bridge.errors import BadValueError
 from anybolt_client._functions.cells import Kept, keys_from
 from anybolt_client._functions.event_loop import EventLoop
 from anybolt_client._functions.loading import is_async
@@ -21,14 +20,12 @@ from anybolt_client._session import Session
 from anybolt_client._spans import OPEN, Span, having, union
 from anybolt_client._wire import Event
 from anybolt_client.cell import Cell
-from anybolt_client.errors import EmitError
 from anybolt_client.tuples import Batch, TupleSource, span_of
 
 _DEFAULT_CONCURRENCY = 10
 _DEFAULT_TIMEOUT_SECS = 30
 _EXTENDS_PER_TIMEOUT = 5
 _MOST_ABANDONED_THREADS = 1000
-_FRAME_OVERHEAD = 256
 
 
 class TimedOut(Exception):
@@ -163,7 +160,6 @@ class AtOnceRunner(FunctionRunner):
             if call.is_over:
                 return
             if at is not None:
-                self._check_sendable(values)
                 call.change = cells.close(call.key, cell, before)
             call.values = values
             self._finish(call)
@@ -196,16 +192,6 @@ class AtOnceRunner(FunctionRunner):
             raise RuntimeError("the function raised StopIteration") from error
         is_async = inspect.isawaitable(result) or inspect.isasyncgen(result)
         return result if is_async else tuple(self.shape.values_of(result))
-
-    def _check_sendable(self, values: Sequence[Any]) -> None:
-        """The key's next call builds on this one, so it must not be refused later."""
-        width = len(self.shape.fields)
-        try:
-            for at in range(0, len(values), width or 1):
-                row = self.wire.encode_value(values[at : at + width])
-                self.wire.within_limit(row, spare=_FRAME_OVERHEAD)
-        except BadValueError as error:
-            raise EmitError(f"cannot emit what the function gave: {error}") from None
 
     def _expire(self, call: _Call) -> None:
         self._running[call].cancel()

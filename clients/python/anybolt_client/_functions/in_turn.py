@@ -57,6 +57,7 @@ class InTurnRunner(FunctionRunner):
         length = width if width > 1 else _NO_LENGTH
         numbers = plain & {int, float}
         at, size = 0, 0
+        key: Any = None
         before: Any = None
         for at, arguments in calls:
             size = len(values)
@@ -74,7 +75,7 @@ class InTurnRunner(FunctionRunner):
 
                 if type(result) is tuple and len(result) == length:
                     for value in result:
-                        if type(value) not in plain:
+                        if type(value) not in plain and value is not key:
                             result = shape.row_of(result)
                             break
                     values += result

@@ -14,9 +14,12 @@ from anybolt_client.errors import EmitError, abort_run
 class Shape:
     """Rows are copies, since the function may go on to change what it has returned."""
 
-    def __init__(self, streams: Streams, wire: Wire) -> None:
+    def __init__(self, streams: Streams, wire: Wire, has_state: bool) -> None:
         self.fields = streams.fields.get("default", ())
         self.plain = SCALARS if wire.is_msgpack else ALWAYS_JSON  # These need no copy or check.
+        if has_state:  # A key's next call builds on this one, so no row may be refused later.
+            self.plain -= {str}
+        self._has_state = has_state
         self._streams = streams
         self._by_name = itemgetter(*self.fields or [0])
 
@@ -39,9 +42,10 @@ class Shape:
             row = (item,) * width
         elif type(item) is not tuple or len(item) != width:
             row = self._in_order(item)
-        if self.plain.issuperset(map(type, row)):
-            return row  # type: ignore[no-any-return]
-        return self._streams.freeze("default", row)
+        for value in row:
+            if type(value) not in self.plain and not (type(value) is str and value.isascii()):
+                return self._streams.freeze("default", row, encode=self._has_state)
+        return row  # type: ignore[no-any-return]
 
     def _in_order(self, item: Any) -> Sequence[Any]:
         fields = self.fields

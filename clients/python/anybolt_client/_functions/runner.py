@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from anybolt_bridge.functions import ParameterError
+from anybolt_bridge.functions import SETTINGS_KEY, ParameterError
 from anybolt_client._bolt_runner import BoltRunner
 from anybolt_client._functions.arguments import Binding, with_options
 from anybolt_client._functions.cells import Cells
@@ -17,7 +17,7 @@ from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spans import Span, Spans
 from anybolt_client._wire import Event
-from anybolt_client.errors import abort_run
+from anybolt_client.errors import NeverRetry, abort_run
 from anybolt_client.tuples import Batch, TupleSource, span_of
 
 _short = reprlib.Repr()
@@ -32,13 +32,18 @@ class Program(NamedTuple):
     settings: Settings
 
 
+def _refuse(reason: str) -> None:
+    raise NeverRetry(reason)
+
+
 class FunctionRunner(BoltRunner):
     """A subclass makes the calls, in `_process`."""
+
+    shape: Shape
 
     def __init__(self, component: Any, session: Session, program: Program) -> None:
         super().__init__(component, session, by_columns=True, holds=False)
         self.program = program
-        self.shape = Shape(self.streams, self.wire)
         self.cells = {task: Cells(task.journal.direct) for task in self.tasks.values()}
         self.bindings: dict[tuple[str, str], Binding] = {}
         self._nowhere = TupleSource("", "", 0, ())
@@ -56,6 +61,8 @@ class FunctionRunner(BoltRunner):
                 abort_run(f"in `{settings.setup}`, {error}")
             given[settings.setup] = self.set_up(call)
         self._bind(given)
+        has_state = any(binding.key_fields for binding in self.bindings.values())
+        self.shape = Shape(self.streams, self.wire, has_state)
 
     def on_cleanup(self, event: Event) -> None:
         super().on_cleanup(event)
@@ -83,7 +90,11 @@ class FunctionRunner(BoltRunner):
                 try:
                     binding = Binding(function, fields, given, key_fields)
                 except ParameterError as error:
-                    abort_run(f"in `{name}`, for tuples from `{source}`, {error}")
+                    reason = f"in `{name}`, for tuples from `{source}`, {error}"
+                    if SETTINGS_KEY in self.session.conf:
+                        abort_run(reason)
+                    # Another host would only start the process again.
+                    binding = Binding(partial(_refuse, reason), fields, {})
                 if binding.key_fields and settings.stateless and not self.session.has_state:
                     abort_run(
                         f"`{name}` has state that a restart would lose, but is `stateless`. Add "
