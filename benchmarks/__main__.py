@@ -7,6 +7,7 @@ from pathlib import Path
 
 SECTIONS = (
     "wordcount",
+    "functions",
     "clients",
     "groupings",
     "shapes",

@@ -1,4 +1,7 @@
-"""The reference workload on Bytewax: INPUT OUTPUT BATCH_SIZE WORKERS. It acks nothing."""
+"""The reference workload on Bytewax, which acks nothing.
+
+The arguments are INPUT OUTPUT BATCH_SIZE WORKERS, and for recovery, a directory.
+"""
 
 import json
 import sys
@@ -8,9 +11,10 @@ import bytewax.operators as op
 from bytewax.connectors.files import FileSource
 from bytewax.dataflow import Dataflow
 from bytewax.outputs import DynamicSink, StatelessSinkPartition
+from bytewax.recovery import RecoveryConfig, init_db_dir
 from bytewax.run import cli_main
 
-source, output, batch_size, workers = sys.argv[1:]
+source, output, batch_size, workers, *recovery = sys.argv[1:]
 reported: dict[str, int] = {}
 
 
@@ -37,5 +41,10 @@ flow = Dataflow("wordcount")
 lines = op.input("lines", flow, FileSource(source, batch_size=int(batch_size)))
 words = op.flat_map_batch("split", lines, split)
 op.output("report", op.stateful_map("count", words, count), Report())
-cli_main(flow, workers_per_process=int(workers))
+config = None
+for folder in map(Path, recovery):  # It then takes a snapshot every 10 s, which is its default.
+    folder.mkdir()
+    init_db_dir(folder, int(workers))
+    config = RecoveryConfig(folder)
+cli_main(flow, workers_per_process=int(workers), recovery_config=config)
 Path(output).write_text(json.dumps(reported))
