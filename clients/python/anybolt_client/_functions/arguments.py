@@ -7,7 +7,6 @@ from itertools import repeat
 from typing import Any
 
 from anybolt_bridge.functions import Parameter, sources_of
-from anybolt_client.cell import Cell
 
 _Kind = inspect.Parameter
 _COLLECTING = (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
@@ -26,8 +25,8 @@ class Binding:
         everything = inspect.signature(function).parameters.values()
         named = [it for it in everything if it.kind not in _COLLECTING]
         parameters = [Parameter(it.name, it.default is not it.empty) for it in named]
-        self._sources = sources = sources_of(parameters, fields, given, bool(key_fields))
-        self._constants = {
+        sources = sources_of(parameters, fields, given, bool(key_fields))
+        self.constants = {
             it.name: given.get(it.name, it.default)
             for it in named
             if sources[it.name] in ("given", "default")
@@ -37,23 +36,25 @@ class Binding:
         # Calls by position are the quickest.
         positional = sum(it.kind is not _Kind.KEYWORD_ONLY for it in named)
         keywords = list(sources)[positional:]
-        if fixed := {name: self._constants[name] for name in keywords if name in self._constants}:
+        if fixed := {name: self.constants[name] for name in keywords if name in self.constants}:
             function = partial(function, **fixed)
-        self._names = [name for name in sources if name not in fixed]
-        if varying := self._names[positional:]:
+        self.parameters = [name for name in sources if name not in fixed]
+        if varying := self.parameters[positional:]:
             function = partial(_with_keywords, function, positional, varying)
-        self.call = function  # It takes what `arguments` gives.
-        self.state_at = self._names.index("state") if sources.get("state") == "state" else None
+        self.call = function  # It takes a value for each of `parameters`, by position.
+        self.state_at = self.parameters.index("state") if sources.get("state") == "state" else None
         self.key_fields = () if self.state_at is None else key_fields
+        self.field_parameters = [it for it in self.parameters if sources[it] == "field"]
         self.fields = [it for it in fields if sources.get(it) == "field" or it in self.key_fields]
 
     def arguments(
-        self, column: Callable[[str], Iterable[Any]], count: int, cell: Cell | None = None
+        self, column: Callable[[str], Iterable[Any]], count: int
     ) -> Iterator[tuple[Any, ...]]:
-        constants = self._constants | {"state": cell} if self.key_fields else self._constants
+        """For each row. None keeps the place of the state."""
+        constants = self.constants | {"state": None} if self.key_fields else self.constants
         columns = [
             repeat(constants[name], count) if name in constants else column(name)
-            for name in self._names
+            for name in self.parameters
         ]
         return zip(*columns) if columns else repeat((), count)
 

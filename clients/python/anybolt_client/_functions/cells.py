@@ -38,13 +38,14 @@ class Cells:
         cell.value, cell.expires = copy_of_sealed(kept.sealed), kept.expires
         return kept
 
-    def close(self, key: Any, cell: Cell, before: Kept) -> Kept | None:
+    def close(self, key: Any, cell: Cell, before: Kept | float) -> Kept | None:
         """Take over what the cell holds, and return that if it is new. Raises StateError."""
         if cell.value is None:
             kept = Kept(None, None)
         else:
             kept = Kept(self._state.sealed(key, cell.value), cell.expires)
-        if kept.expires == before.expires and _is_same(kept.sealed, before.sealed):
+        sealed, expires = before if isinstance(before, Kept) else (before, None)
+        if kept.expires == expires and _is_same(kept.sealed, sealed):
             return None
         self.pending[key] = kept
         return kept

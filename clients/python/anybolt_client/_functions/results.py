@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
-from types import AsyncGeneratorType, CoroutineType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from anybolt_bridge.values import ALWAYS_JSON, SCALARS
@@ -19,6 +19,7 @@ class Shape:
         self.plain = SCALARS if wire.is_msgpack else ALWAYS_JSON  # These need no copy or check.
         if has_state:  # A key's next call builds on this one, so no row may be refused later.
             self.plain -= {str}
+        self.numbers = self.plain & {int, float}
         self._has_state = has_state
         self._streams = streams
         self._by_name = itemgetter(*self.fields or [0])
@@ -27,6 +28,9 @@ class Shape:
         """All the values of the rows that one call gives, row after row."""
         if result is None:
             return ()
+        if type(result) is GeneratorType and len(self.fields) == 1:
+            plain = self.plain
+            return [it if type(it) in plain else self.row_of(it)[0] for it in result]
         if type(result) not in (tuple, dict, list):
             if isinstance(result, Iterator):
                 return [value for item in result for value in self.row_of(item)]

@@ -123,20 +123,16 @@ class FunctionRunner(BoltRunner):
         store: Callable[[], None],
         values: list[Any],
         within: Span,
-        **lineage: Sequence[int] | None,
+        parents: Sequence[int] | None = None,
+        repeats: Sequence[int] | None = None,
     ) -> None:
-        """Ack inputs, with their changes and rows. `parents` or `repeats` count `within` a span."""
-        self.calls.call_on(
-            task, partial(self._commit, task, store, values, within, lineage), inputs
-        )
+        """Ack inputs, with their changes and rows, which are anchored as by `emit_columns`."""
 
-    def _commit(
-        self, task: Task, store: Callable[[], None], values: list[Any], within: Span, lineage: Any
-    ) -> None:
-        store()
-        if values:
-            width = len(self.shape.fields)
-            columns = [values] if width == 1 else [values[at::width] for at in range(width)]
-            task.component.emit_columns(
-                columns, anchors=Batch(self._nowhere, within, []), **lineage
-            )
+        def call() -> None:
+            store()
+            if values:
+                width = len(self.shape.fields)
+                columns = [values] if width == 1 else [values[at::width] for at in range(width)]
+                task.component.emit_columns(columns, parents, repeats=repeats)
+
+        self.calls.call_on(task, call, inputs, Batch(self._nowhere, within, []))
