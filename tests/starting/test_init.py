@@ -24,8 +24,8 @@ def test_the_project_runs_passes_its_tests_and_counts_any_word(tmp_path, languag
     project = start_project(Path(sys.executable).parent, tmp_path, language)
     words = ["@", "*", "]", "'", "a[$(touch hacked)]", "$x", "-n", "é"]
     with BoltHarness(project / "topology.yaml", "count") as count:
-        count.feed(*[[word] for word in words * 2])
-        assert sorted(count.cleanup().emitted) == [[word, 2] for word in sorted(words)]
+        step = count.feed(*[[word] for word in words * 2])
+    assert step.emitted == [[word, total] for total in (1, 2) for word in words]
     assert not (project / "hacked").exists()
 
 
@@ -44,14 +44,14 @@ def test_the_topology_is_named_for_its_folder_and_points_editors_to_its_schema(
 
 
 def test_no_file_is_overwritten(tmp_path):
-    (tmp_path / "count.py").write_text("mine")
+    (tmp_path / "words.py").write_text("mine")
     (tmp_path / ".gitignore").write_text("mine too")
     before = contents(tmp_path)
-    assert "already has count.py" in anybolt("init", ".", cwd=tmp_path, status=2).stderr
+    assert "already has words.py" in anybolt("init", ".", cwd=tmp_path, status=2).stderr
     assert contents(tmp_path) == before
     anybolt("init", ".", "--lang", "shell", cwd=tmp_path)
     assert before.items() < contents(tmp_path).items()
-    assert "cannot write" in anybolt("init", tmp_path / "count.py", status=1).stderr
+    assert "cannot write" in anybolt("init", tmp_path / "words.py", status=1).stderr
 
 
 @pytest.mark.parametrize(("npm", "message"), [(None, "npm was not found"), ("exit 9", "status 9")])

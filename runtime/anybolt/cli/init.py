@@ -25,9 +25,9 @@ class Language(StrEnum):
 
 _TEMPLATES = Path(__file__).resolve().parents[1] / "templates"
 _RUNNERS = {
-    Language.PYTHON: ("python: ", "py"),
-    Language.NODE: ("command: node ", "js"),
-    Language.SHELL: ("command: bash ", "sh"),
+    Language.PYTHON: ("python: words.py:{}", "py"),
+    Language.NODE: ("node: words.js:{}", "js"),
+    Language.SHELL: ("command: bash {}.sh", "sh"),
 }
 _NODE_CLIENT = "vendor/anybolt-client"
 _IGNORED = "*.dead.jsonl\n.pytest_cache/\n__pycache__/\n"
@@ -72,7 +72,8 @@ def _project(name: str, lang: Language) -> dict[str, bytes]:
 
     runner, suffix = _RUNNERS[lang]
     topology = (_TEMPLATES / "topology.yaml.in").read_text()
-    for mark, text in {"NAME": json.dumps(name), "RUNNER": runner, "SUFFIX": suffix}.items():
+    bolts = {bolt.upper(): runner.format(bolt) for bolt in ("split", "count")}
+    for mark, text in {"NAME": json.dumps(name), **bolts}.items():
         topology = topology.replace(f"@{mark}@", text)
     copied = [_TEMPLATES / "input.txt", _TEMPLATES / "test_topology.py"]
     copied += sorted((_TEMPLATES / lang).glob(f"*.{suffix}"))

@@ -14,8 +14,7 @@ def test_split_emits_each_word_in_lower_case() -> None:
     assert step.acked == [["Two  words"]]
 
 
-def test_the_totals_are_reported_at_the_end() -> None:
+def test_each_word_is_reported_with_its_total_so_far() -> None:
     with TopologyHarness(TOPOLOGY) as topology:
-        topology.feed(["to be"], ["or not to be"])
-        report = topology.cleanup().to("report")
-    assert sorted(report) == [["be", 2], ["not", 1], ["or", 1], ["to", 2]]
+        report = topology.feed(["to be"], ["or to"]).to("report")
+    assert sorted(report) == [["be", 1], ["or", 1], ["to", 1], ["to", 2]]

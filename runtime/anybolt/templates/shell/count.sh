@@ -8,15 +8,8 @@ declare -A totals=()
 process() {
   # Inside $((...)) bash would run any $(...) in the word, so the word stays out of it.
   local count=${totals[$1]:-0}
-  totals[$1]=$((count + 1))
-}
-
-# Called once, when the input has ended.
-cleanup() {
-  local word
-  for word in "${!totals[@]}"; do
-    anybolt_emit_with --text "$word" --number "${totals[$word]}"
-  done
+  totals[$1]=$((++count))
+  anybolt_emit_with --text "$1" --number "$count"
 }
 
 anybolt_run_bolt
