@@ -7,14 +7,18 @@ import subprocess
 import time
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from anybolt import load_topology
+from anybolt.core.engine import Engine
 from anybolt.core.records import Envelope, Heard, TaskRecord, TimeRecord
 from anybolt.core.routing.groupings import Fields
+from anybolt.placement.scheduler import schedule
 from anybolt.state.revision import Revision
 from anybolt.state.store import StateError, claimed, opened
+from anybolt_bridge.messages import Greeted
 from anybolt_bridge.values import unpack
 from anybolt_client import canonical_key
 from state.counting import BY_WORD
@@ -169,6 +173,29 @@ def test_output_in_flight_and_what_the_worker_knew_outlive_their_tasks(counter):
     after = start(counter)
     assert flying(after) == [(replace(numbered, sender=("count", 1)), "a", 1)]
     assert dict(after.tasks) == {sink: records[0][1], ("count", 0): records[1][1]}
+
+
+def test_an_exact_sink_numbers_an_old_tasks_output_before_a_new_ones(counter):
+    """It sorts many small batches by their senders, and the key's new task is the earlier."""
+    bolt, old = (
+        as_function(counter),
+        Envelope(("count", 3), "default", ("word", "total"), ("sink", 0)),
+    )
+    start(counter)
+    save(counter.folder / "state", tuples=[(old, rows("a", [n])) for n in range(4)])
+    bolt["tasks"] = 5
+    checkpoint, topology = start(counter), load_topology(counter.save())
+    rest = {"start": checkpoint, "randomness": np.random.SFC64(1), "make_custom": None}
+    engine = Engine(topology, schedule(topology, 1), **rest)
+    engine.step(0)
+    [sink] = engine.graph.components["sink"].executors
+    engine.greeted(sink, Greeted("batch", True, True, True), 0)
+    new = sink.inbox.queue[0].take(slice(1))
+    new.source_task, new.rows = topology.task_ids()["count"][0], rows("a", [4]).unpacked()
+    sink.inbox.put(new, 0)
+    sink.fill_sink()
+    sink.cut()
+    assert [n for it in sink.inputs.sink.items() for _, n in it.rows.tuples()] == [0, 1, 2, 3, 4]
 
 
 def test_a_task_is_no_longer_the_origin_that_it_was(counter):
