@@ -316,3 +316,18 @@ def test_a_dump_restores_into_other_tasks_with_no_flags(counter, place):
     anybolt("state", "restore", counter.folder / place, "-", input=text)
     assert [it.receiver[1] for it, *_ in flying(start(counter))] == [task_of(["w1"], 9)]
     assert cells(counter) == placed(VALUES[-4:] + WORDS, 9)
+
+
+def test_keys_that_are_written_into_a_dump_are_placed_or_refused(counter):
+    as_function(counter)
+    head = {"component": "count", "tasks": 4, "groupings": [["fields", "word"]], "keyed": True}
+    keys = [{"component": "count", "task": 0, "key": word, "value": 7} for word in WORDS]
+
+    def restore(status, **edits):
+        text = "\n".join(map(json.dumps, [head | edits, *keys]))
+        return anybolt("state", "restore", counter.save(), "-", input=text, status=status).stderr
+
+    assert "`keyed` needs" in restore(1, groupings=[])
+    assert '`"tasks": 1`' in restore(1)
+    restore(0, tasks=1)
+    assert cells(counter) == placed(WORDS, 4)

@@ -17,6 +17,8 @@ from msgspec.structs import asdict, replace
 from anybolt.core.records import Change, Envelope, InFlight, Origin, TaskKey, TaskRecord, TimeRecord
 from anybolt.state.compaction import net_effect
 from anybolt.state.errors import StateError
+from anybolt.state.fitting import MisfitError
+from anybolt.state.function_keys import Logs, check_placed
 from anybolt.state.json_rows import as_json, from_json, joined
 from anybolt.state.layout import Layout
 from anybolt.state.revision import Revision
@@ -126,10 +128,14 @@ class Dumped:
         shares: dict[int, list[Entry]] = {}
         for entry in self.entries:
             shares.setdefault(entry.task, []).append(entry)
+        logs = {}
         for index, entries in shares.items():
             _, keys, values, expires = zip(*entries)
             whole = Change(pack(keys), msgspec.msgpack.encode(values), pack(expires))
-            revision.replace_log((name, index), net_effect([whole], time.time()))
+            logs[index] = net_effect([whole], time.time())
+        if self.layout.keyed:
+            _check_keyed(name, logs, self.layout)
+        revision.replace_logs(name, logs)
         for index, record in self.records.items():
             revision.records[name, index] = replace(record, acked_number=0, last_number=0)
         for tuples in self.batches():
@@ -139,6 +145,17 @@ class Dumped:
                 last = record.last_number + tuples.rows.length
                 revision.records[task] = replace(record, last_number=last)
             revision.in_flight.append(tuples)
+
+
+def _check_keyed(name: str, logs: Logs, layout: Layout) -> None:
+    """A key that was put in by hand, with a task that it never reaches, would not be found."""
+    try:
+        check_placed(logs, json.loads(layout.inputs)[0][1:], layout.tasks)
+    except MisfitError as error:
+        raise StateError(
+            f"in the dump of {name!r}, {error}. To leave the choice of tasks to anybolt, write "
+            '`"tasks": 1` in its first line, and `"task": 0` in the others'
+        ) from None
 
 
 def _numbers(records: Iterable[tuple[int, TaskRecord]]) -> dict[int, tuple[int, int]]:
@@ -228,6 +245,8 @@ def _read_line(record: Any, dump: dict[str, Dumped]) -> None:
         head = msgspec.convert(record, _LayoutLine)
         if head.component in dump:
             raise ValueError(f"{head.component!r} has a second line with `tasks`")
+        if head.keyed and not (head.groupings and head.groupings[0][1:]):
+            raise ValueError("`keyed` needs `groupings` with fields")
         dump[head.component] = Dumped(Layout(head.tasks, json.dumps(head.groupings), head.keyed))
         return
     line: _KeyLine | _RecordLine | _TimesLine | _TupleLine

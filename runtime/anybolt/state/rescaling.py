@@ -67,7 +67,7 @@ def _move_function_keys(
 ) -> None:
     stored, wanted = revision.layouts[bolt.name], Layout.of(bolt)
     change = regrouping(bolt, stored, revision.outlines.get(bolt.name))
-    if stored.keyed and wanted.keyed and stored.tasks == bolt.tasks and not (change or trusted):
+    if stored.keyed and wanted.keyed and stored.tasks == bolt.tasks and not change:
         return
     if not (count := count_keys(logs := _logs(revision, topology, bolt.name))):
         revision.replace_logs(bolt.name, {})
@@ -86,7 +86,7 @@ def _move_function_keys(
     )
     if change and (stored.keyed or stored.tasks > 1) and not trusted:
         raise refusal(bolt, f"with {change}, so its keys would mean something else", keep)
-    if trusted or not stored.keyed:
+    if not stored.keyed or change:
         fix = "Change it back"
         try:
             function_keys.check_placed(logs, by, stored.tasks)
@@ -110,7 +110,7 @@ def _move_function_keys(
 
 
 def _route_again(revision: Revision, topology: Topology, name: str) -> None:
-    """A key's tuples were all with one task, and so keep their order."""
+    """A key's tuples were all with one task, so they keep their order. What it emitted goes on."""
     routed, last = [], topology.components[name].tasks - 1
     for tuples in revision.in_flight:
         sender, receiver = tuples.envelope.sender, tuples.envelope.receiver
