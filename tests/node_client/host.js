@@ -53,6 +53,10 @@ class Host {
 
   /** Serves a component in this process. */
   static async start(Class, options, ...parameters) {
+    return Host.serve(roleOf(Class, parameters), options);
+  }
+
+  static async serve(role, options) {
     const host = new Host(options);
     host.link = {
       paused: false,
@@ -62,7 +66,7 @@ class Host {
       resume: () => (host.link.paused = false),
     };
     const spoken = host.dialect === "msgpack" ? "msgpack" : "json";
-    serve(roleOf(Class, parameters), host.link, spoken, (status, reason) => {
+    serve(role, host.link, spoken, (status, reason) => {
       host.#record({ type: "exit", status, reason });
     });
     await host.greet();
@@ -77,6 +81,7 @@ class Host {
       "stream->outputfields": STREAMS,
       "stream->target->grouping": TARGETS,
       "source->stream->fields": { source: { default: ["value"] } },
+      ...this.options.context,
     };
     const offer = { version: 1, dialects: [dialect], tasks, state, max_frame_bytes: limit };
     Object.assign(offer, this.options.offer);
@@ -128,23 +133,31 @@ class Host {
   }
 
   /** Sends a bolt one tuple for each value, and waits until it has taken them. */
-  send(values, options = {}) {
+  send(values, options) {
+    return this.sendRows(
+      values.map((value) => [value]),
+      options,
+    );
+  }
+
+  sendRows(rows, options = {}) {
     const { task = this.options.tasks[0], stream = "default", comp = "source" } = options;
     const { number, after = number - 1 } = options;
     const numbers = (i) => number && { number: number + i, after: i ? number + i - 1 : after };
     const first = this.nextSerial;
-    this.nextSerial += values.length;
+    this.nextSerial += rows.length;
     if (this.dialect === "batch") {
-      const keys = { task, comp, stream, source: 2, first, count: values.length };
-      return this.command("tuples", { ...keys, ...numbers(0), columns: [packColumn(values)] });
+      const keys = { task, comp, stream, source: 2, first, count: rows.length };
+      const columns = rows[0].map((_, field) => packColumn(rows.map((row) => row[field])));
+      return this.command("tuples", { ...keys, ...numbers(0), columns });
     }
-    values.forEach((value, i) => {
+    rows.forEach((tuple, i) => {
       this.#writeClassic({
         id: `t${first + i}`,
         comp,
         stream,
         task: 2,
-        tuple: [value],
+        tuple,
         ...numbers(i),
       });
     });

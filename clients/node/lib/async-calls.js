@@ -259,7 +259,7 @@ class AsyncCalls {
    * @param {Promise<void>} rest
    */
   #watch(call, rest) {
-    call.deadline = performance.now() + 1000 * this.#limits.timeoutSecs;
+    call.deadline = this.#session.runningTime + 1000 * this.#limits.timeoutSecs;
     this.#running.add(call);
     if (this.#alarm === undefined) this.#setAlarm();
     /** @param {{error: unknown} | null} failure */
@@ -276,12 +276,12 @@ class AsyncCalls {
 
   #setAlarm() {
     const [oldest] = this.#running;
-    const wait = oldest && Math.min(oldest.deadline - performance.now(), LONGEST_TIMER_MS);
+    const wait = oldest && Math.min(oldest.deadline - this.#session.runningTime, LONGEST_TIMER_MS);
     this.#alarm = oldest && setTimeout(() => this.#timeOut(), Math.max(1, wait)).unref();
   }
 
   #timeOut() {
-    const now = performance.now();
+    const now = this.#session.runningTime;
     for (const call of this.#running) {
       if (call.deadline > now) break;
       const error = new TimedOut(`the call took more than ${this.#limits.timeoutSecs} s`);

@@ -21,7 +21,8 @@ function u32s(numbers, base = 0) {
 
 /** @param {number[]} counts */
 function unlessAllOne(counts) {
-  return counts.every((count) => count === 1) ? undefined : u32s(counts);
+  for (let i = 0; i < counts.length; i++) if (counts[i] !== 1) return u32s(counts);
+  return undefined;
 }
 
 /**
@@ -30,8 +31,11 @@ function unlessAllOne(counts) {
  */
 function anchorKeys({ parents, sizes, repeats }) {
   if (parents.length === 0) return {};
-  const base = parents.reduce((least, serial) => Math.min(least, serial));
-  const consecutive = parents.every((serial, i) => serial === base + i);
+  let [base, consecutive] = [parents[0], true];
+  for (let i = 1; i < parents.length; i++) {
+    base = Math.min(base, parents[i]);
+    consecutive &&= parents[i] === parents[0] + i;
+  }
   return {
     base,
     parents: consecutive ? undefined : u32s(parents, base),

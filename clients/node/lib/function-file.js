@@ -1,6 +1,7 @@
 "use strict";
 // The user's file of functions, be it CommonJS or an ES module.
 
+const { createRequire } = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
 const { searchFrom } = require("./packages.js");
@@ -10,11 +11,11 @@ const NOT_FOUND = /^(ERR_)?MODULE_NOT_FOUND$/;
 
 /**
  * @param {string} name
- * @param {string[]} paths
+ * @param {string} folder
  */
-function tryResolve(name, paths) {
+function tryResolve(name, folder) {
   try {
-    return require.resolve(name, { paths });
+    return createRequire(folder + path.sep).resolve(name);
   } catch {
     return undefined;
   }
@@ -30,7 +31,7 @@ class FunctionFile {
   constructor(source) {
     const cwd = process.cwd();
     this.source = source;
-    this.#path = tryResolve(path.resolve(source), [cwd]) ?? tryResolve(source, [cwd]);
+    this.#path = tryResolve(path.resolve(source), cwd) ?? tryResolve(source, cwd);
   }
 
   /**
@@ -38,8 +39,9 @@ class FunctionFile {
    * with its codecs and classes, and this one takes the packages that came with the other.
    */
   useItsPackages() {
-    const folders = [path.dirname(this.#path ?? path.resolve("-")), process.cwd()];
-    const installed = tryResolve(CLIENT, folders);
+    if (this.#path === undefined) return;
+    const folders = [path.dirname(this.#path), process.cwd()];
+    const installed = tryResolve(CLIENT, folders[0]);
     searchFrom(installed === undefined ? folders : [path.dirname(installed), ...folders]);
     if (installed === undefined) return;
     require("./index.js");
@@ -60,9 +62,11 @@ class FunctionFile {
 
 /**
  * @param {any} error From loading a file.
- * @returns {never}
+ * @returns {Promise<never>}
  */
 function explain(error) {
+  // Node tells where an ES module's syntax is wrong only if nothing catches the error.
+  if (error instanceof SyntaxError) return new Promise(() => void Promise.reject(error));
   if (!NOT_FOUND.test(error?.code) || !error.message.includes(`'${CLIENT}'`)) throw error;
   const folder = JSON.stringify(path.dirname(__dirname));
   throw new Mistake(`${CLIENT} is not installed. Run: npm install --install-links ${folder}`);

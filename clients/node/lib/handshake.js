@@ -4,7 +4,7 @@
 const { ClassicDialect } = require("./classic-dialect.js");
 const { ProtocolError } = require("./errors.js");
 const { JsonFormat } = require("./json.js");
-const { findPackage } = require("./packages.js");
+const { findMsgpackr } = require("./packages.js");
 
 /** @import { Dialect, Format, Message, Terms } from "./wire" */
 
@@ -26,10 +26,11 @@ function formatOf(dialect, serializations) {
 function canSpeak(dialect) {
   if (dialect !== "batch" && dialect !== "msgpack") return dialect === "json";
   try {
-    findPackage("msgpackr/index-no-eval");
+    findMsgpackr(dialect);
     return true;
-  } catch {
-    console.error(`anybolt-client: the ${dialect} dialect needs \`npm install msgpackr\``);
+  } catch (error) {
+    const { message } = /** @type {Error} */ (error);
+    console.error(`${message}. JSON is slower, and has no bytes or custom types.`);
     return false;
   }
 }

@@ -1,7 +1,7 @@
 "use strict";
 // msgpackr, set up to read and write plain msgpack.
 
-const { findPackage } = require("./packages.js");
+const { findMsgpackr } = require("./packages.js");
 const { ExtType } = require("./values.js");
 
 /**
@@ -17,7 +17,7 @@ function load() {
     }
   };
   try {
-    return require(findPackage("msgpackr/index-no-eval"));
+    return require(findMsgpackr("msgpack"));
   } finally {
     globalThis.TextDecoder = TextDecoder;
   }

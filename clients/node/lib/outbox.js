@@ -102,6 +102,26 @@ class Run {
     this.repeats.push(1);
     this.#lastParents = parents;
   }
+
+  /**
+   * Adds all the rows of one input at once.
+   * @param {Sealed[]} values Row after row.
+   * @param {number} count
+   * @param {number} parent
+   * @param {number} bytes
+   */
+  append(values, count, parent, bytes) {
+    const { columns } = this;
+    for (let row = 0, at = 0; row < count; row++) {
+      for (let field = 0; field < columns.length; field++) columns[field].push(values[at++]);
+    }
+    this.parents.push(parent);
+    this.sizes.push(1);
+    this.repeats.push(count);
+    this.#lastParents = parent;
+    this.count += count;
+    this.bytes += bytes;
+  }
 }
 
 /** @param {import("./api").Context} context */
@@ -221,8 +241,17 @@ class Outbox {
    */
   emitHeld(task, { values, sizes, count }, parent) {
     const stream = /** @type {Stream} */ (this.#default);
-    for (let row = 0; row < count; row++) {
-      const width = stream.fields.length;
+    if (count === 0) return;
+    const { run, fields } = stream;
+    let bytes = count * ROW_BYTES;
+    for (let row = 0; row < count; row++) bytes += sizes[row];
+    // Only a function holds rows, so any run is of anchored rows like these.
+    if (run?.task === task && run.bytes + bytes <= this.room) {
+      run.append(values, count, parent, bytes);
+      if ((this.#bytes += bytes) > FULL_BYTES) this.#onFull();
+      return;
+    }
+    for (let row = 0, width = fields.length; row < count; row++) {
       this.#add(task, stream, values, row * width, width, sizes[row], parent, 0, PLAIN);
     }
   }

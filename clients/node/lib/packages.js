@@ -3,17 +3,28 @@
 
 const paths = [__dirname];
 
+/** Its message is all that the user needs. */
+class MissingPackage extends Error {}
+
 /** @param {string[]} folders To look from before this client's own. */
 function searchFrom(folders) {
   paths.unshift(...folders);
 }
 
 /**
- * Throws if it is not installed.
  * @param {string} name
+ * @param {string} advice The message of the MissingPackage, if it is not installed.
  */
-function findPackage(name) {
-  return require.resolve(name, { paths });
+function findPackage(name, advice) {
+  try {
+    return require.resolve(name, { paths });
+  } catch {
+    throw new MissingPackage(`anybolt-client: ${advice}`);
+  }
 }
 
-module.exports = { findPackage, searchFrom };
+/** @param {string} dialect The one that needs it. */
+const findMsgpackr = (dialect) =>
+  findPackage("msgpackr/index-no-eval", `the ${dialect} dialect needs \`npm install msgpackr\``);
+
+module.exports = { MissingPackage, findMsgpackr, findPackage, searchFrom };

@@ -5,6 +5,7 @@ const fs = require("node:fs");
 const path = require("node:path");
 const { reasonOf } = require("./errors.js");
 const { formatOf, negotiate } = require("./handshake.js");
+const { MissingPackage } = require("./packages.js");
 const { Session } = require("./session.js");
 const { StdioLink } = require("./stdio.js");
 const { CRASH_STATUS } = require("./task.js");
@@ -87,6 +88,17 @@ function serve(role, link, spoken, exit) {
 
 /** @param {Role} role */
 function run(role) {
+  try {
+    connect(role);
+  } catch (error) {
+    if (!(error instanceof MissingPackage)) throw error;
+    console.error(error.message);
+    process.exit(CRASH_STATUS);
+  }
+}
+
+/** @param {Role} role */
+function connect(role) {
   const { ANYBOLT_DIALECT, ANYBOLT_ENDPOINT, ANYBOLT_KEY_FILE } = process.env;
   const link = ANYBOLT_ENDPOINT ? new ZmqLink(ANYBOLT_ENDPOINT, ANYBOLT_KEY_FILE) : new StdioLink();
   const spoken = ANYBOLT_DIALECT === "msgpack" ? "msgpack" : "json";

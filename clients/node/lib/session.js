@@ -36,6 +36,7 @@ class Session {
   /** @type {((tasks: number[]) => void)[]} */
   #awaitingTaskIds = [];
   #refused = false;
+  #blockedMs = 0;
   #sliceEnd = 0;
   #lastClockRead = 0;
   #callsToClockRead = 0;
@@ -105,11 +106,18 @@ class Session {
     this.guard.audit();
     if (this.guard.problem === undefined) {
       const bytes = this.outbox.drain();
+      const began = performance.now();
       if (bytes.length > 0) this.#link.write(bytes);
+      this.#blockedMs += performance.now() - began;
     } else {
       this.#refused = true; // An exit flushes again.
       this.exit(ABORT_STATUS, this.guard.problem);
     }
+  }
+
+  /** A clock in milliseconds that stands still while the host keeps the process from running. */
+  get runningTime() {
+    return performance.now() - this.#blockedMs;
   }
 
   /** Whether `pause` must be awaited before the next call. */

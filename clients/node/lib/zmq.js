@@ -17,11 +17,7 @@ const NEVER_SIGNALLED = new Int32Array(new SharedArrayBuffer(4));
 
 /** @returns {typeof import("zeromq")} */
 function loadZeromq() {
-  try {
-    return require(findPackage("zeromq"));
-  } catch (cause) {
-    throw new Error("ANYBOLT_ENDPOINT needs ZeroMQ: run `npm install zeromq`", { cause });
-  }
+  return require(findPackage("zeromq", "ANYBOLT_ENDPOINT needs ZeroMQ: run `npm install zeromq`"));
 }
 
 /**
