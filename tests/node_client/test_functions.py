@@ -78,7 +78,7 @@ def test_it_runs_with_nothing_installed_and_uses_the_projects_msgpackr(tmp_path)
     assert sorted(project.output()) == ["0!", "1!", "2!"]
 
     project.topology["bolts"]["f"]["dialect"] = "msgpack"
-    assert project.run(status=1).endswith("needs `npm install msgpackr`\n")
+    assert "msgpack dialect needs `npm install msgpackr`" in project.run(status=1)
 
     shutil.copytree(REPO / "node_modules/msgpackr", project.folder / "node_modules/msgpackr")
     project.topology["bolts"]["f"]["dialect"] = "batch"
