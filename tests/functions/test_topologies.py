@@ -78,10 +78,11 @@ def test_what_validation_cannot_see_ends_the_run_before_any_tuple_moves(words):
     assert words.output() == []
 
 
-@pytest.mark.parametrize("source", ["app/steps.py", "app.steps", "my dir/queue.py"])
+@pytest.mark.parametrize("source", ["app/steps.py", "app.steps", "all.py", "my dir/queue.py"])
 def test_a_function_can_import_its_neighbours(project, source):
     files = {
-        "app/__init__.py": "",
+        "app/__init__.py": "from .steps import it",
+        "all.py": "from app.steps import *",
         "app/marks.py": "MARK = '!'",
         "app/steps.py": "from .marks import MARK\ndef it(line): return line + MARK",
         "my dir/marks.py": "MARK = '!'",

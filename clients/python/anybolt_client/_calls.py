@@ -354,5 +354,6 @@ class Calls:
         now = time.monotonic()
         if now >= self._next_report.get(type(error), now):
             self._next_report[type(error)] = now + _SECS_BETWEEN_TRACEBACKS
-            text = reason_of(error) if isinstance(error, Unavailable) else traceback_of(error)
+            is_brief = isinstance(error, Unavailable) or not error.__traceback__
+            text = reason_of(error) if is_brief else traceback_of(error)
             self._sender.note("error", task.id, msg=f"{about()}:\n{text}" if about else text)

@@ -119,11 +119,6 @@ class Sender:
         self.encode(between_calls)
         self.outbox.flush()
 
-    def send_now(self) -> None:
-        """Between calls."""
-        with self.lock:
-            self.send(between_calls=True)
-
     def send_before_crash(self, with_emits: bool) -> None:
         with self.lock:
             if with_emits and not self.outbox.step.is_marked:

@@ -61,16 +61,23 @@ def _file_of(definition: object) -> str:
     return os.path.abspath(file) if file else ""
 
 
-def _name_functions(entry: dict[str, Any], keys: Keys, report: Report) -> dict[str, Any]:
+def _name_functions(
+    entry: dict[str, Any], directory: Path, keys: Keys, report: Report
+) -> dict[str, Any]:
     """Another process has to find each by its name, so that replaces it."""
     function, setup = entry.get("python"), entry.get("setup")
+    if not (callable(function) or callable(setup)):
+        return entry
     module = inspect.getmodule(function if callable(function) else setup)
+    file = _file_of(module)
+    members = vars(module).items() if os.path.isfile(file) else ()
+    if Path(file).is_relative_to(directory):  # A cluster's nodes get a copy of the directory.
+        file = os.path.relpath(file, directory / str(entry.get("cwd", ".")))
     for key, given in {"python": function, "setup": setup}.items():
         if not callable(given):
             continue
-        members = vars(module).items() if module and os.path.isfile(_file_of(module)) else ()
         if name := next((name for name, value in members if value is given), None):
-            entry[key] = f"{_file_of(module)}:{name}" if key == "python" else name
+            entry[key] = f"{file}:{name}" if key == "python" else name
         else:
             where = "a file" if key == "python" else "the file that has the bolt's function"
             fix = "A lambda, an inner function or one from a notebook cannot be imported."
@@ -180,7 +187,7 @@ class TopologyBuilder:
             )
         written = self._top | {
             section: {
-                name: _name_functions(dict(entry), (section, name), report)
+                name: _name_functions(dict(entry), self._directory, (section, name), report)
                 for name, entry in entries.items()
             }
             for section, entries in self._sections.items()

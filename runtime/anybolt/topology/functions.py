@@ -85,7 +85,7 @@ def _check_python(bolt: Component, function: Function, topology: Topology, repor
         return
     defined = [it for it in module.body if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef)]
     plain = {it.name: it for it in defined if not it.decorator_list}
-    words = set(re.findall(r"\w+|import \*", code.decode(errors="replace")))
+    words = set(re.findall(r"import \*|\w+", code.decode(errors="replace")))
     for key, name in {"python": function.name, "setup": function.setup}.items():
         if name and words.isdisjoint([name, "import *"]):
             fix = suggest(name, [it.name for it in defined])

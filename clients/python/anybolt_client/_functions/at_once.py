@@ -114,8 +114,10 @@ class AtOnceRunner(FunctionRunner):
         while not condition():
             self._events.run(reading)
             if finished := self._queue.take_finished():
-                self._settle(finished)
-                self.sender.send_now()
+                # Outside a round, the sender's thread could otherwise end a step in mid-call.
+                with self.sender.lock:
+                    self._settle(finished)
+                    self.sender.send(between_calls=True)
 
     # Calls
 
@@ -138,7 +140,7 @@ class AtOnceRunner(FunctionRunner):
         if self._held:
             with self.sender.lock:
                 self.outbox.extend(tuple(self._held))
-            self.sender.send_now()
+                self.sender.send(between_calls=True)
             self._loop.call_later(self._extend_secs, self._extend)
 
     def _start_calls(self) -> None:

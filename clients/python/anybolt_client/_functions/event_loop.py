@@ -35,7 +35,8 @@ class EventLoop:
             raise error
 
     def wake(self) -> None:
-        self.loop.stop()
+        """Tasks that were just made take their first step before that."""
+        self.loop.call_soon(self.loop.stop)
 
     def call_after_running(self, secs: float, callback: Callable[[], None]) -> Callable[[], None]:
         """Return a way to cancel it. Time spent waiting for a slow bolt below does not count."""

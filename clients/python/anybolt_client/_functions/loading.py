@@ -33,9 +33,10 @@ def _load_file(file: Path) -> ModuleType:
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root, names = root.parent, [root.name, *names]
     sys.path[:0] = dict.fromkeys([str(file.parent), str(root)])
-    name = ".".join(names)
-    if names[0] in sys.modules or names[0] in sys.stdlib_module_names:  # such as queue.py
-        name = f"__{file.stem}__"
+    is_taken = names[0] in sys.modules or names[0] in sys.stdlib_module_names  # as by queue.py
+    if names[1:] and not is_taken:
+        return importlib.import_module(".".join(names))
+    name = f"__{file.stem}__" if is_taken else file.stem
     loader = SourceFileLoader(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec
