@@ -5,7 +5,7 @@ const { writeFileSync } = require("node:fs");
 const counts = new Map();
 
 function* split({ line }) {
-  for (const word of line.split(" ")) if (word) yield word;
+  yield* line.match(/\S+/g) ?? [];
 }
 
 function count({ word }) {

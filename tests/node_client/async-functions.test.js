@@ -84,15 +84,14 @@ test("calls for a key take turns, and hold up no other key", async () => {
   await open([4, 5]);
 });
 
-test("a function that takes no state is not held up by its key", async () => {
+test("a function that does not use its state is not held up by its key", async () => {
   let started = 0;
-  const host = await serveFunction(async (_row, _) => (started++, gate()), {
-    by: ["value"],
-    settings: { timeout: 0.05 },
-  });
+  const end = gate();
+  const host = await serveFunction(async (_row, _state) => (started++, end), { by: ["value"] });
   await host.send(["a", "a", "a"]);
-  await host.until(() => host.failed.length);
+  await turns();
   assert.equal(started, 3);
+  end.open();
 });
 
 test("it reads only so far past a slow call", async () => {

@@ -79,7 +79,7 @@ describe("results", () => {
     const sent = [];
     const host = await serveFunction(({ value }) => {
       sent.push(host.rows.length);
-      for (const end = performance.now() + 15; performance.now() < end;);
+      for (const end = performance.now() + 25; performance.now() < end;);
       return value;
     });
     await host.send(range(3));

@@ -1,6 +1,7 @@
 "use strict";
 
 const { endianness } = require("node:os");
+const { packColumn, unpackColumn } = require("./columns.js");
 const { ProtocolError } = require("./errors.js");
 const { packr } = require("./msgpackr.js");
 
@@ -70,7 +71,7 @@ class BatchDialect {
 
   /** @param {Buffer} column */
   column(column) {
-    const values = packr.unpack(column);
+    const values = unpackColumn(column);
     if (!Array.isArray(values)) throw new ProtocolError("a column is not a list");
     return values;
   }
@@ -88,13 +89,13 @@ class BatchDialect {
       direct: run.direct.length > 0 ? u32s(run.direct) : undefined,
       need_task_ids: run.needTaskIds || undefined,
     };
-    this.send(head, { columns: run.columns.map((column) => packr.pack(column)) });
+    this.send(head, { columns: run.columns.map(packColumn) });
   }
 
   /** @type {Dialect["state"]} */
   state(task, { keys, values, expires, deleted }) {
     /** @type {Message} */
-    const columns = { keys: packr.pack(keys), values: packr.pack(values) };
+    const columns = { keys: packColumn(keys), values: packColumn(values) };
     if (expires.some((time) => time !== null)) columns.expires = packr.pack(expires);
     if (deleted.length > 0) columns.deleted = packr.pack(deleted);
     this.send({ type: "state", task }, columns);

@@ -101,6 +101,7 @@ class ClassicDialect {
   emit(run) {
     let row = 0;
     let parent = 0;
+    run.listAnchors();
     run.sizes.forEach((size, set) => {
       const anchors = run.parents.slice(parent, (parent += size)).map((at) => this.#ids.get(at));
       for (const stop = row + run.repeats[set]; row < stop; row++) {

@@ -81,8 +81,7 @@ class FunctionBolt {
         "a restart would lose it in silence. " +
         "Add `state: DIRECTORY` to the topology, or set `stateless: false`.";
     }
-    const why = this.whyNoCells ?? "calls that parameter `_`. Give it another name.";
-    this.noCell = noCell(() => this.refuse(`it uses its state, but ${why}`));
+    this.noCell = noCell(() => this.refuse(`it uses its state, but ${this.whyNoCells}`));
   }
 
   /** Loads the file, checks the function against its inputs, and runs the set-up. */

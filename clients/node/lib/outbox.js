@@ -42,7 +42,7 @@ const ENVELOPE_BYTES = 256;
 /** What a row needs beside its values: a parent, a size, a repeat and a direct task. */
 const ROW_BYTES = 16;
 const RANGE_BYTES = 18;
-const FULL_BYTES = 1 << 20;
+const FULL_BYTES = 4 << 20;
 /** @type {Routing} */
 const PLAIN = Object.freeze({});
 
@@ -63,6 +63,8 @@ class Run {
   direct = [];
   /** @type {Parents} */
   #lastParents = -1;
+  /** Rows after the first that each have the next input, and that the lists do not have yet. */
+  #unlisted = 0;
 
   /**
    * @param {number} task
@@ -91,6 +93,7 @@ class Run {
 
   /** @param {Parents} parents Those of the next row. */
   anchor(parents) {
+    if (this.#unlisted > 0) this.listAnchors();
     if (this.repeatsLast(parents)) {
       this.repeats[this.repeats.length - 1]++;
       return;
@@ -115,12 +118,32 @@ class Run {
     for (let row = 0, at = 0; row < count; row++) {
       for (let field = 0; field < columns.length; field++) columns[field].push(values[at++]);
     }
-    this.parents.push(parent);
-    this.sizes.push(1);
-    this.repeats.push(count);
+    const isOneForOne = count === 1 && this.count === 1 + this.#unlisted;
+    if (isOneForOne && parent === this.parents[0] + this.count) {
+      this.#unlisted++;
+    } else {
+      this.listAnchors();
+      this.#list(parent, count);
+    }
     this.#lastParents = parent;
     this.count += count;
     this.bytes += bytes;
+  }
+
+  /** Makes the lists cover all rows. Until then they may end early, if row i has input i. */
+  listAnchors() {
+    for (let row = 1; row <= this.#unlisted; row++) this.#list(this.parents[0] + row, 1);
+    this.#unlisted = 0;
+  }
+
+  /**
+   * @param {number} parent
+   * @param {number} rows
+   */
+  #list(parent, rows) {
+    this.parents.push(parent);
+    this.sizes.push(1);
+    this.repeats.push(rows);
   }
 }
 

@@ -3,7 +3,7 @@
 
 /**
  * @typedef {object} Parameter
- * @property {string} [name] Unless it is a pattern.
+ * @property {boolean} isUnused Whether it is a name that the function has nowhere else.
  * @property {{name: string, hasDefault: boolean}[]} keys Those that an object pattern names.
  * @property {boolean} isClosed Whether it can read no other key.
  */
@@ -70,17 +70,19 @@ function keyIn(token) {
 
 /**
  * @param {string[]} tokens
+ * @param {string[]} words All those in the function's source.
  * @returns {Parameter}
  */
-function parameterIn(tokens) {
+function parameterIn(tokens, words) {
   const [target] = split(tokens, "=");
-  if (target[0] !== "{") return { name: keyIn(target[0]), keys: [], isClosed: false };
+  const isUnused = words.filter((word) => word === target[0]).length === 1;
+  if (target[0] !== "{") return { isUnused, keys: [], isClosed: false };
   const parts = split(target.slice(1, -1), ",");
   const keys = parts.flatMap((part) => {
     const name = keyIn(part[0]);
     return name === undefined ? [] : [{ name, hasDefault: split(part, "=").length > 1 }];
   });
-  return { keys, isClosed: keys.length === parts.length };
+  return { isUnused, keys, isClosed: keys.length === parts.length };
 }
 
 /**
@@ -89,9 +91,13 @@ function parameterIn(tokens) {
  */
 function parametersOf(fn) {
   const source = Function.prototype.toString.call(fn);
-  const tokens = /\barguments\b|\[native code\]/.test(source) ? undefined : tokensOfList(source);
+  const tokens = /\b(arguments|eval)\b|\[native code\]/.test(source)
+    ? undefined
+    : tokensOfList(source);
   const parts = tokens && split(tokens, ",");
-  return parts?.some(([first]) => first === "...") ? undefined : parts?.map(parameterIn);
+  if (!parts || parts.some(([first]) => first === "...")) return undefined;
+  const words = source.split(/[^\p{ID_Continue}$]+/u);
+  return parts.map((part) => parameterIn(part, words));
 }
 
 module.exports = { parametersOf };

@@ -12,7 +12,7 @@ const { ABORT_STATUS } = require("./task.js");
 /** @import { Dialect, Link, Message, Terms } from "./wire" */
 
 /** How long user code may run before its results are sent and the event loop gets a turn. */
-const SLICE_MS = 10;
+const SLICE_MS = 20;
 /** Reading the clock is costly, so this many quick calls share one reading. */
 const CALLS_PER_CLOCK_READ = 16;
 const QUICK_MS = 0.1;

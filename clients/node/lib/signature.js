@@ -75,8 +75,8 @@ class Signature {
   /** @param {Function} fn */
   constructor(fn) {
     const parameters = (this.#parameters = parametersOf(fn));
-    /** A second parameter named `_` only keeps the place of the state. */
-    this.takesState = !parameters || (parameters.length > 1 && parameters[1].name !== "_");
+    /** A second parameter may be there only so that there can be a third. */
+    this.takesState = !parameters || (parameters.length > 1 && !parameters[1].isUnused);
     this.takesGiven = !parameters || parameters.length > 2;
   }
 
