@@ -9,7 +9,7 @@ const { gate, range, turns } = require("./host.js");
 /** Serves a function whose calls each wait at a gate. With `by`, it counts in state. */
 async function gated(options = {}) {
   const started = [];
-  const gates = range(1000).map(gate);
+  const gates = range(1200).map(gate);
   async function plain({ n }) {
     started.push(n);
     if ((await gates[n]) === "fail") throw new Error("planned");
@@ -96,16 +96,16 @@ test("a function that does not use its state is not held up by its key", async (
 
 test("it reads only so far past a slow call", async () => {
   const { host, send, open } = await gated({ settings: { concurrency: 2 } });
-  await open(range(999, 1));
-  await send("a".repeat(200));
+  await open(range(1199, 1));
+  await send("a".repeat(600));
   const syncs = host.of("sync").length;
-  const taken = send("a".repeat(200));
+  const taken = send("a".repeat(600));
   await turns(100);
   assert.equal(host.of("sync").length, syncs);
   await open([0]);
   await taken;
   await host.settled();
-  assert.deepEqual(host.rows.flat(), range(400));
+  assert.deepEqual(host.rows.flat(), range(1200));
 });
 
 for (const form of ["async", "plain"]) {

@@ -14,8 +14,8 @@ const { Results } = require("./results.js");
 /** @import { Arrival } from "./tuples.js" */
 
 /** How many tuples may be held for each call at once, while a slow call or a key holds them up. */
-const READ_AHEAD = 16;
-const LEAST_READ_AHEAD = 256;
+const READ_AHEAD = 20;
+const LEAST_READ_AHEAD = 1000;
 const EXTENDS_PER_TIMEOUT = 4;
 /** A timer takes a longer time for none. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -8,6 +8,7 @@ const { searchFrom } = require("./packages.js");
 
 const CLIENT = "anybolt-client";
 const NOT_FOUND = /^(ERR_)?MODULE_NOT_FOUND$/;
+const USERS_FRAME = /^ +at (?!.*node:)/m;
 
 /**
  * @param {string} name
@@ -66,7 +67,9 @@ class FunctionFile {
  */
 function explain(error) {
   // Node tells where an ES module's syntax is wrong only if nothing catches the error.
-  if (error instanceof SyntaxError) return new Promise(() => void Promise.reject(error));
+  if (error instanceof SyntaxError && !USERS_FRAME.test(error.stack ?? "")) {
+    return new Promise(() => void Promise.reject(error));
+  }
   if (!NOT_FOUND.test(error?.code) || !error.message.includes(`'${CLIENT}'`)) throw error;
   const folder = JSON.stringify(path.dirname(__dirname));
   throw new Mistake(`${CLIENT} is not installed. Run: npm install --install-links ${folder}`);
