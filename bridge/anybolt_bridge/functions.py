@@ -32,6 +32,7 @@ def sources_of(
     sources: dict[str, Source] = {}
     names = {it.name for it in parameters}
     known = [*fields, *given, *(["state"] if is_keyed else [])]
+    untaken = [it for it in known if it not in names]
     for name, has_default in parameters:
         if name == "state" and is_keyed:
             sources[name] = "state"
@@ -39,9 +40,11 @@ def sources_of(
             raise ParameterError(f"`{name}` is both a field and an option. Rename one.")
         elif name in known:
             sources[name] = "field" if name in fields else "given"
-        # A default would hide a misspelling.
-        elif (near := nearest(name, [it for it in known if it not in names])) or not has_default:
-            raise ParameterError(_unknown(name, near, known))
+        elif not has_default:
+            raise ParameterError(_unknown(name, nearest(name, untaken), known))
+        elif near := nearest(name, [it for it in untaken if abs(len(it) - len(name)) < 2]):
+            # The default would hide a slip.
+            raise ParameterError(f"{_unknown(name, near, known)} If not, set it under `with`.")
         else:
             sources[name] = "default"
     return sources

@@ -125,11 +125,11 @@ def test_a_change_is_sent_only_with_its_own_tuple(start):
     ],
 )
 def test_a_time_out_is_an_ordinary_fail_and_the_call_counts_for_nothing(start, source):
-    host = start(source, fields=["key", "x"], by=["key"], state=[], timeout=1.5, concurrency=1)
+    host = start(source, fields=["key", "x"], by=["key"], state=[], timeout=3, concurrency=1)
     host.send(("k", "hang"), ("k", "next"))
     fail = host.fails[1]
     assert (fail["kind"], fail["alone"], fail.get("inferred")) == ("retry", True, None)
-    assert "1.5 s" in fail["reason"] and (host.folder / "cancelled").exists()
+    assert "3 s" in fail["reason"] and (host.folder / "cancelled").exists()
     host.open_gate()
     assert host.send(("k", "last")).values == [1, 2] and host.state == {"k": 2}
 
@@ -156,11 +156,62 @@ def test_cleanup_waits_for_calls_and_then_ends_the_set_up(start):
             pool.append(x)
     """
     host = start(source, setup="pool", options={"name": "p"}).send("a", wait=False)
-    host.request("cleanup", wait=False)
+    host.request("cleanup", wait=False, finished=True)
     host.open_gate()
     host.settle()
     assert host.acked == [1] and (host.folder / "used").read_text() == "p a"
     assert host.hang_up() == 0 and not host.stderr
+
+
+def test_at_a_stop_cleanup_gives_up_the_calls_that_are_left(start):
+    source = (
+        GATED
+        + """
+    async def pool():
+        yield
+        await asyncio.sleep(0)
+        open("closed", "w").close()
+    """
+    )
+    host = start(source, setup="pool").send("slow", "a", wait=False)
+    host.request("flush", wait=False)
+    host.request("cleanup")
+    assert (host.folder / "closed").exists() and not (host.acked or host.fails)
+
+
+def test_a_flush_is_answered_once_all_is_settled(start):
+    host = start("async def it(x): await asyncio.sleep(0.05)").send(1, wait=False)
+    host.request("flush")
+    assert host.acked == [1]
+
+
+def test_a_keys_next_call_waits_for_a_cancelled_one_to_end(start):
+    source = """
+        ended = []
+        async def it(x, state):
+            try:
+                await async_gate() if x == "hang" else None
+                return ended
+            finally:
+                await asyncio.sleep(0) if x == "hang" else None
+                ended.append(x)
+    """
+    host = start(source, fields=["key", "x"], by=["key"], timeout=0.5)
+    assert host.send(("k", "hang"), ("k", "next")).values == [["hang", "next"]]
+
+
+def test_single_calls_with_a_time_out_share_the_set_ups_thread(start):
+    source = """
+        import sqlite3
+        def db():
+            yield (db := sqlite3.connect(":memory:"))
+            db.close()
+        def it(x, db):
+            return db.execute("SELECT 2 * ?", [x]).fetchone()[0]
+    """
+    host = start(source, setup="db", timeout=600).send(*range(50))
+    host.request("cleanup")
+    assert host.values == list(range(0, 100, 2))
 
 
 def test_an_error_in_the_set_up_ends_the_process(launch):
@@ -208,14 +259,19 @@ def test_the_queue_keeps_its_promises_whichever_call_ends_first(seed):
         assert len(busy) == len(set(busy)) and len(running) <= concurrency
         assert len(running) == concurrency or all(it.line in busy for it in waiting)
         if running:
-            queue.finish(running.pop(rng.randrange(len(running))))
+            queue.finish(running.pop(rng.randrange(len(running))), rng.random() / 10)
         taken += queue.take_finished()
     numbers = [it.number for it in taken]
     assert (numbers if ordered else sorted(numbers)) == list(range(300)) and not queue.held
 
 
-def test_the_queue_is_bounded_when_all_wait_for_one_key():
+@pytest.mark.parametrize(("secs", "held"), [(0.05, range(15, 25)), (1e-6, [1000]), (10, [2])])
+def test_the_queue_takes_about_a_seconds_work_for_one_key(secs, held):
     queue = CallQueue(2, ordered=True)
-    while queue.has_room:
+    for _ in range(50):
+        queue.add(Call(0, 0))
+        queue.finish(*queue.take_startable(), secs)
+        queue.take_finished()
+    while queue.has_room and queue.held < 2000:
         queue.add(Call(queue.held, 0))
-        assert queue.held <= 1000
+    assert queue.held in held

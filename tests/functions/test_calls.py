@@ -82,11 +82,13 @@ def test_a_result_is_copied_when_it_is_given(start):
         ("size=5, a=0, *rest, scale=2", "[size, a, rest, scale]", [5, 1, [], 2]),
         ("a, limit, **rest", "rest", {"b": 2, "c": 3, "user-id": 4, "state": "CA"}),
         ("state", "state", "CA"),
+        ("stateful=1", "stateful", 1),
         ("", "1", 1),
     ],
 )
 def test_parameters_name_fields_and_options(start, signature, result, expected):
-    fields, options = ["a", "b", "c", "user-id", "state"], {"limit": 9, "unit": "m"}
+    fields = ["a", "b", "c", "user-id", "state"]
+    options = {name: it for name, it in {"limit": 9, "unit": "m"}.items() if name in signature}
     host = start(f"def it({signature}): return {result}", fields=fields, options=options)
     assert host.send((1, 2, 3, 4, "CA")).values == [expected]
 
@@ -215,11 +217,12 @@ def orders(start, *texts, dialect="batch", state=()):
     return host.send(*[("k", text) for text in texts])
 
 
-def test_a_value_comes_back_as_it_was_put(each_way):
-    values = ["0", "0.5", "'é'", "(1, (2,))", "Counter({'a': 1})", "False", "2" * 30, "[]", "3"]
+def test_a_value_comes_back_as_it_would_after_a_restart(each_way):
+    changed = {"(1, (2,))": "[1, [2]]", "Counter('a')": "{'a': 1}", "(1, 2)": "[1, 2]"}
+    values = ["0", "0.5", "'é'", *changed, "False", "2" * 30, f"[{'2' * 30}]", "[]", "3"]
     texts = [f"from collections import *; state.value = {value}" for value in values]
     host = orders(each_way, *(it for text in texts for it in (text, "pass")))
-    assert host.values[1::2] == values and host.state == {"k": 3}
+    assert host.values[1::2] == [changed.get(it, it) for it in values] and host.state == {"k": 3}
 
 
 @pytest.mark.parametrize("how", ["state.clear()", "state.value = None", "state.expire(-1)"])
@@ -297,6 +300,12 @@ def test_the_set_up_runs_once_gets_options_and_ends_last(each_way, decorator):
 def test_a_set_up_that_lacks_an_option_ends_the_run(launch):
     host = launch("def db(urll): pass\ndef it(x, db): pass", setup="db", options={"url": ""})
     assert "in `db`, the parameter `urll`" in host.refusal()
+
+
+@pytest.mark.parametrize("setup", [None, "db"])
+def test_an_option_that_nothing_takes_ends_the_run(launch, setup):
+    host = launch("def db(): pass\ndef it(x, limit=10): pass", setup=setup, options={"most": 3})
+    assert "takes the option `most`" in host.refusal()
 
 
 def test_printing_does_not_reach_the_wire(each_way):

@@ -22,6 +22,10 @@ WORDS = """
     def count(line, state):
         state.value = (state.value or 0) + 1
         return state.value
+    def both(line):
+        def inner(): return 1
+        if line: return line
+        yield inner()
 """
 BY_LINE = [{"from": "lines", "grouping": "fields", "by": ["line"]}]
 
@@ -38,6 +42,7 @@ def words(project):
     [
         ({"python": "words.py:misspelt"}, "`lien` names no field or option. Did you mean `line`?"),
         ({"python": "words.py:splt"}, "`words.py` has no `splt`. Did you mean `split`?"),
+        ({"python": "words.py:both"}, "what it returns on line 11 would be lost"),
         ({"python": "wrds.py:split"}, "there is no file `wrds.py`"),
         ({"node": "goe.js:split"}, "there is no file `goe.js`"),
         ({"python": "broken.py:f"}, "`broken.py` is not valid Python"),

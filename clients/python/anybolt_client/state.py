@@ -18,7 +18,6 @@ from anybolt_client._mutables import (
     Snapshot,
     canonical_key,
     canonical_keys,
-    copy_of,
     is_held_elsewhere,
     opened_together,
 )
@@ -244,11 +243,15 @@ class State(MutableMapping[Any, Any]):
         return self._packed_whole(value) or value, self._expires.get(key)
 
     def _sealed(self, key: Any, value: Any) -> Any:
+        """As it would come back after a restart, so that a crash can change no result."""
+        if _is_small(value):
+            return value
+        if type(value) is tuple:
+            value = list(value)
         if self._wire.is_msgpack and (sealed := self._packed_whole(value)):
             return sealed
-        if not _is_small(value):
-            self._pack(key, value)
-        return copy_of(value)
+        value = self._wire.codec.unpack(self._pack(key, value))
+        return self._packed_whole(value) or value
 
     def _write(self, key: Any, sealed: Any, expires: float | None) -> None:
         self._record(key)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import ast
 
 FUNCTION_KEYS = ("setup", "concurrency", "timeout", "ordered")
+_NOTHING = ("None", "()", "[]")
 _REFERENCE = re.compile(r"(?P<source>[^-].*):(?P<name>[\w$]+)")
 
 
@@ -90,11 +91,29 @@ def _check_python(bolt: Component, function: Function, topology: Topology, repor
         if name and words.isdisjoint([name, "import *"]):
             fix = suggest(name, [it.name for it in defined])
             report.add((*keys, key), f"`{file}` has no `{name}`. {fix}")
+    for each in defined:
+        if each.name == function.name and (line := _dropped_result(each)):
+            message = f"`{each.name}` yields, so what it returns on line {line} would be lost."
+            report.add((*keys, "python"), f"{message} Yield that too, and then return nothing.")
     assigned = {
         it.id for it in ast.walk(module) if isinstance(it, ast.Name) and type(it.ctx) is ast.Store
     }
     if function.name in plain and function.name not in assigned:
         _check_parameters(_parameters(plain[function.name].args), bolt, topology, report)
+
+
+def _dropped_result(function: "ast.FunctionDef | ast.AsyncFunctionDef") -> int | None:
+    """The line on which a generator returns a value, if it does."""
+    import ast
+
+    nodes: list[ast.AST] = [*function.body]
+    for node in nodes:
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            nodes += ast.iter_child_nodes(node)
+    if not any(isinstance(it, ast.Yield | ast.YieldFrom) for it in nodes):
+        return None
+    results = [it.value for it in nodes if isinstance(it, ast.Return) and it.value]
+    return next((it.lineno for it in results if ast.unparse(it) not in _NOTHING), None)
 
 
 def _parameters(arguments: "ast.arguments") -> list[Parameter]:

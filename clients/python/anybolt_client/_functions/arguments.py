@@ -33,6 +33,7 @@ class Binding:
         }
         if any(it.kind is _Kind.VAR_KEYWORD for it in everything):
             sources |= {name: "field" for name in fields if name not in sources}
+        self.named = sources.keys()
         # Calls by position are the quickest.
         positional = sum(it.kind is not _Kind.KEYWORD_ONLY for it in named)
         keywords = list(sources)[positional:]
@@ -63,9 +64,3 @@ def _with_keywords(
     function: Callable[..., Any], positional: int, names: Sequence[str], *values: Any
 ) -> Any:
     return function(*values[:positional], **dict(zip(names, values[positional:])))
-
-
-def with_options(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[[], Any]:
-    """A set-up takes options as a bolt takes fields. Raises ParameterError."""
-    binding = Binding(function, list(options), {})
-    return partial(binding.call, *next(binding.arguments(lambda name: [options[name]], 1)))

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from anybolt_client._functions.event_loop import EventLoop
 from anybolt_client._functions.loading import is_async
 from anybolt_client._functions.queue import CallQueue
 from anybolt_client._functions.runner import FunctionRunner, Program
+from anybolt_client._functions.threads import Threads
 from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spans import OPEN, Span, having, union
@@ -25,7 +25,7 @@ from anybolt_client.tuples import Batch, TupleSource, span_of
 _DEFAULT_CONCURRENCY = 10
 _DEFAULT_TIMEOUT_SECS = 30
 _EXTENDS_PER_TIMEOUT = 5
-_MOST_ABANDONED_THREADS = 1000
+_LEAST_GRACE_SECS = 1.0
 
 
 class TimedOut(Exception):
@@ -40,6 +40,7 @@ class _Call:
     arguments: tuple[Any, ...]
     key: Any
     line: Hashable | None
+    started_at: float = 0.0
     is_over: bool = False
     values: Sequence[Any] = ()
     change: Kept | None = None
@@ -52,9 +53,7 @@ class AtOnceRunner(FunctionRunner):
         settings, is_coroutine = program.settings, is_async(program.function)
         concurrency = settings.concurrency or (_DEFAULT_CONCURRENCY if is_coroutine else 1)
         self._queue = CallQueue[_Call](concurrency, settings.ordered)
-        self._threads = None
-        if not is_coroutine:
-            self._threads = ThreadPoolExecutor(concurrency + _MOST_ABANDONED_THREADS)
+        self._threads = None if is_coroutine else Threads()
         limits = [
             float(session.conf.get(f"topology.{kind}.timeout.secs") or _DEFAULT_TIMEOUT_SECS)
             for kind in ("message", "subprocess")
@@ -65,21 +64,23 @@ class AtOnceRunner(FunctionRunner):
         self._loop = self._events.loop
         self._running: dict[_Call, asyncio.Task[None]] = {}  # asyncio keeps no hold on its tasks
         self._held: list[Span] = []
+        self._wants_room = False
         self._closing = asyncio.Event()
         self._setup_task: asyncio.Task[None] | None = None
 
     # The bolt's life
 
     def set_up(self, call: Callable[[], Any]) -> Any:
-        """In the loop, and in one task to the end, since many libraries need that."""
+        """Where the calls run, and in one task to the end, since many libraries need that."""
         made: list[Any] = []
 
         async def live() -> None:
             async with AsyncExitStack() as resources:
-                made.append(await self._enter(FunctionRunner.set_up(self, call), resources))
+                begun = await self._call(FunctionRunner.set_up, self, call)
+                made.append(await self._enter(begun, resources))
                 self._events.wake()
                 await self._closing.wait()
-                self.close_resources()
+                await self._call(self.close_resources)
 
         self._setup_task = task = self._watched(live())
         self._run_until(lambda: bool(made) or task.done())
@@ -93,9 +94,18 @@ class AtOnceRunner(FunctionRunner):
             return await resources.enter_async_context(made)
         return await made if inspect.iscoroutine(made) else made
 
+    def on_flush(self, event: Event) -> None:
+        """The host may have more to say after all, and that must not wait for a slow call."""
+        self._run_until(lambda: not self._queue.held or bool(self.session.events), reading=True)
+
     def on_cleanup(self, event: Event) -> None:
-        if not self.ended:  # Under Storm, the host has gone by now.
+        if event.get("finished"):
             self._run_until(lambda: not self._queue.held)
+        # At a stop, the host has given up on the tuples that are left.
+        self._queue.clear()
+        for call, running in self._running.items():
+            call.is_over = True
+            running.cancel()
         if task := self._setup_task:
             self._closing.set()
             self._run_until(task.done)
@@ -104,6 +114,11 @@ class AtOnceRunner(FunctionRunner):
 
     def wait(self) -> None:
         self._run_until(lambda: bool(self.session.events), reading=True)
+
+    async def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self._threads:
+            return await self._threads.call(function, *arguments)
+        return function(*arguments)
 
     def _watched(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(coroutine)
@@ -132,7 +147,9 @@ class AtOnceRunner(FunctionRunner):
         self._held.append(span_of(batch))
         self._loop.call_soon(self._start_calls)
         # The host sends more only once this has returned.
+        self._wants_room = True
         self._run_until(lambda: self._queue.has_room)
+        self._wants_room = False
 
     def _extend(self) -> None:
         """This is also the sign of life, while no call ends."""
@@ -144,38 +161,35 @@ class AtOnceRunner(FunctionRunner):
             self._loop.call_later(self._extend_secs, self._extend)
 
     def _start_calls(self) -> None:
-        had_room = self._queue.has_room
         for call in self._queue.take_startable():
             self._running[call] = self._loop.create_task(self._run(call))
-        if self._queue.has_finished or self._queue.has_room > had_room:
+        if self._queue.has_finished or (self._wants_room and self._queue.has_room):
             self._events.wake()
 
     async def _run(self, call: _Call) -> None:
         binding = self.bindings[call.batch.component, call.batch.stream]
         cells, cell, arguments = self.cells[call.task], Cell(), call.arguments
+        call.started_at = self._loop.time()
         cancel_timer = self._events.call_after_running(self._timeout, partial(self._expire, call))
         try:
             if (at := binding.state_at) is not None:
                 before = cells.open(call.key, cell)
                 arguments = (*arguments[:at], cell, *arguments[at + 1 :])
             values = await self._values_of(partial(binding.call, *arguments))
-            if call.is_over:
-                return
-            if at is not None:
-                call.change = cells.close(call.key, cell, before)
-            call.values = values
-            self._finish(call)
+            if not (call.error or call.is_over):
+                call.change = None if at is None else cells.close(call.key, cell, before)
+                call.values = values
         except asyncio.CancelledError:
-            self._finish(call, RuntimeError("the call was cancelled"))
+            call.error = call.error or RuntimeError("the call was cancelled")
         except Exception as error:
-            self._finish(call, error)
-        finally:
-            cancel_timer()
-            del self._running[call]
+            call.error = call.error or error
+        cancel_timer()
+        del self._running[call]
+        self._finish(call)
 
     async def _values_of(self, call: Callable[[], Any]) -> Sequence[Any]:
         if self._threads:
-            result = await self._loop.run_in_executor(self._threads, self._on_thread, call)
+            result = await self._threads.call(self._on_thread, call)
             if type(result) is tuple:
                 return result
         else:
@@ -188,21 +202,30 @@ class AtOnceRunner(FunctionRunner):
 
     def _on_thread(self, call: Callable[[], Any]) -> Any:
         """Return the values as a tuple, or else what proved to be async after all."""
-        try:
-            result = call()
-        except StopIteration as error:  # A future cannot carry it.
-            raise RuntimeError("the function raised StopIteration") from error
-        is_async = inspect.isawaitable(result) or inspect.isasyncgen(result)
-        return result if is_async else tuple(self.shape.values_of(result))
+        result = call()
+        runs_later = inspect.isawaitable(result) or inspect.isasyncgen(result)
+        return result if runs_later else tuple(self.shape.values_of(result))
 
     def _expire(self, call: _Call) -> None:
-        self._running[call].cancel()
-        self._finish(call, TimedOut(f"the call took over {self._timeout:g} s (`timeout`)"))
+        """A key's next call waits for this one to end, unless it seems that it never will."""
+        call.error = TimedOut(f"the call took over {self._timeout:g} s (`timeout`)")
+        running = self._running[call]
+        if not self._threads:
+            running.cancel()
 
-    def _finish(self, call: _Call, error: Exception | None = None) -> None:
+        def give_up() -> None:
+            running.cancel()
+            self._finish(call)
+
+        if call.line is None:
+            give_up()
+        else:
+            self._loop.call_later(max(self._timeout, _LEAST_GRACE_SECS), give_up)
+
+    def _finish(self, call: _Call) -> None:
         if not call.is_over:
-            call.is_over, call.error = True, error
-            self._queue.finish(call)
+            call.is_over = True
+            self._queue.finish(call, self._loop.time() - call.started_at)
             self._start_calls()
 
     def _settle(self, finished: list[_Call]) -> None:

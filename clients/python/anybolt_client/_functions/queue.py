@@ -7,6 +7,9 @@ from typing import Generic, Protocol, TypeVar
 # Calls that wait for their key, or for an earlier one to leave, must not keep others from starting.
 _HELD_FOR_EACH_SLOT = 20
 _LEAST_HELD = 1000
+# One key's calls may be about this much work, so that a stop need not wait long for them.
+_LINE_SECS = 1.0
+_FIRST_GUESS_SECS = 0.25
 
 
 class Queued(Protocol):
@@ -20,18 +23,24 @@ Call = TypeVar("Call", bound=Queued)
 
 class CallQueue(Generic[Call]):
     def __init__(self, concurrency: int, ordered: bool) -> None:
-        self.held = 0  # added, and not yet taken as finished
         self._concurrency, self._ordered = concurrency, ordered
+        self._usual_secs = _FIRST_GUESS_SECS  # for a call
+        self.clear()
+
+    def clear(self) -> None:
+        self.held = 0  # added, and not yet taken as finished
         self._running = 0
         self._ready: deque[Call] = deque()
         self._lines: dict[Hashable, deque[Call]] = {}  # those behind one that is ready or running
+        self._longest_line: deque[Call] = deque()
         self._arrived: deque[Call] = deque()  # if ordered
         self._finished: dict[Call, None] = {}
 
     @property
     def has_room(self) -> bool:
         most = max(_LEAST_HELD, _HELD_FOR_EACH_SLOT * self._concurrency)
-        return len(self._ready) < self._concurrency and self.held < most
+        line_secs = len(self._longest_line) * self._usual_secs
+        return len(self._ready) < self._concurrency and self.held < most and line_secs < _LINE_SECS
 
     @property
     def has_finished(self) -> bool:
@@ -42,8 +51,9 @@ class CallQueue(Generic[Call]):
         self.held += 1
         if self._ordered:
             self._arrived.append(call)
-        if call.line in self._lines:
-            self._lines[call.line].append(call)
+        if (line := self._lines.get(call.line)) is not None:
+            line.append(call)
+            self._longest_line = max(self._longest_line, line, key=len)
             return
         if call.line is not None:
             self._lines[call.line] = deque()
@@ -54,7 +64,8 @@ class CallQueue(Generic[Call]):
             self._running += 1
             yield self._ready.popleft()
 
-    def finish(self, call: Call) -> None:
+    def finish(self, call: Call, secs: float) -> None:
+        self._usual_secs += (secs - self._usual_secs) / 4
         self._running -= 1
         self._finished[call] = None
         if behind := self._lines.get(call.line):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from anybolt_bridge.functions import SETTINGS_KEY, ParameterError
 from anybolt_client._bolt_runner import BoltRunner
-from anybolt_client._functions.arguments import Binding, with_options
+from anybolt_client._functions.arguments import Binding
 from anybolt_client._functions.cells import Cells
 from anybolt_client._functions.results import Shape
 from anybolt_client._functions.settings import Settings
@@ -52,15 +52,20 @@ class FunctionRunner(BoltRunner):
     def on_start(self, event: Event) -> None:
         super().on_start(event)
         _, _, setup, settings = self.program
-        given = dict(settings.options)
+        options = settings.options
+        # Mistakes are found before anything is opened.
+        self._bind({**options, **dict.fromkeys(filter(None, [settings.setup]))})
+        unused = set(options).difference(*(it.named for it in self.bindings.values()))
         if setup and settings.setup:
-            self._bind(given | {settings.setup: None})  # to find mistakes before anything is opened
             try:
-                call = with_options(setup, settings.options)
+                binding = Binding(setup, list(options), {})  # Options are its fields.
             except ParameterError as error:
                 abort_run(f"in `{settings.setup}`, {error}")
-            given[settings.setup] = self.set_up(call)
-        self._bind(given)
+            self._refuse_options(unused - binding.named)
+            arguments = next(binding.arguments(lambda name: [options[name]], 1))
+            self._bind({**options, settings.setup: self.set_up(partial(binding.call, *arguments))})
+        else:
+            self._refuse_options(unused)
         has_state = any(binding.key_fields for binding in self.bindings.values())
         self.shape = Shape(self.streams, self.wire, has_state)
 
@@ -79,6 +84,10 @@ class FunctionRunner(BoltRunner):
         assert self.program.setup
         is_decorated = inspect.isgeneratorfunction(inspect.unwrap(self.program.setup))
         return self._resources.enter_context(made) if is_decorated else made
+
+    def _refuse_options(self, unused: set[str]) -> None:
+        if unused:
+            abort_run(f"no parameter of `{self.program.name}` takes the option `{min(unused)}`.")
 
     def _bind(self, given: dict[str, Any]) -> None:
         name, function, _, settings = self.program

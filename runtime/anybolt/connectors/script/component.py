@@ -20,7 +20,8 @@ class ScriptComponent(Component):
         self._expected_fields = list(fields)
 
     def run(self) -> NoReturn:
-        block_term()
+        if not self._given_options:  # Any host may run `anybolt wrap`, and end it with TERM.
+            block_term()
         super().run()
 
     @contextmanager

@@ -33,8 +33,6 @@ def start_counting() -> None:
     _, writer = _pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # Under this host, TERM is to end it.
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _TERM)
 
 
 @contextmanager
