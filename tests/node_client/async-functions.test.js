@@ -169,16 +169,47 @@ test("tuples that run, wait or are done out of turn are extended", async () => {
   await open(range(4));
 });
 
-for (const request of ["flush", "cleanup"]) {
+for (const [request, keys] of Object.entries({ flush: {}, cleanup: { finished: true } })) {
   test(`${request} waits for the calls`, async () => {
     const { host, send, open } = await gated();
     await send("a");
-    const answered = host.system(request).then(() => host.rows);
+    const answered = host.system(request, keys).then(() => host.rows);
     await turns();
     await open([0]);
     assert.deepEqual(await answered, [[0]]);
   });
 }
+
+test("at a stop, cleanup gives up the calls that are left", async () => {
+  const { host, started, send, open } = await gated({ by: ["key"] });
+  await send("aa");
+  await host.system("cleanup");
+  await open([0, 1]);
+  assert.deepEqual([started, host.acked, host.stored], [[0], [], {}]);
+});
+
+test("it reads only so far ahead for one key", async () => {
+  const { host, send, open } = await gated({ by: ["key"] });
+  const syncs = host.of("sync").length;
+  const taken = send("a".repeat(20));
+  await turns(100);
+  assert.equal(host.of("sync").length, syncs);
+  await open(range(20));
+  await taken;
+});
+
+test("a key's next call waits for one that has timed out to end", async (t) => {
+  let now = 0;
+  t.mock.method(performance, "now", () => now);
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const { host, started, send, open } = await gated({ by: ["key"], settings: { timeout: 5 } });
+  await send("aa");
+  t.mock.timers.tick((now = 6000));
+  await open([1]);
+  assert.deepEqual([started, host.failed], [[0], [1]]);
+  await open([0]);
+  assert.deepEqual([started, host.stored], [[0, 1], { a: 1 }]);
+});
 
 test("input that follows a flush does not wait for a slow call", async () => {
   const { host, send, open } = await gated({ settings: { ordered: false } });

@@ -149,6 +149,8 @@ describe("arguments", () => {
       [(row, _, { limt }) => limt, /`limt` .* names no option.*mean `limit`/],
       [(row, { limit }) => limit, /\(row, _, { limit }\)/],
       [class {}, /is a class/],
+      [({ ip }) => ip, /nothing takes the option `limit`/],
+      [(row, _, { most = 5 }) => most, /nothing takes the option `limit`/],
     ]) {
       assertRefused(await serveFunction(fn, options), pattern);
     }
@@ -159,6 +161,20 @@ describe("arguments", () => {
 });
 
 describe("errors", () => {
+  test("a value that a generator returns is not dropped in silence", async () => {
+    function* plain({ value }) {
+      yield value;
+      return value || undefined;
+    }
+    async function* later(row) {
+      return yield* plain(row);
+    }
+    for (const fn of [plain, later]) {
+      const host = await run(fn, [0, 1]);
+      assert.deepEqual([host.rows, kinds(host)], [[[0]], ["never"]]);
+    }
+  });
+
   test("each has the kind that a class's would, whichever copy of the class it is of", async () => {
     const Copy = class NeverRetry extends Error {};
     const refused = Object.assign(new Error(), { code: "ECONNREFUSED" });

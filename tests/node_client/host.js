@@ -165,9 +165,9 @@ class Host {
   }
 
   /** A heartbeat, a tick, a flush or a cleanup, for a bolt. */
-  system(type) {
-    if (this.dialect === "batch") return this.command(type, type === "tick" ? { seconds: 5 } : {});
-    const tuple = type === "tick" ? [5] : [];
+  system(type, keys = type === "tick" ? { seconds: 5 } : {}) {
+    if (this.dialect === "batch") return this.command(type, keys);
+    const tuple = Object.values(keys);
     this.#writeClassic({ id: type, comp: "__system", stream: `__${type}`, task: -1, tuple });
     if (type !== "heartbeat") return this.system("heartbeat");
     this.requests++;

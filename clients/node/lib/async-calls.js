@@ -16,6 +16,10 @@ const { Results } = require("./results.js");
 /** How many tuples may be held for each call at once, while a slow call or a key holds them up. */
 const READ_AHEAD = 20;
 const LEAST_READ_AHEAD = 1000;
+/** One key's calls may be about this much work, so that a stop need not wait long for them. */
+const LANE_MS = 1000;
+const FIRST_GUESS_MS = 250;
+const LEAST_GRACE_MS = 1000;
 const EXTENDS_PER_TIMEOUT = 4;
 /** A timer takes a longer time for none. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -73,6 +77,8 @@ class AsyncCall {
   /** @type {AbortController | null} */
   controller = null;
   deadline = 0;
+  /** @type {NodeJS.Timeout | undefined} While its key waits for it to end after a time-out. */
+  grace = undefined;
   /** @type {"open" | "succeeded" | "failed"} */
   outcome = "open";
 
@@ -113,13 +119,16 @@ class AsyncCalls {
   /** @type {NodeJS.Timeout | undefined} */
   #extender;
   #isPausing = false;
+  #usualMs = FIRST_GUESS_MS;
+  /** @type {Queue<AsyncCall>} */
+  #longestLane = new Queue();
   /** @type {{condition: () => boolean, resolve: () => void} | null} Requests wait one at a time. */
   #waiter = null;
 
   /**
    * @param {Session} session
    * @param {FunctionBolt} bolt
-   * @param {{concurrency: number, timeoutSecs: number, messageSecs: number, ordered: boolean}} limits
+   * @param {{concurrency: number, timeoutSecs: number, silenceSecs: number, ordered: boolean}} limits
    */
   constructor(session, bolt, limits) {
     this.#session = session;
@@ -145,14 +154,21 @@ class AsyncCalls {
         continue;
       }
       this.#hold(call);
-      if (call.lane?.isTaken) call.lane.waiting.push(call);
-      else this.#ready.push(call);
-      if (call.lane !== null) call.lane.isTaken = true;
+      const { lane } = call;
+      (lane?.isTaken ? lane.waiting : this.#ready).push(call);
+      if (lane === null) continue;
+      lane.isTaken = true;
+      if (lane.waiting.length > this.#longestLane.length) this.#longestLane = lane.waiting;
     }
     this.#startMore();
     const { concurrency } = this.#limits;
     const most = Math.max(LEAST_READ_AHEAD, READ_AHEAD * concurrency);
-    return this.#until(() => this.#ready.length <= concurrency && this.#unsettled.size < most);
+    return this.#until(
+      () =>
+        this.#ready.length <= concurrency &&
+        this.#unsettled.size < most &&
+        this.#longestLane.length * this.#usualMs < LANE_MS,
+    );
   }
 
   /**
@@ -168,6 +184,15 @@ class AsyncCalls {
     if (entry !== null) Object.assign(this.#join(call, entry.id), { entry, isTaken: true });
     this.#hold(call);
     this.#watch(call, rest);
+  }
+
+  /** The host has given up on the tuples that are left. */
+  abandon() {
+    for (const call of this.#running) this.#abort(call, new Error("the bolt is stopping"));
+    this.#ready = new Queue();
+    for (const call of this.#unsettled) if (call.lane) call.lane.waiting = new Queue();
+    this.#unsettled.clear();
+    clearInterval(this.#extender);
   }
 
   finished() {
@@ -201,11 +226,11 @@ class AsyncCalls {
 
   /** @param {AsyncCall} call */
   #hold(call) {
-    const { ordered, messageSecs } = this.#limits;
+    const { ordered, silenceSecs } = this.#limits;
     this.#unsettled.add(call);
     if (ordered) this.#inOrder.push(call);
     if (this.#unsettled.size > 1) return;
-    const every = Math.min((1000 * messageSecs) / EXTENDS_PER_TIMEOUT, LONGEST_TIMER_MS);
+    const every = Math.min((1000 * silenceSecs) / EXTENDS_PER_TIMEOUT, LONGEST_TIMER_MS);
     this.#extender = setInterval(() => this.#extend(), every);
   }
 
@@ -264,8 +289,8 @@ class AsyncCalls {
     if (this.#alarm === undefined) this.#setAlarm();
     /** @param {{error: unknown} | null} failure */
     const end = (failure) => {
-      if (!this.#running.delete(call)) return; // It has timed out.
-      this.#end(call, failure);
+      if (this.#running.delete(call)) this.#end(call, failure);
+      else if (call.grace) this.#endGrace(call);
       this.#startMore();
     };
     rest.then(
@@ -285,13 +310,63 @@ class AsyncCalls {
     for (const call of this.#running) {
       if (call.deadline > now) break;
       const error = new TimedOut(`the call took more than ${this.#limits.timeoutSecs} s`);
-      this.#running.delete(call);
-      /** @type {Results} */ (call.results).isAbandoned = true;
-      call.controller?.abort(error);
+      this.#abort(call, error);
+      if (call.lane !== null) this.#beginGrace(call, call.lane);
       this.#end(call, { error });
     }
     this.#setAlarm();
     this.#startMore();
+  }
+
+  /**
+   * @param {AsyncCall} call
+   * @param {Error} reason
+   */
+  #abort(call, reason) {
+    this.#running.delete(call);
+    /** @type {Results} */ (call.results).isAbandoned = true;
+    call.controller?.abort(reason);
+  }
+
+  /**
+   * The key's next call waits for this one to end, unless it seems that it never will.
+   * @param {AsyncCall} call
+   * @param {Lane} lane
+   */
+  #beginGrace(call, lane) {
+    const wait = Math.max(LEAST_GRACE_MS, 1000 * this.#limits.timeoutSecs);
+    lane.unsettled++;
+    call.grace = setTimeout(
+      () => {
+        this.#endGrace(call);
+        this.#startMore();
+      },
+      Math.min(wait, LONGEST_TIMER_MS),
+    );
+  }
+
+  /** @param {AsyncCall} call */
+  #endGrace(call) {
+    const lane = /** @type {Lane} */ (call.lane);
+    clearTimeout(call.grace);
+    call.grace = undefined;
+    this.#passOn(lane);
+    this.#leave(call.task, lane);
+  }
+
+  /** @param {Lane} lane */
+  #passOn(lane) {
+    const next = lane.waiting.shift();
+    if (next === undefined) lane.isTaken = false;
+    else this.#ready.push(next);
+  }
+
+  /**
+   * @param {FunctionTask} task
+   * @param {Lane} lane
+   */
+  #leave(task, lane) {
+    if (--lane.unsettled === 0) this.#lanes.get(task)?.delete(lane.entry.id);
   }
 
   /**
@@ -308,9 +383,10 @@ class AsyncCalls {
     call.outcome = failure === null ? "succeeded" : "failed";
     if (lane !== null) {
       if (failure === null) lane.cell = cell;
-      const next = lane.waiting.shift();
-      if (next === undefined) lane.isTaken = false;
-      else this.#ready.push(next);
+      if (!call.grace) this.#passOn(lane);
+      const began = call.deadline - 1000 * this.#limits.timeoutSecs;
+      const took = call.deadline && this.#session.runningTime - began;
+      this.#usualMs += (took - this.#usualMs) / 4;
     }
     if (failure !== null) this.#bolt.errors.fail(call.task, call.arrival, call.row, failure.error);
     if (failure !== null || !this.#limits.ordered) this.#settle(call);
@@ -327,7 +403,7 @@ class AsyncCalls {
       task.keep(call.serial, cell, /** @type {Results} */ (results));
     this.#unsettled.delete(call);
     if (this.#unsettled.size === 0) clearInterval(this.#extender);
-    if (lane !== null && --lane.unsettled === 0) this.#lanes.get(task)?.delete(lane.entry.id);
+    if (lane !== null) this.#leave(task, lane);
   }
 }
 

@@ -28,7 +28,7 @@ const { ABORT_STATUS, CRASH_STATUS } = require("./task.js");
  */
 
 const CONCURRENCY = 10;
-const MESSAGE_TIMEOUT_SECS = 30;
+const TIMEOUT_SECS = 30;
 
 class FunctionBolt {
   /** @type {Function} */
@@ -63,11 +63,12 @@ class FunctionBolt {
     const settings = (this.#settings = conf["anybolt.function"] ?? {});
     this.#given = { ...settings.options };
     this.fields = context["stream->outputfields"]?.default ?? [];
-    const messageSecs = conf["topology.message.timeout.secs"] ?? MESSAGE_TIMEOUT_SECS;
+    const messageSecs = conf["topology.message.timeout.secs"] ?? TIMEOUT_SECS;
+    const hangSecs = conf["topology.subprocess.timeout.secs"] ?? TIMEOUT_SECS;
     this.asyncCalls = new AsyncCalls(session, this, {
       concurrency: settings.concurrency ?? CONCURRENCY,
       timeoutSecs: settings.timeout ?? messageSecs,
-      messageSecs,
+      silenceSecs: Math.min(messageSecs, hangSecs),
       ordered: settings.ordered ?? true,
     });
     /** @type {string | undefined} */
@@ -99,6 +100,7 @@ class FunctionBolt {
         for (const stream of Object.keys(streams)) this.readerFor(source, stream);
       }
       if (setup) this.#given[setup] = await this.#setUp(this.#find(exported, setup), options);
+      else this.#signature.checkTaken(Object.keys(this.#given));
     } catch (error) {
       if (error instanceof Mistake) this.refuse(error.message);
       else this.#session.exit(CRASH_STATUS, traceOf(error));

@@ -8,6 +8,12 @@ const { isMutable } = require("./values.js");
 /** @import { HeldRows, Outbox } from "./outbox.js" */
 /** @import { Sealed } from "./wire" */
 
+/** @param {unknown} value What a generator has returned. */
+function refuseReturned(value) {
+  if (value === undefined || value === null || (Array.isArray(value) && !value.length)) return;
+  throw new BadValue("a generator's returned value would be lost: yield it, and return nothing");
+}
+
 /** @implements {HeldRows} */
 class Results {
   count = 0;
@@ -41,7 +47,13 @@ class Results {
     if (typeof result !== "object" || Array.isArray(result)) {
       this.#add(result);
     } else if (typeof result.next === "function" && Symbol.iterator in result) {
-      for (const item of result) this.#add(item);
+      let step;
+      try {
+        while (!(step = result.next()).done) this.#add(step.value);
+      } finally {
+        if (!step?.done) result.return?.();
+      }
+      refuseReturned(step.value);
     } else if (typeof result.then === "function") {
       return Promise.resolve(result).then((value) => this.take(value));
     } else if (Symbol.asyncIterator in result) {
@@ -54,10 +66,14 @@ class Results {
 
   /** @param {AsyncIterable<unknown>} items */
   async #takeEach(items) {
-    for await (const item of items) {
-      if (this.isAbandoned) return;
-      this.#add(item);
+    const iterator = items[Symbol.asyncIterator]();
+    let step;
+    try {
+      while (!(step = await iterator.next()).done && !this.isAbandoned) this.#add(step.value);
+    } finally {
+      if (!step?.done) await iterator.return?.();
     }
+    if (step.done) refuseReturned(step.value);
   }
 
   /** @param {unknown} item */

@@ -21,7 +21,8 @@ function checkKeys(parameter, known, problem) {
   const unused = known.filter((name) => !keys.some((key) => key.name === name));
   for (const { name, hasDefault } of keys) {
     // A default would hide a misspelling.
-    if (known.includes(name) || (hasDefault && nearest(name, unused) === undefined)) continue;
+    const alike = unused.filter((other) => Math.abs(other.length - name.length) < 2);
+    if (known.includes(name) || (hasDefault && nearest(name, alike) === undefined)) continue;
     throw new Mistake(`${problem(name)} ${suggest(name, known)}`.trim());
   }
 }
@@ -91,6 +92,16 @@ class Signature {
       );
     }
     checkKeys(third, given, (name) => `\`${name}\` in its third parameter names no option.`);
+  }
+
+  /** @param {string[]} options */
+  checkTaken(options) {
+    const third = this.#parameters?.[2];
+    if (this.takesGiven && !third?.isClosed) return;
+    const unused = options.find((option) => !third?.keys.some(({ name }) => name === option));
+    if (unused !== undefined) {
+      throw new Mistake(`nothing takes the option \`${unused}\`. Name it in the third parameter.`);
+    }
   }
 
   /**
