@@ -80,8 +80,9 @@ def _calls(scratch: Path) -> None:
     compare(title, contenders, "calls/s", ["the ideal"])
 
 
-def filter_rate(bolt: dict[str, Any], scratch: Path) -> float:
+def filter_rate(bolt: dict[str, Any], source: str, scratch: Path) -> float:
     topology = topology_of(FILTERED, [bolt | {"fields": ["n", "key"]}], "wide")
+    topology["spouts"]["source"]["python"] = str(PARTS / source)
     seconds = run(topology, scratch).seconds
     expect(sum(map(take_json, list(scratch.glob("sum-*.json")))), sum(range(0, FILTERED, 10)))
     return FILTERED / seconds
@@ -94,5 +95,8 @@ def _filter(scratch: Path) -> None:
         "a Python function": _function("python", "keep"),
         "a Node function": _function("node", "keep"),
     }
-    contenders = {name: partial(filter_rate, bolt, scratch) for name, bolt in bolts.items()}
-    compare("A filter that reads 2 of 20 fields", contenders, "tuples/s", ["the class, per tuple"])
+    sources = {"that packs little": "packed_source.py", "on the Python client": "source.py"}
+    for how, source in sources.items():
+        contenders = {name: partial(filter_rate, it, source, scratch) for name, it in bolts.items()}
+        title = f"A filter that reads 2 of 20 fields, from a spout {how}"
+        compare(title, contenders, "tuples/s", ["the class, per tuple"])

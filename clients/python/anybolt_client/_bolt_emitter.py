@@ -97,9 +97,10 @@ class BoltEmitter:
         columns: Sequence[Any],
         parents: Sequence[int] | None,
         repeats: Sequence[int] | None,
-        stream: str,
-        anchors: Inputs | None,
-        direct_task: Any,
+        stream: str = "default",
+        anchors: Inputs | None = None,
+        direct_task: Any = None,
+        is_frozen: bool = False,
     ) -> None:
         cause, anchored = self._cause(anchors)
         batch = self._calls.batch if self._calls.in_call() and anchors is None else None
@@ -123,7 +124,7 @@ class BoltEmitter:
         except EmitError as error:
             self._calls.refuse(self._task, error, cause)
             return
-        emit.packed = self._streams.pack_columns(columns)
+        emit.packed = self._streams.pack_columns(columns, is_frozen)
         if emit.packed:
             self._calls.emit(stream, emit)
             return

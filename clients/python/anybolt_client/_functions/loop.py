@@ -5,7 +5,7 @@ function costs. So, as `dataclasses` does, this compiles source. No text of the 
 """
 
 from collections.abc import Callable
-from textwrap import indent
+from types import GeneratorType
 from typing import Any
 
 from anybolt_client._functions.arguments import Binding
@@ -17,26 +17,41 @@ def call_until_due(rows, values, repeats, cells, cell, sender, fail):
     pending, stored = cells.pending, cells.plain
     for {row} in rows:
         try:
-{open_cell}
+            {open_cell}
             result = function({arguments})
             if result is None:
-{close_cell}
+                {close_cell}
                 repeats.append(0)
-            elif {is_plain_row}:
-{close_cell}
-                {add_plain_row}
-                repeats.append(1)
             else:
-                made = values_of(result)
-{close_cell}
-                values += made
-                repeats.append(len(made) // {width})
+                {unpack}
+                if {is_plain_row}:
+                    {close_cell}
+                    {add_plain_row}
+                    repeats.append(1)
+                else:
+                    {gather}
+                    {close_cell}
+                    values += made
+                    repeats.append(len(made) // {width})
         except Exception as error:
             fail(len(repeats), error)
             repeats.append(0)
         if sender.overdue:
             break
 """
+_UNPACK = """\
+try:
+    {values} = result if type(result) is tuple else no_row
+except ValueError:
+    {values} = no_row"""
+_GATHER = "made = values_of(result)"
+_GATHER_BARE = """\
+if type(result) is GeneratorType:
+    made = []
+    for value in result:
+        made.append(value if {is_plain} else row_of(value)[0])
+else:
+    made = values_of(result)"""
 # A number with no expiry needs no copy, so it goes round `Cells.open` and `Cells.close`.
 _OPEN_CELL = """\
 if (before := pending.get(key)) is None:
@@ -60,7 +75,8 @@ def loop_for(binding: Binding, shape: Shape) -> Callable[..., None]:
     is_keyed, width = bool(binding.key_fields), len(shape.fields)
     names = [f"argument{at}" for at in range(len(binding.parameters))]
     scope: dict[str, Any] = {"function": binding.call, "values_of": shape.values_of}
-    scope |= {"plain": shape.plain, "numbers": shape.numbers}
+    scope |= {"plain": shape.plain, "numbers": shape.numbers, "row_of": shape.row_of}
+    scope |= {"no_row": (object(),) * width, "GeneratorType": GeneratorType, "__name__": __name__}
     row = ["key"] * is_keyed
     for at, parameter in enumerate(binding.parameters):
         if at == binding.state_at:
@@ -71,23 +87,32 @@ def loop_for(binding: Binding, shape: Shape) -> Callable[..., None]:
             row.append(names[at])
 
     def is_plain(value: str) -> str:
-        return f"(type({value}) in plain{f' or {value} is key' * is_keyed})"
+        """A key came over the wire, so it can go back. Else text is the commonest kind."""
+        likely = f"{value} is key" if is_keyed else f"type({value}) is str"
+        return f"({likely} or type({value}) in plain)"
 
-    if width > 1:
-        checks = [is_plain(f"result[{at}]") for at in range(width)]
-        is_plain_row = " and ".join([f"type(result) is tuple and len(result) == {width}", *checks])
-    else:
-        is_plain_row = is_plain("result") if width else "False"
-    source = _LOOP.format(
+    values = [f"value{at}" for at in range(width)] if width > 1 else ["result"] * width
+    source = _filled(
+        _LOOP,
         row=", ".join(row) or "_",
         arguments=", ".join(names),
-        is_plain_row=is_plain_row,
+        unpack=_UNPACK.format(values=", ".join(values)) if width > 1 else "",
+        is_plain_row=" and ".join(map(is_plain, values)) or "False",
         add_plain_row="values += result" if width > 1 else "values.append(result)",
-        width=width or 1,
-        open_cell=indent(_OPEN_CELL * is_keyed, " " * 12),
-        close_cell=indent(_CLOSE_CELL * is_keyed, " " * 16),
+        gather=_GATHER_BARE.format(is_plain=is_plain("value")) if width == 1 else _GATHER,
+        width=str(width or 1),
+        open_cell=_OPEN_CELL * is_keyed,
+        close_cell=_CLOSE_CELL * is_keyed,
     )
-    scope["__name__"] = __name__
     exec(compile(source, "<the loop over a batch>", "exec"), scope)
     loop: Callable[..., None] = scope["call_until_due"]
     return loop
+
+
+def _filled(template: str, **parts: str) -> str:
+    """A part of several lines is indented like its place."""
+    lines = []
+    for line in template.splitlines():
+        margin = line.removesuffix(line.lstrip())
+        lines.append(line.format(**parts).replace("\n", "\n" + margin))
+    return "\n".join(lines)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter, itemgetter
-from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any
 
 from anybolt_bridge.values import ALWAYS_JSON, SCALARS
@@ -28,9 +28,6 @@ class Shape:
         """All the values of the rows that one call gives, row after row."""
         if result is None:
             return ()
-        if type(result) is GeneratorType and len(self.fields) == 1:
-            plain = self.plain
-            return [it if type(it) in plain else self.row_of(it)[0] for it in result]
         if type(result) not in (tuple, dict, list):
             if isinstance(result, Iterator):
                 return [value for item in result for value in self.row_of(item)]

@@ -142,6 +142,6 @@ class FunctionRunner(BoltRunner):
             if values:
                 width = len(self.shape.fields)
                 columns = [values] if width == 1 else [values[at::width] for at in range(width)]
-                task.component.emit_columns(columns, parents, repeats=repeats)
+                self.emitters[task].emit_columns(columns, parents, repeats, is_frozen=True)
 
         self.calls.call_on(task, call, inputs, Batch(self._nowhere, within, []))
