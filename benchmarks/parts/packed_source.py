@@ -1,6 +1,6 @@
-"""The tuples of `source.py`, at a small part of its cost, so that the next bolt is what is timed.
+"""Tuples like those of `source.py`, made so cheaply that the next bolt is what is timed.
 
-It speaks the batch dialect itself, since it repeats the packed bytes of the values that never vary.
+It speaks the batch dialect itself, since it repeats the packed bytes of all values but the number.
 """
 
 import json
@@ -27,17 +27,15 @@ sys.stdout.buffer.write(json.dumps(reply).encode() + JSON_END)
 sys.stdout.flush()
 
 task, total = hello["context"]["taskid"], hello["conf"]["bench.count"]
-extras = [msgpack.packb(value) for value in source.SHAPES[hello["conf"]["bench.shape"]]]
+extras = source.SHAPES[hello["conf"]["bench.shape"]]
+constants = list(map(msgpack.packb, [source.KEYS[1], *extras]))
 frames, emitted = BatchFrames(sys.maxsize), 0
 while data := sys.stdin.buffer.read1():
     for request in map(msgpack.unpackb, frames.feed(data)):
         if request["type"] == "next" and (count := min(request["count"], total - emitted)):
-            start, header = (
-                emitted % (len(source.KEYS) // 2),
-                msgpack.Packer().pack_array_header(count),
-            )
-            varying = [*range(emitted, emitted + count)], source.KEYS[start : start + count]
-            columns = [*map(msgpack.packb, varying), *(header + it * count for it in extras)]
+            header = msgpack.Packer().pack_array_header(count)
+            columns = [msgpack.packb([*range(emitted, emitted + count)])]
+            columns += [header + it * count for it in constants]
             send(
                 "emit", task=task, stream="default", count=count, columns=columns, first=emitted + 1
             )
