@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import PARTS, Topology, compare, expect, run, take_json
-from benchmarks.pipeline import rate, topology_of
+from benchmarks.pipeline import bolt, rate, topology_of
 from benchmarks.wordcount import BYTEWAX_SETTINGS, PROGRAMS, Workload
 from third_party import bytewax_python
 
@@ -19,6 +19,7 @@ def report(scratch: Path) -> None:
     _word_count(Workload(scratch))
     _calls(scratch)
     _filter(scratch)
+    _shapes(scratch)
 
 
 def _function(language: str, name: str, folder: Path = PARTS, **keys: Any) -> dict[str, Any]:
@@ -30,10 +31,10 @@ def _function(language: str, name: str, folder: Path = PARTS, **keys: Any) -> di
 
 def word_count(workload: Workload, language: str, in_state: bool = False) -> Topology:
     topology = workload.topology("columns", "state" if in_state else "count")
-    for name, bolt in topology["bolts"].items():
-        del bolt["python"]
+    for name, keys in topology["bolts"].items():
+        del keys["python"]
         function = "count_in_state" if in_state and name == "count" else name
-        bolt |= _function(language, function, PROGRAMS)
+        keys |= _function(language, function, PROGRAMS)
     topology["bolts"]["report"] |= {"setup": "totals", "with": {"output": str(workload.output)}}
     return topology
 
@@ -80,23 +81,44 @@ def _calls(scratch: Path) -> None:
     compare(title, contenders, "calls/s", ["the ideal"])
 
 
-def filter_rate(bolt: dict[str, Any], source: str, scratch: Path) -> float:
-    topology = topology_of(FILTERED, [bolt | {"fields": ["n", "key"]}], "wide")
-    topology["spouts"]["source"]["python"] = str(PARTS / source)
-    seconds = run(topology, scratch).seconds
-    expect(sum(map(take_json, list(scratch.glob("sum-*.json")))), sum(range(0, FILTERED, 10)))
-    return FILTERED / seconds
+def _shapes(scratch: Path) -> None:
+    """Through one bolt that passes on a number and a short text, beside the per-tuple class."""
+    ways: dict[str, tuple[int, dict[str, Any]]] = {
+        "1 tuple": (1, {}),
+        "1,000 tuples": (1000, {}),
+        "5,000,000 tuples": (5_000_000, {}),
+        "ZeroMQ": (2_000_000, {"transport": "zmq"}),
+        "`json`": (200_000, {"dialect": "json"}),
+        "`msgpack`": (200_000, {"dialect": "msgpack"}),
+    }
+    for way, (count, keys) in ways.items():
+        bolts = {"the Python class": bolt("Relay", **keys)}
+        bolts |= {f"a function, in {it}": _function(it, "relay", **keys) for it in _SUFFIXES}
+        contenders = {
+            name: partial(rate, topology_of(count, [it]), scratch) for name, it in bolts.items()
+        }
+        compare(f"Passing tuples on: {way}", contenders, "tuples/s", ["the Python class"])
 
 
 def _filter(scratch: Path) -> None:
+    def filtering(keys: dict[str, Any], source: str, own_cpu: bool) -> float:
+        topology = topology_of(FILTERED, [keys | {"fields": ["n", "key"]}], "wide")
+        topology["spouts"]["source"]["python"] = str(PARTS / source)
+        seconds, cpu_seconds = run(topology, scratch).seconds, take_json(scratch / "cpu.json")
+        expect(sum(map(take_json, list(scratch.glob("sum-*.json")))), sum(range(0, FILTERED, 10)))
+        return FILTERED / (cpu_seconds if own_cpu else seconds)
+
     bolts = {
         "the class, per tuple": {"python": [str(PARTS / "functions.py"), "Keep"]},
         "the class, by columns": {"python": [str(PARTS / "functions.py"), "KeepColumns"]},
         "a Python function": _function("python", "keep"),
         "a Node function": _function("node", "keep"),
     }
-    sources = {"that packs little": "packed_source.py", "on the Python client": "source.py"}
-    for how, source in sources.items():
-        contenders = {name: partial(filter_rate, it, source, scratch) for name, it in bolts.items()}
-        title = f"A filter that reads 2 of 20 fields, from a spout {how}"
+    for how, arguments in {
+        "from a spout on the Python client": ("source.py", False),
+        "from a spout that packs little": ("packed_source.py", False),
+        "by the CPU time of its own process": ("packed_source.py", True),
+    }.items():
+        contenders = {name: partial(filtering, it, *arguments) for name, it in bolts.items()}
+        title = f"A filter that reads 2 of 20 fields, {how}"
         compare(title, contenders, "tuples/s", ["the class, per tuple"])

@@ -1,6 +1,12 @@
 "use strict";
 
+const { writeFileSync } = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
+
+process.on("exit", () => {
+  const { user, system } = process.cpuUsage();
+  writeFileSync("cpu.json", String((user + system) / 1e6));
+});
 
 exports.keep = ({ n, key }) => (n % 10 ? undefined : [n, key]);
 

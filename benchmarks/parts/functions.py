@@ -1,11 +1,15 @@
 """A filter, as a function and as classes, and calls to a slow service."""
 
 import asyncio
+import atexit
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from anybolt_client import Batch, Bolt, Tuple
+
+atexit.register(lambda: Path("cpu.json").write_text(str(time.process_time())))
 
 
 def keep(n: int, key: str) -> tuple[int, str] | None:
