@@ -137,7 +137,19 @@ def test_an_outage_makes_no_dead_letter(project, kind):
         (project.folder / "up").touch()
         assert run.wait() == 0
     assert "the outage is over" in project.log
+    assert ("If that is a bug" in project.log) == (kind != "declared")
     assert arrived(project) == set(range(3000))
+
+
+def test_a_stop_that_outlasts_the_drain_is_not_taken_for_the_end_of_an_outage(project):
+    project.configure(message_timeout_secs=1)
+    project.lines(100)
+    project.bolt("store", OUTAGES["declared"], fields=["n"])
+    with project.started() as run:
+        wait_until(lambda: "outage: pausing" in project.log)
+        run.terminate()
+        assert run.wait() == 1
+    assert "the outage is over" not in project.log
 
 
 def test_a_finite_run_gives_up_on_an_outage_that_lasts(project):

@@ -14,6 +14,9 @@ from anybolt.core.lifecycle import Orders
 from anybolt.core.outbox import Outbox
 from anybolt.core.requests.coordinator import Coordinator
 
+_MAY_BE_A_BUG = (
+    ". If that is a bug, stop the run and mend it. A run with finite input gives up after {:g} s"
+)
 _TOO_LONG = "an outage has lasted over {:g} s (topology.max.outage.secs)"
 _PARTLY_DONE = (
     "an input comes to it again, though some of its output or changes to state may have taken "
@@ -100,7 +103,7 @@ class Dispatcher:
 
     def _review_outage(self, executor: Executor, orders: Orders, now: float) -> None:
         before, outage = self._outages.pop(executor, None), executor.outage
-        if before and before is not outage:
+        if before and before is not outage and not orders.abandon:
             text = f"the outage is over after {now - before.since:.1f} s; resuming"
             self._outbox.add(Notice("info", text, executor, "outage over"))
         if not outage:
@@ -109,6 +112,8 @@ class Dispatcher:
         reason, limit = outage.failure.reason, executor.settings.max_outage_secs
         if outage is not before:
             text = f"outage: pausing and probing, with no retries counted. {reason}"
+            if not outage.declared:
+                text += _MAY_BE_A_BUG.format(limit)
             self._outbox.add(Notice("warning", text, executor, "outage"))
         is_finite = executor.has_finite_input or orders.ending or orders.bounded
         if now - outage.since <= limit or not is_finite:
