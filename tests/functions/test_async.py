@@ -89,9 +89,7 @@ def test_a_change_is_sent_only_with_its_own_tuple(start):
         async def it(x, state):
             if x == "slow":
                 await async_gate()
-            state.value = [1, 2, 1][len(calls) % 3] if x == "k" else 0
-            calls.append(x) if x == "k" else open(x + ".ran", "w").close()
-        calls = []
+            state.value = (state.value or 0) + 1
     """
     host = start(source, by=["x"], state=[]).send("k", "slow", "k", "last", wait=False)
     host.until(lambda: host.acked)
@@ -99,7 +97,7 @@ def test_a_change_is_sent_only_with_its_own_tuple(start):
     assert (host.acked, host.state) == ([1], {"k": 1})
     host.open_gate()
     host.finish()
-    assert host.state == {"k": 2, "slow": 0, "last": 0}
+    assert host.state == {"k": 2, "slow": 1, "last": 1}
 
 
 @pytest.mark.parametrize(
@@ -174,15 +172,9 @@ def test_at_a_stop_cleanup_gives_up_the_calls_that_are_left(start):
     """
     )
     host = start(source, setup="pool").send("slow", "a", wait=False)
-    host.request("flush", wait=False)
+    host.request("flush")
     host.request("cleanup")
     assert (host.folder / "closed").exists() and not (host.acked or host.fails)
-
-
-def test_a_flush_is_answered_once_all_is_settled(start):
-    host = start("async def it(x): await asyncio.sleep(0.05)").send(1, wait=False)
-    host.request("flush")
-    assert host.acked == [1]
 
 
 def test_a_keys_next_call_waits_for_a_cancelled_one_to_end(start):

@@ -87,7 +87,9 @@ test("calls for a key take turns, and hold up no other key", async () => {
 test("a function that does not use its state is not held up by its key", async () => {
   let started = 0;
   const end = gate();
-  const host = await serveFunction(async (_row, _state) => (started++, end), { by: ["value"] });
+  const host = await serveFunction(async (_row, _) => (started++, end.then((_) => 0)), {
+    by: ["value"],
+  });
   await host.send(["a", "a", "a"]);
   await turns();
   assert.equal(started, 3);
@@ -169,20 +171,19 @@ test("tuples that run, wait or are done out of turn are extended", async () => {
   await open(range(4));
 });
 
-for (const [request, keys] of Object.entries({ flush: {}, cleanup: { finished: true } })) {
-  test(`${request} waits for the calls`, async () => {
-    const { host, send, open } = await gated();
-    await send("a");
-    const answered = host.system(request, keys).then(() => host.rows);
-    await turns();
-    await open([0]);
-    assert.deepEqual(await answered, [[0]]);
-  });
-}
+test("at the end of input, cleanup waits for the calls", async () => {
+  const { host, send, open } = await gated();
+  await send("a");
+  const answered = host.system("cleanup", { finished: true }).then(() => host.rows);
+  await turns();
+  await open([0]);
+  assert.deepEqual(await answered, [[0]]);
+});
 
 test("at a stop, cleanup gives up the calls that are left", async () => {
   const { host, started, send, open } = await gated({ by: ["key"] });
   await send("aa");
+  await host.system("flush");
   await host.system("cleanup");
   await open([0, 1]);
   assert.deepEqual([started, host.acked, host.stored], [[0], [], {}]);

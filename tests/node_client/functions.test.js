@@ -117,7 +117,7 @@ describe("arguments", () => {
 
   test("a pattern is read from any form of function, or not at all", () => {
     const firstOf = (source) => {
-      const first = parametersOf((0, eval)(`(${source})`))?.[0];
+      const first = parametersOf((0, eval)(`(${source})`)).list[0];
       return first?.isClosed ? first.keys.map((it) => it.name + (it.hasDefault ? "?" : "")) : null;
     };
     for (const [source, expected] of [
@@ -149,10 +149,20 @@ describe("arguments", () => {
       [(row, _, { limt }) => limt, /`limt` .* names no option.*mean `limit`/],
       [(row, { limit }) => limit, /\(row, _, { limit }\)/],
       [class {}, /is a class/],
+      [({ pgae }) => pgae ?? "takes no other arguments", /mean `page`/],
+      [({ pgae, ip = /,/ }) => [pgae, ip], /mean `page`/],
+      [(page) => page, /write `{ page }`/],
       [({ ip }) => ip, /nothing takes the option `limit`/],
       [(row, _, { most = 5 }) => most, /nothing takes the option `limit`/],
     ]) {
       assertRefused(await serveFunction(fn, options), pattern);
+    }
+    const settings = { setup: "pool", options: { url: "", lang: "" } };
+    for (const [pool, pattern] of [
+      [({ ulr }) => ulr, /`ulr` in its set-up names no option/],
+      [({ url }) => url, /nothing takes the option `lang`/],
+    ]) {
+      assertRefused(await serveFunction(() => 0, { settings, others: { pool } }), pattern);
     }
     const others = { locate() {} };
     assertRefused(await serveFunction(null, { name: "locat", others }), /mean `locate`/);
@@ -279,8 +289,10 @@ describe("state", () => {
     assert.deepEqual(await after(0, (it) => (it.clear(), (it.value = 4))), [4, undefined]);
     await after(0, (it) => (it.value = null));
     assert.deepEqual(host.stored, {});
-    await after(0, (it) => it.expire(-1));
-    assert.match(host.of("fail")[0].reason, /positive number of seconds/);
+    await after(0, (it) => ((it.value = 5), it.expire(-1)));
+    assert.equal((await after(0))[0], "none");
+    await after(0, (it) => it.expire(NaN));
+    assert.match(host.of("fail")[0].reason, /finite number of seconds/);
   });
 
   test("without `state:` cells are in memory, unless a restart would lose them unseen", async () => {

@@ -2,7 +2,8 @@
 // One key's state, as one call of a function sees it. api.d.ts documents it.
 
 const { inspect } = require("node:util");
-const { checkSeconds, refuseProperties } = require("./state.js");
+const { BadValue } = require("./errors.js");
+const { refuseProperties } = require("./state.js");
 const { now } = require("./store.js");
 const { isMutable } = require("./values.js");
 
@@ -67,7 +68,9 @@ class Cell {
 
   /** @param {number | null} seconds */
   expire(seconds) {
-    if (seconds !== null) checkSeconds("the time until expiry", seconds);
+    if (seconds !== null && !Number.isFinite(seconds)) {
+      throw new BadValue(`a key expires after a finite number of seconds, not ${inspect(seconds)}`);
+    }
     this.#change();
     this.#expires = seconds === null ? null : now() + seconds;
   }

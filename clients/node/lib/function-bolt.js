@@ -82,7 +82,8 @@ class FunctionBolt {
         "a restart would lose it in silence. " +
         "Add `state: DIRECTORY` to the topology, or set `stateless: false`.";
     }
-    this.noCell = noCell(() => this.refuse(`it uses its state, but ${this.whyNoCells}`));
+    const why = this.whyNoCells ?? "`_` says that it has none. Name that parameter `state`.";
+    this.noCell = noCell(() => this.refuse(`it uses its state, but ${why}`));
   }
 
   /** Loads the file, checks the function against its inputs, and runs the set-up. */
@@ -99,8 +100,9 @@ class FunctionBolt {
       for (const [source, streams] of Object.entries(context["source->stream->grouping"] ?? {})) {
         for (const stream of Object.keys(streams)) this.readerFor(source, stream);
       }
-      if (setup) this.#given[setup] = await this.#setUp(this.#find(exported, setup), options);
-      else this.#signature.checkTaken(Object.keys(this.#given));
+      const setUp = setup ? this.#find(exported, setup) : undefined;
+      this.#signature.checkOptions(Object.keys(this.#given), setUp);
+      if (setup && setUp) this.#given[setup] = await this.#setUp(setUp, options);
     } catch (error) {
       if (error instanceof Mistake) this.refuse(error.message);
       else this.#session.exit(CRASH_STATUS, traceOf(error));

@@ -37,8 +37,6 @@ class FunctionTask extends BoltTask {
 
   /** @param {Message} frame */
   async handle(frame) {
-    // A flush comes whenever the source pauses. What follows must not wait for the slowest call.
-    if (frame.type === "flush") await Promise.race([this.finish(), this.session.moreInput()]);
     if (frame.type === "cleanup" && frame.finished) await this.finish();
     else if (frame.type === "cleanup") this.#bolt.asyncCalls.abandon();
     await super.handle(frame);

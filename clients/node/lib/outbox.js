@@ -63,7 +63,7 @@ class Run {
   direct = [];
   /** @type {Parents} */
   #lastParents = -1;
-  /** Rows after the first that each have the next input, and that the lists do not have yet. */
+  /** While each row has the input after the last one's, rows are only counted, not listed. */
   #unlisted = 0;
 
   /**

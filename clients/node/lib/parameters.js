@@ -3,7 +3,8 @@
 
 /**
  * @typedef {object} Parameter
- * @property {boolean} isUnused Whether it is a name that the function has nowhere else.
+ * @property {string} name Or the bracket with which its pattern begins.
+ * @property {boolean} isUnused Whether it is `_`, or a name that the function has nowhere else.
  * @property {{name: string, hasDefault: boolean}[]} keys Those that an object pattern names.
  * @property {boolean} isClosed Whether it can read no other key.
  */
@@ -18,29 +19,30 @@ const CLOSING = [")", "]", "}"];
 
 /**
  * @param {string} source
- * @returns {string[] | undefined} The tokens of the parameter list, without its brackets.
+ * @returns {[string[], boolean]} The tokens of the parameter list, without its brackets, as far as
+ *   they can be read, and whether that is all of them.
  */
 function tokensOfList(source) {
   const tokens = [];
   let depth = 0;
   for (const [, token] of source.matchAll(TOKEN)) {
     if (token === undefined) continue;
-    if (DOUBTFUL.includes(token)) return undefined;
+    if (DOUBTFUL.includes(token)) return [depth > 0 ? tokens : [], false];
     if (depth > 0) {
       depth += Number(OPENING.includes(token)) - Number(CLOSING.includes(token));
-      if (depth === 0) return tokens;
+      if (depth === 0) return [tokens, true];
       tokens.push(token);
     } else if (token === "=>") {
-      return tokens.slice(-1);
+      return [tokens.slice(-1), true];
     } else if (token === "(") {
       [depth, tokens.length] = [1, 0];
     } else if (token === "*" || NAME.test(token)) {
       tokens.push(token);
     } else {
-      return undefined;
+      break;
     }
   }
-  return undefined;
+  return [[], false];
 }
 
 /**
@@ -71,33 +73,35 @@ function keyIn(token) {
 /**
  * @param {string[]} tokens
  * @param {string[]} words All those in the function's source.
+ * @param {boolean} isComplete
  * @returns {Parameter}
  */
-function parameterIn(tokens, words) {
-  const [target] = split(tokens, "=");
-  const isUnused = words.filter((word) => word === target[0]).length === 1;
-  if (target[0] !== "{") return { isUnused, keys: [], isClosed: false };
-  const parts = split(target.slice(1, -1), ",");
+function parameterIn(tokens, words, isComplete) {
+  const [[first, ...rest]] = split(tokens, "=");
+  const isUnused = first === "_" || words.filter((word) => word === first).length === 1;
+  if (first !== "{") return { name: first, isUnused, keys: [], isClosed: false };
+  const parts = split(rest.at(-1) === "}" ? rest.slice(0, -1) : rest, ",");
   const keys = parts.flatMap((part) => {
     const name = keyIn(part[0]);
     return name === undefined ? [] : [{ name, hasDefault: split(part, "=").length > 1 }];
   });
-  return { isUnused, keys, isClosed: keys.length === parts.length };
+  return { name: first, isUnused, keys, isClosed: isComplete && keys.length === parts.length };
 }
 
 /**
  * @param {Function} fn
- * @returns {Parameter[] | undefined} Nothing if it may read arguments that it does not name.
+ * @returns {{list: Parameter[], isComplete: boolean}} Unless it is complete, the function may read
+ *   more than the list names.
  */
 function parametersOf(fn) {
   const source = Function.prototype.toString.call(fn);
-  const tokens = /\b(arguments|eval)\b|\[native code\]/.test(source)
-    ? undefined
-    : tokensOfList(source);
-  const parts = tokens && split(tokens, ",");
-  if (!parts || parts.some(([first]) => first === "...")) return undefined;
+  const [tokens, isWhole] = tokensOfList(source);
+  const parts = split(tokens, ",");
+  const named = parts.filter(([first]) => first !== "...");
+  const readsMore = /\b(arguments|eval)\b|\[native code\]/.test(source);
+  const isComplete = isWhole && !readsMore && named.length === parts.length;
   const words = source.split(/[^\p{ID_Continue}$]+/u);
-  return parts.map((part) => parameterIn(part, words));
+  return { list: named.map((part) => parameterIn(part, words, isComplete)), isComplete };
 }
 
 module.exports = { parametersOf };

@@ -29,8 +29,6 @@ class Session {
   /** @type {Message[]} */
   #requests = [];
   #queuedBytes = 0;
-  #unservedBatches = 0;
-  #onBatch = () => {};
   /** @type {Promise<void> | null} */
   #serving = null;
   /** @type {((tasks: number[]) => void)[]} */
@@ -67,7 +65,6 @@ class Session {
     for (const frame of frames) {
       if (frame.type === "task_ids") this.#awaitingTaskIds.shift()?.(frame.tasks);
       else this.#requests.push(frame);
-      if (frame.type === "tuples" && ++this.#unservedBatches === 1) this.#onBatch();
     }
     if (this.#requests.length === 0) return;
     if (this.#serving === null) {
@@ -81,14 +78,6 @@ class Session {
   nextTaskIds() {
     this.#link.resume();
     return new Promise((resolve) => this.#awaitingTaskIds.push(resolve));
-  }
-
-  /** @returns {Promise<void>} Resolves once tuples wait behind the request that is being served. */
-  moreInput() {
-    return new Promise((resolve) => {
-      if (this.#unservedBatches > 0) resolve();
-      else this.#onBatch = resolve;
-    });
   }
 
   /** Waits until all that was received is served and sent. */
@@ -166,7 +155,6 @@ class Session {
   /** @param {Message} frame */
   async #dispatch(frame) {
     const { type } = frame;
-    if (type === "tuples") this.#unservedBatches--;
     if (this.calls.busy >= this.calls.limit) await this.pause();
     // Calls that overlapped could keep one step open for ever.
     if (this.outbox.step?.pinned) await this.calls.fewerThan(1);

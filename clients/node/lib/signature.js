@@ -72,18 +72,21 @@ class Reader {
 
 class Signature {
   #parameters;
+  #source;
 
   /** @param {Function} fn */
   constructor(fn) {
-    const parameters = (this.#parameters = parametersOf(fn));
+    const { list, isComplete } = parametersOf(fn);
+    this.#parameters = list;
+    this.#source = Function.prototype.toString.call(fn);
     /** A second parameter may be there only so that there can be a third. */
-    this.takesState = !parameters || (parameters.length > 1 && !parameters[1].isUnused);
-    this.takesGiven = !parameters || parameters.length > 2;
+    this.takesState = list[1]?.name !== "_" && (!isComplete || list[1]?.isUnused === false);
+    this.takesGiven = !isComplete || list.length > 2;
   }
 
   /** @param {string[]} given The names in the third argument. */
   check(given) {
-    const [, state, third] = this.#parameters ?? [];
+    const [, state, third] = this.#parameters;
     const misplaced = state?.keys.find(({ name }) => name !== "value");
     if (misplaced) {
       throw new Mistake(
@@ -94,11 +97,20 @@ class Signature {
     checkKeys(third, given, (name) => `\`${name}\` in its third parameter names no option.`);
   }
 
-  /** @param {string[]} options */
-  checkTaken(options) {
-    const third = this.#parameters?.[2];
-    if (this.takesGiven && !third?.isClosed) return;
-    const unused = options.find((option) => !third?.keys.some(({ name }) => name === option));
+  /**
+   * @param {string[]} options
+   * @param {Function | undefined} setup
+   */
+  checkOptions(options, setup) {
+    const takers = this.takesGiven ? [this.#parameters[2]] : [];
+    if (setup) {
+      const { list, isComplete } = parametersOf(setup);
+      checkKeys(list[0], options, (name) => `\`${name}\` in its set-up names no option.`);
+      if (list.length > 0 || !isComplete) takers.push(list[0]);
+    }
+    if (!takers.every((taker) => taker?.isClosed)) return;
+    const taken = takers.flatMap(({ keys }) => keys.map(({ name }) => name));
+    const unused = options.find((option) => !taken.includes(option));
     if (unused !== undefined) {
       throw new Mistake(`nothing takes the option \`${unused}\`. Name it in the third parameter.`);
     }
@@ -110,7 +122,13 @@ class Signature {
    * @param {string[]} keyFields
    */
   readerFor(source, fields, keyFields) {
-    const first = this.#parameters?.[0];
+    const [first] = this.#parameters;
+    if (fields.includes(first?.name) && !this.#source.includes(`${first.name}.${first.name}`)) {
+      throw new Mistake(
+        `its first parameter gets all the fields, as an object. For the field \`${first.name}\`, ` +
+          `write \`{ ${first.name} }\`. For the object, give the parameter another name.`,
+      );
+    }
     checkKeys(first, fields, (name) => `\`${name}\` names no field of \`${source}\`.`);
     const isNamed = (/** @type {string} */ field) => first?.keys.some(({ name }) => name === field);
     return new Reader(fields, first?.isClosed ? fields.filter(isNamed) : fields, keyFields);

@@ -105,4 +105,4 @@ function refuseProperties(Class, advice) {
 
 refuseProperties(State, (name) => `use state.set(${name}, value) and state.get`);
 
-module.exports = { State, checkSeconds, refuseProperties };
+module.exports = { State, refuseProperties };

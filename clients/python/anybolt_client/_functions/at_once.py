@@ -94,10 +94,6 @@ class AtOnceRunner(FunctionRunner):
             return await resources.enter_async_context(made)
         return await made if inspect.iscoroutine(made) else made
 
-    def on_flush(self, event: Event) -> None:
-        """The host may have more to say after all, and that must not wait for a slow call."""
-        self._run_until(lambda: not self._queue.held or bool(self.session.events), reading=True)
-
     def on_cleanup(self, event: Event) -> None:
         if event.get("finished"):
             self._run_until(lambda: not self._queue.held)
