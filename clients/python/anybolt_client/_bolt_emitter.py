@@ -97,10 +97,9 @@ class BoltEmitter:
         columns: Sequence[Any],
         parents: Sequence[int] | None,
         repeats: Sequence[int] | None,
-        stream: str = "default",
-        anchors: Inputs | None = None,
-        direct_task: Any = None,
-        is_frozen: bool = False,
+        stream: str,
+        anchors: Inputs | None,
+        direct_task: Any,
     ) -> None:
         cause, anchored = self._cause(anchors)
         batch = self._calls.batch if self._calls.in_call() and anchors is None else None
@@ -124,7 +123,7 @@ class BoltEmitter:
         except EmitError as error:
             self._calls.refuse(self._task, error, cause)
             return
-        emit.packed = self._streams.pack_columns(columns, is_frozen)
+        emit.packed = self._streams.pack_columns(columns)
         if emit.packed:
             self._calls.emit(stream, emit)
             return

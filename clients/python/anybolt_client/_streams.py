@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.values import SCALARS, pack
+from anybolt_bridge.values import SCALARS
 from anybolt_client._emits import pack_u32s, unpack_u32s
 from anybolt_client._session import Session
 from anybolt_client.errors import EmitError
@@ -75,11 +75,10 @@ class Streams:
             raise EmitError(f"the columns differ in length: {dict(zip(fields, lengths))}")
         return lists, lengths[0] if lengths else 0
 
-    def pack_columns(self, columns: list[Any], is_frozen: bool = False) -> list[bytes] | None:
+    def pack_columns(self, columns: list[Any]) -> list[bytes] | None:
         """None means that they must be sent row by row."""
-        pack_column = pack if is_frozen else self._wire.codec.pack_column
         try:
-            return list(map(pack_column, columns)) if self._wire.is_batch else None
+            return list(map(self._wire.codec.pack_column, columns)) if self._wire.is_batch else None
         except BadValueError:
             return None
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby, repeat
 from typing import Any
 
+from anybolt_client._emits import Lineage, pack_u32s
 from anybolt_client._functions.cells import Kept, keys_from
 from anybolt_client._functions.event_loop import EventLoop
 from anybolt_client._functions.loading import is_async
@@ -234,14 +235,10 @@ class AtOnceRunner(FunctionRunner):
             arrival, first, _ = span_of(batch)
             inputs = union((arrival, first + it.at, first + it.at + 1) for it in calls)
             start, stop, width = inputs[0][1], inputs[-1][2], len(self.shape.fields) or 1
-            self.commit(
-                calls[0].task,
-                inputs,
-                partial(self._store, calls),
-                [value for call in calls for value in call.values],
-                (arrival, start, stop),
-                parents=[first + it.at - start for it in calls for _ in it.values[::width]],
-            )
+            parents = [first + it.at - start for it in calls for _ in it.values[::width]]
+            values = [value for call in calls for value in call.values]
+            lineage = Lineage((arrival, start, stop), pack_u32s(parents))
+            self.commit(calls[0].task, inputs, partial(self._store, calls), values, lineage)
 
     def _store(self, calls: list[_Call]) -> None:
         for call in calls:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from anybolt_client._emits import Lineage, pack_u32s
 from anybolt_client._functions.cells import keys_from
 from anybolt_client._functions.loop import loop_for
 from anybolt_client._functions.runner import FunctionRunner
@@ -35,5 +36,6 @@ class InTurnRunner(FunctionRunner):
             values: list[Any] = []
             call_until_due(rows, values, repeats, cells, Cell(), self.sender, fail)
             span, counts = (arrival, first + start, first + len(repeats)), repeats[start:]
-            uneven = counts if values and counts.count(1) < len(counts) else None
-            self.commit(task, having([span], OPEN), cells.commit_all, values, span, repeats=uneven)
+            is_uneven = values and counts.count(1) < len(counts)
+            lineage = Lineage(span, repeats=pack_u32s(counts) if is_uneven else None)
+            self.commit(task, having([span], OPEN), cells.commit_all, values, lineage)

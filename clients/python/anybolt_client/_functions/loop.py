@@ -87,9 +87,10 @@ def loop_for(binding: Binding, shape: Shape) -> Callable[..., None]:
             row.append(names[at])
 
     def is_plain(value: str) -> str:
-        """A key came over the wire, so it can go back. Else text is the commonest kind."""
-        likely = f"{value} is key" if is_keyed else f"type({value}) is str"
-        return f"({likely} or type({value}) in plain)"
+        """The commonest cases come first. A key came over the wire, so it can go back."""
+        if is_keyed:
+            return f"({value} is key or (kind := type({value})) is int or kind in plain)"
+        return f"((kind := type({value})) is str or kind is int or kind in plain)"
 
     values = [f"value{at}" for at in range(width)] if width > 1 else ["result"] * width
     source = _filled(

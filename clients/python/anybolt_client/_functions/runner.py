@@ -2,20 +2,21 @@
 
 import inspect
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 from anybolt_bridge.functions import SETTINGS_KEY, ParameterError
 from anybolt_client._bolt_runner import BoltRunner
+from anybolt_client._emits import Emit, Lineage, Route
 from anybolt_client._functions.arguments import Binding
 from anybolt_client._functions.cells import Cells
 from anybolt_client._functions.results import Shape
 from anybolt_client._functions.settings import Settings
 from anybolt_client._runner import Task
 from anybolt_client._session import Session
-from anybolt_client._spans import Span, Spans
+from anybolt_client._spans import Spans
 from anybolt_client._wire import Event
 from anybolt_client.errors import NeverRetry, abort_run
 from anybolt_client.tuples import Batch, TupleSource, span_of
@@ -46,7 +47,6 @@ class FunctionRunner(BoltRunner):
         self.program = program
         self.cells = {task: Cells(task.journal.direct) for task in self.tasks.values()}
         self.bindings: dict[tuple[str, str], Binding] = {}
-        self._nowhere = TupleSource("", "", 0, ())
         self._resources = ExitStack()
 
     def on_start(self, event: Event) -> None:
@@ -131,17 +131,16 @@ class FunctionRunner(BoltRunner):
         inputs: Spans,
         store: Callable[[], None],
         values: list[Any],
-        within: Span,
-        parents: Sequence[int] | None = None,
-        repeats: Sequence[int] | None = None,
+        lineage: Lineage,
     ) -> None:
-        """Ack inputs, with their changes and rows, which are anchored as by `emit_columns`."""
+        """Ack inputs, with their changes and their rows' values, which `Shape` has checked."""
 
         def call() -> None:
             store()
             if values:
-                width = len(self.shape.fields)
-                columns = [values] if width == 1 else [values[at::width] for at in range(width)]
-                self.emitters[task].emit_columns(columns, parents, repeats, is_frozen=True)
+                route = Route(task.id, "default", self.shape.fields, anchored=True)
+                emit = Emit(route, count=len(values) // len(route.fields))
+                emit.cells, emit.lineage = values, lineage
+                self.calls.emit(route.stream, emit)
 
-        self.calls.call_on(task, call, inputs, Batch(self._nowhere, within, []))
+        self.calls.call_on(task, call, inputs)
