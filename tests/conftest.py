@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 import pytest
@@ -22,3 +23,10 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"under CI a skipped test fails: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def closed_at_end():
+    """Gives back what it is given, and closes that when the test is over."""
+    with contextlib.ExitStack() as stack:
+        yield lambda host: stack.enter_context(contextlib.closing(host))

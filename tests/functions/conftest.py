@@ -5,17 +5,13 @@ from runtime.project import Project
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, closed_at_end):
     """Run source that defines the function `it`."""
-    hosts = []
 
     def launch(source, dialect="batch", **options):
-        hosts.append(FunctionHost(tmp_path, source, dialect, **options))
-        return hosts[-1]
+        return closed_at_end(FunctionHost(tmp_path, source, dialect, **options))
 
-    yield launch
-    for host in hosts:
-        host.close()
+    return launch
 
 
 @pytest.fixture

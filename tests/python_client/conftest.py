@@ -4,17 +4,13 @@ from python_client.host import Host
 
 
 @pytest.fixture
-def launch(tmp_path):
+def launch(tmp_path, closed_at_end):
     """Run the source of a component, whose class is named `It`."""
-    hosts = []
 
     def launch(source, dialect="batch", host=Host, **options):
-        hosts.append(host(tmp_path, source, dialect, **options))
-        return hosts[-1]
+        return closed_at_end(host(tmp_path, source, dialect, **options))
 
-    yield launch
-    for host in hosts:
-        host.close()
+    return launch
 
 
 @pytest.fixture

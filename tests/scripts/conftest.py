@@ -79,16 +79,11 @@ class Storm(ScriptedHost):
 
 
 @pytest.fixture
-def storm(tmp_path):
-    hosts = []
-
+def storm(tmp_path, closed_at_end):
     def start(*arguments, fields=("line",), input_fields=("line",), conf=None):
-        hosts.append(Storm(tmp_path, arguments, fields, input_fields, conf or {}))
-        return hosts[-1]
+        return closed_at_end(Storm(tmp_path, arguments, fields, input_fields, conf or {}))
 
-    yield start
-    for host in hosts:
-        host.close()
+    return start
 
 
 @pytest.fixture
