@@ -3,7 +3,7 @@
 Validation asks this of the function's source, and the client of the function itself.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 SETTINGS_KEY = "anybolt.function"  # where a client finds a function's settings in `conf`
@@ -50,11 +50,11 @@ def sources_of(
     return sources
 
 
-def nearest(name: str, choices: Sequence[str]) -> str | None:
+def nearest(name: str, choices: Iterable[str]) -> str | None:
     from difflib import get_close_matches  # It is slow to import, and seldom needed.
 
     by_lower_case = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    close = get_close_matches(name.lower()[:200], by_lower_case, n=1, cutoff=0.7)
     return by_lower_case[close[0]] if close else None
 
 

@@ -42,7 +42,9 @@ class State {
   set(key, value, options) {
     if (options !== undefined) checkOptions(options);
     const ttl = options?.ttl;
-    if (ttl !== undefined) checkSeconds("ttl", ttl);
+    if (ttl !== undefined && !(Number.isFinite(ttl) && ttl > 0)) {
+      throw new RangeError(`ttl must be a positive number of seconds, not ${inspect(ttl)}`);
+    }
     if (value === undefined) throw badValueAt(nameOf(idOf(key)), notAValue(value));
     this.#store.write(idOf(key), value, ttl);
     return this;
@@ -76,15 +78,6 @@ class State {
   [Symbol.iterator]() {
     return this.entries();
   }
-}
-
-/**
- * @param {string} name
- * @param {number} seconds
- */
-function checkSeconds(name, seconds) {
-  if (Number.isFinite(seconds) && seconds > 0) return;
-  throw new RangeError(`${name} must be a positive number of seconds, not ${inspect(seconds)}`);
 }
 
 /**

@@ -12,7 +12,7 @@ from anybolt.state.errors import StateError
 from anybolt.state.fitting import MisfitError, regrouped, shares
 from anybolt.state.function_keys import is_convincing, shown
 from anybolt.state.layout import Layout
-from anybolt.topology.model import Component, Topology
+from anybolt.topology.model import Component, Topology, share_a_key
 from anybolt_bridge.columns import Column
 from anybolt_bridge.values import pack
 
@@ -56,8 +56,7 @@ def _moved_entries(dumped: Dumped, bolt: Component, patterns: Sequence[str]) -> 
         head = key[0] if type(key) is list and key else key
         if type(head) is str and head.startswith(_RESERVED):
             raise _UnplacedError("it holds windows, a join or results that are not yet acked")
-    widths = {len(each.by) if each.grouping == "fields" else 0 for each in bolt.inputs}
-    if len(widths) != 1 or 0 in widths:
+    if not share_a_key(bolt.inputs):
         raise _UnplacedError("every input needs `grouping: fields`, by the same number of fields")
     if old.tasks > 1 and old.inputs != layout.inputs:
         raise _UnplacedError(f"its keys belong to the groupings {old.inputs}")

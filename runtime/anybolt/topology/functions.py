@@ -1,19 +1,17 @@
 """Bolts that are plain functions: how one is named, and what can be checked without running it."""
 
+import ast
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from anybolt.topology.model import Component, Function, Input, Topology
+from anybolt.topology.model import Component, Function, Input, Topology, share_a_key
 from anybolt.topology.problems import Report, suggest
 from anybolt.topology.programs import SOURCE_SUFFIXES, is_module
 from anybolt.topology.wiring import keys_of, streams_in_doubt
 from anybolt_bridge.functions import LOADING_VARIABLE, Parameter, ParameterError, sources_of
-
-if TYPE_CHECKING:
-    import ast
 
 FUNCTION_KEYS = ("setup", "concurrency", "timeout", "ordered")
 _NOTHING = ("None", "()", "[]")
@@ -33,8 +31,7 @@ def split_reference(text: str, cwd: Path) -> tuple[str, str] | None:
 
 def function_from(name: str, entry: Mapping[str, Any], inputs: Sequence[Input]) -> Function:
     keys: dict[str, dict[str, tuple[str, ...]]] = {}
-    widths = {len(it.by) if it.grouping == "fields" else 0 for it in inputs}
-    for it in inputs if len(widths) == 1 and 0 not in widths else ():
+    for it in inputs if share_a_key(inputs) else ():
         keys.setdefault(it.source, {})[it.stream] = it.by
     return Function(
         name=name, keys=keys, **{key: entry[key] for key in FUNCTION_KEYS if key in entry}
@@ -70,8 +67,6 @@ def check_function(bolt: Component, topology: Topology, report: Report) -> None:
 
 def _check_python(bolt: Component, function: Function, topology: Topology, report: Report) -> None:
     """What the source does not show, as with a decorator, is left for the client to check."""
-    import ast
-
     assert bolt.python
     file, keys = bolt.python[0], keys_of(bolt)
     try:
@@ -102,10 +97,8 @@ def _check_python(bolt: Component, function: Function, topology: Topology, repor
         _check_parameters(_parameters(plain[function.name].args), bolt, topology, report)
 
 
-def _dropped_result(function: "ast.FunctionDef | ast.AsyncFunctionDef") -> int | None:
+def _dropped_result(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int | None:
     """The line on which a generator returns a value, if it does."""
-    import ast
-
     nodes: list[ast.AST] = [*function.body]
     for node in nodes:
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
@@ -116,7 +109,7 @@ def _dropped_result(function: "ast.FunctionDef | ast.AsyncFunctionDef") -> int |
     return next((it.lineno for it in results if ast.unparse(it) not in _NOTHING), None)
 
 
-def _parameters(arguments: "ast.arguments") -> list[Parameter]:
+def _parameters(arguments: ast.arguments) -> list[Parameter]:
     positional = [*arguments.posonlyargs, *arguments.args]
     needed = len(positional) - len(arguments.defaults)
     named = zip(arguments.kwonlyargs, arguments.kw_defaults)

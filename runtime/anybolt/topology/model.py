@@ -36,6 +36,12 @@ class Input(Struct, frozen=True, kw_only=True):
     custom_options: dict[str, Any] = {}
 
 
+def share_a_key(inputs: Sequence[Input]) -> bool:
+    """Whether each is grouped by fields, and by as many."""
+    widths = {len(it.by) if it.grouping == "fields" else 0 for it in inputs}
+    return len(widths) == 1 and 0 not in widths
+
+
 class Attach(Struct, frozen=True, kw_only=True):
     """Where processes that the user starts connect."""
 

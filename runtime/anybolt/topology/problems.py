@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import NamedTuple
+
+from anybolt_bridge.functions import nearest
 
 Keys = tuple[str | int, ...]  # the path to a value, such as ("bolts", "count", "inputs", 0)
 
@@ -93,7 +94,7 @@ def listing(names: Iterable[str], most: int = 30) -> str:
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """The likely fix for a name that is not among `choices`."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(wrong.lower()[:200], by_lower_case, n=1, cutoff=0.7):
-        return f"Did you mean `{by_lower_case[close[0]]}`?"
-    return f"Choose from {listing(by_lower_case.values())}." if by_lower_case else "There are none."
+    distinct = {choice.lower(): choice for choice in choices}.values()
+    if (near := nearest(wrong, distinct)) is not None:
+        return f"Did you mean `{near}`?"
+    return f"Choose from {listing(distinct)}." if distinct else "There are none."

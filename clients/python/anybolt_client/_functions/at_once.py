@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Coroutine, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -83,7 +83,8 @@ class AtOnceRunner(FunctionRunner):
                 await self._closing.wait()
                 await self._call(self.close_resources)
 
-        self._setup_task = task = self._watched(live())
+        self._setup_task = task = self._loop.create_task(live())
+        task.add_done_callback(lambda _: self._events.wake())
         self._run_until(lambda: bool(made) or task.done())
         return made[0] if made else task.result()
 
@@ -116,11 +117,6 @@ class AtOnceRunner(FunctionRunner):
         if self._threads:
             return await self._threads.call(function, *arguments)
         return function(*arguments)
-
-    def _watched(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = self._loop.create_task(coroutine)
-        task.add_done_callback(lambda _: self._events.wake())
-        return task
 
     def _run_until(self, condition: Callable[[], bool], reading: bool = False) -> None:
         while not condition():

@@ -28,7 +28,8 @@ class InTurnRunner(FunctionRunner):
         columns: list[Iterable[Any]] = list(map(batch.column, binding.field_parameters))
         if binding.key_fields:
             columns.insert(0, keys_from(list(map(batch.column, binding.key_fields))))
-        rows = iter(zip(*columns) if len(columns) > 1 else (*columns, range(len(batch)))[0])
+        columns = columns or [range(len(batch))]  # It is called for each tuple all the same.
+        rows = zip(*columns) if len(columns) > 1 else iter(columns[0])
         arrival, first, _ = span_of(batch)
         repeats: list[int] = []
         fail = partial(self.fail, task, batch)
