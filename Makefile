@@ -48,7 +48,7 @@ $(VENV)/.runtime: pyproject.toml
 	touch $@
 
 $(VENV)/.development: $(VENV)/.runtime
-	$(BIN)/pip install --quiet --editable '.[kafka,ui]' --group test --group lint
+	$(BIN)/pip install --quiet --editable '.[kafka,postgres,ui]' --group test --group lint
 	touch $@
 
 $(VENV)/.servers: $(VENV)/.development

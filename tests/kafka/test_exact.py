@@ -17,7 +17,7 @@ from anybolt.connectors.kafka import delivery, transactions
 from anybolt.connectors.kafka.connection import Connection
 from anybolt.connectors.kafka.encoding import Records
 from anybolt.connectors.kafka.spec import WriteOptions
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.topology.connector import OPTIONS_KEY
 from anybolt_client import SinkRecord, Unavailable
 from anybolt_client.errors import ABORT_STATUS
 from kafka_broker import Broker

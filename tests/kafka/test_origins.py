@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Producer
 
 from anybolt.connectors.kafka.pacing import LEAD_RECORDS
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.topology.connector import OPTIONS_KEY
 from kafka_broker import Broker
 from scripted_host import ScriptedHost
 from support import wait_until

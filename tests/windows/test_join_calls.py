@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.topology.connector import OPTIONS_KEY
 from scripted_host import ScriptedHost
 
 FIELDS = ["k", "t", "n"]

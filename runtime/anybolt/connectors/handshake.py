@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import convert
 
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.topology.connector import OPTIONS_KEY
 from anybolt.topology.model import Settings, config_key
 
 Options = TypeVar("Options")

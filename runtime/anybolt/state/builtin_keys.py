@@ -9,13 +9,13 @@ from anybolt.core.records import Change
 from anybolt.state.compaction import net_effect
 from anybolt.state.fitting import shares
 from anybolt.state.function_keys import Logs
-from anybolt.topology.builtin import Builtin, Rescaling
+from anybolt.topology.connector import Connector, Rescaling
 from anybolt.topology.model import Component, Input, Topology
 from anybolt_bridge.columns import EVERY_ROW, Column, Selection
 from anybolt_bridge.values import pack, unpack
 
 
-def moved(logs: Logs, spec: Builtin, bolt: Component, topology: Topology) -> Logs:
+def moved(logs: Logs, spec: Connector, bolt: Component, topology: Topology) -> Logs:
     """Raises RescaleError."""
 
     def route(

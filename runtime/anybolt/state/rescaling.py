@@ -14,7 +14,7 @@ from anybolt.state.function_keys import Logs, count_keys
 from anybolt.state.layout import Layout, Outline, refusal, regrouping, repartition_command
 from anybolt.state.revision import Revision
 from anybolt.state.unacked import send_unacked
-from anybolt.topology.builtin import RescaleError
+from anybolt.topology.connector import RescaleError
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.traits import Traits
 from anybolt_bridge.errors import BadValueError

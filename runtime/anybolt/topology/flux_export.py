@@ -11,7 +11,7 @@ from anybolt.topology.document import read_document
 from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES, is_flux
 from anybolt.topology.loader import load_topology
 from anybolt.topology.model import PYTHON_RUNNER, Component, Function, Input, Topology
-from anybolt.topology.registry import builtin_of
+from anybolt.topology.registry import connector_of
 from anybolt.topology.templates import MARK, load_template
 from anybolt.topology.yaml_output import Unquoted, to_yaml
 
@@ -98,7 +98,7 @@ def _with_variables(line: str) -> str:
 
 def _note_storm_limits(component: Component, has_serializer: bool, export: FluxExport) -> None:
     groupings = {subscription.grouping for subscription in component.inputs}
-    spec, function = builtin_of(component), component.function
+    spec, function = connector_of(component), component.function
     obstacles = {
         f"the built-in `{component.use}` needs anybolt's worker. Put a component of your own, or"
         " one of Storm's, in its place.": spec and not spec.storm_command,
@@ -149,7 +149,7 @@ def _command(component: Component) -> list[str]:
         command = [component.interpreter or "python3", *component.arguments(PYTHON_RUNNER)]
     elif component.node:
         command = [component.interpreter or "node", *component.arguments([_NODE_RUNNER])]
-    elif (spec := builtin_of(component)) and spec.storm_command:
+    elif (spec := connector_of(component)) and spec.storm_command:
         # Not `parse`, since a variable's mark may stand for a number.
         given = {
             k: tuple(it) if isinstance(it, list) else it for k, it in component.options.items()

@@ -8,10 +8,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from anybolt.topology.builtin import Mistakes
+from anybolt.topology.connector import Mistakes
 from anybolt.topology.model import Attach, Component
 from anybolt.topology.problems import suggest
-from anybolt.topology.registry import builtin_of
+from anybolt.topology.registry import connector_of
 
 SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 NO_SHEBANG = "If it is a script, give it a #! line, or put its interpreter first in the command."
@@ -33,7 +33,7 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
         yield "cwd", f"there is no directory {cwd}."
         return
     search_path = component.env.get("PATH", os.environ.get("PATH", os.defpath))
-    if spec := builtin_of(component):
+    if spec := connector_of(component):
         yield from spec.check_programs(component, str(cwd), search_path)
     if component.command and (problem := command_problem(component.command, cwd, search_path)):
         yield "command", problem

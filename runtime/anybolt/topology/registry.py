@@ -1,30 +1,24 @@
-"""The names that `use:` takes. A spec is imported only when a topology names it."""
+"""The names that `use:` takes. Each is an entry point, imported only when a topology names it."""
 
-from importlib import import_module
+from functools import cache
+from importlib.metadata import entry_points
 from typing import cast
 
-from anybolt.topology.builtin import Builtin
+from anybolt.topology.connector import Connector
 from anybolt.topology.model import Component
 
-# Each name's folder in anybolt/connectors. Its spec.py has the name in capitals.
-_FOLDERS = {
-    "read_file": "files",
-    "write_file": "files",
-    "script": "script",
-    "read_kafka": "kafka",
-    "write_kafka": "kafka",
-    "rpc_calls": "rpc",
-    "rpc_results": "rpc",
-    "join": "join",
-    "window": "window",
-}
-NAMES = tuple(_FOLDERS)
+GROUP = "anybolt.connectors"
 
 
-def builtin(name: str) -> Builtin:
-    module = import_module(f"anybolt.connectors.{_FOLDERS[name]}.spec")
-    return cast(Builtin, getattr(module, name.upper()))
+@cache
+def connector_names() -> list[str]:
+    return list(entry_points(group=GROUP).names)
 
 
-def builtin_of(component: Component) -> Builtin | None:
-    return builtin(component.use) if component.use in NAMES else None
+@cache
+def connector(name: str) -> Connector:
+    return cast(Connector, entry_points(group=GROUP)[name].load())
+
+
+def connector_of(component: Component) -> Connector | None:
+    return connector(component.use) if component.use in connector_names() else None

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from anybolt.topology.builtin_use import script_option_keys
+from anybolt.topology.connector_use import script_option_keys
 from anybolt.topology.definition import RUNNERS, SETTING_TYPES, TOPOLOGY_WIDE, TopologyFile
-from anybolt.topology.registry import NAMES, builtin
+from anybolt.topology.registry import connector, connector_names
 
 Schema = dict[str, Any]
 
@@ -17,14 +17,14 @@ def topology_schema() -> Schema:
     definitions: Schema = {}
     top = _schema(TopologyFile, definitions)
     settings = {key: _schema(kind | None, definitions) for key, kind in SETTING_TYPES.items()}
-    options = {name: _schema(builtin(name).options, definitions) for name in NAMES}
+    options = {name: _schema(connector(name).options, definitions) for name in connector_names()}
     script: Schema = options["script"] | {"required": []}  # any of them may stand beside `with`
 
     top["properties"]["config"]["properties"] = settings
     top["required"] = ["spouts"]
     for role in ("spout", "bolt"):
         entry = definitions[f"{role.title()}Entry"]
-        names = [name for name in NAMES if role in builtin(name).modules]
+        names = [name for name in connector_names() if role in connector(name).modules]
         properties = entry["properties"]
         properties["config"]["properties"] = settings | dict.fromkeys(TOPOLOGY_WIDE, False)
         properties["use"]["anyOf"] = [{"enum": names}, _VARIABLE]

@@ -11,7 +11,7 @@ from anybolt.topology.document import Scalar
 from anybolt.topology.mask import DISTINCT, is_maskable
 from anybolt.topology.model import Secrets
 from anybolt.topology.problems import Keys, Report
-from anybolt.topology.registry import NAMES, builtin
+from anybolt.topology.registry import connector, connector_names
 from anybolt.topology.secrets import is_secret, labels_for
 from anybolt.topology.shapes import leaves
 from anybolt.topology.variables import REFERENCE
@@ -103,11 +103,11 @@ def _variable_set_at(keys: Keys) -> str | None:
 
 
 def _secret_options(written: Mapping[str, Any], keys: Keys) -> str | None:
-    """`Builtin.secret_options`, if the value is among a built-in's options."""
+    """`Connector.secret_options`, if the value is among a built-in's options."""
     if keys[0] not in _SECTIONS or keys[2:3] != ("with",):
         return None
     use = _text(written[str(keys[0])][keys[1]].get("use"))
-    return builtin(use).secret_options if use in NAMES else None
+    return connector(use).secret_options if use in connector_names() else None
 
 
 def _check_listed(listed: list[str], known: set[str | None], report: Report) -> None:

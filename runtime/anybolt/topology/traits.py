@@ -3,9 +3,9 @@
 from functools import cached_property
 from pathlib import Path
 
-from anybolt.topology.builtin import DEFAULT_RETRIES
+from anybolt.topology.connector import DEFAULT_RETRIES
 from anybolt.topology.model import Component, Topology, config_key
-from anybolt.topology.registry import builtin_of
+from anybolt.topology.registry import connector_of
 
 
 class Traits:
@@ -13,7 +13,7 @@ class Traits:
         self._topology = topology
         self._component = component
         self.directory = str(Path(topology.directory, component.cwd))
-        self.spec = builtin_of(component)
+        self.spec = connector_of(component)
 
     @property
     def max_retries(self) -> int | None:
@@ -39,7 +39,7 @@ class Traits:
     def has_finite_input(self) -> bool:
         """A spout that feeds it is known to end, or the user has set a limit to outages."""
         topology, limit = self._topology, config_key("max_outage_secs")
-        specs = [(builtin_of(spout), spout) for spout in self._spouts]
+        specs = [(connector_of(spout), spout) for spout in self._spouts]
         return any(spec and spec.finite(spec.parse(spout)) for spec, spout in specs) or any(
             limit in topology.config_for(it) for it in [self._component, *self._spouts]
         )

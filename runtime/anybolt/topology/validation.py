@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from anybolt.topology.builtin_use import apply_builtin, gather_script_options
 from anybolt.topology.configuration import checked_config
+from anybolt.topology.connector_use import apply_connector, gather_script_options
 from anybolt.topology.definition import ENVIRONMENT, MAX_TASKS, RUNNERS, TopologyFile
 from anybolt.topology.functions import (
     FUNCTION_KEYS,
@@ -73,7 +73,7 @@ def validate(
         as_written = written[f"{component.role}s"][name]
         component = configured(component, topology.config)
         if component.use:
-            component = apply_builtin(component, as_written, topology, report)
+            component = apply_connector(component, as_written, topology, report)
         topology.components[name] = component
         if not report.troubled(*keys_of(component), "cwd"):
             for key, message in program_problems(component, directory):

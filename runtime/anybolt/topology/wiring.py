@@ -7,7 +7,7 @@ from pathlib import Path
 from anybolt.topology.model import Component, Input, Topology
 from anybolt.topology.problems import Keys, Report, listing, suggest
 from anybolt.topology.programs import custom_grouping_problem
-from anybolt.topology.registry import builtin_of
+from anybolt.topology.registry import connector_of
 from anybolt.topology.traits import Traits
 
 _KEYED = ("fields", "partial_key")
@@ -130,6 +130,6 @@ def _check_coordinated(topology: Topology, bolt: Component, report: Report) -> N
         Traits(topology, topology.components[name]).max_retries is not None for name in spouts
     )
     for other in topology.components.values():
-        if (spec := builtin_of(other)) and bolt.name in topology.downstream(other.name):
+        if (spec := connector_of(other)) and bolt.name in topology.downstream(other.name):
             for key, message in spec.check_requests(other, bolt.name, retried):
                 report.add((*keys_of(other), key), message)

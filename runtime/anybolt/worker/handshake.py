@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Checkpoint
-from anybolt.topology.builtin import OPTIONS_KEY
+from anybolt.topology.connector import OPTIONS_KEY
 from anybolt.topology.model import Input, Topology, config_key
 from anybolt_bridge.functions import SETTINGS_KEY
 from anybolt_bridge.terms import Terms

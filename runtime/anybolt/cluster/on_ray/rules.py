@@ -4,13 +4,15 @@ import os
 
 from anybolt.cluster.errors import RefusedError
 from anybolt.topology.model import Topology
-from anybolt.topology.registry import builtin_of
+from anybolt.topology.registry import connector_of
 
 
 def pinned(topology: Topology) -> list[str]:
     """Those with files to keep, or an address at which others have to find them."""
     components = topology.components.values()
-    return [it.name for it in components if it.attach or ((spec := builtin_of(it)) and spec.pinned)]
+    return [
+        it.name for it in components if it.attach or ((spec := connector_of(it)) and spec.pinned)
+    ]
 
 
 def check(topology: Topology) -> None:
@@ -20,7 +22,7 @@ def check(topology: Topology) -> None:
                 f"{it.name!r} has its `cwd` outside the topology's folder, and only that folder "
                 "travels. Move it inside, or give an absolute path that every node has"
             )
-        spec = builtin_of(it)
+        spec = connector_of(it)
         for path, harm in spec.absolute_paths(spec.parse(it)).items() if spec else ():
             if not os.path.isabs(os.path.join(it.cwd, path)):
                 harm = harm.format(copy="Ray's copy of the topology's folder")
@@ -34,7 +36,7 @@ def travelling_inputs(topology: Topology) -> list[str]:
     return [
         os.path.join(it.cwd, path)
         for it in topology.components.values()
-        if (spec := builtin_of(it)) and not os.path.isabs(it.cwd)
+        if (spec := connector_of(it)) and not os.path.isabs(it.cwd)
         for path in spec.input_files(spec.parse(it), os.path.join(topology.directory, it.cwd))
     ]
 

@@ -12,7 +12,7 @@ from msgspec import Raw, json
 from anybolt.connectors.files.charset import charset_of
 from anybolt.connectors.files.options import LetterHead, ReadOptions
 from anybolt.connectors.files.syntax import LINES_WITH_A_START
-from anybolt.topology.builtin import Surroundings
+from anybolt.topology.connector import Surroundings
 
 _SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
 

@@ -20,7 +20,7 @@ from anybolt.connectors.files.options import (
     is_pipe,
 )
 from anybolt.connectors.files.samples import check_multiline, check_spelling, dead_letter_fields
-from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 
 
 def _read_streams(options: ReadOptions, around: Surroundings) -> Streams:
@@ -168,7 +168,7 @@ def _check_write(options: WriteOptions, around: Surroundings) -> Mistakes:
                 yield "fields", f"{source} has no field {field!r}; it has {', '.join(available)}"
 
 
-READ_FILE = Builtin(
+READ_FILE = Connector(
     modules={"spout": "anybolt.connectors.files.spout"},
     options=ReadOptions,
     streams=_read_streams,
@@ -183,7 +183,7 @@ READ_FILE = Builtin(
         "would follow a file in {copy}, and miss what is added to yours",
     ),
 )
-WRITE_FILE = Builtin(
+WRITE_FILE = Connector(
     modules={"bolt": "anybolt.connectors.files.bolt"},
     options=WriteOptions,
     check=_check_write,

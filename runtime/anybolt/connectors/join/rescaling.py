@@ -11,7 +11,7 @@ from anybolt.connectors.join.matcher import Matcher
 from anybolt.connectors.join.spec import JoinOptions, Side
 from anybolt.connectors.join.stored import Shelf, StoredBlock
 from anybolt.connectors.join.table import BLOCK_ROWS
-from anybolt.topology.builtin import RescaleError, Rescaling
+from anybolt.topology.connector import RescaleError, Rescaling
 
 
 def rescaled(

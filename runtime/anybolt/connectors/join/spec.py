@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 
 UNMATCHED, LATE = "unmatched", "late"
 SIDES = ("left", "right")
@@ -107,7 +107,7 @@ def _check(options: JoinOptions, around: Surroundings) -> Mistakes:
             yield "inputs", f"the join would emit two fields named {name!r}; rename one upstream"
 
 
-JOIN = Builtin(
+JOIN = Connector(
     modules={"bolt": "anybolt.connectors.join.bolt"},
     options=JoinOptions,
     streams=_streams,

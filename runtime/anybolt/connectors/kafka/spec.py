@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 from anybolt.topology.problems import suggest
 
 RECORD_FIELDS = ("topic", "partition", "offset", "key", "value")
@@ -149,7 +149,7 @@ def _check_write(options: WriteOptions, around: Surroundings) -> Mistakes:
                 yield option, f"{source} has no field {field!r}; {fix}"
 
 
-READ_KAFKA = Builtin(
+READ_KAFKA = Connector(
     modules={"spout": "anybolt.connectors.kafka.spout"},
     options=ReadOptions,
     streams=_read_streams,
@@ -157,7 +157,7 @@ READ_KAFKA = Builtin(
     finite=lambda options: options.stop_at_end,
     secret_options=_SECRET_SETTINGS,
 )
-WRITE_KAFKA = Builtin(
+WRITE_KAFKA = Connector(
     modules={"bolt": "anybolt.connectors.kafka.bolt"},
     options=WriteOptions,
     check=_check_write,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from anybolt.topology.builtin import Builtin, Mistakes, Surroundings
+from anybolt.topology.connector import Connector, Mistakes, Surroundings
 from anybolt.topology.model import Component, config_key
 
 CALL_FIELDS = ("request", "args")
@@ -75,7 +75,7 @@ def _check_results(options: ResultsOptions, around: Surroundings) -> Mistakes:
             yield "field", f"{has}; the first is the request, and the answer one of the others"
 
 
-RPC_CALLS = Builtin(
+RPC_CALLS = Connector(
     modules={"spout": "anybolt.connectors.rpc.spout"},
     options=CallsOptions,
     streams=lambda options, around: dict.fromkeys(options.functions, CALL_FIELDS),
@@ -84,7 +84,7 @@ RPC_CALLS = Builtin(
     secret_options="token",
     pinned=True,
 )
-RPC_RESULTS = Builtin(
+RPC_RESULTS = Connector(
     modules={"bolt": "anybolt.connectors.rpc.bolt"},
     options=ResultsOptions,
     streams=lambda options, around: {ANSWERS: ("request", "answer")},

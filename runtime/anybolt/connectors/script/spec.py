@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, structs
 
 from anybolt.connectors.script.pipelines import Outline
 from anybolt.connectors.script.whole_input.flow import beyond_the_line, file_in_place_of_input
-from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 from anybolt.topology.model import Component
 from anybolt.topology.programs import command_problem, shebang_problem
 from anybolt.topology.secrets import is_secret
@@ -338,7 +338,7 @@ def wrap_arguments(options: ScriptOptions, streams: Streams) -> list[str]:
 
 _ACKS_EARLY = "in `stream` mode its input is acked on hand-off"
 
-SCRIPT = Builtin(
+SCRIPT = Connector(
     modules={"spout": "anybolt.connectors.script.spout", "bolt": "anybolt.connectors.script.bolt"},
     options=ScriptOptions,
     streams=_streams,

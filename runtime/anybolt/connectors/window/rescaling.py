@@ -12,7 +12,7 @@ from anybolt.connectors.window.aggregator import RESULTS_AT_ONCE, Aggregator
 from anybolt.connectors.window.spec import WindowOptions
 from anybolt.connectors.window.store import Store, StoreError
 from anybolt.connectors.window.table import Table, joined, objects
-from anybolt.topology.builtin import RescaleError, Rescaling
+from anybolt.topology.connector import RescaleError, Rescaling
 
 
 def rescaled(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from anybolt.topology.builtin import Builtin, Mistakes, Streams, Surroundings
+from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 from anybolt.topology.problems import listing, suggest
 
 LATE = "late"
@@ -186,7 +186,7 @@ def _check(options: WindowOptions, around: Surroundings) -> Mistakes:
     yield from _check_inputs(options, around)
 
 
-WINDOW = Builtin(
+WINDOW = Connector(
     modules={"bolt": "anybolt.connectors.window.bolt"},
     options=WindowOptions,
     streams=_streams,

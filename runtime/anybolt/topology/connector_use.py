@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from anybolt.topology.builtin import Builtin, Surroundings
+from anybolt.topology.connector import Connector, Surroundings
 from anybolt.topology.definition import BoltEntry
 from anybolt.topology.functions import FUNCTION_KEYS
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
-from anybolt.topology.registry import NAMES, builtin
+from anybolt.topology.registry import connector, connector_names
 from anybolt.topology.shapes import conform, natural, written_keys
 from anybolt.topology.wiring import keys_of, streams_in_doubt
 
@@ -24,7 +24,7 @@ def _component_keys() -> list[str]:
 def script_option_keys() -> list[str]:
     """The options that may stand on a component itself, beside `script`."""
     own = _component_keys()
-    return [key for key in written_keys(builtin("script").options) if key not in own]
+    return [key for key in written_keys(connector("script").options) if key not in own]
 
 
 def gather_script_options(written: Any, report: Report) -> None:
@@ -53,16 +53,18 @@ def _gather(entry: dict[str, Any], keys: Keys, report: Report) -> None:
     entry["with"] = options
 
 
-def apply_builtin(
+def apply_connector(
     component: Component, written: Any, topology: Topology, report: Report
 ) -> Component:
     """The component with its options and streams."""
     keys, name = keys_of(component), component.use or ""
-    if name not in NAMES:
-        report.add((*keys, "use"), f"there is no built-in `{name}`. {suggest(name, NAMES)}")
+    if name not in connector_names():
+        report.add(
+            (*keys, "use"), f"there is no built-in `{name}`. {suggest(name, connector_names())}"
+        )
         report.excuse((*keys, "streams"))
         return component
-    spec, with_keys = builtin(name), (*keys, "with")
+    spec, with_keys = connector(name), (*keys, "with")
     if component.role not in spec.modules:
         [role] = spec.modules
         report.add((*keys, "use"), f"`{name}` is no {component.role}. Put it in {role}s.")
@@ -82,7 +84,7 @@ def apply_builtin(
 
 
 def _check_options(
-    spec: Builtin, around: Surroundings, stateless: Any, report: Report
+    spec: Connector, around: Surroundings, stateless: Any, report: Report
 ) -> Component:
     component, keys = around.component, keys_of(around.component)
     try:

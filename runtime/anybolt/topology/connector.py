@@ -1,4 +1,4 @@
-"""How a built-in describes itself. Each connector's `spec.py` fills in a `Builtin`."""
+"""How a built-in describes itself. Each connector's `spec.py` fills in a `Connector`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class RescaleError(Exception):
 
 
 @dataclass(frozen=True)
-class Builtin:
+class Connector:
     """Where a function takes `Any`, that is an instance of `options`."""
 
     modules: Mapping[Role, str]  # for each role that it can have, what `python -m` runs
