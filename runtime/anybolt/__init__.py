@@ -15,25 +15,31 @@ if TYPE_CHECKING:
     from anybolt.cluster.local import LocalCluster as LocalCluster
     from anybolt.cluster.local import RunningTopology as RunningTopology
     from anybolt.cluster.submission import submit as submit
+    from anybolt.connectors.handshake import options_in as options_in
     from anybolt.topology.builder import TopologyBuilder as TopologyBuilder
+    from anybolt.topology.connector import Connector as Connector
+    from anybolt.topology.connector import Surroundings as Surroundings
     from anybolt.topology.loader import load_topology as load_topology
     from anybolt.topology.model import Topology as Topology
     from anybolt.topology.problems import TopologyError as TopologyError
     from anybolt.worker.errors import StartError as StartError
 
 _MODULES = {
+    "Connector": "topology.connector",
     "Control": "cluster.control.control",
     "ControlError": "cluster.errors",
     "LocalCluster": "cluster.local",
     "Result": "cluster.control.result",
     "RunningTopology": "cluster.local",
     "StartError": "worker.errors",
+    "Surroundings": "topology.connector",
     "Topology": "topology.model",
     "TopologyBuilder": "topology.builder",
     "TopologyError": "topology.problems",
     "connect": "cluster.discovery",
     "list_topologies": "cluster.discovery",
     "load_topology": "topology.loader",
+    "options_in": "connectors.handshake",
     "submit": "cluster.submission",
 }
 

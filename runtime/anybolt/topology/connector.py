@@ -1,14 +1,14 @@
-"""How a built-in describes itself. Each connector's `spec.py` fills in a `Connector`."""
+"""How a connector describes itself: a connector in its `spec.py`, or one in another package."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from msgspec import Struct, convert
 
 from anybolt.topology.model import Component, Input, Role
 
-OPTIONS_KEY = "anybolt.options"  # where a built-in finds its options in the handshake's `conf`
+OPTIONS_KEY = "anybolt.options"  # where a connector finds its options in the handshake's `conf`
 DEFAULT_RETRIES = 10
 
 Streams = dict[str, tuple[str, ...]]
@@ -17,7 +17,7 @@ Mistakes = Iterable[tuple[str, str]]  # each is the key at fault, and a message 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What a built-in's options are checked against."""
+    """What a connector's options are checked against."""
 
     component: Component  # its `streams` are those that the user wrote, if any
     input_fields: Mapping[tuple[str, str], tuple[str, ...]]  # by (source, stream)
@@ -29,7 +29,7 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Rescaling:
-    """What a built-in is given, to share its state among the tasks that it has now."""
+    """What a connector is given, to share its state among the tasks that it has now."""
 
     component: Component
     input_fields: Sequence[tuple[str, ...]]  # for each of its inputs
@@ -40,18 +40,22 @@ class Rescaling:
 
 
 class RescaleError(Exception):
-    """A built-in cannot share out what is stored. The message says why, and what to do."""
+    """A connector cannot share out what is stored. The message says why, and what to do."""
 
 
-@dataclass(frozen=True)
+def _declared_streams(options: Any, around: Surroundings) -> Streams:
+    return around.component.streams
+
+
+@dataclass(frozen=True, kw_only=True)
 class Connector:
     """Where a function takes `Any`, that is an instance of `options`."""
 
     modules: Mapping[Role, str]  # for each role that it can have, what `python -m` runs
     options: type[Struct]
-    streams: Callable[[Any, Surroundings], Streams] = lambda options, around: {}
-    # If it takes credentials: a pattern for the keys, at any depth in its options, that hold them.
-    # A variable that is read only in the options of such built-ins is a secret too.
+    streams: Callable[[Any, Surroundings], Streams] = _declared_streams
+    # An option with a name such as `password` or `token` is always a secret. This is a pattern for
+    # more keys, at any depth. A variable that only such connectors' options read is a secret too.
     secret_options: str | None = None
 
     # Validation. `check` is skipped if an option has the wrong type, or an input is itself wrong.
@@ -98,6 +102,15 @@ class Connector:
     # In Flux. With no command it cannot be exported.
     storm_command: Callable[[Any, Streams], list[str]] | None = None
     storm_differences: Mapping[Role, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.modules or not set(self.modules) <= {"spout", "bolt"}:
+            raise TypeError('`modules` must map "spout" or "bolt" to the name of a module')
+        if not (isinstance(self.options, type) and issubclass(self.options, Struct)):
+            raise TypeError("`options` must be a subclass of msgspec.Struct")
+        for it in fields(self):
+            if callable(it.default) and not callable(given := getattr(self, it.name)):
+                raise TypeError(f"`{it.name}` must be a function, not {given!r}")
 
     def parse(self, component: Component) -> Any:
         """The component's options as a Struct. This cannot fail once the topology is valid."""

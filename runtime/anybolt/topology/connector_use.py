@@ -1,5 +1,6 @@
-"""Checks a component's use of a built-in, and expands the `script:` shorthand."""
+"""Checks a component's use of a connector, and expands the `script:` shorthand."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from anybolt.topology.definition import BoltEntry
 from anybolt.topology.functions import FUNCTION_KEYS
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
-from anybolt.topology.registry import connector, connector_names
+from anybolt.topology.registry import ConnectorError, connector, find_connector
 from anybolt.topology.shapes import conform, natural, written_keys
 from anybolt.topology.wiring import keys_of, streams_in_doubt
 
@@ -23,8 +24,8 @@ def _component_keys() -> list[str]:
 
 def script_option_keys() -> list[str]:
     """The options that may stand on a component itself, beside `script`."""
-    own = _component_keys()
-    return [key for key in written_keys(connector("script").options) if key not in own]
+    own, spec = _component_keys(), find_connector("script")
+    return [key for key in written_keys(spec.options) if key not in own] if spec else []
 
 
 def gather_script_options(written: Any, report: Report) -> None:
@@ -58,13 +59,12 @@ def apply_connector(
 ) -> Component:
     """The component with its options and streams."""
     keys, name = keys_of(component), component.use or ""
-    if name not in connector_names():
-        report.add(
-            (*keys, "use"), f"there is no built-in `{name}`. {suggest(name, connector_names())}"
-        )
+    try:
+        spec, with_keys = connector(name), (*keys, "with")
+    except ConnectorError as error:
+        report.add((*keys, "use"), str(error))
         report.excuse((*keys, "streams"))
         return component
-    spec, with_keys = connector(name), (*keys, "with")
     if component.role not in spec.modules:
         [role] = spec.modules
         report.add((*keys, "use"), f"`{name}` is no {component.role}. Put it in {role}s.")
@@ -96,6 +96,10 @@ def _check_options(
     for key, message in spec.check(options, around):
         is_option = key.partition(".")[0] in written_keys(spec.options)
         report.add((*keys, "with", key) if is_option else (*keys, key), message)
+    if spec.is_sink and component.streams and not report.troubled(*keys, "fields"):
+        fix = "Move it under `with`." if "fields" in written_keys(spec.options) else "Remove it."
+        report.warn((*keys, "fields"), f"has no effect, since a sink emits nothing. {fix}")
+        around = dataclasses.replace(around, component=replace(component, streams={}))
     restarts = spec.stateless(options) and (around.has_state or not spec.needs_state_to_restart)
     return replace(
         component,

@@ -44,8 +44,8 @@ class SpoutEntry(Struct, kw_only=True, forbid_unknown_fields=True):
     node: Annotated[Text | Words | None, _says("file.js:function, or a Node program.")] = None
     interpreter: Annotated[Text | None, _says("Another Python or Node.")] = None
     script: Annotated[Text | Words | None, _says("A program that reads and writes lines.")] = None
-    use: Annotated[Text | None, _says("A built-in component.")] = None
-    options: Annotated[dict[str, Any], _says("A built-in's or a function's options.")] = field(
+    use: Annotated[Text | None, _says("A connector: a built-in, or one from a package.")] = None
+    options: Annotated[dict[str, Any], _says("A connector's or a function's options.")] = field(
         name="with", default={}
     )
     attach: Annotated[Text | AttachEntry | None, _says("Where your own process connects.")] = None

@@ -6,7 +6,7 @@ import msgspec
 
 from anybolt.topology.connector_use import script_option_keys
 from anybolt.topology.definition import RUNNERS, SETTING_TYPES, TOPOLOGY_WIDE, TopologyFile
-from anybolt.topology.registry import connector, connector_names
+from anybolt.topology.registry import connector_names, find_connector
 
 Schema = dict[str, Any]
 
@@ -17,14 +17,15 @@ def topology_schema() -> Schema:
     definitions: Schema = {}
     top = _schema(TopologyFile, definitions)
     settings = {key: _schema(kind | None, definitions) for key, kind in SETTING_TYPES.items()}
-    options = {name: _schema(connector(name).options, definitions) for name in connector_names()}
+    specs = {name: spec for name in connector_names() if (spec := find_connector(name))}
+    options = {name: _schema(it.options, definitions, f"{name}.") for name, it in specs.items()}
     script: Schema = options["script"] | {"required": []}  # any of them may stand beside `with`
 
     top["properties"]["config"]["properties"] = settings
     top["required"] = ["spouts"]
     for role in ("spout", "bolt"):
         entry = definitions[f"{role.title()}Entry"]
-        names = [name for name in connector_names() if role in connector(name).modules]
+        names = [name for name, spec in specs.items() if role in spec.modules]
         properties = entry["properties"]
         properties["config"]["properties"] = settings | dict.fromkeys(TOPOLOGY_WIDE, False)
         properties["use"]["anyOf"] = [{"enum": names}, _VARIABLE]
@@ -43,14 +44,14 @@ def _with(condition: Schema, options: Schema) -> Schema:
     return {"if": condition, "then": {"properties": {"with": options}}}
 
 
-def _schema(annotation: Any, definitions: Schema) -> Schema:
-    """The structs that it refers to go into `definitions`."""
+def _schema(annotation: Any, definitions: Schema, prefix: str = "") -> Schema:
+    """The structs that it refers to go into `definitions`. Connectors may name theirs alike."""
     [schema], structs = msgspec.json.schema_components(
-        [annotation], ref_template="#/definitions/{name}"
+        [annotation], ref_template=f"#/definitions/{prefix}{{name}}"
     )
     if "$ref" in schema:
-        schema = structs.pop(schema["$ref"].rpartition("/")[2])
-    definitions |= {name: _as_written(struct) for name, struct in structs.items()}
+        schema = structs[schema["$ref"].removeprefix(f"#/definitions/{prefix}")]
+    definitions |= {prefix + name: _as_written(struct) for name, struct in structs.items()}
     return _as_written(schema)
 
 

@@ -11,8 +11,8 @@ from anybolt.topology.document import Scalar
 from anybolt.topology.mask import DISTINCT, is_maskable
 from anybolt.topology.model import Secrets
 from anybolt.topology.problems import Keys, Report
-from anybolt.topology.registry import connector, connector_names
-from anybolt.topology.secrets import is_secret, labels_for
+from anybolt.topology.registry import find_connector
+from anybolt.topology.secrets import is_secret, labels_for, names_credential
 from anybolt.topology.shapes import leaves
 from anybolt.topology.variables import REFERENCE
 
@@ -29,7 +29,9 @@ def find_secrets(written: Mapping[str, Any], listed: list[str], report: Report) 
     names = [
         name
         for name, places in uses.items()
-        if is_secret(name, listed) or all(_secret_options(written, it) for it in places)
+        if is_secret(name, listed)
+        or all(_secret_options(written, it) for it in places)
+        or any(_is_named_as_credential(written, it) for it in places)
     ]
     labels: dict[str, str] = {}
     for keys, value in texts.items():
@@ -37,7 +39,7 @@ def find_secrets(written: Mapping[str, Any], listed: list[str], report: Report) 
             continue  # the variable is not set, and the error has to show its name
         if (name := _variable_set_at(keys)) and is_secret(name, listed):
             labels |= labels_for([(name, _text(value))])
-        elif (pattern := _secret_options(written, keys)) and re.search(pattern, str(keys[-1])):
+        elif _is_named_as_credential(written, keys) or _is_secret_option(written, keys):
             labels[_text(value)] = _HIDDEN_OPTION
         labels |= labels_for([it for it in _defaults(value) if is_secret(it[0], listed)])
     labels |= labels_for([it for it in os.environ.items() if it[0] in names])
@@ -102,12 +104,28 @@ def _variable_set_at(keys: Keys) -> str | None:
     return str(keys[-1]) if place in (("env",), ("config", ENVIRONMENT)) else None
 
 
-def _secret_options(written: Mapping[str, Any], keys: Keys) -> str | None:
-    """`Connector.secret_options`, if the value is among a built-in's options."""
-    if keys[0] not in _SECTIONS or keys[2:3] != ("with",):
+def _use(written: Mapping[str, Any], keys: Keys) -> str | None:
+    """The connector's name, if the value is among a connector's options."""
+    if keys[0] not in _SECTIONS or keys[2:3] != ("with",) or not keys[3:]:
         return None
-    use = _text(written[str(keys[0])][keys[1]].get("use"))
-    return connector(use).secret_options if use in connector_names() else None
+    use = written[str(keys[0])][keys[1]].get("use")
+    return None if use is None else _text(use)
+
+
+def _secret_options(written: Mapping[str, Any], keys: Keys) -> str | None:
+    spec = find_connector(_use(written, keys))
+    return spec.secret_options if spec else None
+
+
+def _is_secret_option(written: Mapping[str, Any], keys: Keys) -> bool:
+    pattern = _secret_options(written, keys)
+    key = next(it for it in reversed(keys) if isinstance(it, str))  # a list's key, for its items
+    return bool(pattern and re.search(pattern, key))
+
+
+def _is_named_as_credential(written: Mapping[str, Any], keys: Keys) -> bool:
+    """Deeper keys are left out, since those are often the names of users' fields."""
+    return _use(written, keys) is not None and names_credential(str(keys[3]))
 
 
 def _check_listed(listed: list[str], known: set[str | None], report: Report) -> None:

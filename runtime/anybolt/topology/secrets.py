@@ -27,8 +27,11 @@ def withheld(secrets: Secrets, component: str) -> set[str]:
 
 
 def is_secret(name: str, listed: Sequence[str]) -> bool:
-    words = _words(name)
-    return name in listed or "KEY" in words.split() or bool(_CREDENTIAL.search(words))
+    return name in listed or "KEY" in _words(name).split() or names_credential(name)
+
+
+def names_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(_words(name)))
 
 
 def _words(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What the runtime needs to know about a component. A built-in answers for itself."""
+"""What the runtime needs to know about a component. A connector answers for itself."""
 
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +46,7 @@ class Traits:
 
     @property
     def inexact(self) -> str | None:
-        """Why a built-in lies outside the promise of exactly once, if it does."""
+        """Why a connector lies outside the promise of exactly once, if it does."""
         return self.spec.inexact(self.spec.parse(self._component)) if self.spec else None
 
     @cached_property
@@ -60,7 +60,7 @@ class Traits:
 
     @property
     def is_sink(self) -> bool:
-        """It is a built-in bolt that takes tuples out of the topology."""
+        """It is a connector bolt that takes tuples out of the topology."""
         return bool(self.spec and self.spec.is_sink)
 
     @property

@@ -55,7 +55,7 @@ def validate(
             else:
                 as_written = written[f"{role}s"][name]
                 if role == "bolt" and data.get("stateless") and entry.get("stateless") is None:
-                    entry = entry | {"stateless": True}  # a built-in still answers for itself
+                    entry = entry | {"stateless": True}  # a connector still answers for itself
                 reader = _ComponentReader(name, role, entry, as_written, report)
                 components[name] = reader.read(directory, variables)
     if not data.get("spouts") and not report.troubled("spouts"):
@@ -240,7 +240,7 @@ class _ComponentReader:
             if key in entry:
                 self.problem("goes only with a function, as in `python: file.py:name`.", key)
         if "with" in entry and entry.keys() & {*RUNNERS} - {"use", "script"}:
-            message = "holds a built-in's or a function's options. Give a program's in `config`."
+            message = "holds a connector's or a function's options. Give a program's in `config`."
             self.problem(message, "with")
         return found
 

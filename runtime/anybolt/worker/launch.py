@@ -8,6 +8,7 @@ from pathlib import Path
 
 from anybolt.bundled import client_directory
 from anybolt.topology.model import PYTHON_RUNNER, Component, Topology
+from anybolt.topology.registry import connector
 from anybolt.topology.secrets import withheld
 from anybolt.topology.traits import Traits
 
@@ -34,11 +35,12 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
     _append_path(env, "PATH", client_directory("shell"))
     if component.dialect == "msgpack":
         env["ANYBOLT_DIALECT"] = "msgpack"
-    if traits.spec:
-        if traits.spec.uses_numpy:  # OpenBLAS would start a busy thread for each core
+    if component.use:
+        spec = connector(component.use)  # it raises on a cluster's node that lacks the package
+        if spec.uses_numpy:  # OpenBLAS would start a busy thread for each core
             env.setdefault("OPENBLAS_NUM_THREADS", "1")
         # -P keeps the user's files from shadowing the modules that a built-in imports.
-        command = (sys.executable, "-P", "-m", traits.spec.modules[component.role])
+        command = (sys.executable, "-P", "-m", spec.modules[component.role])
         return Launch(
             command, cwd, env, traits.uses_stdio, traits.irreplaceable(), traits.may_start_over
         )
