@@ -65,6 +65,7 @@ def _as_written(schema: Schema) -> Schema:
         schema["anyOf"] = list(map(_as_written, schema["anyOf"]))
     if "properties" in schema:
         schema["properties"] = {key: _as_written(sub) for key, sub in schema["properties"].items()}
+        schema["additionalProperties"] = False  # the loader refuses unknown keys in any Struct
     if "enum" in schema or schema.get("type") in ("integer", "number", "boolean"):
         notes = {key: schema.pop(key) for key in ("description", "default") if key in schema}
         return notes | {"anyOf": [schema, _VARIABLE]}
