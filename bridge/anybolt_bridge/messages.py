@@ -161,6 +161,12 @@ class Done(Message):
     task: int
 
 
+class Wake(Message):
+    """The spout has something for its next turn."""
+
+    task: int
+
+
 class Timing(Message):
     """The bolt is a window or a join. Without `lateness`, it does not go by event time."""
 
@@ -234,7 +240,7 @@ Request = Start | Tuples | Tick | Flush | Cleanup | Heartbeat | SpoutRequest | T
 Command = Request | State | TaskIds
 TimeMessage = Timing | Times | Floor | Origins | CaughtUp
 Note = Log | Error | Metrics
-ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Step | Done | Note | TimeMessage
+ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Step | Done | Wake | Note | TimeMessage
 Event = ClientMessage | Greeted | Oddity
 
 

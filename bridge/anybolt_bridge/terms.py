@@ -42,6 +42,7 @@ class Terms:
         extras = {"steps": self.steps, "directory": self.directory, "sinks": self.sinks}
         extras["supervised"] = self.supervised
         extras["event_time"] = self.event_time and "batch" in self.dialects
+        extras["wake"] = self.role == "spout" and "batch" in self.dialects
         offer |= {name: value for name, value in extras.items() if value}
         return {
             "conf": self.conf,

@@ -45,7 +45,7 @@ class Sender:
         self._journals = journals
         self._syncs = self._round = 0
         self._in_round = self._asleep = self._nudged = False
-        self._wakeups: SimpleQueue[None] = SimpleQueue()
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()  # each says whether to send
 
     def start(self, feeder: Feeder, secs: float) -> None:
         """A slow round gets a `hurry` every `secs`."""
@@ -58,7 +58,7 @@ class Sender:
             self._round += 1
             if self._asleep:
                 self._asleep = False
-                self._wakeups.put(None)
+                self._wakeups.put(False)
 
     def end_round(self) -> None:
         with self.lock:
@@ -81,7 +81,11 @@ class Sender:
         """Have what was just queued sent soon. During a round that happens anyway."""
         if not self._in_round and not self._nudged:
             self._nudged = True
-            self._wakeups.put(None)
+            self.send_soon()
+
+    def send_soon(self) -> None:
+        """Like `nudge`, for a thread that must not wait for the lock."""
+        self._wakeups.put(True)
 
     def emit_and_wait(self, emit: Emit) -> list[int]:
         """Send a row now, and return the tasks that it went to."""
@@ -140,12 +144,12 @@ class Sender:
         try:
             while True:
                 try:
-                    self._wakeups.get(timeout=None if self._asleep else secs)
+                    nudged = self._wakeups.get(timeout=None if self._asleep else secs)
                     waited = False
                 except Empty:
-                    waited = True
+                    nudged, waited = False, True
                 with self.lock:
-                    nudged, self._nudged = self._nudged, False
+                    self._nudged &= not nudged
                     if nudged and not self._in_round:
                         self.send(between_calls=True)
                     elif waited and seen == self._round:

@@ -62,6 +62,7 @@ class Session:
         self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]
         self.has_state = bool(offer.get("state"))
         self.has_event_time = dialect == "batch" and bool(offer.get("event_time"))
+        self.takes_wake = dialect == "batch" and bool(offer.get("wake"))
         self.directory: dict[str, Any] | None = offer.get("directory")
         accepted = dict.fromkeys(extensions_for(offer, self.conf), True)
         self.marks_steps = "steps" in accepted

@@ -33,6 +33,8 @@ class SpoutRunner(Runner):
         self._active = True
         self._done: set[Task] = set()
         self._replaying: set[Task] = set()  # Failed after `done`: done again once they run dry.
+        self._dry: set[Task] = set()  # Their last turn brought nothing, so the host may pause.
+        self._woken: set[Task] = set()  # Since their last turn began. Any thread may add one.
         self._turn: Task | None = None
         self._turn_ends = 0.0
         self._turn_is_over = False
@@ -128,6 +130,8 @@ class SpoutRunner(Runner):
             self._turn, self._turn_is_over = task, False
             self._turn_ends = time.monotonic() + _TURN_SECS
             self.emitters[task].begin_turn()
+            self._dry.discard(task)
+            self._woken.discard(task)
         ran_dry = task not in self._done and self._take_turn(task, event["count"])
         if ran_dry and task in self._replaying:
             self._done.add(task)
@@ -136,6 +140,8 @@ class SpoutRunner(Runner):
         with self.sender.lock:
             self._turn = None
             self.emitters[task].end_turn()
+            if not self.emitters[task].emitted:
+                self._dry.add(task)
             if task in self._done:
                 self.sender.encode(between_calls=True)
                 self.outbox.note("done", task.id)
@@ -144,6 +150,12 @@ class SpoutRunner(Runner):
         self._done.add(task)
         if task is self._turn:
             self._turn_is_over = True
+
+    def wake(self, task: Task) -> None:
+        if self.session.takes_wake and task not in self._woken:
+            self._woken.add(task)
+            if task in self._dry:
+                self.sender.send_soon()
 
     def _take_turn(self, task: Task, count: int) -> bool:
         """Return whether the last call emitted nothing."""
@@ -164,6 +176,9 @@ class SpoutRunner(Runner):
         for emitter in self.emitters.values():
             if emitter.cells:
                 emitter.empty_lane()
+        for task in self._dry & self._woken if self._woken else ():
+            self._dry.remove(task)
+            self.outbox.note("wake", task.id)
 
     def unfinished(self) -> list[Span]:
         return []

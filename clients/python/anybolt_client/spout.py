@@ -114,6 +114,10 @@ class Spout(Component):
         """Say that nothing is left to emit. Only a fail leads to another call of `next_tuple`."""
         self._anybolt.runner.done(self._anybolt)
 
+    def wake(self) -> None:
+        """Have an idle host ask for tuples now. Any thread may call this, and it never blocks."""
+        self._anybolt.runner.wake(self._anybolt)
+
     def when_saved(self, function: Callable[[], object]) -> None:
         """Call it once the emits so far, and the state as of the end of this call, count."""
         self._anybolt.runner.when_saved(self._anybolt, function)

@@ -193,6 +193,8 @@ class Engine:
         elif type(event) is m.Done:
             self._other_activity += 1
             executor.source.said_done(event.task)
+        elif type(event) is m.Wake:
+            executor.source.said_wake(event.task)
         elif isinstance(event, m.TimeMessage):
             self.watermarks.received(executor, event, now)
         else:

@@ -41,6 +41,8 @@ class _Task:
     # Since when `next` has brought nothing. A spout that emits by itself gains nothing by polls.
     asked_in_vain_since: float | None = 0.0
     ask_at: float = 0.0
+    wakes: bool = False  # it says when it has tuples, so it gains nothing by polls either
+    woken: bool = False  # it has said so since the last `next` was sent
     turns: int = 0  # how many times it has answered `next`
     done: bool = False
 
@@ -195,6 +197,10 @@ class Source:
         if not self._fails and not self._process.owes(Fail):
             self._tasks[task_id].done = True
 
+    def said_wake(self, task_id: int) -> None:
+        task = self._tasks[task_id]
+        task.wakes = task.woken = True
+
     def answered(self, owed: Owed, now: float) -> None:
         if owed.kind is Next:
             self._answered_next(self._tasks[owed.task], now)
@@ -302,12 +308,12 @@ class Source:
         for task_id, task in self._tasks.items():
             if task.asked or task.done:
                 continue
-            if now < task.ask_at:
+            if now < task.ask_at and not task.woken:
                 wake_at = min(wake_at, task.ask_at)
             elif count := self._room(task):
                 if task.dry_since is not None:
                     task.pace.start(now)
-                task.asked = True
+                task.asked, task.woken = True, False
                 process.ask(Next(task_id, count), now, task_id)
         return wake_at
 
@@ -322,7 +328,7 @@ class Source:
         if not task.emitted or task.asked_in_vain_since is not None:
             task.asked_in_vain_since = task.asked_in_vain_since or now
             pause = max((now - task.asked_in_vain_since) / 20, _SHORTEST_POLL_SECS)
-            task.ask_at = now + min(pause, _LONGEST_POLL_SECS)
+            task.ask_at = now + min(math.inf if task.wakes else pause, _LONGEST_POLL_SECS)
         task.asked, task.emitted, task.turns = False, 0, task.turns + 1
 
     def _name(self, count: int) -> NDArray[np.int64]:
