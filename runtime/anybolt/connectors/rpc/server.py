@@ -1,18 +1,18 @@
 """Storm's `/drpc/FUNCTION`, on a TCP or a Unix socket, with a thread for each connection."""
 
-import hmac
 import socket
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from typing import Any
-from urllib.parse import unquote, unquote_to_bytes, urlsplit
+from urllib.parse import unquote, unquote_to_bytes
 
 import msgspec
 
+from anybolt.connectors.listening import Guard
 from anybolt.connectors.rpc.bodies import JSON, MSGPACK, decode_args, encode_answer, read_body
 from anybolt.connectors.rpc.errors import (
     BadCallError,
@@ -23,7 +23,6 @@ from anybolt.connectors.rpc.errors import (
     UnauthorizedError,
     UnknownFunctionError,
 )
-from anybolt.connectors.rpc.spec import is_loopback
 from anybolt_bridge.errors import BadValueError
 
 _IDLE_SECS = 60
@@ -35,8 +34,7 @@ _NO_DESCRIPTORS_SECS = 0.1
 class Rules:
     max_request_bytes: int
     max_connections: int
-    token: str | None = None
-    on_loopback: bool = True
+    guard: Guard = field(default_factory=Guard)
 
 
 class Server:
@@ -134,18 +132,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(_refusal(error, closing=True))
 
     def _admit(self) -> None:
-        headers, rules = self.headers, self._server.rules
-        # A page's image or link has no Origin, and an older browser's has only a Referer.
-        from_page = "Origin" in headers or "Referer" in headers
-        if from_page or headers.get("Sec-Fetch-Site", "none") != "none":
-            raise ForbiddenError("web pages may not make calls")
-        if rules.on_loopback and not _names_loopback(headers.get("Host", "")):
-            raise ForbiddenError("the Host header must name localhost or a loopback address")
-        if rules.token:
-            scheme, _, given = headers.get("Authorization", "").partition(" ")
-            right = hmac.compare_digest(given.strip().encode(), rules.token.encode())
-            if not right or scheme.lower() != "bearer":
-                raise UnauthorizedError("send the topology's token as `Authorization: Bearer …`")
+        if refusal := self._server.rules.guard.refusal(self.headers):
+            status, text = refusal
+            raise (UnauthorizedError if status == UnauthorizedError.status else ForbiddenError)(
+                text
+            )
 
     def _parse(self, body: bytes) -> tuple[str, Any]:
         path = self.path.partition("?")[0]
@@ -172,13 +163,6 @@ class _Handler(BaseHTTPRequestHandler):
         except CallError as error:
             return _refusal(error, self.close_connection)
         return _response(200, *content, self.close_connection)
-
-
-def _names_loopback(host: str) -> bool:
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False
 
 
 def _refusal(error: CallError, closing: bool) -> bytes:

@@ -1,11 +1,11 @@
 """The options of `rpc_calls` and `rpc_results`, and the mistakes that can be made in them."""
 
 import re
-from ipaddress import ip_address
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from anybolt.connectors.listening import LOOPBACK, Host, Port, check_access
 from anybolt.topology.connector import Connector, Mistakes, Surroundings
 from anybolt.topology.model import Component, config_key
 
@@ -13,13 +13,12 @@ CALL_FIELDS = ("request", "args")
 ANSWERS = "__answers"  # the worker carries this stream back to the rpc_calls spout
 
 _FUNCTION = re.compile(r"(?!__)\w[\w.-]{0,99}")
-_TOKEN = re.compile(r"[!-~]{16,}")
 
 
 class CallsOptions(Struct, frozen=True, forbid_unknown_fields=True):
     functions: Annotated[list[str], Meta(min_length=1)]
-    port: Annotated[int, Meta(ge=0, le=65535)] | None = None  # with none, there is no HTTP
-    host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Port | None = None  # with none, there is no HTTP
+    host: Host = LOOPBACK
     token: str | None = None
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 600
     max_request_bytes: Annotated[int, Meta(ge=1, le=32 << 20)] = 1 << 20
@@ -27,13 +26,6 @@ class CallsOptions(Struct, frozen=True, forbid_unknown_fields=True):
 
 class ResultsOptions(Struct, frozen=True, forbid_unknown_fields=True):
     field: str | None = None  # the answer; by default the second of two
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _check_common(name: str, component: Component) -> Mistakes:
@@ -54,11 +46,8 @@ def _check_calls(options: CallsOptions, around: Surroundings) -> Mistakes:
         yield key, "one task takes all calls; give the parallelism to the bolts"
     if config_key("max_retries") in component.config:
         yield "config", "a failed call is its caller's to retry; remove `topology.max.retries`"
-    if options.token is not None and not _TOKEN.fullmatch(options.token):
-        yield "token", "must be at least 16 ASCII characters, with no spaces"
-    if options.token is None and not is_loopback(options.host):
-        yield "host", "anyone who can reach this address could call; set a `token`"
-    if options.port is None and (options.token or options.host != "127.0.0.1"):
+    yield from check_access(options.host, options.token)
+    if options.port is None and (options.token or options.host != LOOPBACK):
         yield "token" if options.token else "host", "is for HTTP; add a `port`, such as 3774"
 
 

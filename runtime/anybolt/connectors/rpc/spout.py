@@ -4,7 +4,6 @@ import atexit
 import os
 import socket
 import threading
-import time
 from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import Any
@@ -12,19 +11,18 @@ from typing import Any
 from anybolt.cluster.control.home import Listing
 from anybolt.cluster.errors import RefusedError
 from anybolt.connectors.handshake import options_in
+from anybolt.connectors.listening import Guard, ListenError, after_handover, is_loopback, listen
 from anybolt.connectors.rpc.bodies import FOLDER
 from anybolt.connectors.rpc.errors import CallTimeoutError
 from anybolt.connectors.rpc.open_calls import OpenCalls
 from anybolt.connectors.rpc.server import Rules, Server
-from anybolt.connectors.rpc.spec import CallsOptions, is_loopback
+from anybolt.connectors.rpc.spec import CallsOptions
 from anybolt.connectors.system import allow_open_files
 from anybolt.topology.model import config_key
 from anybolt_client import Spout
 
 _MOST_OPEN = 1000
 _IDLE_CONNECTIONS = 1000
-_HANDOVER_SECS = 3.0  # in a rebalance, the process that this one replaces may still be leaving
-_HANDOVER_POLL_SECS = 0.05
 _STARTING_SECS = 10.0  # a call that comes early waits this long for the other components
 _LAST_REPLIES_SECS = 2.0
 
@@ -48,7 +46,7 @@ class RpcCalls(Spout):
         size = options.max_request_bytes
         self._servers = [Server(listing.listener, Rules(size, connections), self._call)]
         if options.port is not None:
-            rules = Rules(size, connections, options.token, is_loopback(options.host))
+            rules = Rules(size, connections, Guard(options.token, is_loopback(options.host)))
             self._servers.append(Server(self._listen(options.port), rules, self._call))
         self._activated = threading.Event()
         threading.Thread(target=self._emit_calls, daemon=True).start()
@@ -97,29 +95,24 @@ class RpcCalls(Spout):
             self.emit([request, args], tup_id=request, stream=function)
 
     def _take_name(self) -> Listing:
-        deadline = time.monotonic() + _HANDOVER_SECS
-        while True:
-            try:
-                return Listing(self.topology_name, exact=True, folder=FOLDER)
-            except RefusedError:
-                time.sleep(_HANDOVER_POLL_SECS)
-            except OSError as error:
-                self.abort_run(f"cannot take calls by name: {error}")
-            if time.monotonic() > deadline:
-                self.abort_run(
-                    f"another rpc_calls already takes the calls to {self.topology_name!r}. Give "
-                    "each topology a name of its own, and one rpc_calls with all of its functions"
-                )
+        try:
+            return after_handover(
+                lambda: Listing(self.topology_name, exact=True, folder=FOLDER), RefusedError
+            )
+        except RefusedError:
+            self.abort_run(
+                f"another rpc_calls already takes the calls to {self.topology_name!r}. Give "
+                "each topology a name of its own, and one rpc_calls with all of its functions"
+            )
+        except OSError as error:
+            self.abort_run(f"cannot take calls by name: {error}")
 
     def _listen(self, port: int) -> socket.socket:
-        host = self._options.host
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            listener = socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
-        except OSError as error:
-            self.abort_run(f"cannot listen on {host} port {port}: {error.strerror}")
-        address = f"[{host}]" if ":" in host else host
-        self.log(f"taking calls at http://{address}:{listener.getsockname()[1]}/drpc/FUNCTION")
+            listener, url = listen(self._options.host, port)
+        except ListenError as error:
+            self.abort_run(str(error))
+        self.log(f"taking calls at {url}drpc/FUNCTION")
         return listener
 
 
