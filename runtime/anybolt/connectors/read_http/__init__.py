@@ -1,0 +1,1 @@
+"""The spout `read_http`, which takes events that are posted to it."""

@@ -1,0 +1,111 @@
+"""Turns a request's body into columns, all of it or none. No I/O."""
+
+import gc
+import re
+import zlib
+from collections.abc import Sequence
+from gzip import GzipFile
+from io import BytesIO
+from itertools import chain
+from typing import Any
+
+from msgspec import json
+
+from anybolt.connectors.files.syntax import compression_of
+from anybolt.connectors.json_fields import (
+    RECORDS_TO_SHOW_KEYS,
+    check_nesting,
+    explain_json,
+    may_have_tags,
+    pick,
+)
+from anybolt.connectors.read_http.refusal import RefusalError
+from anybolt_bridge.tagged import from_tagged
+from anybolt_bridge.values import MAX_DEPTH
+
+Columns = list[list[Any]]
+
+_SHAPES = "send a JSON object, an array of them, or JSON Lines"
+_PLACE = re.compile(r"\(byte (\d+)\)$")
+_decoder = json.Decoder()
+
+
+def gunzip(body: bytes, most: int) -> bytes:
+    """Its first `most` bytes."""
+    try:
+        return GzipFile(fileobj=BytesIO(body)).read(most)
+    except (OSError, EOFError, zlib.error) as error:
+        raise RefusalError(400, f"the body is not valid gzip: {error}") from None
+
+
+class BodyParser:
+    def __init__(self, fields: Sequence[str], into: str | None) -> None:
+        self._fields = fields
+        self._into = into
+        self._unseen_keys = set(fields) - {into}
+        self._events = 0  # while a key is unseen
+
+    def parse(self, body: bytes) -> Columns:
+        """Raises RefusalError."""
+        text = _as_text(body)
+        try:
+            events = _events_in(text)
+            if len(text) > 2 * MAX_DEPTH and _may_nest_too_deep(events):
+                check_nesting(events, self._into)
+            columns = [pick(events, name, self._into) for name in self._fields]
+            if "$" in text and may_have_tags(text):
+                columns = list(map(from_tagged, columns))
+        except (ValueError, RecursionError) as error:
+            raise RefusalError(400, _explain(error, text)) from None
+        if self._unseen_keys:
+            self._unseen_keys.difference_update(chain.from_iterable(events))
+            self._events += len(events)
+        return columns
+
+    def take_unseen_keys(self, least_events: int = RECORDS_TO_SHOW_KEYS) -> list[str]:
+        """The fields that no event has had a key for, once there have been so many events."""
+        if self._events < least_events:
+            return []
+        keys, self._unseen_keys, self._events = self._unseen_keys, set(), 0
+        return sorted(keys)
+
+
+def _as_text(body: bytes) -> str:
+    try:
+        return body.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        if kind := compression_of(body):
+            reason = f"compressed ({kind}); send it plain, or as gzip with `Content-Encoding: gzip`"
+        else:
+            reason = f"not valid UTF-8: byte {error.start + 1:,} is 0x{body[error.start]:02x}"
+        raise RefusalError(400, f"the body is {reason}") from None
+
+
+def _events_in(text: str) -> list[Any]:
+    # `decode_lines` goes by values, not lines. So it also takes objects that are spread over
+    # several lines, and JSON Lines whose line breaks `curl -d` has dropped.
+    events: list[Any] = _decoder.decode_lines(text)
+    if not events:
+        raise ValueError(f"the body is empty; {_SHAPES}")
+    if len(events) == 1 and type(events[0]) is list:
+        events = events[0]
+    if not {dict}.issuperset(map(type, events)):
+        number = next(at for at, it in enumerate(events, 1) if type(it) is not dict)
+        raise ValueError(f"event {number:,} is not a JSON object; {_SHAPES}")
+    return events
+
+
+def _may_nest_too_deep(events: list[Any]) -> bool:
+    """It goes down a level at a time, with no bytecode for each value."""
+    level = events
+    return all(level := gc.get_referents(*level) for _ in range(MAX_DEPTH))
+
+
+def _explain(error: Exception, text: str) -> str:
+    reason = explain_json(error)
+    if "\0" in text[:4]:
+        return "the body looks like UTF-16 or UTF-32; send it as UTF-8"
+    if found := _PLACE.search(reason):
+        before = text.encode()[: int(found[1])].decode(errors="ignore").split("\n")
+        return f"{reason[: found.start()]}(line {len(before):,}, column {len(before[-1]) + 1:,})"
+    return reason
