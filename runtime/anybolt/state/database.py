@@ -16,7 +16,7 @@ import msgspec
 
 from anybolt.core.records import Change, TaskKey
 from anybolt.state import witness
-from anybolt.state.errors import DiskFullError, StateError, from_os_error
+from anybolt.state.errors import SQLITE_NO_ROOM, DiskFullError, StateError, from_os_error
 from anybolt.state.files import sync
 from anybolt.state.layout import Layout
 from anybolt.state.manifest import Blob, Manifest, Seal, new_id
@@ -31,8 +31,6 @@ CREATE INDEX changes_by_task ON changes (component, task_index, id);
 """
 _BLOBS = "CREATE TABLE blobs (id INTEGER PRIMARY KEY, body BLOB NOT NULL)"
 _OF_TASK = "FROM changes WHERE component = ? AND task_index = ? ORDER BY id"
-# SQLite says FULL only for ENOSPC in a plain write. A quota comes as a failed write.
-_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -243,7 +241,7 @@ class Database:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
             if code & 0xFF in _DAMAGE:
                 raise self.damaged(f"{FILE_NAME}: {str(error)!r:.200}") from error
-            kind = DiskFullError if code in _NO_ROOM else StateError
+            kind = DiskFullError if code in SQLITE_NO_ROOM else StateError
             raise kind(f"cannot use {self.directory / FILE_NAME}: {error}") from error
 
 

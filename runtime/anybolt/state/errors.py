@@ -1,8 +1,11 @@
 """Why state or dead letters cannot be used."""
 
 import errno
+import sqlite3
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite says FULL only for ENOSPC in a plain write. A quota comes as a failed write.
+SQLITE_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 class StateError(Exception):

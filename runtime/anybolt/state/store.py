@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from anybolt.core.records import Change, Checkpoint, Part, TaskKey
-from anybolt.state import checkpoints, dead_letters, witness
+from anybolt.state import checkpoints, dead_letters, journals, witness
 from anybolt.state.adoption import adopt
 from anybolt.state.compaction import net_effect
 from anybolt.state.database import FILE_NAME, Database
@@ -69,6 +69,10 @@ class StateStore:
     def layouts(self) -> dict[str, Layout]:
         with self._db.reading() as manifest:
             return manifest.layouts
+
+    def component_ids(self) -> dict[str, str]:
+        with self._db.reading() as manifest:
+            return manifest.component_ids
 
     def last_checkpoint(self) -> Checkpoint:
         with self._db.reading() as manifest:
@@ -199,6 +203,7 @@ def locked(directory: Path) -> Iterator[None]:
 def _close_to_others(directory: Path) -> None:
     """An earlier version left its files open. A folder that has other files keeps its mode."""
     ours = {_LOCK, witness.FILE_NAME, *(FILE_NAME + suffix for suffix in ("", "-wal", "-shm"))}
+    ours.add(journals.FOLDER)
     for name in ours:
         make_private(directory / name)
     if all(it.name in ours or it.name.endswith(".dead.jsonl") for it in directory.iterdir()):
@@ -215,6 +220,8 @@ def claimed(
         return
     directory = Path(topology.directory, topology.state)
     with locked(directory):
-        with opened(directory, fresh=fresh) as store, store.revising(tell) as revision:
-            adopt(revision, topology)
+        with opened(directory, fresh=fresh) as store:
+            with store.revising(tell) as revision:
+                adopt(revision, topology)
+            journals.discard_stale(directory, store.component_ids().values())
         yield directory

@@ -67,7 +67,9 @@ class Rig(Worker):
             # A stand-in repeats nothing.
             start = replace(start, tasks=[it for it in start.tasks if it[0][0] not in stand_ins])
         storage = LocalStorage(folder, False, letters)
-        super().__init__(topology, schedule(topology, 1), self._log, site, storage, start)
+        super().__init__(
+            topology, schedule(topology, 1), self._log, site, storage, start, str(folder)
+        )
         self.engine.outbox.watch(self.recorder)
         # Spouts are never active, so only the test asks them. With `flushing`, they are heard.
         self.engine.obey(Orders(flushing=holding), self.poller.now)

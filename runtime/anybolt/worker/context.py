@@ -30,6 +30,7 @@ class WorkerContext:
     abort: Callable[[str | None], None]  # end the run now; with no reason, that is no failure
     flush_writes: Callable[[], None]
     start: Checkpoint  # for its identities
+    state_directory: str  # on the supervisor's machine
     lost_memory: set[str] = field(default_factory=set)
 
     def load_state(self, executor: Executor, then: Callable[[list[State]], None]) -> None:

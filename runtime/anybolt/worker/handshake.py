@@ -1,11 +1,13 @@
 """What a component is told about its place in the topology, in Storm's terms."""
 
+import os
 from typing import Any
 
 from msgspec.structs import asdict
 
 from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Checkpoint
+from anybolt.state import journals
 from anybolt.topology.connector import OPTIONS_KEY
 from anybolt.topology.model import Input, Topology, config_key
 from anybolt_bridge.functions import SETTINGS_KEY
@@ -15,7 +17,11 @@ _STORM_SETTINGS = ("workers", "message_timeout_secs", "max_spout_pending", "tick
 
 
 def terms_for(
-    topology: Topology, executor: Executor, pid_directory: str, start: Checkpoint
+    topology: Topology,
+    executor: Executor,
+    pid_directory: str,
+    start: Checkpoint,
+    state_directory: str = "",
 ) -> Terms:
     component, settings = executor.component, executor.settings
     conf: dict[str, Any] = {
@@ -33,6 +39,8 @@ def terms_for(
         conf[SETTINGS_KEY] = asdict(component.function) | more
     has_state = topology.state is not None
     may_be_exact = has_state and ackers != 0 and not (executor.is_spout or component.coordinated)
+    if component.use and may_be_exact:
+        conf[journals.FOLDER_KEY] = os.path.abspath(os.path.join(state_directory, journals.FOLDER))
     return Terms(
         role=component.role,
         tasks=executor.tasks,

@@ -68,7 +68,11 @@ class ExecutorSlot:
     def _converse(self, channel: Channel) -> None:
         context = self._context
         terms = terms_for(
-            context.topology, self.executor, str(context.scratch / "pids"), context.start
+            context.topology,
+            self.executor,
+            str(context.scratch / "pids"),
+            context.start,
+            context.state_directory,
         )
         self._has_state = terms.state
         wiretap = context.inspector.wiretap(self.executor)

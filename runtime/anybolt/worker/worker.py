@@ -47,6 +47,7 @@ class Worker:
         site: Site,
         storage: Storage,
         start: Checkpoint,
+        state_directory: str,
         *,
         index: int = 0,
         incarnation: int = 0,
@@ -86,6 +87,7 @@ class Worker:
                 self.abort,
                 self._flush_writes,
                 replace(start, in_flight=[]),
+                state_directory,
             )
             self._note_lost_memory(start)
             self._endpoints = Endpoints(self._context)

@@ -47,6 +47,7 @@ class Agent:
             site,
             storage,
             config.start,
+            config.state_directory,
             index=config.index,
             incarnation=config.incarnation,
             spouts=config.spouts,

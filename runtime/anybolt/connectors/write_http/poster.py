@@ -1,0 +1,121 @@
+"""Sends one request, and puts what became of it into words that hold no credential."""
+
+import ssl
+import time
+from base64 import b64encode
+from contextlib import suppress
+
+import aiohttp
+from yarl import URL
+
+from anybolt.connectors.write_http.answers import Answer, Meaning, answer_to, seconds_to_wait
+from anybolt.connectors.write_http.spec import KEY_HEADER, Options
+from anybolt.topology.mask import DISTINCT, Mask
+
+_MOST_READ_BYTES = 64 << 10  # a longer answer costs its connection
+_MOST_SHOWN = 300  # characters
+_ACCEPTED = Answer(Meaning.ACCEPTED)
+_FAILURES = (aiohttp.ClientError, OSError)
+
+
+def _mask_for(url: URL) -> Mask:
+    """The worker hides whole options. A receiver may also quote these parts and forms of them."""
+    hidden = [value for value in url.query.values() if len(value) >= DISTINCT]
+    hidden += [key for key, value in url.query.items() if not value and len(key) >= DISTINCT]
+    if url.user or url.password:
+        pair = f"{url.user or ''}:{url.password or ''}"
+        hidden += [url.password or url.user or "", b64encode(pair.encode()).decode()]
+    return Mask(dict.fromkeys(hidden, "[hidden]"))
+
+
+class Poster:
+    """Make it and use it on one event loop. Raises OSError if `ca_file` cannot be used."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._url = url = URL(options.url)
+        self._mask = _mask_for(url)
+        self._receiver = f"the receiver at {url.host_subcomponent}:{url.port}"
+        headers = {"content-type": "application/json", "accept-encoding": "identity"}
+        headers["user-agent"] = "anybolt"
+        if options.token:
+            headers["authorization"] = f"Bearer {options.token}"
+        given = set(map(str.lower, options.headers))
+        defaults = {name.title(): value for name, value in headers.items() if name not in given}
+        tls = ssl.create_default_context(cafile=options.ca_file) if options.ca_file else True
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=tls),
+            headers=defaults | options.headers,
+            timeout=aiohttp.ClientTimeout(options.timeout),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(self, key: str, body: bytes) -> Answer:
+        try:
+            try:
+                return await self._post(key, body)
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+                if isinstance(error, aiohttp.ClientConnectorError):
+                    raise
+            # A receiver may close an idle connection just as it is used again. That is no outage.
+            return (await self._post(key, body))._replace(leaves_doubt=True)
+        except _FAILURES as error:
+            return self._explain(error)
+
+    async def _post(self, key: str, body: bytes) -> Answer:
+        async with self._session.post(
+            self._url, data=body, headers={KEY_HEADER: key}, allow_redirects=False
+        ) as response:
+            said = b""
+            with suppress(*_FAILURES):  # the status counts, whatever becomes of the rest
+                while len(said) < _MOST_READ_BYTES and not response.content.at_eof():
+                    said += await response.content.read(_MOST_READ_BYTES)
+        if 200 <= response.status < 300:
+            return _ACCEPTED
+        headers = response.headers
+        wait = seconds_to_wait(headers.get("Retry-After"), headers.get("Date"), time.time())
+        reason = f"{self._receiver} answered {response.status} {response.reason or ''}"
+        if response.status < 400 and (address := self._new_address(headers.get("Location"))):
+            reason += f", to {address}"
+        elif said.strip():
+            reason = f"{reason.rstrip()}: {said.decode(errors='replace')}"
+        return answer_to(response.status, self._shown(reason), wait, self._options.refusals)
+
+    def _new_address(self, location: str | None) -> str | None:
+        """With no user and no query, which may be credentials."""
+        with suppress(ValueError):
+            url = self._url.join(URL(location or "")).with_user(None).with_query(None)
+            is_near = url.origin() == self._url.origin()
+            return location and (url.raw_path if is_near else str(url))
+        return None
+
+    def _explain(self, error: Exception) -> Answer:
+        who = self._receiver
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            advice = "Check the host in `url`, or name the authority's certificate in `ca_file`"
+            return Answer(Meaning.MISDIRECTED, f"{who} is not trusted: {why}", advice)
+        if isinstance(error, aiohttp.ClientConnectorError):
+            why = error.os_error.strerror or error.os_error
+            if isinstance(error, aiohttp.ClientSSLError):
+                why = f"TLS failed, so `url` may need http:// or another port: {why}"
+            elif isinstance(error.os_error, ConnectionRefusedError):
+                why = "connection refused"
+            return Answer(Meaning.OUTAGE, self._shown(f"{who} cannot be reached: {why}"))
+        if isinstance(error, TimeoutError):
+            reason = f"{who} gave no answer within the `timeout` of {self._options.timeout:g} s"
+        elif isinstance(error, aiohttp.ClientResponseError):  # its own text has the URL
+            reason = f"{who} does not answer in HTTP: {error.message}"
+        else:
+            reason = f"{who} closed the connection with no answer"
+        return Answer(Meaning.OUTAGE, self._shown(reason), leaves_doubt=True)
+
+    def _shown(self, text: str) -> str:
+        """One short line. It is masked before it is cut, and the worker knows a cut secret."""
+        text = " ".join(self._mask(text[: 4 * _MOST_SHOWN]).split())
+        text = "".join(it if it.isprintable() else "?" for it in text)
+        return text if len(text) <= _MOST_SHOWN else text[:_MOST_SHOWN] + "…"
