@@ -190,6 +190,7 @@ class Sink(ExactSink, Generic[Item]):
         """Start the thread that commits. A time-out is extended every `patience` seconds."""
         self._patience, self._extended_at = patience, 0.0
         self._acked = sink.acked if (sink := self.sink()) else 0
+        self._highest_sent = sink.last if sink else 0
         self._arriving: list[Batch] = []
         self._groups = GroupCommit[tuple[Batch, Item | Exception]]()
         self._thread = in_background(lambda: self._groups.run(self._commit, self._fail, idle))
@@ -207,17 +208,18 @@ class Sink(ExactSink, Generic[Item]):
 
         An exact sink first reads its number, under its lock or in its transaction, and gives it to
         `group.skip_to`. It stores the items and `group.last` together, or nothing if a row fails.
+        It may store the rows before the first that fails, and then skips to the last of those.
         """
         raise NotImplementedError
 
     def check_number(self, stored: int, where: str) -> None:
-        """An exact sink calls this with the number that it finds at its start."""
-        if (sink := self.sink()) and stored > sink.last:
+        """An exact sink calls this with the number that it finds, at its start or later."""
+        if stored > self._highest_sent:
             self.abort_run(
                 f"{where} already has tuple {stored} from this task, but the state directory knows"
-                f" of only {sink.last}, so it is an older copy. Put the newer one back, or go"
-                " on from this one, and repeat output, with `anybolt state dump FILE | anybolt"
-                " state restore FILE -`, or start again with --fresh"
+                f" of only {self._highest_sent}, so it is an older copy. Put the newer one back,"
+                " or go on from this one, and repeat output, with `anybolt state dump FILE |"
+                " anybolt state restore FILE -`, or start again with --fresh"
             )
 
     def keep_waiting(self) -> None:
@@ -261,6 +263,7 @@ class Sink(ExactSink, Generic[Item]):
 
     def _commit(self, parts: list[tuple[Batch, Item | Exception]]) -> None:
         group = Group(parts, self.encode, self._acked)
+        self._highest_sent = max(self._highest_sent, group.last)
         failures = self.commit(group)
         self._acked = group.after if failures else group.last
         failed, acked = group.verdicts(failures)

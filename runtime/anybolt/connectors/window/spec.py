@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
+from anybolt.connectors.keyed import regrouping
 from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 from anybolt.topology.problems import listing, suggest
 
@@ -165,13 +166,9 @@ def _check_inputs(options: WindowOptions, around: Surroundings) -> Mistakes:
     if options.time and len({frozenset(it) for it in around.input_fields.values()}) > 1:
         has = "; ".join(f"`{it[0]}` has {listing(its)}" for it, its in around.input_fields.items())
         yield "inputs", f"they must have the same fields, which the stream `late` takes: {has}."
-    routes = {(each.grouping, tuple(each.by)) for each in component.inputs}
-    grouping, by = min(routes)
-    meets = grouping == "global" or (grouping == "fields" and set(by) <= set(options.by))
-    if component.tasks > 1 and not (meets and len(routes) == 1):
-        fix = f"fields, by: [{', '.join(options.by)}]" if options.by else "global"
+    if fix := regrouping(component, options.by):
         why = f"with {component.tasks} tasks, a window would give several partial results"
-        yield "inputs", f"{why}. Give each input `grouping: {fix}`."
+        yield "inputs", f"{why}. {fix}"
 
 
 def _check(options: WindowOptions, around: Surroundings) -> Mistakes:
