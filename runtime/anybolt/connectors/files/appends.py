@@ -7,7 +7,7 @@ HEAD_SIZE = 32
 
 
 class Append(NamedTuple):
-    """An append that may be in the file whole, in part or not at all. Each row is one line."""
+    """An append that may be in the file whole, in part or not at all."""
 
     last: int  # the number of its last row
     inode: int

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from anybolt.connectors.files.csv_encoding import encode_csv
+from anybolt.connectors.files.csv_framing import CsvFraming, OtherColumnsError
 from anybolt.connectors.files.encoding import ENCODERS
 from anybolt.connectors.files.exact_output import ExactOutput
-from anybolt.connectors.files.options import STDIO, WriteOptions
+from anybolt.connectors.files.framing import LINES
+from anybolt.connectors.files.options import STDIO, WriteOptions, separator_of
 from anybolt.connectors.files.output import Output
 from anybolt.connectors.files.sidecar import SidecarError, why_no_sidecar
 from anybolt.connectors.handshake import options_in
@@ -31,10 +34,17 @@ class WriteFile(Sink[bytes]):
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
         self._options = options = options_in(conf, WriteOptions)
+        self._fields, framing = options.fields, LINES
+        if options.format == "csv":
+            self._fields = options.fields or _first_input_fields(context)
+            notes = os.environ.get("ANYBOLT_STDOUT_NOTES")
+            framing = CsvFraming(options, self._fields, notes)
         self.start(patience=0.2)
         try:
             if sink := self.sink():
-                self._output = ExactOutput(options.target, self.keep_waiting, options.sync, sink.id)
+                self._output = ExactOutput(
+                    options.target, self.keep_waiting, options.sync, sink.id, framing
+                )
                 self.check_number(self._output.highest_number(), options.path)
             else:
                 is_news = (
@@ -43,17 +53,24 @@ class WriteFile(Sink[bytes]):
                 if is_news and (why := why_no_sidecar(options.target)):
                     self.log(f"it is not exactly once: {why}", "warn")
                 stdout = int(os.environ["ANYBOLT_STDOUT_FD"]) if options.target == STDIO else None
-                self._output = Output(options.target, self.keep_waiting, options.sync, stdout)
+                self._output = Output(
+                    options.target, self.keep_waiting, options.sync, stdout, framing
+                )
                 self._output.open()
-        except SidecarError as error:
+            if options.format == "csv":
+                self._output.begin()
+        except (SidecarError, OtherColumnsError) as error:
             self.abort_run(str(error))
         except OSError as error:
             if error.errno in _WRONG_PATH:  # other errors may be temporary, and count as outages
                 self.abort_run(self._explain(error))
 
     def encode(self, batch: Batch) -> bytes:
-        fields = self._options.fields or batch.fields
-        return ENCODERS[self._options.format](fields, list(map(batch.column, fields)), len(batch))
+        options, fields = self._options, self._fields or batch.fields
+        columns = list(map(batch.column, fields))
+        if options.format == "csv":
+            return encode_csv(columns, separator_of(options.separator), options.escape_formulas)
+        return ENCODERS[options.format](fields, columns, len(batch))
 
     def write_at_once(self, encoded: bytes) -> bool:
         assert isinstance(self._output, Output)
@@ -80,7 +97,7 @@ class WriteFile(Sink[bytes]):
     def _as_outage(self) -> Iterator[None]:
         try:
             yield
-        except SidecarError as error:
+        except (SidecarError, OtherColumnsError) as error:
             self.abort_run(str(error))
         except OSError as error:
             if error.errno == errno.EPIPE and self._options.target == STDIO:
@@ -90,6 +107,12 @@ class WriteFile(Sink[bytes]):
     def _explain(self, error: OSError) -> str:
         name = "standard output" if self._options.target == STDIO else self._options.path
         return f"cannot write {name}: {error.strerror}"
+
+
+def _first_input_fields(context: dict[str, Any]) -> list[str]:
+    """Validation has made sure that the other inputs have the same, in some order."""
+    source, streams = next(iter(context["source->stream->grouping"].items()))
+    return list(context["source->stream->fields"][source][next(iter(streams))])
 
 
 if __name__ == "__main__":

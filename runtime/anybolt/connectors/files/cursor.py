@@ -3,8 +3,10 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from anybolt.connectors.files.content import ChangedError, Content, OpenFiles
+from anybolt.connectors.files.csv_seeking import LOOK_BACK, last_row, with_header
 from anybolt.connectors.files.entries import Entry, Use
 from anybolt.connectors.files.lines import (
     READ_SIZE,
@@ -132,7 +134,8 @@ class Cursor:
     def may_be_another(self, file: Found) -> bool:
         """Whether a rotation may not show in the file: it had little, or is rewritten as it was."""
         is_rewritten = self.differs_from(file) and file.stat.st_size <= self.size
-        return is_rewritten or not self.signature.is_sure
+        has_no_row = self.use is not Use.FOREIGN and self.cutter.may_have_only_header
+        return is_rewritten or has_no_row or not self.signature.is_sure
 
     def is_in(self, content: Content) -> bool:
         """Whether a file has the bytes that were read, as far as the checksums tell."""
@@ -268,8 +271,7 @@ class Cursor:
     def skip_to_end(self) -> None:
         """Go to the start of the line that is being written, or will be next."""
         if self.changed and not self.content.compression:
-            offset = self._line_start(self.size)
-            self._go_to(offset, None if offset else 1)
+            self._go_to_last_row(self.size, None, is_emitted=False)
         self.changed, self._was_unfinished, self.due = self.use is Use.READ, False, 0
 
     def start_over(self, use: Use) -> None:
@@ -282,6 +284,8 @@ class Cursor:
         # Files such as those in /proc have content but no size.
         is_sizeless = not (self.size or self.rotated or self.content.look().stat.st_size)
         while self.size or is_sizeless:
+            if self.cutter.lacks_header:
+                self._learn_header()
             if not self._is_checked:
                 yield from self._reach_position()
             is_endless = is_sizeless or self.content.is_packed
@@ -311,25 +315,25 @@ class Cursor:
 
     def reject_rest(self, problem: str) -> list[Block]:
         blocks = self.cutter.flush()
-        blocks.append(self.cutter.dead_letter(problem, bytes(self.cutter.unfinished)))
+        blocks.append(self.cutter.dead_letter(problem, self.cutter.begun_row()))
         self.finish()
         return blocks
 
-    def take_first_line(self) -> bytes:
+    def take_rest_of_row(self, begun: LineCutter) -> bytes:
         """Go on after it. Nothing if it is not to be had in one read."""
         data = self.content.read(READ_SIZE, 0)
         if not self.signature.is_in(data):
             raise ChangedError
-        if not (end := data.find(b"\n") + 1) or self.cutter.charset.width > 1:
+        if self.cutter.charset.width > 1 or not (end := begun.rest_of_row(data)):
             return b""
-        self._go_to(end, 2)
+        self._go_to(end, 1 + data.count(b"\n", 0, end))
         return data[:end].lstrip(b"\0")
 
     def last_words(self) -> Iterator[list[Block]]:
         """Once it is gone: the record that was held back, and a dead letter for what is lost."""
         yield self.cutter.flush()
         if self.owes_lines:
-            letter = self.cutter.dead_letter(_LOST, bytes(self.cutter.unfinished))
+            letter = self.cutter.dead_letter(_LOST, self.cutter.begun_row())
             self._rewind()
             self.due, self._was_unfinished = 0, False
             yield [letter]
@@ -368,8 +372,26 @@ class Cursor:
 
     def _take_back_last_line(self) -> Block:
         offset, line, _ = self.cutter.position
-        self._go_to(start := self._line_start(offset), line and line - 1)
+        self._go_to_last_row(offset, line and line - 1, is_emitted=True)
+        start = self.cutter.offset
         return self.cutter.dead_letter(_GREW, self.content.read(min(offset - start, WINDOW), start))
+
+    def _go_to_last_row(self, end: int, line: int | None, is_emitted: bool) -> None:
+        """`line` is the number of the line that is unfinished at `end`."""
+        offset = self._line_start(end)
+        if self.cutter.syntax.csv and self.use in (Use.READ, Use.UNSHARED):
+            with suppress(UnreadableError):  # reading it will say why
+                syntax = with_header(self.cutter.syntax, self.content, self.signature)
+                begin = self._line_start(max(0, offset - LOOK_BACK))
+                self.cutter.syntax = syntax
+                cutter = self._cutter_at(begin, None if begin else 1)
+                offset, line = last_row(cutter, self.content, end, is_emitted)
+        self._go_to(offset, line if offset else 1)
+
+    def _learn_header(self) -> None:
+        syntax = self.cutter.syntax = with_header(self.cutter.syntax, self.content, self.signature)
+        if not syntax.header or syntax.header.end > self.cutter.offset:  # no row has been read
+            self._go_to(0, 1)
 
     def _read(self) -> bytes:
         # One call reads the new bytes and those before them, so no truncation can slip between.

@@ -37,7 +37,7 @@ def encode_text(fields: Sequence[str], columns: Sequence[Column], count: int) ->
     """One line per row, with tabs between fields. Raises ValueError if any row would split."""
     if not fields:
         return b"\n" * count
-    columns = list(map(_as_text, columns))
+    columns = list(map(as_text, columns))
     separators = {"\n": "line feed", "\t": "tab"} if len(fields) > 1 else {"\n": "line feed"}
     for field, column in zip(fields, columns):
         text = "".join(column)
@@ -67,7 +67,8 @@ def _as_json(column: Column) -> Column:
     return column if _is_plain(column) else list(map(to_tagged, column))
 
 
-def _as_text(column: Column) -> Column:
+def as_text(column: Column) -> Column:
+    """Text as it is, and anything else as JSON."""
     types = set(map(type, column))
     if types == {str}:
         return column

@@ -25,10 +25,11 @@ class Endings:
     def rest(self, log: Log, cursor: Cursor, now: float) -> list[Block]:
         """What is held back at the end of a file, if no more of it is to come."""
         quiet_secs = now - (cursor.last_change if self._follow else cursor.modified / 1e9)
-        if cursor.is_cut and cursor.cutter.unfinished:
+        if cursor.is_cut and cursor.cutter.is_mid_row:
             blocks = self._splice(log, cursor, quiet_secs)
         else:
-            blocks = cursor.finish() if self._is_over(log, cursor, quiet_secs) else []
+            is_over = self._is_over(log, cursor, quiet_secs)
+            blocks = cursor.finish() if is_over else cursor.cutter.wait(now)
         if cursor.has_rest:
             what = "line" if cursor.cutter.unfinished else "record"
             self._leave(f"the last {what} of {cursor.name} is still being written")
@@ -51,7 +52,7 @@ class Endings:
         has_ended = may_end and (
             not content.is_being_written() or (self._follow and quiet_secs > LINGER_SECS)
         )
-        is_paused = not cutter.unfinished and quiet_secs > PAUSE_SECS
+        is_paused = not cutter.is_mid_row and quiet_secs > PAUSE_SECS
         # Only now, since a writer may have added more and closed the file.
         return (has_ended or is_paused) and content.look().stat.st_size <= cutter.offset
 
@@ -64,6 +65,6 @@ class Endings:
         if following is None:
             return [] if self._may_wait and quiet_secs <= LINGER_SECS else cursor.finish()
         is_unread = following.use is Use.READ and not following.cutter.position.offset
-        if is_unread and (ending := following.take_first_line()):
+        if is_unread and (ending := following.take_rest_of_row(cursor.cutter)):
             return cursor.finish(ending)
         return cursor.reject_rest(_CUT)

@@ -15,6 +15,7 @@ from zlib import crc32
 from anybolt.connectors.files import recovery
 from anybolt.connectors.files.appends import HEAD_SIZE, Append, Entry, shared_lines
 from anybolt.connectors.files.descriptors import locked
+from anybolt.connectors.files.framing import LINES, Framing
 from anybolt.connectors.files.output import Output, end_last_line, is_regular
 from anybolt.connectors.files.sidecar import KEY_SIZE, Sidecar, open_sidecar
 from anybolt.connectors.sink import Group
@@ -23,8 +24,16 @@ from anybolt.connectors.sink import Group
 class ExactOutput:
     """Its methods raise OSError or SidecarError. `waiting` is as for `Output`."""
 
-    def __init__(self, path: str, waiting: Callable[[], None], sync: bool, sink_id: str) -> None:
-        self._output = Output(path, waiting, sync)
+    def __init__(
+        self,
+        path: str,
+        waiting: Callable[[], None],
+        sync: bool,
+        sink_id: str,
+        framing: Framing = LINES,
+    ) -> None:
+        self._output = Output(path, waiting, sync, framing=framing)
+        self._framing = framing
         self._path, self._waiting, self._sync = path, waiting, sync
         self._key = blake2b(sink_id.encode(), digest_size=KEY_SIZE).digest()
 
@@ -57,6 +66,9 @@ class ExactOutput:
         if self._sync:
             self._sync_output(descriptor)
 
+    def begin(self) -> None:
+        self._output.begin()
+
     def close(self) -> None:
         self._output.close()
 
@@ -65,16 +77,16 @@ class ExactOutput:
 
     def _catch_up(self, sidecar: Sidecar, group: Group[bytes]) -> None:
         """Take the rows that the file has out of the group."""
-        recovery.settle_interrupted(sidecar)
+        recovery.settle_interrupted(sidecar, self._framing)
         number, append = entry = self._entry(sidecar)
         if append and not append.cut_short and append.last > group.after:  # another process's
-            number, append = entry = recovery.settle(sidecar.output, number, append)
+            number, append = entry = recovery.settle(sidecar.output, number, append, self._framing)
             sidecar.put(self._key, entry)
         group.skip_to(number)
         if append and append.cut_short and group.items:
             lines = recovery.uncounted_lines(sidecar.output, append)
-            if size := shared_lines(lines, b"".join(group.items)):
-                group.skip_to(group.number_of(lines.count(b"\n", 0, size) - 1))
+            if size := self._framing.whole(lines[: shared_lines(lines, b"".join(group.items))]):
+                group.skip_to(group.number_of(self._framing.count(lines[:size]) - 1))
                 rest = append._replace(counted=append.counted + size) if size < len(lines) else None
                 sidecar.put(self._key, Entry(group.after, rest))
 
@@ -91,7 +103,7 @@ class ExactOutput:
         rest = memoryview(lines)
         try:
             while rest:
-                rest = rest[os.write(descriptor, rest) :]
+                rest = rest[self._framing.append(descriptor, rest) :]
         except OSError:
             # Count what fitted now, since a full file is likely to be moved away.
             with suppress(OSError):
@@ -106,7 +118,7 @@ class ExactOutput:
     def _announce(
         self, descriptor: int, sidecar: Sidecar, group: Group[bytes], lines: bytes
     ) -> Append:
-        start, status = end_last_line(descriptor), os.fstat(descriptor)
+        start, status = end_last_line(descriptor, self._framing), os.fstat(descriptor)
         append = Append(
             last=group.last,
             inode=status.st_ino,

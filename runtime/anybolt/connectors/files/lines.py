@@ -1,6 +1,6 @@
 """Cuts bytes into blocks of whole lines, and says where each line starts. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, count, pairwise
 from operator import add
@@ -61,9 +61,24 @@ class Block:
         cut = self.offsets[row] - self.start.offset
         return (self.before + self.data[max(0, cut - WINDOW) : cut])[-WINDOW:]
 
+    def offset_of(self, row: int) -> int:
+        """The row after the last begins at the block's end."""
+        return self.offsets[row] if row < self.count else self.start.offset + len(self.data)
+
     def bytes_of(self, first: int, stop: int) -> bytes:
-        end = self.offsets[stop] - self.start.offset if stop < self.count else None
-        return self.data[self.offsets[first] - self.start.offset : end]
+        start = self.start.offset
+        return self.data[self.offsets[first] - start : self.offset_of(stop) - start]
+
+    def part(self, first: int, stop: int, first_lines: list[int] | None = None) -> "Block":
+        """Of a block whose rows are lines."""
+        return replace(
+            self,
+            data=self.bytes_of(first, stop),
+            lines=stop - first,
+            start=self.position(first),
+            before=self.bytes_before(first),
+            first_lines=first_lines,
+        )
 
     def rows_in(self, text: str) -> list[str]:
         """`text` is the whole block's."""
@@ -112,6 +127,28 @@ class LineCutter:
         """Of the first byte that is in no block yet."""
         return self.line_start
 
+    @property
+    def lacks_header(self) -> bool:
+        """It cannot go on without what the source began with."""
+        return False
+
+    @property
+    def may_have_only_header(self) -> bool:
+        """So another generation of the source may well begin with all that was fed."""
+        return False
+
+    @property
+    def is_mid_row(self) -> bool:
+        """What was fed last cannot be the end of a row, however long the source pauses."""
+        return bool(self.unfinished)
+
+    def begun_row(self) -> bytes:
+        return bytes(self.unfinished)
+
+    def rest_of_row(self, data: bytes) -> int:
+        """How many of the next generation's first bytes end the begun row, if any do."""
+        return data.find(b"\n") + 1
+
     def feed(self, data: bytes) -> list[Block]:
         if self.offset < WINDOW:
             self.syntax.check(head := (self.head + data[:WINDOW])[:WINDOW])
@@ -146,6 +183,10 @@ class LineCutter:
         """Whether `data` continues a line that was already read as the file's last."""
         after_a_line = self.line_start.line != 1  # not just after leading NULs
         return self._line_feed_owed and after_a_line and not data.startswith(self.charset.line_ends)
+
+    def wait(self, now: float) -> list[Block]:
+        """The source has nothing more for now. Give up what has been held back for too long."""
+        return []
 
     def flush(self) -> list[Block]:
         """The source has paused: give up the whole lines that are held back."""

@@ -10,6 +10,7 @@ from zlib import crc32
 
 from msgspec import Meta, Struct
 
+from anybolt.connectors.files.csv_layout import Layout, folded
 from anybolt.connectors.files.syntax import Syntax
 
 STDIO = "-"
@@ -19,6 +20,17 @@ _SIDECAR_SUFFIX = ".anybolt-numbers"
 _STATE_FILES = (*(f"{os.sep}state.sqlite{end}" for end in ("", "-wal", "-shm")), _SIDECAR_SUFFIX)
 
 Path = Annotated[str, Meta(min_length=1)]
+CSV_READ_OPTIONS = (
+    "types",
+    "separator",
+    "header_line",
+    "columns",
+    "decimal",
+    "quotes",
+    "trim",
+    "totals",
+)
+CSV_WRITE_OPTIONS = "separator", "escape_formulas"
 
 
 class LetterHead(Struct, rename={"sender": "from"}):
@@ -37,7 +49,7 @@ class LetterHead(Struct, rename={"sender": "from"}):
 
 class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     path: Path | Annotated[list[Path], Meta(min_length=1)]
-    format: Literal["lines", "jsonl", "dead_letters"] = "lines"
+    format: Literal["lines", "jsonl", "csv", "dead_letters"] = "lines"
     follow: bool = False
     start: Literal["beginning", "end"] = "beginning"
     encoding: str = "utf-8"
@@ -45,6 +57,15 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     into: str | None = None  # jsonl: the field that takes each line's whole value
     spout: str | None = None  # dead_letters: replay only the tuples that this spout emitted
     bolt: str | None = None  # dead_letters: replay only those that this bolt got
+    # The rest are for csv.
+    types: dict[str, Literal["text", "int", "float", "bool"]] | None = None
+    separator: str | None = None
+    header_line: Annotated[int, Meta(ge=1)] | None = None
+    columns: Annotated[list[str], Meta(min_length=1)] | None = None  # in place of a header's
+    decimal: Literal[".", ","] | None = None
+    quotes: bool = True
+    trim: bool = True
+    totals: Literal["skip", "keep"] | None = None
 
     @property
     def patterns(self) -> list[str]:
@@ -57,9 +78,21 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
             os.path.join(directory, pattern)
         )
 
-    def syntax(self, max_line: int) -> Syntax:
+    def syntax(self, max_line: int, fields: Sequence[str] = ()) -> Syntax:
         record_start = re.compile(self.multiline) if self.multiline else None
-        return Syntax(max_line, self.encoding, record_start, self.format == "jsonl")
+        layout = self.layout(fields) if self.format == "csv" else None
+        return Syntax(max_line, self.encoding, record_start, self.format == "jsonl", layout)
+
+    def layout(self, fields: Sequence[str]) -> Layout:
+        wanted = tuple(name for name in fields if name not in (FILE, OFFSET))
+        separator = self.separator and separator_of(self.separator)
+        columns = tuple(self.columns) if self.columns else None
+        return Layout(wanted, separator, self.header_line, columns, self.quotes, self.trim)
+
+    def type_of(self, field: str) -> str:
+        types = self.types or {}
+        alike = (kind for name, kind in types.items() if folded(name) == folded(field))
+        return types.get(field) or next(alike, "text")
 
     def matches(self, pattern: str, directory: str = ".") -> list[str]:
         """The files that a path or glob names now, in order, spelled as the pattern is."""
@@ -103,10 +136,13 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
 
 class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
     path: Path
-    format: Literal["jsonl", "text"] = "jsonl"
+    format: Literal["jsonl", "text", "csv"] = "jsonl"
     fields: Annotated[list[str], Meta(min_length=1)] | None = None
     sync: bool = True
     exact: bool = True  # it takes effect with `state:`
+    # These are for csv.
+    separator: str = ","
+    escape_formulas: bool = True
 
     @property
     def target(self) -> str:
@@ -117,6 +153,11 @@ class WriteOptions(Struct, frozen=True, forbid_unknown_fields=True):
         if self.target == STDIO:
             return "it writes to standard output"
         return None if self.exact else "it has `exact: false`"
+
+
+def separator_of(option: str) -> str:
+    """A tab is hard to type, and outside double quotes YAML leaves `\\t` as it is."""
+    return "\t" if option in ("tab", "\\t") else option
 
 
 def sidecar_of(path: str) -> str:

@@ -6,9 +6,11 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from anybolt.connectors.files.appends import Entry
 from anybolt.connectors.files.descriptors import locked, sync_directory_of
+from anybolt.connectors.files.framing import LINES, Framing
 from anybolt.connectors.files.recovery import settle_interrupted
 from anybolt.connectors.files.sidecar import SidecarError, open_sidecar
 from anybolt.connectors.system import ready
@@ -23,8 +25,14 @@ class Output:
     """`waiting` is called several times a second while a lock or a slow reader holds it up."""
 
     def __init__(
-        self, path: str, waiting: Callable[[], None], sync: bool, descriptor: int | None = None
+        self,
+        path: str,
+        waiting: Callable[[], None],
+        sync: bool,
+        descriptor: int | None = None,
+        framing: Framing = LINES,
     ) -> None:
+        self._framing = framing
         self.needs_sync = False
         self._sync = sync
         self._replaced: list[int] = []  # descriptors that are kept until they are synced
@@ -63,17 +71,27 @@ class Output:
         except FileNotFoundError:
             return False
 
+    def begin(self) -> None:
+        """Give it what it needs before any row, so that it has that even if none comes."""
+        descriptor = self.open()
+        with locked(descriptor, self._waiting, self._inherited):
+            if self._inherited or not is_regular(descriptor):
+                self._begin_stream(descriptor)
+            else:
+                _undo_killed_write(descriptor)
+                self._framing.begin_file(descriptor)
+
     def write(self, lines: bytes) -> None:
         """Write all of the lines. If OSError is raised, a file holds none of them."""
         descriptor = self.open()
         with locked(descriptor, self._waiting, self._inherited):
-            if is_regular(descriptor):
-                self.needs_sync = self._sync
-                if not self._inherited:
-                    self._settle_for_exact_writers()
-                _append(descriptor, lines)
+            if self._inherited or not is_regular(descriptor):
+                self._begin_stream(descriptor)
+                self._write_stream(descriptor, lines)
             else:
-                self._send(descriptor, lines)
+                self.needs_sync = self._sync
+                self._settle_for_exact_writers()
+                _append(descriptor, lines, self._framing)
 
     def sync(self) -> None:
         """Put all that has been written on disk. One other thread may call this."""
@@ -89,13 +107,23 @@ class Output:
         while self._replaced:
             os.close(self._replaced.pop())
 
+    def _begin_stream(self, descriptor: int) -> None:
+        self._framing.begin_stream(descriptor, partial(self._write_stream, descriptor))
+
+    def _write_stream(self, descriptor: int, lines: bytes) -> None:
+        if is_regular(descriptor):  # standard output, which others may have written to first
+            self.needs_sync = self._sync
+            _append(descriptor, lines, LINES)
+        else:
+            self._send(descriptor, lines)
+
     def _settle_for_exact_writers(self) -> None:
         """There may be no sidecar, or no right to it."""
         with (
             suppress(OSError, SidecarError),
             open_sidecar(self._path, self._waiting, create=False) as sidecar,
         ):
-            settle_interrupted(sidecar)
+            settle_interrupted(sidecar, self._framing)
             # Whoever changed it may have been killed before syncing it.
             if self._sync and (entries := sidecar.entries()) != self._synced_entries:
                 sidecar.sync()
@@ -105,14 +133,17 @@ class Output:
         """A pipe takes up to PIPE_BUF bytes whole or not at all, even from a killed writer."""
         if self._mid_line:
             lines = b"\n" + lines
-        sent = 0
+        sent = end = 0
         while sent < len(lines):
             self._waiting()
             if ready([], [descriptor], _WAIT_SECS):
                 limit = sent + select.PIPE_BUF
-                end = lines.rfind(b"\n", sent, limit) + 1 or limit
+                if end == sent:
+                    end += self._framing.whole(lines[sent:limit])
+                if end == sent:  # a long row takes several writes
+                    end = self._framing.row_end(lines, sent)
                 with suppress(BlockingIOError):
-                    sent += os.write(descriptor, lines[sent:end])
+                    sent += os.write(descriptor, lines[sent : min(end, limit)])
                     self._mid_line = lines[sent - 1 : sent] != b"\n"
 
 
@@ -127,22 +158,23 @@ def _sync_and_close(descriptor: int) -> None:
         os.close(descriptor)
 
 
-def end_last_line(descriptor: int) -> int:
+def end_last_line(descriptor: int, framing: Framing) -> int:
     """Make the file ready for whole lines, and return its size."""
     _undo_killed_write(descriptor)
+    framing.begin_file(descriptor)
     size, last = os.lseek(descriptor, 0, os.SEEK_END), b"\n"
     with suppress(OSError):  # standard output is not open for reading
         last = os.pread(descriptor, 1, size - 1) if size else last
     return size if last == b"\n" else size + os.write(descriptor, b"\n")
 
 
-def _append(descriptor: int, lines: bytes) -> None:
-    start = end_last_line(descriptor)
+def _append(descriptor: int, lines: bytes, framing: Framing) -> None:
+    start = end_last_line(descriptor, framing)
     _mark(descriptor, f"{start} {start + len(lines)}")
     rest = memoryview(lines)
     try:
         while rest:
-            rest = rest[os.write(descriptor, rest) :]
+            rest = rest[framing.append(descriptor, rest) :]
     except OSError:
         # Take back the partial write, unless a program that takes no lock has appended since.
         if os.fstat(descriptor).st_size == start + len(lines) - len(rest) > start:

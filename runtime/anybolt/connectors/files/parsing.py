@@ -67,7 +67,7 @@ class Parser:
 
     def parse(self, block: Block, file: str) -> Parsed:
         if block.problem:
-            return Parsed([], [], [_rejection(block, 0, file, block.data, block.problem)])
+            return Parsed([], [], [rejection(block, 0, file, block.data, block.problem)])
         with suppress(ValueError, RecursionError):
             if parsed := self._parse_all(block, self._plain(block, block.data), file):
                 return parsed
@@ -86,7 +86,7 @@ class Parser:
             return Parsed([], [])
         if block.start.offset == 0 and b"\n" not in data and b"\r" in data[:-1]:
             reason = "it has carriage returns but no line feed; convert with tr '\\r' '\\n'"
-            return Parsed([], [], [_rejection(block, 0, file, block.data, reason)])
+            return Parsed([], [], [rejection(block, 0, file, block.data, reason)])
         if self._options.format == "dead_letters":
             return None
         if block.first_lines or not (columns := self._flat_columns(block, data, file)):
@@ -115,7 +115,7 @@ class Parser:
                 values = self._row(text, file, offset)
             except (ValueError, RecursionError) as error:
                 shown = line[:WINDOW] if isinstance(error, _TooLongError) else line
-                values = _rejection(block, index, file, shown, _explain(error, block.charset.codec))
+                values = rejection(block, index, file, shown, explain(error, block.charset.codec))
             if isinstance(values, list):
                 rows.append(index)
                 for column, item in zip(parsed.columns, values):
@@ -190,7 +190,7 @@ def label(file: str) -> str:
     return "standard input" if file == STDIO else file
 
 
-def _rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejected:
+def rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rejected:
     with_return, line_feed = block.charset.line_ends[::-1]
     value: bytes | str = line.removesuffix(with_return).removesuffix(line_feed)
     with suppress(UnicodeDecodeError):
@@ -205,7 +205,7 @@ def _may_nest_too_deep(lines: list[str]) -> bool:
     return bool(max(map(add, lists, maps)) > MAX_DEPTH)
 
 
-def _explain(error: Exception, codec: str) -> str:
+def explain(error: Exception, codec: str) -> str:
     if isinstance(error, UnicodeDecodeError):
         byte = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"
         advice = "if the file has another encoding, set `encoding` and run again with `--fresh`"

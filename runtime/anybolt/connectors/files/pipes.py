@@ -33,7 +33,9 @@ class Pipe:
         begun = self.cutter.offset - self.cutter.position.offset
         if (blocks := self._read(min(max(64, 16 * lines_wanted, begun), READ_SIZE))) is not None:
             self._last_read = now
-        elif now - self._last_read > PAUSE_SECS and not self.cutter.unfinished:
+        elif self.cutter.is_mid_row:
+            return self.cutter.wait(now) or None
+        elif now - self._last_read > PAUSE_SECS:
             return self.cutter.flush() or None
         return blocks
 
@@ -51,7 +53,11 @@ class Pipe:
             if not self.ended:
                 self._descriptor = self._open()
             os.close(spent)
-            return self.cutter.finish() or None
+            blocks = self.cutter.finish()
+            if self.cutter.syntax.csv and not self.ended:  # the next writer has its own header
+                top = self.cutter.position._replace(line=1)
+                self.cutter = new_cutter(self.cutter.syntax, top, self.cutter.head)
+            return blocks or None
         return None
 
     def present_end(self) -> int:
@@ -69,7 +75,7 @@ class Pipe:
         """Read what has come of the current line, and leave the next for whoever reads next."""
         blocks = []
         for _ in range(READ_SIZE):
-            if not self.cutter.unfinished or (more := self._read(1)) is None:
+            if not self.cutter.is_mid_row or (more := self._read(1)) is None:
                 break
             blocks += more
         return blocks + self.cutter.flush()

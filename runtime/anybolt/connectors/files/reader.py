@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from anybolt.connectors.files.backlog import Backlog
+from anybolt.connectors.files.csv_parsing import CsvParser
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.fileset import FileSet
 from anybolt.connectors.files.lines import Block
@@ -49,11 +50,11 @@ class Reader:
         """
         self._options = options
         self._share = share
-        self._syntax = options.syntax(max_line)
+        self._syntax = options.syntax(max_line, fields)
         self._warn = warn
         self._clock = clock
         self._announce = announce
-        self._parser = Parser(options, fields, max_line)
+        self._parser = (CsvParser if self._syntax.csv else Parser)(options, fields, max_line)
         self._backlog = Backlog[Source]()
         self._origins = origins
         self._no_advice = origins.behind
@@ -111,7 +112,7 @@ class Reader:
         if bolts := ", ".join(sorted(self._parser.bolts_passed_over)):
             self._warn(f"the dead letters of {bolts} were passed over; `bolt` chooses a bolt's")
         for pipe in self._pipes.values():
-            if start := bytes(pipe.cutter.unfinished[:200]):
+            if start := pipe.cutter.begun_row()[:200]:
                 self._warn(f"{_label(pipe.name)} had not finished its last line: {start!r}")
             pipe.close()
 

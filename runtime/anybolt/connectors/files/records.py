@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import compress, count, pairwise
 
+from anybolt.connectors.files.csv_cutter import CsvCutter
 from anybolt.connectors.files.lines import WINDOW, Block, LineCutter, Position, too_long
 from anybolt.connectors.files.syntax import LINES_WITH_A_START, Syntax
 
@@ -49,15 +50,15 @@ class RecordCutter(LineCutter):
         self._has_fitted |= bool(starts)
         edges = [*starts, block.lines]
         if edges[0]:
-            self._hold(_part(block, 0, edges[0]))
+            self._hold(block.part(0, edges[0]))
         records = []
         if len(starts) > 1 and len(block.data) <= self.syntax.max_line:  # so none is too long
             first_lines = [start - starts[0] for start in starts[:-1]]
-            records += [*self.flush(), _part(block, starts[0], starts[-1], first_lines)]
+            records += [*self.flush(), block.part(starts[0], starts[-1], first_lines)]
             edges = edges[-2:]
         for first, stop in pairwise(edges):
             records += self.flush()
-            self._hold(_part(block, first, stop))
+            self._hold(block.part(first, stop))
         return records
 
     def _hold(self, lines: Block) -> None:
@@ -72,15 +73,5 @@ class RecordCutter(LineCutter):
 def new_cutter(
     syntax: Syntax, start: Position | None = None, head: bytes = b"", before: bytes = b""
 ) -> LineCutter:
-    return (RecordCutter if syntax.record_start else LineCutter)(syntax, start, head, before)
-
-
-def _part(block: Block, first: int, stop: int, first_lines: list[int] | None = None) -> Block:
-    return replace(
-        block,
-        data=block.bytes_of(first, stop),
-        lines=stop - first,
-        start=block.position(first),
-        before=block.bytes_before(first),
-        first_lines=first_lines,
-    )
+    kind = CsvCutter if syntax.csv else RecordCutter if syntax.record_start else LineCutter
+    return kind(syntax, start, head, before)

@@ -12,6 +12,7 @@ from functools import cache
 from anybolt.connectors.files.appends import Append, Entry
 from anybolt.connectors.files.content import ChangedError, Content, OpenFiles
 from anybolt.connectors.files.descriptors import opened
+from anybolt.connectors.files.framing import Framing
 from anybolt.connectors.files.lines import WINDOW
 from anybolt.connectors.files.rotation import Found, Neighbours, is_compressed_name, regular_files
 from anybolt.connectors.files.sidecar import Sidecar
@@ -32,19 +33,19 @@ def bytes_before(descriptor: int, offset: int) -> bytes:
     return os.pread(descriptor, size, offset - size)
 
 
-def settle_interrupted(sidecar: Sidecar) -> None:
+def settle_interrupted(sidecar: Sidecar, framing: Framing) -> None:
     for key, (number, append) in sidecar.entries().items():
         if append and not append.cut_short and append.boot != this_boot():
-            sidecar.put(key, settle(sidecar.output, number, append))
+            sidecar.put(key, settle(sidecar.output, number, append, framing))
 
 
-def settle(output: str, number: int, append: Append) -> Entry:
+def settle(output: str, number: int, append: Append, framing: Framing) -> Entry:
     """The entry for what is there of an append, which is on disk once this returns."""
     returned = append.boot == this_boot()
     if not (trace := _best_trace(output, append)):
         return Entry(append.last if returned else number)
     file, found = trace
-    whole, lines = returned or append.is_whole_in(found), found[: found.rfind(b"\n") + 1]
+    whole, lines = returned or append.is_whole_in(found), found[: framing.whole(found)]
     with opened(file.path, os.O_RDONLY) as descriptor:
         ends_here = os.fstat(descriptor).st_size == append.start + len(found)
         if not whole and lines != found and ends_here and not is_compressed_name(file.path):

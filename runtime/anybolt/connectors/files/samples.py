@@ -14,7 +14,7 @@ from anybolt.connectors.files.options import LetterHead, ReadOptions
 from anybolt.connectors.files.syntax import LINES_WITH_A_START
 from anybolt.topology.connector import Surroundings
 
-_SAMPLE_FILES, _SAMPLE_BYTES = 10, 256 << 10
+_SAMPLE_FILES, SAMPLE_BYTES = 10, 256 << 10
 
 
 def dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] | None:
@@ -27,11 +27,17 @@ def dead_letter_fields(options: ReadOptions, directory: str) -> tuple[str, ...] 
     return None
 
 
-def _sample_lines(options: ReadOptions, directory: str) -> Iterator[bytes]:
+def file_starts(options: ReadOptions, directory: str) -> Iterator[tuple[str, bytes]]:
+    """The name and the first bytes of each of the first files."""
     from anybolt.connectors.files.content import read_start  # most topologies need no sample
 
-    for path in islice(filter(os.path.isfile, options.paths(directory)), _SAMPLE_FILES):
-        data = read_start(path, _SAMPLE_BYTES)
+    paths = ((name, os.path.join(directory, name)) for name in options.files(directory))
+    for name, path in islice((it for it in paths if os.path.isfile(it[1])), _SAMPLE_FILES):
+        yield name, read_start(path, SAMPLE_BYTES)
+
+
+def _sample_lines(options: ReadOptions, directory: str) -> Iterator[bytes]:
+    for _, data in file_starts(options, directory):
         yield from charset_of(options.encoding, data).plain(data, "replace").split(b"\n")
 
 

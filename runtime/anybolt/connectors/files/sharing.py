@@ -22,13 +22,19 @@ class Share:
         return self.owns(os.fsencode(path))
 
     def owns_followed(self, cursor: Cursor) -> bool | None:
-        """Tasks see it at different times and under different names, so its first line decides."""
+        """Tasks see it at different times and under different names, so its first line decides.
+
+        CSV files may all have the same header, so there the line below counts too.
+        """
         if self.tasks == 1:
             return True
         content = cursor.content
-        line, ended, _ = (head := content.head()).partition(b"\n")
-        if ended or len(line) == WINDOW:
-            is_noted = not cursor.is_blank and cursor.signature.fits(head)
+        head, layout = content.head(), cursor.cutter.syntax.csv
+        count = 1 + (layout.header_line or 1) if layout else 1
+        line = b"\n".join(head.split(b"\n", count)[:count])
+        if len(line) < len(head) or len(head) == WINDOW:
+            has_grown = b"\n" in line and cursor.signature.length < len(line) < len(head)
+            is_noted = not (cursor.is_blank or has_grown) and cursor.signature.fits(head)
             return self.owns(line) if is_noted else None
         is_over = cursor.size and (cursor.rotated or content.compression) and not content.damage
         return self.owns(line) if is_over and not content.is_being_written() else None

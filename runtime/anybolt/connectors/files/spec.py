@@ -6,11 +6,15 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from importlib import import_module
+from types import ModuleType
 
-from msgspec import ValidationError
+from msgspec import Struct, ValidationError, structs
 
 from anybolt.connectors.files.charset import charset_of
 from anybolt.connectors.files.options import (
+    CSV_READ_OPTIONS,
+    CSV_WRITE_OPTIONS,
     FILE,
     LINE,
     OFFSET,
@@ -23,10 +27,22 @@ from anybolt.connectors.files.samples import check_multiline, check_spelling, de
 from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 
 
+def _csv_checks() -> ModuleType:
+    return import_module("anybolt.connectors.files.csv_checks")  # most topologies have no CSV
+
+
+def _check_csv_only(options: Struct, names: Sequence[str]) -> Mistakes:
+    for option in structs.fields(options):
+        if option.name in names and getattr(options, option.name) != option.default:
+            yield option.name, f"`{option.name}` needs `format: csv`"
+
+
 def _read_streams(options: ReadOptions, around: Surroundings) -> Streams:
     fields = around.component.streams.get("default")
     if not fields and options.format == "dead_letters":
         fields = dead_letter_fields(options, around.directory)
+    if not fields and options.format == "csv":
+        fields = _csv_checks().header_fields(options, around.directory)
     return {"default": fields or (options.into or LINE,)}
 
 
@@ -39,7 +55,8 @@ def _check_read_fields(options: ReadOptions, around: Surroundings) -> Iterator[s
             if field not in (LINE, FILE, OFFSET):
                 yield (
                     f"read_file has no field {field!r}; choose from line, file and offset,"
-                    " or pick keys of JSON objects with `format: jsonl`"
+                    " or pick keys of JSON objects with `format: jsonl`, or columns with"
+                    " `format: csv`"
                 )
     if options.format == "jsonl" and not fields and not options.into:
         yield (
@@ -82,14 +99,17 @@ def _check_source(options: ReadOptions, pattern: str, around: Surroundings) -> I
 
 
 def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
-    for pattern in options.patterns:
-        if pattern != STDIO:
-            for message in _check_source(options, pattern, around):
-                yield "path", message
+    patterns = (pattern for pattern in options.patterns if pattern != STDIO)
+    absent = [message for it in patterns for message in _check_source(options, it, around)]
+    yield from (("path", message) for message in absent)
+    if options.format != "csv":
+        yield from _check_csv_only(options, CSV_READ_OPTIONS)
     for message in _check_read_fields(options, around):
         yield "fields", message
     if problem := next(_check_encoding(options.encoding), None):
         yield "encoding", problem
+    elif options.format == "csv":
+        yield from () if absent else _csv_checks().check_read(options, around)
     else:  # these two read a sample
         for message in check_spelling(options, around):
             yield "fields", message
@@ -162,6 +182,10 @@ def _check_write(options: WriteOptions, around: Surroundings) -> Mistakes:
             ):
                 name = "standard output" if target == 1 else options.path
                 yield "path", f"{component.name} would read what is written to {name}; move one"
+    if options.format == "csv":
+        yield from _csv_checks().check_write(options, around)
+    else:
+        yield from _check_csv_only(options, CSV_WRITE_OPTIONS)
     for (source, _), available in around.input_fields.items():
         for field in options.fields or ():
             if field not in available:

@@ -5,12 +5,14 @@ from codecs import BOM_UTF8
 from dataclasses import dataclass
 
 from anybolt.connectors.files.charset import Charset, charset_of
+from anybolt.connectors.files.csv_layout import Header, Layout
 
 LINES_WITH_A_START = 20  # if `multiline` fits none of so many first lines, it is taken to be wrong
 _COMPRESSED = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<xz>\xfd7zXZ)|(?P<lz4>\x04\x22\x4d\x18)"
     rb"|(?P<bzip2>BZh\d(?:1AY&SY|\x17rE8P\x90))|(?P<zip>PK\x03\x04)"
 )
+_WORKBOOK = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0")
 _UNICODE = {  # the first that fits counts
     "utf-8": re.compile(BOM_UTF8),
     "utf-32": re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff|(?:[^\0]\0\0\0){4}"),
@@ -37,12 +39,18 @@ class Syntax:
     encoding: str = "utf-8"
     record_start: re.Pattern[str] | None = None  # the option `multiline`
     is_json: bool = False
+    csv: Layout | None = None
+    header: Header | None = None  # of one CSV source, once it is known
 
     def charset(self, head: bytes) -> Charset:
         return charset_of(self.encoding, head)
 
     def check(self, head: bytes) -> None:
         """Raise UnreadableError if a source that begins so would be misread."""
+        if self.csv and _WORKBOOK.match(head):
+            raise UnreadableError(
+                "is a workbook, such as .xlsx, or a zip archive; save it as CSV, or unpack it"
+            )
         if kind := compression_of(head):
             unpack = "unzip -p" if kind == "zip" else f"{kind} -dc"
             raise UnreadableError(f"is compressed ({kind}); unpack it first, with `{unpack}`")

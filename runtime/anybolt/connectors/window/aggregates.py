@@ -221,7 +221,10 @@ def _numbers(values: list[Any], field: str, mistakes: Mistakes) -> tuple[Array, 
 
 def _fault(value: Any) -> str:
     if type(value) is str:
-        return "is text, not a number. A script gives numbers with `stdout: json`"
+        return (
+            "is text, not a number. A script gives numbers with `stdout: json`, and"
+            " `format: csv` with `types`"
+        )
     return "is not a finite number"
 
 

@@ -1,0 +1,216 @@
+"""Finds the header and the separator in a source's first lines, or says why not. No I/O."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from anybolt.connectors.files.csv_layout import Header, Layout, Row, folded, is_blank, listed
+from anybolt.connectors.files.csv_rows import split_rows
+from anybolt.connectors.files.syntax import UnreadableError
+from anybolt_bridge.functions import nearest
+
+_SEPARATORS = ",;\t|"
+_LINES_SEARCHED = 100
+_ROWS_TO_BLAME_HEADER = 10  # if so many first rows all have the wrong length
+_EXCEL_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+_EMPTY_LINE = re.compile(rf"[{_SEPARATORS}\s]*|{_EXCEL_LINE.pattern}", re.IGNORECASE)
+_BARE_RETURN = re.compile(r"\r[^\r\n]")
+_NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/T Z]*")
+
+
+class _Candidate(NamedTuple):
+    """A row that is not blank, as one separator splits it."""
+
+    line: int  # the number of its first
+    header: Header
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.header.keys))
+
+
+def find_header(lines: Sequence[str], layout: Layout, is_all: bool) -> Header | None:
+    """None if more lines are needed, or all are blank. Raises UnreadableError.
+
+    More lines never change what is found, so every run and task finds the same.
+    """
+    if len(lines) > 1 and (header := find_header(lines[:1], layout, False)):  # as in most files
+        return header
+    searched = _LINES_SEARCHED + (layout.header_line or 0)
+    is_decided = is_all or len(lines) >= searched
+    candidates = sorted(
+        (it for rows in _tables(lines[:searched], layout, is_decided) for it in rows),
+        key=lambda it: (it.line, -len(it.header.names)),
+    )
+    if layout.columns:
+        header = _with_columns(candidates, layout)
+    else:
+        header = _with_names(candidates, layout)
+    if header:
+        _check_doubles(header, layout)
+    elif is_decided and not all(_EMPTY_LINE.fullmatch(line) for line in lines):
+        raise UnreadableError(_why_none(lines, candidates, layout))
+    return header
+
+
+def check_first_rows(header: Header, rows: Sequence[Row]) -> None:
+    """Raise UnreadableError if the header is at fault, and not each row."""
+    if any(header.fits(row) and not is_blank(row) for row in rows):
+        return
+    rows = [row for row in rows if not (is_blank(row) or header.is_repeated_in(row))]
+    if len(rows) >= _ROWS_TO_BLAME_HEADER:
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        names = [name.strip() for name in header.names]
+        advice = "name them with `columns`, and give the header that those replace as `header_line`"
+        if width > len(names) and all(is_blank(row[len(names) :]) for row in rows):
+            names += [""] * (width - len(names))
+            advice = f"they end in a separator, so set `columns: {listed(names)}`"
+        raise UnreadableError(
+            f"has {len(header.names)} column names, but its first rows have {width} values;"
+            f" {advice}"
+        )
+
+
+def header_for_fields(lines: Sequence[str], layout: Layout) -> Header | None:
+    """With no `fields` to know it by, the header is the first row, if that looks like one."""
+    tables = _tables(lines[: _LINES_SEARCHED + (layout.header_line or 0)], layout, True)
+    if layout.header_line:
+        tables = ([it for it in rows if it.line >= layout.header_line] for rows in tables)
+    if not (rows := max(filter(None, tables), key=_regularity, default=None)):
+        return find_header(lines, layout, True)
+    first, width = rows[0], _usual_width(rows)
+    if hint := _bytes_hint(lines, first):
+        raise UnreadableError(hint)
+    if not layout.header_line:
+        full = next(it for it in rows if len(it.header.names) == width)
+        fuller = next((it for it in rows if it.filled == width), full)
+        if first.filled < fuller.filled and _looks_like_names(fuller):
+            raise UnreadableError(
+                f"seems to have a title above its header; if line {fuller.line} is the header, set"
+                f" `header_line: {fuller.line}`, or name the columns that you want in `fields`"
+            )
+        if not _looks_like_names(first):
+            raise UnreadableError(
+                f"seems to have no header: line {first.line} is {listed(first.header.names)}."
+                f" Name its columns with `columns`, or if that is the header, set"
+                f" `header_line: {first.line}`"
+            )
+    if "" in first.header.keys:
+        raise UnreadableError(
+            f"has no name for column {first.header.keys.index('') + 1} in line {first.line}; pick"
+            " the others with `fields`, or name them all with `columns` and `header_line`"
+        )
+    return first.header
+
+
+def _tables(lines: Sequence[str], layout: Layout, is_all: bool) -> Iterator[list[_Candidate]]:
+    """The rows by each separator that the source may have."""
+    told = _EXCEL_LINE.fullmatch(lines[0]) if lines else None
+    for separator in layout.separator or (told[1] if told else _SEPARATORS):
+        split = split_rows(lines, layout, separator, is_all)
+        yield [
+            _Candidate(split.first_line(index) + 1, Header(tuple(row), separator, end))
+            for index, (row, end) in enumerate(zip(split.rows, split.ends))
+            if not is_blank(row) and not (told and index == 0)
+        ]
+
+
+def _with_names(candidates: list[_Candidate], layout: Layout) -> Header | None:
+    wanted = set(map(folded, layout.wanted))
+    for found in candidates:
+        if layout.header_line not in (None, found.line) or not wanted <= set(found.header.keys):
+            continue
+        for above in takewhile(lambda it: it.line < found.line, candidates):  # noqa: B023
+            is_alike = above.header.separator == found.header.separator
+            if is_alike and above.filled == found.filled > 1 and not layout.header_line:
+                raise UnreadableError(
+                    f"has its header in line {found.line}, but line {above.line} looks like a row."
+                    f" Set `header_line: {found.line}` to pass over the lines above it, or"
+                    f" `columns: {listed(found.header.names)}` to read them"
+                )
+        return found.header
+    return None
+
+
+def _with_columns(candidates: list[_Candidate], layout: Layout) -> Header | None:
+    """The first row that has as many values tells the separator."""
+    assert layout.columns
+    for found in candidates:
+        header = Header(layout.columns, found.header.separator, 0)
+        if found.line < (layout.header_line or 0) or not header.fits([*found.header.names]):
+            continue
+        # One value is what any wrong separator gives.
+        if len(layout.columns) == 1:
+            header = Header(layout.columns, layout.separator or ",", 0)
+        above = (it for it in candidates if it.header.separator == header.separator)
+        lines = next((it.header.lines for it in above if it.line == layout.header_line), 0)
+        return Header(header.names, header.separator, lines or layout.header_line or 0)
+    return None
+
+
+def _check_doubles(header: Header, layout: Layout) -> None:
+    for field in layout.wanted:
+        if len(places := header.places(field)) > 1:
+            raise UnreadableError(
+                f"has {field!r} twice in its header, as columns {places[0] + 1} and"
+                f" {places[1] + 1}. Give each column a name of its own with `columns`, and set"
+                f" `header_line: {header.lines}`"
+            )
+
+
+def _why_none(lines: Sequence[str], candidates: list[_Candidate], layout: Layout) -> str:
+    wanted = set(map(folded, layout.wanted))
+    chosen = [it for it in candidates if layout.header_line in (None, it.line)]
+    best = max(chosen, key=lambda it: len(wanted.intersection(it.header.keys)), default=None)
+    if hint := _bytes_hint(lines, best):
+        return hint
+    if not best:
+        if layout.header_line:
+            return f"has no header in line {layout.header_line}, which `header_line` names"
+        return "has no line that is valid CSV; if it never quotes its values, set `quotes: false`"
+    has = f"line {best.line} is {listed(best.header.names)}"
+    if layout.columns:
+        return (
+            f"has no row with the {len(layout.columns)} values that `columns` names: {has}."
+            " Name every column, or set `separator`"
+        )
+    missing = [name for name in layout.wanted if not best.header.places(name)]
+    why = f"has no column {', '.join(map(repr, missing))}: {has}."
+    unused = [name.strip() for name in best.header.names if folded(name) not in wanted]
+    if len(best.header.names) > 1 and (close := nearest(missing[0], unused)):
+        return f"{why} Did you mean {close!r}? Mend `fields`, or the header"
+    if len(missing) < len(layout.wanted):
+        return f"{why} Mend `fields`, or the header"
+    return (
+        f"{why} Mend `fields`, or set `separator` or `header_line`. If it has no header, name"
+        " its columns with `columns`"
+    )
+
+
+def _bytes_hint(lines: Sequence[str], header: _Candidate | None) -> str | None:
+    if _BARE_RETURN.search(lines[0]) and not (header and header.line == 1):
+        return "ends its lines with carriage returns alone; convert it with `tr '\\r' '\\n'`"
+    if header and "\ufffd" in "".join(header.header.names):
+        return (
+            f"has bytes in line {header.line} that do not fit its encoding; set `encoding`, which"
+            " for a file from Excel is often `cp1252`"
+        )
+    return None
+
+
+def _usual_width(rows: list[_Candidate]) -> int:
+    counts = Counter(len(it.header.names) for it in rows)
+    return max(counts, key=lambda width: (counts[width], width == len(rows[0].header.names)))
+
+
+def _regularity(rows: list[_Candidate]) -> tuple[int, int]:
+    """The right separator gives many rows the same several values, the first row above all."""
+    width = _usual_width(rows)
+    alike = sum(len(it.header.names) == width for it in rows) if width > 1 else 0
+    return alike, len(rows[0].header.names)
+
+
+def _looks_like_names(candidate: _Candidate) -> bool:
+    return not any(map(_NUMBER_OR_DATE.fullmatch, candidate.header.names))
