@@ -12,6 +12,9 @@ from anybolt.topology.registry import connector
 from anybolt.topology.secrets import withheld
 from anybolt.topology.traits import Traits
 
+# A folder that lasts as long as the run. All its connectors on one machine share it.
+RUN_SCRATCH = "ANYBOLT_RUN_SCRATCH"
+
 _CLIENT_PACKAGES = ("anybolt_client", "anybolt_bridge")
 # If anybolt itself runs as a component, these are about its own wire.
 _WIRE_VARIABLES = ("ANYBOLT_ENDPOINT", "ANYBOLT_KEY_FILE", "ANYBOLT_DIALECT", "ANYBOLT_STDIO")
@@ -30,13 +33,14 @@ class Launch:
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
     traits = Traits(topology, component)
     cwd = traits.directory
-    hidden = (*withheld(topology.secrets, component.name), *_WIRE_VARIABLES)
+    hidden = (*withheld(topology.secrets, component.name), *_WIRE_VARIABLES, RUN_SCRATCH)
     env = {name: value for name, value in os.environ.items() if name not in hidden} | component.env
     _append_path(env, "PATH", client_directory("shell"))
     if component.dialect == "msgpack":
         env["ANYBOLT_DIALECT"] = "msgpack"
     if component.use:
         spec = connector(component.use)  # it raises on a cluster's node that lacks the package
+        env[RUN_SCRATCH] = os.environ.get(RUN_SCRATCH, str(scratch))
         if spec.uses_numpy:  # OpenBLAS would start a busy thread for each core
             env.setdefault("OPENBLAS_NUM_THREADS", "1")
         # -P keeps the user's files from shadowing the modules that a built-in imports.

@@ -1,5 +1,6 @@
 """How a supervisor starts and reaches its workers, and the way to do so on one machine."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from typing import Any, Protocol
 
 from anybolt.cluster import wire
 from anybolt.topology.model import Topology
-from anybolt.worker.poller import Poller
+from anybolt.worker.launch import RUN_SCRATCH
+from anybolt.worker.site import Site
 from anybolt_bridge.child import describe_status
 from anybolt_bridge.guardian import GRACE_SECS, Guardian, end_group
 
@@ -48,7 +50,7 @@ def patience_secs(topology: Topology) -> float:
 class WorkerProcess:
     """It shares the caller's standard streams. Secrets reach it through `connection` alone."""
 
-    def __init__(self, guardian: Guardian, pass_fds: Collection[int] = ()) -> None:
+    def __init__(self, guardian: Guardian, pass_fds: Collection[int] = (), **env: str) -> None:
         self._guardian = guardian
         self.connection, theirs = socket.socketpair()
         with theirs:
@@ -57,6 +59,7 @@ class WorkerProcess:
                 [sys.executable, "-P", "-m", _WORKER_MAIN, str(theirs.fileno())],
                 pass_fds=[theirs.fileno(), *pass_fds],
                 start_new_session=True,
+                env=os.environ | env,
             )
         guardian.watch(self._process.pid)
 
@@ -73,12 +76,12 @@ class WorkerProcess:
 
 
 class _LocalProcess:
-    def __init__(self, poller: Poller, guardian: Guardian, on_loss: Callable[[str], None]) -> None:
-        self._process = WorkerProcess(guardian)
+    def __init__(self, site: Site, on_loss: Callable[[str], None]) -> None:
+        self._process = WorkerProcess(site.guardian, (), **{RUN_SCRATCH: str(site.scratch)})
         self._waiting: deque[wire.Reply] = deque()
         self._stream = wire.Stream(
             self._process.connection,
-            poller,
+            site.poller,
             lambda frame: self._waiting.popleft()(wire.decode_reply(frame)),
             lambda: on_loss(self._process.end()),
         )
@@ -95,10 +98,9 @@ class _LocalProcess:
 class ThisMachine(Hosting):
     review_secs = 0.025
 
-    def __init__(self, topology: Topology, poller: Poller, guardian: Guardian) -> None:
+    def __init__(self, topology: Topology, site: Site) -> None:
         self.patience_secs = patience_secs(topology)
-        self._poller = poller
-        self._guardian = guardian
+        self._site = site
 
     def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
-        return _LocalProcess(self._poller, self._guardian, on_loss)
+        return _LocalProcess(self._site, on_loss)

@@ -140,7 +140,7 @@ class Supervisor:
         hosting: Hosting = (
             elsewhere(loop.mailbox, str(epochs.directory))
             if elsewhere
-            else ThisMachine(topology, loop.poller, site.guardian)
+            else ThisMachine(topology, site)
         )
         resources.callback(hosting.close)
         self._pool = WorkerPool(topology, epochs, hosting, self._lifecycle, loop, self.log)

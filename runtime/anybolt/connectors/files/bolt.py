@@ -37,7 +37,7 @@ class WriteFile(Sink[bytes]):
         self._fields, framing = options.fields, LINES
         if options.format == "csv":
             self._fields = options.fields or _first_input_fields(context)
-            notes = os.environ.get("ANYBOLT_STDOUT_NOTES")
+            notes = os.environ.get("ANYBOLT_RUN_SCRATCH")
             framing = CsvFraming(options, self._fields, notes)
         self.start(patience=0.2)
         try:

@@ -24,7 +24,7 @@ class OtherColumnsError(Exception):
 
 
 class CsvFraming(Framing):
-    """`notes` is a folder that all writers of the run's standard output share."""
+    """`notes` is a folder that the run's writers share. A stream cannot show what it has had."""
 
     def __init__(self, options: WriteOptions, fields: Sequence[str], notes: str | None) -> None:
         self._options, self._fields, self._notes = options, fields, notes
