@@ -28,6 +28,7 @@ _MOST_BYTES = 64 << 20
 _PAUSE_SECS, _PAUSE_PER_PIECE, _PAUSE_PER_BYTE = 0.005, 5e-4, 1e-7
 _LONGEST_PAUSE_SECS = 1.0
 _SAVED_UP_SECS = 0.05
+_SHORT_SHARE = 0.1  # of the pause for pieces: it is all that is left when senders wait
 
 _Listener = tuple[Executor, int]  # a spout that waits to hear of its position, and its incarnation
 
@@ -60,7 +61,7 @@ class Checkpointer(Saver):
         self._part: Part | None = None  # while it waits for markers
         self._unmarked: set[int] = set()
         self._unstored: set[int] = set()
-        self._cut_at = self._pause_until = -math.inf
+        self._cut_at = self._pause_until = self._short_pause_until = -math.inf
         # What the last part said, to tell whether another would differ.
         self._had_pieces = bool(start.in_flight)
         self._movement: int | None = None
@@ -85,7 +86,7 @@ class Checkpointer(Saver):
             self._had_pieces, self._movement = True, None
 
     def hurry(self) -> None:
-        self._cut_at = self._pause_until = -math.inf
+        self._cut_at = self._pause_until = self._short_pause_until = -math.inf
 
     def halt(self) -> None:
         """Tuples have been lost, so no later part would be true."""
@@ -106,6 +107,10 @@ class Checkpointer(Saver):
         elif self._listeners or any(it.awaits_checkpoint for it in executors):
             is_stalled = any(it.is_stalled_by_checkpoint for it in executors)
             due_at = now if is_stalled or orders.ending else self._pause_until
+            # Spouts that sleep may have senders who wait for this checkpoint. A pause would then
+            # only hold those up.
+            if self._listeners and all(it.source.is_asleep for it in executors if it.is_spout):
+                due_at = min(due_at, self._short_pause_until)
         else:
             due_at = max(self._cut_at + _UNHURRIED_SECS, self._pause_until)
             if orders.ending and all(it.is_settled for it in executors):
@@ -195,6 +200,7 @@ class Checkpointer(Saver):
             max(self._pause_until, now - _SAVED_UP_SECS) + _PAUSE_SECS + _PAUSE_PER_BYTE * size
         )
         self._pause_until = min(paid_until, now + _LONGEST_PAUSE_SECS) + listing
+        self._short_pause_until = now + listing * _SHORT_SHARE
         self._outbox.add(SavePart(part))
 
     def _count(self, now: float) -> None:

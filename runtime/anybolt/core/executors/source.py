@@ -117,6 +117,11 @@ class Source:
         return any(not task.done and not self._room(task) for task in self._tasks.values())
 
     @property
+    def is_asleep(self) -> bool:
+        """Each task has run dry, and will say when it has more."""
+        return all(task.wakes and task.dry_since is not None for task in self._tasks.values())
+
+    @property
     def has_verdicts(self) -> bool:
         return bool(self._acks or self._fails or self._saved)
 
