@@ -11,6 +11,7 @@ from anybolt.connectors.read_http.refusal import RefusalError
 
 _PATIENCE_SECS = 2.0
 _STARTING_SECS = 10.0  # a request that comes early waits so long for the other components
+_TURN_BYTES = 4 << 20  # the worker cannot keep a very large step whole
 
 FULL = "the topology is full, so nothing was taken"
 _INACTIVE = "the topology is starting, stopping, deactivated or rebalancing, so nothing was taken"
@@ -19,6 +20,7 @@ _INACTIVE = "the topology is starting, stopping, deactivated or rebalancing, so 
 @dataclass(slots=True, eq=False)
 class Post:
     columns: Columns
+    size: int  # in bytes, roughly
     key_record: bytes | None
     arrived_at: float
     answered: Future[None]
@@ -46,12 +48,13 @@ class Backlog:
 
     def take(self, count: int) -> list[Post]:
         """Whole posts, until they have `count` events."""
-        taken = []
+        taken, room = [], _TURN_BYTES
         with self._lock:
             self._refusal = None
-            while self._posts and count > 0:
+            while self._posts and count > 0 and room > 0:
                 taken.append(post := self._posts.popleft())
                 count -= len(post.columns[0])
+                room -= post.size
         return taken
 
     def activate(self) -> None:

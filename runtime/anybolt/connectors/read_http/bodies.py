@@ -25,6 +25,7 @@ from anybolt_bridge.values import MAX_DEPTH
 
 Columns = list[list[Any]]
 
+_MOST_VALUES = 4_000_000  # a short body of empty objects must not become vast columns of nulls
 _SHAPES = "send a JSON object, an array of them, or JSON Lines"
 _PLACE = re.compile(r"\(byte (\d+)\)$")
 _decoder = json.Decoder()
@@ -50,6 +51,8 @@ class BodyParser:
         text = _as_text(body)
         try:
             events = _events_in(text)
+            if len(events) > (most := _MOST_VALUES // len(self._fields)):
+                raise RefusalError(413, f"the body has over {most:,} events; send it in parts")
             if len(text) > 2 * MAX_DEPTH and _may_nest_too_deep(events):
                 check_nesting(events, self._into)
             columns = [pick(events, name, self._into) for name in self._fields]

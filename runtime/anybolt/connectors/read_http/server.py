@@ -53,7 +53,7 @@ class Server:
 
     def start(self, listener: socket.socket) -> None:
         self._loop.run_until_complete(self._serve(listener))
-        in_background(self._loop.run_forever)
+        self._thread = in_background(self._loop.run_forever)
 
     def answer(self, posts: Sequence[Post]) -> None:
         """Each gets its refusal, or else a 200."""
@@ -62,6 +62,9 @@ class Server:
     def stop(self) -> None:
         """Free the port, and wait for the answers that were given to leave."""
         asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
 
     async def _serve(self, listener: socket.socket) -> None:
         most = self._options.max_connections
@@ -74,7 +77,12 @@ class Server:
 
     async def _stop(self) -> None:
         self._listening.close()
+        self._connections.pre_shutdown()
         await self._connections.shutdown(_LAST_REPLIES_SECS)
+        if left := asyncio.all_tasks() - {asyncio.current_task()}:  # their senders have gone
+            for task in left:
+                task.cancel()
+            await asyncio.wait(left)
 
     def _review(self) -> None:
         _release(self._backlog.refuse_overdue(self._loop.time()))
@@ -86,11 +94,11 @@ class Server:
         try:
             self._admit(request)
             body = await self._read(request)
-            self._hold(len(body))
-            size = len(body)
-            post = self._post(request, body)
+            post = self._post_of(request, body)
             del body
-            count = len(post.columns[0])
+            self._hold(post.size)
+            size, count = post.size, len(post.columns[0])
+            self._enqueue(post)
             await post.answered
             if post.refusal:
                 return _refused(request, post.refusal)
@@ -158,16 +166,19 @@ class Server:
             raise RefusalError(429, FULL)
         self._bytes += size
 
-    def _post(self, request: web.BaseRequest, body: bytes) -> Post:
+    def _post_of(self, request: web.BaseRequest, body: bytes) -> Post:
         if (key := request.headers.get("Idempotency-Key")) == "":
             raise RefusalError(400, "the Idempotency-Key is empty")
         record = record_for(key, body) if key else None
-        post = Post(self._parser.parse(body), record, self._loop.time(), self._loop.create_future())
+        columns = self._parser.parse(body)
+        size = max(len(body), len(columns) * len(columns[0]))  # missing keys take room too
+        return Post(columns, size, record, self._loop.time(), self._loop.create_future())
+
+    def _enqueue(self, post: Post) -> None:
         self._backlog.add(post)
         if not self._is_waking:  # Requests that were read together share a turn.
             self._is_waking = True
             self._loop.call_soon(self._wake_spout)
-        return post
 
     def _wake_spout(self) -> None:
         self._is_waking = False

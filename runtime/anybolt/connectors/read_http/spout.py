@@ -87,7 +87,7 @@ class ReadHttp(Spout):
         self._warn_of_keys(self._parser.take_unseen_keys(least_events=1))
 
     def _answer_oldest(self) -> None:
-        if self._unsaved:  # `cleanup` answers them all
+        if self._unsaved:  # `cleanup` has not answered them all
             self._server.answer(self._unsaved.popleft())
 
     def _take_key(self, post: Post, record: bytes, now: float) -> None:
