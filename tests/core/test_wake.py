@@ -38,6 +38,13 @@ def test_a_wake_before_the_end_of_an_empty_turn_is_not_lost():
     assert is_asked_after(rig, 0.002)
 
 
+def test_a_woken_spout_is_asked_again_at_once_while_it_emits():
+    rig = idle_and_just_asked()
+    rig.supply = 1
+    rig.say(rig.spout, m.Wake(2))
+    assert [is_asked_after(rig, 0.002) for _ in range(3)] == [True, True, False]
+
+
 def test_a_spout_that_wakes_is_seldom_polled_even_just_after_its_tuples():
     rig = idle_and_just_asked()
     rig.supply = 1

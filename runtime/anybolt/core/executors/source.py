@@ -318,7 +318,7 @@ class Source:
             elif count := self._room(task):
                 if task.dry_since is not None:
                     task.pace.start(now)
-                task.asked, task.woken = True, False
+                task.asked, task.woken, task.ask_at = True, False, 0.0
                 process.ask(Next(task_id, count), now, task_id)
         return wake_at
 
