@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from http.client import HTTPException
 
 from exact.killer import SEED, WORKER, below
@@ -24,17 +25,21 @@ class Senders:
     """The first sends no keys, so its events may count twice."""
 
     def __init__(self, web):
-        self._web = web
+        self._web, self._rng = web, random.Random(SEED)
         self.ending = threading.Event()
         self.answered, self.retries = [], 0
 
     def send(self, sender):
-        number = 0
+        sent = []
         while not self.ending.is_set():
-            name, number = f"{sender} {number}", number + 1
+            name = f"{sender} {len(sent)}"
             body = [{"n": f"{name} {row}"} for row in range(SIZE)]
-            wait_until(lambda: self._attempt(body, name if sender else None))  # noqa: B023
+            sent.append((body, name if sender else None))
+            wait_until(partial(self._attempt, *sent[-1]))
             self.answered.append(name)
+            if sender:  # as if the answer had been lost
+                earlier = self._rng.choice(sent)
+                wait_until(partial(self._attempt, *earlier))
 
     def _attempt(self, body, key):
         with suppress(OSError, HTTPException):
