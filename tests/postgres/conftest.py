@@ -13,7 +13,8 @@ from support import read_jsonl
 def server():
     """Its settings are ones that the sink must not depend on."""
     unhelpful = {"synchronous_commit": "off", "wal_writer_delay": "10s"}
-    with Postgres(timezone="Asia/Kolkata", datestyle="SQL,DMY", **unhelpful) as running:
+    unhelpful |= {"timezone": "Asia/Kolkata", "datestyle": "SQL,DMY"}
+    with Postgres(fsync="off", **unhelpful) as running:  # Only processes crash, not the machine.
         yield running
 
 

@@ -12,24 +12,13 @@ import pytest
 from exact.killer import below
 from postgres_server import PASSWORD, USER
 from runtime.project import send_signal
-from support import anybolt, wait_until
+from support import REPO, anybolt, wait_until, write_files
 
 pytestmark = pytest.mark.external
 
 
 def numbered(start, stop):
     return [{"n": n} for n in range(start, stop)]
-
-
-def test_a_window_needs_only_url_and_table(job, db):
-    db.sql('create table t (page text, start timestamptz, "end" timestamptz, n integer)')
-    job.read([{"page": "/", "ts": 1700000040 + 25 * n} for n in range(4)])
-    options = {"by": ["page"], "time": "ts", "size": 60, "compute": {"n": "count"}}
-    job.bolt("minutes", use="window", **{"with": options})
-    job.write(db.url, {"inputs": [{"from": "minutes"}]})
-    job.run()
-    minute = [datetime(2023, 11, 14, 22, it, tzinfo=UTC) for it in (14, 15, 16)]
-    assert db.sql("select * from t order by 2") == [("/", *minute[:2], 3), ("/", *minute[1:], 1)]
 
 
 @pytest.mark.parametrize("has_state", [True, False])
@@ -117,7 +106,7 @@ def test_lost_rows_stop_the_run_and_its_advice_works(job, db):
     db.sql("delete from t where n >= 4; update anybolt_sinks set number = 4, seen = 4")
     job.add(numbered(10, 12))
     log = job.run(status=1)
-    assert "has written 10 tuples" in log and "knows of only 4" in log
+    assert "is done with 10 tuples" in log and "knows of only 4" in log
     db.sql(re.search(r"run: (INSERT .* excluded.seen)", log)[1])
     job.run()
     assert db.column("select n from t order by n") == [0, 1, 2, 3, 10, 11]
@@ -149,3 +138,20 @@ def test_libpq_variables_stand_in_for_the_url(job, db, server, monkeypatch):
     job.bolt("out", use="write_postgres", **{"with": {"table": "t", "exact": False}})
     assert "exact: false" in job.run()
     assert db.sql("select count(*), to_regclass('anybolt_sinks') from t") == [(3, None)]
+
+
+def test_the_manuals_example_runs(db, tmp_path, monkeypatch):
+    page = (REPO / "docs/postgres.md").read_text()
+    create, prune = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    topology = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
+    hits = "".join(f'{{"page": "/", "ts": {1700000040 + 25 * n}}}\n' for n in range(4))
+    write_files(tmp_path, {"t.yaml": topology, "hits.jsonl": hits})
+    monkeypatch.setenv("DATABASE_URL", db.url)
+    db.sql(create)
+    anybolt("run", tmp_path / "t.yaml")
+    at = [datetime(2023, 11, 14, 22, it, tzinfo=UTC) for it in (14, 15, 16)]
+    assert db.sql("select * from minutes order by 2") == [("/", *at[:2], 3), ("/", *at[1:], 1)]
+    db.sql("update anybolt_sinks set written_at = '2020-01-01'")
+    anybolt("run", tmp_path / "t.yaml", "--fresh")
+    db.sql(prune)
+    assert db.sql("select topology, component, number from anybolt_sinks") == [("hits", "out", 2)]

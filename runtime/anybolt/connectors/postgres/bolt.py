@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from threading import Lock
 from typing import Any
 
@@ -16,6 +17,11 @@ from anybolt.connectors.system import in_background
 from anybolt_client import Batch, Unavailable
 
 _START_SECS = 3.0
+
+
+@cache  # so that all the tasks of a process wait that long in all
+def _start_deadline() -> float:
+    return time.monotonic() + _START_SECS
 
 
 class WritePostgres(Sink[Part]):
@@ -38,7 +44,7 @@ class WritePostgres(Sink[Part]):
         self.start(patience)
         in_background(lambda: self._keep_time(patience / 2))
         # A mistake should stop the run before any tuple moves, but a silent server should not.
-        in_background(self._check).join(_START_SECS)
+        in_background(self._check).join(_start_deadline() - time.monotonic())
 
     def encode(self, batch: Batch) -> Part:
         fields = tuple(self._options.fields or batch.fields)

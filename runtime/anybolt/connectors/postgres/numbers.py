@@ -70,8 +70,8 @@ class Number:
         if seen < (acked := self._sink.acked):
             row = f"{Literal(self._sink.id).as_string()}, {acked}, {acked}"
             raise NumberError(
-                f"this task has written {acked} tuples, but {self.table} knows of only {seen}. So"
-                " this is another database, or one that has lost rows in a restore or a failover."
+                f"this task is done with {acked} tuples, but {self.table} knows of only {seen}. So"
+                " the others were written elsewhere, or were lost in a restore or a failover."
                 " To write all again, empty the table and run with --fresh. To go on without those"
                 f" rows, run: INSERT INTO {self.table} VALUES ({row}) ON CONFLICT (sink)"
                 " DO UPDATE SET number = excluded.number, seen = excluded.seen"
@@ -79,7 +79,9 @@ class Number:
         self._committed = number
         return int(number)
 
-    def store(self, session: Session, number: int, seen: int) -> None:
+    def store(self, session: Session, number: int, seen: int = 0) -> None:
+        """Tuples from before this process count as seen, since they may have been evicted."""
+        seen = max(seen, self._sink.last)
         session.ask(_STORE.format(table=self.table), self._sink.id, number, seen)
 
     def committed(self, number: int) -> None:

@@ -38,7 +38,7 @@ def _settings(url: str, timeout: float) -> dict[str, Any]:
         given = conninfo_to_dict(url)
     except (psycopg.Error, ValueError):  # Its message would quote the password.
         raise SetupError(f"`url` is malformed, or has an unknown setting: {URL_FORMS}") from None
-    if not str(given.get("port", "")).replace(",", "0").isdigit() and given.get("port"):
+    if str(given.get("port", "")).strip("0123456789,"):  # It may be a password that lacks its @.
         raise SetupError(f"the port in `url` is not a number: {URL_FORMS}")
     patience = os.environ.get("PGCONNECT_TIMEOUT") or min(math.ceil(timeout), _CONNECT_SECS)
     defaults = {"connect_timeout": patience, "fallback_application_name": "anybolt"}

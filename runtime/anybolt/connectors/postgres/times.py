@@ -18,13 +18,15 @@ _FRACTION = re.compile(r"(?<=\d\d)[.,](\d+)(?= ?(?:[Zz]|[+-][\d:]+)?\Z)")
 
 def timestamps(values: list[Any], digits: int) -> list[str]:
     """In UTC. A column with no zone ignores the Z. `digits` is how many it keeps of a second."""
-    micros = _micros(values)
+    micros, places = np.unique(_micros(values), return_inverse=True)  # Rows often share a time.
     if (micros % 10 ** (6 - digits)).any():
         raise ValueError(f"it would be rounded to {digits} decimal places of a second")
     moments = micros.astype("datetime64[us]")
     if not (micros % _MILLION).any():
         moments = moments.astype("datetime64[s]")
-    texts: list[str] = np.datetime_as_string(moments, timezone="UTC").tolist()
+    texts: list[str] = (
+        np.datetime_as_string(moments, timezone="UTC").astype(object)[places].tolist()
+    )
     return texts
 
 

@@ -150,14 +150,20 @@ def _exact_as(name: str, values: list[int]) -> list[str]:
 def _decimals(scale: int, values: list[Any]) -> Texts:
     is_text = type(values[0]) is str
     texts: list[Any] = _blank_as_null(values) if is_text else _numbers(values)
-    plain = rf"(?:-?\d+(?:\.\d{{0,{scale}}})?,)*+"
+    plain = rf"(?:-?\d+(?:\.\d{{0,{scale}}})?,)*"
     if scale >= 0 and re.fullmatch(plain, ",".join(filter(None, texts)) + ","):
         return texts
-    if type(values[0]) is float:  # Past 15 digits, as in 0.1 + 0.2, a float has only noise.
-        texts = [it if _fits(it, scale) else f"{float(it):.15g}" for it in texts]
+    if type(values[0]) is float:
+        texts = _numbers([_without_noise(it, scale) for it in values])
     if not all(_fits(it, scale) for it in texts if it):
         raise ValueError(f"it would be rounded to {scale} decimal places. Round it first")
     return texts
+
+
+def _without_noise(value: float, scale: int) -> float:
+    """So 0.1 + 0.2 is 0.3."""
+    rounded = round(value, scale)
+    return rounded if abs(rounded - value) < min(abs(value) * 1e-12, 0.1 ** (scale + 3)) else value
 
 
 def _fits(text: str, scale: int) -> bool:

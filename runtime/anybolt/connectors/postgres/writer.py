@@ -106,7 +106,7 @@ class Writer:
                 raise SetupError(f"{table.name} {table.weakness}, or set `exact: false`")
             self._number.prepare(session, table.name.schema)
             with session.transaction():
-                self._lock(session, self._number)
+                self._number.store(session, self._lock(session, self._number))
         self._has_fitted = True
         return session
 
