@@ -141,9 +141,8 @@ def test_tuples_that_were_evicted_are_not_taken_for_lost_rows(sink):
 
 
 def test_a_deadlock_is_tried_again(sink, db):
-    db.sql("create unique index on t (n); insert into t values (1), (2)")
+    db.sql("create unique index on t (n)")
     host = sink(key="n", fields=["n"])
-    db.sql("delete from t")
     with db.connect(autocommit=False) as other:
         other.execute("set deadlock_timeout = '1min'; insert into t values (2)")
         host.send(1, [1, 2])
@@ -200,12 +199,13 @@ def test_what_is_not_the_rows_fault_is_an_outage(sink, db):
         ),
     ]
     host = sink()
-    for number, (trouble, words, remedy) in enumerate(troubles, 1):
+    assert host.deliver(1, [1]) == ["ack"]
+    for number, (trouble, words, remedy) in enumerate(troubles, 2):
         db.sql(trouble)
         assert words in host.outage(number, [number])
         db.sql(remedy)
         assert host.deliver(number, [number]) == ["ack"]
-    assert stored(db) == list(range(1, len(troubles) + 1))
+    assert stored(db) == list(range(1, len(troubles) + 2))
 
 
 def test_a_column_is_written_as_the_type_that_it_has_now(sink, db):

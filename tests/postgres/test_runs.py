@@ -67,8 +67,10 @@ def test_the_table_is_exact_through_kills_and_crashes(job, db, server):
                 job.add(numbered(fed + 1, (fed := fed + rng.randrange(5000, 20_000)) + 1))
 
     def kill_sink():
-        [sink] = [it for it, line in below(run.pid).items() if "postgres.bolt" in line]
-        send_signal(sink)
+        def sinks():
+            return [it for it, line in below(run.pid).items() if "postgres.bolt" in line]
+
+        send_signal(wait_until(sinks)[0])
 
     strikes = [kill_sink, lambda: server.restart(crash=True), kill_sink, server.restart]
     for count in (4, 0, 2):
