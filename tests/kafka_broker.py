@@ -4,7 +4,6 @@ Tests that use it are `external`. Run this file to install it into .cache/.
 """
 
 import socket
-import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from confluent_kafka.admin import (
 )
 
 from anybolt_bridge.guardian import Guardian
-from support import wait_until
+from support import start_server, wait_until
 from third_party import _installed, _run
 
 KAFKA_VERSION = "4.1.2"
@@ -136,15 +135,8 @@ class Broker:
     def start(self):
         """Return once it serves. After `stop`, it has the same ports and data."""
         log = self._folder / "broker.log"
-        with log.open("ab") as output:
-            self._process = subprocess.Popen(
-                [*self._java, "kafka.Kafka", self._properties],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-        self._guardian.watch(self._process.pid)
+        command = [*self._java, "kafka.Kafka", self._properties]
+        self._process = start_server(command, log, self._guardian)
         admin = self._admin()
 
         def serves():

@@ -16,7 +16,7 @@ from pathlib import Path
 import psycopg
 
 from anybolt_bridge.guardian import Guardian
-from support import wait_until
+from support import start_server, wait_until
 
 USER, PASSWORD = "tester", "open-sesame-0815"
 
@@ -90,16 +90,8 @@ class Postgres:
         """Return once it serves. After `stop`, it has the same port and data."""
         log = self._folder / "log"
         settings = [f"--{name}={value}" for name, value in self._settings.items()]
-        with log.open("ab") as output:
-            self._process = subprocess.Popen(
-                [_programs() / "postgres", "-D", self._data, *settings],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **self._as_owner,
-            )
-        self._guardian.watch(self._process.pid)
+        command = [_programs() / "postgres", "-D", self._data, *settings]
+        self._process = start_server(command, log, self._guardian, **self._as_owner)
 
         def serves():
             assert self._process.poll() is None, log.read_text()[-3000:]

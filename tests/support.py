@@ -39,6 +39,15 @@ def anybolt(*arguments, cwd=None, status=0, timeout=150, **options):
     return result
 
 
+def start_server(command, log, guardian, **options):
+    """Its output is added to `log`. The guardian ends it if the tests are killed."""
+    with log.open("ab") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = subprocess.Popen(command, start_new_session=True, **streams, **options)
+    guardian.watch(process.pid)
+    return process
+
+
 def read_jsonl(path):
     """The whole lines written so far."""
     data = path.read_bytes() if path.exists() else b""

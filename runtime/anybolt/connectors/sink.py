@@ -238,6 +238,8 @@ class Sink(ExactSink, Generic[Item]):
         self._thread.join(self._patience)
 
     def process_columns(self, batch: Batch) -> None:
+        if batch.number is not None:
+            self._highest_sent = max(self._highest_sent, batch.number + len(batch) - 1)
         if not self._groups.held():
             self._extended_at = time.monotonic()
         for part, encoded in encode_by_halves(batch, self.encode):
@@ -263,7 +265,6 @@ class Sink(ExactSink, Generic[Item]):
 
     def _commit(self, parts: list[tuple[Batch, Item | Exception]]) -> None:
         group = Group(parts, self.encode, self._acked)
-        self._highest_sent = max(self._highest_sent, group.last)
         failures = self.commit(group)
         self._acked = group.after if failures else group.last
         failed, acked = group.verdicts(failures)
