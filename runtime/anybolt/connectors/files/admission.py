@@ -218,7 +218,7 @@ def _is_in_transit(cursor: Cursor, log: Log) -> bool:
 
 def _begins_with(cursor: Cursor, signature: Signature) -> bool:
     with suppress(OSError):
-        return signature.is_in(cursor.content.head())
+        return signature.is_in(cursor.content.head()) and signature.rows_are_in(cursor.content)
     return signature.first_line is None
 
 

@@ -17,6 +17,7 @@ from anybolt.connectors.files.output import Output
 from anybolt.connectors.files.sidecar import SidecarError, why_no_sidecar
 from anybolt.connectors.handshake import options_in
 from anybolt.connectors.sink import Group, RowFailure, Sink
+from anybolt.topology.connector import OPTIONS_KEY
 from anybolt_client import Batch, Unavailable
 
 READER_GONE = 141  # as a shell reports SIGPIPE
@@ -39,6 +40,8 @@ class WriteFile(Sink[bytes]):
             self._fields = options.fields or _first_input_fields(context)
             notes = os.environ.get("ANYBOLT_RUN_SCRATCH")
             framing = CsvFraming(options, self._fields, notes)
+        elif options.path.lower().endswith(".csv") and "format" not in conf[OPTIONS_KEY]:
+            self.log(f"{options.path} gets JSON Lines; set `format` to `csv` or `jsonl`", "warn")
         self.start(patience=0.2)
         try:
             if sink := self.sink():

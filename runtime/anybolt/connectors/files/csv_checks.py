@@ -33,6 +33,8 @@ def check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
     if options.separator is not None and (problem := _check_separator(options.separator)):
         yield "separator", problem
         return
+    if options.decimal and options.decimal == options.thousands:
+        yield "thousands", "`thousands` and `decimal` must be different marks"
     try:
         fields = around.component.streams.get("default") or _header_fields(
             options, around.directory
@@ -135,6 +137,8 @@ def _problems(
         blocks += [] if len(data) == SAMPLE_BYTES or is_half_written else cutter.finish()
     except UnreadableError as error:
         yield "path", f"{name} {error}"
+        return
+    if options.start == "end":
         return
     parser = CsvParser(options, fields, cutter.syntax.max_line)
     for parsed in (parser.parse(block, name) for block in blocks[:1]):

@@ -58,12 +58,15 @@ class CsvCutter(LineCutter):
         return not self.syntax.header and self.position.line != 1
 
     @property
-    def may_have_only_header(self) -> bool:
-        return not self.syntax.header or self.position.offset <= self.syntax.header.end
-
-    @property
     def is_mid_row(self) -> bool:
         return bool(self._held or self.unfinished)
+
+    def has_open_value(self) -> bool:
+        if not (header := self.syntax.header) or self._obstacle:
+            return False
+        lines = lines_of(text_of(self.begun_row(), self.charset)[0])
+        is_open = lines and not split_rows(lines, self._layout, header.separator, False).rows
+        return bool(is_open) and not self._has_rows_in_value(header, 1)
 
     def begun_row(self) -> bytes:
         return bytes(self._data + self.unfinished)
@@ -95,10 +98,7 @@ class CsvCutter(LineCutter):
         """Only if the lines after an open quote look like rows, and not like part of a value."""
         if not (self._held and (header := self.syntax.header)) or self._obstacle:
             return []
-        later = lines_of(text_of(bytes(self._data), self.charset)[0])[1:]
-        alike = sum(line.count(header.separator) >= len(header.keys) - 1 for line in later)
-        least = _ROWS_IN_A_VALUE if len(header.keys) > 1 else _LINES_IN_A_VALUE
-        return list(self._release(True)) if alike >= max(least, len(later) / 2) else []
+        return list(self._release(True)) if self._has_rows_in_value(header) else []
 
     def finish(self) -> list[Block]:
         self._check_obstacle()
@@ -107,7 +107,8 @@ class CsvCutter(LineCutter):
         if self._held and self._obstacle:  # no later call could raise it
             blocks.append(self.dead_letter(f"the file {self._obstacle}", bytes(self._data)))
         self._let_go()
-        if self.may_have_only_header and not self.tail.endswith(self.charset.line_feed):
+        has_no_row = self.syntax.header and self.offset <= self.syntax.header.end
+        if has_no_row and not self.tail.endswith(self.charset.line_feed):
             self.syntax = replace(self.syntax, header=None)  # its line may yet grow
         return blocks
 
@@ -127,6 +128,11 @@ class CsvCutter(LineCutter):
         # Parsing all that is held again for each short read would take quadratic time.
         elif not (header and is_long and self._stays_open(lines, header)):
             yield from self._release(False)
+
+    def _has_rows_in_value(self, header: Header, least: int = _ROWS_IN_A_VALUE) -> bool:
+        later = lines_of(text_of(bytes(self._data), self.charset)[0])[1:]
+        alike = sum(line.count(header.separator) >= len(header.keys) - 1 for line in later)
+        return alike >= max(least if len(header.keys) > 1 else _LINES_IN_A_VALUE, len(later) / 2)
 
     def _stays_open(self, lines: Block, header: Header) -> bool:
         return stays_open(text_of(lines.data, self.charset)[0], self._layout, header.separator)

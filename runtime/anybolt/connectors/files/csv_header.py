@@ -14,10 +14,10 @@ from anybolt_bridge.functions import nearest
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED = 100
 _ROWS_TO_BLAME_HEADER = 10  # if so many first rows all have the wrong length
-_EXCEL_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
-_EMPTY_LINE = re.compile(rf"[{_SEPARATORS}\s]*|{_EXCEL_LINE.pattern}", re.IGNORECASE)
+EXCEL_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*', re.IGNORECASE)
+_EMPTY_LINE = re.compile(rf"[{_SEPARATORS}\s]*|{EXCEL_LINE.pattern}", re.IGNORECASE)
 _BARE_RETURN = re.compile(r"\r[^\r\n]")
-_NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/T Z]*")
+NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/T Z]*")
 
 
 class _Candidate(NamedTuple):
@@ -29,6 +29,11 @@ class _Candidate(NamedTuple):
     @property
     def filled(self) -> int:
         return sum(map(bool, self.header.keys))
+
+    def is_like(self, other: "_Candidate") -> bool:
+        """A title or a row of headings fills few of the columns."""
+        ours, theirs = ((it.header.separator, len(it.header.names)) for it in (self, other))
+        return ours == theirs and 2 * self.filled > other.filled
 
 
 def find_header(lines: Sequence[str], layout: Layout, is_all: bool) -> Header | None:
@@ -69,8 +74,15 @@ def check_first_rows(header: Header, rows: Sequence[Row]) -> None:
             advice = f"they end in a separator, so set `columns: {listed(names)}`"
         raise UnreadableError(
             f"has {len(header.names)} column names, but its first rows have {width} values;"
-            f" {advice}"
+            f" {advice}{one_column_advice(header)}"
         )
+
+
+def one_column_advice(header: Header) -> str:
+    """A header of one name cannot show the separator."""
+    if len(header.names) > 1 or header.separator == "\t":
+        return ""
+    return f"; if {header.separator!r} is part of the values, set `separator: tab`"
 
 
 def header_for_fields(lines: Sequence[str], layout: Layout) -> Header | None:
@@ -107,7 +119,7 @@ def header_for_fields(lines: Sequence[str], layout: Layout) -> Header | None:
 
 def _tables(lines: Sequence[str], layout: Layout, is_all: bool) -> Iterator[list[_Candidate]]:
     """The rows by each separator that the source may have."""
-    told = _EXCEL_LINE.fullmatch(lines[0]) if lines else None
+    told = EXCEL_LINE.fullmatch(lines[0]) if lines else None
     for separator in layout.separator or (told[1] if told else _SEPARATORS):
         split = split_rows(lines, layout, separator, is_all)
         yield [
@@ -123,8 +135,7 @@ def _with_names(candidates: list[_Candidate], layout: Layout) -> Header | None:
         if layout.header_line not in (None, found.line) or not wanted <= set(found.header.keys):
             continue
         for above in takewhile(lambda it: it.line < found.line, candidates):  # noqa: B023
-            is_alike = above.header.separator == found.header.separator
-            if is_alike and above.filled == found.filled > 1 and not layout.header_line:
+            if above.is_like(found) and not layout.header_line:
                 raise UnreadableError(
                     f"has its header in line {found.line}, but line {above.line} looks like a row."
                     f" Set `header_line: {found.line}` to pass over the lines above it, or"
@@ -213,4 +224,4 @@ def _regularity(rows: list[_Candidate]) -> tuple[int, int]:
 
 
 def _looks_like_names(candidate: _Candidate) -> bool:
-    return not any(map(_NUMBER_OR_DATE.fullmatch, candidate.header.names))
+    return not any(map(NUMBER_OR_DATE.fullmatch, candidate.header.names))

@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from anybolt.connectors.files.csv_cutter import Rows
+from anybolt.connectors.files.csv_header import EXCEL_LINE, NUMBER_OR_DATE, one_column_advice
 from anybolt.connectors.files.csv_layout import Header, Row, is_blank
 from anybolt.connectors.files.csv_types import Converter
 from anybolt.connectors.files.lines import WINDOW, Block, too_long
@@ -16,6 +17,7 @@ from anybolt.connectors.files.parsing import Parsed, Parser, explain, rejection
 
 _TOTALS = frozenset({"Total", "TOTAL", "Totals", "Total:", "Grand Total", "Grand total", "Sum"})
 _NOT_IN_TOTALS = re.compile(r"[^-+\d.,\s]")
+_UNIT = re.compile(r"[^\d\s]{1,5}|[(\[]\D*[)\]]")
 _GROWTH = 3  # a byte takes at most so many as UTF-8
 _SKIP = ""  # in place of a fault: the row is no tuple, and no dead letter
 
@@ -49,7 +51,7 @@ class CsvParser(Parser):
     def _faults(self, block: Rows) -> dict[int, str]:
         rows, header = block.split.rows, block.header
         faults: dict[int, str] = {}
-        odd_firsts = header.spellings | _TOTALS | {""}
+        odd_firsts = header.spellings | _TOTALS | {"", "sep="}
         is_even = set(map(len, rows)) == {len(header.names)}
         # Without `trim`, a blank row may begin with any number of spaces.
         firsts = map(itemgetter(0), rows)
@@ -58,6 +60,8 @@ class CsvParser(Parser):
                 is_odd = len(row) != len(header.names) or row[0].strip() in odd_firsts
                 if is_odd and (why := self._fault(block, index, row)) is not None:
                     faults[index] = why
+        if block.start.offset == header.end and 0 not in faults and _has_units(rows, header):
+            faults |= {0: why} if (why := self._extra("units")) is not None else {}
         if not block.is_valid or _GROWTH * len(block.data) > self._max_line:
             for index in range(len(rows)):
                 try:
@@ -72,6 +76,8 @@ class CsvParser(Parser):
         header, is_single = block.header, len(block.header.keys) == 1
         if index in block.split.faults:
             return block.split.faults[index]
+        if row and row[0].startswith("sep=") and EXCEL_LINE.fullmatch(block.text_of(index)):
+            return _SKIP
         if is_blank(row):  # but "" is how an empty value is written if it is the only one
             return None if is_single and len(row) == 1 and '"' in block.text_of(index) else _SKIP
         if row[0].strip() in header.spellings and header.is_repeated_in(row):
@@ -84,11 +90,12 @@ class CsvParser(Parser):
                 )
         if not header.fits(row):
             values = f"{len(row)} value{'s' * (len(row) != 1)}"
-            return f"it has {values}, but the file's columns are {len(header.names)}"
-        if self._options.totals != "keep" and _is_totals(row[: len(header.keys)]):
-            advice = "it looks like a row of totals; set `totals: skip`, or `totals: keep`"
-            return _SKIP if self._options.totals else advice
-        return None
+            return f"it has {values}, not {len(header.names)}{one_column_advice(header)}"
+        return self._extra("totals") if _is_totals(row[: len(header.keys)]) else None
+
+    def _extra(self, what: str) -> str | None:
+        advice = f"it looks like a row of {what}; set `extra_rows` to `skip` or `keep`"
+        return {None: advice, "skip": _SKIP, "keep": None}[self._options.extra_rows]
 
     def _values(
         self, block: Rows, rows: list[Row], kept: Sequence[int], file: str
@@ -99,6 +106,7 @@ class CsvParser(Parser):
             places = [next(iter(header.places(name)), None) for name in self._fields]
             self._places[header] = places
         is_padded = options.trim and _may_have_padding(block.text, header.separator)
+        marks = options.decimal, options.thousands, header.separator
         columns: list[list[Any]] = []
         misfits: dict[int, str] = {}
         for name, place in zip(self._fields, places):
@@ -108,7 +116,7 @@ class CsvParser(Parser):
                 continue
             cells = list(map(itemgetter(place), rows))
             if (kind := options.type_of(name)) != "text":
-                cells, faults = Converter(kind, options.decimal, header.separator).each(cells)
+                cells, faults = Converter(kind, *marks).each(cells)
                 misfits = {at: f"column {name!r}: {why}" for at, why in faults.items()} | misfits
             elif is_padded:
                 _trim(cells, block, kept)
@@ -123,6 +131,18 @@ class CsvParser(Parser):
 def _is_totals(row: Row) -> bool:
     """A word for it, then only numbers, and gaps below the columns that cannot be summed."""
     return row[0].strip() in _TOTALS and "" in row and not _NOT_IN_TOTALS.search("".join(row[1:]))
+
+
+def _has_units(rows: list[Row], header: Header) -> bool:
+    """Whether the first row has only short signs, each above a column of numbers."""
+    below = [row for row in rows[1:20] if len(row) == len(rows[0]) and not is_blank(row)]
+    filled = {place: text for place, cell in enumerate(rows[0]) if (text := cell.strip())}
+    return (
+        len(below) > 1
+        and len(header.keys) > 1
+        and all(map(_UNIT.fullmatch, filled.values()))
+        and all(NUMBER_OR_DATE.fullmatch(row[place]) for row in below for place in filled)
+    )
 
 
 def _may_have_padding(text: str, separator: str) -> bool:

@@ -19,13 +19,15 @@ def with_header(syntax: Syntax, content: Content, signature: Signature) -> Synta
     assert syntax.csv
     layout = replace(syntax.csv, checks_first_rows=False)  # they have been read, or passed over
     cutter, size = CsvCutter(replace(syntax, csv=layout)), _FIRST_READ
-    while not cutter.syntax.header and (data := content.read(size, cutter.offset)):
-        if not cutter.offset and not signature.is_in(data):
+    try:
+        while not cutter.syntax.header and (data := content.read(size, cutter.offset)):
+            cutter.feed(data)
+            size = min(2 * size, READ_SIZE)
+        if not cutter.syntax.header:
+            cutter.finish()
+    finally:  # whatever was found counts only if no rotation came in between
+        if not (signature.is_in(content.head()) and signature.rows_are_in(content)):
             raise ChangedError
-        cutter.feed(data)
-        size = min(2 * size, READ_SIZE)
-    if not cutter.syntax.header:
-        cutter.finish()
     return replace(syntax, header=cutter.syntax.header)
 
 

@@ -11,12 +11,21 @@ _BOOLS: dict[str, bool | None] = {
     "": None,
 }
 _THOUSANDS_OR_FRACTION = re.compile(r"\n[-+]?[1-9]\d{0,2}\.\d{3}\n")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,.'\s]\d{3})+(?:[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+")
 
 
 class Converter:
-    def __init__(self, kind: str, decimal: str | None, separator: str) -> None:
+    def __init__(
+        self, kind: str, decimal: str | None, thousands: str | None, separator: str
+    ) -> None:
         self._kind = kind
+        decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
+        mark = "[ \xa0\u202f]" if thousands == " " else re.escape(thousands or "")
+        self._mark = re.compile(mark) if mark else None
+        self._grouped = re.compile(
+            rf"[-+]?[1-9]\d{{0,2}}(?:{mark}\d{{3}})+(?:[{decimal or '.'}]\d*)?"
+        )
         self._decimal = decimal or "."
         # Semicolons are the separator where the decimal mark is a comma, and 1.234 is over 1000.
         self._is_point_in_doubt = kind == "float" and decimal is None and separator == ";"
@@ -50,6 +59,8 @@ class Converter:
                 return list(map(_BOOLS.__getitem__, map(str.lower, cells)))
             except KeyError:
                 raise ValueError from None
+        if mark := self._mark:
+            cells = [mark.sub("", it) if self._grouped.fullmatch(it) else it for it in cells]
         # Python itself would also take 1_000, nan and the digits of other scripts.
         if "".join(cells).encode().translate(None, self._characters) or self._is_in_doubt(cells):
             raise ValueError
@@ -72,10 +83,13 @@ class Converter:
     def _why_not(self, cell: str) -> str:
         if self._kind == "bool":
             return "is not a bool, which is true, false, yes, no, t, f, y, n, 1 or 0"
+        is_grouped = not self._mark and _GROUPED.fullmatch(cell)
+        if self._is_in_doubt([cell]) or (is_grouped and self._kind == "float"):
+            return "is not taken for a float; give its marks as `decimal` and `thousands`"
+        if is_grouped:
+            return "is not an int; if it has a thousands mark, give that as `thousands`"
         if self._kind == "int":
             return "is not an int, which is digits with perhaps a sign; `float` takes fractions"
-        if self._is_in_doubt([cell]):
-            return 'may have a thousands mark; if that is a decimal point, set `decimal: "."`'
         if self._decimal == "." and _DECIMAL_COMMA.fullmatch(cell):
             return 'is not a float; if that is a decimal comma, set `decimal: ","`'
-        return f"is not a float such as -1234{self._decimal}5, with no thousands mark or unit"
+        return f"is not a float such as -1234{self._decimal}5, with no unit or other sign"

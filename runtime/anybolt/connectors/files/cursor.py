@@ -22,6 +22,7 @@ from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
 _CHECKED_AT_ONCE = 4 << 20  # a position further into a packed file is checked when it is reached
+_OVERRUN = 16 << 10  # so far beyond the last look is the end of a row of several lines sought
 _LOST = "the file went away, or was replaced, so any lines that it had from here on are lost"
 _GREW = "it was emitted before its end was written. The whole line is now emitted as well"
 
@@ -48,7 +49,7 @@ class Cursor:
         self.has_copy = False  # its deleted file was compressed or copied first
         self.is_cut = entry.cut  # it was copied from a log that went on, perhaps in mid-line
         self.is_packed = False
-        self.signature = Signature(*entry.signature)
+        self.signature = Signature(*entry.signature, entry.first_rows)
         self._is_checked = not self.cutter.offset  # the cutter has the bytes before its position
         self._was_unfinished = entry.unfinished
         self._read_size = READ_SIZE  # if it is set lower, it doubles with each read
@@ -68,7 +69,7 @@ class Cursor:
             (position.offset, position.line, position.fingerprint),
             due if due > position.offset else 0,
             self.use,
-            (*self.signature,),
+            self.signature[:4],
             self.rotated,
             self._was_unfinished,
             self.is_cut,
@@ -77,6 +78,7 @@ class Cursor:
             path,
             log_name,
             origin,
+            self.signature.rows,
         )
 
     @property
@@ -134,13 +136,12 @@ class Cursor:
     def may_be_another(self, file: Found) -> bool:
         """Whether a rotation may not show in the file: it had little, or is rewritten as it was."""
         is_rewritten = self.differs_from(file) and file.stat.st_size <= self.size
-        has_no_row = self.use is not Use.FOREIGN and self.cutter.may_have_only_header
-        return is_rewritten or has_no_row or not self.signature.is_sure
+        return is_rewritten or not self.signature.is_sure
 
     def is_in(self, content: Content) -> bool:
         """Whether a file has the bytes that were read, as far as the checksums tell."""
         position, head = self.cutter.position, content.head()
-        if not self.signature.is_in(head):
+        if not (self.signature.is_in(head) and self.signature.rows_are_in(content)):
             return False
         if content.is_packed and position.offset > _CHECKED_AT_ONCE:
             return len(head) == WINDOW
@@ -251,15 +252,19 @@ class Cursor:
         self.is_packed = self.content.is_packed
         if self._inode_generation is None:
             self._inode_generation = self.content.inode_generation()
+        syntax = self.cutter.syntax
+        is_telling = bool(self.signature.rows) or syntax.is_telling(head)
         if self.signature.length == WINDOW:
-            self.signature = self.signature._replace(is_sure=True)
+            self.signature = self.signature._replace(is_sure=is_telling)
         else:
             # If it has changed since it was looked at, a whole rotation may lie in between.
             if (file := self.content.look()).stat.st_size < self.size:
                 raise ChangedError
             is_full = len(head) == WINDOW and self._has_long_beginning()
-            is_sure = is_full and not self.differs_from(file)
+            is_sure = is_full and is_telling and not self.differs_from(file)
             self.signature = self.signature.grown(head, is_full, is_sure)
+        if self.signature.length == WINDOW and not is_telling:
+            self.signature = self.signature.with_rows(self.content, syntax.telling_lines)
         if self.use not in (Use.READ, Use.UNSHARED):
             self.skip_to_end()
         elif self.is_packed:
@@ -290,7 +295,8 @@ class Cursor:
                 yield from self._reach_position()
             is_endless = is_sizeless or self.content.is_packed
             left = math.inf if is_endless else min(self.size, self.limit) - self.cutter.offset
-            if (left <= 0 and not self.cutter.unfinished) or not (data := self._read()):
+            is_begun = self.cutter.unfinished or (self.cutter.is_mid_row and left > -_OVERRUN)
+            if (left <= 0 and not is_begun) or not (data := self._read()):
                 break
             if self.cutter.lengthens_last_line(data):
                 yield [self._take_back_last_line()]
@@ -399,6 +405,11 @@ class Cursor:
         data = self.content.read(len(tail) + self._read_size, offset - len(tail))
         self._read_size = min(2 * self._read_size, READ_SIZE)
         if not data.startswith(tail) or (offset < WINDOW and not self.signature.is_in(data)):
+            raise ChangedError
+        is_in_header = (
+            self.signature.rows and offset < self.signature.rows[0] and not self.is_packed
+        )
+        if is_in_header and not self.signature.rows_are_in(self.content):
             raise ChangedError
         if self.is_blank and self.size and self.differs_from(self.content.look()):
             raise ChangedError  # no checksum can tell whether this is still the same content

@@ -25,6 +25,10 @@ class Endings:
     def rest(self, log: Log, cursor: Cursor, now: float) -> list[Block]:
         """What is held back at the end of a file, if no more of it is to come."""
         quiet_secs = now - (cursor.last_change if self._follow else cursor.modified / 1e9)
+        has_next_run = self._may_wait and not (self._follow or cursor.rotated or cursor.is_packed)
+        if has_next_run and cursor.cutter.has_open_value():
+            self._leave(f"the last row of {cursor.name} has a quote that is not closed yet")
+            return []
         if cursor.is_cut and cursor.cutter.is_mid_row:
             blocks = self._splice(log, cursor, quiet_secs)
         else:

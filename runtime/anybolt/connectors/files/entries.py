@@ -43,6 +43,7 @@ class Entry(Struct, omit_defaults=True):
     path: bytes | None = None
     log: bytes | None = None
     origin: bytes | None = None
+    first_rows: tuple[int, int] | None = None  # the rest of the signature
 
 
 def is_earlier(stored: object) -> bool:

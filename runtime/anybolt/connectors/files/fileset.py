@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from anybolt.connectors.files.content import ChangedError, open_files_within
 from anybolt.connectors.files.cursor import Cursor
@@ -48,6 +48,8 @@ class FileSet:
         self._is_durable = is_durable
         self._warn = warn
         self._warned = WeakSet[Cursor]()
+        # Problems that may show again only once the lines that are held back are judged.
+        self._in_doubt = WeakKeyDictionary[Cursor, str]()
         self._logs = Logs(state, syntax, open_files_within(_most_open()), first_unemitted)
         self._patterns = Patterns(options, state)
         self._scanner = Scanner(self._patterns, self._logs, share, self._follow, is_durable, warn)
@@ -187,6 +189,8 @@ class FileSet:
         try:
             if self._is_worth_reading(cursor, now):
                 yield from cursor.blocks()
+                if cursor.problem and cursor.cutter.is_mid_row:
+                    self._in_doubt[cursor] = cursor.problem
                 cursor.note_problem(None)
             if cursor.has_rest and not (cursor.problem or cursor.changed):
                 yield self._endings.rest(log, cursor, now)
@@ -226,7 +230,7 @@ class FileSet:
             return
         if not self._follow and self._logs.is_same(cursor.content.path, cursor.pattern):
             raise UnreadableError(problem)  # it was asked for by name
-        is_new = problem != cursor.problem
+        is_new = problem not in (cursor.problem, self._in_doubt.pop(cursor, None))
         cursor.note_problem(problem, retry_at)
         if is_new:
             reason, content = f"the file {problem}", cursor.content

@@ -133,14 +133,13 @@ class LineCutter:
         return False
 
     @property
-    def may_have_only_header(self) -> bool:
-        """So another generation of the source may well begin with all that was fed."""
-        return False
-
-    @property
     def is_mid_row(self) -> bool:
         """What was fed last cannot be the end of a row, however long the source pauses."""
         return bool(self.unfinished)
+
+    def has_open_value(self) -> bool:
+        """Whether the last row is plainly half written, even if nobody is writing."""
+        return False
 
     def begun_row(self) -> bytes:
         return bytes(self.unfinished)

@@ -28,7 +28,8 @@ CSV_READ_OPTIONS = (
     "decimal",
     "quotes",
     "trim",
-    "totals",
+    "thousands",
+    "extra_rows",
 )
 CSV_WRITE_OPTIONS = "separator", "escape_formulas"
 
@@ -63,9 +64,10 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     header_line: Annotated[int, Meta(ge=1)] | None = None
     columns: Annotated[list[str], Meta(min_length=1)] | None = None  # in place of a header's
     decimal: Literal[".", ","] | None = None
+    thousands: Literal[",", ".", " ", "'"] | None = None
     quotes: bool = True
     trim: bool = True
-    totals: Literal["skip", "keep"] | None = None
+    extra_rows: Literal["skip", "keep"] | None = None  # those that look like totals or units
 
     @property
     def patterns(self) -> list[str]:

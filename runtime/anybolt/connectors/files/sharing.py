@@ -22,15 +22,11 @@ class Share:
         return self.owns(os.fsencode(path))
 
     def owns_followed(self, cursor: Cursor) -> bool | None:
-        """Tasks see it at different times and under different names, so its first line decides.
-
-        CSV files may all have the same header, so there the line below counts too.
-        """
+        """Tasks see it at different times and under different names, so its first lines decide."""
         if self.tasks == 1:
             return True
         content = cursor.content
-        head, layout = content.head(), cursor.cutter.syntax.csv
-        count = 1 + (layout.header_line or 1) if layout else 1
+        head, count = content.head(), cursor.cutter.syntax.telling_lines
         line = b"\n".join(head.split(b"\n", count)[:count])
         if len(line) < len(head) or len(head) == WINDOW:
             has_grown = b"\n" in line and cursor.signature.length < len(line) < len(head)

@@ -1,9 +1,10 @@
-"""Checksums of how a file begins, by which it is known under any name. No I/O."""
+"""Checksums of how a file begins, by which it is known under any name."""
 
 from typing import NamedTuple
 from zlib import crc32
 
-from anybolt.connectors.files.lines import WINDOW
+from anybolt.connectors.files.content import Content
+from anybolt.connectors.files.lines import READ_SIZE, WINDOW
 
 
 class Signature(NamedTuple):
@@ -11,6 +12,8 @@ class Signature(NamedTuple):
     length: int = 0  # of the whole lines in the first window, or of all that window
     checksum: int = 0
     is_sure: bool = False  # no other generation is likely to begin the same
+    # Where a CSV header fills the first window: the end and checksum of a window of rows.
+    rows: tuple[int, int] | None = None
 
     def fits(self, head: bytes) -> bool:
         """Whether a file that begins so is this one, or a copy that is too short to tell."""
@@ -20,6 +23,18 @@ class Signature(NamedTuple):
 
     def is_in(self, head: bytes) -> bool:
         return len(head) >= self.length and self.fits(head[:WINDOW])
+
+    def rows_are_in(self, content: Content) -> bool:
+        return not self.rows or crc32(content.before(self.rows[0])) == self.rows[1]
+
+    def with_rows(self, content: Content, lines: int) -> "Signature":
+        """`lines` reach to the first row. It stays as it is if the file has no row yet."""
+        data = content.read(READ_SIZE, 0)
+        *first, rest = data.split(b"\n", lines)
+        if len(first) < lines:
+            return self
+        end = data.rfind(b"\n", 0, len(data) - len(rest) + WINDOW // 2) + 1
+        return self._replace(rows=(end, crc32(data[max(0, end - WINDOW) : end])))
 
     def grown(self, head: bytes, is_full: bool, is_sure: bool) -> "Signature":
         """Half a line counts only if `is_full`, since its writer may take it back."""

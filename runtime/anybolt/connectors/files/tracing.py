@@ -297,6 +297,8 @@ def _is_short_copy(cursor: Cursor, content: Content) -> bool:
     is_earlier = file.modified <= cursor.modified + _LAST_LINE_AGE
     if not (is_earlier and offset and (head := content.head()) and cursor.signature.fits(head)):
         return False
+    if not cursor.signature.rows_are_in(content):
+        return False
     return (content.length_up_to(offset) if content.is_packed else file.stat.st_size) < offset
 
 
