@@ -106,7 +106,8 @@ def test_small_reads_and_a_restart_after_any_row(read, monkeypatch, pack):
         assert all(text.encode()[row[3] :].startswith(row[0].encode()) for row in rows), seed
 
 
-def test_standard_input_in_any_pieces(read, stdin):  # noqa: F811
+def test_standard_input_in_any_pieces(read, stdin, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("anybolt.connectors.files.pipes._MID_LINE_WAIT_SECS", 0)
     rng = random.Random(5)
     text, expected = max((random_table(rng) for _ in range(9)), key=lambda it: len(it[0]))
     task, rows = read("-"), []
