@@ -92,22 +92,20 @@ class Numbered(Held):
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
         self._acked = planner.done  # each tuple up to this is accepted, or a stored dead letter
-        self._newest = self._acked  # the last number that is held, or else acked
 
     def add(self, batch: Batch, rows: Rows) -> list[Verdict]:
         number, after = batch.number, batch.after
         assert number is not None and after is not None
-        if after > self._newest:
+        newest = self._batches[-1][0] + len(self._batches[-1][1]) - 1 if self else 0
+        if after > max(newest, self._acked):
             return [Verdict(batch, "retry", _BEHIND)]
-        if self and after < self._newest:
+        if after < newest:
             self._batches.clear()  # they timed out, so the worker has started over
             self._cursor = 0
-            self._newest = self._acked
         if number > after + 1:
             self._planner.skip(after + 1, number - 1)
         self._plan(number, rows)
         self._batches.append((number, batch))
-        self._newest = max(self._newest, number + len(batch) - 1)
         return []
 
     def settle(self) -> list[Verdict]:
@@ -132,7 +130,6 @@ class Numbered(Held):
     def _fail(self, kind: str, reason: str) -> list[Verdict]:
         """All that are refused so far go together, so that one checkpoint stores their letters."""
         rest = [Verdict(batch, kind, reason) for batch in self.batches()]
-        self._newest = self._acked
         refused = [
             Verdict(batch[start:stop], "never", request.refusal)
             for batch, _, start, stop, request in self._take_all()
