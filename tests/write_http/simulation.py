@@ -48,6 +48,7 @@ class Simulation:
         self.unsendable = {it for it in self.values.values() if rng.random() < 0.02}
         self.trouble = rng.choice([0.0, 0.05, 0.3])
         self.bodies, self.accepted, self.received = {}, set(), []
+        self.refused, self.given_up = set(), set()  # alone by chance, and by the worker
         self.journal, self.done = {}, 0
         self.network = []  # requests outlive the process that sent them
         self.saved = set(), set(), 0  # the last checkpoint
@@ -68,8 +69,11 @@ class Simulation:
         raise AssertionError("it is stuck")
 
     def check(self):
-        assert Counter(self.received) == Counter(self.values[n] for n in self.acked)
-        assert {self.values[n] for n in self.dead} <= self.bad | self.unsendable
+        sent = Counter(self.values[n] for n in self.acked)
+        received = Counter(self.received)
+        assert sent <= received <= sent + Counter(self.given_up & self.dead)
+        hopeless = self.bad | self.unsendable | self.refused | self.given_up
+        assert {self.values[n] for n in self.dead} <= hopeless
 
     # The worker
 
@@ -116,6 +120,9 @@ class Simulation:
                 self.dead.add(number)
 
     def time_out(self):
+        if len(self.held) == 1 and not self.has_failed:  # as if it had run out of retries
+            self.given_up.update(self.held.values())
+            self.dead.update(self.held.values())
         for serial in list(self.held)[: self.rng.randint(1, 20)]:
             del self.held[serial]
             self.has_failed = True
@@ -174,15 +181,18 @@ class Simulation:
         sender, request, key, body = self.network.pop(self.rng.randrange(len(self.network)))
         assert self.bodies.setdefault(key.rpartition("-")[0], body) == body
         events = json.loads(body)
-        values = [it for event in ([events] if type(events) is dict else events) for it in event.values()]
+        values = [
+            it for event in ([events] if type(events) is dict else events) for it in event.values()
+        ]
         if self.rng.random() < self.trouble:
             result = self.rng.choice([LOST, answer(429, 2.0), answer(503), answer(409, 0.0)])
         elif key in self.accepted:
             result = answer(200)
         elif self.bad.intersection(values):
             result = answer(self.rng.choice([400, 409, 422]))
-        elif len(values) > 1 and self.is_sole_try(key, sender) and self.rng.random() < self.trouble:
+        elif self.is_sole_try(key, sender) and self.rng.random() < self.trouble:
             result = answer(413)
+            self.refused.update(values if len(values) == 1 else ())
         else:
             self.accepted.add(key)
             self.received += values
