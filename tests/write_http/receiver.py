@@ -22,11 +22,20 @@ class Post(NamedTuple):
         value = json.loads(self.body)
         return value if isinstance(value, list) else [value]
 
+    @property
+    def numbers(self):
+        return [int(event["line"]) for event in self.events]
+
 
 class Reply(NamedTuple):
     status: int | None = 204  # with None, it hangs up
     headers: dict | None = None
     body: bytes = b""
+
+
+def refusing(bad, status=400):
+    reply = Reply(status, body=b"bad\nrow " + b"x" * 200_000)
+    return lambda post: reply if bad.intersection(post.numbers) else None
 
 
 class Receiver:

@@ -8,16 +8,7 @@ import pytest
 
 from kafka_broker import make_certificate
 from support import anybolt, wait_until
-from write_http.receiver import Receiver, Reply
-
-
-def refusing(bad, status=400):
-    def reply(post):
-        if bad & {int(event["line"]) for event in post.events}:
-            return Reply(status, body=b"bad\nrow " + b"x" * 200_000)
-        return None
-
-    return reply
+from write_http.receiver import Receiver, Reply, refusing
 
 
 def test_it_posts_each_tuple_in_order_with_a_key_of_its_own(either, receiver):
@@ -36,7 +27,7 @@ def test_it_posts_each_tuple_in_order_with_a_key_of_its_own(either, receiver):
 def test_a_refused_batch_costs_only_its_bad_rows_and_a_redrive_has_new_keys(either, receiver):
     either.lines(3000)
     either.post(receiver, batch=50, concurrency=3)
-    bad, refuse = {0, 49, 50, 51, 1777, 2999}, refusing({0, 49, 50, 51, 1777, 2999})
+    refuse = refusing(bad := {0, 49, 50, 51, 1777, 2999})
     receiver.before = lambda post: Reply(413) if len(post.events) > 30 else refuse(post)
     either.run(status=1)
     assert sorted(receiver.numbers()) == sorted(set(range(3000)) - bad)
@@ -60,7 +51,7 @@ def test_outages_of_every_kind_lose_and_repeat_nothing(either, closed_at_end):
     mishaps = {100: Reply(502), 200: Reply(None), 300: "slow"}
 
     def after(post):
-        for number in (int(event["line"]) for event in post.events):
+        for number in post.numbers:
             if mishap := mishaps.pop(number, None):
                 return released.wait(60) and None if mishap == "slow" else mishap
         return None
@@ -163,13 +154,14 @@ def test_a_status_in_refusals_always_blames_the_tuple(project, receiver):
 
 def test_no_credential_shows_where_the_receiver_quotes_it(project, receiver):
     project.lines(1)
-    url = receiver.url.replace("//", "//me:pass%2Fword1@") + "?sig=signature1"
+    url = receiver.url.replace("//", "//me:€pass%2Fword1@") + "/é?sig=signature1%2F"
     project.post(receiver, url=url, headers={"X-Api-Key": "headervalue1"})
-    quoted = "{0} {1[Authorization]} {1[X-Api-Key]} pass/word1"
+    quoted = "{0} {1[Authorization]} {1[X-Api-Key]} €pass/word1"
     receiver.before = lambda post: Reply(400, body=quoted.format(*post).encode())
     shown = project.run(status=1) + project.letters()[0]
-    basic = b64encode(b"me:pass/word1").decode()
+    basic = b64encode("me:€pass/word1".encode()).decode()
     assert receiver.posts[0].headers["Authorization"] == f"Basic {basic}"
+    assert receiver.posts[0].path == "/events/%C3%A9?sig=signature1%2F"
     assert "Basic [hidden]" in shown and f"127.0.0.1:{receiver.port} answered" in shown
     assert not [it for it in (basic, "word1", "signature1", "headervalue1") if it in shown]
 

@@ -4,6 +4,7 @@ import ssl
 import time
 from base64 import b64encode
 from contextlib import suppress
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from yarl import URL
@@ -14,17 +15,29 @@ from anybolt.topology.mask import DISTINCT, Mask
 
 _MOST_READ_BYTES = 64 << 10  # a longer answer costs its connection
 _MOST_SHOWN = 300  # characters
+_KEPT_IN_URLS = "%/?:@!$&'()*+,;=[]"
 _ACCEPTED = Answer(Meaning.ACCEPTED)
 _FAILURES = (aiohttp.ClientError, OSError)
+
+
+def _target(written: str) -> URL:
+    """With no user. Escapes stay as they were written, since a signature may cover them."""
+    parts = urlsplit(written)
+    path, query = (quote(it, _KEPT_IN_URLS) for it in (parts.path, parts.query))
+    return URL(f"{URL(written).origin()}{path}?{query}", encoded=True)
+
+
+def _basic_credentials(url: URL) -> str | None:
+    pair = f"{url.user or ''}:{url.password or ''}"
+    return b64encode(pair.encode()).decode() if url.user or url.password else None
 
 
 def _mask_for(url: URL) -> Mask:
     """The worker hides whole options. A receiver may also quote these parts and forms of them."""
     hidden = [value for value in url.query.values() if len(value) >= DISTINCT]
     hidden += [key for key, value in url.query.items() if not value and len(key) >= DISTINCT]
-    if url.user or url.password:
-        pair = f"{url.user or ''}:{url.password or ''}"
-        hidden += [url.password or url.user or "", b64encode(pair.encode()).decode()]
+    if basic := _basic_credentials(url):
+        hidden += [url.password or url.user or "", basic]
     return Mask(dict.fromkeys(hidden, "[hidden]"))
 
 
@@ -33,13 +46,15 @@ class Poster:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._url = url = URL(options.url)
+        self._url, url = _target(options.url), URL(options.url)
         self._mask = _mask_for(url)
         self._receiver = f"the receiver at {url.host_subcomponent}:{url.port}"
         headers = {"content-type": "application/json", "accept-encoding": "identity"}
         headers["user-agent"] = "anybolt"
         if options.token:
             headers["authorization"] = f"Bearer {options.token}"
+        elif basic := _basic_credentials(url):
+            headers["authorization"] = f"Basic {basic}"
         given = set(map(str.lower, options.headers))
         defaults = {name.title(): value for name, value in headers.items() if name not in given}
         tls = ssl.create_default_context(cafile=options.ca_file) if options.ca_file else True
@@ -95,6 +110,8 @@ class Poster:
 
     def _explain(self, error: Exception) -> Answer:
         who = self._receiver
+        if isinstance(error, aiohttp.InvalidURL):
+            return Answer(Meaning.MISDIRECTED, f"{who} has no valid address", "Check `url`")
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             why = getattr(error.certificate_error, "verify_message", error.certificate_error)
             advice = "Check the host in `url`, or name the authority's certificate in `ca_file`"

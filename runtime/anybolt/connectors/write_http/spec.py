@@ -6,7 +6,6 @@ No message here shows the URL or a header's value, since either may be a secret.
 import os
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -41,20 +40,23 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def _check_url(options: Options) -> Mistakes:
+    from yarl import URL  # aiohttp's own parser, which most runs need not import
+
     try:
-        url = urlsplit(options.url)
-        is_sound = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        (url.hostname or "").encode("idna")
+        url = URL(options.url)
+        is_sound = (
+            url.scheme in ("http", "https") and (url.raw_host or "").encode("idna") and url.port
+        )
     except ValueError:
         is_sound = False
     if not is_sound or not _NO_SPACES.fullmatch(options.url):
-        rule = "with no spaces, and with any / ? or # in a password percent-encoded"
+        rule = "with no spaces, and with any sign in a password percent-encoded"
         yield "url", f"must be like https://HOST/PATH or http://HOST:PORT/PATH, {rule}"
         return
     if options.ca_file and url.scheme == "http":
         yield "ca_file", "is for a `url` that starts with https://"
     credentials = {
-        "a user in `url`": "@" in url.netloc,
+        "a user in `url`": url.user or url.password,
         "`token`": options.token,
         "an Authorization header": "authorization" in map(str.lower, options.headers),
     }
