@@ -51,6 +51,17 @@ def test_halves_keep_their_place_in_line():
     assert not sink.requests() and set(sink.verdicts().values()) == {"ack"}
 
 
+@pytest.mark.parametrize(("seconds", "has_room"), [(0.001, True), (1.0, False)])
+def test_only_a_quick_receiver_gets_a_long_queue(seconds, has_room):
+    sink = Sink()
+    sink.deliver(1, 100)
+    assert not sink.dispatch.has_room
+    for _ in range(70):
+        sink.now += seconds
+        sink.hear(200)
+    assert sink.dispatch.has_room is has_room
+
+
 def test_a_tuple_that_the_worker_gave_up_holds_back_no_other():
     sink = Sink()
     sink.deliver(1, 1)

@@ -8,6 +8,7 @@ from anybolt.connectors.write_http.planner import Planner, Request
 from anybolt_client import Batch
 
 _FIRST_PAUSE_SECS, _LONGEST_PAUSE_SECS = 0.05, 2.0
+_AHEAD_SECS = 0.1  # of work that is planned early, so that one sync of the disk serves many requests
 _STREAK = 20  # tuples with an ambiguous answer, and none accepted, that show a wrong address
 _SUSPENSE_SECS = 1.0  # how long such a tuple waits for the answers to others
 
@@ -30,6 +31,11 @@ class Dispatch:
         self._streak = 0
         self._suspects: list[Request] = []  # refused ambiguously, and still with no verdict
         self._suspense_until = 0.0
+        self._recent = self._concluded_at = 0.0  # about how many requests end in _AHEAD_SECS
+
+    @property
+    def has_room(self) -> bool:
+        return self.planner.has_room(self._recent) or not self.held
 
     def add(self, batch: Batch, rows: Rows) -> None:
         self._verdicts += self.held.add(batch, rows)
@@ -81,6 +87,8 @@ class Dispatch:
         self._verdicts += self.held.give_back(reason, now)
 
     def _concluded(self, request: Request, answer: Answer, now: float) -> None:
+        self._recent = self._recent * math.exp((self._concluded_at - now) / _AHEAD_SECS) + 1
+        self._concluded_at = now
         if request is self._probe:
             self._probe, self._pause = None, 0.0
         if answer.meaning is Meaning.ACCEPTED:

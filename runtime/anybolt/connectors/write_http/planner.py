@@ -15,7 +15,6 @@ from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
-_FEWEST_AHEAD = 128  # requests, so that one sync of the disk serves many
 _MOST_BYTES_AHEAD = 16 << 20
 _first = attrgetter("first")
 
@@ -81,13 +80,13 @@ class Planner:
         self.in_flight = 0
 
     @property
-    def has_room(self) -> bool:
-        spare = len(self._unsent) - 2 * self._concurrency
-        return spare < 0 or (spare < _FEWEST_AHEAD and self._unsent_bytes < _MOST_BYTES_AHEAD)
-
-    @property
     def has_unstored(self) -> bool:
         return bool(self._unstored)
+
+    def has_room(self, ahead: float) -> bool:
+        """Whether fewer requests wait than two for each place, and `ahead` more."""
+        spare = len(self._unsent) - 2 * self._concurrency
+        return spare < 0 or (spare < ahead and self._unsent_bytes < _MOST_BYTES_AHEAD)
 
     def add(self, first: int, rows: list[bytes]) -> None:
         """Rows come in order, and any may come again."""

@@ -96,7 +96,7 @@ class Sender:
                 self._bolt.fail(tuples, reason, kind, alone=kind == "never")
             else:
                 self._bolt.ack(tuples)
-        if self._awaits_room and (planner.has_room or not dispatch.held):
+        if self._awaits_room and dispatch.has_room:
             self._awaits_room.set()
             self._awaits_room = None
         if (wake_at := dispatch.wake_at(now)) < self._wake_at or self._wake_at <= now:
