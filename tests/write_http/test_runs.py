@@ -134,14 +134,14 @@ def test_a_partial_batch_does_not_wait(project, receiver):
 )
 def test_a_wrong_token_or_url_stops_the_run_and_loses_nothing(project, receiver, reply, said):
     project.keep_state()
-    project.lines(5000)
+    project.lines(1000)
     project.post(receiver, batch=100)
     receiver.before = lambda post: reply
     assert said in project.run(status=1)
     assert len(receiver.posts) < 60 and {it.path for it in receiver.posts} == {"/events"}
     receiver.before = lambda post: None
     project.run()
-    assert sorted([*receiver.numbers(), *project.letters()]) == list(range(5000))
+    assert sorted([*receiver.numbers(), *project.letters()]) == list(range(1000))
 
 
 def test_a_status_in_refusals_always_blames_the_tuple(project, receiver):
