@@ -49,7 +49,6 @@ class Server:
         self._guard = Guard(options.token, checks_host=options.token is None)
         self._loop = asyncio.new_event_loop()
         self._bytes = self._requests = 0
-        self._is_waking = False
 
     def start(self, listener: socket.socket) -> None:
         self._loop.run_until_complete(self._serve(listener))
@@ -98,7 +97,8 @@ class Server:
             del body
             self._hold(post.size)
             size, count = post.size, len(post.columns[0])
-            self._enqueue(post)
+            self._backlog.add(post)
+            self._wake()
             await post.answered
             if post.refusal:
                 return _refused(request, post.refusal)
@@ -173,16 +173,6 @@ class Server:
         columns = self._parser.parse(body)
         size = max(len(body), len(columns) * len(columns[0]))  # missing keys take room too
         return Post(columns, size, record, self._loop.time(), self._loop.create_future())
-
-    def _enqueue(self, post: Post) -> None:
-        self._backlog.add(post)
-        if not self._is_waking:  # Requests that were read together share a turn.
-            self._is_waking = True
-            self._loop.call_soon(self._wake_spout)
-
-    def _wake_spout(self) -> None:
-        self._is_waking = False
-        self._wake()
 
 
 def _release(posts: Sequence[Post]) -> None:
