@@ -93,10 +93,11 @@ def test_a_long_outage_ends_a_finite_run_and_the_next_goes_on(project, receiver)
     project.change(batch=1, concurrency=4)
     project.run()
     assert sorted(receiver.numbers()) == list(range(500)) and not project.letters()
-    [old] = (project.folder / ".state/journals").iterdir()
+    [old] = (project.folder / ".state/sink-journals").iterdir()
     assert old.stat().st_mode & 0o077 == 0
+    (notes := old.with_name("notes.txt")).touch()
     project.run("--fresh")
-    assert len(receiver.events) == 1000 and not old.exists()
+    assert len(receiver.events) == 1000 and not old.exists() and notes.exists()
 
 
 def test_concurrency_is_reached_and_not_passed(either, receiver):

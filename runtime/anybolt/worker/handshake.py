@@ -21,7 +21,7 @@ def terms_for(
     executor: Executor,
     pid_directory: str,
     start: Checkpoint,
-    state_directory: str = "",
+    state_directory: str,
 ) -> Terms:
     component, settings = executor.component, executor.settings
     conf: dict[str, Any] = {

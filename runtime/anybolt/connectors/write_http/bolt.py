@@ -20,6 +20,8 @@ from anybolt.state.errors import DiskFullError, StateError
 from anybolt.state.journals import FOLDER_KEY
 from anybolt_client import Batch, ExactSink, SinkRecord
 
+_CLOSING_SECS = 2.0  # a name's look-up cannot be cancelled
+
 
 class WriteHttp(ExactSink):
     """This thread encodes tuples. A `Sender` does all else, on an event loop of its own."""
@@ -49,7 +51,7 @@ class WriteHttp(ExactSink):
     def cleanup(self) -> None:
         """The run has given up on any tuple that is still held, so this waits for no answer."""
         self._sender.stop()
-        self._thread.join()
+        self._thread.join(_CLOSING_SECS)
 
     def _encode(self, batch: Batch) -> list[bytes]:
         fields = self._options.fields or batch.fields

@@ -110,9 +110,9 @@ class Numbered(Held):
 
     def settle(self) -> list[Verdict]:
         verdicts = self._acks()
-        return (
-            verdicts if self._first_refusal() is None else verdicts + self._fail("retry", _BEHIND)
-        )
+        if self._first_refusal() is not None:
+            verdicts += self._fail("retry", _BEHIND)
+        return verdicts
 
     def give_back(self, reason: str, now: float) -> list[Verdict]:
         return self._acks() + self._fail("unavailable", reason)
