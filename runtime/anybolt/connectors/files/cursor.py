@@ -18,7 +18,7 @@ from anybolt.connectors.files.lines import (
 )
 from anybolt.connectors.files.records import new_cutter
 from anybolt.connectors.files.rotation import Found
-from anybolt.connectors.files.signature import Signature
+from anybolt.connectors.files.signature import Signature, first_rows
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
 _CHECKED_AT_ONCE = 4 << 20  # a position further into a packed file is checked when it is reached
@@ -254,17 +254,17 @@ class Cursor:
             self._inode_generation = self.content.inode_generation()
         syntax = self.cutter.syntax
         is_telling = bool(self.signature.rows) or syntax.is_telling(head)
-        if self.signature.length == WINDOW:
-            self.signature = self.signature._replace(is_sure=is_telling)
+        if self.signature.length == WINDOW and is_telling:
+            self.signature = self.signature._replace(is_sure=True)
         else:
+            is_hidden = len(head) == WINDOW and not is_telling
+            rows = first_rows(self.content, syntax.telling_lines) if is_hidden else None
             # If it has changed since it was looked at, a whole rotation may lie in between.
             if (file := self.content.look()).stat.st_size < self.size:
                 raise ChangedError
             is_full = len(head) == WINDOW and self._has_long_beginning()
             is_sure = is_full and is_telling and not self.differs_from(file)
-            self.signature = self.signature.grown(head, is_full, is_sure)
-        if self.signature.length == WINDOW and not is_telling:
-            self.signature = self.signature.with_rows(self.content, syntax.telling_lines)
+            self.signature = self.signature.grown(head, is_full, is_sure)._replace(rows=rows)
         if self.use not in (Use.READ, Use.UNSHARED):
             self.skip_to_end()
         elif self.is_packed:
