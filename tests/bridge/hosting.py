@@ -46,7 +46,8 @@ def host(dialect, role, chunks):
     )
     engine.obey(Orders(active=True), 1.0)
     sessions = {
-        it: Session(terms_for(topology, it, "/", Checkpoint(), "/")) for it in engine.graph.executors
+        it: Session(terms_for(topology, it, "/", Checkpoint(), "/"))
+        for it in engine.graph.executors
     }
     sender, subject, *_ = sessions
     for executor, session in sessions.items():

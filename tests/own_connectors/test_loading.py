@@ -197,3 +197,59 @@ def test_fields_on_a_sink_get_a_warning(package, command):
     assert "since a sink emits nothing. Move it under `with`." in command("validate", text)
     text += "      more: {use: write_file, with: {path: more}, inputs: [{from: out}]}\n"
     assert "bolts.more.inputs[0]" in command("validate", text, status=2)
+
+
+CRASHES_ONCE = """
+    import os
+    from msgspec import Struct
+    from anybolt import Connector
+    from anybolt_client import Bolt, Spout
+
+    def crash_once():
+        if not os.path.exists("crashed"):
+            open("crashed", "w").close()
+            os._exit(1)
+
+    class Feed(Spout):
+        n = 0
+
+        def next_tuple(self):
+            if self.n == 0:
+                self.emit([0], tup_id=0)
+                self.n = 1
+
+        def ack(self, tup_id):
+            crash_once()
+            self.done()
+
+    class Remember(Bolt):
+        def process(self, tup):
+            if tup.values[0] == 2:
+                crash_once()
+
+    IT = Connector(modules={"ROLE": "feed"}, options=Struct, finite=lambda options: True, MORE)
+    if __name__ == "__main__":
+        {"spout": Feed, "bolt": Remember}["ROLE"]().run()
+"""
+
+
+@pytest.mark.parametrize("state", ["", "    state: saved\n"])
+def test_a_spout_with_no_position_is_not_taken_for_exact(package, command, state):
+    package("feed", CRASHES_ONCE.replace("ROLE", "spout").replace("MORE", ""))
+    log = command("run", TOPOLOGY.replace("{count: 3}", "{}") + state, status=3)
+    assert "'numbers'" in log and "twice" in log
+
+
+@pytest.mark.parametrize(("more", "status"), [("", 3), ("stateless=lambda options: True", 0)])
+def test_a_bolt_may_have_lost_something_unless_it_says_otherwise(
+    package, command, tmp_path, more, status
+):
+    package("feed", CRASHES_ONCE.replace("ROLE", "bolt").replace("MORE", more))
+    write_files(tmp_path, {"in": '{"n": 1}\n{"n": 2}\n'})
+    text = """
+        config: {topology.max.spout.pending: 1}
+        spouts: {numbers: {use: read_file, with: {path: in, format: jsonl}, fields: [n]}}
+        bolts: {mine: {use: feed, inputs: [{from: numbers}]}}
+    """
+    log = command("run", text, status)
+    assert "restarting it" in log and ("may have lost" in log) == bool(status)

@@ -1,4 +1,4 @@
-"""How a connector describes itself: a connector in its `spec.py`, or one in another package."""
+"""How a connector describes itself: a built-in in its `spec.py`, or one in another package."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -66,7 +66,8 @@ class Connector:
     # Called for each coordinated bolt downstream. `retried`: the worker retries its requests.
     check_requests: Callable[[Component, str, bool], Mistakes] = lambda component, bolt, retried: ()
 
-    stateless: Callable[[Any], bool] = lambda options: True
+    # A new process loses nothing that the last one held, and a spout does not start over.
+    stateless: Callable[[Any], bool] = lambda options: False
     needs_state_to_restart: bool = False  # without `state:` it works in memory
     anchors: Callable[[Any], bool] = lambda options: True  # its emits, to their inputs
     uses_numpy: bool = False
@@ -79,11 +80,8 @@ class Connector:
     inexact: Callable[[Any], str | None] = lambda options: None
 
     # As a spout.
-    max_retries: int | None = (
-        DEFAULT_RETRIES  # unless the topology says otherwise; None forbids retries
-    )
+    max_retries: int | None = DEFAULT_RETRIES  # a topology may change it; None forbids retries
     finite: Callable[[Any], bool] = lambda options: False  # if so, a long outage ends the run
-    starts_over: bool = False  # it keeps no position, so a new process repeats its input
 
     # As a bolt.
     is_sink: bool = False

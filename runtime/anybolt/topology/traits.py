@@ -39,8 +39,7 @@ class Traits:
     def has_finite_input(self) -> bool:
         """A spout that feeds it is known to end, or the user has set a limit to outages."""
         topology, limit = self._topology, config_key("max_outage_secs")
-        specs = [(connector_of(spout), spout) for spout in self._spouts]
-        return any(spec and spec.finite(spec.parse(spout)) for spec, spout in specs) or any(
+        return any(Traits(topology, spout).is_finite for spout in self._spouts) or any(
             limit in topology.config_for(it) for it in [self._component, *self._spouts]
         )
 
@@ -79,8 +78,13 @@ class Traits:
     @property
     def may_start_over(self) -> bool:
         """It is a spout whose next process repeats its input, unless it has stored a position."""
-        it = self._component
-        return it.role == "spout" and (self.spec.starts_over if self.spec else not it.stateless)
+        it, spec = self._component, self.spec
+        return it.role == "spout" and not (spec.stateless(spec.parse(it)) if spec else it.stateless)
+
+    @property
+    def is_finite(self) -> bool:
+        """It is a connector that is known to come to the end of its input."""
+        return bool(self.spec and self.spec.finite(self.spec.parse(self._component)))
 
     @property
     def callers(self) -> list[str]:

@@ -27,7 +27,7 @@ class Launch:
     env: dict[str, str]
     uses_stdio: bool = False
     irreplaceable: str | None = None
-    starts_over: bool = False  # a built-in spout whose next process repeats its input
+    starts_over: bool = False  # a connector with a finite input, which a new process may repeat
 
 
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
@@ -46,7 +46,12 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
         # -P keeps the user's files from shadowing the modules that a built-in imports.
         command = (sys.executable, "-P", "-m", spec.modules[component.role])
         return Launch(
-            command, cwd, env, traits.uses_stdio, traits.irreplaceable(), traits.may_start_over
+            command,
+            cwd,
+            env,
+            traits.uses_stdio,
+            traits.irreplaceable(),
+            starts_over=traits.may_start_over and traits.is_finite,
         )
     if component.python:
         if component.interpreter:

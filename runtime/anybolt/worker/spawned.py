@@ -234,7 +234,7 @@ class Spawned(ExecutorSlot):
         else:
             try:
                 self.wake_at = now + self._restarts.delay(self._life(was_killed, now), now)
-                if self._launch.starts_over:
+                if self._launch.starts_over and not executor.has_state:
                     self._note_rerun(was_killed)
             except GiveUpError as verdict:
                 context.abort(f"{executor.title} {verdict}: it {what}{report}")

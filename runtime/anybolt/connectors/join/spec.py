@@ -112,6 +112,7 @@ JOIN = Connector(
     options=JoinOptions,
     streams=_streams,
     check=_check,
+    stateless=lambda options: True,
     uses_numpy=True,
     rescaler="anybolt.connectors.join.rescaling:rescaled",
 )

@@ -154,6 +154,7 @@ READ_KAFKA = Connector(
     options=ReadOptions,
     streams=_read_streams,
     check=_check_read,
+    stateless=lambda options: True,
     finite=lambda options: options.stop_at_end,
     secret_options=_SECRET_SETTINGS,
 )
@@ -161,6 +162,7 @@ WRITE_KAFKA = Connector(
     modules={"bolt": "anybolt.connectors.kafka.bolt"},
     options=WriteOptions,
     check=_check_write,
+    stateless=lambda options: True,
     is_sink=True,
     inexact=lambda options: None if options.exact else "it has `exact: false`",
     secret_options=_SECRET_SETTINGS,

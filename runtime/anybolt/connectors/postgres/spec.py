@@ -94,6 +94,7 @@ WRITE_POSTGRES = Connector(
     modules={"bolt": "anybolt.connectors.postgres.bolt"},
     options=WriteOptions,
     check=_check,
+    stateless=lambda options: True,
     uses_numpy=True,
     is_sink=True,
     inexact=lambda options: None if options.exact else "it has `exact: false`",

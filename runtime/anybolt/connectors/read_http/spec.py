@@ -48,6 +48,7 @@ READ_HTTP = Connector(
     options=ReadHttpOptions,
     streams=_streams,
     check=_check,
+    stateless=lambda options: True,
     secret_options="token",
     pinned=True,
 )

@@ -350,7 +350,6 @@ SCRIPT = Connector(
     inexact=lambda options: _ACKS_EARLY if options.mode == "stream" else None,
     anchors=lambda options: options.mode != "stream",
     finite=lambda options: True,
-    starts_over=True,
     storm_command=lambda options, streams: ["anybolt", "wrap", *wrap_arguments(options, streams)],
     storm_differences={
         "spout": "Storm keeps no dead letters for a script's lines, and the topology goes on after"

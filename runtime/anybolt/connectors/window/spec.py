@@ -188,6 +188,7 @@ WINDOW = Connector(
     options=WindowOptions,
     streams=_streams,
     check=_check,
+    stateless=lambda options: True,
     uses_numpy=True,
     needs_state_to_restart=True,
     rescaler="anybolt.connectors.window.rescaling:rescaled",

@@ -98,6 +98,7 @@ WRITE_HTTP = Connector(
     modules={"bolt": "anybolt.connectors.write_http.bolt"},
     options=Options,
     check=_check,
+    stateless=lambda options: True,
     is_sink=True,
     secret_options=_SECRET_OPTIONS,
     pinned=True,  # its journal is in the state directory
