@@ -38,7 +38,11 @@ class Outline(NamedTuple):
     def of(component: Component) -> "Outline":
         role, use = component.role, component.use
         inputs = [(it.source, it.stream, _grouping(it)) for it in component.inputs]
-        runs = component.command or component.node, component.python, component.options
+        runs = (
+            component.command or component.node or component.go,
+            component.python,
+            component.options,
+        )
         definition = repr((*runs, component.config, component.env)).encode()
         kind = f"the built-in {role} {use}" if use else f"a {role} of your own"
         return Outline(kind, inputs, crc32(definition) if role == "spout" else 0)

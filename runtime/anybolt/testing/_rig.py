@@ -122,7 +122,9 @@ class Rig(Worker):
             busy = self._busy()
             if not busy and until():
                 return
-            if time.monotonic() > deadline:
+            if self._context.go_builds.is_busy:  # a first build also compiles Go's own library
+                deadline = time.monotonic() + self._timeout()
+            elif time.monotonic() > deadline:
                 said = "".join(f"\n  {line}" for line in self._log.recent)
                 said = said and f"\nThe log ends with:{said}"
                 raise ComponentError(f"after {self._timeout():g} s, {busy or hint}{said}")

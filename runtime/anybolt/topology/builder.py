@@ -20,6 +20,7 @@ class SpoutKeys(TypedDict, total=False):
     command: StrPath | Sequence[StrPath]
     python: StrPath | Sequence[StrPath] | Callable[..., object]
     node: StrPath | Sequence[StrPath]
+    go: StrPath | Sequence[StrPath]
     interpreter: StrPath
     script: str | Sequence[StrPath]
     mode: str

@@ -42,6 +42,7 @@ class SpoutEntry(Struct, kw_only=True, forbid_unknown_fields=True):
     command: Annotated[Text | Words | None, _says("A multilang program. No shell runs.")] = None
     python: Annotated[Text | Words | None, _says("file.py:function, or a Python program.")] = None
     node: Annotated[Text | Words | None, _says("file.js:function, or a Node program.")] = None
+    go: Annotated[Text | Words | None, _says("file.go:name. Its package is built.")] = None
     interpreter: Annotated[Text | None, _says("Another Python or Node.")] = None
     script: Annotated[Text | Words | None, _says("A program that reads and writes lines.")] = None
     use: Annotated[Text | None, _says("A connector: a built-in, or one from a package.")] = None
@@ -110,4 +111,4 @@ TOPOLOGY_WIDE = (
     *map(config_key, ["workers", "acker_executors", "serializations", "environment"]),
     *map(config_key, ["message_timeout_secs", "enable_message_timeouts"]),
 )
-RUNNERS = ("command", "python", "node", "script", "use", "attach")
+RUNNERS = ("command", "python", "node", "go", "script", "use", "attach")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -121,6 +122,9 @@ def _note_storm_limits(component: Component, has_serializer: bool, export: FluxE
         "Storm sends no task ids after a direct emit.": component.direct_task_ids,
         "Storm 2.6 to 2.8 crash on a shell component's direct emit.": "direct" in groupings,
     }
+    if component.go:
+        binary = _go_binary(component)
+        differences[f"Storm builds nothing. Put it at {binary} with `go build -o main`."] = True
     if spec and (difference := spec.storm_differences.get(component.role)):
         differences[difference] = True
     export.obstacles += [f"{component.name}: {text}" for text, holds in obstacles.items() if holds]
@@ -149,6 +153,9 @@ def _command(component: Component) -> list[str]:
         command = [component.interpreter or "python3", *component.arguments(PYTHON_RUNNER)]
     elif component.node:
         command = [component.interpreter or "node", *component.arguments([_NODE_RUNNER])]
+    elif component.go:  # Storm unpacks a jar's files without their modes
+        start = ["sh", "-c", 'chmod +x "$0" && exec "$0" "$@"']
+        command = [*start, _go_binary(component), *component.go_program().arguments]
     elif (spec := connector_of(component)) and spec.storm_command:
         # Not `parse`, since a variable's mark may stand for a number.
         given = {
@@ -160,6 +167,10 @@ def _command(component: Component) -> list[str]:
     if component.cwd != ".":  # Storm starts every component in resources/
         return ["sh", "-c", 'cd -- "$0" && exec "$@"', component.cwd, *command]
     return command
+
+
+def _go_binary(component: Component) -> str:
+    return os.path.join(".", component.go_program().package / "main")
 
 
 def _vertex(component: Component, export: FluxExport) -> dict[str, Any]:

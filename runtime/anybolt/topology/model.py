@@ -1,6 +1,8 @@
 """A valid topology, as plain data. YAML, Flux and TopologyBuilder all give this."""
 
+import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -62,8 +64,19 @@ class Function(Struct, frozen=True, kw_only=True):
     ordered: bool = True
 
 
+class GoProgram(Struct, frozen=True):
+    """`words.go:split` is the package that has that file, with `split` as its first argument."""
+
+    path: str
+    arguments: tuple[str, ...]
+
+    @property
+    def package(self) -> PurePath:
+        return PurePath(self.path).parent if self.path.endswith(".go") else PurePath(self.path)
+
+
 class Component(Struct, frozen=True, kw_only=True):
-    """A spout or a bolt. Exactly one of `command`, `python`, `node`, `use` and `attach` is set."""
+    """A spout or a bolt. It has one of `command`, `python`, `node`, `go`, `use` and `attach`."""
 
     name: str
     role: Role
@@ -75,6 +88,7 @@ class Component(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] | None = None
     python: tuple[str, ...] | None = None
     node: tuple[str, ...] | None = None
+    go: tuple[str, ...] | None = None
     function: Function | None = None
     interpreter: str | None = None
     use: str | None = None  # `script:` is the built-in "script"
@@ -95,6 +109,13 @@ class Component(Struct, frozen=True, kw_only=True):
         """What Python or Node is given. A function needs a program of the client's to run it."""
         words = self.python or self.node or ()
         return (*function_runner, f"{words[0]}:{self.function.name}") if self.function else words
+
+    def go_program(self) -> GoProgram:
+        assert self.go
+        first, *arguments = self.go
+        if named := re.fullmatch(r"(.+):([\w-]+)", first):
+            return GoProgram(named[1], (named[2], *arguments))
+        return GoProgram(first, tuple(arguments))
 
 
 class Settings(Struct, frozen=True, kw_only=True):

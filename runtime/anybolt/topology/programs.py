@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from anybolt.topology.connector import Mistakes
-from anybolt.topology.model import Attach, Component
+from anybolt.topology.model import Attach, Component, GoProgram
 from anybolt.topology.problems import suggest
 from anybolt.topology.registry import connector_of
 
@@ -44,6 +44,8 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
     interpreter = component.interpreter or (component.node and "node")
     if interpreter and (problem := _missing_program(interpreter, cwd, search_path)):
         yield "interpreter" if component.interpreter else "node", problem
+    if component.go and (problem := _go_problem(component.go_program(), cwd, search_path)):
+        yield "go", problem
     if component.attach and (problem := _attach_problem(component.attach, directory)):
         yield "attach", problem
 
@@ -131,6 +133,18 @@ def _missing_script(arguments: list[str], cwd: Path) -> str | None:
     script = next((word for word in arguments if word != "-u"), "-")
     is_file_name = Path(script).suffix and not script.startswith("-") and "{" not in script
     return missing_file(script, cwd) if is_file_name else None
+
+
+def _go_problem(program: GoProgram, cwd: Path, search_path: str) -> str | None:
+    if problem := missing_file(program.path, cwd):
+        return problem
+    if not any((cwd / program.package).glob("*.go")):
+        return f"`{program.path}` is no Go source. Name a program that is built under `command`."
+    if not _find("go", cwd, search_path):
+        return (
+            "the program `go` is not on PATH. Install Go, or name a built program under `command`."
+        )
+    return None
 
 
 def _attach_problem(attach: Attach, directory: Path) -> str | None:

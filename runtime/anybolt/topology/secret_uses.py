@@ -19,7 +19,7 @@ from anybolt.topology.variables import REFERENCE
 _VARIABLE_NAME = re.compile(r"[^\s=${}]+")
 _HIDDEN_OPTION = "[hidden]"
 _SECTIONS = ("spouts", "bolts")
-_HANDED_OVER = ("env", "config", "with", "command", "python", "node")
+_HANDED_OVER = ("env", "config", "with", "command", "python", "node", "go")
 
 
 def find_secrets(written: Mapping[str, Any], listed: list[str], report: Report) -> Secrets:

@@ -26,7 +26,7 @@ _STAND_IN = "1"  # passes for a text, a count or a time
 _NOT_EXPORTED = ("state", "packages", "stateless", "transport", "send_activate", "direct_task_ids")
 # Validation has worked their values into other keys.
 _APPLIED = (MAX_TASK_PARALLELISM, SERIALIZER, SUPERVISOR_TIMEOUT)
-_WORDS = ("command", "python", "node")
+_WORDS = ("command", "python", "node", "go")
 _TEXTS = ("interpreter", "cwd")
 _COUNTS = ("parallelism", "tasks")
 _INPUT_KEYS = {"from": "source", "stream": "stream", "by": "by"}

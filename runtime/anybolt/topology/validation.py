@@ -171,6 +171,7 @@ class _ComponentReader:
             parallelism=parallelism,
             tasks=tasks,
             command=self.words("command", variables),
+            go=self.words("go", variables),
             attach=attach,
             config=checked_config(
                 entry.get("config", {}), self.written.get("config"), config_keys, self.report

@@ -10,6 +10,7 @@ from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Change, Checkpoint
 from anybolt.topology.model import Topology
 from anybolt.worker.disk import Disk
+from anybolt.worker.go_builds import GoBuilds
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
@@ -27,6 +28,7 @@ class WorkerContext:
     inspector: Inspector
     guardian: Guardian
     scratch: Path
+    go_builds: GoBuilds
     abort: Callable[[str | None], None]  # end the run now; with no reason, that is no failure
     flush_writes: Callable[[], None]
     start: Checkpoint  # for its identities

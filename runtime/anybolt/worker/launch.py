@@ -28,6 +28,7 @@ class Launch:
     uses_stdio: bool = False
     irreplaceable: str | None = None
     starts_over: bool = False  # a connector with a finite input, which a new process may repeat
+    go_package: Path | None = None  # its binary goes before `command`
 
 
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
@@ -61,6 +62,9 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
     if component.node:
         words = component.arguments([str(client_directory("node") / "lib" / "main.js")])
         return Launch((component.interpreter or "node", *words), cwd, env)
+    if component.go:
+        program = component.go_program()
+        return Launch(program.arguments, cwd, env, go_package=Path(cwd, program.package).resolve())
     return Launch(component.command or (), cwd, env)
 
 

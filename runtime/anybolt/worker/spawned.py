@@ -13,6 +13,7 @@ from anybolt.core.executors.process import Phase
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
 from anybolt.topology.programs import NO_SHEBANG, command_problem
 from anybolt.worker.context import WorkerContext
+from anybolt.worker.go_builds import BuildError
 from anybolt.worker.launch import launch_for
 from anybolt.worker.slot import ExecutorSlot
 from anybolt_bridge.child import Child, describe_status
@@ -131,6 +132,9 @@ class Spawned(ExecutorSlot):
         context, launch = self._context, self._launch
         env, stdio, lent = dict(launch.env), None, []
         try:
+            if (command := self._command()) is None:
+                self.wake_at = now + _REAP_SECS
+                return
             if self.executor.component.transport == "zmq":
                 self._endpoint = self._endpoints.private(self, self._converse)
                 env["ANYBOLT_ENDPOINT"] = self._endpoint.address
@@ -142,14 +146,14 @@ class Spawned(ExecutorSlot):
                 lent = [os.dup(0), os.dup(1)]
                 env["ANYBOLT_STDIN_FD"], env["ANYBOLT_STDOUT_FD"] = map(str, lent)
             self._child = Child(
-                launch.command,
+                command,
                 cwd=launch.cwd,
                 env=env,
                 stdio=stdio,
                 guardian=context.guardian,
                 pass_fds=lent,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, BuildError) as error:
             if stdio:
                 stdio.close()
             self.wake_at = math.inf
@@ -165,12 +169,19 @@ class Spawned(ExecutorSlot):
         if stdio:
             self._converse(stdio)
 
-    def _explain(self, error: OSError | ValueError) -> str:
+    def _command(self) -> tuple[str, ...] | None:
+        """None while its program is being built."""
+        if not self._launch.go_package:
+            return self._launch.command
+        binary = self._context.go_builds.binary_for(self._launch)
+        return (str(binary), *self._launch.command) if binary else None
+
+    def _explain(self, error: Exception) -> str:
         launch = self._launch
         if isinstance(error, OSError) and error.errno == errno.ENOEXEC:
             return f"{error}. {NO_SHEBANG}"
         search_path = launch.env.get("PATH", os.defpath)
-        is_missing = isinstance(error, FileNotFoundError)
+        is_missing = isinstance(error, FileNotFoundError) and not launch.go_package
         problem = is_missing and command_problem(launch.command, Path(launch.cwd), search_path)
         return problem or str(error)
 

@@ -23,6 +23,7 @@ from anybolt.worker.custom_grouping import make_custom
 from anybolt.worker.disk import Disk
 from anybolt.worker.endpoints import Endpoints
 from anybolt.worker.errors import StartError
+from anybolt.worker.go_builds import GoBuilds
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.masking import MaskedEngine, MaskedLog, masked_answer, masked_letters
@@ -84,6 +85,7 @@ class Worker:
                 inspector,
                 site.guardian,
                 site.scratch,
+                resources.enter_context(closing(GoBuilds(site.scratch, site.guardian))),
                 self.abort,
                 self._flush_writes,
                 replace(start, in_flight=[]),
