@@ -98,7 +98,7 @@ class Host:
             self.link = ZmqLink(self.transcript, self.cleanup, self.folder, self.endpoint)
         else:
             self.link = StdioLink(self.transcript, self.cleanup)
-        self.link.launch(subject.command, environment, self.bench.guardian)
+        self.link.launch(subject.command, environment, subject.cwd, self.bench.guardian)
 
     def start(self, restored: Sequence[State] = (), may_decline: bool = False) -> None:
         """Start the process and shake hands. After an acceptance, restore state and `start`."""

@@ -42,7 +42,9 @@ class Link(ABC):
         self.environment: dict[str, str] = {}
         self.is_closed = False
 
-    def launch(self, command: Sequence[str], environment: Mapping[str, str], by: Guardian) -> None:
+    def launch(
+        self, command: Sequence[str], environment: Mapping[str, str], cwd: str | None, by: Guardian
+    ) -> None:
         try:
             self.process = subprocess.Popen(
                 command,
@@ -50,6 +52,7 @@ class Link(ABC):
                 stdout=self._client_stdout,
                 stderr=self._client_stderr,
                 env={**environment, **self.environment},
+                cwd=cwd,
                 start_new_session=True,
             )
         except OSError as error:

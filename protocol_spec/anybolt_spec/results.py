@@ -1,6 +1,7 @@
 """What a run found. This is also the shape of the JSON report."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -52,6 +53,14 @@ class Result(Struct):
     @property
     def is_ok(self) -> bool:
         return self.label in ("pass", "warn", "known")
+
+    def hide(self, mask: Callable[[str], str]) -> None:
+        """Apply `mask` to all that may quote the conversation."""
+        for line in self.transcript:
+            line.text = mask(line.text)
+        if finding := self.finding:
+            finding.expected, finding.came = mask(finding.expected), mask(finding.came)
+        self.why_not_run = self.why_not_run and mask(self.why_not_run)
 
     def explanation(self) -> list[tuple[str, str]]:
         """Headed paragraphs that say what is wrong, for every kind of report."""

@@ -42,6 +42,7 @@ class Role(Host):
         else:
             inputs = {component.source: {component.stream: component.fields}}
             setting = Setting(role, inputs, component.outputs, dict(component.conf))
+            setting.name = component.name
         if role == "spout":
             setting.inputs = {}
         super().__init__(bench, variant, rule, setting)

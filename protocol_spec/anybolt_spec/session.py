@@ -1,7 +1,7 @@
 """A whole run, as the command line asks for it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Options:
     junit: Path | None
     html: Path | None
     verbose: bool
+    mask: Callable[[str], str] = str  # hides secrets in the reports
 
 
 def conform(subject: Subject, options: Options) -> bool:
@@ -46,9 +47,11 @@ def conform(subject: Subject, options: Options) -> bool:
         results = runner.run(
             subject, jobs, options.timeout, options.jobs, lambda: bar.advance(task)
         )
+    command = list(map(options.mask, subject.command))
     for job, result in results.items():
         one = ["--dialect", result.dialect, "--transport", result.transport, "--case", result.case]
-        result.rerun = shlex.join([*options.invocation, *one, "--", *subject.command])
+        result.rerun = shlex.join([*options.invocation, *one, "--", *command])
+        result.hide(options.mask)
         result.known = job in known
     selection = options.selection
     report = Report(

@@ -96,6 +96,7 @@ class Component:
     outputs: dict[str, list[str]] | None = None
     conf: dict[str, Any] = field(default_factory=dict)
     needs_steps: bool = False
+    name: str = "subject"
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +113,7 @@ class Subject:
     manifest: Manifest
     component: Component | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | None = None
 
     def variants(self) -> Iterator[Variant]:
         for dialect in dict.fromkeys(self.manifest.dialects):

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from enum import StrEnum
 from inspect import Signature, signature
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -50,6 +52,19 @@ _Conf = Annotated[
 _Offer = Annotated[
     bool, Option("--offer", help="Offer anybolt's extensions, such as state, in json and msgpack.")
 ]
+_Name = Annotated[str | None, Option("--name", metavar="NAME", help="The component's own name.")]
+_Cwd = Annotated[str | None, Option(metavar="FOLDER", help="Where to run the command.")]
+_Env = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="For its environment. Repeatable.")
+]
+_Secrets = Annotated[
+    list[str] | None,
+    Option(
+        "--secret",
+        metavar="NAME",
+        help="Put this variable in for ${NAME}, and hide its value in reports. Repeatable.",
+    ),
+]
 
 _TIMEOUT = 10.0
 # Options that say what is under test, and so belong in the command that reruns a case.
@@ -61,6 +76,10 @@ _DESCRIBING = {
     "stream": "--stream",
     "outputs": "--output",
     "conf": "--conf",
+    "name": "--name",
+    "cwd": "--cwd",
+    "env": "--env",
+    "secrets": "--secret",
 }
 
 group = typer.Typer(
@@ -125,6 +144,10 @@ def bolt(
     outputs: _Outputs = None,
     conf: _Conf = None,
     offer: _Offer = False,
+    name: _Name = None,
+    cwd: _Cwd = None,
+    env: _Env = None,
+    secrets: _Secrets = None,
     **shared: Any,
 ) -> None:
     """Check an existing bolt, from outside."""
@@ -137,6 +160,10 @@ def spout(
     outputs: _Outputs = None,
     conf: _Conf = None,
     offer: _Offer = False,
+    name: _Name = None,
+    cwd: _Cwd = None,
+    env: _Env = None,
+    secrets: _Secrets = None,
     **shared: Any,
 ) -> None:
     """Check an existing spout, from outside. It really runs, and hears acks and fails."""
@@ -182,7 +209,9 @@ def cases(profile: _Profile = Profile.anybolt) -> None:
 
 
 def _conform(kind: str, given: dict[str, Any], shared: _SharedOptions) -> None:
-    from anybolt.bundled import client_directory
+    from anybolt.topology.mask import Mask
+    from anybolt.topology.secrets import labels_for
+    from anybolt.worker.launch import offer_clients
     from anybolt_spec.cases import CASE_SET
     from anybolt_spec.errors import UsageError
     from anybolt_spec.plan import Selection
@@ -195,17 +224,54 @@ def _conform(kind: str, given: dict[str, Any], shared: _SharedOptions) -> None:
     selection = Selection(shared.cases or [], dialects, transports, shared.profile.value, case_set)
     settings = ("timeout", "jobs", "known_failures", "json", "junit", "html", "verbose")
     invocation = _invocation(kind, given, shared.timeout)
-    options = Options(invocation, selection, *(getattr(shared, name) for name in settings))
-    command = given["command"]
-    path = f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{client_directory('shell')}"
-    if not shutil.which(command[0]):
-        raise UsageError(f"{command[0]} is not a program that can be run")
+    secrets = _secrets(given.get("secrets") or [])
+    mask = Mask(labels_for(list(secrets.items())))
+    chosen = {name: getattr(shared, name) for name in settings}
+    options = Options(invocation, selection, mask=mask, **chosen)
+    command, cwd = _revealed([given["command"], given.get("cwd")], secrets)
+    env = {it: os.environ[it] for it in ("PATH", "PYTHONPATH") if it in os.environ}
+    env |= _revealed(_variables(given.get("env") or []), secrets)
+    if cwd and not os.path.isdir(cwd):
+        raise UsageError(f"--cwd {given['cwd']} is not a folder")
+    program = os.path.join(cwd or "", command[0]) if os.sep in command[0] else command[0]
+    folders = [os.path.join(cwd or "", it) for it in os.get_exec_path(env)]
+    if not shutil.which(program, path=os.pathsep.join(folders)):
+        raise UsageError(f"{mask(command[0])} is not a program that can be run")
     if given.get("offer") and selection.profile == Profile.storm:
         raise UsageError("Storm makes no offer, so --offer does not go with --profile storm")
     manifest = _manifest(kind, given, selection)
-    component = None if kind == "client" else _component(given)
-    passed = conform(Subject(command, manifest, component, {"PATH": path}), options)
+    is_binary = "json" not in manifest.dialects
+    component = None if kind == "client" else _component(given, secrets, is_binary)
+    with TemporaryDirectory(prefix="conform") as scratch:
+        env.setdefault("PATH", os.defpath)
+        offer_clients(env, Path(scratch) if component else None)
+        passed = conform(Subject(command, manifest, component, env, cwd), options)
     raise typer.Exit(0 if passed else 1)
+
+
+def _secrets(names: list[str]) -> dict[str, str]:
+    from anybolt_spec.errors import UsageError
+
+    if unset := [name for name in names if name not in os.environ]:
+        raise UsageError(f"--secret names a variable that is not set. Export {', '.join(unset)}")
+    return {name: os.environ[name] for name in names}
+
+
+def _variables(assignments: list[str]) -> dict[str, str]:
+    from anybolt_spec.errors import UsageError
+
+    if not all(text.find("=") > 0 for text in assignments):
+        raise UsageError("--env takes NAME=VALUE")
+    return dict(text.split("=", 1) for text in assignments)
+
+
+def _revealed(data: Any, secrets: dict[str, str]) -> Any:
+    """A copy of plain data, with each of these secrets in place of its ${NAME}."""
+    if isinstance(data, str):
+        return re.sub(r"\$\{([^${}]+)\}", lambda found: secrets.get(found[1], found[0]), data)
+    if isinstance(data, dict):
+        return {_revealed(key, secrets): _revealed(item, secrets) for key, item in data.items()}
+    return [_revealed(item, secrets) for item in data] if isinstance(data, list) else data
 
 
 def _invocation(kind: str, given: dict[str, Any], timeout: float) -> list[str]:
@@ -234,36 +300,42 @@ def _manifest(kind: str, given: dict[str, Any], selection: "Selection") -> "Mani
     return make_manifest(settings, "the options")
 
 
-def _component(given: dict[str, Any]) -> "Component":
+def _component(given: dict[str, Any], secrets: dict[str, str], is_binary: bool) -> "Component":
+    from anybolt_bridge.tagged import from_tagged
     from anybolt_bridge.values import check_json
     from anybolt_spec.errors import UsageError
     from anybolt_spec.subject import Component
 
-    def parsed(text: str, what: str) -> Any:
+    def parsed(text: str, what: str, is_tagged: bool = False) -> Any:
         try:
             value = json.loads(text)
             check_json([value], -1)
             json.dumps(value, ensure_ascii=False).encode()
+            return _revealed(from_tagged(value) if is_tagged else value, secrets)
         except (ValueError, RecursionError) as error:
             raise UsageError(f"{what} is not JSON that can be sent: {error}") from None
-        return value
 
     def names(text: str) -> list[str]:
+        if text.startswith('["'):
+            return list(map(str, parsed(text, "a list of fields")))
         return [name.strip() for name in text.split(",")] if text else []
 
-    sample = parsed(given.get("sample", "[]"), "--tuple")
+    sample = parsed(given.get("sample", "[]"), "--tuple", is_binary)
     if not isinstance(sample, list):
         raise UsageError("""--tuple must be a JSON list of values, such as '["a b"]'""")
     fields = names(given.get("fields") or "") or [f"field{n}" for n in range(1, len(sample) + 1)]
     if len(fields) != len(sample):
         raise UsageError(f"--fields names {len(fields)}, but --tuple has {len(sample)} values")
-    outputs = {
-        stream or "default": names(listed)
-        for stream, _, listed in (text.rpartition("=") for text in given["outputs"] or [])
-    }
+    outputs = {}
+    for text in given["outputs"] or []:
+        head, opening, rest = text.partition('["')  # names in a JSON list may hold a `=`
+        stream, _, listed = head.rpartition("=")
+        outputs[stream or "default"] = names(listed + opening + rest)
     conf = {
         key: parsed(value, f"the value of --conf {key} (text needs its double quotes)")
         for key, _, value in (text.partition("=") for text in given["conf"] or [])
     }
     origin = given.get("source") or "source", given.get("stream") or "default"
-    return Component(sample, fields, *origin, outputs or None, conf)
+    return Component(
+        sample, fields, *origin, outputs or None, conf, name=given["name"] or "subject"
+    )

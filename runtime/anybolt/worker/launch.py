@@ -36,7 +36,7 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
     cwd = traits.directory
     hidden = (*withheld(topology.secrets, component.name), *_WIRE_VARIABLES, RUN_SCRATCH)
     env = {name: value for name, value in os.environ.items() if name not in hidden} | component.env
-    _append_path(env, "PATH", client_directory("shell"))
+    offer_clients(env, scratch if component.python and component.interpreter else None)
     if component.dialect == "msgpack":
         env["ANYBOLT_DIALECT"] = "msgpack"
     if component.use:
@@ -55,8 +55,6 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
             starts_over=traits.may_start_over and traits.is_finite,
         )
     if component.python:
-        if component.interpreter:
-            _append_path(env, "PYTHONPATH", _client_alone(scratch))
         words = component.arguments(PYTHON_RUNNER)
         return Launch((component.interpreter or sys.executable, *words), cwd, env)
     if component.node:
@@ -66,6 +64,13 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
         program = component.go_program()
         return Launch(program.arguments, cwd, env, go_package=Path(cwd, program.package).resolve())
     return Launch(component.command or (), cwd, env)
+
+
+def offer_clients(env: dict[str, str], scratch: Path | None) -> None:
+    """Let a process find our shell client and, given a folder to put it in, our Python client."""
+    _append_path(env, "PATH", client_directory("shell"))
+    if scratch:
+        _append_path(env, "PYTHONPATH", _client_alone(scratch))
 
 
 def _append_path(env: dict[str, str], name: str, directory: Path) -> None:
