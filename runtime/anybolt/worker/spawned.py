@@ -12,6 +12,7 @@ from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.process import Phase
 from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
 from anybolt.topology.programs import NO_SHEBANG, command_problem
+from anybolt.topology.storm_jars import missing_library
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.go_builds import BuildError
 from anybolt.worker.launch import launch_for
@@ -232,6 +233,10 @@ class Spawned(ExecutorSlot):
         self.wake_at, run_goes_on = math.inf, False
         if status == _READER_WENT_AWAY and self._launch.uses_stdio:
             context.abort(None)
+        elif not self._greeted and (
+            fix := missing_library(tail, self._launch.command, self._launch.cwd)
+        ):
+            context.abort(f"{executor.title} cannot start without Storm's library. {fix}")
         elif status == _ENDS_THE_RUN:
             why = tail or [f"it exited with status {status}, which asks for that"]
             context.abort("\n".join([f"{executor.title} ended the run:", *why]))
