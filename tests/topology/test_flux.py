@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from anybolt.topology.flux_export import export_flux
 from anybolt.topology.model import Input
@@ -134,7 +135,7 @@ def test_an_export_loads_as_the_same_topology(load):
     assert (export.obstacles, export.differences) == ([], [])
     assert "${" not in export.text
     assert yaml.safe_load(export.text)["config"] == original.config  # YAML 1.1, as in Storm
-    assert load(export.text) == original
+    assert replace(load(export.text), flux_file=None) == original
 
 
 def test_exported_commands(load, folder):

@@ -53,6 +53,15 @@ def printable(text: str) -> str:
     return log.printable(text)
 
 
+def state_directory(file: Path, topology: "Topology") -> Path:
+    from anybolt.topology.flux_advice import followable
+
+    if topology.state is None:
+        message = f"{file} keeps no state: it has no top-level `state: DIR`"
+        refuse(followable(message, topology.flux_file))
+    return Path(topology.directory, topology.state)
+
+
 def show_warnings(topology: "Topology") -> None:
     for warning in topology.warnings:
         typer.echo(f"warning: {warning}", err=True)

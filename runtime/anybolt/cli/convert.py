@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from anybolt.cli._shared import TopologyArgument, app, refuse
+from anybolt.cli._shared import TopologyArgument, app, fail, printable, refuse
 
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]
 
@@ -33,6 +33,41 @@ def streamparse(
     output = output or Path(os.path.relpath(project_of(file) / f"{file.stem}.yaml"))
     text = import_streamparse(file, output.parent.resolve(), env, python)
     _write(output, text, force)
+    _show_next_step(output)
+
+
+@importers.command()
+def flux(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A Flux file.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="By default, FILE.anybolt.yaml in the project."),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Write the topology file for one of Storm's Flux files.
+
+    The status is 1 if the new file needs more before it can run, as for a Java component.
+    """
+    from anybolt.topology.flux_import import default_output, import_flux
+    from anybolt.topology.problems import TopologyError
+    from anybolt.topology.templates import load_with_stand_ins
+
+    output = output or default_output(file)
+    result = import_flux(file, output.parent.resolve())
+    _write(output, result.text, force)
+    for note in result.notes:
+        typer.echo(f"note: {printable(note)}", err=True)
+    try:
+        _, variables = load_with_stand_ins(output)
+    except TopologyError as error:
+        fail(f"Wrote {output}, but it cannot run yet:\n{error}")
+    if unset := sorted(variables - os.environ.keys()):
+        typer.echo(f"note: set {', '.join(unset)} for the run.", err=True)
+    _show_next_step(output)
+
+
+def _show_next_step(output: Path) -> None:
     typer.echo(f"Wrote {output}. Run it with: anybolt run {shlex.quote(str(output))}")
 
 
@@ -65,7 +100,7 @@ def export(
 
 def _write(path: Path, text: str, force: bool) -> None:
     try:
-        with path.open("w" if force else "x") as stream:
+        with path.open("w" if force else "x", encoding="utf-8") as stream:
             stream.write(text)
     except FileExistsError:
         refuse(f"{path} exists. Pass --force to replace it, or --output to write elsewhere.")

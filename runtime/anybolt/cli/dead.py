@@ -27,7 +27,7 @@ from anybolt.cli._shared import (
     exit_on_state_error,
     fail,
     printable,
-    refuse,
+    state_directory,
 )
 
 if TYPE_CHECKING:
@@ -110,9 +110,7 @@ def evict(file: TopologyArgument) -> None:
     from anybolt.state.store import locked, opened
 
     topology = anybolt.load_topology(file)
-    if topology.state is None:
-        refuse(f"{file} keeps no state: it has no top-level `state: DIR`")
-    directory, path = Path(topology.directory, topology.state), dead_letter_path(topology)
+    directory, path = state_directory(file, topology), dead_letter_path(topology)
     with exit_on_state_error(), locked(directory), opened(directory) as store:
         with store.revising(lambda note: typer.echo(printable(note), err=True)) as revision:
             count = adopt(revision, topology, evict=True)

@@ -18,6 +18,7 @@ from anybolt.cli._shared import (
     exit_on_state_error,
     printable,
     refuse,
+    state_directory,
 )
 
 if TYPE_CHECKING:
@@ -201,9 +202,7 @@ def _locate(place: Path) -> "tuple[Path, anybolt.Topology | None]":
     if place.is_dir():
         return place, None
     topology = anybolt.load_topology(place)
-    if topology.state is None:
-        refuse(f"{place} keeps no state: it has no top-level `state: DIR`")
-    return Path(topology.directory, topology.state), topology
+    return state_directory(place, topology), topology
 
 
 def _require_state(directory: Path) -> None:

@@ -19,6 +19,7 @@ MAX_DEPTH = 64
 MAX_VALUES = 250_000  # with aliases expanded
 
 _TAG = "tag:yaml.org,2002:"
+TYPED = "!typed"  # a variable's value is to have a type, as it has without quotes in Flux
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,999}|0o[0-7]{1,999}")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*|(?=[eE]))|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -32,6 +33,7 @@ class Scalar:
     template: str | None = None  # as written, if variables were put into it
     variables: tuple[str, ...] = ()  # their names
     quoted: bool = False
+    typed: bool = False
 
 
 def plain_value(text: str) -> Any:
@@ -128,12 +130,14 @@ class _Reader:
             return self.copy(*self.anchors[event.anchor], keys)
         self.count(keys)
         tag = (event.tag or "").removeprefix(_TAG)
-        if tag not in ("", "str", "int", "float", "bool", "null", "seq", "map"):
+        if tag not in ("", "str", "int", "float", "bool", "null", "seq", "map", TYPED):
             self.report.add(keys, f"the tag `{tag}` means nothing here. Put text in quotes.")
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             text, quoted = event.value, tag == "str" if tag else bool(event.style)
-            value = Scalar(text, text if quoted else plain_value(text), quoted=quoted)
+            value = Scalar(
+                text, text if quoted else plain_value(text), quoted=quoted, typed=tag == TYPED
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.read(item, (*keys, index)) for index, item in enumerate(self.items())]
         else:

@@ -4,27 +4,29 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from anybolt.topology.definition import TOPOLOGY_WIDE, Count, Text
-from anybolt.topology.document import Scalar, plain_value, read_document
-from anybolt.topology.problems import Keys, Place, Report, suggest
-from anybolt.topology.shapes import BOOLEANS, Unread, conform, leaves, natural
+from anybolt.topology.document import Scalar, read_document
+from anybolt.topology.flux_advice import replacement
+from anybolt.topology.flux_layout import Layout
+from anybolt.topology.problems import Keys, Place, Problem, Report, suggest
+from anybolt.topology.shapes import Unread, conform, flux_value, leaves, natural
 from anybolt.topology.variables import REFERENCE, Variables
 
 SHELL_CLASSES = {
     "spouts": "org.apache.storm.flux.wrappers.spouts.FluxShellSpout",
     "bolts": "org.apache.storm.flux.wrappers.bolts.FluxShellBolt",
 }
+LOG_CLASS = "org.apache.storm.flux.wrappers.bolts.LogInfoBolt"
 PARTIAL_KEY_CLASS = "org.apache.storm.grouping.PartialKeyGrouping"
 FIELDS_CLASS = "org.apache.storm.tuple.Fields"
+FLUX_VARIABLE = re.compile(r"\$\{ENV-(?P<name>[^{}]+)\}")
 
-_ENVIRONMENT = re.compile(r"\$\{ENV-(?P<name>[^{}]+)\}")
-_PROPERTY = re.compile(r"\$\{\w+(\.[\w-]+)+(\[[0-9]+\])?\}")
+FLUX_PROPERTY = re.compile(r"\$\{\w+(\.[\w-]+)+(\[[0-9]+\])?\}")
 _METHOD_ARITIES = {
     "setDefaultStream": 1,
     "setNamedStream": 2,
@@ -34,7 +36,9 @@ _METHOD_ARITIES = {
 }
 _TASKS = "topology.tasks"
 _Tasks = Annotated[int, Meta(ge=0)]
-_RESOURCES = ("resources", "multilang/resources")  # what Storm makes the working directory
+# Below a list's index, the keys whose variables are kept by name, or have no effect.
+_NOT_SPENT = [(it,) for it in ("parallelism", "numTasks", "name", "cpuLoad")]
+_NOT_SPENT += [("onHeapMemoryLoad",), ("offHeapMemoryLoad",)]
 
 
 class _Call(Struct, kw_only=True):
@@ -124,6 +128,7 @@ class _Item:
     data: dict[str, Any]
     keys: Keys
     report: Report
+    written: Any = None  # `data`, before it was made plain
 
     def problem(self, message: str, *keys: str | int) -> None:
         self.report.add((*self.keys, *keys), message)
@@ -136,16 +141,10 @@ def translate_flux(
     written: Any, report: Report, directory: Path, environ: Mapping[str, str] | None
 ) -> tuple[dict[str, Any], Report]:
     """Also returns a report that places each translated key at its line in the Flux file."""
-    translator = _Translator(report, directory, environ)
-    main = translator.absorb(written, report, override=True)
-    for include in _items(main, "includes", report):
-        if "file" in include.data:
-            paths = _include_paths(include.data, Path(report.place(()).file).parent)
-            if path := next(filter(os.path.isfile, paths), None):
-                translator.absorb(*read_document(path), include.data.get("override", False))
-            else:
-                include.problem(f"there is no file {paths[0]}.", "file")
-    return translator.finish()
+    translator = Translator(directory, environ)
+    result, translated = translator.translate(written, report)
+    translated.problems += translator.java
+    return result, translated
 
 
 def _include_paths(include: dict[str, Any], folder: Path) -> list[Path]:
@@ -156,18 +155,13 @@ def _include_paths(include: dict[str, Any], folder: Path) -> list[Path]:
     return [root / include["file"].lstrip("/") for root in (folder, *roots)]
 
 
-def _named_files(command: Any) -> list[str]:
-    """What a command may mean to run: a script, a Python module, or either inside `sh -c`."""
-    words = [str(natural(word)) for word in command] if isinstance(command, list) else []
-    parts = [part for word in words for part in word.split()]
-    modules = [name.replace(".", "/") for flag, name in pairwise(parts) if flag == "-m"]
-    files = [module + ending for module in modules for ending in (".py", "/__main__.py")]
-    return [name for name in (*words, *parts, *files) if not os.path.isabs(name)]
-
-
-def _items(data: dict[str, Any], section: str, report: Report) -> Iterator[_Item]:
+def _items(data: dict[str, Any], written: Any, section: str, report: Report) -> Iterator[_Item]:
     for index, entry in enumerate(data.get(section, ())):
-        yield _Item(entry, (section, index), report)
+        yield _Item(entry, (section, index), report, written[section][index])
+
+
+def _kept(count: int, written: Any) -> Any:
+    return written if isinstance(written, Scalar) and written.variables else count
 
 
 def _stream_id(stream: _Item) -> Any:
@@ -175,18 +169,19 @@ def _stream_id(stream: _Item) -> Any:
 
 
 def _with_flux_types(value: Any, keys: Keys, report: Report) -> Any:
-    """Flux is YAML 1.1, where `no` is false, and it replaces variables before it parses."""
+    """Flux replaces variables before it parses, so their values have types."""
     if isinstance(value, dict):
         return {key: _with_flux_types(item, (*keys, key), report) for key, item in value.items()}
     if isinstance(value, list):
         return [_with_flux_types(item, (*keys, i), report) for i, item in enumerate(value)]
     if not isinstance(value, Scalar):
         return value
-    if found := _PROPERTY.search(value.template or value.text):
-        report.add(keys, f"{found[0]} needs Flux's --filter. Write its value, or ${{ENV-NAME}}.")
+    if found := FLUX_PROPERTY.search(value.template or value.text):
+        fix = "Write its value or ${ENV-NAME}, or let `anybolt import flux` make it a variable."
+        report.add(keys, f"{found[0]} needs Flux's --filter. {fix}")
     if value.quoted:
         return value
-    return replace(value, value=BOOLEANS.get(value.text.lower(), plain_value(value.text)))
+    return replace(value, value=flux_value(value.text))
 
 
 def _warn_of_plain_variables(written: Any, report: Report) -> None:
@@ -201,27 +196,60 @@ def _warn_of_plain_variables(written: Any, report: Report) -> None:
             report.warn(keys, f"Flux leaves {text} as text. {fix}")
 
 
-class _Translator:
-    def __init__(self, report: Report, directory: Path, environ: Mapping[str, str] | None) -> None:
-        self.directory, self.environ = directory, environ
+class Translator:
+    """`java` has the problems with classes that something in our own format can replace.
+
+    `spent` has each variable whose name is not in the result, since the translation took its value.
+    """
+
+    def __init__(self, directory: Path, environ: Mapping[str, str] | None) -> None:
+        self.layout, self.environ = Layout(directory), environ
         self.result: dict[str, Any] = {"name": None, "config": {}, "spouts": {}, "bolts": {}}
-        self.report = Report({(): report.place(())}, is_flux=True)
+        self.report = Report({}, is_flux=True)
+        self.java: list[Problem] = []
+        self.spent: list[tuple[Place, str]] = []
         self.parts: list[Report] = []
         self.by_id: dict[str, dict[str, _Item]] = {"components": {}, "spouts": {}, "bolts": {}}
         self.streams: list[_Item] = []
 
-    def absorb(self, written: Any, report: Report, override: bool) -> dict[str, Any]:
+    def translate(self, written: Any, report: Report) -> tuple[dict[str, Any], Report]:
+        self.report.places[()] = report.place(())
+        for include in self.absorb(written, report, override=True):
+            if "file" in include.data:
+                paths = _include_paths(include.data, Path(report.place(()).file).parent)
+                if path := next(filter(os.path.isfile, paths), None):
+                    self.absorb(*read_document(path), include.data.get("override", False))
+                else:
+                    include.problem(f"there is no file {paths[0]}.", "file")
+        return self.finish()
+
+    def prepare(self, written: Any) -> Any:
+        """A subclass may alter each file before its variables are put in."""
+        return written
+
+    def spend(self, value: Any, place: Place) -> None:
+        if isinstance(value, Scalar):
+            self.spent += [(place, name) for name in value.variables]
+
+    def absorb(self, written: Any, report: Report, override: bool) -> list[_Item]:
+        """Returns the file's includes."""
         self.parts.append(report)
         if self.environ is not None:
             _warn_of_plain_variables(written, report)
-            written = Variables(self.environ, report, _ENVIRONMENT).substitute(written)
+            written = self.prepare(written)
+            written = Variables(self.environ, report, FLUX_VARIABLE).substitute(written)
             written = _with_flux_types(written, (), report)
         data = conform(written, _FluxFile, (), report)
         if not isinstance(data, dict):
-            return {}
+            return []
+        plain = {keys for keys, value in leaves(data) if not isinstance(value, Scalar)}
+        for keys, value in leaves(written):
+            if keys in plain and keys != ("name",) and keys[2:] not in _NOT_SPENT:
+                self.spend(value, report.place(keys))
         for key in ("topologySource", "workerHooks"):
             if data.get(key):
-                name = natural(data[key].get("className")) if isinstance(data[key], dict) else "it"
+                classes = [it.text for keys, it in leaves(data[key]) if keys[-1:] == ("className",)]
+                name = classes[0] if classes else "it"
                 report.add(
                     (key,), f"{name} is Java, which anybolt cannot run. Use shell components."
                 )
@@ -238,7 +266,7 @@ class _Translator:
                 self.result["config"][key] = value
                 self.report.places["config", key] = report.place(("config", key))
         for section, known in self.by_id.items():
-            for item in _items(data, section, report):
+            for item in _items(data, written, section, report):
                 if "id" not in item.data:
                     self.report.excuse((section,))
                     continue
@@ -247,8 +275,8 @@ class _Translator:
                     item.problem(f"is already used on line {other.place().line}.", "id")
                 elif override or not other:
                     known[item.data["id"]] = item
-        self.streams += _items(data, "streams", report)
-        return data
+        self.streams += _items(data, written, "streams", report)
+        return list(_items(data, written, "includes", report))
 
     def finish(self) -> tuple[dict[str, Any], Report]:
         joined = {stream.data.get(end) for stream in self.streams for end in ("from", "to")}
@@ -271,51 +299,85 @@ class _Translator:
     def component(self, section: str, name: str, item: _Item) -> None:
         keys, data = (section, name), item.data
         class_name, arguments = data.get("className"), data.get("constructorArgs", [])
-        if class_name != SHELL_CLASSES[section]:
-            if class_name:
-                fix = f"Use {SHELL_CLASSES[section]}, or a built-in in anybolt's own format."
-                message = f"`{name}` is the Java class {class_name}, which anybolt cannot run."
-                item.problem(f"{message} {fix}", "className")
-        elif len(arguments) not in (1, 2):
-            item.problem("must be the command and, if it emits, its fields.", "constructorArgs")
-        if item.report.troubled(*item.keys, "className") or len(arguments) not in (1, 2):
-            self.report.excuse(keys)
-            return
-        entry: dict[str, Any] = {"command": arguments[0], "streams": {}}
-        entry["config"] = dict(data.get("config", {}))
-        entry["cwd"] = self.working_directory(arguments[0])
-        if len(arguments) == 2:
-            entry["streams"]["default"] = arguments[1]
+        entry: dict[str, Any] = {"config": dict(data.get("config", {}))}
         self.report.places[keys] = item.place()
-        self.report.places[*keys, "command"] = item.place("constructorArgs", 0)
-        for index, setting in enumerate(data.get("properties", ())):
-            if key := setting.get("name"):  # Flux calls the property's setter
-                setter = f"set{key[0].upper()}{key[1:]}"
-                call = {"name": setter, "args": [setting["value"]] if "value" in setting else []}
-                _call(entry, _Item(call, (*item.keys, "properties", index), item.report))
-        for index, call in enumerate(data.get("configMethods", ())):
-            if "name" in call:
-                _call(entry, _Item(call, (*item.keys, "configMethods", index), item.report))
+        if class_name == SHELL_CLASSES[section]:
+            if len(arguments) not in (1, 2):
+                item.problem("must be the command and, if it emits, its fields.", "constructorArgs")
+                self.report.excuse(keys)
+                return
+            self.report.places[*keys, "command"] = item.place("constructorArgs", 0)
+            self.shell(entry, item)
+        elif class_name == LOG_CLASS and section == "bolts":
+            entry["use"] = "log"
+            for key in filter(data.get, ("constructorArgs", "configMethods", "properties")):
+                item.problem("LogInfoBolt has none. Remove it.", key)
+        else:
+            self.report.excuse((*keys, "command"))
+            if class_name:
+                self.other_class(section, name, item)
         self.apply_config(entry, item)
         self.result[section][name] = entry
 
-    def working_directory(self, command: Any) -> str:
-        for folder, name in product(_RESOURCES, _named_files(command)):
-            if os.path.isfile(self.directory / folder / name):
-                return folder
-        return "."
+    def other_class(self, section: str, name: str, item: _Item) -> None:
+        class_name, shell = item.data["className"], SHELL_CLASSES[section]
+        message = f"`{name}` is the Java class {class_name}, which anybolt cannot run."
+        if "FluxShell" in class_name:
+            item.problem(f"{message} Did you mean {shell}?", "className")
+            return
+        fix = replacement(class_name, "spout" if section == "spouts" else "bolt")
+        keys = (*item.keys, "className")
+        self.java.append(Problem(item.place("className"), f"{message} {fix}", keys))
+
+    def shell(self, entry: dict[str, Any], item: _Item) -> None:
+        command, *fields = item.data["constructorArgs"]
+        words = [str(natural(word)) for word in command] if isinstance(command, list) else []
+        entry |= {"command": command, "cwd": self.layout.working_directory(words)}
+        entry["streams"] = {"default": fields[0]} if fields else {}
+        for index, setting in enumerate(item.data.get("properties", ())):
+            if key := setting.get("name"):  # Flux calls the property's setter
+                setter = f"set{key[0].upper()}{key[1:]}"
+                call = {"name": setter, "args": [setting["value"]] if "value" in setting else []}
+                self.call(entry, _Item(call, (*item.keys, "properties", index), item.report))
+        for index, call in enumerate(item.data.get("configMethods", ())):
+            if "name" in call:
+                self.call(entry, _Item(call, (*item.keys, "configMethods", index), item.report))
+
+    def call(self, entry: dict[str, Any], call: _Item) -> None:
+        name, arguments = call.data["name"], call.data.get("args", [])
+        if name not in _METHOD_ARITIES:
+            fix = suggest(name, _METHOD_ARITIES)
+            call.problem(f"shell components have no method `{name}`. {fix}")
+        elif len(arguments) != _METHOD_ARITIES[name]:
+            call.problem(f"`{name}` takes {_METHOD_ARITIES[name]}, not {len(arguments)}.", "args")
+        elif name == "setDefaultStream":
+            entry["streams"]["default"] = arguments[0]
+        elif name == "setEnv":
+            entry["env"] = arguments[0]
+        elif name == "changeChildCWD":
+            self.spend(arguments[0], call.place("args"))
+            entry["cwd"] = entry["cwd"] if natural(arguments[0]) else "."
+        elif isinstance(key := conform(arguments[0], str, (*call.keys, "args"), call.report), str):
+            self.spend(arguments[0], call.place("args"))
+            entry["streams" if name == "setNamedStream" else "config"][key] = arguments[1]
 
     def apply_config(self, entry: dict[str, Any], item: _Item) -> None:
         """Storm takes a component's tasks from its configuration, and has no more executors."""
         own, shared, data = entry["config"], self.result["config"], item.data
-        tasks = parallelism = data.get("parallelism", 1)
-        if natural(given := own.get(_TASKS, shared.get(_TASKS))) is not None:
+        tasks = parallelism = (data.get("parallelism", 1), item.written.get("parallelism"))
+        if natural(count := (given := own.get(_TASKS, shared.get(_TASKS)))) is not None:
             report, keys = (item.report, item.keys) if _TASKS in own else (self.report, ())
-            given = conform(given, _Tasks, (*keys, "config", _TASKS), report)
-        for count in (given, data.get("numTasks")):
-            if isinstance(count, int) and count > 0:
-                tasks = count
-        entry["parallelism"], entry["tasks"] = min(parallelism, tasks), tasks
+            count = conform(given, _Tasks, (*keys, "config", _TASKS), report)
+        for each in (count, given), (data.get("numTasks"), item.written.get("numTasks")):
+            if isinstance(each[0], int) and each[0] > 0:
+                tasks = each
+            else:
+                self.spend(each[1], item.place())
+        if parallelism[0] > tasks[0]:
+            for _, written in parallelism, tasks:
+                self.spend(written, item.place())
+            parallelism = tasks = (tasks[0], None)
+        entry["parallelism"], entry["tasks"] = _kept(*parallelism), _kept(*tasks)
         own.pop(_TASKS, None)
         for key in [key for key in TOPOLOGY_WIDE if key in own]:
             del own[key]
@@ -329,7 +391,15 @@ class _Translator:
             stream.problem(f"there is no bolt `{target}`. {fix}", "to")
         entry = {"from": stream.data.get("from"), "stream": _stream_id(stream)}
         kind = grouping.get("type", "").lower()
-        if kind == "custom":
+        custom = grouping.get("customClass") or {}
+        if kind == "custom" and custom.get("className") != PARTIAL_KEY_CLASS:
+            entry["grouping"], at = "custom", ("grouping", "customClass")
+            message = (
+                f"the Java grouping {custom.get('className')} cannot run here."
+                " A Python class can take its place: `class: file.py:Class`."
+            )
+            self.java.append(Problem(stream.place(*at), message, (*stream.keys, *at)))
+        elif kind == "custom":
             entry |= {"grouping": "partial_key", "by": self.partial_key(stream, entry)}
         elif kind == "fields" and grouping.get("args") == []:
             entry["grouping"] = "global"  # which is how Storm itself writes it
@@ -346,18 +416,13 @@ class _Translator:
         self.report.places[*keys, "from"] = stream.place("from")
         self.report.places[*keys, "stream"] = stream.place("grouping", "streamId")
         self.report.places[*keys, "by"] = stream.place("grouping", "args")
+        if entry["grouping"] == "custom":
+            self.report.excuse((*keys, "class"))
         inputs.append(entry)
 
     def partial_key(self, stream: _Item, subscription: dict[str, Any]) -> Any:
         """The key's fields. PartialKeyGrouping is the only custom grouping that can run here."""
-        custom = stream.data["grouping"].get("customClass") or {}
-        if (name := custom.get("className")) != PARTIAL_KEY_CLASS:
-            fix = "In anybolt's own format, a Python class can take its place."
-            stream.problem(
-                f"the Java grouping {name} cannot run here. {fix}", "grouping", "customClass"
-            )
-            return None
-        match custom.get("constructorArgs", []):
+        match stream.data["grouping"]["customClass"].get("constructorArgs", []):
             case []:  # Storm then takes the first field
                 sources = self.result["spouts"] | self.result["bolts"]
                 streams = sources.get(subscription["from"], {}).get("streams", {})
@@ -370,19 +435,3 @@ class _Translator:
         message = f"must be one `ref` to an {FIELDS_CLASS} under `components`."
         stream.problem(message, "grouping", "customClass", "constructorArgs")
         return None
-
-
-def _call(entry: dict[str, Any], call: _Item) -> None:
-    name, arguments = call.data["name"], call.data.get("args", [])
-    if name not in _METHOD_ARITIES:
-        call.problem(f"shell components have no method `{name}`. {suggest(name, _METHOD_ARITIES)}")
-    elif len(arguments) != _METHOD_ARITIES[name]:
-        call.problem(f"`{name}` takes {_METHOD_ARITIES[name]}, not {len(arguments)}.", "args")
-    elif name == "setDefaultStream":
-        entry["streams"]["default"] = arguments[0]
-    elif name == "setEnv":
-        entry["env"] = arguments[0]
-    elif name == "changeChildCWD":
-        entry["cwd"] = entry["cwd"] if natural(arguments[0]) else "."
-    elif isinstance(key := conform(arguments[0], str, (*call.keys, "args"), call.report), str):
-        entry["streams" if name == "setNamedStream" else "config"][key] = arguments[1]

@@ -9,7 +9,7 @@ from typing import Any
 
 from anybolt.topology.definition import SERIALIZER
 from anybolt.topology.document import read_document
-from anybolt.topology.flux import FIELDS_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES, is_flux
+from anybolt.topology.flux import FIELDS_CLASS, LOG_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES, is_flux
 from anybolt.topology.loader import load_topology
 from anybolt.topology.model import PYTHON_RUNNER, Component, Function, Input, Topology
 from anybolt.topology.registry import connector_of
@@ -100,9 +100,10 @@ def _with_variables(line: str) -> str:
 def _note_storm_limits(component: Component, has_serializer: bool, export: FluxExport) -> None:
     groupings = {subscription.grouping for subscription in component.inputs}
     spec, function = connector_of(component), component.function
+    is_log = component.use == "log"
     obstacles = {
         f"the built-in `{component.use}` needs anybolt's worker. Put a component of your own, or"
-        " one of Storm's, in its place.": spec and not spec.storm_command,
+        " one of Storm's, in its place.": spec and not (spec.storm_command or is_log),
         "Storm starts every component itself. Replace `attach` with `command`.": component.attach,
         "Storm's custom groupings are Java classes.": "custom" in groupings,
         "Storm cannot coordinate a shell bolt.": component.coordinated,
@@ -116,6 +117,7 @@ def _note_storm_limits(component: Component, has_serializer: bool, export: FluxE
         "Flux cannot declare a stream with no fields.": () in component.streams.values(),
     }
     differences = {
+        "Flux cannot give LogInfoBolt a `config`.": is_log and component.config,
         "Storm uses standard input and output, not ZeroMQ.": component.transport == "zmq",
         "Storm keeps no `state` for a function.": function and function.keys,
         "Storm always sends activate and deactivate.": not component.send_activate,
@@ -174,6 +176,15 @@ def _go_binary(component: Component) -> str:
 
 
 def _vertex(component: Component, export: FluxExport) -> dict[str, Any]:
+    vertex: dict[str, Any] = {"id": component.name}
+    vertex |= {"className": LOG_CLASS} if component.use == "log" else _shell(component, export)
+    vertex["parallelism"] = component.parallelism
+    if component.tasks != component.parallelism:
+        vertex["numTasks"] = component.tasks
+    return vertex
+
+
+def _shell(component: Component, export: FluxExport) -> dict[str, Any]:
     streams = {name: list(fields) for name, fields in component.streams.items()}
     default = [streams.pop("default")] if "default" in streams else []
     config = _config(component.config, f"{component.name}: ", export)
@@ -181,17 +192,13 @@ def _vertex(component: Component, export: FluxExport) -> dict[str, Any]:
     calls += [("addComponentConfig", item) for item in config.items()]
     if component.env:
         calls.append(("setEnv", [component.env]))
-    vertex = {
-        "id": component.name,
+    shell: dict[str, Any] = {
         "className": SHELL_CLASSES[f"{component.role}s"],
         "constructorArgs": [_command(component), *default],
-        "parallelism": component.parallelism,
     }
-    if component.tasks != component.parallelism:
-        vertex["numTasks"] = component.tasks
     if calls:
-        vertex["configMethods"] = [{"name": name, "args": list(args)} for name, args in calls]
-    return vertex
+        shell["configMethods"] = [{"name": name, "args": list(args)} for name, args in calls]
+    return shell
 
 
 def _grouping(subscription: Input, beans: list[dict[str, Any]]) -> dict[str, Any]:

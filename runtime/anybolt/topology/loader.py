@@ -4,9 +4,13 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from anybolt.topology.document import read_document
 from anybolt.topology.flux import is_flux, translate_flux
+from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
+from anybolt.topology.problems import TopologyError
 from anybolt.topology.validation import validate
 from anybolt.topology.variables import Variables
 
@@ -21,6 +25,13 @@ def load_with(path: Path, environ: Mapping[str, str]) -> Topology:
     directory = path.parent.resolve()
     if is_flux(written):
         written, report = translate_flux(written, report, directory, environ)
-        return validate(written, report, directory, Variables({}, report), path.stem)
+        try:
+            topology = validate(written, report, directory, Variables({}, report), path.stem)
+        except TopologyError as error:
+            advised = [
+                it._replace(message=followable(it.message, str(path))) for it in error.problems
+            ]
+            raise TopologyError(advised) from None
+        return replace(topology, flux_file=str(path))
     variables = Variables(environ, report)
     return validate(variables.substitute(written), report, directory, variables, path.stem)

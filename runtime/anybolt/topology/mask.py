@@ -92,10 +92,14 @@ class _Value:
                 yield start, found.end(), self._label
 
 
+def credentials_in(value: str) -> list[str]:
+    """Those in a URL, a connection string or an HTTP header."""
+    return [found for pattern in _CREDENTIALS for found in pattern.findall(value)]
+
+
 def _parts(value: str) -> list[str]:
     """What may be shown without the rest: a log has lines, and a driver takes a URL apart."""
-    credentials = [found for pattern in _CREDENTIALS for found in pattern.findall(value)]
-    return [*map(str.strip, value.splitlines()), *credentials]
+    return [*map(str.strip, value.splitlines()), *credentials_in(value)]
 
 
 @cache

@@ -154,6 +154,11 @@ class Secrets(Struct, frozen=True):
     holders: dict[str, tuple[str, ...]] = {}  # for a variable, the only components that get it
 
 
+def default_name(stem: str) -> str:
+    """The name of a topology whose file gives none."""
+    return re.sub(r"[^\w-]", "_", stem).lstrip("-")[:100]
+
+
 class Topology(Struct, frozen=True, kw_only=True):
     name: str
     directory: str  # absolute; every other path is relative to it
@@ -163,6 +168,7 @@ class Topology(Struct, frozen=True, kw_only=True):
     packages: tuple[str, ...] = ()  # pip requirements, for a cluster's nodes
     secrets: Secrets = Secrets()
     warnings: tuple[str, ...] = ()  # from validation
+    flux_file: str | None = None  # as the user named it, if the topology was read from Flux
 
     def config_for(self, component: Component | None = None) -> dict[str, Any]:
         return self.config | component.config if component else self.config

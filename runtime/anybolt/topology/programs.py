@@ -12,6 +12,7 @@ from anybolt.topology.connector import Mistakes
 from anybolt.topology.model import Attach, Component, GoProgram
 from anybolt.topology.problems import suggest
 from anybolt.topology.registry import connector_of
+from anybolt.topology.storm_jars import jar_advice
 
 SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 NO_SHEBANG = "If it is a script, give it a #! line, or put its interpreter first in the command."
@@ -51,10 +52,9 @@ def program_problems(component: Component, directory: Path) -> Mistakes:
 
 
 def command_problem(words: Sequence[str], cwd: Path, search_path: str) -> str | None:
-    program, *arguments = words
-    problem = _missing_program(program, cwd, search_path)
-    if not problem and _INTERPRETER.fullmatch(Path(program).name):
-        return _missing_script(arguments, cwd)
+    problem = _missing_program(words[0], cwd, search_path)
+    if not problem and (script := script_of(words)):
+        return missing_file(script, cwd)
     return problem
 
 
@@ -67,7 +67,8 @@ def missing_file(name: str, directory: Path) -> str | None:
     except (OSError, ValueError):
         neighbours = []
     fix = suggest(path.name, neighbours)
-    return f"there is no file `{name}` in {directory}. {fix if fix.endswith('?') else ''}".strip()
+    fix = fix if fix.endswith("?") else jar_advice(path) or ""
+    return f"there is no file `{name}` in {os.path.realpath(directory)}. {fix}".strip()
 
 
 def shebang_problem(program: str, cwd: Path, search_path: str | None) -> str | None:
@@ -95,6 +96,8 @@ def shebang_problem(program: str, cwd: Path, search_path: str | None) -> str | N
         fault = f"{words[0]}, which does not exist"
     elif by_env and search_path is not None and not _find(interpreter, cwd, search_path):
         fault = f"{interpreter}, which is not on PATH"
+        if _means_python3(interpreter, cwd, search_path):
+            fault += ", though python3 is"
     else:
         return None
     return (
@@ -110,6 +113,10 @@ def _find(program: str, cwd: Path, search_path: str) -> str | None:
     )
 
 
+def _means_python3(program: str, cwd: Path, search_path: str) -> bool:
+    return bool(re.fullmatch(r"python(2[.0-9]*)?", program) and _find("python3", cwd, search_path))
+
+
 def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
     if found := _find(program, cwd, search_path):
         return shebang_problem(program if "/" in program else found, cwd, search_path)
@@ -121,6 +128,9 @@ def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
     if os.path.isfile(cwd / program):
         chmod = "" if os.access(cwd / program, os.X_OK) else " and run chmod +x on it"
         fix = f"Write ./{program}{chmod}, or put its interpreter first."
+    elif _means_python3(program, cwd, search_path):
+        fix = "Write `python3`, which is"
+        fix += ", or activate a virtual environment." if program == "python" else "."
     elif "=" in program:
         fix = "No shell runs the command, so put variables under `env`."
     elif " " in program:
@@ -128,11 +138,16 @@ def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
     return f"the program `{program}` is not on PATH. {fix}"
 
 
-def _missing_script(arguments: list[str], cwd: Path) -> str | None:
-    """Looks past `-u` only: any other option may take a value that looks like a file."""
-    script = next((word for word in arguments if word != "-u"), "-")
+def script_of(words: Sequence[str]) -> str | None:
+    """The file that an interpreter is to run.
+
+    Looks past `-u` only: any other option may take a value that looks like a file.
+    """
+    if not words or not _INTERPRETER.fullmatch(Path(words[0]).name):
+        return None
+    script = next((word for word in words[1:] if word != "-u"), "-")
     is_file_name = Path(script).suffix and not script.startswith("-") and "{" not in script
-    return missing_file(script, cwd) if is_file_name else None
+    return script if is_file_name else None
 
 
 def _go_problem(program: GoProgram, cwd: Path, search_path: str) -> str | None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import inspect as types
 
-from anybolt.topology.document import MAX_DEPTH, Scalar
+from anybolt.topology.document import MAX_DEPTH, Scalar, plain_value
 from anybolt.topology.problems import Keys, Report, listing, suggest
 
 INVALID: Any = object()  # stands for a value whose problem has been reported
@@ -58,6 +58,11 @@ def written_keys(struct: Any) -> list[str]:
 
 def natural(value: Any) -> Any:
     return value.value if isinstance(value, Scalar) else value
+
+
+def flux_value(text: str) -> Any:
+    """What text without quotes means in Flux. That is YAML 1.1, where `no` is false."""
+    return BOOLEANS.get(text.lower(), plain_value(text))
 
 
 def leaves(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:

@@ -27,12 +27,13 @@ def jar_advice(path: Path) -> str | None:
     """How to get the file, if one of Storm's jars has it."""
     if not (artifact := _ARTIFACTS.get(path.name)):
         return None
-    name, jar = f"org.apache.storm:{artifact}:{_VERSION}", f"target/{artifact}-{_VERSION}.jar"
-    folder = shlex.quote(os.path.normpath(path.parent))
+    name = f"org.apache.storm:{artifact}:{_VERSION}"
+    folder = shlex.quote(os.path.realpath(path.parent))
+    # Maven runs in an empty folder, since in the project's it would first read the pom.
     return (
         f"Storm takes {path.name} from the jar {name}, which is on Maven Central. To get it:\n"
-        f"mvn -q -N dependency:copy -Dartifact={name} -DoutputDirectory=target"
-        f" && unzip -j {jar} resources/{path.name} -d {folder}"
+        f'(cd "$(mktemp -d)" && mvn -q dependency:copy -Dartifact={name} -DoutputDirectory=.'
+        f" && unzip -j *.jar resources/{path.name} -d {folder})"
     )
 
 

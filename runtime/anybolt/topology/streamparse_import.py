@@ -15,11 +15,10 @@ from anybolt.topology.flux import translate_flux
 from anybolt.topology.problems import Place, Report, refusal, suggest
 from anybolt.topology.validation import validate
 from anybolt.topology.variables import Variables, escape
-from anybolt.topology.yaml_output import to_yaml
+from anybolt.topology.yaml_output import tidy, to_own_yaml
 
 _RUNNER = "streamparse_run"
 _NO_OUTPUTS = {"default": ["NONE_BUT_FLUX_WANTS_SOMETHING_HERE"]}
-_ORDER = ("command", "cwd", "dialect", "parallelism", "tasks", "config", "fields", "streams")
 
 
 class _Environment(msgspec.Struct):
@@ -62,10 +61,12 @@ def import_streamparse(
         for name, entry in written[section].items():
             entry["cwd"] = os.path.relpath(source, directory)
             _set_command(entry, python, settings.serializer or "json")
-            written[section][name] = _tidy(entry)
+            if entry["streams"] == _NO_OUTPUTS:
+                del entry["streams"]
+            written[section][name] = tidy(entry)
     written = {key: value for key, value in written.items() if value}
     validate(written, report, directory, Variables({}, report))
-    return escape(to_yaml(written))
+    return escape(to_own_yaml(written))
 
 
 def _settings(path: Path, name: str | None) -> tuple[str, _Environment]:
@@ -127,22 +128,3 @@ def _set_command(entry: dict[str, Any], python: str, serializer: str) -> None:
     choice = [] if serializer == "json" else ["--serializer", serializer]
     entry["command"] = [python, "-m", "streamparse.run", *choice, *script.split()]
     entry["dialect"] = "msgpack" if serializer == "msgpack" else None
-
-
-def _tidy(entry: dict[str, Any]) -> dict[str, Any]:
-    """As a person would write it, with no defaults."""
-    streams = {} if entry["streams"] == _NO_OUTPUTS else dict(entry["streams"])
-    entry |= {"fields": streams.pop("default", None), "streams": streams}
-    if entry["tasks"] == entry["parallelism"]:
-        del entry["tasks"]
-    if entry["parallelism"] == 1:
-        del entry["parallelism"]
-    entry["inputs"] = [
-        {
-            key: value
-            for key, value in each.items()
-            if value and (key, value) != ("stream", "default")
-        }
-        for each in entry.get("inputs", ())
-    ]
-    return {key: entry[key] for key in (*_ORDER, "env", "inputs") if entry.get(key)}

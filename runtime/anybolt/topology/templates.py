@@ -16,13 +16,12 @@ from anybolt.topology.loader import load_with
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, TopologyError
 from anybolt.topology.shapes import leaves, natural
-from anybolt.topology.variables import REFERENCE, Variables
+from anybolt.topology.variables import REFERENCE, STAND_IN, Variables
 from anybolt.topology.yaml_output import Unquoted
 
 # YAML writes a mark as it is, and its random part is in no text of the user's.
 _EDGE = f"x{os.urandom(8).hex()}"
 MARK = re.compile(rf"{_EDGE}=(\w+)={_EDGE}")
-_STAND_IN = "1"  # passes for a text, a count or a time
 _NOT_EXPORTED = ("state", "packages", "stateless", "transport", "send_activate", "direct_task_ids")
 # Validation has worked their values into other keys.
 _APPLIED = (MAX_TASK_PARALLELISM, SERIALIZER, SUPERVISOR_TIMEOUT)
@@ -38,17 +37,8 @@ def load_template(path: Path) -> tuple[Topology, list[str]]:
     The result is only for export. A variable that is not set takes its default, if it has one.
     """
     written, report = read_document(path)
-    texts = [scalar.text for keys, scalar in leaves(written) if "script" not in keys[2:4]]
-    references = [found for text in texts for found in REFERENCE.finditer(text)]
-    needed = {it["name"] for it in references if it["default"] is None and not it["escaped"]}
-    try:
-        topology = load_with(path, os.environ)
-    except TopologyError as error:
-        try:  # The variables need only be set where Storm runs.
-            topology = load_with(path, dict.fromkeys(needed, _STAND_IN) | dict(os.environ))
-        except TopologyError:
-            raise error from None
-    names = needed | {it["name"] for it in references if os.environ.get(it["name"])}
+    topology, needed = load_with_stand_ins(path)
+    names = needed | {it["name"] for it in _references(written) if os.environ.get(it["name"])}
     variables = Variables({name: f"{_EDGE}={name}={_EDGE}" for name in names}, report)
     places = []
     for keys, scalar in leaves(variables.substitute(written)):
@@ -58,6 +48,24 @@ def load_template(path: Path) -> tuple[Topology, list[str]]:
             else:
                 places.append(".".join(map(str, keys)))
     return _without_copies(topology, written), places
+
+
+def load_with_stand_ins(path: Path) -> tuple[Topology, set[str]]:
+    """For a topology that runs elsewhere or later. Also returns the variables that it needs."""
+    references = _references(read_document(path)[0])
+    needed = {it["name"] for it in references if it["default"] is None and not it["escaped"]}
+    try:
+        return load_with(path, os.environ), needed
+    except TopologyError as error:
+        try:
+            return load_with(path, dict.fromkeys(needed, STAND_IN) | dict(os.environ)), needed
+        except TopologyError:
+            raise error from None
+
+
+def _references(written: Any) -> list[re.Match[str]]:
+    texts = [scalar.text for keys, scalar in leaves(written) if "script" not in keys[2:4]]
+    return [found for text in texts for found in REFERENCE.finditer(text)]
 
 
 def _without_copies(topology: Topology, written: Any) -> Topology:
@@ -78,12 +86,12 @@ def _is_left_out(keys: Keys) -> bool:
 def _marked(
     topology: Topology, keys: Keys, scalar: Scalar, variables: Variables
 ) -> Topology | None:
-    if keys[-1] in _APPLIED:
+    if keys[-1] in _APPLIED or (scalar.typed and len(scalar.variables) > 1):
         return None
     if keys == ("name",):
         return replace(topology, name=scalar.text)
     if keys[0] == "config":
-        return replace(topology, config=_in_config(topology.config, keys[1:], scalar.text))
+        return replace(topology, config=_in_config(topology.config, keys[1:], scalar))
     name = str(keys[1])
     component = _marked_component(topology.components[name], keys[2:], scalar, variables)
     if component is None:
@@ -108,7 +116,7 @@ def _marked_component(
     elif key == "fields" and component.use is None:
         key, value = "streams", _put(component.streams, ("default", *inner), text)
     elif key == "config":
-        value = _in_config(component.config, inner, text)
+        value = _in_config(component.config, inner, scalar)
     elif key == "inputs" and inner[1] in _INPUT_KEYS:
         old, field = component.inputs[int(inner[0])], _INPUT_KEYS[str(inner[1])]
         new = replace(old, **{field: _put(getattr(old, field), inner[2:], text)})
@@ -121,9 +129,9 @@ def _marked_component(
     return replace(component, **{key: value})
 
 
-def _in_config(config: dict[str, Any], keys: Keys, text: str) -> Any:
+def _in_config(config: dict[str, Any], keys: Keys, scalar: Scalar) -> Any:
     is_setting = keys[0] in SETTING_TYPES and not keys[1:]
-    return _put(config, keys, Unquoted(text) if is_setting else text)
+    return _put(config, keys, Unquoted(scalar.text) if is_setting or scalar.typed else scalar.text)
 
 
 def _put(whole: Any, keys: Keys, value: Any) -> Any:

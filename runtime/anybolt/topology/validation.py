@@ -18,7 +18,7 @@ from anybolt.topology.functions import (
     function_from,
     split_reference,
 )
-from anybolt.topology.model import Attach, Component, Input, Role, Secrets, Topology
+from anybolt.topology.model import Attach, Component, Input, Role, Secrets, Topology, default_name
 from anybolt.topology.problems import Keys, Report, listing
 from anybolt.topology.programs import program_problems
 from anybolt.topology.secret_uses import find_secrets
@@ -40,7 +40,7 @@ _ROLES: tuple[Role, ...] = ("spout", "bolt")
 
 
 def validate(
-    written: Any, report: Report, directory: Path, variables: Variables, default_name: str = ""
+    written: Any, report: Report, directory: Path, variables: Variables, stem: str = ""
 ) -> Topology:
     """Raises TopologyError with every problem, those already in `report` too."""
     gather_script_options(written, report)
@@ -62,7 +62,7 @@ def validate(
         report.add(("spouts",), "is missing. A topology needs at least one spout.")
 
     topology = Topology(
-        name=data.get("name") or re.sub(r"[^\w-]", "_", default_name).lstrip("-")[:100],
+        name=data.get("name") or default_name(stem),
         directory=str(directory),
         components={name: components[name] for name in topological_order(components, report)},
         config=checked_config(data.get("config", {}), written.get("config"), ("config",), report),

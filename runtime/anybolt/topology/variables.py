@@ -7,9 +7,11 @@ from typing import Any
 
 from anybolt.topology.document import Scalar
 from anybolt.topology.problems import Keys, Report
+from anybolt.topology.shapes import flux_value
 
 _NAME_AND_DEFAULT = r"\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(:-(?P<default>[^{}]*))?\}"
 REFERENCE = re.compile(r"\$(?P<escaped>\$)?" + _NAME_AND_DEFAULT)
+STAND_IN = "1"  # for a variable that is not set: it passes for a text, a count or a time
 
 
 def escape(text: str) -> str:
@@ -38,7 +40,8 @@ class Variables:
         text = self._reference.sub(lambda match: self._use(match, keys), value.text)
         found = [match.groupdict() for match in self._reference.finditer(value.text)]
         names = tuple(it["name"] for it in found if not it.get("escaped"))
-        return Scalar(text, text, value.text, names, value.quoted)
+        meaning = flux_value(text) if value.typed else text
+        return Scalar(text, meaning, value.text, names, value.quoted, value.typed)
 
     def _use(self, match: re.Match[str], keys: Keys) -> str:
         name, groups = match["name"], match.groupdict()

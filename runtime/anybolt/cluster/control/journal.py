@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from anybolt.cluster.control.result import Result
 from anybolt.core.effects import Level
+from anybolt.topology.flux_advice import followable
 from anybolt.topology.mask import Mask
 from anybolt.worker.log import Log
 
@@ -29,14 +30,17 @@ class LogTail(Struct):
 
 
 class Journal(Log):
-    def __init__(self, log: Log, mask: Mask) -> None:
+    def __init__(self, log: Log, mask: Mask, flux_file: str | None) -> None:
         super().__init__()
         self._log = log
         self._mask = mask
+        self._flux_file = flux_file
         self._count = 0
         self.lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
 
     def write(self, level: Level, text: str, **tags: object) -> None:
+        if level in ("warning", "error"):
+            text = followable(text, self._flux_file)
         text = self._mask(text)
         self._log.write(level, text, **tags)
         if level != "debug":

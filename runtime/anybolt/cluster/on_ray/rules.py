@@ -3,6 +3,7 @@
 import os
 
 from anybolt.cluster.errors import RefusedError
+from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
 from anybolt.topology.registry import connector_of
 
@@ -18,10 +19,11 @@ def pinned(topology: Topology) -> list[str]:
 def check(topology: Topology) -> None:
     for it in topology.components.values():
         if os.path.normpath(it.cwd).split(os.sep)[0] == os.pardir:
-            raise RefusedError(
+            message = (
                 f"{it.name!r} has its `cwd` outside the topology's folder, and only that folder "
                 "travels. Move it inside, or give an absolute path that every node has"
             )
+            raise RefusedError(followable(message, topology.flux_file))
         spec = connector_of(it)
         for path, harm in spec.absolute_paths(spec.parse(it)).items() if spec else ():
             if not os.path.isabs(os.path.join(it.cwd, path)):

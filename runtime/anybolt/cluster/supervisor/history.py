@@ -7,6 +7,7 @@ from anybolt.cluster.control.result import Result
 from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import COUNTS, Totals
 from anybolt.state.dead_letters import dead_letter_path
+from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
 from anybolt.worker.report import ExecutorReport, WorkerReport
@@ -84,6 +85,7 @@ class History:
         status = 1 if problems else 3 if self._lost_memory or doubts else 0
         problems += doubts
         problems += map(self._describe_lost_memory, sorted(self._lost_memory))
+        problems = [followable(it, self._topology.flux_file) for it in problems]
         return Result(
             status, problems, self.totals(()), seconds, settled=not (self._failure or lost or left)
         )

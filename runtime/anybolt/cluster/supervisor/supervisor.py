@@ -25,6 +25,7 @@ from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Stage
 from anybolt.core.records import InFlight
 from anybolt.state.store import StateError, claimed
+from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
 from anybolt.topology.secrets import mask_for
 from anybolt.topology.traits import outside_the_promise
@@ -59,9 +60,11 @@ class Supervisor:
         redrive: list[InFlight] | None = None,
     ) -> None:
         mask = mask_for(topology.secrets)
-        self.name, self.log = topology.name, Journal(log, mask)
+        self.name, self.log = topology.name, Journal(log, mask, topology.flux_file)
         if keep_open and topology.state is None:
-            raise StartError("windows can only be kept open in state; add `state: DIR` at the top")
+            message = "windows can only be kept open in state; add `state: DIR` at the top"
+            raise StartError(followable(message, topology.flux_file))
+        self._flux_file = topology.flux_file
         self._lifecycle = Lifecycle(topology, until_idle, redrive is None, keep_open)
         started_at, self._began = time.time(), time.monotonic()
         self._stops: deque[float | None] = deque()
@@ -202,7 +205,7 @@ class Supervisor:
             except StopIteration as end:
                 self._jobs.pop(job)(end.value)
             except ControlError as error:
-                self._jobs.pop(job)(error)
+                self._jobs.pop(job)(type(error)(followable(str(error), self._flux_file)))
 
     def _finish(self) -> None:
         pool, poller = self._pool, self._loop.poller
