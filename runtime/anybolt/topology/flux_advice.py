@@ -34,7 +34,7 @@ _NEAREST: dict[Role, dict[str, str]] = {
     },
 }
 _OTHERWISE: dict[Role, str] = {
-    "spout": "The nearest built-in is `script: COMMAND`, which emits the lines that a program prints.",
+    "spout": "The nearest built-in is `script: COMMAND`, which emits a program's lines.",
     "bolt": "No built-in is like it, but a function can take its place: `python: file.py:name`.",
 }
 

@@ -129,7 +129,7 @@ def _missing_program(program: str, cwd: Path, search_path: str) -> str | None:
         chmod = "" if os.access(cwd / program, os.X_OK) else " and run chmod +x on it"
         fix = f"Write ./{program}{chmod}, or put its interpreter first."
     elif _means_python3(program, cwd, search_path):
-        fix = "Write `python3`, which is"
+        fix = "Write `python3` in its place"
         fix += ", or activate a virtual environment." if program == "python" else "."
     elif "=" in program:
         fix = "No shell runs the command, so put variables under `env`."

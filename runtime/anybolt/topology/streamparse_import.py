@@ -53,6 +53,7 @@ def import_streamparse(
     flux["config"] = settings.options | logging | flux["config"]
 
     written, report = translate_flux(flux, Report({(): place}), project, environ=None)
+    report.raise_if_any()
     source = project / "src"
     # A path inside the project still holds when the project moves.
     inside = interpreter.is_relative_to(project)
