@@ -46,10 +46,11 @@ class BatchDialect:
             try:
                 message: m.ClientMessage = _decode(frame)
             except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
-                raise ProtocolError(f"{error}, in the frame {frame[:80]!r}") from error
+                rule = "M1" if isinstance(error, msgspec.ValidationError) else "F1"
+                raise ProtocolError(f"{error}, in the frame {frame[:80]!r}", rule) from error
             if getattr(message, "task", self._terms.tasks[0]) not in self._terms.tasks:
                 raise ProtocolError(
-                    f"a frame names a task that is not this process's: {frame[:80]!r}"
+                    f"a frame names a task that is not this process's: {frame[:80]!r}", "N3"
                 )
             if type(message) is m.Sync:
                 answered = range(min(message.count, len(self._owed)))
@@ -108,7 +109,8 @@ class BatchDialect:
                     raise BadValueError(f"it holds {length} values for {emit.count} rows")
             except BadValueError as error:
                 field = self._terms.output_fields(emit.stream, len(emit.columns))[index]
-                raise ProtocolError(f"the column for field {field!r} is wrong: {error}") from error
+                wrong = f"the column for field {field!r} is wrong: {error}"
+                raise ProtocolError(wrong, "D2") from error
 
 
 def _part(tuples: m.Tuples, start: int, rows: Rows) -> m.Tuples:
@@ -121,44 +123,48 @@ def _part(tuples: m.Tuples, start: int, rows: Rows) -> m.Tuples:
 def _check_ranges(key: str, ranges: list[int]) -> None:
     starts, stops = ranges[::2], ranges[1::2]
     if len(starts) != len(stops) or any(map(gt, starts, stops)):
-        raise ProtocolError(f"`{key}` must hold a later stop for each start")
+        raise ProtocolError(f"`{key}` must hold a later stop for each start", "M1")
 
 
 def _check_times(times: m.Times) -> None:
     _check_ranges("ranges", times.ranges)
     count = sum(times.ranges[1::2]) - sum(times.ranges[::2])
     if len(times.times) != 8 * count:
-        raise ProtocolError(f"`times` must hold 8 bytes for each of its {count} tuples")
+        raise ProtocolError(f"`times` must hold 8 bytes for each of its {count} tuples", "W2")
 
 
 def _check_emit(emit: m.Emit) -> None:
     for numbers in (emit.parents, emit.sizes, emit.repeats, emit.direct):
         if numbers is not None and len(numbers) % 4:
-            raise ProtocolError("an emit has a list of u32s whose length is not a multiple of 4")
+            raise ProtocolError(
+                "an emit has a list of u32s whose length is not a multiple of 4", "M1"
+            )
     if emit.direct is not None and len(emit.direct) != 4 * emit.count:
-        raise ProtocolError(f"an emit of {emit.count} rows names {len(emit.direct) // 4} tasks")
+        raise ProtocolError(
+            f"an emit of {emit.count} rows names {len(emit.direct) // 4} tasks", "D2"
+        )
     if not emit.columns and emit.count > _MOST_EMPTY_ROWS:
-        raise ProtocolError(f"an emit with no fields has over {_MOST_EMPTY_ROWS:,} rows")
+        raise ProtocolError(f"an emit with no fields has over {_MOST_EMPTY_ROWS:,} rows", "M1")
     if emit.need_task_ids and emit.count != 1:
-        raise ProtocolError("an emit with need_task_ids must have one row")
+        raise ProtocolError("an emit with need_task_ids must have one row", "M1")
     if emit.reject is not None and emit.first is None:
-        raise ProtocolError("an emit with `reject` must be tracked")
+        raise ProtocolError("an emit with `reject` must be tracked", "M1")
     if emit.base is None:
         return
     if emit.first is not None:
-        raise ProtocolError("an emit cannot be both tracked and anchored")
+        raise ProtocolError("an emit cannot be both tracked and anchored", "M1")
     sets = emit.count
     if emit.repeats is not None:
         sets = len(emit.repeats) // 4
         if (covered := _total(emit.repeats)) != emit.count:
-            raise ProtocolError(f"an emit's anchors cover {covered} of its {emit.count} rows")
+            raise ProtocolError(f"an emit's anchors cover {covered} of its {emit.count} rows", "D2")
     parents = sets if emit.sizes is None else _total(emit.sizes)
     if (
         parents > m.MAX_ROWS
         or (emit.sizes is not None and len(emit.sizes) != 4 * sets)
         or (emit.parents is not None and len(emit.parents) != 4 * parents)
     ):
-        raise ProtocolError("an emit's `parents`, `sizes` and `repeats` do not fit together")
+        raise ProtocolError("an emit's `parents`, `sizes` and `repeats` do not fit together", "D2")
 
 
 def _total(numbers: bytes) -> int:

@@ -83,7 +83,7 @@ class Gatherer:
     def _emit(self, message: ClassicMessage) -> None:
         values, stream, target = message.tuple, message.stream or "default", message.task
         if values is None:
-            raise ProtocolError("an emit has no `tuple`")
+            raise ProtocolError("an emit has no `tuple`", "M1")
         tracked = self._is_spout and message.id is not None
         shape = (stream, len(values), not target, tracked, message.need_task_ids, message.reject)
         run = self._runs.get(self._lanes.get(stream, stream))
@@ -144,9 +144,10 @@ class Gatherer:
         except (TypeError, ValueError, OverflowError):
             serial = 0
         if serial == 0 or serial > 1 << 62:
-            self._events.append(
-                m.Oddity("named a tuple that it was never sent", f"{tuple_id!r:.80}")
-            )
+            what, rule = "named a tuple that it was never sent", "B5"
+            if tuple_id is None:
+                what, rule = "sent a verdict with no `id`", "M1"
+            self._events.append(m.Oddity(what, f"{tuple_id!r:.80}", rule))
             return 0
         return serial
 
@@ -171,9 +172,11 @@ class Gatherer:
                     Column(values=message.deleted) if message.deleted else None,
                 )
         if message.command == STRAY:
-            return m.Oddity("printed to stdout, which carries the protocol", message.msg)
+            return m.Oddity(str(message.reason), str(message.msg), "F1")
+        if message.command is None:
+            return m.Oddity("sent a message with no `command`", "it is ignored", "M1")
         return m.Oddity(
-            f"sent a command that is not for a {self._terms.role}", f"{message.command!r:.80}"
+            f"sent a command that is not for a {self._terms.role}", f"{message.command!r:.80}", "M1"
         )
 
     def _flush(self) -> None:
@@ -209,7 +212,7 @@ class Gatherer:
         if run.parents:
             emit.base = base = min(run.parents)
             if max(run.parents) - base >= _U32:
-                raise ProtocolError("an emit is anchored to a tuple that was never sent")
+                raise ProtocolError("an emit is anchored to a tuple that was never sent", "B5")
             emit.parents = array("I", [serial - base for serial in run.parents]).tobytes()
             if run.sizes.count(1) != len(run.sizes):
                 emit.sizes = array("I", run.sizes).tobytes()

@@ -43,7 +43,7 @@ class ClassicMessage(Struct, gc=False):
     deleted: list[Any] | None = None
 
 
-STRAY = "stray output"  # the `command` of text that was found between messages
+STRAY = "stray output"  # the `command` of what was found between messages; `reason` says what it is
 
 _MESSAGE_LIST = list[ClassicMessage]
 _decode_json = msgspec.json.Decoder(ClassicMessage).decode
@@ -53,6 +53,10 @@ _read_object = json.JSONDecoder().raw_decode
 _OBJECT_START = re.compile(r'\{\s*"')
 _LINE_END = re.compile(r"[ \t\r]*(\n|$)")
 _MOST_FALSE_STARTS = 200
+_COMMAND = re.compile(r"""(?:["']command["']|[{,]\s*command)\s*(?::|=>)\s*["'](\w{1,20})["']""")
+_PID = re.compile(r"""\s*\{\s*["']?pid\b""")
+_ESSENTIAL = ("emit", "ack", "fail", "sync", "state")
+_PRINTED = "printed to stdout, which carries the protocol"
 
 
 class JsonWire:
@@ -99,8 +103,11 @@ class MsgpackWire:
         if not all(type(message) is dict for message in messages):
             start = next(at for at, message in enumerate(messages) if type(message) is not dict)
             shown = b"".join(map(pack, messages[start : start + 80]))[:80]
+            expected = f"expected a msgpack map, got {shown!r}"
+            if type(messages[start]) is not int:  # as each character of ASCII text is
+                raise ProtocolError(expected, "M1")
             hint = "Does it speak JSON?" if shown.startswith(b"{") else "Does it print to stdout?"
-            raise ProtocolError(f"expected a msgpack map, got {shown!r}. {hint}")
+            raise ProtocolError(f"{expected}. {hint}", "F1")
         try:
             return msgspec.convert(messages, _MESSAGE_LIST)
         except (msgspec.ValidationError, UnicodeEncodeError):
@@ -122,7 +129,7 @@ def _convert(message: dict[Any, Any]) -> ClassicMessage:
         return msgspec.convert(message, ClassicMessage)
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise ProtocolError(
-            f"a malformed {message.get('command')!r:.40} message: {error}"
+            f"a malformed {message.get('command')!r:.40} message: {error}", "M1"
         ) from None
 
 
@@ -135,7 +142,7 @@ def _read_leniently(frame: bytes) -> list[ClassicMessage]:
         try:
             message, at = _read_object(text, start.start())
         except RecursionError:
-            raise ProtocolError("a message nests too deep to read") from None
+            raise ProtocolError("a message nests too deep to read", "F1") from None
         except ValueError:
             at = start.end()
             false_starts += 1
@@ -143,15 +150,49 @@ def _read_leniently(frame: bytes) -> list[ClassicMessage]:
         if ("command" in message or "pid" in message) and _LINE_END.match(text, at):
             found = message, start.start(), at
     stray = text[: found[1]] + text[found[2] :] if found else text
-    # Skipping a broken emit and then taking its ack would lose a tuple.
-    if re.search(r'"command"\s*:\s*"(emit|ack|fail|sync|state)"', stray):
-        raise ProtocolError(f"a message is not valid JSON: {frame[:200]!r}")
-    readable = stray.encode(errors="surrogateescape").decode(errors="replace")
-    messages = [ClassicMessage(STRAY, msg=line) for line in readable.splitlines() if line.strip()]
+    messages = _strays(stray.encode(errors="surrogateescape").decode(errors="replace"), not found)
     if found:
         try:
             text[found[1] : found[2]].encode()
         except UnicodeEncodeError:
-            raise ProtocolError(f"a message is not valid UTF-8: {frame[:200]!r}") from None
+            raise ProtocolError(f"a message is not valid UTF-8: {frame[:200]!r}", "F1") from None
         messages.append(_convert(found[0]))
-    return messages or [ClassicMessage(STRAY, msg="end")]
+    return messages or [ClassicMessage(STRAY, msg="end", reason=_PRINTED)]
+
+
+def _strays(text: str, is_alone: bool) -> list[ClassicMessage]:
+    """`is_alone` says that no message came with it, so the line `end` was meant for this text."""
+    # Beside a message, one in Python's or Ruby's own notation is a print for debugging.
+    commands = [it for it in _COMMAND.finditer(text) if is_alone or it[0].startswith('"command"')]
+    # Skipping a broken emit and then taking its ack would lose a tuple.
+    if essential := next((it for it in commands if it[1] in _ESSENTIAL), None):
+        what, shown = _flaw(text, essential)
+        raise ProtocolError(f"it sent {what}: {shown}", "F1")
+    printed, broken = text, []
+    if commands:
+        what, shown = _flaw(text, commands[0])
+        printed = text[: text.rfind("\n", 0, commands[0].start()) + 1]
+        broken = [ClassicMessage(STRAY, msg=shown, reason=f"sent {what}")]
+    elif is_alone and _PID.match(text):
+        raise ProtocolError(f"it sent a pid message that is not valid JSON: {text[:200]}", "F1")
+    elif is_alone and text[: _json_end(text)].strip() == text.strip() != "":
+        return [ClassicMessage()]  # a value that is no map has no `command`
+    lines = filter(str.strip, printed.splitlines())
+    return [ClassicMessage(STRAY, msg=line, reason=_PRINTED) for line in lines] + broken
+
+
+def _flaw(text: str, command: re.Match[str]) -> tuple[str, str]:
+    """What is wrong with the message that has this command, and its start."""
+    rest = text[max(text.rfind("\n", 0, command.start()), 0) :].lstrip()
+    name = f"{'an' if command[1][0] in 'aeiou' else 'a'} `{command[1]}` message"
+    if (end := _json_end(rest)) and rest.startswith("{") and rest[end:].lstrip()[:1] in ("", "{"):
+        return f"{name} with no line `end` after it", rest[: min(end, 200)]
+    return f"{name} that is not valid JSON", rest[:200].rstrip()
+
+
+def _json_end(text: str) -> int:
+    """Where the value that it starts with ends, or 0 if there is none."""
+    try:
+        return _read_object(text)[1]
+    except (ValueError, RecursionError):
+        return 0

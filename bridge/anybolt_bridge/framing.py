@@ -12,11 +12,18 @@ MAX_FRAME_BYTES = 64 << 20
 JSON_END = b"\nend\n"
 
 _END_LINE = re.compile(rb"\nend\r?\n")
+_TEXT = re.compile(rb"[\t\n\r -~]{4}")
 _LONGEST_END_LINE = len(b"\nend\r\n")
 
 
 def _too_long(limit: int) -> ProtocolError:
-    return ProtocolError(f"a message is longer than the limit of {limit:,} bytes")
+    return ProtocolError(f"a message is longer than the limit of {limit:,} bytes", "F1")
+
+
+def _bad_length(start: bytes, limit: int) -> ProtocolError:
+    if _TEXT.match(start):
+        return ProtocolError(f"it wrote text where a frame should start: {start!r}", "F1")
+    return ProtocolError(f"{_too_long(limit)}; it starts with {start!r}", "D9")
 
 
 def length_prefixed(payload: bytes) -> bytes:
@@ -99,9 +106,10 @@ class MsgpackFrames:
 
     def _unreadable(self, error: Exception, at: int) -> ProtocolError:
         if isinstance(error, msgpack.StackError):
-            return ProtocolError("a message nests too deep to read")
+            return ProtocolError("a message nests too deep to read", "F1")
         why = f" ({error})" if str(error) else ""
-        return ProtocolError(f"these bytes are not msgpack{why}: {bytes(self.unread[at:][:80])!r}")
+        shown = bytes(self.unread[at:][:80])
+        return ProtocolError(f"these bytes are not msgpack{why}: {shown!r}", "F1")
 
 
 class BatchFrames:
@@ -124,7 +132,7 @@ class BatchFrames:
         while len(data) - at >= 4:
             size = int.from_bytes(data[at : at + 4])
             if size > self._limit:
-                raise ProtocolError(f"{_too_long(self._limit)}; it starts with {data[at:][:80]!r}")
+                raise _bad_length(data[at : at + 80], self._limit)
             if at + 4 + size > len(data):
                 self._needed += size
                 break

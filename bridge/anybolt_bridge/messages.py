@@ -232,6 +232,7 @@ class Oddity(Message):
 
     what: str
     detail: str
+    rule: str
 
 
 SpoutRequest = Activate | Deactivate | Next | Ack | Fail | Saved

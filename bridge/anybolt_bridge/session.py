@@ -35,10 +35,10 @@ class Session:
                     self._greet(message, messages[at + 1 :])
                     return
                 if message.command in ("emit", "ack", "fail", "state", "step", "done"):
-                    raise ProtocolError(f"it sent {message.command!r} before its pid")
+                    raise ProtocolError(f"it sent {message.command!r} before its pid", "H1")
                 self._classic.take_in([message], self._events)
         if self._first_dialect == "json" and _MSGPACK_PID in self._wire.frames.unread[:4096]:
-            raise ProtocolError("it answered in msgpack. Set `dialect: msgpack` on it")
+            raise ProtocolError("it answered in msgpack. Set `dialect: msgpack` on it", "H1")
 
     def send(self, command: Command) -> None:
         """Queue a command. What cannot be sent comes back as an event."""
@@ -58,16 +58,12 @@ class Session:
             return "batch", bytes(self._dialect.frames.unread)
         return self._first_dialect, bytes(self._wire.frames.unread)
 
-    @property
-    def unfinished(self) -> bytes:
-        """The start of what came in place of an answer to the handshake."""
-        return b"" if self.greeted else bytes(self._wire.frames.unread[:200])
-
     def _greet(self, message: ClassicMessage, later: list[ClassicMessage]) -> None:
         dialect = (message.anybolt or {}).get("dialect", self._first_dialect)
         if dialect not in self._terms.dialects:
             raise ProtocolError(
-                f"it speaks the dialect {dialect!r:.40}, not {' or '.join(self._terms.dialects)}"
+                f"it speaks the dialect {dialect!r:.40}, not {' or '.join(self._terms.dialects)}",
+                "N1",
             )
         self.greeted = True
         self._classic.extended = message.anybolt is not None

@@ -25,7 +25,7 @@ class StdioChannel:
         self.read_fd, self.child_stdout = os.pipe()
         self._open = {self.child_stdin, self.write_fd, self.read_fd, self.child_stdout}
         self._unsent: deque[memoryview] = deque()
-        self.backlog = self._written = 0
+        self.backlog = self._written = self._offered = 0
         for fd in (self.read_fd, self.write_fd):
             os.set_blocking(fd, False)
             # A whole batch then fits in one write. Only Linux allows it, and only up to a quota.
@@ -43,6 +43,7 @@ class StdioChannel:
         if data:
             unsent.append(memoryview(data))
             self.backlog += len(data)
+            self._offered += len(data)
         try:
             while unsent:
                 self.backlog -= (written := os.write(self.write_fd, unsent[0]))
@@ -60,8 +61,16 @@ class StdioChannel:
 
     def was_read_from(self) -> bool:
         """Whether the client has taken any of its input, even if it has exited since."""
+        return self._taken() > 0
+
+    def was_all_read(self) -> bool:
+        return self._taken() == self._offered
+
+    def _taken(self) -> int:
+        if self.write_fd not in self._open:
+            return 0
         in_pipe = fcntl.ioctl(self.write_fd, termios.FIONREAD, bytes(4))
-        return self._written > int.from_bytes(in_pipe, sys.byteorder)
+        return self._written - int.from_bytes(in_pipe, sys.byteorder)
 
     def end_output(self) -> None:
         self._close(self.write_fd)

@@ -134,6 +134,32 @@ def test_a_broken_emit_is_never_skipped(text):
         hear(greeted("json"), text + JSON_END)
 
 
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        (b'{"command": "log", "msg": "a "b" c"}', "sent a `log` message that is not valid JSON"),
+        (b'{"command": "error", "msg": "a\nb"}', "sent an `error` message that is not valid JSON"),
+        (b"{'command': 'log', 'msg': 'a'}", "sent a `log` message that is not valid JSON"),
+        (b'{"command": "log"}\n{"command": "sync"}', "sent a `log` message with no line `end`"),
+        (b'{"cmd": "sync"}', "sent a message with no `command`"),
+        (b"{'command': 'ack'}\n" + b'{"command": "sync"}', "printed to stdout"),
+    ],
+)
+def test_a_broken_message_is_told_from_a_print(text, what):
+    (oddity,) = [it for it in hear(greeted("json"), text + JSON_END) if type(it) is m.Oddity]
+    assert oddity.what.startswith(what)
+
+
+def test_a_pid_that_is_not_json_is_not_waited_out():
+    with pytest.raises(ProtocolError, match="a pid message that is not valid JSON"):
+        hear(new_session("json"), b"{'pid': 7}" + JSON_END)
+
+
+def test_a_print_among_frames_is_not_taken_for_a_long_frame():
+    with pytest.raises(ProtocolError, match="text where a frame should start: b'debugging"):
+        hear(greeted("batch"), b"debugging\n")
+
+
 def test_only_the_row_that_nests_too_deep_is_refused():
     deep = json.loads("[" * 250 + "]" * 250)
     (batch,) = say(greeted("json"), emit([[1]]), emit(deep), emit(2))

@@ -26,6 +26,7 @@ from spec.vectors import (
     BATCH,
     CLASSIC,
     INVALID_BATCH,
+    INVALID_CLASSIC,
     TOLERATED,
     VALUES,
     named,
@@ -117,6 +118,22 @@ def test_an_invalid_batch_frame_is_refused(vector):
     with pytest.raises((ProtocolError, BadValueError)):
         (state,) = hear(greeted("batch", role_of(vector), tasks=TASKS), vector.batch)
         Change.of(state)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_rule_that_the_bridge_names_is_the_one_in_the_vector(dialect):
+    found = {}
+    invalid = select(INVALID_BATCH, sender="client") if dialect == "batch" else INVALID_CLASSIC
+    for vector in [it for it in invalid if getattr(it, dialect)]:
+        try:
+            events = hear(greeted(dialect, role_of(vector), tasks=TASKS), getattr(vector, dialect))
+            rules = {event.rule for event in events if isinstance(event, m.Oddity)}
+        except ProtocolError as error:
+            rules = {error.rule}
+        if rules:
+            found[vector.name] = rules, {vector.rule}
+    assert len(found) > 10
+    assert {name: it for name, it in found.items() if it[0] != it[1]} == {}
 
 
 @pytest.mark.parametrize("vector", select(TOLERATED, dialect="json"), ids=str)

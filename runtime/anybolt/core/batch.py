@@ -17,6 +17,7 @@ from anybolt_bridge.columns import EVERY_ROW, Rows, Selection
 class Choice:
     shares: list[tuple[int, Selection]]  # a task and its rows, with no row twice in one share
     refused: dict[int, str] = field(default_factory=dict)  # rows that go nowhere, and why
+    rule: str | None = None  # of SPEC.md, if the refusals are for breaking one
 
     @staticmethod
     def all_to(tasks: Iterable[int]) -> "Choice":

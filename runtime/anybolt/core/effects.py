@@ -20,6 +20,8 @@ class Notice(Struct):
     executor: Executor
     topic: str | None = None
     task: int | None = None
+    rule: str | None = None  # of SPEC.md, which the client has broken
+    is_guess: bool = False  # it has only probably
 
 
 class Commit(Struct):
@@ -49,6 +51,7 @@ class Kill(Struct):
 
     executor: Executor
     reason: str
+    is_hung: bool = False
 
 
 class Abort(Struct):

@@ -405,5 +405,5 @@ class Engine:
                 self.outbox.add(Notice("error", text, executor, "error", task))
             case m.Metrics(_, name, value):
                 executor.stats.add_metric(name, value)
-            case m.Oddity(what, detail):
-                self.outbox.add(Notice("warning", f"{what}: {detail}", executor, what))
+            case m.Oddity(what, detail, rule):
+                self.outbox.add(Notice("warning", f"{what}: {detail}", executor, what, rule=rule))

@@ -19,6 +19,7 @@ from anybolt.state.store import claimed, opened
 from anybolt.testing._recorder import RecordedLog, Recorder
 from anybolt.testing._step import Row
 from anybolt.topology.model import Topology
+from anybolt.worker.faults import Fault
 from anybolt.worker.site import Site
 from anybolt.worker.slot import ExecutorSlot
 from anybolt.worker.worker import Worker
@@ -39,7 +40,7 @@ class _StandIn(ExecutorSlot):
         self.wake_at = math.inf
         self._context.engine.start(self.executor, (), now)
 
-    def lose(self, fault: str | None) -> None:
+    def lose(self, fault: Fault | None) -> None:
         raise AssertionError(f"a stand-in always answers, but {fault}")
 
 

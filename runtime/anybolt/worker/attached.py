@@ -3,6 +3,7 @@
 import math
 
 from anybolt.core.executors.process import Phase
+from anybolt.worker.faults import Fault
 from anybolt.worker.slot import ExecutorSlot
 from anybolt_bridge.channel import Channel
 
@@ -26,13 +27,16 @@ class Attached(ExecutorSlot):
             self.wake_at = now + _CHECK_SECS
             self._check_start(now)
 
-    def lose(self, fault: str | None) -> None:
+    def lose(self, fault: Fault | None) -> None:
         if self.conversation:
             self._hang_up()
-            reason = fault or "the attached process left"
-            self._vacate(reason)
+            fault = fault or Fault("the attached process left")
             self.executor.stats.add_restart()
-            self._context.tell(self.executor, "warning", f"{reason}; waiting for another", "crash")
+            text = f"{fault.headline}; waiting for another\n{fault.hint}".rstrip()
+            self._context.tell(self.executor, "warning", text, "crash")
+            if fault.rules:
+                self._context.refer_to_protocol(self.executor, fault.rules)
+            self._vacate(fault.headline)
 
     def _start_hint(self) -> str:
         if self.executor.component.dialect == "msgpack":

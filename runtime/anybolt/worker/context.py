@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from anybolt.core.effects import Level
+from anybolt.core.effects import Level, Notice
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Change, Checkpoint
 from anybolt.topology.model import Topology
+from anybolt.worker.conform_command import conform_command
 from anybolt.worker.disk import Disk
+from anybolt.worker.faults import citing
 from anybolt.worker.go_builds import GoBuilds
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
@@ -34,6 +36,8 @@ class WorkerContext:
     start: Checkpoint  # for its identities
     state_directory: str  # on the supervisor's machine
     lost_memory: set[str] = field(default_factory=set)
+    _said_once: set[tuple[str, str]] = field(default_factory=set)
+    _rule_breakers: set[str] = field(default_factory=set)
 
     def load_state(self, executor: Executor, then: Callable[[list[State]], None]) -> None:
         """Its tasks' state as of their last whole steps, stored or not."""
@@ -49,6 +53,34 @@ class WorkerContext:
 
     def note_lost_memory(self, executor: Executor) -> None:
         self.lost_memory.add(executor.name)
+
+    def notify(self, notice: Notice) -> None:
+        executor, rules = notice.executor, (notice.rule,) if notice.rule else ()
+        if notice.is_guess and executor.name in self._rule_breakers:
+            rules = ()  # it may well follow from what is known
+        elif rules and not notice.is_guess:
+            self._rule_breakers.add(executor.name)
+        self.tell(executor, notice.level, citing(notice.text, rules), notice.topic, notice.task)
+        if rules:
+            self.refer_to_protocol(executor, rules)
+
+    def refer_to_protocol(self, executor: Executor, rules: tuple[str, ...]) -> None:
+        """Quote each rule, and say how to check the component. Neither is said twice."""
+        from anybolt_spec.rules import RULES  # it reads SPEC.md, which few runs need
+
+        for rule in rules:
+            self.tell_once(executor, "info", f"rule {rule} of SPEC.md: {RULES[rule].text}", rule)
+        if not executor.component.use and (executor.name, "conform") not in self._said_once:
+            command = conform_command(self.topology, executor, self.scratch)
+            self.tell_once(executor, "info", command, "conform")
+
+    def tell_once(self, executor: Executor, level: Level, text: str, topic: str) -> bool:
+        """Once for its component. Return whether that was now."""
+        if is_new := (executor.name, topic) not in self._said_once:
+            self._said_once.add((executor.name, topic))
+            # Other workers may say the same, so the run's log has to look at `once` too.
+            self.log.write(level, text, component=executor.name, task=executor.tasks[0], once=topic)
+        return is_new
 
     def tell(
         self,

@@ -6,6 +6,7 @@ from typing import Literal
 from anybolt.core.engine import Engine
 from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.process import Phase
+from anybolt.worker.faults import Fault
 from anybolt.worker.poller import Poller
 from anybolt_bridge.channel import Channel
 from anybolt_bridge.errors import BadValueError, ProtocolError
@@ -31,7 +32,7 @@ class Conversation:
         engine: Engine,
         poller: Poller,
         on_greeted: Callable[[Greeted], None],
-        on_end: Callable[[str | None], None],
+        on_end: Callable[[Fault | None], None],
         wiretap: Wiretap | None,
     ) -> None:
         self._executor = executor
@@ -62,7 +63,9 @@ class Conversation:
                 finally:
                     self._pass_events()
             except ProtocolError as error:
-                self._end(f"broke the protocol: {error}")
+                self._end(
+                    Fault(f"broke the protocol: {error}", (error.rule,) if error.rule else ())
+                )
         return bool(data)
 
     def read_remains(self) -> None:
@@ -86,7 +89,7 @@ class Conversation:
                 raise ProtocolError("goes on writing, but does not read its input")
             return self._pass_events()
         except (ProtocolError, BadValueError) as error:
-            self._end(str(error))
+            self._end(Fault(str(error)))
             return True
 
     def say_goodbye(self) -> None:
@@ -138,6 +141,6 @@ class Conversation:
             self._poller.forget(self._channel.write_fd)
         self._writing = False
 
-    def _end(self, fault: str | None) -> None:
+    def _end(self, fault: Fault | None) -> None:
         self._stop_polling()
         self._on_end(fault)

@@ -9,7 +9,7 @@ from anybolt.core.executors.executor import Executor
 from anybolt.core.records import Checkpoint
 from anybolt.state import journals
 from anybolt.topology.connector import OPTIONS_KEY
-from anybolt.topology.model import Input, Topology, config_key
+from anybolt.topology.model import Component, Input, Topology, config_key
 from anybolt_bridge.functions import SETTINGS_KEY
 from anybolt_bridge.terms import Terms
 
@@ -34,9 +34,7 @@ def terms_for(
     conf[config_key("acker_executors")] = settings.workers if ackers is None else ackers
     if component.use:
         conf[OPTIONS_KEY] = component.options
-    if component.function:
-        more = {"options": component.options, "stateless": component.stateless}
-        conf[SETTINGS_KEY] = asdict(component.function) | more
+    conf |= function_conf(component)
     has_state = topology.state is not None
     may_be_exact = has_state and ackers != 0 and not (executor.is_spout or component.coordinated)
     if component.use and may_be_exact:
@@ -59,6 +57,11 @@ def terms_for(
         send_activate=component.send_activate,
         direct_task_ids=component.direct_task_ids,
     )
+
+
+def function_conf(component: Component) -> dict[str, Any]:
+    more = {"options": component.options, "stateless": component.stateless}
+    return {SETTINGS_KEY: asdict(component.function) | more} if component.function else {}
 
 
 def _sinks(topology: Topology, executor: Executor, start: Checkpoint) -> dict[str, dict[str, Any]]:

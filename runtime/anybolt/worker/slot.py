@@ -7,6 +7,7 @@ from anybolt.core.executors.executor import Executor
 from anybolt.core.executors.process import Phase
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.conversation import Conversation
+from anybolt.worker.faults import Fault, in_unfinished
 from anybolt.worker.handshake import terms_for
 from anybolt.worker.report import ExecutorReport
 from anybolt_bridge.channel import Channel
@@ -22,7 +23,6 @@ class ExecutorSlot:
         self.executor = executor
         self._context = context
         self.conversation: Conversation | None = None
-        self.dialect: str | None = None
         self.pid: int | None = None
         self.wake_at = math.inf if executor.process.phase is Phase.GONE else 0.0
         self._came_at = math.inf
@@ -32,9 +32,14 @@ class ExecutorSlot:
         """Do what is due, and set `wake_at`."""
         raise NotImplementedError
 
-    def lose(self, fault: str | None) -> None:
+    def lose(self, fault: Fault | None) -> None:
         """The client has to go, or with no fault, seems to have gone."""
         raise NotImplementedError
+
+    def explain_hang(self, why: str) -> Fault:
+        process = self.executor.process
+        what = f"hung in {process.current_call()}: {why}" if process.owed else why
+        return Fault(what, is_hang=True)
 
     def say_goodbye(self) -> None:
         if self.conversation:
@@ -56,7 +61,7 @@ class ExecutorSlot:
             executor.tasks,
             executor.inbox.worker,
             self.pid,
-            self.dialect,
+            executor.process.dialect,
             executor.process.phase.name.lower(),
             executor.inbox.queued + executor.inputs.waiting,
             executor.held.count,
@@ -95,33 +100,49 @@ class ExecutorSlot:
     def _expect(self, now: float) -> None:
         self._came_at, self._greeted = now, False
 
+    def _has_read_all(self) -> bool:
+        """As far as can be told."""
+        return self.conversation is not None
+
+    def _unfinished(self) -> Fault | None:
+        return in_unfinished(*self.conversation.session.position()) if self.conversation else None
+
     def _check_start(self, now: float) -> None:
         if self._greeted:
             return
         waited, limit = now - self._came_at, self.executor.settings.subprocess_start_timeout_secs
         if waited > limit:
             key = "topology.subprocess.start.timeout.secs"
-            self.lose(f"did not answer the handshake in {limit:g} s ({key}). {self._start_hint()}")
+            self.lose(self._start_fault(f"did not answer the handshake in {limit:g} s ({key})"))
         elif waited > _SLOW_START_SECS:
-            text = f"has not answered the handshake yet. {self._start_hint()}"
-            self._context.tell(self.executor, "warning", text, "start")
+            fault = self._start_fault("has not answered the handshake yet")
+            self._context.tell(self.executor, "warning", f"{fault.what}. {fault.hint}", "start")
+            if fault.rules:
+                self._context.refer_to_protocol(self.executor, fault.rules)
+
+    def _start_fault(self, what: str) -> Fault:
+        component = self.executor.component
+        if component.dialect != "msgpack" and (fault := self._unfinished()):
+            return Fault(f"{what}: it {fault.what}", fault.rules, fault.advice)
+        is_suspect = self._has_read_all() and not (component.attach or component.use)
+        return Fault(what, ("H1", "F4") if is_suspect else (), self._start_hint())
 
     def _start_hint(self) -> str:
         component = self.executor.component
-        unfinished = self.conversation.session.unfinished if self.conversation else b""
+        unfinished = self.conversation.session.position()[1][:200] if self.conversation else b""
         wrote = f"It wrote {unfinished!r}. " if unfinished else ""
         if component.transport == "zmq" and not self.conversation:
-            return "Does its client connect to ANYBOLT_ENDPOINT? If not, remove `transport: zmq`."
+            return "Does its client connect to ANYBOLT_ENDPOINT? If not, remove `transport: zmq`"
         if component.dialect == "msgpack":
-            return f"{wrote}If it speaks JSON, remove `dialect: msgpack`."
+            return f"{wrote}If it speaks JSON, remove `dialect: msgpack`"
         return (
             f"{wrote}Does it flush its output? If it speaks msgpack, set `dialect: msgpack`. "
-            "For a plain program that reads and writes lines, use `script:`."
+            "For a plain program that reads and writes lines, use `script:`"
         )
 
     def _greet(self, greeted: Greeted) -> None:
         context, executor = self._context, self.executor
-        self._greeted, self.dialect = True, greeted.dialect
+        self._greeted = True
         context.engine.greeted(executor, greeted, context.poller.now)
         if greeted.extended and self._has_state:
             context.load_state(executor, partial(self._restore, self.conversation))

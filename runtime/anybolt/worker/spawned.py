@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from anybolt.core.executors.restarts import GiveUpError, Life, Restarts
 from anybolt.topology.programs import NO_SHEBANG, command_problem
 from anybolt.topology.storm_jars import missing_library
 from anybolt.worker.context import WorkerContext
+from anybolt.worker.faults import Fault, at_exit, in_silence
 from anybolt.worker.go_builds import BuildError
 from anybolt.worker.launch import launch_for
 from anybolt.worker.slot import ExecutorSlot
@@ -30,6 +32,7 @@ _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)  # the second is how a she
 _KILLED = (-signal.SIGKILL, *_TERMINATED)
 _CHECK_SECS = 0.25  # a grandchild may hold the pipes open, so their end is no sure sign of an exit
 _REAP_SECS = 0.003
+_HINT_SECS = 3.0
 _MOST_RUNS = 5  # of a script spout that keeps being killed, since each repeats its lines
 _MSGPACK_HINT = (
     "It had read the handshake, which is JSON. If it speaks msgpack, set `dialect: msgpack`."
@@ -45,7 +48,10 @@ class Spawned(ExecutorSlot):
         self._restarts = Restarts(executor.is_spout, executor.settings.max_outage_secs)
         self._child: Child | None = None
         self._kill_at: float | None = None  # set while the process is on its way out
-        self._fault: str | None = None
+        self._fault: Fault | None = None
+        self._exit_guess: Fault | None = None
+        self._doubt: tuple[str, float] | None = None  # what it seems to have done, and since when
+        self._hinted_at: float | None = None
         self._call: str | None = None
         self._hint = ""
         self._stdio: StdioChannel | None = None
@@ -65,18 +71,20 @@ class Spawned(ExecutorSlot):
         if self._kill_at is None:
             self.wake_at = now + _CHECK_SECS
             self._check_start(now)
+            self._check_answers(now)
         elif exited or now >= self._kill_at:
             self._reap(exited, now)
         else:
             self.wake_at = now + _REAP_SECS
 
-    def lose(self, fault: str | None) -> None:
+    def lose(self, fault: Fault | None) -> None:
         if self._kill_at is not None or self._child is None:
             return
         process = self.executor.process
+        self._exit_guess = self._doubt = self._hinted_at = None
         if fault is None and self._greeted:
-            self._hint = process.quirk_hint() or ""
-        elif fault is None and self.dialect is None:  # so far, none of its processes has answered
+            self._exit_guess = at_exit(process, self._has_read_all())
+        elif fault is None and not process.dialect:  # so far, none of its processes has answered
             self._hint = self._start_hint()
             self._read_handshake = self._was_read_from()
         self._fault, self._kill_at = fault, self._context.poller.now + GRACE_SECS
@@ -87,6 +95,10 @@ class Spawned(ExecutorSlot):
         if fault:
             self._ask_to_end(self._child)
         self._hang_up()
+
+    def explain_hang(self, why: str) -> Fault:
+        guess = self._guess_at_silence()
+        return replace(guess, what=f"{guess.what}: {why}") if guess else super().explain_hang(why)
 
     def has_left(self) -> bool:
         return self._child is None or self._child.status() is not None
@@ -104,6 +116,43 @@ class Spawned(ExecutorSlot):
         super().close()
         if self._child:
             self._destroy(self._child)
+
+    @property
+    def _has_own_client(self) -> bool:
+        """Then a silence or a crash is the doing of user code."""
+        component = self.executor.component
+        return bool(component.use or (self.executor.process.extended and not component.command))
+
+    def _has_read_all(self) -> bool:
+        if self.executor.outbox or not self.conversation:
+            return False
+        return self._stdio.was_all_read() if self._stdio else True
+
+    def _guess_at_silence(self) -> Fault | None:
+        process = self.executor.process
+        if self._has_own_client or not process.owed or process.paused:
+            return None
+        is_quiet = self._context.poller.now - process.heard_at > _CHECK_SECS
+        guess = self._unfinished() if is_quiet else None
+        return guess or (in_silence(process) if self._has_read_all() else None)
+
+    def _check_answers(self, now: float) -> None:
+        """Hint at a likely breach well before the time-out, and take that back if it is none."""
+        context, executor, process = self._context, self.executor, self.executor.process
+        if self._hinted_at is not None and process.answered_at > self._hinted_at:
+            self._hinted_at = None
+            context.tell(executor, "info", "has answered after all, so it was only slow")
+        guess = self._guess_at_silence() if now - process.answered_at > _CHECK_SECS else None
+        if not (guess and guess.is_clear):
+            self._doubt = None
+        elif not self._doubt or self._doubt[0] != guess.what:
+            self._doubt = guess.what, now
+        elif now - self._doubt[1] >= _HINT_SECS:
+            slow = f"If it is only slow, all is well: it has {process.patience[0]:g} s"
+            text = f"{guess.what} for {_HINT_SECS:g} s. {slow}.\n{guess.hint}"
+            if context.tell_once(executor, "warning", text, guess.advice):
+                self._hinted_at = now
+                context.refer_to_protocol(executor, guess.rules)
 
     def _ask_to_end(self, child: Child) -> None:
         # Our clients outlive a TERM while their input is open. A classic one would take the end of
@@ -216,12 +265,18 @@ class Spawned(ExecutorSlot):
         assert child
         status = self._destroy(child)
         tail = [line for line in child.tail if line]
-        what = self._fault or (describe_status(status) if exited else "closed its output")
-        if not self._fault and (not self._greeted or self._call):
+        has_crashed = not self._fault and status not in (*_KILLED, _ENDS_THE_RUN)
+        blame = self._exit_guess if has_crashed else self._fault
+        what = describe_status(status) if exited else "closed its output"
+        if blame:
+            what = blame.headline if self._fault else f"{what} {blame.what}"
+        elif not self._greeted or self._call:
             what += f" in {self._call}" if self._greeted else " before it answered the handshake"
         report = "\n".join([". Its stderr ends with:", *tail]) if tail else ""
         # A process that fails by itself before its handshake has usually said why.
-        if self._hint and (self._greeted or not (tail and status) or executor.component.dialect):
+        if blame and blame.hint:
+            report += f"\n{blame.hint}"
+        elif self._hint and (not (tail and status) or executor.component.dialect):
             report += f"\n{self._hint}"
         elif self._hint and self._read_handshake and not executor.component.use:
             report += f"\n{_MSGPACK_HINT}"
@@ -258,6 +313,9 @@ class Spawned(ExecutorSlot):
                 executor.stats.add_restart()
                 context.tell(executor, "error", f"{what}; restarting it{report}", "crash")
                 run_goes_on = True
+        is_suspect = self._greeted and not self._has_own_client and not executor.cleaned
+        if (blame and blame.rules) or (is_suspect and (has_crashed or (blame and blame.is_hang))):
+            context.refer_to_protocol(executor, blame.rules if blame else ())
         self._vacate(f"{what}: {tail[-1]}" if tail and not self._fault else what, run_goes_on)
 
     def _note_rerun(self, was_killed: bool) -> None:

@@ -23,6 +23,7 @@ from anybolt.worker.custom_grouping import make_custom
 from anybolt.worker.disk import Disk
 from anybolt.worker.endpoints import Endpoints
 from anybolt.worker.errors import StartError
+from anybolt.worker.faults import Fault
 from anybolt.worker.go_builds import GoBuilds
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
@@ -187,8 +188,8 @@ class Worker:
     def _perform(self, effect: Effect) -> None:
         context, engine = self._context, self.engine
         match effect:
-            case Notice(level, text, executor, topic, task):
-                context.tell(executor, level, text, topic, task)
+            case Notice():
+                context.notify(effect)
             case SavePart(part):
                 part.letters = [masked_letters(it, self._mask) for it in part.letters]
                 context.disk.save(part, lambda: engine.part_saved(self.poller.now))
@@ -199,8 +200,9 @@ class Worker:
                     masked_letters(letters, self._mask),
                     lambda: engine.dead_letters_written(effect, self.poller.now),
                 )
-            case Kill(executor, reason):
-                self._slots[executor].lose(reason)
+            case Kill(executor, reason, is_hung):
+                slot = self._slots[executor]
+                slot.lose(slot.explain_hang(reason) if is_hung else Fault(reason))
             case Abort(reason):
                 self.abort(reason)
 
@@ -219,7 +221,8 @@ class Worker:
             self._wait_for_exits(slots, patience)
             for slot in [slot for slot in slots if not slot.has_left()]:
                 text = f"did not exit within {patience:g} s of the end of its input; ending it"
-                self._context.tell(slot.executor, "warning", text)
+                rule = "F5" if slot.executor.at_rest else None  # or it has not read that far
+                self._context.notify(Notice("warning", text, slot.executor, rule=rule))
         for slot in slots:
             slot.terminate()
         self._wait_for_exits(slots, GRACE_SECS)

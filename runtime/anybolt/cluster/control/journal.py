@@ -36,9 +36,14 @@ class Journal(Log):
         self._mask = mask
         self._flux_file = flux_file
         self._count = 0
+        self._said_once: set[tuple[object, object]] = set()
         self.lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
 
     def write(self, level: Level, text: str, **tags: object) -> None:
+        if topic := tags.pop("once", None):  # for its component, however many workers say it
+            if (tags["component"], topic) in self._said_once:
+                return
+            self._said_once.add((tags["component"], topic))
         if level in ("warning", "error"):
             text = followable(text, self._flux_file)
         text = self._mask(text)

@@ -10,7 +10,14 @@ from anybolt.core.failure import Failure
 from anybolt.core.outbox import Outbox
 from anybolt_bridge.messages import Ack, Extend, Fail
 
-SETTLED = "a tuple that it had already settled, or that had timed out"
+
+def not_held(executor: Executor, serial: int) -> tuple[str, bool]:
+    """What a bolt has named, and whether that is sure to be its own fault."""
+    if serial >= executor.held.next_serial:
+        return "a tuple that it was never sent", True
+    if not executor.inputs.has_lapsed:
+        return "a tuple that it had already settled", True
+    return "a tuple that it had already settled, or that had timed out", False
 
 
 def blamed(executor: Executor, failure: Failure) -> Failure:
@@ -69,6 +76,11 @@ class Settler:
         if count != sum(ranges[1::2]) - sum(ranges[::2]) and not executor.inputs.was_withdrawn(
             ranges
         ):
-            text = f"{verb} {SETTLED}. The first verdict stands"
-            self._outbox.add(Notice("warning", text, executor, "verdict"))
+            what, is_breach = not_held(executor, last := max(ranges) - 1)
+            text, rule = f"{verb} {what}", "B5"
+            if last < executor.held.next_serial:
+                text, rule = f"{text}. The first verdict stands", "B4"
+            self._outbox.add(
+                Notice("warning", text, executor, "verdict", rule=rule if is_breach else None)
+            )
         return places, count

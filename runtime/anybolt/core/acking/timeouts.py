@@ -45,7 +45,7 @@ class Timeouts:
                 self._named.add(executor)
                 self._outbox.add(Notice("warning", _ACKS_NOTHING, executor))
             if reason := executor.process.check_for_hang(now):
-                self._outbox.add(Kill(executor, reason))
+                self._outbox.add(Kill(executor, reason, is_hung=True))
             executor.wake()
 
     def _renew_waiting(self, now: float) -> None:
@@ -73,11 +73,15 @@ class Timeouts:
 
     def _report_holder(self, executor: Executor) -> None:
         text = f"tuples timed out after {self._timeout:g} s while this bolt held them. "
-        if executor.process.phase is Phase.RUNNING and executor.inbox.unread:
+        is_busy, rule = executor.process.phase is Phase.RUNNING and executor.inbox.unread, None
+        if is_busy and executor.process.may_await_task_ids:
+            text += "Unless it waits for task ids, raise topology.message.timeout.secs"
+        elif is_busy:
             text += "It is still busy: raise topology.message.timeout.secs, or ask for more time"
         elif executor.inputs.settles_late:
             text += "If it falls behind, set topology.max.spout.pending or a longer time-out"
         else:
             text += "Does it ack or fail every tuple?"
+            rule = "B3"
         executor.stats.note_error(text)
-        self._outbox.add(Notice("warning", text, executor, "timeout"))
+        self._outbox.add(Notice("warning", text, executor, "timeout", rule=rule, is_guess=True))

@@ -18,7 +18,7 @@ def parent_places(emit: Emit, held: Held) -> Places:
     else:
         count = emit.count if emit.repeats is None else len(emit.repeats) // 4
     if count >= held.next_serial:
-        raise ProtocolError("an emit is anchored to more tuples than were sent")
+        raise ProtocolError("an emit is anchored to more tuples than were sent", "B5")
     places = held.in_range(emit.base, emit.base + count)
     if isinstance(places, slice) and places.stop - places.start == count:
         return places

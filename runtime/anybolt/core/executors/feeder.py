@@ -33,6 +33,7 @@ class Feeder:
         self._counting_since = self._acked_before = 0.0
         self._next_flush = 0.0
         self._flush_gap = _FIRST_FLUSH_GAP_SECS
+        self.last_sent: Tuples | None = None  # a sample of its input, for the kit
         self.unflushed = False  # it has had input since its last flush
         self.wake_at = math.inf
         self.forget_process()
@@ -168,6 +169,6 @@ class Feeder:
         if inputs.sink:
             tuples.number, tuples.after = batch.number, after
         self._process.ask(tuples, now, batch.task, first, rows.count)
-        self.unflushed = True
+        self.unflushed, self.last_sent = True, tuples
         self._next_flush, self._flush_gap = 0.0, _FIRST_FLUSH_GAP_SECS
         return batch, first

@@ -52,6 +52,7 @@ class Inputs:
         self.revoked = Revoked()
         self.failures: list[tuple[Serials, Failure]] = []  # of tuples that are still held
         self.has_acked = self.had_untracked = False
+        self.has_lapsed = False  # some input has left it without the bolt's verdict
         self.acked_at, self._acked_until = 0.0, 0  # its last ack, and the serial after it
         self._read_until = 0  # it has read the serials below this
         self._withdrawn_until = self._unheard_until = 0
@@ -139,6 +140,7 @@ class Inputs:
         self.held.set_status(places, FAILED, 0)
         self.failures.append((serials, failure))
         if not ranges:
+            self.has_lapsed = True
             self._note_not_undone(serials)
 
     def withdraw(self, places: Indexes, failure: Failure) -> None:
@@ -226,7 +228,7 @@ class Inputs:
         held, places = self.held, self.held.having(OPEN)
         if not len(stale := places[held.since[places] + timeout < now]):
             return stale
-        self.never_settles = not self._ever_settled
+        self.never_settles, self.has_lapsed = not self._ever_settled, True
         before = held.count
         held.remove(stale[held.refs[stale] == 0])
         if self.never_settles:
@@ -245,6 +247,7 @@ class Inputs:
             ignored |= (held.refs[places] == UNTRACKED) & (held.serials(places) < self._read_until)
             self.ignores_untracked |= bool(ignored.any())
             self.had_untracked |= self.ignores_untracked
+        self.has_lapsed |= bool(ignored.any())
         held.remove(places[ignored])
 
     def _note_not_undone(self, serials: Serials) -> None:

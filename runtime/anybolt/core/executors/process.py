@@ -1,12 +1,13 @@
 """An executor's current process: what it has been asked, and whether it still answers."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from anybolt.core.executors.stats import Stats
-from anybolt.topology.model import Component, Settings
+from anybolt.topology.model import Component, Settings, config_key
 from anybolt_bridge import messages as m
 
 _CALLS: dict[type, str] = {
@@ -28,6 +29,7 @@ _CALLS: dict[type, str] = {
     m.Behind: "choosing what to read",
 }
 _PROGRESS = (m.Emit, m.Ack, m.Sync, m.Fail, m.Extend)
+_VERDICTS = (m.Ack, m.Fail)
 
 
 class Phase(Enum):
@@ -56,6 +58,7 @@ class Process:
         self.outbox: list[m.Command] = []  # not yet written to the process
         self.owed: deque[Owed] = deque()
         self.incarnation = -1  # how many processes came before this one
+        self.dialect: str | None = None  # that of the latest to answer the handshake
         self._counted_at = 0.0
         self.reset(Phase.DOWN)
 
@@ -70,12 +73,17 @@ class Process:
         self.marks_steps = False
         self.condemned = False  # it is about to be ended, so nothing that it says counts
         self.is_cut_off = False  # some emits of its were dropped, so its position must not move
-        self.had_state = self.saved_state = self._emitted_direct = self._progressed = False
+        self.had_state = self.saved_state = self._progressed = False
+        self.emitted_direct = self._emit_unanswered = False  # both are about its last emit
+        self._answers: dict[type, float] = {}  # when the last one answered of each kind was sent
+        self._owes_since = 0.0
+        self._task_ids_at = math.inf  # when it was first sent any
         self.opening = self.component.role == "spout"  # it has not been seen to run user code
         self._overdue_since: float | None = None  # its work has timed out, with no progress since
 
     def greeted(self, greeting: m.Greeted) -> None:
         self.extended, self.marks_steps = greeting.extended, greeting.steps
+        self.dialect = greeting.dialect
 
     def cut_off(self) -> None:
         self.is_cut_off = True
@@ -97,12 +105,14 @@ class Process:
         self, request: m.Request, now: float, task: int = 0, first: int = 0, count: int = 0
     ) -> None:
         if not self.owed:  # a process is timed only while it owes an answer
-            self.heard_at = self.answered_at = self._counted_at = now
+            self.heard_at = self.answered_at = self._counted_at = self._owes_since = now
         self.owed.append(Owed(type(request), now, task, first, count))
         self.outbox.append(request)
 
     def reply(self, task_ids: list[m.TaskIds]) -> None:
         self.outbox += task_ids
+        if task_ids and self._task_ids_at == math.inf:
+            self._task_ids_at = self.heard_at
 
     def take_outbox(self) -> list[m.Command]:
         commands = self.outbox.copy()
@@ -116,14 +126,16 @@ class Process:
         if isinstance(event, _PROGRESS):
             self._progressed, self._overdue_since = True, None
         if type(event) is m.Emit:
-            self._emitted_direct = event.direct is not None
+            self.emitted_direct = event.direct is not None
+            self._emit_unanswered = not event.need_task_ids
         elif type(event) is m.State:
             self.saved_state = True
 
     def answered(self, now: float) -> None:
         """It has answered the oldest command that it owed."""
         self._count_busy(now)
-        kind, self.answered_at = self.owed.popleft().kind, now
+        owed, self.answered_at = self.owed.popleft(), now
+        self._answers[kind := owed.kind] = owed.sent_at
         if kind is m.Start:
             self.phase = Phase.RUNNING
         elif kind is m.Next or (kind is m.Activate and self.component.send_activate):
@@ -162,6 +174,12 @@ class Process:
             self.opening and not self.extended and bool(self.owed)
         )
 
+    @property
+    def patience(self) -> tuple[float, str]:
+        """How long it may owe an answer in silence, and the setting that says so."""
+        name = "subprocess_start_timeout_secs" if self.is_setting_up else "subprocess_timeout_secs"
+        return getattr(self.settings, name), config_key(name)
+
     def check_for_hang(self, now: float) -> str | None:
         """Why it counts as hung, if it does."""
         if self.paused:
@@ -169,33 +187,45 @@ class Process:
         # An attached process may be standing at a breakpoint. Its connection shows if it lives.
         if not self.owed or self.component.attach:
             return None
-        key, limit = "topology.subprocess.timeout.secs", self.settings.subprocess_timeout_secs
-        if self.is_setting_up:
-            key = "topology.subprocess.start.timeout.secs"
-            limit = self.settings.subprocess_start_timeout_secs
+        limit, key = self.patience
         if self._overdue_since and now - self._overdue_since > limit:
-            return f"hung in {self.current_call()}, which timed out over {limit:g} s ago ({key})"
-        if now - self.heard_at <= limit:
-            return None
-        hung = f"hung in {self.current_call()}: it wrote nothing for {limit:g} s ({key})"
-        return f"{hung}. {hint}" if (hint := self.quirk_hint()) else hung
+            return f"its work timed out over {limit:g} s ago ({key})"
+        return f"it wrote nothing for {limit:g} s ({key})" if now - self.heard_at > limit else None
 
-    def quirk_hint(self) -> str | None:
-        """Storm's clients disagree on two points. Each stalls or crashes if we guess wrong."""
-        if self.extended:
-            return None
-        if self.owes(m.Activate, m.Deactivate):
-            return "If it does not know `activate`, set `send_activate: false` on it"
-        if self._emitted_direct:
-            return (
-                "If it expects no task ids after a direct emit, remove `direct_task_ids`"
-                if self.component.direct_task_ids
-                else "If it waits for task ids after a direct emit, set `direct_task_ids: true`"
-            )
-        return None
+    def has_answered(self, *kinds: type) -> bool:
+        return not self._answers.keys().isdisjoint(kinds)
+
+    def may_ask(self, kind: type) -> bool:
+        """A classic spout's first ack and first fail each go alone, as all do under Storm.
+
+        Syncs are only counted, so among other commands a missing one would be blamed on those.
+        """
+        if self.extended or not self.owed:
+            return True
+        return all(it in self._answers or it not in _VERDICTS for it in (kind, self.owed[0].kind))
+
+    def answers_in_doubt(self) -> set[type]:
+        """The kinds of command that may have been credited with the sync for a later one."""
+        return {kind for kind, sent_at in self._answers.items() if sent_at >= self._owes_since}
+
+    @property
+    def is_new_to_task_ids(self) -> bool:
+        """It has been sent some, and has answered no command that was sent after them."""
+        return max(self._answers.values(), default=0.0) <= self._task_ids_at < math.inf
+
+    @property
+    def may_await_task_ids(self) -> bool:
+        """Its last emit got none, and clients are known to wait for them all the same."""
+        is_new = not self.has_answered(m.Tuples, m.Next)
+        return self._emit_unanswered and not self.extended and (self.emitted_direct or is_new)
 
     def current_call(self) -> str:
-        return _CALLS[self.owed[0].kind]
+        kind = self.owed[0].kind
+        if not self.extended and self.component.role == "bolt" and kind in (m.Flush, m.Cleanup):
+            # It knows neither, and was sent what it does know.
+            is_tick = kind is m.Flush and self.settings.tick_tuple_freq_secs
+            kind = m.Tick if is_tick else m.Heartbeat
+        return _CALLS[kind]
 
     def _count_busy(self, now: float) -> None:
         """Call this before `owed` or `paused` changes. Waiting to be read from is no work."""

@@ -160,7 +160,7 @@ class Source:
             return None
         task, process = self._tasks[emit.task], self._process
         if emit.first is not None and emit.first < self.next_serial:
-            raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple")
+            raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple", "D6")
         self._unreplayed.emitted(emit.task, count, first_turn=not task.turns)
         task.emitted += count
         task.row_bytes = emit.size / count
@@ -290,16 +290,19 @@ class Source:
         if self._held_back:
             self._active_at = now
         self._held_back = stop_feeding or self._process.is_awaited
-        if self.has_verdicts and self._process.phase is Phase.RUNNING:
-            if self._acks:
-                acked = np.concatenate(self._acks)
-                self._process.ask(Ack(as_ranges(acked)), now, count=len(acked))
-            for reason, serials in self._fails.items():
-                failed = np.concatenate(serials)
-                self._process.ask(Fail(as_ranges(failed), reason), now, count=len(failed))
+        process = self._process
+        if self.has_verdicts and process.phase is Phase.RUNNING:
+            if self._acks and process.may_ask(Ack):
+                acked, self._acks = np.concatenate(self._acks), []
+                process.ask(Ack(as_ranges(acked)), now, count=len(acked))
+            if self._fails and process.may_ask(Fail):
+                for reason, serials in self._fails.items():
+                    failed = np.concatenate(serials)
+                    process.ask(Fail(as_ranges(failed), reason), now, count=len(failed))
+                self._fails = {}
             if self._saved:
-                self._process.ask(Saved(self._saved), now)
-            self._acks, self._fails, self._saved = [], {}, 0
+                process.ask(Saved(self._saved), now)
+                self._saved = 0
 
     def ask_for_tuples(self, active: bool, stop_feeding: bool, now: float) -> float:
         """Return when to ask again."""
@@ -308,7 +311,7 @@ class Source:
             self._active = active
             process.ask(Activate() if active else Deactivate(), now)
         # Syncs are only counted, so one for `next` would hide a spout that ignores `activate`.
-        if not active or stop_feeding or process.owes(Activate):
+        if not active or stop_feeding or process.owes(Activate) or not process.may_ask(Next):
             return wake_at
         for task_id, task in self._tasks.items():
             if task.asked or task.done:

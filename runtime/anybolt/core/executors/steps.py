@@ -113,7 +113,7 @@ class Steps:
         """Raises ProtocolError."""
         step, held = self._step_under_way(now), self._inputs.held
         if (named := sum(mark.inputs[1::2]) - sum(mark.inputs[::2])) > MAX_ROWS:
-            raise ProtocolError(f"a step names over {MAX_ROWS:,} inputs")
+            raise ProtocolError(f"a step names over {MAX_ROWS:,} inputs", "E3")
         step.notify, self._unended = mark.notify, None
         if named:
             step.inputs, step.since, step.until = mark.inputs, min(mark.inputs), max(mark.inputs)

@@ -51,7 +51,9 @@ class Timing:
 
     def declare(self, timing: m.Timing) -> None:
         if self._process.phase is not Phase.STARTING or self._process.component.role != "bolt":
-            raise ProtocolError("only a bolt may send `timing`, and only before it answers `start`")
+            raise ProtocolError(
+                "only a bolt may send `timing`, and only before it answers `start`", "W1"
+            )
         self.declared, self._has_declared = timing, True
         self.changes += 1
 
@@ -83,7 +85,9 @@ class Timing:
 
     def started(self) -> None:
         if self.declared and not self._has_declared:
-            raise ProtocolError("it sent no `timing`, but its last process was a window or a join")
+            raise ProtocolError(
+                "it sent no `timing`, but its last process was a window or a join", "W1"
+            )
         self._has_started = True
 
     def answered(self) -> None:
@@ -115,4 +119,4 @@ class Timing:
 
     def _require_event_time(self, message: str) -> None:
         if not self.goes_by_event_time:
-            raise ProtocolError(f"it sent `{message}`, but no `timing` with a `lateness`")
+            raise ProtocolError(f"it sent `{message}`, but no `timing` with a `lateness`", "W1")

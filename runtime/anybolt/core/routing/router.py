@@ -60,7 +60,10 @@ class Router:
         refused: dict[int, str] | None = None,
     ) -> Choice:
         """A refused row goes to no task at all."""
-        if mistake := self._mistake(stream, rows, direct is not None):
+        if mistake := self._mistake(stream, rows):
+            return Choice([], dict.fromkeys(range(rows.count), mistake), "M2")
+        if direct is None and stream in self._direct_tasks:
+            mistake = "the stream is direct, but the emit names no task"
             return Choice([], dict.fromkeys(range(rows.count), mistake))
         if direct is not None and not refused:
             refused = self._strangers(stream, direct)
@@ -84,15 +87,13 @@ class Router:
             choice.refused | {int(kept[row]): why for row, why in rest.refused.items()},
         )
 
-    def _mistake(self, stream: str, rows: Rows, is_direct: bool) -> str | None:
+    def _mistake(self, stream: str, rows: Rows) -> str | None:
         fields = self._streams.get(stream)
         if fields is None:
             declared = ", ".join(map(repr, self._streams)) or "none; give it `fields` or `streams`"
             return f"that stream is not declared (it has: {declared})"
         if len(fields) != len(rows.columns):
             return f"expected {len(fields)} values, for {list(fields)}, but got {len(rows.columns)}"
-        if not is_direct and stream in self._direct_tasks:
-            return "the stream is direct, but the emit names no task"
         return None
 
     def _strangers(self, stream: str, direct: Indexes) -> dict[int, str]:

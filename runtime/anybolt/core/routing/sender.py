@@ -136,7 +136,7 @@ class Sender:
             by_reason.setdefault(f"a bad emit on stream {stream!r}: {reason}", []).append(row)
         for text in by_reason:
             executor.stats.note_error(text)
-            self._outbox.add(Notice("error", text, executor, "emit"))
+            self._outbox.add(Notice("error", text, executor, "emit", rule=choice.rule))
         return [
             (rows, Failure(f"{executor.title}: {text}", "never", alone=True))
             for text, rows in by_reason.items()

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from anybolt.core.acking.settler import SETTLED, Settler
+from anybolt.core.acking.settler import Settler, not_held
 from anybolt.core.acking.verdicts import Verdicts
 from anybolt.core.arrays import DETACHED, u32s
 from anybolt.core.batch import Choice
@@ -127,7 +127,7 @@ class Intake:
     def step(self, executor: Executor, mark: m.Step, now: float) -> None:
         """Raises ProtocolError."""
         if not executor.process.marks_steps:
-            raise ProtocolError("it sent `step`, but had not accepted `steps`")
+            raise ProtocolError("it sent `step`, but had not accepted `steps`", "E6")
         # With tracking off, nothing would come again, and a bolt need not ack.
         executor.steps.mark(mark if self._tracking else m.Step(notify=mark.notify), now)
 
@@ -186,9 +186,9 @@ class Intake:
             fate = "The new tuple is not tracked through it"
             if executor.inputs.hold_emits_back:
                 fate += ". It is dropped if that failed, and a crash may lose it if that was acked"
-            self._outbox.add(
-                Notice("warning", f"anchored to {SETTLED}. {fate}", executor, "anchor")
-            )
+            what, is_breach = not_held(executor, emit.base)
+            text, rule = f"anchored to {what}. {fate}", "B5" if is_breach else None
+            self._outbox.add(Notice("warning", text, executor, "anchor", rule=rule))
 
     def _name_once(self, executor: Executor, text: str) -> None:
         if executor.name not in self._named:

@@ -1,0 +1,102 @@
+"""For a client with one defect, a run or else the kit names the rule, and blames nothing else."""
+
+import re
+
+import pytest
+
+from conformance.kit import broken_rules, conform
+from defects.table import DEFECTS, install, write_client
+from support import wait_until
+
+SEEN_IN_A_RUN = [name for name, it in DEFECTS.items() if it.run_says]
+LEFT_TO_THE_KIT = [name for name, it in DEFECTS.items() if it.kit_case]
+GUESSES = ("printed to stdout", "hung in", "in its set-up", "send_activate", "direct_task_ids")
+
+
+def rules_in(log):
+    return set(re.findall(r"(?:rule|or) ([A-Z]\d+)\b", log))
+
+
+def log_until(project, *texts):
+    with project.started() as run:
+        wait_until(lambda: all(it in project.log for it in texts) or run.poll() is not None)
+    return project.log
+
+
+def test_the_sound_client_is_blamed_for_nothing(project):
+    install(project, "bolt")
+    project.spout("more", command=write_client(project.folder, "spout"), fields=["line"])
+    project.topology["bolts"]["subject"]["inputs"].append({"from": "more"})
+    log = project.run("--until-idle", 0.1)
+    assert 'the first word is "say"' in log
+    assert not re.search("warning|error|rule|conform", log)
+
+
+@pytest.mark.parametrize("name", SEEN_IN_A_RUN)
+def test_a_run_names_the_rule(project, name):
+    defect = DEFECTS[name]
+    install(project, defect.role, defect)
+    project.configure(**defect.settings or {})
+    log = log_until(project, defect.run_says, f" conform {defect.role} ")
+    assert defect.run_says in log
+    assert rules_in(log) == {defect.rule, *defect.implies}
+    assert f"rule {defect.rule} of SPEC.md: " in log
+    assert log.count(f" conform {defect.role} ") == 1
+    assert [it for it in GUESSES if it in log and it not in defect.run_says] == []
+
+
+@pytest.mark.parametrize("name", LEFT_TO_THE_KIT)
+def test_the_kit_names_the_rule(tmp_path, name):
+    defect = DEFECTS[name]
+    command = write_client(tmp_path, defect.role, defect)
+    options = ["--tuple", '["a b"]', "--case", defect.kit_case]
+    _, results = conform(tmp_path, "bolt", *options, command=command, cwd=tmp_path, status=1)
+    assert broken_rules(results) == {defect.kit_case: defect.rule}
+
+
+def test_activate_is_hinted_at_early_and_a_spout_that_is_only_slow_is_not_blamed(project):
+    """With the default time-outs. Each spout waits for a file, so the test says how slow it is."""
+    wait = "while not os.path.exists('go'): time.sleep(0.02)"
+    answer = "for _ in iter(raw.read, None): raw.sync()"
+    spouts = {
+        "deaf": "raw.handshake(); raw.read(); raw.read()",
+        "activating": f"raw.handshake(); raw.read()\n{wait}\nraw.sync()\n{answer}",
+        "loading": f"raw.handshake()\n{wait}\n{answer}",
+    }
+    for name, code in spouts.items():
+        project.spout(name, code, fields=["n"])
+    hint = ": has not answered `activate` for 3 s. If it is only slow, all is well"
+    with project.started():
+        wait_until(lambda: project.log.count(hint) == 2)
+        (project.folder / "go").touch()
+        wait_until(lambda: "activating[1]: has answered after all" in project.log)
+    assert f"deaf[2]{hint}" in project.log
+    assert not re.search(r"loading\[|restarting|deaf\S+ has answered", project.log)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "raw.handshake(); sys.exit('no database')",  # with its first command unread
+        "for it in raw.commands(): it['command'] == 'next' and sys.exit('no database')",
+    ],
+)
+def test_a_crash_of_user_code_is_blamed_on_no_rule(project, code):
+    project.spout("subject", code, fields=["n"])
+    log = log_until(project, " conform spout ")
+    assert "no database" in log
+    assert not rules_in(log) and "send_activate" not in log
+
+
+def test_an_ack_that_comes_after_the_time_out_is_no_second_verdict(project):
+    project.configure(message_timeout_secs=0.3)
+    late = """
+        for tup in raw.tuples():
+            while "timed out" not in open("log").read():
+                time.sleep(0.02)
+            raw.ack(tup)
+            raw.ack(tup)
+    """
+    project.numbers(1)
+    project.bolt("late", late)
+    assert not rules_in(log_until(project, "The first verdict stands"))
