@@ -59,8 +59,10 @@ func (b *bolt) handle(r *wire.Request) error {
 		return b.task.survive(inputs{}, b.Flush)
 	case "cleanup":
 		return b.task.cleanUp(b.Cleanup, r.Finished)
+	case "next":
+		return Fatal(errors.New("this component is a bolt, but the topology has it as a spout"))
 	}
-	return Fatal(errors.New("this component is a bolt, but the topology has it as a spout"))
+	return nil
 }
 
 func (b *bolt) start(ctx context.Context) (err error) {

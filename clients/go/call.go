@@ -56,7 +56,10 @@ func (t *Task) run(in inputs, hook func(context.Context) error) error {
 	switch {
 	case err != nil:
 		p.undo(err)
-	case c.stale || len(c.failures) > 0 && p.wouldRepeat():
+	case c.stale:
+		p.report(t, errStale)
+		p.undo(errStale)
+	case len(c.failures) > 0 && p.wouldRepeat():
 		p.undo(errCollateral)
 	default:
 		p.commit()

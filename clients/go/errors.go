@@ -27,6 +27,9 @@ var ErrDone = errors.New("the spout is done")
 // errCollateral fails a tuple that is not to blame, so that no retry is counted.
 var errCollateral = errors.New("it shared a call with a tuple that failed")
 
+var errStale = mark(errors.New("an emit was anchored to a tuple that had failed, so its call was undone: "+
+	"let go of the tuples that are Settled"), errCollateral)
+
 // Never marks an error that no retry would mend: the tuple becomes a dead letter at once. For nil it
 // returns nil, as Unavailable and Fatal do.
 func Never(err error) error { return mark(err, ErrNever) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 )
 
@@ -192,12 +191,4 @@ func emitInput(task *BoltTask) (sender[bool], error) {
 			return append(b, encoded...), err
 		})
 	}, err
-}
-
-func (in *input) columns(names []string) (columns []int, err error) {
-	columns = slices.Grow(columns, len(names))[:len(names)]
-	for i := 0; i < len(names) && err == nil; i++ {
-		columns[i], err = in.column(names[i])
-	}
-	return columns, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // patience is how long finished work may wait for the rest of its batch or turn (D8).
-const patience = 50 * time.Millisecond
+var patience = 50 * time.Millisecond
 
 // A process hosts the tasks of one component.
 type process struct {

@@ -64,7 +64,7 @@ func (s *sink) start(ctx context.Context, task *BoltTask) (Bolt, error) {
 	} else if s.begin = hooks.Begin; s.begin == nil {
 		return Bolt{}, Fatal(errors.New("a Sink needs Begin"))
 	}
-	err = s.transact(ctx, func(Transaction) (bool, error) { return false, nil })
+	err = s.transact(ctx, func(Transaction) (int64, error) { return 0, nil })
 	if err == nil && s.stored > s.Last { // K5
 		err = Fatal(fmt.Errorf("the sink %q has stored the number %d, but the state directory has only come to %d: it is an older copy", s.ID, s.stored, s.Last))
 	}
@@ -74,19 +74,19 @@ func (s *sink) start(ctx context.Context, task *BoltTask) (Bolt, error) {
 func (s *sink) write(ctx context.Context, batch *Batch) error {
 	first, after := s.delivery.Number, s.delivery.After
 	last := first + int64(batch.Len()) - 1
-	return s.transact(ctx, func(tx Transaction) (bool, error) {
+	return s.transact(ctx, func(tx Transaction) (int64, error) {
 		own := max(s.stored, s.Acked)
 		if last <= own { // K2
-			return false, nil
+			return 0, nil
 		} else if after > own { // K3
-			return false, mark(fmt.Errorf("the tuple %d has not been written yet", after), errCollateral)
+			return 0, mark(fmt.Errorf("the tuple %d has not been written yet", after), errCollateral)
 		}
-		return true, tx.Store(ctx, batch.from(int(max(0, own+1-first))), last)
+		return last, tx.Store(ctx, batch.from(int(max(0, own+1-first))), last)
 	})
 }
 
-// transact reads the number again (K4), does the work, and commits if that says so.
-func (s *sink) transact(ctx context.Context, work func(Transaction) (commit bool, err error)) (err error) {
+// transact reads the number again (K4), does the work, and commits if that has stored a number.
+func (s *sink) transact(ctx context.Context, work func(Transaction) (number int64, err error)) (err error) {
 	tx, err := s.begin(ctx, s.ID)
 	if err != nil {
 		return err
@@ -104,9 +104,13 @@ func (s *sink) transact(ctx context.Context, work func(Transaction) (commit bool
 		return Fatal(fmt.Errorf("the number of the sink %q fell from %d to %d: its store is an older copy", s.ID, s.stored, stored))
 	}
 	s.stored = stored
-	if commit, err := work(tx); err != nil || !commit {
+	number, err := work(tx)
+	if err != nil || number == 0 {
 		return err
 	}
 	ended = true
-	return tx.Commit()
+	if err = tx.Commit(); err == nil {
+		s.stored = number
+	}
+	return err
 }

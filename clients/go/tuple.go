@@ -2,46 +2,11 @@ package anybolt
 
 import (
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
-	"sync"
 
 	"anybolt/internal/value"
-	"anybolt/internal/wire"
 )
-
-type source struct{ component, stream string }
-
-// An input is a stream that the bolt reads.
-type input struct {
-	source
-	fields   []string
-	grouping wire.Grouping
-	// layouts has a layout for each type that its tuples have been decoded into.
-	layouts sync.Map
-}
-
-func declaredInputs(context *wire.Context) map[source]*input {
-	inputs := map[source]*input{}
-	for component, streams := range context.Inputs {
-		for stream, fields := range streams {
-			from := source{component, stream}
-			inputs[from] = &input{source: from, fields: fields, grouping: context.Groupings[component][stream]}
-		}
-	}
-	return inputs
-}
-
-func (in *input) String() string { return fmt.Sprintf("the stream %q of %q", in.stream, in.component) }
-
-func (in *input) column(name string) (int, error) {
-	column := slices.Index(in.fields, name)
-	if column < 0 {
-		return 0, fmt.Errorf("%s has no field %q, only %q", in, name, in.fields)
-	}
-	return column, nil
-}
 
 // A status is how far a tuple has come. Verdicts wait until their call has ended.
 type status uint8
@@ -53,65 +18,6 @@ const (
 	wasAcked
 	wasFailed
 )
-
-// A Batch is consecutive tuples from one task and stream.
-type Batch struct {
-	input    *input
-	source   int
-	first    uint64
-	columns  []wire.Column
-	statuses []status
-}
-
-func (p *process) newBatch(r *wire.Request) *Batch {
-	from := source{r.Component, r.Stream}
-	if p.inputs[from] == nil {
-		p.inputs[from] = &input{source: from} // The system's streams are not declared.
-	}
-	p.newest = r.First + uint64(r.Count) - 1
-	return &Batch{p.inputs[from], r.Source, r.First, r.Columns, make([]status, r.Count)}
-}
-
-// Len is the number of tuples.
-func (b *Batch) Len() int { return len(b.statuses) }
-
-// At returns a tuple.
-func (b *Batch) At(row int) Tuple { return Tuple{b, row} }
-
-// All yields each tuple.
-func (b *Batch) All() iter.Seq[Tuple] {
-	return func(yield func(Tuple) bool) {
-		for row := 0; row < b.Len() && yield(Tuple{b, row}); row++ {
-		}
-	}
-}
-
-// from returns the batch without its first rows.
-func (b *Batch) from(row int) *Batch {
-	rest := &Batch{b.input, b.source, b.first + uint64(row), nil, b.statuses[row:]}
-	for _, column := range b.columns {
-		rest.columns = append(rest.columns, column.From(row))
-	}
-	return rest
-}
-
-// Column decodes one field of all the tuples.
-func Column[T any](b *Batch, name string) ([]T, error) {
-	column, err := b.input.column(name)
-	if err != nil {
-		return nil, Never(err)
-	}
-	codec, err := value.For(reflect.TypeFor[T]())
-	values := make([]T, b.Len())
-	slice, only := reflect.ValueOf(values), layout{{column: column, codec: codec}}
-	for row := 0; row < len(values) && err == nil; row++ {
-		err = only.read(Tuple{b, row}, slice.Index(row))
-	}
-	if err != nil {
-		return nil, Never(err)
-	}
-	return values, nil
-}
 
 // A Tuple is one input. It may be copied and kept, and any goroutine may read it.
 //
@@ -132,6 +38,9 @@ func (t Tuple) SourceTask() int { return t.batch.source }
 
 // Fields returns the names of the tuple's values.
 func (t Tuple) Fields() []string { return slices.Clone(t.batch.input.fields) }
+
+// Settled says whether the tuple has been acked or failed. Only a hook may ask.
+func (t Tuple) Settled() bool { return *t.status() != open }
 
 // Decode fills the struct that target points to, by its tags. Any other type takes a tuple's only value.
 func (t Tuple) Decode(target any) error {

@@ -114,7 +114,18 @@ func bolt(_ context.Context, task *anybolt.BoltTask) (anybolt.Bolt, error) {
 		Cleanup: func(context.Context, bool) error { return task.Emit("cleanup") },
 		Finish: func(_ context.Context, request anybolt.Tuple) error {
 			var id any
-			return errors.Join(request.Scan(&id), task.Emit([]any{"finish", id}))
+			if err := request.Scan(&id); err != nil {
+				return err
+			} else if id == "raise" {
+				return errors.New("told to raise")
+			}
+			return task.Emit([]any{"finish", id})
+		},
+		Abort: func(_ context.Context, request anybolt.Tuple) error {
+			var id any
+			err := request.Scan(&id)
+			task.Logger.Warn(fmt.Sprint(id))
+			return err
 		},
 	}, err
 }

@@ -12,6 +12,7 @@ import (
 type entry []any
 
 func (e entry) act(task *anybolt.SpoutTask) error {
+	state := anybolt.StateOf[any, any](task)
 	switch do, value, id := e[0], e[1], e[2]; do {
 	case "emit":
 		return task.WithID(id).Emit(value)
@@ -21,6 +22,15 @@ func (e entry) act(task *anybolt.SpoutTask) error {
 		fmt.Println(value)
 	case "reject":
 		return task.WithID(id).Reject("rejected", value)
+	case "get":
+		item, _, err := state.Get(value)
+		return errors.Join(err, task.Emit(item))
+	case "put":
+		return put(state, value)
+	case "put-and-raise":
+		return errors.Join(put(state, value), errors.New("raised after a put"))
+	case "wake":
+		task.Wake()
 	}
 	return nil
 }

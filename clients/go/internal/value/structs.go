@@ -2,6 +2,7 @@ package value
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -17,11 +18,6 @@ type Field struct {
 	Index    []int
 	Codec    *Codec
 	tagged   bool
-}
-
-// Matches says whether the field goes by this name. Without a tag, case does not matter.
-func (f *Field) Matches(name string) bool {
-	return name == f.Name || !f.tagged && strings.EqualFold(name, f.Name)
 }
 
 // IsRecord says whether t is a struct that goes field by field, as against one such as time.Time.
@@ -44,7 +40,7 @@ func (c compiler) fields(t reflect.Type, path []int, fields []Field) (_ []Field,
 		case field.Anonymous && tag == "" && IsRecord(field.Type):
 			fields, err = c.fields(field.Type, index, fields)
 		case !field.IsExported():
-			err = fmt.Errorf("it is not exported, so it would be lost: export it, or tag it `anybolt:\"-\"`")
+			err = errors.New("it is not exported, so it would be lost: export it, or tag it `anybolt:\"-\"`")
 		case slices.ContainsFunc(fields, func(it Field) bool { return it.Name == found.Name }):
 			err = fmt.Errorf("another field also has the name %q", found.Name)
 		default:
@@ -95,12 +91,13 @@ func (c compiler) record(t reflect.Type) (Codec, error) {
 	return Codec{write, read}, err
 }
 
-// Find returns the field that goes by this name, or nil. The same spelling comes before another case.
+// Find returns the field that goes by this name, or nil. Without a tag, any case will do, if no other
+// field has the very name.
 func Find(fields []Field, name string) (found *Field) {
 	for i := range fields {
 		if field := &fields[i]; field.Name == name {
 			return field
-		} else if found == nil && field.Matches(name) {
+		} else if found == nil && !field.tagged && strings.EqualFold(name, field.Name) {
 			found = field
 		}
 	}
