@@ -24,15 +24,19 @@ test: $(VENV)/.development node_modules/.installed
 
 # Adds the tests that run other people's clients and servers. They need Linux and root.
 test-all: test $(VENV)/.servers
-	$(call need,chromium ip java mvn nft openssl ruby unshare)
+	$(call need,chromium gcc go ip java mvn nft openssl ruby unshare unzip)
+	go -C clients/go test -race ./...
 	$(BIN)/pytest -q -n 2 --dist loadfile -m external --timeout 600
 
 lint: $(VENV)/.development $(VENV)/.servers node_modules/.installed
+	$(call need,go gofmt)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm run --silent lint
+	! git ls-files -z '*.go' | xargs -0 gofmt -l | grep .
+	git ls-files '*go.mod' | xargs -n 1 dirname | xargs -I {} go -C {} vet ./...
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck --external-sources
 
 # `make bench ONLY="wordcount latency"` runs some sections. docs/performance.md lists them.

@@ -8,6 +8,7 @@ from pathlib import Path
 SECTIONS = (
     "wordcount",
     "functions",
+    "go",
     "clients",
     "groupings",
     "shapes",

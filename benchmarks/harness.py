@@ -15,6 +15,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 PARTS = HERE / "parts"
+GO_BOLTS = HERE / "go_bolts"
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 ANYBOLT = [sys.executable, "-m", "anybolt"]
 _POLL_SECS = 0.0002

@@ -1,4 +1,4 @@
-"""Finds the Node and shell clients: in the installed package, or in a checkout."""
+"""Finds the Node, Go and shell clients: in the installed package, or in a checkout."""
 
 from pathlib import Path
 

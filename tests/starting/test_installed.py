@@ -22,7 +22,7 @@ def install(folder, *requirements):
 def test_from_a_wheel_init_run_and_the_generated_test_work_in_each_language(tmp_path):
     shell(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, REPO, cwd=tmp_path)
     programs = install(tmp_path, *tmp_path.glob("*.whl"), "pytest")
-    for language in ("python", "node", "shell"):
+    for language in ("python", "node", "go", "shell"):
         (tmp_path / language).mkdir()
         start_project(programs, tmp_path / language, language)
 

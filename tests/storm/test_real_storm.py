@@ -14,8 +14,8 @@ from support import ANYBOLT, REPO, anybolt, read_jsonl, wait_until
 pytestmark = [pytest.mark.external, pytest.mark.timeout(600)]
 
 PROJECT = Path(__file__).with_name("project")
-TOTALS = {"to": 4, "or": 2, "not": 3, "é😀": 2, "a/b": 1}
-TOTALS |= {"python": 1, "node": 1, "shell": 1, "script": 1}
+TOTALS = {"to": 4, "or": 3, "not": 3, "é😀": 3, "a/b": 1}
+TOTALS |= {"python": 1, "node": 1, "go": 1, "shell": 1, "script": 1}
 SPOUT_IDS = [7, "seven", 2**40, 1.5, ["a", 1], {"k": "v"}]
 RECORDERS = ["source", "middle", "Last"]
 
@@ -28,7 +28,7 @@ def with_output_in(folder):
 
 def counting_is_over(folder):
     acks = [verdict for verdict, _ in read_jsonl(folder / "verdicts") if verdict == "ack"]
-    return len(acks) >= 6 and len(read_jsonl(folder / "counts")) >= sum(TOTALS.values())
+    return len(acks) >= 8 and len(read_jsonl(folder / "counts")) >= sum(TOTALS.values())
 
 
 def recording_is_over(folder):
@@ -48,6 +48,7 @@ def on_storm(tmp_path_factory):
     resources = shutil.copytree(PROJECT, scratch / "resources")
     shutil.copytree(REPO / "clients/shell", resources, dirs_exist_ok=True)
     shutil.copytree(REPO / "clients/node", resources / "node_modules/anybolt-client")
+    subprocess.run(["go", "build", "-o", resources / "main"], cwd=PROJECT, check=True)
     env = with_output_in(scratch)  # an export names its variables, and Flux fills them in
     with contextlib.closing(Storm(resources, scratch, ["-XX:TieredStopAtLevel=1"], env)) as storm:
         for name in ("clients", "recording"):
@@ -85,9 +86,9 @@ def test_our_clients_and_wrap_count_words_exactly(on_either):
 
 def test_each_of_our_clients_fails_a_tuple_and_replays_it(on_either):
     verdicts = read_jsonl(on_either / "clients/verdicts")
-    for line in ("python", "node", "shell"):
+    for line in ("python", "node", "go", "shell"):
         assert [verdict for verdict, id in verdicts if id == line] == ["fail", "ack"]
-    assert len(verdicts) == 9
+    assert len(verdicts) == 12
 
 
 def heard(host, component):

@@ -20,6 +20,7 @@ from anybolt.cli._shared import app, fail, refuse
 class Language(StrEnum):
     PYTHON = "python"
     NODE = "node"
+    GO = "go"
     SHELL = "shell"
 
 
@@ -27,9 +28,11 @@ _TEMPLATES = Path(__file__).resolve().parents[1] / "templates"
 _RUNNERS = {
     Language.PYTHON: ("python: words.py:{}", "py"),
     Language.NODE: ("node: words.js:{}", "js"),
+    Language.GO: ("go: words.go:{}", "go"),
     Language.SHELL: ("command: bash {}.sh", "sh"),
 }
 _NODE_CLIENT = "vendor/anybolt-client"
+_GO_CLIENT = "third_party/anybolt"  # Go has rules of its own for a folder called vendor
 _IGNORED = "*.dead.jsonl\n.pytest_cache/\n__pycache__/\n"
 
 
@@ -52,7 +55,10 @@ def init(
     except OSError as error:
         fail(f"error: cannot write {error.filename}: {error.strerror}.")
     if lang is Language.NODE:
-        _install_node_client(directory)
+        quiet = "--no-audit --no-fund --loglevel=error"
+        _finish(directory, "npm install", quiet, "Node 20")
+    elif lang is Language.GO:
+        _finish(directory, "go mod tidy", "", "Go 1.23")
     steps = [
         *([] if directory.samefile(".") else [f"cd {shlex.quote(str(directory))}"]),
         "anybolt run topology.yaml",
@@ -62,7 +68,7 @@ def init(
 
 
 def _name_for(directory: Path) -> str:
-    """A name that suits both a topology and an npm package."""
+    """A name that suits a topology, an npm package and a Go module."""
     folder = os.path.basename(os.path.abspath(directory))
     return re.sub(r"[^a-z0-9_]+", "-", folder.lower()).strip("-_")[:60] or "wordcount"
 
@@ -89,17 +95,33 @@ def _project(name: str, lang: Language) -> dict[str, bytes]:
         needs = {"anybolt-client": f"file:{_NODE_CLIENT}"}
         files["package.json"] = _as_json({"name": name, "private": True, "dependencies": needs})
         files[".gitignore"] += b"node_modules/\n"
+    elif lang is Language.GO:
+        files |= _go_module(name)
     return files
+
+
+def _go_module(name: str) -> dict[str, bytes]:
+    client = client_directory("go")
+    sources = [it for it in client.rglob("*.go") if not it.name.endswith("_test.go")]
+    files = {
+        f"{_GO_CLIENT}/{path.relative_to(client)}": path.read_bytes()
+        for path in [client / "go.mod", client / "go.sum", *sources]
+    }
+    # With the suffix, no folder's name can clash with the client's, or with a package of Go's own.
+    module = f"module {name}-topology\n\ngo 1.23\n\nreplace anybolt => ./{_GO_CLIENT}\n"
+    return files | {"go.mod": module.encode(), "go.sum": files[f"{_GO_CLIENT}/go.sum"]}
 
 
 def _as_json(value: object) -> bytes:
     return f"{json.dumps(value, indent=2)}\n".encode()
 
 
-def _install_node_client(directory: Path) -> None:
-    remedy = f"The project is written: run `npm install` in {directory} to finish it."
-    if not (npm := shutil.which("npm")):
-        fail(f"error: npm was not found. Install Node 20 or later. {remedy}")
-    command = [npm, "install", "--no-audit", "--no-fund", "--loglevel=error"]
-    if status := subprocess.run(command, cwd=directory, stdin=subprocess.DEVNULL).returncode:
-        fail(f"error: `npm install` ended with status {status}. {remedy}")
+def _finish(directory: Path, command: str, options: str, toolchain: str) -> None:
+    """Has the language's own tool fetch what the client needs."""
+    remedy = f"The project is written: run `{command}` in {directory} to finish it."
+    tool, *arguments = f"{command} {options}".split()
+    if not (path := shutil.which(tool)):
+        fail(f"error: {tool} was not found. Install {toolchain} or later. {remedy}")
+    result = subprocess.run([path, *arguments], cwd=directory, stdin=subprocess.DEVNULL)
+    if result.returncode:
+        fail(f"error: `{command}` ended with status {result.returncode}. {remedy}")

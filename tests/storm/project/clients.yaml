@@ -4,17 +4,27 @@ config: {out: "${OUT}/clients"}
 spouts:
   python_lines: {python: components.py spout, fields: [line]}
   node_lines: {command: node components.js spout, fields: [line]}
+  go_lines: {go: "components.go:spout", fields: [line]}
   shell_lines: {command: bash components.sh spout, fields: [line]}
   script_lines: {script: 'printf "%s\n" script "${UNSET:-to} é😀" "to be"', fields: [line]}
 bolts:
   split:
     command: node components.js bolt
     fields: [word]
-    inputs: [{from: python_lines}, {from: node_lines}, {from: shell_lines}, {from: script_lines}]
+    inputs:
+      - {from: python_lines}
+      - {from: node_lines}
+      - {from: go_lines}
+      - {from: shell_lines}
+      - {from: script_lines}
+  relay:
+    go: components.go:bolt
+    fields: [word]
+    inputs: [{from: split}]
   exclaim:
     command: bash components.sh bolt
     fields: [word]
-    inputs: [{from: split}]
+    inputs: [{from: relay}]
   guard: # above the scripts, since a fail below one would replay its whole window
     python: components.py guard
     fields: [word]
