@@ -12,14 +12,13 @@ class Defect(NamedTuple):
     rule: str
     right: str
     wrong: str
-    run_says: str | None = None  # None if a run has no way to see it
-    kit_case: str | None = None  # the case that finds it, for one that is left to the kit
+    run_says: str | None = None  # None if it is left to the kit
     settings: dict[str, float] | None = None  # shorter time-outs, for one that only waiting shows
     implies: tuple[str, ...] = ()  # rules that a run cannot tell from its own
 
 
 _SILENCE = {"subprocess_timeout_secs": 0.5}
-_SILENT_START = {"subprocess_start_timeout_secs": 1.5}
+_SILENT_START = {"subprocess_start_timeout_secs": 2}
 _SYNC = 'id=len(LINES))\n    wire.send("sync")'
 _ACK = 'wire.send("ack", id=tup["id"])'
 _HEARTBEAT = 'if tup["stream"] == "__heartbeat":'
@@ -33,21 +32,20 @@ def _no_sync(when):
 
 DEFECTS = {
     "loses a message that is split across reads": Defect(
-        "bolt", "F2", "while END not in", "if END not in",
-        kit_case="framing/byte-by-byte-bolt",
+        "bolt", "F2", "while END not in", "if END not in"
     ),
     "doubles raw UTF-8": Defect(
-        "bolt", "V1", "text.decode()", 'text.decode("latin-1")', kit_case="framing/split-character"
+        "bolt", "V1", "text.decode()", 'text.decode("latin-1")'
     ),
     "gives an id back as a number": Defect(
-        "bolt", "B5", _ACK, 'wire.send("ack", id=int(tup["id"]))', kit_case="bolt/settles"
+        "bolt", "B5", _ACK, 'wire.send("ack", id=int(tup["id"]))'
     ),
     "passes a heartbeat to user code": Defect(
         "bolt", "B2", _HEARTBEAT, "if False:", "after it read its first heartbeat"
     ),
     "ignores heartbeats": Defect(
         "bolt", "B1", _HEARTBEAT + '\n        wire.send("sync")', _HEARTBEAT + " pass",
-        "has not answered its first heartbeat", settings=_SILENT_START,
+        "has not answered its first heartbeat",
     ),
     "passes a tick to user code": Defect(
         "bolt", "B6", 'elif tup["stream"] != "__tick":', "else:", "its first tick"
@@ -104,8 +102,7 @@ DEFECTS = {
         "bolt", "B5", _ACK, 'wire.send("ack", id="id" + tup["id"])', "was never sent"
     ),
     "acks before its last emit": Defect(
-        "bolt", "B5", _ACK, _ACK + '; wire.emit(["."], anchors=[tup["id"]])',
-        kit_case="bolt/settles",
+        "bolt", "B5", _ACK, _ACK + '; wire.emit(["."], anchors=[tup["id"]])'
     ),
     "sends no sync after `ack`": Defect(
         "spout", "S1", _SYNC, _no_sync('command == "ack"'), "has not answered its first `ack`",
@@ -113,7 +110,6 @@ DEFECTS = {
     ),
     "sends no sync after `activate`": Defect(
         "spout", "S1", _SYNC, _no_sync('command == "activate"'), "set `send_activate: false`",
-        settings=_SILENT_START,
     ),
     "sends no sync when it has nothing to emit": Defect(
         "spout", "S1", _SYNC, _no_sync('(command == "next" and not LINES)'),

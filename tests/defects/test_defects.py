@@ -4,12 +4,13 @@ import re
 
 import pytest
 
+from anybolt.worker.faults import in_unfinished
 from conformance.kit import broken_rules, conform
 from defects.table import DEFECTS, install, write_client
 from support import wait_until
 
 SEEN_IN_A_RUN = [name for name, it in DEFECTS.items() if it.run_says]
-LEFT_TO_THE_KIT = [name for name, it in DEFECTS.items() if it.kit_case]
+LEFT_TO_THE_KIT = [name for name, it in DEFECTS.items() if not it.run_says]
 GUESSES = ("printed to stdout", "hung in", "in its set-up", "send_activate", "direct_task_ids")
 
 
@@ -49,9 +50,9 @@ def test_a_run_names_the_rule(project, name):
 def test_the_kit_names_the_rule(tmp_path, name):
     defect = DEFECTS[name]
     command = write_client(tmp_path, defect.role, defect)
-    options = ["--tuple", '["a b"]', "--case", defect.kit_case]
+    options = ["--tuple", '["a b"]']
     _, results = conform(tmp_path, "bolt", *options, command=command, cwd=tmp_path, status=1)
-    assert broken_rules(results) == {defect.kit_case: defect.rule}
+    assert set(broken_rules(results).values()) == {defect.rule}
 
 
 def test_activate_is_hinted_at_early_and_a_spout_that_is_only_slow_is_not_blamed(project):
@@ -86,6 +87,36 @@ def test_a_crash_of_user_code_is_blamed_on_no_rule(project, code):
     log = log_until(project, " conform spout ")
     assert "no database" in log
     assert not rules_in(log) and "send_activate" not in log
+
+
+def test_a_missing_sync_is_blamed_on_the_first_fail_though_an_ack_came_with_it(project):
+    spout = """
+        raw.handshake()
+        for command in iter(raw.read, None):
+            if command["command"] == "activate":
+                raw.emit(0, id=0)
+                raw.emit(1, id=1)
+            if command["command"] != "fail":
+                raw.sync()
+    """
+    project.spout("subject", spout, fields=["n"], config={"topology.subprocess.timeout.secs": 0.5})
+    project.bolt("odd", "for it in raw.tuples(): (raw.fail if it['tuple'][0] else raw.ack)(it)")
+    assert "has not answered its first `fail`" in log_until(project, "its first `fail`")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "unfinished", "rules"),
+    [
+        ("json", b'{"command": "sync"}\nend', ("F1",)),
+        ("json", b'hello\n{"command": "emit", "tu', ("F4",)),
+        ("json", b"a print {with braces}\n", None),
+        ("batch", b"\0\0\0\x09\x82", ("F4",)),
+        ("batch", b"", None),
+    ],
+)
+def test_half_a_message_is_told_from_a_missing_end_and_from_a_print(dialect, unfinished, rules):
+    fault = in_unfinished(dialect, unfinished)
+    assert (fault and fault.rules) == rules
 
 
 def test_an_ack_that_comes_after_the_time_out_is_no_second_verdict(project):
