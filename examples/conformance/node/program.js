@@ -92,7 +92,12 @@ class ObedientBolt extends Bolt {
   }
 
   finishRequest(requestId, tuple) {
+    if (requestId === "raise") throw new Error("as asked");
     tuple.emit([["finish", requestId]]);
+  }
+
+  abortRequest(requestId) {
+    this.log(requestId, "warn");
   }
 }
 
@@ -146,6 +151,13 @@ class BareSpout extends Spout {
         return emitTaskIds(this, value);
       case "reject":
         return this.reject([value], { id, reason: "rejected" });
+      case "get":
+        return this.emit([this.state.get(value) ?? null]);
+      case "put":
+        return this.state.set(...value);
+      case "put-and-raise":
+        this.state.set(...value);
+        throw new Error("after the change");
       default:
         if (this.conf["test.finite"]) this.done();
     }

@@ -85,7 +85,12 @@ class ObedientBolt(Bolt):
         self.emit(["cleanup"])
 
     def finish_request(self, request_id):
+        if request_id == "raise":
+            raise RuntimeError("as asked")
         self.emit([["finish", request_id]])
+
+    def abort_request(self, request_id):
+        self.log(request_id, "warn")
 
 
 class ManualBolt(Bolt):
@@ -179,6 +184,15 @@ class BareSpout(Spout):
                 self.emit([self.emit([value], need_task_ids=True)], stream="other")
             case ["reject", value, id]:
                 self.reject([value], id, "rejected")
+            case ["get", key, _]:
+                self.emit([self.state.get(key)])
+            case ["put", [key, item], _]:
+                self.state[key] = item
+            case ["put-and-raise", [key, item], _]:
+                self.state[key] = item
+                raise RuntimeError("after the change")
+            case ["wake", _, _]:
+                self.wake()
             case None if self.is_finite:
                 self.done()
 

@@ -67,7 +67,8 @@ bolt() {
   }
 
   cleanup() { anybolt_emit cleanup; }
-  finish_request() { emit "[\"finish\", $1]"; }
+  finish_request() { [[ $1 != '"raise"' ]] && emit "[\"finish\", $1]"; }
+  abort_request() { anybolt_log "$1" warn; }
 
   anybolt_run_bolt --raw
 }
@@ -122,6 +123,9 @@ bare_spout() {
       print) echo "$value" ;;
       task-ids) emit_task_ids "$value" ;;
       reject) emit "$value" --id-json "$id" --reject rejected ;;
+      get) anybolt_state_get_json item "$(jq -r . <<<"$value")" null && emit "$item" ;;
+      put) split_pair "$value" && anybolt_state_set_json "$key" "$item" ;;
+      put-and-raise) split_pair "$value" && anybolt_state_set_json "$key" "$item" && false ;;
       *) if [[ $finite == true ]]; then anybolt_done; fi ;;
     esac
   }
