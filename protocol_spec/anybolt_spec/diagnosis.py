@@ -1,4 +1,4 @@
-"""Finding out, with a second run, whether task ids caused a client's exit or silence."""
+"""Finding out, with a second run, whether a failure has another cause than it seems to."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 from anybolt_spec.cases import Case
 from anybolt_spec.errors import CannotRun, Gone, Silent, Violation
 from anybolt_spec.events import Emit
+from anybolt_spec.host import SYNC_RULES, answered_the_end
 from anybolt_spec.roles import BoltHost, Role, SpoutHost, make_host
 
 
@@ -54,8 +55,23 @@ _CONTROLS = {
 }
 
 
+def _syncs_for_the_end(case: Case, host: Role) -> bool:
+    """With no command before it, a sync too many can only be an answer to the end."""
+    again = make_host(host.bench, host.variant, case.rule, case.role)
+    with again.cleanup:
+        try:
+            again.start()
+            again.expect_no_more_syncs()
+        except (Violation, CannotRun) as failure:
+            return again.input_has_ended and isinstance(failure, Violation)
+    return False
+
+
 def diagnosed(case: Case, host: Role, failure: Violation) -> Violation:
     """Call it once the host's client has ended, since it may start another."""
+    is_surplus = host.input_has_ended and failure.rule in SYNC_RULES and type(failure) is Violation
+    if is_surplus and _syncs_for_the_end(case, host):
+        return answered_the_end(failure)
     control = _CONTROLS.get(case.name)
     asked = host.accepted != "batch" and any(emit.wants_task_ids for emit in host.since(0, Emit))
     if not (control and asked and isinstance(failure, control.failures)):

@@ -12,10 +12,10 @@ from anybolt_spec.subject import Variant
 WIDEST = 8
 
 
-def with_steps(bench: Bench, role: str, variant: Variant) -> Bench:
-    """Offer `steps` to a spout that exits without them and accepts them: it keeps a position."""
+def with_everything(bench: Bench, role: str, variant: Variant) -> Bench:
+    """Offer all extensions to one that exits without them: a position, a window or a sink may."""
     component = bench.subject.component
-    if component is None or role != "spout":
+    if component is None:
         return bench
     plain = make_host(bench, variant, "N2", role)
     if plain.setting.offer is None:
@@ -28,12 +28,13 @@ def with_steps(bench: Bench, role: str, variant: Variant) -> Bench:
             pass
         except (Violation, CannotRun):
             return bench
-    subject = replace(bench.subject, component=replace(component, needs_steps=True))
+    subject = replace(bench.subject, component=replace(component, needs_everything=True))
     guess = replace(bench, subject=subject)
     host = make_host(guess, variant, "N2", role)
     with host.cleanup, suppress(Violation, CannotRun):
         host.start()
-    return guess if host.ledger.has_steps else bench
+        return guess
+    return guess if host.has_replied and (host.reply.steps or host.reply.exact) else bench
 
 
 def with_outputs(bench: Bench, role: str, variant: Variant) -> Bench:

@@ -24,5 +24,9 @@ class CannotRun(Exception):
     """The case could not be judged. That is never a pass."""
 
 
+class Declined(Exception):
+    """An existing component does not use the extension that the case is about."""
+
+
 class UsageError(Exception):
     """The kit was given a bad manifest, selection or file."""

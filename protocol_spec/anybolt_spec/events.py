@@ -112,8 +112,15 @@ class Done:
 
 
 @dataclass(slots=True)
+class Wake:
+    task: int
+
+
+@dataclass(slots=True)
 class Timing:
     lateness: float | None
+    idle_secs: float
+    in_order: bool
 
 
 @dataclass(slots=True)
@@ -142,7 +149,7 @@ class CaughtUp:
 
 
 TimeEvent = Timing | Times | Floor | Origins | CaughtUp
-Event = Emit | Verdict | Sync | Log | Error | Metric | State | Step | Done | TimeEvent
+Event = Emit | Verdict | Sync | Log | Error | Metric | State | Step | Done | Wake | TimeEvent
 
 
 @dataclass(slots=True)

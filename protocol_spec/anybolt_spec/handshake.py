@@ -1,6 +1,7 @@
 """The topology that the client is told it is in, and the judging of its answer."""
 
 from dataclasses import asdict, dataclass, field
+from secrets import token_hex
 from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
@@ -35,13 +36,16 @@ class Offer:
     directory: dict[str, Any] | None = None
     sinks: dict[str, Sink] | None = None
     event_time: bool | None = None
+    wake: bool | None = None
 
     def add_checkpoints(self, role: str) -> None:
         """Offer all that a topology with a state directory does. Set `tasks` first."""
         self.steps = True
-        self.directory = {"id": "5f0c61d2", "fresh": False}
+        # New each time, since a real sink's store outlasts the run.
+        id = token_hex(8)
+        self.directory = {"id": id, "fresh": False}
         if role == "bolt":
-            self.sinks = {str(task): Sink(f"9b1e07a4-{at}") for at, task in enumerate(self.tasks)}
+            self.sinks = {str(task): Sink(f"{id}-{at}") for at, task in enumerate(self.tasks)}
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """One conversation with one client process: sending, waiting, and saying what went wrong."""
 
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -37,6 +38,17 @@ _NOT_INHERITED = (
     "ANYBOLT_KEY_FILE",
     "ANYBOLT_STDIO",
 )
+SYNC_RULES = ("S1", "D1")
+# Not in printed text: a JSON message's key or its end, a frame's length, or msgpack's first byte.
+_PROTOCOL = re.compile(rb'"command"|(^|\n)end\n|\x00|\A[\x80-\xc1\xde\xdf]')
+
+
+def answered_the_end(violation: Violation) -> Violation:
+    cause = (
+        "The client takes the end of its input for a message, or for an error that it answers. "
+        "Leave the read loop as soon as a read brings nothing."
+    )
+    return Violation("F5", "no answer to the end of the input", violation.came, cause)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +84,7 @@ class Host:
         self.ledger = Ledger(setting, None)
         self.cleanup = ExitStack()
         self.folder = Path(tempfile.mkdtemp(dir=bench.scratch, prefix=""))
-        self.has_replied = False
+        self.has_replied = self.input_has_ended = False
         self.answers_task_ids = True
         self._unread = bytearray()
         self._bytes_read = 0
@@ -149,6 +161,7 @@ class Host:
 
     def end_input(self) -> None:
         self.transcript.add("kit", "the input ends")
+        self.input_has_ended = True
         self.link.end_input()
 
     def since(self, mark: int, kind: type[Kind]) -> list[Kind]:
@@ -212,20 +225,56 @@ class Host:
             # Some clients report the end of their input as an error, and then sync.
             self.idle(self.bench.timeout, lambda: self.since(mark, Error))
         except Violation as violation:
-            if violation.rule in ("S1", "D1"):
+            if violation.rule in SYNC_RULES:
                 raise
+        except CannotRun:
+            pass  # a flood at the end is the finding of framing/end-of-input
 
-    def expect_clean_end(self) -> None:
-        """End the input, so that what was printed into a buffer comes out."""
+    def expect_clean_end(self, only_framing: bool = False) -> None:
+        """End the input, and judge what the client writes from then on."""
+        mark = len(self.events)
         self.end_input()
+        while violation := self._fault_at_the_end():
+            if only_framing and violation.rule != "F1":
+                return
+            if violation.rule not in SYNC_RULES:
+                raise self._explained(violation)
+            if not self.since(mark, Error):  # as in `expect_no_more_syncs`
+                raise violation
+            mark = len(self.events)
+
+    def _fault_at_the_end(self) -> Violation | None:
         try:
             self.idle(self.bench.timeout, lambda: False)
         except Violation as violation:
-            if violation.rule == "F1":
-                raise
-        else:
-            if self.link.is_closed and self._unread.strip():
-                raise Violation("F1", "only whole messages", raw(self._unread))
+            return violation
+        if self.link.is_closed and self._unread.strip():
+            return Violation("F1", "only whole messages", raw(self._unread))
+        return None
+
+    def _explained(self, violation: Violation) -> Violation:
+        """Tell printed text, which the exit flushes, from an answer to the end of the input."""
+        deadline = time.monotonic() + self.bench.timeout
+        while not self.link.is_closed and len(self._unread) < 4096 and time.monotonic() < deadline:
+            self._gather()
+        if violation.rule == "F1" and not _PROTOCOL.search(self._unread[:4096]):
+            return Violation("F1", violation.expected, violation.came)
+        return answered_the_end(violation)
+
+    def answers_once_input_ends(self) -> bool:
+        """Whether the syncs that are owed, or an emit that holds them up, waited in a buffer."""
+
+        def has_come() -> bool:
+            asks = any(emit.wants_task_ids for emit in self.since(mark, Emit))
+            return not self.ledger.unanswered or (asks and self.link.is_closed)
+
+        if not self.ledger.unanswered or self.input_has_ended:
+            return False
+        mark = len(self.events)
+        self.end_input()
+        with suppress(Violation, CannotRun):
+            self.idle(self.bench.timeout / 2, has_come)
+        return has_come() and not self.since(mark, Error)
 
     def _exchange(self) -> bytes:
         if self.bench.interrupted.is_set():

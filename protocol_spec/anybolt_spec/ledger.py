@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any
 
 from anybolt_spec.errors import Violation
-from anybolt_spec.events import Done, Emit, Event, Input, Outgoing, State, Step, Sync, Verdict
+from anybolt_spec.events import Done, Emit, Event, Input, Outgoing, State, Step, Sync, Verdict, Wake
 from anybolt_spec.handshake import Setting
 from anybolt_spec.text import shown
 from anybolt_spec.time_ledger import TimeLedger
@@ -59,6 +59,10 @@ class Ledger:
                     self.unstepped.append(event)
             case Step():
                 self._step(event)
+            case Wake():
+                self._require_role("spout", "`wake`")
+                if not (self._offer and self._offer.wake):
+                    raise Violation("D10", "no `wake`, which was not offered", shown(event))
         self._time.received(event, is_in_step=bool(self.unstepped))
 
     def _require_acceptance(self, what: str) -> None:

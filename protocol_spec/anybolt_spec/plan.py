@@ -1,16 +1,18 @@
 """Choosing what to run, and the known-failures file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from anybolt_spec.cases import CASE_SET, CASES, SECTIONS, Case
+from anybolt_spec.cases import CASE_SET, CASES, OUTSIDE, SECTIONS, Case
 from anybolt_spec.errors import UsageError
 from anybolt_spec.rules import RULES
 from anybolt_spec.subject import Subject, Variant, read_text
 
 Job = tuple[Case, Variant]
+
+_IN_WORDS = {"binary": "`msgpack` or `batch`", "classic": "`json` or `msgpack`"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +40,11 @@ def is_storms(case: Case) -> bool:
 
 
 def applicable(subject: Subject) -> list[Job]:
+    cases = CASES | OUTSIDE if subject.component else CASES
     return [
         (case, variant)
         for variant in subject.variants()
-        for case in CASES.values()
+        for case in cases.values()
         if case.needs <= subject.traits(variant)
     ]
 
@@ -76,6 +79,29 @@ def select(subject: Subject, selection: Selection) -> list[Job]:
             "declares and the other options"
         )
     return jobs
+
+
+def untested(subject: Subject, judged: Iterable[Job]) -> dict[str, str]:
+    """Each thing that the client claims and no case has tested, with the reason."""
+    manifest = subject.manifest
+    tested = {word for case, way in judged for word in (*case.needs, way.dialect, way.transport)}
+    offered = {word for case, _ in applicable(subject) for word in case.needs}
+    reasons: dict[str, str] = {}
+    for claim in (*manifest.roles, *manifest.dialects, *manifest.transports, *manifest.features):
+        if claim in tested:
+            continue
+        if claim in offered or claim not in manifest.features:
+            reasons[claim] = "no case was selected, or none could run"
+        else:
+            lacking = [
+                sorted(case.needs - subject.traits(variant))
+                for case in CASES.values()
+                for variant in subject.variants()
+                if claim in case.needs
+            ]
+            words = [_IN_WORDS.get(word, f"`{word}`") for word in min(lacking, key=len)]
+            reasons[claim] = f"the cases also need {' and '.join(words)}"
+    return reasons
 
 
 def read_known_failures(path: Path, subject: Subject) -> set[Job]:

@@ -26,6 +26,11 @@ class Finding(Struct):
 
 
 class Result(Struct):
+    """With `follows`, it does not pass, and nor does that case, which it rests on.
+
+    It then has no `finding`, since it would blame the wrong rule.
+    """
+
     case: str
     rule: str
     title: str
@@ -36,6 +41,8 @@ class Result(Struct):
     finding: Finding | None = None
     why_not_run: str | None = None
     blocked_by: str | None = None
+    follows: str | None = None
+    symptom: str | None = None
     known: bool = False
     rerun: str = ""
     transcript: list[Line] = []
@@ -48,11 +55,15 @@ class Result(Struct):
     def label(self) -> str:
         if self.known:
             return "fixed" if self.status == "pass" else "known"
-        return self.status
+        return "follows" if self.follows else self.status
 
     @property
     def is_ok(self) -> bool:
-        return self.label in ("pass", "warn", "known")
+        return self.status != "pass" if self.known else self.status in ("pass", "warn")
+
+    def follow(self, cause: str) -> None:
+        self.symptom = self.finding.came if self.finding else self.why_not_run
+        self.follows, self.finding, self.why_not_run = cause, None, None
 
     def hide(self, mask: Callable[[str], str]) -> None:
         """Apply `mask` to all that may quote the conversation."""
@@ -61,6 +72,7 @@ class Result(Struct):
         if finding := self.finding:
             finding.expected, finding.came = mask(finding.expected), mask(finding.came)
         self.why_not_run = self.why_not_run and mask(self.why_not_run)
+        self.symptom = self.symptom and mask(self.symptom)
 
     def explanation(self) -> list[tuple[str, str]]:
         """Headed paragraphs that say what is wrong, for every kind of report."""
@@ -71,6 +83,9 @@ class Result(Struct):
                 ("Came", self.finding.came),
                 ("Likely cause", self.finding.likely_cause),
             ]
+        elif self.follows:
+            parts = [("Follows from", f"{self.follows}. Mend that first.")]
+            parts.append(("Came", self.symptom or ""))
         elif self.why_not_run:
             parts = [("Not run", self.why_not_run)]
         else:
@@ -83,6 +98,7 @@ class Report(Struct):
     case_set: int
     profile: str
     results: list[Result]
+    untested: dict[str, str] = {}  # what the client claims or was offered, and why
 
     @property
     def is_ok(self) -> bool:
@@ -90,8 +106,14 @@ class Report(Struct):
 
     def summary(self) -> str:
         counts = Counter(result.label for result in self.results)
-        labels = ("pass", "warn", "fail", "not run", "known", "fixed")
+        labels = ("pass", "warn", "fail", "follows", "not run", "known", "fixed")
         return ", ".join(f"{counts[label]} {label}" for label in labels if counts[label])
+
+    def notes(self) -> list[str]:
+        claims: dict[str, list[str]] = {}
+        for claim, why in self.untested.items():
+            claims.setdefault(why, []).append(claim)
+        return [f"Not tested: {', '.join(alike)} ({why})" for why, alike in claims.items()]
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from anybolt_spec.errors import CannotRun, Gone, Violation
-from anybolt_spec.events import Emit, Input, Outgoing, Verdict
+from anybolt_spec.errors import CannotRun, Declined, Gone, Violation
+from anybolt_spec.events import Emit, Input, Outgoing, State, Verdict
 from anybolt_spec.handshake import DIRECT_STREAM, OWN_TASK, SOURCE_TASK, Offer, Setting
 from anybolt_spec.host import Bench, Host
 from anybolt_spec.subject import Variant
@@ -47,6 +47,19 @@ class Role(Host):
             setting.inputs = {}
         super().__init__(bench, variant, rule, setting)
 
+    def start(self, restored: Sequence[State] = (), may_decline: bool = False) -> None:
+        offer = self.setting.offer
+        if offer and self.component and self.component.needs_everything:
+            offer.event_time = True
+            if not offer.directory:
+                offer.add_checkpoints(self.setting.role)
+        super().start(restored, may_decline)
+
+    @property
+    def sync_rule(self) -> str:
+        """The rule that has a spout's or a batch client's request answered."""
+        return "D1" if self.accepted == "batch" else "S1"
+
     def expect(self, holds: Any, expected: str, came: Any, rule: str | None = None) -> None:
         if not holds:
             raise Violation(rule or self.rule, expected, shown(came))
@@ -66,9 +79,24 @@ class Role(Host):
         offer.add_checkpoints(self.setting.role)
         return offer
 
+    def require(self, is_used: object, extension: str) -> None:
+        """A test program has to use what its manifest claims. A component is free not to."""
+        if not is_used and self.component:
+            raise Declined(extension)
+        if not is_used:
+            raise CannotRun(f"the client was offered `{extension}`, and did not take it up")
+
     def require_steps(self) -> None:
-        if not self.reply.steps:
-            raise CannotRun("the client was offered `steps`, and declined")
+        self.require(self.reply.steps, "steps")
+
+    def successor(self) -> Self:
+        """End the process, and make the host of the next one, which adds to this transcript."""
+        self.cleanup.close()
+        self.transcript.add("kit", "the process is killed, and another takes over")
+        host = type(self)(self.bench, self.variant, self.rule, self.setting.role)
+        host.transcript, host.cleanup = self.transcript, self.cleanup
+        host.setting.offer = self.setting.offer
+        return host
 
     def advice(self) -> str:
         """A hint for an existing component, which may only be missing its topology's settings."""
@@ -100,11 +128,22 @@ class BoltHost(Role):
 
     def tuples(self, *rows: Any, task: int = OWN_TASK) -> list[Outgoing]:
         source, streams = next(iter(self.setting.inputs.items()))
-        return self.wire.tuples(list(rows), source, next(iter(streams)), SOURCE_TASK, task)
+        delivery = self.wire.tuples(list(rows), source, next(iter(streams)), SOURCE_TASK, task)
+        if self.component and self.reply.exact and self.offer().sinks:
+            sink = (self.offer().sinks or {})[str(task)]
+            self.wire.number(delivery, sink.last + 1, sink.last)
+            sink.last += len(rows)
+        return delivery
 
     def ping(self, *before: Outgoing, rule: str | None = None) -> None:
         """Whatever the bolt writes at once about `before` has come when this returns."""
         self.request(*before, self.wire.signal("heartbeat"), rule=rule)
+
+    def clean_up(self) -> None:
+        cleanup = self.wire.signal("cleanup")
+        self.request(
+            cleanup, *[] if cleanup.request else [self.wire.signal("heartbeat")], rule="X2"
+        )
 
     def feed(self, messages: Sequence[Outgoing], may_exit: bool = False) -> Outcome:
         """Send the messages and a heartbeat, and wait for a verdict on each tuple of data."""
@@ -170,11 +209,13 @@ class SpoutHost(Role):
     _SPARE_TURNS = 3
     in_lock_step = False
 
-    def begin(self, *steps: list[Any], finite: bool = False) -> None:
+    def begin(
+        self, *steps: list[Any], finite: bool = False, restored: Sequence[State] = ()
+    ) -> None:
         """Start and activate the spout. The test program gets these steps."""
         if self.component is None:
             self.setting.conf |= {"test.steps": list(steps), "test.finite": finite}
-        self.start()
+        self.start(restored)
         self.turn(self.wire.command("activate"))
 
     def turn(self, *commands: Outgoing, rule: str | None = None) -> list[Emit]:
@@ -217,6 +258,4 @@ def make_host(bench: Bench, variant: Variant, rule: str, role: str) -> Role:
         host.component and "offer" in bench.subject.manifest.features
     ):
         host.offer()
-    if host.component and host.component.needs_steps:
-        host.offer().steps = True
     return host

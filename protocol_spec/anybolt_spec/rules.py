@@ -80,7 +80,8 @@ LIKELY_CAUSES = {
     "N3": "The client makes one instance, or tasks share an instance's attributes.",
     "X1": "The client says `done` outside a `next`, or remembers it after a `fail`.",
     "X2": "The hook is not called, or its emits are buffered until after the `sync`.",
-    "X3": "Changes are sent after the ack, or a value that is changed in place goes unnoticed.",
+    "X3": "Changes are sent after the ack or only with a later message, or a value that is changed "
+    "in place goes unnoticed.",
     "X4": "Changes are not undone when the call raises.",
     "X5": "User code is set up before `start`, restored messages are not applied in order, or keys "
     "are encoded as they come and not in one form.",
@@ -88,6 +89,10 @@ LIKELY_CAUSES = {
     "X7": "The error's message is not copied into `reason`.",
     "X8": "The client marks every `unavailable` alike, or takes too many errors or too few for a "
     "failed connection.",
+    "C1": "`__finish` and `__abort` go down the same path as data, or are taken for ticks. Tell "
+    "them by their stream. Their one value is the request's id.",
+    "C2": "The handler runs with no current tuple, as a tick's does, so nothing is anchored or "
+    "acked.",
     "E1": "The step is ended only along with an ack, or with the next input. End it whenever the "
     "client has no more to do, and before `done`.",
     "E2": "Only calls that change state are noted, or only the last call, or not the held tuples "
@@ -117,13 +122,15 @@ LIKELY_CAUSES = {
     "D7": "The client ignores the `count` of `next`.",
     "D8": "Output is flushed only at the end of a batch.",
     "D9": "The client ignores the offer's `max_frame_bytes`.",
+    "D10": "The client does not look for `wake` in the offer, keeps the message in a buffer, or "
+    "forgets a wake that came during a turn.",
     "W1": "`timing` waits for the first tuple, or is buffered until after the `sync`.",
     "W2": "Acks are flushed before times, or a late tuple's time is left out, or the floats are "
     "not 64-bit and little-endian.",
     "W3": "Windows close in a later call than the watermark's, or a task with none sends no "
     "`floor`.",
-    "W4": "The client works out a watermark of its own from its tuples, or keeps the last "
-    "watermark and not the highest.",
+    "W4": "The client works out a watermark of its own from its tuples, keeps the last watermark "
+    "and not the highest, does not store how far it has closed, or ignores `finished`.",
     "O1": "The client passes on user code's origins without waiting for `list_origins`.",
     "O2": "An origin is listed only when it is first read.",
     "O3": "The message is sent from within user code, ahead of the call's emits or its `step`.",

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from anybolt_spec import runner
 from anybolt_spec.errors import UsageError
 from anybolt_spec.orphans import ending_orphans
-from anybolt_spec.plan import Selection, read_known_failures, select
+from anybolt_spec.plan import Selection, read_known_failures, select, untested
 from anybolt_spec.reports import terminal
 from anybolt_spec.reports.junit import to_junit
 from anybolt_spec.reports.matrix import to_html
@@ -44,18 +44,32 @@ def conform(subject: Subject, options: Options) -> bool:
     bar = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
     with ending_orphans(), bar:
         task = bar.add_task("Running cases", total=len(jobs))
-        results = runner.run(
-            subject, jobs, options.timeout, options.jobs, lambda: bar.advance(task)
-        )
+        found = runner.run(subject, jobs, options.timeout, options.jobs, lambda: bar.advance(task))
+    results = found.results
+    declined = dict.fromkeys(sorted(found.declined), "not used by the component")
+    if not results:
+        raise UsageError(f"nothing would run: the component does not use {', '.join(declined)}")
     command = list(map(options.mask, subject.command))
     for job, result in results.items():
         one = ["--dialect", result.dialect, "--transport", result.transport, "--case", result.case]
         result.rerun = shlex.join([*options.invocation, *one, "--", *command])
         result.hide(options.mask)
         result.known = job in known
-    selection = options.selection
+    # A cause that was not selected is known, too, if all that follows from it is.
+    for job, result in results.items():
+        effects = [
+            it.known
+            for (_, way), it in results.items()
+            if (it.follows, way) == (result.case, job[1])
+        ]
+        result.known |= job not in jobs and bool(effects) and all(effects)
+    judged = [job for job, result in results.items() if result.status != "not run"]
     report = Report(
-        subject.manifest.name, selection.case_set, selection.profile, [*results.values()]
+        subject.manifest.name,
+        options.selection.case_set,
+        options.selection.profile,
+        [*results.values()],
+        untested(subject, judged) | declined,
     )
     terminal.show(report, Console(), options.verbose)
     if options.json:

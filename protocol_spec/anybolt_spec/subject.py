@@ -28,16 +28,19 @@ Feature = Literal[
     "outages",
     "positions",
     "saved",
+    "spout-state",
     "state",
     "state-keys",
     "steps",
     "surrogates",
     "task-ids",
     "unencodable",
+    "wake",
     "windows",
 ]
 _FOUNDATIONS = {
     "state": "offer",
+    "spout-state": "offer",
     "expiry": "state",
     "state-keys": "state",
     "steps": "state",
@@ -95,7 +98,7 @@ class Component:
     stream: str = "default"
     outputs: dict[str, list[str]] | None = None
     conf: dict[str, Any] = field(default_factory=dict)
-    needs_steps: bool = False
+    needs_everything: bool = False
     name: str = "subject"
 
 

@@ -21,6 +21,7 @@ SIGNALS = {"__heartbeat", "__tick", "__flush", "__cleanup"}
 class Stdio:
     def __init__(self):
         self.output = os.fdopen(os.dup(1), "wb")
+        self.writes = 0
         if FAULT != "F1":
             sys.stdout = sys.stderr
 
@@ -29,7 +30,9 @@ class Stdio:
 
     def write(self, data, urgent):
         self.output.write(data)
-        if FAULT != "F4-always" and (urgent or FAULT != "F4"):
+        self.writes += 1
+        is_held = {"F4-always": True, "F4": not urgent, "F4-syncs": self.writes > 1}.get(FAULT)
+        if not is_held:
             self.output.flush()
 
 
@@ -87,13 +90,16 @@ class Wire:
     def send(self, name, **keys):
         if self.dialect == "batch":
             data = self.pack({"type": name, **keys})
-            if len(data) > self.limit and FAULT != "D9":
+            if len(data) > self.limit and not FAULT.startswith("D9"):
                 raise ValueError("too long")
             data = len(data).to_bytes(4) + data
         else:
             keys |= {"command": name} if name else {}
             if self.dialect == "msgpack":
                 data = self.pack(keys)
+            elif name == "log" and FAULT == "F1-quote":
+                text = keys["msg"].replace("\\", "\\\\").replace("\n", "\\n")
+                data = f'{{"command": "log", "level": 3, "msg": "{text}"}}\nend\n'.encode()
             else:
                 data = json.dumps(keys, allow_nan=FAULT == "F1-nan").encode() + b"\nend\n"
         self.link.write(data, name in (None, "sync"))
@@ -119,9 +125,19 @@ class Wire:
 
     def receive(self):
         while (message := self.cut()) is None:
+            if FAULT == "E2-fail" and ROLE == "manual-bolt" and steps.is_open:
+                steps.end()
             data = self.link.read()
             while not data and FAULT == "F5":
                 time.sleep(1)
+            if not data and FAULT == "F5-junk":
+                self.link.write(b"null\nend\n", True)
+            if not data and FAULT == "F5-ack":
+                self.send("ack", id=None)
+            if not data and FAULT == "F5-sync":
+                sync()
+            if not data and FAULT == "F1-buffered":
+                self.link.write(b"starting\n", True)
             if not data or (FAULT == "F3" and len(self.unread) > 1 << 19):
                 sys.exit()
             if FAULT == "F2-character":
@@ -153,7 +169,7 @@ class Steps:
 
     def end(self, *causes):
         self.inputs += [id for id in causes if self.is_open and id not in self.inputs]
-        if has_steps and self.is_open:
+        if has_steps and self.is_open and FAULT != "E1-never":
             ids = [] if FAULT == "E2" else self.inputs
             inputs = [edge for id in ids for edge in (id, id + 1)] if is_batch else ids
             wire.send("step", inputs=inputs, notify=bool(self.callbacks) and FAULT != "E7-silent")
@@ -204,6 +220,16 @@ class Windows:
     def __init__(self, task):
         self.task, self.counts, self.watermark = task, {}, -math.inf
 
+    def restore(self):
+        self.counts = dict(self.task.state.get("counts", []))
+        if FAULT != "W4-restart":
+            self.watermark = self.task.state.get("watermark", -math.inf)
+
+    def save(self):
+        before = dict(self.task.state)
+        self.task.state |= {"counts": [*self.counts.items()], "watermark": self.watermark}
+        self.task.save(before)
+
     def take(self, id, at):
         start = at // 10 * 10
         is_late = start + 10 <= self.watermark
@@ -211,6 +237,9 @@ class Windows:
             self.counts[start] = self.counts.get(start, 0) + 1
         if FAULT != "W2" and not (is_late and FAULT == "W2-late"):
             wire.send("times", ranges=[id, id + 1], times=struct.pack("<d", at), late=int(is_late))
+        if not is_late:
+            self.save()
+            steps.end(id)
         self.task.settle("fail" if is_late else "ack", id)
         if FAULT == "W4":
             self.close(at - 2)
@@ -225,12 +254,14 @@ class Windows:
         until = self.watermark if until is None else until
         for start in sorted(start for start in self.counts if start + 10 <= until):
             self.task.emit([start, self.counts.pop(start)])
+        self.save()
         later.append(steps.end) if FAULT == "W3-step" else steps.end()
 
 
 class Origins:
     def __init__(self, task):
-        self.task, self.requests, self.is_wanted = task, {}, FAULT == "O1"
+        self.task, self.requests, self.is_wanted = task, {}, False
+        self.is_wanted = FAULT == "O1" and "event_time" in (offer or {})
 
     def unread(self):
         return {origin for *_, origin in self.task.entries}
@@ -240,7 +271,8 @@ class Origins:
         self.task.note("origins", opened=sorted(self.unread())[: 1 if FAULT == "O2" else None])
 
     def catch_up(self, id, origins):
-        self.requests = {id: origins} | ({} if FAULT == "O4" else self.requests)
+        if FAULT != "O4-unknown" or self.unread().issuperset(origins):
+            self.requests = {id: origins} | ({} if FAULT == "O4" else self.requests)
 
     def next(self):
         if self.task.entries:
@@ -288,11 +320,11 @@ class Task:
                 extra["first"] = 1 if FAULT == "D6" else len(tracked)
             extra |= {} if to is None else {"direct": struct.pack("<I", to)}
             column = wire.pack([value] * (2 if FAULT == "D2" else 1))
-            if FAULT == "D4" and stream == "other":
-                del extra["base"], extra["parents"], extra["sizes"]
+            if FAULT == "D4" and stream == "other" and anchors and not isinstance(value, list):
                 later.append(lambda: wire.send("emit", task=3, count=1, columns=[column], **extra))
             else:
-                wire.send("emit", task=self.id, count=1, columns=[column], **extra)
+                task = {"N3-first": 3, "N3-unknown": 99}.get(FAULT, self.id)
+                wire.send("emit", task=task, count=1, columns=[column], **extra)
         steps.is_open |= not anchors
         if ask and FAULT == "E5-waits":
             steps.end()
@@ -302,8 +334,9 @@ class Task:
         wire.send(name, **keys, **({"task": self.id} if is_batch else {}))
 
     def settle(self, verb, id, **why):
-        why = why if FAULT == "N1" or (accepted and FAULT != "X7") else {}
-        if FAULT == "D8":
+        why = why if FAULT == "N1" or accepted else {}
+        why = {key: value for key, value in why.items() if (FAULT, key) != ("X7", "reason")}
+        if FAULT == "D8" or (FAULT == "D4" and later):
             later.append(lambda: wire.send(verb, ranges=[id, id + 1], **why))
         elif is_batch:
             wire.send(verb, ranges=[id, id + 1], **why)
@@ -319,6 +352,8 @@ class Task:
             self.note("state", **{k: wire.pack(v) if is_batch else v for k, v in changes.items()})
 
     def restore(self, message):
+        if FAULT == "X5-refuses":
+            sys.exit("an unknown command")
         keys, values, deleted = (
             wire.unpack(message.get(part, b"\x90")) if is_batch else message[part]
             for part in ("keys", "values", "deleted")
@@ -328,6 +363,8 @@ class Task:
             del self.state[key]
 
     def process(self, id, origin, values, message):
+        if origin[1] in ("__finish", "__abort"):
+            return self.coordinate(id, origin[1], *values)
         if ROLE in ("column-bolt", "exact-sink"):
             return self.gathered.append((message, (id, *values)))
         if ROLE == "window-bolt":
@@ -360,6 +397,14 @@ class Task:
         steps.end(id)
         return None
 
+    def coordinate(self, id, stream, request):
+        request = str(request) if FAULT == "C1" else request
+        if stream == "__abort" and FAULT != "C1-abort":
+            self.note("log", msg=request, level=3)
+        if stream == "__finish" and request != "raise":
+            self.emit(["finish", request], anchors=[] if FAULT == "C2" else [id])
+        self.settle("fail" if request == "raise" and FAULT != "B9-finish" else "ack", id)
+
     def process_gathered(self):
         """One call, for all the tuples since the last."""
         if not self.gathered:
@@ -388,7 +433,7 @@ class Task:
         def emit(item, stream="default", **options):
             return self.emit(item, stream, [id], **options)
 
-        if action in ("put", "put-and-raise", "append") and not may_keep_state:
+        if action in ("put", "put-and-raise", "append", "tally") and not may_keep_state:
             raise RuntimeError("no state")
         match action:
             case "echo" | "twice":
@@ -428,6 +473,8 @@ class Task:
                 time.sleep(0 if os.path.exists(value) else 0.1)
             case "get" | "boot":
                 emit(self.state.get(value if action == "get" else "boot"))
+            case "tally":  # only a component has it
+                self.state[value] = self.state.get(value, 0) + 1
             case "delete":
                 del self.state[value]
             case "append":
@@ -451,14 +498,14 @@ class Task:
             self.state[value[0]] = value[1]
             self.save(before)
             steps.inputs += self.held if action != "put" and FAULT != "E2-held" else [id]
-        if not (FAULT in ("E1", "E2-fail") and action in ("put", "drop")):
+        if (FAULT, action) not in (("E1", "put"), ("E2-fail", "put"), ("E2-fail", "drop")):
             steps.end()
         while self.held and action in ("join", "drop", "ack-and-put"):
             self.settle("fail" if action == "drop" else "ack", self.held.pop())
         if action == "drop":
             steps.end()
 
-    def signal(self, name):
+    def signal(self, name, is_finished=True):
         self.process_gathered()
         if name == "tick" and FAULT == "B6":
             sys.exit("a tick")
@@ -469,7 +516,11 @@ class Task:
         if name == "start" and ROLE == "window-bolt" and FAULT != "W1":
             declare = partial(wire.send, "timing", lateness=2)
             later.append(declare) if FAULT == "W1-late" else declare()
-        if name == "cleanup" and ROLE == "window-bolt":
+        if name == "start" and ROLE == "window-bolt":
+            self.windows.restore()
+        if name == "activate" and FAULT == "X1-early" and accepted:
+            self.note("done")
+        if name == "cleanup" and ROLE == "window-bolt" and (is_finished or FAULT == "W4-stop"):
             self.windows.close(math.inf)
         if name == "list_origins":
             self.origins.list()
@@ -518,12 +569,27 @@ class Task:
                 self.emit(self.emit(value, ask=True), "other")
             case ["reject", value, id]:
                 self.emit(value, id=id, reject="rejected")
+            case ["get", key, _]:
+                self.emit((tasks[3] if FAULT == "N3-state" else self).state.get(key))
+            case ["put" | "put-and-raise" as action, [key, item], _]:
+                self.put(action, key, item)
+            case ["wake", _, _] if FAULT == "D10" or (offer.get("wake") and FAULT != "D10-silent"):
+                self.note("wake")
             case None if accepted and conf["test.finite"]:
                 if not (self.said_done and FAULT == "X1"):
                     self.note("done")
                 self.said_done = True
             case None if FAULT == "S3":
                 time.sleep(1.05)
+
+    def put(self, action, key, item):
+        if not may_keep_state:
+            sys.exit("no state")
+        before, self.state = self.state, self.state | {key: item}
+        if FAULT != "X3-spout" and (action == "put" or FAULT == "X4"):
+            self.save(before)
+        if action != "put":
+            sys.exit("after the change")
 
     def hear(self, verb, id):
         id = str(id) if FAULT == "S2" else id
@@ -544,6 +610,8 @@ def take_tuple(message, task):
         task.process(message["id"], origin, message["tuple"], message)
         return
     task.signal(stream[2:])
+    if stream == "__tick" and FAULT == "B7-fails":
+        task.settle("fail", message["id"])
     if stream == "__heartbeat" and FAULT == "B2":
         task.settle("ack", message["id"])
     if stream == "__heartbeat" and FAULT != "B1":
@@ -570,6 +638,9 @@ def take_request(name, message, task):
         task.origins.catch_up(message["id"], message["origins"])
     elif name == "next" and ROLE == "origin-spout":
         task.origins.next()
+    elif name == "next" and FAULT == "D9-turn" and message["count"] > 100:
+        column = [value for _, value, _ in task.entries]
+        task.note("emit", stream="default", count=len(column), columns=[wire.pack(column)])
     elif name == "next" or (name == "deactivate" and FAULT == "S4"):
         for _ in range(message.get("count", 1) + (FAULT == "D7")):
             task.next_from_position() if ROLE == "position-spout" else task.next()
@@ -582,18 +653,26 @@ def take_request(name, message, task):
         owner.hear(name, id)
     else:
         for each in tasks.values():
-            each.signal(name)
-    unanswered = {"S1": "ack", "N2": "start", "D1": "tick"}.get(FAULT)
-    for _ in range((name != unanswered) + (FAULT == "S1-twice" and name == "fail")):
+            each.signal(name, message.get("finished"))
+    unanswered = {
+        "S1": "ack",
+        "N2": "start",
+        "D1": "tick",
+        "D1-spout": ROLE == "spout" and "heartbeat",
+    }
+    unanswered |= {"D1-roots": ROLE == "bolt" and "fail", "X2-spout": ROLE == "spout" and "cleanup"}
+    unanswered |= {"S1-never": "activate"}
+    for _ in range((name != unanswered.get(FAULT)) + (FAULT == "S1-twice" and name == "fail")):
         sync()
 
 
 wire = Wire()
+tracked, later, steps = [], [], Steps()
 handshake = wire.receive()
 conf, offer = handshake["conf"], handshake.get("anybolt")
 accepted = offer and next(name for name in offer["dialects"] if name in ("batch", wire.dialect))
 is_batch = accepted == "batch"
-may_keep_state = bool(offer) and (offer["state"] or FAULT == "X6")
+may_keep_state = offer["state"] or FAULT == "X6" if offer else FAULT == "N1-state"
 if FAULT != "H2":
     os.close(os.open(f"{handshake['pidDir']}/{os.getpid()}", os.O_CREAT))
 if FAULT == "H1":
@@ -602,7 +681,7 @@ wants_steps = ROLE not in ("spout", "bare-spout") or FAULT == "E5-accepts"
 has_steps = bool(offer) and wants_steps and (offer.get("steps", False) or FAULT == "E6")
 is_exact = bool(offer) and (ROLE == "exact-sink" or FAULT == "K1-accepts")
 is_exact &= "sinks" in (offer or {}) or FAULT == "N1-exact"
-terms = {"steps": has_steps or FAULT == "N1-steps", "exact": is_exact}
+terms = {"steps": has_steps or (wants_steps and FAULT == "N1-steps"), "exact": is_exact}
 terms |= {"origins": True} if ROLE == "origin-spout" else {}
 acceptance = {"anybolt": {"version": 1, "dialect": accepted, **terms}} if offer else {}
 wire.send(None, pid=os.getppid() if FAULT == "H1-parent" else os.getpid(), **acceptance)
@@ -612,10 +691,11 @@ if FAULT == "H3":
     for streams in handshake["context"]["source->stream->fields"].values():
         for fields in streams.values():
             namedtuple("Values", fields)
+if FAULT == "H3-own":
+    namedtuple(handshake["context"]["componentid"], [])
 if is_batch:
     wire.dialect, wire.limit = "batch", offer["max_frame_bytes"]
 tasks = {id: Task(id) for id in (offer["tasks"] if is_batch else [3])}
-tracked, later, steps = [], [], Steps()
 
 while True:
     message = wire.waiting.popleft() if wire.waiting else wire.receive()

@@ -14,13 +14,14 @@ EXAMPLES = REPO / "examples" / "conformance"
 # It is started hundreds of times, so it skips `site` and is compiled only once.
 _IMPORT_PATH = f"PYTHONPATH={Path(__file__).parent}:{sysconfig.get_path('platlib')}"
 FAULTY = ["env", _IMPORT_PATH, sys.executable, "-S", "-m", "faulty_client"]
-SET_1_FEATURES = ("extension-types", "nan", "offer", "state", "task-ids", "unencodable")
-_EXACTLY_ONCE = ("columns", "exact-sinks", "outages", "positions", "saved", "steps")
-SET_2_FEATURES = (*_EXACTLY_ONCE, "origins", "windows")
+_FEATURES = """
+    columns coordination exact-sinks extension-types nan offer origins outages positions saved
+    spout-state state steps task-ids unencodable wake windows
+"""
 FAULTY_MANIFEST = Manifest(
     dialects=("json", "msgpack", "batch"),
     transports=("stdio", "zmq"),
-    features=SET_1_FEATURES + SET_2_FEATURES,
+    features=tuple(_FEATURES.split()),
 )
 # A passing client never waits for this, so it can be long enough for any load.
 PATIENT = 60
@@ -29,7 +30,7 @@ PATIENT = 60
 def run_faulty(fault, cases=(), dialect="json", transport="stdio", timeout=PATIENT):
     subject = Subject([*FAULTY, fault], FAULTY_MANIFEST)
     jobs = select(subject, Selection(cases, [dialect], [transport]))
-    return list(runner.run(subject, jobs, timeout, 4).values())
+    return list(runner.run(subject, jobs, timeout, 4).results.values())
 
 
 def conform(folder, *arguments, command, status=0, timeout=PATIENT, **options):

@@ -59,6 +59,8 @@ def table(paths):
     def cell(result):
         if result is None:
             return "–"
+        if result["follows"]:
+            return "follows"
         return (
             f"**{result['status']}** {result['finding']['rule']}" if result["finding"] else "pass"
         )

@@ -23,14 +23,14 @@ TUTORIAL = (REPO / "docs" / "write-a-client.md").read_text()
 
 def declared(client):
     manifest = tomllib.loads((EXAMPLES / client / "manifest.toml").read_text())
-    # Every case again over ZeroMQ is slow to start, so it waits for the long suite.
-    return [
-        pytest.param(
-            client, dialect, transport, marks=[pytest.mark.external] * (transport == "zmq")
-        )
-        for dialect in manifest.get("dialects", ["json"])
-        for transport in manifest.get("transports", ["stdio"])
-    ]
+    # ZeroMQ and msgpack repeat the cases of json on stdio, so most wait for the long suite.
+    for dialect in manifest.get("dialects", ["json"]):
+        for transport in manifest.get("transports", ["stdio"]):
+            is_repeat = transport == "zmq" or dialect == "msgpack"
+            marks = [pytest.mark.external] * is_repeat
+            yield pytest.param(client, dialect, transport, (), marks=marks)
+        if dialect == "msgpack":
+            yield pytest.param(client, dialect, "stdio", ("F2", "values"))
 
 
 def blocks(language):
@@ -43,10 +43,12 @@ def assert_all_pass(results):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    ("client", "dialect", "transport"), [way for client in COMMANDS for way in declared(client)]
+    ("client", "dialect", "transport", "sections"),
+    [way for client in COMMANDS for way in declared(client)],
 )
-def test_our_clients_pass_with_no_warning(client, dialect, transport, tmp_path):
+def test_our_clients_pass_with_no_warning(client, dialect, transport, sections, tmp_path):
     options = ["--manifest", "manifest.toml", "--dialect", dialect, "--transport", transport]
+    options += [word for section in sections for word in ("--case", section)]
     _, results = conform(
         tmp_path, "client", *options, command=COMMANDS[client], cwd=EXAMPLES / client
     )
@@ -95,3 +97,16 @@ def test_other_libraries_have_their_known_defects_and_the_docs_show_just_those(t
         (finding,) = (r.finding for r in read_report(reports[library]).results if r.case == case)
         assert (finding.rule, came in finding.came) == (rule, True), (library, finding)
     assert matrix.table(reports.values()) in (REPO / "docs" / "conformance.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("role", "case"), [("exact-sink", "sinks"), ("window-bolt", "windows")], ids=["sink", "window"]
+)
+def test_a_bolt_that_needs_an_extension_to_start_passes_from_outside(role, case, tmp_path):
+    options = ["--dialect", "batch", "--tuple", '["write", 1]', "--fields", "do,value"]
+    options += ["--conf", f'test.folder="{tmp_path}"', "--env", f"ANYBOLT_TEST_ROLE={role}"]
+    options += ["--output", "value", "--case", case, "--case", "handshake/field-names"]
+    command = COMMANDS["python"]
+    _, results = conform(tmp_path, "bolt", *options, command=command, cwd=EXAMPLES / "python")
+    assert_all_pass(results)
+    assert case in {each["case"].partition("/")[0] for each in results}

@@ -92,7 +92,7 @@ def test_a_bolt_that_holds_tuples_gets_ticks_if_its_conf_asks(check):
 
 def test_a_bolt_that_keeps_state_is_checked_with_an_offer(check):
     results = check("bolt --tuple [1] --offer --case extensions", "stateful.py")
-    assert [each["status"] for each in results] == ["pass"] * 3
+    assert [each["status"] for each in results] == ["pass"] * 4
 
 
 def test_a_tuple_that_the_bolt_fails_gives_no_pass(check):
@@ -107,7 +107,7 @@ def test_a_tuple_that_the_bolt_fails_gives_no_pass(check):
     [
         ("H3", [], "handshake/field-names", "H3"),
         ("F2-character", [], "framing/split-character", "F2"),
-        ("F3", [], "framing/large-tuple", "F3"),
+        ("F3", [], "framing/large-handshake-bolt", "F3"),
         ("B6", [], "bolt/tick", "B6"),
         ("none", ["--output", "a,b"], "bolt/settles", "M2"),
     ],

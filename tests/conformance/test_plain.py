@@ -51,7 +51,7 @@ def test_a_spout_that_is_slow_gets_a_shorter_long_run(monkeypatch):
     monkeypatch.setattr("anybolt_spec.cases.spout.LONG_RUN_SECS", 0)
     subject = Subject([*PLAIN, "spout", "none"], Manifest(roles=("spout",)), Component())
     jobs = select(subject, Selection(["spout/long-run"]))
-    (result,) = runner.run(subject, jobs, PATIENT, 1).values()
+    (result,) = runner.run(subject, jobs, PATIENT, 1).results.values()
     assert result.status == "pass"
     assert sum('"next"' in line.text for line in result.transcript) == 5
 

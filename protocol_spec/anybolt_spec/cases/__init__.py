@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from anybolt_spec.cases.registry import CASE_SET, CASES, Case
+from anybolt_spec.cases.registry import CASE_SET, CASES, OUTSIDE, Case
 
-__all__ = ["CASES", "CASE_SET", "SECTIONS", "Case"]
+__all__ = ["CASES", "CASE_SET", "OUTSIDE", "SECTIONS", "Case"]
 
 SECTIONS = (
     "handshake",
@@ -14,7 +14,9 @@ SECTIONS = (
     "values",
     "messages",
     "extensions",
+    "coordination",
     "state",
+    "spout-state",
     "steps",
     "positions",
     "sinks",
@@ -24,5 +26,5 @@ SECTIONS = (
     "zeromq",
 )
 
-for _section in SECTIONS:
-    import_module(f"{__name__}.{_section}")
+for _module in (*SECTIONS, "outside"):
+    import_module(f"{__name__}.{_module.replace('-', '_')}")

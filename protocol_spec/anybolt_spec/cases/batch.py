@@ -1,7 +1,9 @@
+from functools import partial
+
 from anybolt_bridge.values import pack
 from anybolt_spec.cases.registry import bolt_case, spout_case
 from anybolt_spec.cases.spout import steps
-from anybolt_spec.events import Outgoing, Verdict
+from anybolt_spec.events import Outgoing, Verdict, Wake
 from anybolt_spec.handshake import OWN_TASK, TARGET_TASKS
 from anybolt_spec.roles import BoltHost, SpoutHost
 
@@ -130,8 +132,36 @@ def frame_limit(host: BoltHost) -> None:
     host.expect_values(outcome.emits, ["x" * size for size in sizes])
 
 
+@spout_case("batch/large-turn", "D9", "Splits a turn into frames that fit", "batch", since=2)
+def large_turn(host: SpoutHost) -> None:
+    host.offer().max_frame_bytes = _SMALL_FRAME
+    host.begin(*[["emit", "x" * 20_000, None]] * 5)
+    host.next(1000)
+
+
 @bolt_case("batch/row-too-large", "D9", "Does not ack when one row cannot fit a frame", _NEEDS)
 def row_too_large(host: BoltHost) -> None:
     host.offer().max_frame_bytes = _SMALL_FRAME
     host.start()
     host.refuse("pad", _SMALL_FRAME + 1)
+
+
+@spout_case("batch/wake", "D10", "Sends `wake` with no more input", f"{_NEEDS} wake", since=2)
+def wake(host: SpoutHost) -> None:
+    offer = host.offer()
+    offer.tasks, offer.wake = _TASKS, True
+    host.begin(*[["wake", None, None]] * 2)
+    # Twice for one task, since each turn that ends empty may need its own.
+    for task in (4, 4, 5):
+        mark = len(host.events)
+        host.next(task=task)
+        host.wait(partial(host.since, mark, Wake), "`wake`, with no more input")
+        for each in host.since(mark, Wake):
+            host.expect(each.task == task, f"`wake` for task {task}", each)
+
+
+@spout_case("batch/no-wake", "D10", "Sends no `wake` unless offered", f"{_NEEDS} wake", since=2)
+def no_wake(host: SpoutHost) -> None:
+    host.begin(["wake", None, None])
+    host.next()
+    host.turn(host.wire.signal("heartbeat"))

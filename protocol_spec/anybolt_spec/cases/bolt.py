@@ -87,7 +87,13 @@ def _expect_not_data(host: BoltHost, stream: str) -> None:
 def tick(host: BoltHost) -> None:
     host.start()
     for _ in range(2):
-        host.ping(host.wire.signal("tick"))
+        signal = host.wire.signal("tick")
+        try:
+            host.ping(signal)
+        except Silent as silence:
+            if len(host.ledger.unanswered) == 1 and signal.request:  # it went on, one sync short
+                silence.rule = "D1"
+            raise
         host.work()
 
 

@@ -106,11 +106,7 @@ def flush(host: BoltHost) -> None:
 @bolt_case("extensions/cleanup-bolt", "X2", "Sends what `cleanup` emits in time", "program offer")
 def cleanup_for_bolt(host: BoltHost) -> None:
     host.start()
-    cleanup = host.wire.signal("cleanup")
-    if cleanup.request:
-        host.request(cleanup)
-    else:
-        host.ping(cleanup)
+    host.clean_up()
     host.expect_values(host.since(0, Emit), ["cleanup"])
 
 

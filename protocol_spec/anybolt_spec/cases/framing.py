@@ -112,6 +112,13 @@ def end_of_input(host: Role) -> None:
     expect_exit(host)
 
 
+@both_cases("framing/last-words", "F5", "Does not answer the end of its input", since=2)
+def last_words(host: Role) -> None:
+    host.start()
+    host.work()
+    host.expect_clean_end()
+
+
 def expect_exit(host: Role) -> None:
     if not host.exits():
         raise Violation(host.rule, "an exit", f"none in {host.bench.timeout:g} s")
@@ -143,8 +150,8 @@ def clean_output(host: Role) -> None:
     host.start()
     for _ in range(3):
         host.work()
-    if host.component:  # a test program is made to print more than a buffer holds
-        host.expect_clean_end()
+    if host.component:  # as in set 1. For a test program, framing/last-words sees the end
+        host.expect_clean_end(only_framing=True)
 
 
 @bolt_case("framing/print-bolt", "F1", "Survives a `print` in user code", "program")

@@ -35,7 +35,17 @@ def pid_file(host: Role) -> None:
 
 @bolt_case("handshake/field-names", "H3", "Takes input fields named `from` or `user-id`")
 def field_names(host: BoltHost) -> None:
-    host.setting.inputs["another"] = {"default": _ODD_NAMES}
+    # An existing bolt may look for its own fields in every input, as a window does for its time.
+    own = host.component.fields if host.component else []
+    host.setting.inputs["another"] = {"default": [*dict.fromkeys([*own, *_ODD_NAMES])]}
+    with host.blaming("H3"):
+        host.start()
+        host.work()
+
+
+@both_cases("handshake/own-name", "H3", "Takes any text as its own name", since=2)
+def own_name(host: Role) -> None:
+    host.setting.name = " ".join(_ODD_NAMES)
     with host.blaming("H3"):
         host.start()
         host.work()

@@ -1,7 +1,6 @@
 from functools import partial
 
 from anybolt_spec.cases.registry import spout_case
-from anybolt_spec.errors import CannotRun
 from anybolt_spec.events import CaughtUp, Emit, Event, Origins
 from anybolt_spec.handshake import OWN_TASK
 from anybolt_spec.roles import SpoutHost
@@ -15,12 +14,15 @@ _ENTRIES = [["emit", "a1", "a"], ["emit", "b1", "b"], ["emit", "a2", "a"], ["emi
 def _begin(host: SpoutHost, finite: bool = False, asks: bool = True) -> None:
     host.program_role = "origin-spout"
     host.setting.conf |= {"test.steps": _ENTRIES, "test.finite": finite}
+    start(host, asks)
+    host.require_steps()
+
+
+def start(host: SpoutHost, asks: bool = True) -> None:
     host.offer().add_checkpoints("spout")
     host.offer().event_time = True
     host.start()
-    host.require_steps()
-    if not host.reply.origins:
-        raise CannotRun("the client was offered `event_time`, and did not say `origins`")
+    host.require(host.reply.origins, "event_time")
     host.turn(*[request("list_origins")] * asks, host.wire.command("activate"))
 
 
@@ -31,7 +33,7 @@ def _read_all(host: SpoutHost) -> list[Emit]:
     return emits
 
 
-def _catch_up(host: SpoutHost, id: int, *origins: str) -> None:
+def catch_up(host: SpoutHost, id: int, *origins: str) -> None:
     host.turn(request("catch_up", task=OWN_TASK, id=id, origins=origins), rule="D1")
 
 
@@ -73,7 +75,7 @@ def ended(host: SpoutHost) -> None:
 @_case("origins/caught-up", "O3", "Has caught up only after the emits that were due")
 def caught_up(host: SpoutHost) -> None:
     _begin(host)
-    _catch_up(host, 1, "a")
+    catch_up(host, 1, "a")
     _read_all(host)
     host.wait(lambda: host.since(0, CaughtUp), "`caught_up`", "O4")
     _expect_read_before(host, host.since(0, CaughtUp)[0], "a")
@@ -83,7 +85,7 @@ def caught_up(host: SpoutHost) -> None:
 def answers(host: SpoutHost) -> None:
     _begin(host)
     for id, origins in enumerate([["a", "b"], ["b"], ["unknown"]], 1):
-        _catch_up(host, id, *origins)
+        catch_up(host, id, *origins)
     host.turn(request("behind", task=OWN_TASK, origins=["b", "a"]), rule="D1")
     _read_all(host)
     host.wait(lambda: len(host.since(0, CaughtUp)) >= 3, "a `caught_up` for each of 3 requests")

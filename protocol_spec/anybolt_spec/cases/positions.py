@@ -155,5 +155,5 @@ def saved(host: SpoutHost) -> None:
     answered = 0
     while count := min(answered + 1, len(counted) - answered):
         answered += count
-        host.turn(host.wire.saved(count), rule="D1" if host.accepted == "batch" else "S1")
+        host.turn(host.wire.saved(count), rule=host.sync_rule)
         expect_told(counted[answered - 1])

@@ -1,7 +1,7 @@
 """Declaring a case."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from anybolt_spec.roles import BoltHost, Role, SpoutHost
@@ -31,6 +31,22 @@ class Case:
 
 
 CASES: dict[str, Case] = {}
+# What an existing component gets in place of a case that needs the test program.
+OUTSIDE: dict[str, Case] = {}
+
+
+def outside(name: str, needs: str = "", title: str = "") -> Declare[Any]:
+    """Register the part of a case that can be seen without the test program."""
+
+    def register(run: Callable[[Any], None]) -> Callable[[Any], None]:
+        case = CASES[name]
+        assert "program" in case.needs and name not in OUTSIDE, name
+        traits = frozenset([case.role, *needs.split()])
+        changes: dict[str, Any] = {"title": title or case.title, "gate": False, "since": 2}
+        OUTSIDE[name] = replace(case, needs=traits, run=run, **changes)
+        return run
+
+    return register
 
 
 class _Declarer(Generic[AnyRole]):

@@ -84,16 +84,15 @@ def _stores(host: BoltHost) -> list[_Store]:
     return [_Store(host, task) for task in host.offer_checkpoints().tasks]
 
 
-def _start(host: BoltHost) -> None:
+def start(host: BoltHost) -> None:
     host.start()
-    if not host.reply.exact:
-        raise CannotRun("the client was offered `sinks`, and its acceptance has no `exact`")
+    host.require(host.reply.exact, "sinks")
 
 
 @_case("sinks/writes", "K1", "Stores each task's tuples with their number, under its id")
 def writes(host: BoltHost) -> None:
     stores = _stores(host)
-    _start(host)
+    start(host)
     for store in stores:
         store.expect_taken(store.deliver(1, 3), [1, 2, 3])
         store.expect_taken(store.deliver(4, 4), [1, 2, 3, 4])
@@ -102,7 +101,7 @@ def writes(host: BoltHost) -> None:
 @_case("sinks/failed-write", "K1", "Does not ack what it could not store")
 def failed_write(host: BoltHost) -> None:
     store, *_ = _stores(host)
-    _start(host)
+    start(host)
     (failed,) = store.deliver(1, 1, do="raise")
     host.expect(not failed.is_acked, "a fail, or an exit", failed.verdict)
     if not host.link.is_closed:
@@ -120,7 +119,7 @@ def ordinary_bolt(host: BoltHost) -> None:
 def repeats(host: BoltHost) -> None:
     store, *_ = _stores(host)
     store.write(1, 2, 3, 4)
-    _start(host)
+    start(host)
     store.expect_taken(store.deliver(1, 2), [1, 2, 3, 4])
     store.expect_taken(store.deliver(3, 6), [1, 2, 3, 4, 5, 6])
     store.expect_taken(store.deliver(6, 6), [1, 2, 3, 4, 5, 6])
@@ -133,7 +132,7 @@ def acked(host: BoltHost) -> None:
     own = _PAST_32_BITS
     for store in stores:
         store.sink.acked = store.sink.last = own
-    _start(host)
+    start(host)
     for store, stored in zip(stores, ([1], [])):
         store.expect_taken(store.deliver(own - 1, own + 1), [*stored, own + 1])
 
@@ -141,7 +140,7 @@ def acked(host: BoltHost) -> None:
 @_case("sinks/gap", "K3", "Fails tuples that come after one that it has not stored")
 def gap(host: BoltHost) -> None:
     store, *_ = _stores(host)
-    _start(host)
+    start(host)
     store.expect_taken(store.deliver(1, 1), [1], "K1")
     # A library may take any fail of a single tuple for one that is `alone`.
     for each in [*store.deliver(3, 4), *store.deliver(5, 5)]:
@@ -154,7 +153,7 @@ def gap(host: BoltHost) -> None:
 @_case("sinks/dead-letters", "K3", "Passes over the numbers of dead letters")
 def dead_letters(host: BoltHost) -> None:
     store, *_ = _stores(host)
-    _start(host)
+    start(host)
     store.expect_taken(store.deliver(2, 3, after=0), [2, 3])
     store.expect_taken(store.deliver(7, 8, after=3), [2, 3, 7, 8])
 
@@ -162,7 +161,7 @@ def dead_letters(host: BoltHost) -> None:
 @_case("sinks/other-writer", "K4", "Sees what another process has stored since its last write")
 def other_writer(host: BoltHost) -> None:
     store, *_ = _stores(host)
-    _start(host)
+    start(host)
     store.expect_taken(store.deliver(1, 1), [1], "K1")
     store.write(2, 3)
     store.expect_taken(store.deliver(2, 4), [1, 2, 3, 4])
@@ -175,7 +174,7 @@ def older_copy(host: BoltHost) -> None:
     store.sink.acked = store.sink.last = 2
     expected = f"an exit with status {_ENDS_THE_RUN}"
     with suppress(Gone):
-        _start(host)
+        start(host)
         store.deliver(3, 3)
     verdicts = host.since(0, Verdict)
     host.expect(

@@ -10,7 +10,7 @@ from anybolt_spec.roles import SpoutHost, same
 
 LONG_RUN = 100
 LONG_RUN_SECS = 10.0
-_TURNS_IN_STEP = 20
+TURNS_IN_STEP = 20
 _IDS = ["a", "", "17", 17, 0, -1, 2**53 - 1, 1.5, False, ["p", 1], {"offset": 2}, "é\n"]
 
 
@@ -42,8 +42,8 @@ def emits_then_sync(host: SpoutHost) -> None:
     host.begin(*steps(3))
     if host.component:
         # A thread may emit between turns, but it would not keep in step with `next` for so long.
-        if all(_emits_just_after_sync(host) for _ in range(_TURNS_IN_STEP)):
-            came = f"the sync and then the emits, {_TURNS_IN_STEP} times in a row"
+        if all(_emits_just_after_sync(host) for _ in range(TURNS_IN_STEP)):
+            came = f"the sync and then the emits, {TURNS_IN_STEP} times in a row"
             cause = "The command loop sends `sync` before it runs the code for `next`."
             raise Violation("S1", "the emits of a `next`, and then its sync", came, cause)
         return

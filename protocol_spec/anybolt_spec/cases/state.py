@@ -10,7 +10,7 @@ _ANY_KEYS = f"{_NEEDS} state-keys"
 _HOUR = 3600
 
 
-def _store(events: list[Event]) -> dict[str, Any]:
+def committed(events: list[Event]) -> dict[str, Any]:
     """What a host would have committed. It tells keys apart by their encoding, as `repr` does."""
     store: dict[str, Any] = {}
     for event in events:
@@ -24,7 +24,7 @@ def _store(events: list[Event]) -> dict[str, Any]:
 def _expect_store(host: BoltHost, outcome: Outcome, pairs: list[tuple[Any, Any]]) -> None:
     """Check what was committed by the time of the last ack."""
     ack = next(at for at, e in enumerate(host.events) if e is outcome.inputs[-1].verdict)
-    store, expected = _store(host.events[:ack]), {repr(key): value for key, value in pairs}
+    store, expected = committed(host.events[:ack]), {repr(key): value for key, value in pairs}
     host.expect(same(expected, store), f"the state {expected} before the ack", store)
 
 
@@ -74,7 +74,7 @@ def equal_keys(host: BoltHost) -> None:
     host.do("put", [1, "first"])
     host.do("put", [1.0, "second"])
     are_equal = [emit.values for emit in host.do("get", 1).emits] == [["second"]]
-    store = _store(host.events)
+    store = committed(host.events)
     expected = "one key" if are_equal else "two keys"
     host.expect(len(store) == 2 - are_equal, f"{expected} for 1 and 1.0, as user code sees", store)
 

@@ -62,6 +62,18 @@ def unanchored(host: BoltHost) -> None:
             _expect_named(host, each.values[1], [each])
 
 
+@_case(
+    "steps/roots", "D1", "Answers the verdicts on its own roots", needs="program offer steps batch"
+)
+def roots(host: BoltHost) -> None:
+    _start(host)
+    _feed(host, host.tuples(["root", "a"], ["root", "b"]))
+    tracked = [emit for emit in host.since(0, Emit) if emit.id is not None]
+    for emit, verb, reason in zip(tracked, ("ack", "fail"), (None, "its step was dropped")):
+        host.request(host.wire.verdict(verb, emit, reason))
+    host.work()
+
+
 @_case("steps/acked-in-call", "E2", "Names the held tuples that a call acked")
 def acked_in_call(host: BoltHost) -> None:
     _start(host, "manual-bolt")
@@ -92,8 +104,7 @@ def held(host: BoltHost) -> None:
 @_case("steps/no-input", "E1", "Ends the step of work that has no input")
 def no_input(host: BoltHost) -> None:
     _start(host)
-    cleanup = host.wire.signal("cleanup")
-    host.request(cleanup, *[] if cleanup.request else [host.wire.signal("heartbeat")], rule="X2")
+    host.clean_up()
     host.expect_values(host.since(0, Emit), ["cleanup"] * len(host.offer().tasks), "X2")
     host.await_step()
 

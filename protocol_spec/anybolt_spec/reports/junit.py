@@ -23,12 +23,15 @@ def to_junit(report: Report) -> bytes:
         case = SubElement(
             suite, "testcase", classname=group, name=result.case, time=str(result.seconds)
         )
-        if result.label in _ELEMENTS:
+        label = result.status if result.label == "follows" else result.label
+        if label in _ELEMENTS:
             paragraphs = [printable(f"{heading}: {text}") for heading, text in result.explanation()]
-            detail = SubElement(case, _ELEMENTS[result.label])
+            detail = SubElement(case, _ELEMENTS[label])
             detail.text = "\n".join([*paragraphs, *map(transcript_line, result.transcript)])
-            if result.label != "warn":
+            if label != "warn":
                 detail.set("message", paragraphs[0])
+    if report.untested:
+        SubElement(suite, "system-out").text = "\n".join(report.notes())
     suite.set("tests", str(len(report.results)))
     for total, tag in [("failures", "failure"), ("errors", "error"), ("skipped", "skipped")]:
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))

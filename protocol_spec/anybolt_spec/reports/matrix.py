@@ -11,9 +11,9 @@ from anybolt_spec.results import Report, Result
 from anybolt_spec.rules import RULES
 
 _KEY = (
-    "Choose a cell for its transcript. fail: a MUST is broken. warn: a SHOULD is. known: listed as "
-    "a known failure. fixed: listed, but passes. A dash: the client does not declare what the case "
-    "needs, or the case was not selected."
+    "Choose a cell for its transcript. fail: a MUST is broken. warn: a SHOULD is. follows: from "
+    "another case's failure. known: listed as a known failure. fixed: listed, but passes. A dash: "
+    "the client does not declare what the case needs, or the case was not selected."
 )
 
 
@@ -63,6 +63,8 @@ def _page(reports: Sequence[Report]) -> Iterator[str]:
                     yield "<td></td>"
             yield "</tr>"
     yield "</tbody></table>"
+    for report in reports:
+        yield from (f"<p>{escape(f'{report.client}: {note}')}</p>" for note in report.notes())
     yield from details
 
 

@@ -87,6 +87,10 @@ class _Done(_Frame):
     task: int
 
 
+class _Wake(_Frame):
+    task: int
+
+
 class _Log(_Frame):
     task: int
     msg: str
@@ -132,7 +136,7 @@ class _CaughtUp(_Frame, tag="caught_up"):
     id: int
 
 
-_NOTES = _Log | _Error | _Metrics
+_NOTES = _Wake | _Log | _Error | _Metrics
 _OF_TIME = _Timing | _Times | _Floor | _Origins | _CaughtUp
 _SHAPES = _Sync | _Emit | _Ack | _Extend | _Fail | _State | _Step | _Done | _NOTES | _OF_TIME
 
@@ -189,6 +193,8 @@ class BatchWire(Wire):
                 yield events.Step([*islice(_serials(it.inputs), _MOST_INPUTS)], it.notify)
             case _Done():
                 yield events.Done(it.task)
+            case _Wake():
+                yield events.Wake(it.task)
             case _Log():
                 yield events.Log(it.msg, it.level, it.task)
             case _Error():
@@ -196,7 +202,7 @@ class BatchWire(Wire):
             case _Metrics():
                 yield events.Metric(it.name, it.params, it.task)
             case _Timing():
-                yield events.Timing(given(it.lateness))
+                yield events.Timing(given(it.lateness), it.idle_secs, it.in_order)
             case _Times():
                 yield _times(it)
             case _Floor():

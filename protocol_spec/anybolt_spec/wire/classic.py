@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -176,6 +177,14 @@ class ClassicWire(Wire):
         return Outgoing({"command": "state", **changes})
 
 
+# It starts and ends as a message does, and no second one starts within it.
+_ONE_MESSAGE = re.compile(rb'\s*\{\s*"(?!.*\n\s*\{\s*").*\}\s*', re.DOTALL)
+_NO_ENCODER = (
+    "The message is built without a JSON encoder, so a quote, a backslash or a line feed in its "
+    "text is not escaped."
+)
+
+
 def _check_length(unread: bytearray) -> None:
     if len(unread) > MAX_FRAME_BYTES:
         raise Violation("F1", "a message of at most 64 MiB", raw(unread[:120]))
@@ -214,8 +223,8 @@ class JsonWire(ClassicWire):
         try:
             message = json.loads(text.decode(), parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
-            cause = "Other output is mixed in, or the message is built without a JSON encoder."
-            raise Violation("F1", expected, f"{raw(text)} ({error})", cause) from None
+            why = _NO_ENCODER if _ONE_MESSAGE.fullmatch(text) else None
+            raise Violation("F1", expected, f"{raw(text)} ({error})", why) from None
         del unread[: end + len(JSON_END)]
         return as_map(message), raw(text)
 

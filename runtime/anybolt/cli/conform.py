@@ -81,6 +81,8 @@ _DESCRIBING = {
     "env": "--env",
     "secrets": "--secret",
 }
+# Flags that stand for a feature of a manifest.
+_FEATURES = {"offer": "offer", "coordinated": "coordination"}
 
 group = typer.Typer(
     help="Check a component or a client library against the protocol.",
@@ -148,6 +150,9 @@ def bolt(
     cwd: _Cwd = None,
     env: _Env = None,
     secrets: _Secrets = None,
+    coordinated: Annotated[
+        bool, Option("--coordinated", help="The bolt takes `__finish` and `__abort`.")
+    ] = False,
     **shared: Any,
 ) -> None:
     """Check an existing bolt, from outside."""
@@ -198,14 +203,15 @@ def matrix(
 @group.command()
 def cases(profile: _Profile = Profile.anybolt) -> None:
     """List the cases, with their rules and what they need."""
-    from anybolt_spec.cases import CASES
+    from anybolt_spec.cases import CASES, OUTSIDE
     from anybolt_spec.plan import is_storms
 
     width = max(map(len, CASES))
     for case in CASES.values():
         if profile != Profile.storm or is_storms(case):
             needs = ", ".join(sorted(case.needs))
-            typer.echo(f"{case.name:{width}}  {case.rule}  {case.title} ({needs})")
+            part = ". In part without the program" if case.name in OUTSIDE else ""
+            typer.echo(f"{case.name:{width}}  {case.rule:3} {case.title} ({needs}){part}")
 
 
 def _conform(kind: str, given: dict[str, Any], shared: _SharedOptions) -> None:
@@ -280,7 +286,7 @@ def _invocation(kind: str, given: dict[str, Any], timeout: float) -> list[str]:
         values = given.get(name)
         for value in values if isinstance(values, list) else [values]:
             words += [] if value is None else [flag, str(value)]
-    words += ["--offer"] if given.get("offer") else []
+    words += [f"--{flag}" for flag in _FEATURES if given.get(flag)]
     return words + ([] if timeout == _TIMEOUT else ["--timeout", f"{timeout:g}"])
 
 
@@ -295,7 +301,7 @@ def _manifest(kind: str, given: dict[str, Any], selection: "Selection") -> "Mani
         "roles": ["bolt", "spout"] if kind == "client" else [kind],
         "dialects": selection.dialects or ["json"],
         "transports": selection.transports or ["stdio"],
-        "features": ["offer"] if given.get("offer") else [],
+        "features": [feature for flag, feature in _FEATURES.items() if given.get(flag)],
     }
     return make_manifest(settings, "the options")
 
