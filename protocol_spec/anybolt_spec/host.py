@@ -23,7 +23,7 @@ from anybolt_spec.text import raw
 from anybolt_spec.transcript import Transcript
 from anybolt_spec.wire.base import Wire
 from anybolt_spec.wire.batch import BatchWire
-from anybolt_spec.wire.classic import JsonWire, MsgpackWire
+from anybolt_spec.wire.classic import JsonWire, MsgpackWire, missing_end
 
 Kind = TypeVar("Kind", bound=Event)
 
@@ -188,7 +188,8 @@ class Host:
         rule = rule or self.rule
         # Half a message is no fault in a client that is still writing.
         if self._unread and (self.link.is_closed or time.monotonic() - self._heard > seconds / 2):
-            raise Violation("F1", expected, f"an unfinished message: {raw(self._unread)}")
+            came = f"an unfinished message: {raw(self._unread)}"
+            raise Violation("F1", expected, came, missing_end(self._unread))
         if self.link.is_closed:
             raise Gone(rule, expected, self._how_it_ended())
         if self._waits_for_task_ids(holds):

@@ -55,6 +55,26 @@ def test_the_kit_names_the_rule(tmp_path, name):
     assert set(broken_rules(results).values()) == {defect.rule}
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("writes no `end` line after a log", "is not followed by a line feed, `end`"),
+        ("writes a dictionary and not JSON", "without a JSON encoder"),
+        ("never acks", "no such answer"),
+    ],
+)
+def test_the_kit_tells_the_same_story_as_the_run(tmp_path, name, words):
+    command = write_client(tmp_path, "bolt", DEFECTS[name])
+    options = ["--tuple", '["a b"]', "--case", "bolt/settles"]
+    patience = {"timeout": 2} if DEFECTS[name].settings else {}
+    _, results = conform(
+        tmp_path, "bolt", *options, command=command, cwd=tmp_path, status=1, **patience
+    )
+    (finding,) = [it["finding"] for it in results if it["finding"]]
+    assert finding["rule"] == DEFECTS[name].rule
+    assert words in finding["came"] + finding["likely_cause"]
+
+
 def test_activate_is_hinted_at_early_and_a_spout_that_is_only_slow_is_not_blamed(project):
     """With the default time-outs. Each spout waits for a file, so the test says how slow it is."""
     wait = "while not os.path.exists('go'): time.sleep(0.02)"

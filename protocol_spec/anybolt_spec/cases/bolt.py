@@ -1,5 +1,7 @@
+from contextlib import suppress
+
 from anybolt_spec.cases.registry import bolt_case
-from anybolt_spec.errors import Silent, Violation
+from anybolt_spec.errors import Gone, Silent, Violation
 from anybolt_spec.events import Emit, Verdict
 from anybolt_spec.roles import BoltHost, Outcome
 
@@ -23,7 +25,8 @@ def settles(host: BoltHost) -> None:
     try:
         host.await_verdicts([sample])
     except Silent as silence:
-        host.ping()
+        with suppress(Gone):  # of the task ids that the kit has just tried on it
+            host.ping()
         if sample.verdict:
             raise Violation("F4", silence.expected, "none, until more input came") from None
         raise

@@ -178,11 +178,19 @@ class ClassicWire(Wire):
 
 
 # It starts and ends as a message does, and no second one starts within it.
-_ONE_MESSAGE = re.compile(rb'\s*\{\s*"(?!.*\n\s*\{\s*").*\}\s*', re.DOTALL)
+_ONE_MESSAGE = re.compile(rb"""\s*\{\s*["'](?!.*\n\s*\{\s*["']).*\}\s*""", re.DOTALL)
+_NO_END = re.compile(rb'\s*\{[^\n]*"(command|pid)"[^\n]*\}\s*(\{"|(end)?\Z)')
 _NO_ENCODER = (
     "The message is built without a JSON encoder, so a quote, a backslash or a line feed in its "
-    "text is not escaped."
+    "text is not escaped, or its quotes are not JSON's."
 )
+
+
+def missing_end(text: bytearray) -> str | None:
+    """The cause, if this starts with a message that is whole but for its last line."""
+    if _NO_END.match(text[:4096]):
+        return "The message is not followed by a line feed, `end`, and another line feed."
+    return None
 
 
 def _check_length(unread: bytearray) -> None:
@@ -223,7 +231,7 @@ class JsonWire(ClassicWire):
         try:
             message = json.loads(text.decode(), parse_constant=_refuse_constant)
         except (ValueError, RecursionError) as error:
-            why = _NO_ENCODER if _ONE_MESSAGE.fullmatch(text) else None
+            why = _NO_ENCODER if _ONE_MESSAGE.fullmatch(text) else missing_end(text)
             raise Violation("F1", expected, f"{raw(text)} ({error})", why) from None
         del unread[: end + len(JSON_END)]
         return as_map(message), raw(text)
