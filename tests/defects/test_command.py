@@ -44,6 +44,12 @@ def test_it_fails_on_the_rule_and_passes_once_the_client_is_mended(project):
     assert mended.returncode == 0, mended.stdout + mended.stderr
 
 
+def test_it_says_that_a_bolt_is_coordinated(project):
+    install(project, "bolt", DEFECTS["does not escape a quote in log text"])
+    project.topology["bolts"]["subject"]["coordinated"] = True
+    assert " --coordinated " in command_in(project.run())
+
+
 def test_it_gives_the_component_all_that_the_run_did_and_shows_no_secret(project, monkeypatch):
     monkeypatch.setenv("API_KEY", 'from "the" $shell')
     awkward = "it's $(touch pwned) `x` ${HOME} \\ é\n\x1b"

@@ -50,6 +50,7 @@ def conform_command(topology: Topology, executor: Executor, scratch: Path) -> st
             needs.append("put an input that it accepts after --tuple")
         words += ["--source", source, "--stream", stream, "--fields", _listed(fields)]
         words += ["--tuple", text]
+        words += ["--coordinated"] if component.coordinated else []
     for stream, fields in component.streams.items():
         words += ["--output", f"{stream}={_listed(fields)}"]
     words += ["--dialect", dialect]
