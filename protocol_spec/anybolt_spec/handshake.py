@@ -15,6 +15,7 @@ SOURCE_TASK = 2
 OWN_TASK = 3
 TARGET_TASKS = [7, 8, 9]
 DIRECT_STREAM = "direct"
+UNNAMED = "subject"
 
 
 @dataclass(slots=True)
@@ -57,7 +58,8 @@ class Setting:
     outputs: dict[str, list[str]] | None
     conf: dict[str, Any]
     offer: Offer | None = None
-    name: str = "subject"
+    name: str = UNNAMED
+    target: str = "target"
     unknown_keys: dict[str, Any] = field(default_factory=dict)
 
     def handshake(self, pid_dir: str) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class Setting:
         return message
 
     def _context(self) -> dict[str, Any]:
-        tasks = {1: "__acker", **dict.fromkeys(TARGET_TASKS, "target")}
+        tasks = {1: "__acker", **dict.fromkeys(TARGET_TASKS, self.target)}
         tasks |= dict.fromkeys(self.offer.tasks if self.offer else [OWN_TASK], self.name)
         tasks |= dict(zip([SOURCE_TASK, *range(10, 10 + len(self.inputs))], self.inputs))
         context = {
@@ -94,7 +96,7 @@ class Setting:
             context["streams"] = list(self.outputs)
             context["stream->outputfields"] = self.outputs
             context["stream->target->grouping"] = {
-                stream: {"target": {"type": "DIRECT" if stream == DIRECT_STREAM else "SHUFFLE"}}
+                stream: {self.target: {"type": "DIRECT" if stream == DIRECT_STREAM else "SHUFFLE"}}
                 for stream in self.outputs
             }
         return context

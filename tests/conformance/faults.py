@@ -209,7 +209,7 @@ _IN_A_COMPONENT = """
     W2 windows/watermark window batch
     W3-floor windows/watermark window batch
     Z1 zeromq/hello-bolt
-    Z2 zeromq/high-water-mark pads waits
+    Z2-acks zeromq/high-water-mark pads waits
     Z3 zeromq/disconnect-bolt waits
     Z4 zeromq/no-keys-bolt
 

@@ -63,7 +63,8 @@ class ZeroMq:
         return self.socket.recv() if self.socket in ready else b""
 
     def write(self, data, urgent):
-        if FAULT != "Z2" or len(data) < 1000 or self.socket.poll(0, self.zmq.POLLOUT):
+        may_drop = {"Z2": len(data) >= 1000, "Z2-acks": b'"ack"' in data}.get(FAULT)
+        if not may_drop or self.socket.poll(0, self.zmq.POLLOUT):
             self.socket.send(data)
 
 

@@ -221,3 +221,8 @@ def test_what_a_client_writes_stays_text_in_every_report(tmp_path):
     links = {attributes["href"][1:] for tag, attributes in page.tags if tag == "a"}
     panels = {attributes["id"] for tag, attributes in page.tags if tag == "section"}
     assert (len(panels), links - panels) == (4, {"closed"})
+
+
+def test_a_component_that_is_given_its_name_keeps_it(tmp_path):
+    options = ["spout", "--name", "lines", "--case", "handshake/own-name-spout"]
+    conform(tmp_path, *options, command=[*FAULTY, "H3-own"])

@@ -1,6 +1,7 @@
 """What each case rests on: the cases for things that it uses, and is not about.
 
-A case that fails along with one that it rests on is reported as following from that one.
+A case that fails along with one that it rests on is reported as following from that one. That
+hides any fault of its own, so leave out a ground whose defect would show under its own rule anyway.
 """
 
 from fnmatch import fnmatchcase
@@ -18,7 +19,10 @@ _RAISES = (
     "state/failed-call state/not-allowed state/no-offer steps/failed-call batch/row-too-large "
     "coordination/failed-finish"
 )
-_BOLT_STATE = "state/* steps/*"
+_RESTORED = (
+    "state/*-keys state/changed-in-place state/before-set-up state/expired state/per-task "
+    "windows/restart"
+)
 _ACCEPTED = (
     "extensions/* state/* spout-state/* steps/* positions/* sinks/* batch/* windows/* origins/*"
 )
@@ -31,12 +35,12 @@ RESTING_ON = {
     "framing/byte-by-byte": f"framing/split-character {_LARGE}",
     "framing/flush": "steps/held extensions/extend batch/slow bolt/*-is-not-data",
     "framing/end-of-input": "framing/last-words-* framing/clean-output-*",
-    "framing/clean-output": "framing/last-words-* framing/print-* *long-run",
+    "framing/clean-output": "framing/last-words-*",
     "framing/large-handshake": "framing/large-tuple",
     "handshake/own-pid": "handshake/pid-file-*",
     "handshake/own-name": "handshake/other-names",
     "handshake/field-names": "handshake/other-names",
-    "messages/streams": f"handshake/other-names messages/* positions/task-ids {_DIRECT}",
+    "messages/streams": f"*/other-names */direct-* */task-ids-* positions/task-ids {_DIRECT}",
     "messages/direct": _DIRECT,
     "messages/origin": "handshake/other-names",
     "values/text": "values/conf",
@@ -44,31 +48,28 @@ RESTING_ON = {
     "values/raw-utf8": "framing/split-character",
     "bolt/tick": _TICKS,
     "bolt/tick-is-not-data": "windows/stays-open",
-    "bolt/anchors": "bolt/multi-anchor batch/anchor-sets extensions/* coordination/* steps/*",
-    "bolt/fail": f"bolt/exception bolt/late-fail extensions/fail-* {_RAISES}",
+    "bolt/anchors": "bolt/multi-anchor batch/anchor-sets */coordination coordination/anchors",
     "bolt/exception": _RAISES,
     "bolt/multi-anchor": "extensions/flush steps/settled-later",
     "spout/emits-then-sync": "spout/* values/conf framing/print-* messages/* extensions/* batch/*",
-    "spout/default-activate": "spout/default-ack",
     "spout/tracking": "spout/ack spout/replay",
     "spout/ack": "spout/replay extensions/reject batch/tasks-*",
     "spout/replay": "extensions/done batch/serials",
     "extensions/cleanup": "steps/no-input windows/stays-open",
     "extensions/fail-kind": "extensions/inferred-outage",
-    "coordination/finish": "coordination/* extensions/coordination",
+    "coordination/finish": "coordination/anchors coordination/failed-finish */coordination",
     "coordination/anchors": "extensions/coordination",
     "coordination/abort": "extensions/coordination",
     "batch/tasks": "state/per-task spout-state/per-task",
     "batch/count": "batch/wake",
     "batch/frame-limit": "batch/row-too-large",
-    "state/before-ack": _BOLT_STATE,
-    "state/restore": "state/* windows/restart",
+    "state/before-ack": "state/in-order state/*-keys state/changed-in-place state/expiry steps/*",
+    "state/restore": _RESTORED,
     "state/failed-call": "steps/failed-call steps/partly-failed",
-    "spout-state/sends": "spout-state/*",
     "steps/once": "steps/*",
     "steps/state": "steps/*",
     "positions/ends-steps": "positions/*",
-    "positions/covers": "positions/*",
+    "positions/covers": "positions/resumes positions/task-ids positions/failed-call",
     "sinks/writes": "sinks/*",
     "sinks/repeats": "sinks/acked sinks/other-writer",
     "windows/timing": "windows/*",

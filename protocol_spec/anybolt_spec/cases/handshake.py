@@ -2,7 +2,7 @@ import os
 from contextlib import suppress
 
 from anybolt_spec.cases.registry import bolt_case, both_cases
-from anybolt_spec.handshake import SOURCE_TASK
+from anybolt_spec.handshake import SOURCE_TASK, UNNAMED
 from anybolt_spec.roles import BoltHost, Role
 
 _ODD_NAMES = ["from", "user-id", "a b", "1st", "_x", "constructor", "名前", 'q"$x', "a/b"]
@@ -43,9 +43,11 @@ def field_names(host: BoltHost) -> None:
         host.work()
 
 
-@both_cases("handshake/own-name", "H3", "Takes any text as its own name", since=2)
+@both_cases("handshake/own-name", "H3", "Takes any text as its own name or its target's", since=2)
 def own_name(host: Role) -> None:
-    host.setting.name = " ".join(_ODD_NAMES)
+    host.setting.target = "/".join(_ODD_NAMES)
+    if host.setting.name == UNNAMED:  # one that was given its name may go by it
+        host.setting.name = " ".join(_ODD_NAMES)
     with host.blaming("H3"):
         host.start()
         host.work()

@@ -10,7 +10,7 @@ from anybolt_spec.links import ZmqLink
 from anybolt_spec.roles import BoltHost, Role
 
 # More than ZeroMQ's default high-water mark of 1,000 messages, and the system's buffers.
-BURST = 1500
+_BURST = 1500
 _PAD = 2000
 
 
@@ -25,21 +25,20 @@ both_cases("zeromq/hello", "Z1", "Says `hello` first, and once", "zmq")(shapes)
 @bolt_case("zeromq/high-water-mark", "Z2", "Loses nothing while the host is busy", "program zmq")
 def high_water_mark(host: BoltHost) -> None:
     host.start()
-    emitted = burst(host, ["pad", _PAD])
-    host.expect(emitted == BURST, f"{BURST} emits", emitted)
+    burst(host, ["pad", _PAD])
+    emitted = len(host.since(0, Emit))
+    host.expect(emitted == _BURST, f"{_BURST} emits", emitted)
 
 
-def burst(host: BoltHost, row: list[Any]) -> int:
-    """Send the row many times while the kit reads nothing. Return how many emits came."""
-    mark = len(host.events)
-    messages = [each for _ in range(BURST) for each in host.tuples(row)]
+def burst(host: BoltHost, row: list[Any]) -> None:
+    """Send the row many times while the kit reads nothing, and then wait for every verdict."""
+    messages = [each for _ in range(_BURST) for each in host.tuples(row)]
     host.send(*messages)
     # The pause only builds up pressure. A client that waits passes however long it lasts.
     _link(host).stall(0.5)
     with host.blaming("Z2"):
         host.await_verdicts([each for message in messages for each in message.inputs])
         host.ping()
-    return len(host.since(mark, Emit))
 
 
 both_cases("zeromq/empty-message", "Z3", "Exits at an empty message", "zmq")(end_of_input)
