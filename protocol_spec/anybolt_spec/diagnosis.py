@@ -37,21 +37,28 @@ def _in_lock_step(case: Case, host: SpoutHost) -> None:
     case.run(host)
 
 
+def _with_nothing_after(case: Case, host: BoltHost) -> None:
+    host.start()
+    (outgoing,) = host.tuples(host.sample())
+    host.send(outgoing)
+    host.wait(lambda: outgoing.inputs[0].verdict, "a verdict")
+    host.ping()
+
+
 _UNEXPECTED = _Control(
     _without_task_ids,
     (Gone,),
     "The client works only if it gets no task ids. An emit is answered with a bare array such as "
     '[7]. Read it, or emit with "need_task_ids": false.',
 )
+_UNQUEUED = (
+    "The client works only if it gets one message at a time. While it waits for task ids, it must "
+    "queue whatever is not an array."
+)
 _CONTROLS = {
-    "bolt/settles": _UNEXPECTED,
-    "spout/next": _UNEXPECTED,
-    "spout/long-run": _Control(
-        _in_lock_step,
-        (Gone, Silent),
-        "The spout works only if it gets one command at a time. While it waits for task ids, it "
-        "must queue whatever is not an array.",
-    ),
+    "bolt/settles": [_UNEXPECTED, _Control(_with_nothing_after, (Silent,), _UNQUEUED)],
+    "spout/next": [_UNEXPECTED],
+    "spout/long-run": [_Control(_in_lock_step, (Gone, Silent), _UNQUEUED)],
 }
 
 
@@ -72,9 +79,11 @@ def diagnosed(case: Case, host: Role, failure: Violation) -> Violation:
     is_surplus = host.input_has_ended and failure.rule in SYNC_RULES and type(failure) is Violation
     if is_surplus and _syncs_for_the_end(case, host):
         return answered_the_end(failure)
-    control = _CONTROLS.get(case.name)
+    control = next(
+        (it for it in _CONTROLS.get(case.name, []) if isinstance(failure, it.failures)), None
+    )
     asked = host.accepted != "batch" and any(emit.wants_task_ids for emit in host.since(0, Emit))
-    if not (control and asked and isinstance(failure, control.failures)):
+    if not (control and asked):
         return failure
     again = make_host(host.bench, host.variant, case.rule, case.role)
     with again.cleanup:

@@ -123,7 +123,7 @@ class Host:
             raise CannotRun(f"the client was offered {self.variant.dialect}, and {choice}")
         if self.accepted:
             states = [self.wire.state(state, state.task or OWN_TASK) for state in restored]
-            self.request(*states, self.wire.command("start"), rule="N2")
+            self.request(*states, self.wire.command("start"), rule="X5" if states else "N2")
 
     def _await_reply(self) -> None:
         def has_replied() -> bool:

@@ -83,8 +83,8 @@ LIKELY_CAUSES = {
     "X3": "Changes are sent after the ack or only with a later message, or a value that is changed "
     "in place goes unnoticed.",
     "X4": "Changes are not undone when the call raises.",
-    "X5": "User code is set up before `start`, restored messages are not applied in order, or keys "
-    "are encoded as they come and not in one form.",
+    "X5": "The host's `state` is not understood or not applied in order, user code is set up "
+    "before `start`, or keys are encoded as they come and not in one form.",
     "X6": "The client does not look at the offer's `state`.",
     "X7": "The error's message is not copied into `reason`.",
     "X8": "The client marks every `unavailable` alike, or takes too many errors or too few for a "

@@ -50,6 +50,7 @@ _IN_A_TEST_PROGRAM = """
     X3 state/before-ack
     X4 state/failed-call
     X5 state/restore
+    X5-refuses state/restore
     X6 state/not-allowed
     X7 extensions/fail-reason
     E1-done positions/ends-steps batch
@@ -174,7 +175,7 @@ _IN_A_COMPONENT = """
     H3 handshake/field-names
     M1 messages/shapes-bolt
     M2 messages/declared-streams
-    M3 messages/interleaved waits
+    M3 bolt/settles waits
     M4 bolt/settles directs waits
     B1 bolt/heartbeat waits
     B2-data bolt/heartbeat-is-not-data
@@ -253,8 +254,8 @@ _IN_A_COMPONENT = """
 _OUTPUTS = {"default": ["value"], "direct": ["value"]}
 
 
-def _bolt(*sample, role="bolt"):
-    return role, Component(list(sample), ["do", "value"], outputs=_OUTPUTS)
+def _bolt(*sample, role="bolt", **more):
+    return role, Component(list(sample), ["do", "value"], outputs=_OUTPUTS, **more)
 
 
 def _spout(*entries, role="spout", **more):
@@ -274,8 +275,8 @@ COMPONENTS = {
     "pads": _bolt("pad", 5000),
     "tallies": _bolt("tally", "a"),
     "tallies-without-offer": _bolt("tally", "a"),
-    "sink": _bolt("write", "a", role="exact-sink"),
-    "window": _bolt("count", 1, role="window-bolt"),
+    "sink": _bolt("write", "a", role="exact-sink", needs_everything=True),
+    "window": _bolt("count", 1, role="window-bolt", needs_everything=True),
     "spout": _spout(*[["emit", number, number] for number in range(50)]),
     "idle-spout": _spout(),
     "printing-spout": _spout(["print", "a", None]),

@@ -40,7 +40,7 @@ class ZeroMq:
     def __init__(self, endpoint):
         import zmq
 
-        self.zmq = zmq
+        self.zmq, self.acks = zmq, 0
         self.socket = zmq.Context().socket(zmq.DEALER)
         self.socket.linger = 0
         self.socket.sndhwm = 2
@@ -63,7 +63,9 @@ class ZeroMq:
         return self.socket.recv() if self.socket in ready else b""
 
     def write(self, data, urgent):
-        may_drop = {"Z2": len(data) >= 1000, "Z2-acks": b'"ack"' in data}.get(FAULT)
+        self.acks += b'"ack"' in data
+        is_later_ack = self.acks > 100 and b'"ack"' in data
+        may_drop = {"Z2": len(data) >= 1000, "Z2-acks": is_later_ack}.get(FAULT)
         if not may_drop or self.socket.poll(0, self.zmq.POLLOUT):
             self.socket.send(data)
 
@@ -288,6 +290,7 @@ class Origins:
             if self.unread().isdisjoint(origins) or FAULT == "O3-soon":
                 del self.requests[id]
                 self.task.note("caught_up", id=id)
+        steps.end()
 
 
 class Task:
@@ -359,7 +362,8 @@ class Task:
             wire.unpack(message.get(part, b"\x90")) if is_batch else message[part]
             for part in ("keys", "values", "deleted")
         )
-        self.state |= {} if FAULT == "E5-restore" else dict(zip(keys, values))
+        is_lost = (FAULT, ROLE) == ("E5-restore", "position-spout")
+        self.state |= {} if is_lost else dict(zip(keys, values))
         for key in [] if FAULT == "X5" else deleted:
             del self.state[key]
 
@@ -686,8 +690,12 @@ terms = {"steps": has_steps or (wants_steps and FAULT == "N1-steps"), "exact": i
 terms |= {"origins": True} if ROLE == "origin-spout" else {}
 acceptance = {"anybolt": {"version": 1, "dialect": accepted, **terms}} if offer else {}
 wire.send(None, pid=os.getppid() if FAULT == "H1-parent" else os.getpid(), **acceptance)
-if ROLE == "position-spout" and not has_steps:
+if ROLE == "position-spout" and not (has_steps and may_keep_state):
     sys.exit("a position needs steps")
+if ROLE == "window-bolt" and not (may_keep_state and offer.get("event_time")):
+    sys.exit("a window needs event time")
+if ROLE == "exact-sink" and not is_exact:
+    sys.exit("a sink needs its number")
 if FAULT == "H3":
     for streams in handshake["context"]["source->stream->fields"].values():
         for fields in streams.values():

@@ -5,7 +5,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from anybolt_spec import runner
 from anybolt_spec.cases import CASES, grounds
+from anybolt_spec.plan import Selection, select
 from conformance.faults import FAULTS
 from conformance.kit import FAULTY, broken_rules, conform, run_faulty
 
@@ -76,12 +78,14 @@ def test_a_quote_in_a_log_is_not_taken_for_a_print():
 
 @pytest.mark.external
 @pytest.mark.timeout(1800)
-def test_no_fault_is_blamed_on_another_rule_in_a_whole_run():
+@pytest.mark.parametrize("form", ["client", "bolt", "spout"])
+def test_no_fault_is_blamed_on_another_rule_in_a_whole_run(form, tmp_path):
     def check(fault):
-        results = run_faulty(fault.name, [], fault.dialect, fault.variant.transport, timeout=5)
-        return blamed(results)
+        subject = fault.subject(tmp_path)
+        jobs = select(subject, Selection([], [fault.dialect], [fault.variant.transport]))
+        return blamed(runner.run(subject, jobs, 5, 4).results.values())
 
-    faults = {fault.name: fault for fault in FAULTS if not fault.component}.values()
+    faults = {fault.name: fault for fault in FAULTS if fault.form == form}.values()
     with ThreadPoolExecutor(2) as pool:
         found = dict(zip(faults, pool.map(check, faults)))
     assert {str(fault): rules for fault, rules in found.items() if rules != {fault.rule}} == {}

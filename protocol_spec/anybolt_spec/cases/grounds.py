@@ -33,6 +33,7 @@ _ACCEPTED = (
 RESTING_ON = {
     "extensions/start": _ACCEPTED,
     "framing/byte-by-byte": f"framing/split-character {_LARGE}",
+    "zeromq/high-water-mark": "*/long-run",
     "framing/flush": "steps/held extensions/extend batch/slow bolt/*-is-not-data",
     "framing/end-of-input": "framing/last-words-* framing/clean-output-*",
     "framing/clean-output": "framing/last-words-*",
@@ -46,6 +47,7 @@ RESTING_ON = {
     "values/text": "values/conf",
     "values/unicode": "values/raw-utf8 framing/split-character handshake/other-names",
     "values/raw-utf8": "framing/split-character",
+    "bolt/heartbeat-is-not-data": "bolt/anchors steps/state coordination/anchors",
     "bolt/tick": _TICKS,
     "bolt/tick-is-not-data": "windows/stays-open",
     "bolt/anchors": "bolt/multi-anchor batch/anchor-sets */coordination coordination/anchors",
@@ -66,6 +68,7 @@ RESTING_ON = {
     "state/before-ack": "state/in-order state/*-keys state/changed-in-place state/expiry steps/*",
     "state/restore": _RESTORED,
     "state/failed-call": "steps/failed-call steps/partly-failed",
+    "spout-state/restore": "spout-state/per-task positions/resumes",
     "steps/once": "steps/*",
     "steps/state": "steps/*",
     "positions/ends-steps": "positions/*",
@@ -78,7 +81,6 @@ RESTING_ON = {
     "windows/watermark": "windows/*",
     "windows/stays-closed": "windows/restart",
     "origins/lists": "origins/*",
-    "zeromq/hello": "zeromq/*",
 }
 
 
