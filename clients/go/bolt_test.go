@@ -105,6 +105,17 @@ func TestAnEmitWithoutAnchorsOutlivesAFailOnlyIfNoRetryRepeatsIt(t *testing.T) {
 	h.expect(h.feed("a", 0), "emit…", "fail…")
 }
 
+func TestAnErrorWithNoInputIsReported(t *testing.T) {
+	h := start(t, NewBolt(func(_ context.Context, task *BoltTask) (Bolt, error) {
+		return Bolt{
+			Process: func(context.Context, Tuple) error { return nil },
+			Tick:    func(context.Context) error { return errors.Join(task.Emit(1, 2), io.EOF) },
+		}, nil
+	}), object{"tasks": []int{2}})
+	h.expect(h.request(object{"type": "tick"}))
+	h.expect(h.reports, "EOF")
+}
+
 func TestColumns(t *testing.T) {
 	h := start(t, NewBolt(func(_ context.Context, task *BoltTask) (Bolt, error) {
 		return Bolt{ProcessBatch: func(_ context.Context, batch *Batch) error {

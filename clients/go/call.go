@@ -57,7 +57,6 @@ func (t *Task) run(in inputs, hook func(context.Context) error) error {
 	case err != nil:
 		p.undo(err)
 	case c.stale:
-		p.report(t, errStale)
 		p.undo(errStale)
 	case len(c.failures) > 0 && p.wouldRepeat():
 		p.undo(errCollateral)
@@ -76,7 +75,8 @@ func (t *Task) survive(in inputs, hook func(context.Context) error) error {
 	if err == nil || errors.Is(err, ErrFatal) {
 		return err
 	}
-	if !errors.Is(err, errCollateral) {
+	// anybolt logs the reason of a fail by itself.
+	if !t.process.Extended || in.batch == nil || errors.As(err, new(*panicked)) {
 		t.process.report(t, err)
 	}
 	return nil

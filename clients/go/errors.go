@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"syscall"
 
 	"anybolt/internal/wire"
@@ -90,7 +90,8 @@ func isOutage(err error) bool {
 
 type panicked struct {
 	value any
-	stack []byte
+	// stack is turned into text only if it is shown.
+	stack []uintptr
 }
 
 func (p *panicked) Error() string { return fmt.Sprint("panic: ", p.value) }
@@ -99,16 +100,22 @@ func (p *panicked) Error() string { return fmt.Sprint("panic: ", p.value) }
 func protect(ctx context.Context, hook func(context.Context) error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = &panicked{value, debug.Stack()}
+			stack := make([]uintptr, 64)
+			// The first three are Callers, this function and the panic itself.
+			err = &panicked{value, stack[:runtime.Callers(3, stack)]}
 		}
 	}()
 	return hook(ctx)
 }
 
-// describe adds the stack to a panic.
+// describe adds to a panic the calls that led from the hook to it.
 func describe(err error) string {
+	text := fmt.Sprint(err)
 	if p := (*panicked)(nil); errors.As(err, &p) {
-		return fmt.Sprintf("%v\n%s", err, p.stack)
+		frames := runtime.CallersFrames(p.stack)
+		for frame, _ := frames.Next(); frame.PC != 0 && frame.Function != "anybolt.protect"; frame, _ = frames.Next() {
+			text += fmt.Sprintf("\n%s\n\t%s:%d", frame.Function, frame.File, frame.Line)
+		}
 	}
-	return fmt.Sprint(err)
+	return text
 }

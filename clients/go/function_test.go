@@ -44,6 +44,11 @@ func TestAFailedCallLeavesNoTrace(t *testing.T) {
 		"fail ranges=[3 4] kind=retry alone=true reason=panic: very negative",
 		`fail ranges=[4 5] kind=never alone=true reason=field "k": a func() has no encoding`,
 		`fail ranges=[5 6] kind=never alone=true reason=field "v": it is text, not an integer`)
+	// The plain error before it has not used up the log's one report a second.
+	h.expect(h.reports, "panic: very negative\nanybolt.add\n…")
+	if strings.Contains(h.reports[0], "anybolt.serve") {
+		t.Errorf("the stack goes on past the hook: %s", h.reports[0])
+	}
 }
 
 func TestStateFollowsAModelThroughFailuresInSmallFrames(t *testing.T) {

@@ -20,11 +20,12 @@ type object = map[string]any
 
 type host struct {
 	testing.TB
-	in     *io.PipeWriter
-	out    *bufio.Reader
-	ended  chan error
-	serial int
-	limit  int
+	in      *io.PipeWriter
+	out     *bufio.Reader
+	ended   chan error
+	serial  int
+	limit   int
+	reports []string
 	// state is what the client has sent, with keys and values as fmt prints them.
 	state map[string]string
 }
@@ -121,7 +122,9 @@ func (h *host) feed(values ...any) []string {
 func (h *host) request(message object) (lines []string) {
 	h.in.Write(frame(message))
 	for line := h.read(); line != "sync count=1" && line != ""; line = h.read() {
-		if !strings.HasPrefix(line, "error") {
+		if report, isReport := strings.CutPrefix(line, "error msg="); isReport {
+			h.reports = append(h.reports, report)
+		} else {
 			lines = append(lines, line)
 		}
 	}
