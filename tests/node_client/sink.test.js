@@ -36,9 +36,9 @@ class Table extends ExactSink {
   }
 }
 
-async function start({ stored, acked = 0, last = 100, hooks, ...options } = {}) {
+async function start({ stored, acked = 0, last = 100, written = 0, hooks, ...options } = {}) {
   const database = { rows: [], sink: stored };
-  const offer = { steps: true, sinks: { 3: { id: "sink", acked, last } } };
+  const offer = { steps: true, sinks: { 3: { id: "sink", acked, last, written } } };
   return { database, host: await Host.start(Table, { offer, ...options }, database, hooks) };
 }
 
@@ -99,6 +99,7 @@ test("the work is synchronous if the hooks are", async () => {
 const swallowing = (work) => work({ rows: [] }).catch(() => {});
 for (const [options, reason] of [
   [{ stored: 101 }, /older copy/],
+  [{ stored: 4, acked: 6, written: 5 }, /storing the number 5 under the name sink/],
   [{ stored: [5] }, /whole number or null/],
   [{ offer: {} }, /`state: DIR`/],
   [{ hooks: { concurrency: 4 } }, /must write in order/],

@@ -134,12 +134,6 @@ def test_rows_before_a_refused_one_are_stored_and_later_ones_wait(sink, db):
     assert sink(acked=4, last=4).deliver(5, [5]) == ["ack"]
 
 
-def test_tuples_that_were_evicted_are_not_taken_for_lost_rows(sink):
-    assert sink().deliver(1, [1]) == ["ack"]
-    assert sink(acked=1, last=5).deliver(1, [1]) == ["ack"]
-    assert sink(acked=5, last=5).deliver(6, [6]) == ["ack"]
-
-
 def test_a_deadlock_is_tried_again(sink, db):
     db.sql("create unique index on t (n)")
     host = sink(key="n", fields=["n"])

@@ -58,7 +58,7 @@ def test_validation_says_how_to_install_the_extra(job, monkeypatch):
 def start(url, fields=("id", "name"), **options):
     """Why the sink would stop the run, if it would."""
     options = spec.WriteOptions(url=url, **{"table": "things"} | options)
-    number = Number(SinkRecord("a-0", 0, 0), "t", "out") if options.exact else None
+    number = Number(SinkRecord("a-0", 0, 0, 0), "t", "out") if options.exact else None
     writer = Writer(options, [fields], number, lambda stored, where: None)
     try:
         return writer.check()

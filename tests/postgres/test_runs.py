@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -16,9 +17,19 @@ from support import REPO, anybolt, wait_until, write_files
 
 pytestmark = pytest.mark.external
 
+SLEEPING = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
+SLEEPING += " and datname = current_database()"
+
 
 def numbered(start, stop):
     return [{"n": n} for n in range(start, stop)]
+
+
+def kill_sink(run):
+    def sinks():
+        return [it for it, line in below(run.pid).items() if "postgres.bolt" in line]
+
+    send_signal(wait_until(sinks)[0])
 
 
 @pytest.mark.parametrize("has_state", [True, False])
@@ -66,13 +77,8 @@ def test_the_table_is_exact_through_kills_and_crashes(job, db, server):
             if fed - before < 60_000:
                 job.add(numbered(fed + 1, (fed := fed + rng.randrange(5000, 20_000)) + 1))
 
-    def kill_sink():
-        def sinks():
-            return [it for it, line in below(run.pid).items() if "postgres.bolt" in line]
-
-        send_signal(wait_until(sinks)[0])
-
-    strikes = [kill_sink, lambda: server.restart(crash=True), kill_sink, server.restart]
+    crash = partial(server.restart, crash=True)
+    strikes = [lambda: kill_sink(run), crash, lambda: kill_sink(run), server.restart]
     for count in (4, 0, 2):
         with job.started() as run:
             for strike in strikes[:count]:
@@ -105,13 +111,56 @@ def test_lost_rows_stop_the_run_and_its_advice_works(job, db):
     job.read(numbered(0, 10))
     job.write(db.url)
     job.run()
-    db.sql("delete from t where n >= 4; update anybolt_sinks set number = 4, seen = 4")
+    db.sql("delete from t where n >= 4; update anybolt_sinks set number = 4")
     job.add(numbered(10, 12))
     log = job.run(status=1)
-    assert "is done with 10 tuples" in log and "knows of only 4" in log
-    db.sql(re.search(r"run: (INSERT .* excluded.seen)", log)[1])
+    assert "tuples up to 10" in log and "is back at 4" in log
+    db.sql(re.search(r"run: (INSERT .* excluded.number)", log)[1])
     job.run()
     assert db.column("select n from t order by n") == [0, 1, 2, 3, 10, 11]
+
+
+def test_a_restore_is_noticed_whenever_the_backup_was_taken(job, db):
+    """Here, when the sink has been sent every tuple, and has stored those before a refused one."""
+    db.sql("create table t (n integer check (n <> 4)); create table backup (row json)")
+    job.read(numbered(0, 1))
+    job.write(db.url)
+    job.run()
+    db.sql(
+        "create function back_up() returns trigger language plpgsql as"
+        " $$ begin insert into backup values (to_json(old)); return new; end $$;"
+        "create trigger back_up after update on anybolt_sinks for each row"
+        " when (old.number = 4 and new.number > 4) execute function back_up()"
+    )
+    job.add(numbered(1, 10))
+    job.run(status=1)
+    db.sql(
+        "delete from t where n > 4; delete from anybolt_sinks; insert into anybolt_sinks"
+        " select (json_populate_record(null::anybolt_sinks, row)).* from backup"
+    )
+    assert "is back at 4" in job.run(status=1)
+
+
+def test_a_last_tuple_that_the_worker_gave_up_is_not_taken_for_a_lost_row(job, db, server):
+    db.sql(
+        "create table t (n integer); create function hold() returns trigger language plpgsql as"
+        " $$ begin perform pg_sleep(600 * new.n); return new; end $$;"
+        "create trigger hold before insert on t for each row execute function hold()"
+    )
+    job.read(numbered(0, 1))
+    job.write(db.url)
+    job.run()
+    job.configure(max_retries=0)
+    job.add(numbered(1, 2))
+    with job.started() as run:
+        wait_until(lambda: db.sql(SLEEPING))
+        server.sql(f"alter database {db.name} allow_connections false")  # to the next process
+        kill_sink(run)
+        assert run.wait(60) == 1
+    server.sql(f"alter database {db.name} allow_connections true")
+    job.run()
+    assert [it["tuple"] for it in job.dead_letters()] == [[1]]
+    assert db.column("select n from t") == [0]
 
 
 def test_the_password_shows_nowhere(job, db, server):

@@ -28,8 +28,8 @@ SINK = """
 """
 
 
-def offer(acked=0, last=0):
-    return {"sinks": {"3": {"id": "it-0", "acked": acked, "last": last}}}
+def offer(acked=0, last=0, **more):
+    return {"sinks": {"3": {"id": "it-0", "acked": acked, "last": last, **more}}}
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_slices_have_their_own_numbers(start):
     """
     host = start(source, state=[], offer=offer(1, 9))
     host.send("a", "b", number=5, after=2)
-    assert host.logs == ["[SinkRecord(id='it-0', acked=1, last=9), (5, 2), (6, 5)]"]
+    assert host.logs == ["[SinkRecord(id='it-0', acked=1, last=9, written=0), (5, 2), (6, 5)]"]
 
 
 def test_a_sink_may_decline_numbers(start):
@@ -101,7 +101,12 @@ def test_a_sink_may_decline_numbers(start):
 
 
 @pytest.mark.parametrize(
-    ("offered", "advice"), [({}, "`state: DIRECTORY`"), (offer(last=8), "older copy")]
+    ("offered", "advice"),
+    [
+        ({}, "`state: DIRECTORY`"),
+        (offer(last=8), "older copy"),
+        (offer(11, 11, written=10), "storing the number 10 under the name it-0"),
+    ],
 )
 def test_a_sink_that_cannot_be_exact_ends_the_run_at_its_start(launch, db, offered, advice):
     db.execute("INSERT INTO numbers VALUES ('it-0', 9)")

@@ -267,10 +267,12 @@ export class WindowBolt<Value = any, Edge extends number | bigint = number> exte
 export interface SinkRecord {
   /** The name under which it stores its number. */
   readonly id: string;
-  /** It has acked the tuples up to this number. */
+  /** The tuples up to this number are written, or are dead letters. */
   readonly acked: number;
   /** It has never been sent one past this. */
   readonly last: number;
+  /** It has stored this number, so a store with a lower one has lost rows. */
+  readonly written?: number;
 }
 
 /** A number may come as a BigInt or as digits. Null or undefined says that none is stored. */

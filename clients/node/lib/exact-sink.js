@@ -114,6 +114,13 @@ class ExactSink extends Bolt {
     if (typeof (stored ?? 0) === "object" || !/^\d+$/.test(String(stored ?? 0))) {
       this.#refuse(`must return a whole number or null from storedNumber, not ${inspect(stored)}`);
     }
+    if (Number(stored ?? 0) < (sink.written ?? 0)) {
+      this.#refuse(
+        `has written tuple ${sink.written}, but its store has the number ${stored}, so that is ` +
+          "an older copy or another store. Put back the latest, or write all again with --fresh, " +
+          `or go on without those rows by storing the number ${sink.written} under the name ${sink.id}`,
+      );
+    }
     const number = Math.max(Number(stored ?? 0), sink.acked);
     if (this.#committed === null && number > sink.last) {
       this.#refuse(

@@ -13,8 +13,9 @@ class SinkRecord(NamedTuple):
     """What the host knew of a task when its process started."""
 
     id: str  # The name under which it stores its number.
-    acked: int  # It has acked the tuples up to this number.
+    acked: int  # The tuples up to this number are written, or are dead letters.
     last: int  # It has never been sent one past this.
+    written: int  # It has stored this number, so a store with a lower one has lost rows.
 
 
 class ExactSink(Bolt):
@@ -44,7 +45,7 @@ class ExactSink(Bolt):
         if sinks is None:
             return None
         entry = sinks[str(self._anybolt.id)]
-        return SinkRecord(entry["id"], entry["acked"], entry["last"])
+        return SinkRecord(entry["id"], entry["acked"], entry["last"], entry.get("written", 0))
 
     def process_columns(self, batch: Batch) -> None:
         sink = self.__record()
@@ -77,6 +78,13 @@ class ExactSink(Bolt):
         stored = self.stored_number(sink.id)
         if stored is not None and not isinstance(stored, int):
             self.abort_run(f"`stored_number` must return an int or None, not {stored!r:.80}")
+        if (stored or 0) < sink.written:
+            self.abort_run(
+                f"{self.component_name} has written tuple {sink.written}, but its store has the "
+                f"number {stored}, so that is an older copy or another store. Put back the latest, "
+                f"or write all again with --fresh, or go on without those rows by storing the "
+                f"number {sink.written} under the name {sink.id}"
+            )
         number = max(stored or 0, sink.acked)
         if self.__committed is None:
             if number > sink.last:

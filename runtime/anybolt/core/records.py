@@ -119,11 +119,16 @@ def latest_heard(records: Iterable[TimeRecord]) -> dict[Origin, Heard]:
 class TaskRecord(Struct, frozen=True):
     """What the worker keeps about a task."""
 
-    acked_number: int = 0  # an exact sink has stored its tuples up to this number
+    acked_number: int = 0  # an exact sink is done with its tuples up to this number
     last_number: int = 0  # the highest that any of its tuples has been given
     may_repeat: int = 0  # tuples that it has emitted, and that a new process may emit again
     has_memory: bool = False  # its process may keep in memory what it got from acked tuples
     times: TimeRecord | None = None
+    written_number: int = 0  # the last that an exact sink has acked itself, and so has stored
+
+    def numbers(self) -> "TaskRecord":
+        """With only an exact sink's numbers."""
+        return TaskRecord(self.acked_number, self.last_number, written_number=self.written_number)
 
 
 class Part(Struct):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from anybolt.core.records import Change, DeadLetters, TaskKey, TaskRecord
+from anybolt.core.records import Change, DeadLetters, TaskKey
 from anybolt.state import checkpoints
 from anybolt.state.database import Database
 from anybolt.state.layout import Layout
@@ -72,7 +72,7 @@ class Revision:
         for records in self.records, self.retired:
             for task, it in records.items():
                 if task[0] == name:
-                    records[task] = TaskRecord(it.acked_number, it.last_number)
+                    records[task] = it.numbers()
 
     def forget(self, name: str) -> None:
         """Drop all that a component has, and its id, so that a sink's old numbers mean nothing."""

@@ -69,6 +69,7 @@ def _sinks(topology: Topology, executor: Executor, start: Checkpoint) -> dict[st
             "id": f"{name}-{task - first}",
             "acked": it.acked_number,
             "last": it.last_number,
+            "written": it.written_number,
         }
         for task, it in records.items()
     }

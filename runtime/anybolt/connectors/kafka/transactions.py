@@ -58,7 +58,7 @@ class Transactions:
         self._connection, self._options, self._keep_waiting = connection, options, keep_waiting
         self._id = options.id_prefix + sink.id
         self._number_topic = options.number_topic or options.topic or _ALWAYS_THERE
-        self._number = Number(*sink, time.time())
+        self._number = Number(sink.id, sink.acked, sink.last, time.time())
         self._timeout = (timeout_ms(options) or _TRANSACTION_MS) / 1000
         self._group = _metadata_of(self._id)
         self._delivery = self._new_delivery()

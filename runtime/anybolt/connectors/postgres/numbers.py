@@ -7,17 +7,15 @@ from anybolt.connectors.postgres.errors import NumberError, SetupError, text_of
 from anybolt.connectors.postgres.session import Session, quoted
 from anybolt_client import SinkRecord
 
-# `seen` counts refused tuples too. The host's count of acked tuples may include those, so without
-# it a dead letter at the end would look like a lost row.
 _COLUMNS = (
-    "sink text PRIMARY KEY, number bigint NOT NULL, seen bigint NOT NULL,"
+    "sink text PRIMARY KEY, number bigint NOT NULL,"
     " topology text, component text, written_at timestamptz"
 )
 _LOCK = """
-    INSERT INTO {table} VALUES ($1, 0, 0, $2, $3, now()) ON CONFLICT (sink)
-    DO UPDATE SET topology = $2, component = $3, written_at = now() RETURNING number, seen
+    INSERT INTO {table} VALUES ($1, 0, $2, $3, now()) ON CONFLICT (sink)
+    DO UPDATE SET topology = $2, component = $3, written_at = now() RETURNING number
 """
-_STORE = "UPDATE {table} SET number = $2, seen = greatest(seen, $3) WHERE sink = $1"
+_STORE = "UPDATE {table} SET number = $2 WHERE sink = $1"
 # A row's xmax is the transaction that is changing it.
 _HOLDERS = """
     SELECT pid FROM pg_stat_activity JOIN {table} AS numbers ON backend_xid = numbers.xmax
@@ -60,29 +58,27 @@ class Number:
 
         This writes, so that the commit also puts on disk an earlier one whose answer was lost.
         """
-        [(number, seen)] = session.ask(_LOCK.format(table=self.table), self._sink.id, *self._labels)
+        [(number,)] = session.ask(_LOCK.format(table=self.table), self._sink.id, *self._labels)
         if number < self._committed:
             raise NumberError(
                 f"PostgreSQL had committed this task's tuples up to {self._committed}, but"
                 f" {self.table} is back at {number}, as after a restore or a failover. Run again to"
                 " write those that the state directory still has, and to hear if any are lost"
             )
-        if seen < (acked := self._sink.acked):
-            row = f"{Literal(self._sink.id).as_string()}, {acked}, {acked}"
+        if number < (written := self._sink.written):
+            row = f"{Literal(self._sink.id).as_string()}, {written}"
             raise NumberError(
-                f"this task is done with {acked} tuples, but {self.table} knows of only {seen}. So"
-                " the others were written elsewhere, or were lost in a restore or a failover."
+                f"this task has written its tuples up to {written}, but {self.table} is back at"
+                f" {number}. So the others went elsewhere, or were lost in a restore or a failover."
                 " To write all again, empty the table and run with --fresh. To go on without those"
                 f" rows, run: INSERT INTO {self.table} VALUES ({row}) ON CONFLICT (sink)"
-                " DO UPDATE SET number = excluded.number, seen = excluded.seen"
+                " DO UPDATE SET number = excluded.number"
             )
         self._committed = number
         return int(number)
 
-    def store(self, session: Session, number: int, seen: int = 0) -> None:
-        """Tuples from before this process count as seen, since they may have been evicted."""
-        seen = max(seen, self._sink.last)
-        session.ask(_STORE.format(table=self.table), self._sink.id, number, seen)
+    def store(self, session: Session, number: int) -> None:
+        session.ask(_STORE.format(table=self.table), self._sink.id, number)
 
     def committed(self, number: int) -> None:
         self._committed = number

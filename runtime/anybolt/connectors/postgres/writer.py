@@ -106,7 +106,7 @@ class Writer:
                 raise SetupError(f"{table.name} {table.weakness}, or set `exact: false`")
             self._number.prepare(session, table.name.schema)
             with session.transaction():
-                self._number.store(session, self._lock(session, self._number))
+                self._lock(session, self._number)
         self._has_fitted = True
         return session
 
@@ -131,7 +131,7 @@ class Writer:
             kept = min(rows.refused, default=rows.count)
             if number:
                 last = group.number_of(kept - 1) if kept else group.after
-                number.store(session, last, group.last)
+                number.store(session, last)
         if not number:
             return rows.refused
         number.committed(last)

@@ -28,8 +28,10 @@ class Recorded:
 
     def note_none_left(self) -> None:
         """It may have been an exact sink in an earlier run. All of those tuples are done now."""
-        numbers = {task: record.last_number for task, record in self.at_start.items()}
-        self.at_start = {task: TaskRecord(last, last) for task, last in numbers.items()}
+        self.at_start = {
+            task: replace(it.numbers(), acked_number=it.last_number)
+            for task, it in self.at_start.items()
+        }
 
     def current(
         self, tasks: tuple[int, ...], holding: bool, may_repeat: int, has_memory: bool

@@ -40,6 +40,7 @@ class SinkOutbox:
     def __init__(self, records: Mapping[int, TaskRecord], max_retries: int) -> None:
         self._max_retries = max_retries
         self._acked = {task: record.acked_number for task, record in records.items()}
+        self._written = {task: record.written_number for task, record in records.items()}
         self._sent = self._acked.copy()
         self._last = {task: record.last_number for task, record in records.items()}
         self._last_at_start, self._last_sent = self._last.copy(), self._last.copy()
@@ -72,11 +73,14 @@ class SinkOutbox:
     def record(self, task: int, holding: bool) -> TaskRecord:
         """For a checkpoint. With no tuple left, any later numbers are those of dead letters."""
         is_empty = not (holding or self.waiting)
-        return TaskRecord((self._last if is_empty else self._acked)[task], self._last[task])
+        acked = (self._last if is_empty else self._acked)[task]
+        return TaskRecord(acked, self._last[task], written_number=self._written[task])
 
     def seen(self, task: int) -> TaskRecord:
         """With only the numbers that the sink may have seen."""
-        return TaskRecord(self._acked[task], self._last_sent[task])
+        return TaskRecord(
+            self._acked[task], self._last_sent[task], written_number=self._written[task]
+        )
 
     def put(self, batch: Batch) -> None:
         self._count(batch, 1)
@@ -102,6 +106,7 @@ class SinkOutbox:
 
     def acked(self, task: int, last_number: int, count: int) -> None:
         self._acked[task] = max(self._acked[task], last_number)
+        self._written[task] = max(self._written[task], last_number)
         self._suspects = max(self._suspects - count, 0)
         self._fruitless = self._strikes = self._streak = 0
         if not self._returned:
