@@ -219,11 +219,11 @@ def test_a_row_that_copytruncate_cut_inside_quotes_is_joined(read):
 
 
 class CsvWorld(World):
-    """Each generation has a header, which may be wider than what a file is known by."""
+    """Each generation has a header, which may end beyond what a file is known by."""
 
     def _write(self, path):
         if not os.path.getsize(path):
-            self._append(path, f"line,{self.header}\n".encode())
+            self._append(path, self.header.encode())
             if self.rng.random() < 0.3:
                 return
         numbers = range(len(self.lines), len(self.lines) + self.rng.choice([1, 3, 200]))
@@ -244,7 +244,8 @@ def test_each_row_is_read_once_through_rotations(
         (folder := tmp_path / str(seed)).mkdir()
         os.chdir(folder)
         rng = random.Random(f"{seed} {how} {compress} {follow}")
-        world = CsvWorld(rng, how, compress, header="w" * rng.choice([1, 2000]))
+        header = rng.choice(["", "Report\n\n"]) + f"line,{'w' * rng.choice([1, 2000, 12000])}\n"
+        world = CsvWorld(rng, how, compress, header)
         tasks = rng.choice([1, 1, 2])
         readers = Readers(start, rng, "app.log", tasks, follow=follow, format="csv")
         interleaving.begin(world.steps(), rng)
@@ -252,7 +253,11 @@ def test_each_row_is_read_once_through_rotations(
             interleaving.advance(rng.choice([1, 1, 3, 20]))
             readers.act()
         lines = sorted(itertools.chain(*readers.finish()))
-        assert (lines, readers.rejected) == (sorted(world.lines), []), (seed, len(world.header))
+        assert (lines, readers.rejected) == (sorted(world.lines), []), (
+            seed,
+            header[:6],
+            len(header),
+        )
 
 
 def test_followed_files_with_one_header_are_shared_among_tasks(read):
@@ -260,3 +265,42 @@ def test_followed_files_with_one_header_are_shared_among_tasks(read):
         append(f"a,b,c\n{number},x,y\n", f"{number}.csv")
     shares = [read("*.csv", follow=True, share=(index, 2)).lines() for index in range(2)]
     assert sorted(shares) == [["0", "2"], ["1", "3"]]
+
+
+def test_tasks_agree_on_a_file_that_gets_its_first_row_after_its_rotation(read):
+    for number in range(2):  # the row gives one of the two to another task than the header would
+        append("a,b,c\n", path := f"{number}.csv")
+        early, late = (read(path, follow=True, share=(n, 2), fresh=True) for n in range(2))
+        os.rename(path, f"{path}.1")
+        append("", path)
+        assert early.rows(after=1) == []
+        append(f"{number},x,y\n", f"{path}.1")
+        assert late.lines(after=1) + early.lines(after=1) == [str(number)]
+
+
+@pytest.mark.parametrize(("title", "width"), [("Report\n\n", 2000), ("", 2000), ("", 12000)])
+def test_generations_with_one_long_header_are_told_apart_by_their_rows(read, title, width):
+    header = f"{title}a,{'w' * width}\n"
+    append(header + "1,x\n")
+    task = read(fields=["a"])  # it notes the file, and is stopped before the first row
+    assert task.entries[0]["first_rows"][0] > len(header)
+    Path("in.csv.1").write_bytes(Path("in.csv").read_bytes())
+    Path("in.csv").write_text(header + "2,x\n3,x\n")
+    assert read(fields=["a"]).lines() == ["1", "2", "3"]
+
+
+def test_a_rotation_while_the_first_rows_are_sought_is_noticed(read, monkeypatch):
+    header, real = f"a,{'w' * 2000}\n", os.pread
+
+    def rotated_first(descriptor, size, offset):
+        if offset:
+            monkeypatch.setattr(os, "pread", real)
+            Path("in.csv.1").write_bytes(Path("in.csv").read_bytes())
+            Path("in.csv").write_text(header + "3,x\n")
+        return real(descriptor, size, offset)
+
+    append("")
+    task = read(fields=["a"], follow=True)
+    append(header + "1,x\n2,x\n")
+    monkeypatch.setattr(os, "pread", rotated_first)
+    assert (task.lines(after=1) + task.lines(after=10), task.rejected) == (["1", "2", "3"], [])

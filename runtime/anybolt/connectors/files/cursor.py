@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from anybolt.connectors.files.content import ChangedError, Content, OpenFiles
-from anybolt.connectors.files.csv_seeking import LOOK_BACK, last_row, with_header
+from anybolt.connectors.files.csv_seeking import LOOK_BACK, end_of_first_rows, last_row, with_header
 from anybolt.connectors.files.entries import Entry, Use
 from anybolt.connectors.files.lines import (
     READ_SIZE,
@@ -18,7 +18,7 @@ from anybolt.connectors.files.lines import (
 )
 from anybolt.connectors.files.records import new_cutter
 from anybolt.connectors.files.rotation import Found
-from anybolt.connectors.files.signature import Signature, first_rows
+from anybolt.connectors.files.signature import Signature
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
 _CHECKED_AT_ONCE = 4 << 20  # a position further into a packed file is checked when it is reached
@@ -252,19 +252,8 @@ class Cursor:
         self.is_packed = self.content.is_packed
         if self._inode_generation is None:
             self._inode_generation = self.content.inode_generation()
-        syntax = self.cutter.syntax
-        is_telling = bool(self.signature.rows) or syntax.is_telling(head)
-        if self.signature.length == WINDOW and is_telling:
-            self.signature = self.signature._replace(is_sure=True)
-        else:
-            is_hidden = len(head) == WINDOW and not is_telling
-            rows = first_rows(self.content, syntax.telling_lines) if is_hidden else None
-            # If it has changed since it was looked at, a whole rotation may lie in between.
-            if (file := self.content.look()).stat.st_size < self.size:
-                raise ChangedError
-            is_full = len(head) == WINDOW and self._has_long_beginning()
-            is_sure = is_full and is_telling and not self.differs_from(file)
-            self.signature = self.signature.grown(head, is_full, is_sure)._replace(rows=rows)
+        if not self.signature.is_sure or self.signature.length < WINDOW:
+            self._extend_signature(head)
         if self.use not in (Use.READ, Use.UNSHARED):
             self.skip_to_end()
         elif self.is_packed:
@@ -414,6 +403,22 @@ class Cursor:
         if self.is_blank and self.size and self.differs_from(self.content.look()):
             raise ChangedError  # no checksum can tell whether this is still the same content
         return data[len(tail) :]
+
+    def _extend_signature(self, head: bytes) -> None:
+        signature, syntax = self.signature, self.cutter.syntax
+        is_telling = not syntax.csv or bool(signature.rows)
+        if signature.length == WINDOW and is_telling:
+            self.signature = signature._replace(is_sure=True)
+            return
+        is_sought = len(head) == WINDOW and not is_telling
+        if is_sought and (end := end_of_first_rows(syntax, self.content)):
+            signature, is_telling = signature.with_rows(self.content, end), True
+        # If it has changed since it was looked at, a whole rotation may lie in between.
+        if (file := self.content.look()).stat.st_size < self.size:
+            raise ChangedError
+        is_full = len(head) == WINDOW and self._has_long_beginning()
+        is_sure = is_full and is_telling and not self.differs_from(file)
+        self.signature = signature.grown(head, is_full, is_sure)
 
     def _has_long_beginning(self) -> bool:
         """Whether its first window is all whole lines, which no writer takes back."""

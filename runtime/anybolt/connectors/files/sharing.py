@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from anybolt.connectors.files.csv_seeking import is_only_header
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.lines import WINDOW
 
@@ -26,11 +27,14 @@ class Share:
         if self.tasks == 1:
             return True
         content = cursor.content
-        head, count = content.head(), cursor.cutter.syntax.telling_lines
+        head, syntax = content.head(), cursor.cutter.syntax
+        count = 1 + (syntax.csv.header_line or 1) if syntax.csv else 1  # all may have one header
         line = b"\n".join(head.split(b"\n", count)[:count])
         if len(line) < len(head) or len(head) == WINDOW:
             has_grown = b"\n" in line and cursor.signature.length < len(line) < len(head)
             is_noted = not (cursor.is_blank or has_grown) and cursor.signature.fits(head)
             return self.owns(line) if is_noted else None
+        if syntax.csv and not content.compression and is_only_header(syntax, head):
+            return None  # even a rotated file may yet get the row that other tasks will go by
         is_over = cursor.size and (cursor.rotated or content.compression) and not content.damage
         return self.owns(line) if is_over and not content.is_being_written() else None

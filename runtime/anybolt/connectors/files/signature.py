@@ -4,7 +4,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from anybolt.connectors.files.content import Content
-from anybolt.connectors.files.lines import READ_SIZE, WINDOW
+from anybolt.connectors.files.lines import WINDOW
 
 
 class Signature(NamedTuple):
@@ -27,22 +27,15 @@ class Signature(NamedTuple):
     def rows_are_in(self, content: Content) -> bool:
         return not self.rows or crc32(content.before(self.rows[0])) == self.rows[1]
 
+    def with_rows(self, content: Content, end: int) -> "Signature":
+        return self._replace(rows=(end, crc32(content.before(end)))) if end > WINDOW else self
+
     def grown(self, head: bytes, is_full: bool, is_sure: bool) -> "Signature":
         """Half a line counts only if `is_full`, since its writer may take it back."""
         has_line = b"\n" in head or len(head) == WINDOW
         length = WINDOW if is_full else head.rfind(b"\n") + 1
         first_line = _first_line(head) if has_line else None
-        return Signature(first_line, length, crc32(head[:length]), is_sure)
-
-
-def first_rows(content: Content, lines: int) -> tuple[int, int] | None:
-    """For `Signature.rows`, if the file has a row yet. `lines` reach to the end of the first."""
-    data = content.read(READ_SIZE, 0)
-    *first, rest = data.split(b"\n", lines)
-    if len(first) < lines:
-        return None
-    end = data.rfind(b"\n", 0, len(data) - len(rest) + WINDOW // 2) + 1
-    return end, crc32(data[max(0, end - WINDOW) : end])
+        return Signature(first_line, length, crc32(head[:length]), is_sure, self.rows)
 
 
 def _first_line(head: bytes) -> int:

@@ -45,14 +45,6 @@ class Syntax:
     def charset(self, head: bytes) -> Charset:
         return charset_of(self.encoding, head)
 
-    @property
-    def telling_lines(self) -> int:
-        """So many first lines tell files apart. CSV files may all have the same header."""
-        return 1 + (self.csv.header_line or 1) if self.csv else 1
-
-    def is_telling(self, head: bytes) -> bool:
-        return not self.csv or head.count(b"\n") >= self.telling_lines
-
     def check(self, head: bytes) -> None:
         """Raise UnreadableError if a source that begins so would be misread."""
         if self.csv and _WORKBOOK.match(head):
