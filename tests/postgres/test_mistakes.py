@@ -29,7 +29,6 @@ def problems(job, url="", keys=None, **options):
         ({"fields": ["id", "id"]}, "`id` twice"),
         ({"table": "a.b.c"}, "SCHEMA.TABLE"),
         ({"key": "id", "keys": {"parallelism": 2}}, "`grouping: fields, by: [id]`"),
-        ({"keys": {"fields": ["id"]}}, "put `fields` in `with`"),
     ],
 )
 def test_validation_names_the_mistake(job, options, words):
@@ -105,6 +104,15 @@ def test_a_table_that_does_not_fit_stops_the_run(db):
     for columns, options, words in cases:
         db.sql(f"drop table if exists things; create table things ({columns})")
         assert words in start(db.url, **options)
+
+
+@pytest.mark.external
+def test_a_partition_that_a_crash_would_empty_stops_the_run(db):
+    db.sql(
+        "create table things (id int, name text) partition by list (id);"
+        "create unlogged table rest partition of things default"
+    )
+    assert "`ALTER TABLE rest SET LOGGED`" in start(db.url)
 
 
 @pytest.mark.external

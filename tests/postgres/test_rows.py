@@ -54,7 +54,21 @@ CASES = {
         *[(0.1, "0.1"), (1e300, "1e+300"), (-math.inf, "-Infinity"), (math.nan, "NaN")],
         *[(3, "3"), ("2.5", "2.5"), (2**53 + 1, Refused("rounded")), (10**400, Refused("large"))],
     ],
-    "real": [(0.5, "0.5"), (2**24 + 1, Refused("rounded")), (1e300, Refused("out of range"))],
+    "real": [
+        *[(0.5, "0.5"), (2**24 + 1, Refused("rounded")), (1e300, Refused("out of range"))],
+        *[
+            ("16777217", Refused("rounded")),
+            ("16777216", "1.6777216e+07"),
+            ("0.123456789", "0.12345679"),
+        ],
+    ],
+    "money": [
+        (1.5, "$1.50"),
+        ("2", "$2.00"),
+        (1.234, Refused("rounded")),
+        ("1,5", Refused("numeric")),
+    ],
+    "money[]": [([1.5], "{$1.50}"), ([1.234], Refused("rounded"))],
     "boolean": [(True, "true"), (0, "false"), ("yes", "true"), (2, Refused("invalid input"))],
     "text": [
         *[(AWKWARD, AWKWARD), ("", ""), ("\\N", "\\N"), (None, None), (5, "5"), (True, "true")],
@@ -62,6 +76,7 @@ CASES = {
         *[("\ud800", Refused("surrogate")), (ExtType(20, b""), Refused("custom type"))],
     ],
     "varchar(3)": [("abc", "abc"), ("abc ", Refused("longer")), (1234, Refused("longer"))],
+    "name": [("é" * 31, "é" * 31), ("é" * 32, Refused("63 bytes"))],
     "char(3)": [("abc", "abc")],
     "bit(3)": [("101", "101"), ("1010", Refused("length"))],
     "bytea": [(b"\0\\\xff", "\\x005cff"), ("\\x41", "\\x5c783431"), (1, Refused("a number"))],
@@ -79,11 +94,21 @@ CASES = {
         *[("9999-12-31T23:59:59.999999Z", "9999-12-31 23:59:59.999999+00"), ("", None)],
         *[("0001-01-01", "0001-01-01 00:00:00+00"), (1706961600000, Refused("milliseconds"))],
         *[(it, Refused("not a time")) for it in ("now", "infinity", "03/02/2024", math.nan)],
-        (10**25, Refused("milliseconds")),
+        *[(it, Refused("a date or Unix seconds")) for it in ("20240203", "202402031200")],
+        *[(10**25, Refused("milliseconds")), ("2024020312", "2034-02-20 03:51:52+00")],
     ],
     "timestamp(0)": [("2024-02-03T13:00:00+01:00", NOON), (0.5, Refused("rounded"))],
     "date": [("2024-02-03", "2024-02-03"), (86400, "1970-01-02"), (NOON, Refused("midnight"))],
-    "time": [("13:45", "13:45:00"), ("now", Refused("time of day"))],
+    "time(1)": [
+        *[
+            ("13:45", "13:45:00"),
+            ("1:45:00.50 PM", "13:45:00.5"),
+            ("1:45:00.55", Refused("rounded")),
+        ],
+        *[(it, Refused("time of day")) for it in ("now", NOON, "13:45+02")],
+    ],
+    "timetz": [("13:45+02", "13:45:00+02"), ("", None)],
+    "hstore": [("a=>1", '"a"=>"1"'), ("a b", Refused("yntax error"))],
     "interval": [(90, "00:01:30")],
     "mood": [("sad", "sad"), ("glad", Refused("enum"))],
     "short": [("ab", "ab"), ("abcd", Refused("longer")), ("no", Refused("short_check"))],
@@ -104,7 +129,7 @@ CASES = {
 def test_a_value_is_stored_as_it_is_or_refused(db, key):
     db.sql(
         "create type mood as enum ('sad'); create domain moment as timestamptz;"
-        "create domain short as varchar(3) check (value <> 'no')"
+        "create domain short as varchar(3) check (value <> 'no'); create extension hstore"
     )
     wrong = []
     for number, (type_, cases) in enumerate(CASES.items()):

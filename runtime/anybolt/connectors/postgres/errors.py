@@ -32,6 +32,8 @@ def is_refusal(error: psycopg.Error) -> bool:
         return error.diag.source_function == "ExecWithCheckOptions"  # a row security policy
     if isinstance(error, psycopg.errors.SyntaxError):
         return not error.diag.internal_query  # in a value, as for tsquery, and not in a trigger
+    if isinstance(error, psycopg.errors.InternalError_):
+        return True  # the code of an error that was given none, as by hstore for a bad value
     if isinstance(error, psycopg.errors.SequenceGeneratorLimitExceeded):
         return False
     return error.sqlstate is not None and error.sqlstate[:2] not in _NOT_A_ROWS_FAULT

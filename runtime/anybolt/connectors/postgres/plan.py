@@ -32,9 +32,10 @@ class Plan:
         names = f"({_list([it.name for it in columns.values()])})"
         # `insert` takes `as_json`, and `copy`, if the rows can go that way, takes `as_lines`.
         self.insert = _insert(f"{table.name} AS target {names}", list(columns.values()), key_names)
-        self.copy = (
-            f"COPY {table.name} {names} FROM STDIN" if table.takes_copy and not key else None
+        needs_insert = (
+            key or not table.takes_copy or any(it.type.needs_cast for it in columns.values())
         )
+        self.copy = None if needs_insert else f"COPY {table.name} {names} FROM STDIN"
 
     def convert(self, values: Sequence[list[Any]]) -> tuple[list[Texts], dict[int, ValueError]]:
         """A column of text for each field, and the reason for each row that cannot be written."""

@@ -79,11 +79,6 @@ def _check(options: WriteOptions, around: Surroundings) -> Mistakes:
         yield "url", f"is malformed: {URL_FORMS}"
     if not options.table_path:
         yield "table", 'write TABLE or SCHEMA.TABLE, with "double quotes" around a name with a dot.'
-    if around.component.streams:
-        yield (
-            "use",
-            "write_postgres emits nothing. To choose what it writes, put `fields` in `with`.",
-        )
     yield from _check_fields(options, around)
     if options.key and (fix := regrouping(around.component, options.key_fields)):
         tasks = around.component.tasks

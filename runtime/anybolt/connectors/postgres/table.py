@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from anybolt.connectors.postgres.errors import SetupError
 from anybolt.connectors.postgres.session import Session, quoted
 from anybolt.connectors.postgres.spec import Identifier
-from anybolt.connectors.postgres.values import Type
+from anybolt.connectors.postgres.values import Type, money
 from anybolt.topology.problems import suggest
 
 _TABLES = """
@@ -17,8 +17,7 @@ _TABLES = """
 """
 _OUTLINE = """
     SELECT attname, atttypid, atttypmod, attnotnull, atthasdef OR attidentity <> '',
-        attidentity = 'a' OR attgenerated <> '', relkind, relpersistence,
-        relhasrules OR relrowsecurity
+        attidentity = 'a' OR attgenerated <> '', relkind, relhasrules OR relrowsecurity
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
     WHERE c.oid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
@@ -35,6 +34,11 @@ _UNIQUE_INDEXES = """
         ), coalesce((to_jsonb(i) ->> 'indnullsnotdistinct')::bool, false)
     FROM pg_index i WHERE indrelid = to_regclass($1)
         AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL
+"""
+_WEAK_PARTS = """
+    SELECT oid::regclass::text, relkind = 'f' FROM pg_class
+    WHERE oid IN (SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1)))
+        AND (relkind = 'f' OR relkind = 'r' AND relpersistence = 'u')
 """
 # Bits of tgtype: 1 is FOR EACH ROW, 2 is BEFORE and 4 is INSERT.
 _FILLS_ROWS = "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND tgtype & 7 = 7"
@@ -64,7 +68,6 @@ class Table(NamedTuple):
     # The columns of each index that an upsert can use, and whether null equals null in it.
     unique: dict[frozenset[str], bool]
     takes_copy: bool  # COPY refuses views and row security, and ignores rules.
-    weakness: str | None  # why its rows and a number in another table may not stay together
 
 
 def meant_by(name: str, choices: Collection[str]) -> str | None:
@@ -99,7 +102,7 @@ def read_outline(session: Session, name: TableName) -> Outline:
 def read_table(session: Session, name: TableName) -> Table:
     if not (outline := read_outline(session, name)):
         raise SetupError(f"the table {name} is gone, or has no columns")
-    kind, persistence, has_rules = outline[0][-3:]
+    kind, has_rules = outline[0][-2:]
     may_be_filled = session.ask(_FILLS_ROWS, str(name))
     columns = {}
     for column, oid, modifier, not_null, has_default, is_generated, *_ in outline:
@@ -108,12 +111,18 @@ def read_table(session: Session, name: TableName) -> Table:
         is_required = (not_null or type_not_null) and not is_filled
         columns[column] = Column(column, type_, is_required, is_generated)
     unique = {frozenset(names): nulls for names, nulls in session.ask(_UNIQUE_INDEXES, str(name))}
-    weakness = None
-    if persistence == "u":
-        weakness = f"is unlogged, so a crash empties it. Run `ALTER TABLE {name} SET LOGGED`"
-    elif kind == "f":
-        weakness = "is a foreign table, which commits apart. Write to its own server"
-    return Table(name, outline, columns, unique, not has_rules, weakness)
+    return Table(name, outline, columns, unique, not has_rules)
+
+
+def check_durable(session: Session, name: TableName) -> None:
+    """Raises SetupError if its rows and a number in another table may not stay together."""
+    for part, is_foreign in session.ask(_WEAK_PARTS, str(name)):
+        weakness = (
+            "is a foreign table, which commits apart. Write to its own server"
+            if is_foreign
+            else f"is unlogged, so a crash empties it. Run `ALTER TABLE {part} SET LOGGED`"
+        )
+        raise SetupError(f"{part} {weakness}, or set `exact: false`")
 
 
 def _read_type(session: Session, oid: int, modifier: int) -> tuple[Type, bool, bool]:
@@ -123,5 +132,10 @@ def _read_type(session: Session, oid: int, modifier: int) -> tuple[Type, bool, b
     if base:
         type_, base_not_null, _ = _read_type(session, base, base_modifier)
         return type_, not_null or base_not_null, has_default
+    if name == "money":
+        [(scale,)] = session.ask("SELECT scale(0::money::numeric)")
+        return money(shown, scale), False, False
     inner = _read_type(session, element, modifier)[0] if element else None
+    if inner and inner.needs_cast:
+        return Type(name, f"{inner.cast}[]", shown, modifier, inner, delimiter, True), False, False
     return Type(name, cast, shown, modifier, inner, delimiter), False, False

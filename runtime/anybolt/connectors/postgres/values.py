@@ -23,9 +23,12 @@ Texts = list[str | None]
 Convert = Callable[[list[Any]], list[Any]]
 
 _HEADER = 4  # which the catalog adds to the length of a varchar, and to the scale of a numeric
-_FIXED_LENGTHS = {"name": 63, "char": 1}
+_MOST_BYTES = {"name": 63, "char": 1}
 _NEEDS_BACKSLASH = re.compile(r'["\\]')
 _POINT_ZERO = re.compile(r"(?<=\d)\.0*\Z")
+_LONG_INTEGER = re.compile(r"\n *([+-]?\d{8,}) *$", re.MULTILINE)  # A real holds any shorter one.
+_COMPACT_DATE = re.compile(r"\n(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4})?$", re.MULTILINE)
+_CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.(\d+))?)?(?: ?[AaPp][Mm])?( ?(?:Z|[+-][\d:]+))?")
 _KINDS = {bool: "a boolean", int: "a number", float: "a number", str: "text", bytes: "bytes"}
 _KINDS |= {list: "a list", dict: "a map"}
 _encoder, _decoder = json.Encoder(), json.Decoder()
@@ -38,6 +41,12 @@ class Type(NamedTuple):
     modifier: int  # its length, scale or precision as the catalog has it, or -1
     element: "Type | None"  # of an array
     delimiter: str  # between its values in an array
+    needs_cast: bool = False  # `cast` is another type than the column's, so COPY will not do
+
+
+def money(shown: str, scale: int) -> Type:
+    """It goes in as a numeric. Its own text follows the server's locale, where 1.5 may be 15."""
+    return Type("numeric", "numeric", shown, scale + _HEADER, None, ",", needs_cast=True)
 
 
 class Converter:
@@ -78,7 +87,7 @@ def _converters(type_: Type) -> Mapping[type, Convert]:
     if name in ("int2", "int4", "int8"):
         return {int: _numbers, float: _whole, str: _integer_texts}
     if name in ("float4", "float8"):
-        return {int: partial(_exact_as, name), float: _numbers, str: _blank_as_null}
+        return {int: partial(_exact_as, name), float: _numbers, str: partial(_float_texts, name)}
     if name == "numeric":
         if modifier < 0:
             return {int: _numbers, float: _numbers, str: _blank_as_null}
@@ -92,17 +101,20 @@ def _converters(type_: Type) -> Mapping[type, Convert]:
         return {str: _blank_as_null, bytes: _hex_digits}
     if name in ("json", "jsonb"):
         return dict.fromkeys((bool, int, float, str, list, dict), _json)
+    digits = 6 if modifier < 0 else modifier  # that a time keeps of a second
     if name in ("timestamptz", "timestamp", "date"):
-        digits = 6 if modifier < 0 else modifier
         return _times(dates if name == "date" else partial(timestamps, digits=digits))
     if name in ("time", "timetz"):
-        return {str: _clocks}
+        return {str: partial(_clocks, digits, name == "timetz")}
     any_text: dict[type, Convert] = {str: _text, list: _json, dict: _json}
     any_text |= dict.fromkeys((bool, int, float), _numbers)
-    limit = modifier - _HEADER if name in ("varchar", "bpchar") else _FIXED_LENGTHS.get(name, -1)
-    if limit < 0:
+    if name in _MOST_BYTES:
+        limited = partial(_at_most, _MOST_BYTES[name], "bytes")
+    elif name in ("varchar", "bpchar") and modifier >= 0:
+        limited = partial(_at_most, modifier - _HEADER, "characters")
+    else:
         return any_text
-    return {kind: partial(_at_most, limit, convert) for kind, convert in any_text.items()}
+    return {kind: partial(limited, convert) for kind, convert in any_text.items()}
 
 
 def _text(values: list[str]) -> list[str]:
@@ -111,10 +123,11 @@ def _text(values: list[str]) -> list[str]:
     return values
 
 
-def _at_most(limit: int, convert: Convert, values: list[Any]) -> list[str]:
+def _at_most(limit: int, unit: str, convert: Convert, values: list[Any]) -> list[str]:
     """The server would drop spaces past the limit."""
-    if max(map(len, texts := convert(values))) > limit:
-        raise ValueError(f"it is longer than {limit} characters")
+    texts = convert(values)
+    if max(map(len, map(str.encode, texts) if unit == "bytes" else texts)) > limit:
+        raise ValueError(f"it is longer than {limit} {unit}")
     return texts
 
 
@@ -145,6 +158,12 @@ def _exact_as(name: str, values: list[int]) -> list[str]:
     if list(struct.unpack(layout, struct.pack(layout, *map(float, values)))) != values:
         raise ValueError("it would be rounded")
     return _numbers(values)
+
+
+def _float_texts(name: str, values: list[str]) -> Texts:
+    if integers := _LONG_INTEGER.findall("\n" + "\n".join(values)):
+        _exact_as(name, list(map(int, integers)))
+    return _blank_as_null(values)
 
 
 def _decimals(scale: int, values: list[Any]) -> Texts:
@@ -199,6 +218,8 @@ def _json(values: list[Any]) -> list[str]:
 
 def _times(convert: Convert) -> dict[type, Convert]:
     def texts(values: list[str]) -> Texts:
+        if _COMPACT_DATE.search("\n" + "\n".join(values)):
+            raise ValueError("it could be a date or Unix seconds. Write a date as 2024-01-31")
         if all(values):
             return convert(values)
         found = iter(convert(given) if (given := list(filter(None, values))) else ())
@@ -210,9 +231,13 @@ def _times(convert: Convert) -> dict[type, Convert]:
     return {int: convert, float: convert, str: texts, Timestamp: msgpack_times}
 
 
-def _clocks(values: list[str]) -> Texts:
-    if not all(it[0].isdigit() for it in values if it):  # The server would take `now`.
-        raise ValueError("it is not a time of day, such as 13:45:00")
+def _clocks(digits: int, keeps_offset: bool, values: list[str]) -> Texts:
+    """The server would take `now`, and drop a date or an offset."""
+    for clock in map(_CLOCK.fullmatch, set(values) - {""}):
+        if not clock or (clock[2] and not keeps_offset):
+            raise ValueError("it is not a time of day, such as 13:45:00")
+        if clock[1] and clock[1][digits:6].strip("0"):
+            raise ValueError(f"it would be rounded to {digits} decimal places of a second")
     return _blank_as_null(values)
 
 

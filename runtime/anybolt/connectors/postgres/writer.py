@@ -13,7 +13,7 @@ from anybolt.connectors.postgres.plan import Plan
 from anybolt.connectors.postgres.rows import Refusals, Rows
 from anybolt.connectors.postgres.session import Session
 from anybolt.connectors.postgres.spec import WriteOptions
-from anybolt.connectors.postgres.table import find_table, read_outline, read_table
+from anybolt.connectors.postgres.table import check_durable, find_table, read_outline, read_table
 from anybolt.connectors.sink import Group
 from anybolt_client import Unavailable
 
@@ -99,11 +99,11 @@ class Writer:
                 self._plans = {it: Plan(table, it, options.key_fields) for it in self._inputs}
                 for fields, plan in self._plans.items():  # This checks the role's rights.
                     session.ask(f"EXPLAIN {plan.insert}", *["[]"] * len(fields))
+                if self._number:
+                    check_durable(session, table.name)
         except (psycopg.ProgrammingError, psycopg.NotSupportedError) as error:
             raise SetupError(f"cannot write to `{options.table}`: {text_of(error)}") from None
         if self._number:
-            if table.weakness:
-                raise SetupError(f"{table.name} {table.weakness}, or set `exact: false`")
             self._number.prepare(session, table.name.schema)
             with session.transaction():
                 self._lock(session, self._number)
