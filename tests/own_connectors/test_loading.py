@@ -22,6 +22,7 @@ FEED = """
 
     class Login(Struct):
         user: str
+        secret: str = ""
 
     class Options(Struct):
         count: Annotated[int, Meta(ge=1, description="How many.")]
@@ -40,6 +41,7 @@ FEED = """
 
         def next_tuple(self):
             self.log(f"logging in with {self.options.password} and {self.options.api_keys}")
+            self.log(f"as {self.options.login}")
             for n in range(self.options.count):
                 self.emit([n], tup_id=n)
             self.done()
@@ -146,9 +148,11 @@ def test_options_named_like_credentials_are_secrets(package, command, tmp_path, 
     package("feed", FEED)
     monkeypatch.setenv("LOGIN", "open-sesame")
     text = TOPOLOGY.replace("count: 3", 'count: 1, password: "${LOGIN}", api_keys: [abracadabra]')
+    text = text.replace("count: 1", "count: 1, login: {user: someone, secret: hocus-pocus}")
     text += "      spy: {script: 'env > seen; cat', mode: batch, inputs: [{from: numbers}]}\n"
     log = command("run", text)
     assert "logging in with ${LOGIN} and ['[hidden]']" in log
+    assert "as Login(user='someone', secret='[hidden]')" in log
     seen = (tmp_path / "seen").read_text()
     assert "PATH=" in seen and "open-sesame" not in seen
 
@@ -163,6 +167,7 @@ def test_options_named_like_credentials_are_secrets(package, command, tmp_path, 
         ("options=Options", "options=dict", "must be a subclass of msgspec.Struct"),
         ("check=check", "stateless=True", "`stateless` must be a function, not True"),
         ("user: str", "user: bytes", "the option `user` has a type that a topology cannot give"),
+        ("user: str", "user: dict[int, str]", "the keys of the option `user` must be str"),
     ],
 )
 def test_one_that_cannot_be_loaded_is_named_with_the_cause(package, command, old, new, cause):

@@ -10,6 +10,7 @@ from anybolt.topology.definition import ENVIRONMENT
 from anybolt.topology.document import Scalar
 from anybolt.topology.mask import DISTINCT, is_maskable
 from anybolt.topology.model import Secrets
+from anybolt.topology.option_types import option_names
 from anybolt.topology.problems import Keys, Report
 from anybolt.topology.registry import find_connector
 from anybolt.topology.secrets import is_secret, labels_for, names_credential
@@ -124,8 +125,12 @@ def _is_secret_option(written: Mapping[str, Any], keys: Keys) -> bool:
 
 
 def _is_named_as_credential(written: Mapping[str, Any], keys: Keys) -> bool:
-    """Deeper keys are left out, since those are often the names of users' fields."""
-    return _use(written, keys) is not None and names_credential(str(keys[3]))
+    """A deeper key counts only if the connector names it, since others are often users' fields."""
+    if (use := _use(written, keys)) is None:
+        return False
+    deeper = {it for it in map(str, keys[4:]) if names_credential(it)}
+    spec = find_connector(use) if deeper else None
+    return names_credential(str(keys[3])) or bool(spec and deeper & option_names(spec.options))
 
 
 def _check_listed(listed: list[str], known: set[str | None], report: Report) -> None:
