@@ -53,7 +53,7 @@ def words(project):
         ({"python": "words.py:split", "coordinated": True}, "write the bolt as a class"),
         ({"python": "words.py:split", "concurrency": 0}, "bolts.it.concurrency"),
         ({"python": "words.py", "concurrency": 5}, "goes only with a function"),
-        ({"node": "geo.js", "with": {"a": 1}}, "a built-in's or a function's options"),
+        ({"node": "geo.js", "with": {"a": 1}}, "a connector's or a function's options"),
         ({"use": "write_file", "with": {"path": "o"}, "timeout": 5}, "goes only with a function"),
     ],
 )
