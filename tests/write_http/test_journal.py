@@ -27,6 +27,14 @@ def test_halves_replace_their_request_and_finished_ones_go(journal, opened):
     assert done == 5
 
 
+def test_finished_requests_leave_the_disk(journal):
+    journal.store(Changes([Request(9, 9, b"private " * 100_000)], 8))
+    journal.store(Changes([], 9))
+    journal.close()
+    left = journal._path.read_bytes()
+    assert len(left) < 100_000 and b"private" not in left
+
+
 def test_a_process_that_was_taken_for_dead_can_store_nothing(journal, opened):
     opened().take_over(9)
     with pytest.raises(StateError, match="taken over"):

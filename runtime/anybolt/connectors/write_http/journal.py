@@ -11,7 +11,8 @@ from anybolt.state.errors import SQLITE_NO_ROOM, DiskFullError, StateError, from
 from anybolt.state.files import sync
 
 _SCHEMA = """
-PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;
+PRAGMA auto_vacuum = FULL; PRAGMA secure_delete = FAST; -- a finished request leaves the file
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS requests (
     first INTEGER PRIMARY KEY, last INTEGER, body BLOB, refusal TEXT, checksum INTEGER);
