@@ -8,6 +8,8 @@ from anybolt.connectors.write_http.held import Numbered, Unnumbered
 from anybolt.connectors.write_http.planner import Planner
 from write_http.simulation import LOST, Delivery, answer
 
+MIB = 1 << 20
+
 
 class Sink:
     def __init__(self, batch=1, concurrency=1, numbered=True):
@@ -49,6 +51,34 @@ def test_halves_keep_their_place_in_line():
     assert sink.verdicts() == {1: "ack", 2: "ack", 3: "never", 4: "retry", 5: "retry", 6: "retry"}
     sink.deliver(4, 6, after=2)
     assert not sink.requests() and set(sink.verdicts().values()) == {"ack"}
+
+
+def test_a_batch_is_cut_at_4_mib_and_a_larger_tuple_goes_alone():
+    sink = Sink(batch=4, concurrency=9)
+    sizes = [2 * MIB - 2, 2 * MIB - 2, 2, 5 * MIB, 2, 2, 2, 2, 2 * MIB - 2, 2 * MIB - 1]
+    for number, size in enumerate(sizes, 1):
+        sink.dispatch.add(Delivery([number], number, number - 1), [bytes(size)])
+    requests = sink.requests()
+    spans = [(it.first, it.last) for it in requests]
+    assert spans == [(1, 2), (3, 3), (4, 4), (5, 8), (9, 9), (10, 10)]
+    assert len(requests[0].body) == 4 * MIB
+
+
+def test_refusals_go_together_while_there_is_more_to_send():
+    """Each time that some do, the worker has to deliver all later tuples again."""
+    sink = Sink()
+    sink.deliver(1, 7)
+    sink.hear(400)
+    assert sink.verdicts()[1] == "never"
+    sink.deliver(2, 7, after=0)
+    sink.hear(400, 200, 400)
+    assert sink.verdicts() == {}
+    sink.now += 1
+    assert [n for n, verdict in sorted(sink.verdicts().items()) if verdict == "never"] == [2, 4]
+    sink.deliver(3, 3, after=0)
+    sink.deliver(5, 7, after=3)
+    sink.hear(400, 200, 200)
+    assert sink.verdicts() == {3: "ack", 5: "never", 6: "retry", 7: "retry"}
 
 
 @pytest.mark.parametrize(("seconds", "has_room"), [(0.001, True), (1.0, False)])
@@ -116,6 +146,32 @@ def test_a_wrong_address_ends_the_run_unless_it_has_worked(statuses):
     sink.now += 1
     sink.deliver(2, 30)
     assert sink.hear(200, 200) == [(2, 2), (3, 3)]
+
+
+def test_without_state_a_long_outage_keeps_only_what_was_sent():
+    sink = Sink(numbered=False)
+    for number in range(1, 50):  # the worker tries one tuple after another
+        sink.deliver(number, number)
+        sink.hear(503)
+        sink.now += 2
+        sink.dispatch.held.tidy(sink.now)
+    assert [n for n in range(1, 50) if sink.planner.request_of(n)] == [1]
+    sink.deliver(1, 1)
+    assert sink.hear(200) == [(1, 1)]
+
+
+def test_without_state_frequent_outages_do_not_keep_tuples_that_never_return():
+    sink = Sink(numbered=False)
+    for number in range(1, 100, 2):
+        sink.deliver(number, number)
+        sink.hear(429)
+        sink.now += 1
+        sink.deliver(number + 1, number + 1)
+        sink.hear(200, 200)
+        sink.verdicts()
+        sink.now += 9
+        sink.dispatch.held.tidy(sink.now)
+    assert 80 < sink.planner.done < 90
 
 
 def test_without_state_a_tuple_that_never_returns_stands_for_no_later_one():

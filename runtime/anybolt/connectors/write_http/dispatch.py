@@ -8,9 +8,7 @@ from anybolt.connectors.write_http.planner import Planner, Request
 from anybolt_client import Batch
 
 _FIRST_PAUSE_SECS, _LONGEST_PAUSE_SECS = 0.05, 2.0
-_AHEAD_SECS = (
-    0.1  # of work that is planned early, so that one sync of the disk serves many requests
-)
+_AHEAD_SECS = 0.1  # of work that is planned early, so that one sync serves many requests
 _STREAK = 20  # tuples with an ambiguous answer, and none accepted, that show a wrong address
 _SUSPENSE_SECS = 1.0  # how long such a tuple waits for the answers to others
 
@@ -57,7 +55,7 @@ class Dispatch:
         verdicts, self._verdicts = self._verdicts, []
         if now >= self._suspense_until:
             self._suspects.clear()
-            verdicts += self.held.settle()
+            verdicts += self.held.settle(now)
         return verdicts
 
     def wake_at(self, now: float) -> float:

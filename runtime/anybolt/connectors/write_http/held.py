@@ -10,6 +10,7 @@ from anybolt_client import Batch
 Rows = list[bytes] | Exception  # a JSON object for each tuple, or why one tuple has none
 
 _BEHIND = "an earlier tuple has not been accepted"
+_GATHERING_SECS = 0.5  # between failures of refused tuples, since all later ones then come again
 
 
 class Verdict(NamedTuple):
@@ -35,7 +36,7 @@ class Held:
     def add(self, batch: Batch, rows: Rows) -> list[Verdict]:
         raise NotImplementedError
 
-    def settle(self) -> list[Verdict]:
+    def settle(self, now: float) -> list[Verdict]:
         """The verdicts that are due. Of two on one tuple, the first stands."""
         raise NotImplementedError
 
@@ -92,6 +93,7 @@ class Numbered(Held):
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
         self._acked = planner.done  # each tuple up to this is accepted, or a stored dead letter
+        self._gathering_until = 0.0
 
     def add(self, batch: Batch, rows: Rows) -> list[Verdict]:
         number, after = batch.number, batch.after
@@ -108,10 +110,12 @@ class Numbered(Held):
         self._batches.append((number, batch))
         return []
 
-    def settle(self) -> list[Verdict]:
+    def settle(self, now: float) -> list[Verdict]:
         verdicts = self._acks()
-        if self._first_refusal() is not None:
+        is_gathering = self._planner.is_busy and now < self._gathering_until
+        if not is_gathering and self._first_refusal() is not None:
             verdicts += self._fail("retry", _BEHIND)
+            self._gathering_until = now + _GATHERING_SECS
         return verdicts
 
     def give_back(self, reason: str, now: float) -> list[Verdict]:
@@ -138,6 +142,13 @@ class Numbered(Held):
         return refused + rest
 
 
+class _Vacancy(NamedTuple):
+    """A row whose tuple has gone back. It may go to another task, or nowhere."""
+
+    number: int
+    expires_at: float
+
+
 class Unnumbered(Held):
     """Without `state:`. Tuples are numbered here, and one that goes back comes again as if new.
 
@@ -149,24 +160,25 @@ class Unnumbered(Held):
         super().__init__(planner)
         self._patience = patience
         self._next = 1
-        self._vacant: dict[bytes, list[int]] = {}  # the numbers of rows whose tuples have gone back
-        self._given_back_at = 0.0
+        self._vacant: dict[bytes, list[_Vacancy]] = {}  # by row
+        self._calm = 0.0  # a clock that stops in an outage, when few tuples can come again
+        self._calm_read_at = 0.0
 
     def add(self, batch: Batch, rows: Rows) -> list[Verdict]:
         start = 0
         if self._vacant and not isinstance(rows, Exception):
             for at, row in enumerate(rows):
-                if numbers := self._vacant.get(row):
+                if vacancies := self._vacant.get(row):
                     self._add_new(batch[start:at], rows[start:at])
-                    self._batches.append((numbers.pop(0), batch[at : at + 1]))
+                    self._batches.append((vacancies.pop(0).number, batch[at : at + 1]))
                     start = at + 1
-                    if not numbers:
+                    if not vacancies:
                         del self._vacant[row]
             batch, rows = batch[start:], rows[start:]
         self._add_new(batch, rows)
         return []
 
-    def settle(self) -> list[Verdict]:
+    def settle(self, now: float) -> list[Verdict]:
         verdicts = []
         while True:
             verdicts += [verdict for _, verdict in self._take_accepted()]
@@ -189,17 +201,23 @@ class Unnumbered(Held):
             elif request.is_tried:
                 rows = rows_of.get(request) or rows_of.setdefault(request, request.rows())
                 for it in range(number + start, number + stop):
-                    self._vacant.setdefault(rows[it - request.first], []).append(it)
+                    vacancy = _Vacancy(it, self._calm + self._patience)
+                    self._vacant.setdefault(rows[it - request.first], []).append(vacancy)
         self._planner.drop_untried()
-        self._given_back_at = now
+        self._calm_read_at = now
         return verdicts + rest
 
     def tidy(self, now: float) -> None:
-        numbers = [number for it in self._vacant.values() for number in it]
-        if any((it := self._planner.request_of(n)) and it.body and not it.refusal for n in numbers):
-            self._given_back_at = now  # the outage goes on
-        elif now > self._given_back_at + self._patience:  # they went to another task, or nowhere
-            self._vacant, numbers = {}, []
+        numbers = [it.number for vacancies in self._vacant.values() for it in vacancies]
+        requests = filter(None, map(self._planner.request_of, numbers))
+        if all(it.stage in (Stage.ACCEPTED, Stage.REFUSED) for it in requests):
+            self._calm += now - self._calm_read_at
+        self._calm_read_at = now
+        self._vacant = {
+            row: kept
+            for row, vacancies in self._vacant.items()
+            if (kept := [it for it in vacancies if it.expires_at >= self._calm])
+        }
         needed = min([*numbers, *(number for number, _ in self._batches), self._next])
         self._planner.forget(needed - 1)
 

@@ -11,10 +11,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from heapq import heappop, heappush
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
+_MOST_BODY_BYTES = 4 << 20  # unless one row is longer. `read_http` takes this much by default
 _MOST_BYTES_AHEAD = 16 << 20
 _first = attrgetter("first")
 
@@ -55,6 +57,13 @@ def _array(first: int, rows: list[bytes]) -> Request:
     return Request(first, first + len(rows) - 1, b"[%b]" % b",\n".join(rows))
 
 
+def _how_many_fit(rows: list[bytes]) -> int:
+    """In one array, where each takes two more bytes. The first always does."""
+    if sum(map(len, rows)) + 2 * len(rows) <= _MOST_BODY_BYTES:
+        return len(rows)
+    return bisect_right(list(accumulate(len(it) + 2 for it in rows)), _MOST_BODY_BYTES) or 1
+
+
 class Changes(NamedTuple):
     """To be stored together. Each request replaces any earlier one with the same first row."""
 
@@ -83,6 +92,10 @@ class Planner:
     def has_unstored(self) -> bool:
         return bool(self._unstored)
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.in_flight or self._unsent)
+
     def has_room(self, ahead: float) -> bool:
         """Whether fewer requests wait than two for each place, and `ahead` more."""
         spare = len(self._unsent) - 2 * self._concurrency
@@ -101,10 +114,11 @@ class Planner:
         if size == 1:
             self._append([Request(number, number, row) for number, row in enumerate(rows, start)])
             return
-        rows = self._loose + rows
-        whole = len(rows) - len(rows) % size
-        self._append([_array(start + at, rows[at : at + size]) for at in range(0, whole, size)])
-        self._loose = rows[whole:]
+        rows, at = self._loose + rows, 0
+        while (count := _how_many_fit(rows[at : at + size])) == size or at + count < len(rows):
+            self._append([_array(start + at, rows[at : at + count])])
+            at += count
+        self._loose = rows[at:]
 
     def add_unsendable(self, number: int, reason: str) -> None:
         self._offered = max(self._offered, number)
@@ -141,6 +155,7 @@ class Planner:
     def drop_untried(self) -> None:
         """For rows that come again under other numbers."""
         self._loose = []
+        self._requests = [it for it in self._requests if it.is_tried]
         self._unsent = sorted(it for it in self._unsent if it.is_tried)
         self._unsent_bytes = sum(len(it.body) for it in self._unsent)
 
