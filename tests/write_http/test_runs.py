@@ -3,6 +3,7 @@
 import threading
 import time
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
 
@@ -15,7 +16,8 @@ def test_it_posts_each_tuple_in_order_with_a_key_of_its_own(either, receiver):
     (either.folder / "in.txt").write_text("7\n7\n" + "".join(f"{n}\n" for n in range(200)))
     either.spout("lines", **{"use": "read_file", "with": {"path": "in.txt"}})
     either.post(receiver, token="opensesame", headers={"X-Source": "t", "user-agent": "mine"})
-    receiver.after = lambda post: Reply(200, {"Set-Cookie": "a=b"}, b"fine")
+    receiver.after = lambda post: Reply(200, {"Set-Cookie": "a=b", "Link": "x" * 20_000}, b"fine")
+    either.configure(max_outage_secs=5)
     assert "warn" not in either.run().lower()
     assert receiver.numbers() == [7, 7, *range(200)] and len(receiver.posts) == 202
     last = receiver.posts[-1]
@@ -116,6 +118,25 @@ def test_concurrency_is_reached_and_not_passed(either, receiver):
     assert max(most) == 40 and len(receiver.posts) == 120
 
 
+def test_tasks_that_share_a_process_do_not_starve_each_other(project, receiver):
+    """No request is answered until every task has one open."""
+    project.keep_state()
+    project.lines(5000)
+    project.post(receiver, {"tasks": 50, "parallelism": 1}, timeout=300)
+    together = threading.Barrier(50)
+
+    def before(post):
+        with suppress(threading.BrokenBarrierError):
+            together.wait()
+
+    receiver.before = before
+    with project.started():
+        try:
+            wait_until(lambda: len(receiver.events) >= 500)
+        finally:
+            together.abort()
+
+
 def test_a_partial_batch_does_not_wait(project, receiver):
     project.keep_state()
     project.lines(3)
@@ -155,16 +176,28 @@ def test_a_status_in_refusals_always_blames_the_tuple(project, receiver):
 
 def test_no_credential_shows_where_the_receiver_quotes_it(project, receiver):
     project.lines(1)
-    url = receiver.url.replace("//", "//me:€pass%2Fword1@") + "/é?sig=signature1%2F"
+    url = receiver.url.replace("//", "//me:€pass%2Fword1@") + "/é/webhook1?sig=signature1%2F"
     project.post(receiver, url=url, headers={"X-Api-Key": "headervalue1"})
     quoted = "{0} {1[Authorization]} {1[X-Api-Key]} €pass/word1"
     receiver.before = lambda post: Reply(400, body=quoted.format(*post).encode())
     shown = project.run(status=1) + project.letters()[0]
     basic = b64encode("me:€pass/word1".encode()).decode()
     assert receiver.posts[0].headers["Authorization"] == f"Basic {basic}"
-    assert receiver.posts[0].path == "/events/%C3%A9?sig=signature1%2F"
+    assert receiver.posts[0].path == "/events/%C3%A9/webhook1?sig=signature1%2F"
     assert "Basic [hidden]" in shown and f"127.0.0.1:{receiver.port} answered" in shown
-    assert not [it for it in (basic, "word1", "signature1", "headervalue1") if it in shown]
+    secrets = basic, "word1", "webhook1", "signature1", "headervalue1"
+    assert not [it for it in secrets if it in shown]
+
+
+def test_a_redirect_reaches_nobody_and_shows_no_credential(project, receiver, closed_at_end):
+    other = closed_at_end(Receiver())
+    project.lines(1)
+    project.post(receiver, url=f"{receiver.url}/webhook1", token="opensesame")
+    address = other.url.replace("//", "//me:hunter22@") + "/webhook1?a=hunter22#hunter22"
+    receiver.before = lambda post: Reply(307, {"Location": address})
+    log = project.run(status=1)
+    assert f"to {other.url}/[hidden]. Redirects are not followed" in log
+    assert not other.posts and "hunter22" not in log
 
 
 def test_tls_is_verified_against_the_named_authority(project, closed_at_end):

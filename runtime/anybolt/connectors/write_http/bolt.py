@@ -27,8 +27,10 @@ class WriteHttp(ExactSink):
     """This thread encodes tuples. A `Sender` does all else, on an event loop of its own."""
 
     auto_ack = False
+    _tasks = 0  # in this process
 
     def initialize(self, conf: dict[str, Any], context: dict[str, Any]) -> None:
+        WriteHttp._tasks += 1
         self._options = options = options_in(conf, Options)
         message_timeout = setting(conf, "message_timeout_secs")
         held: Held
@@ -46,7 +48,7 @@ class WriteHttp(ExactSink):
         self._sender.started.wait()
 
     def process_columns(self, batch: Batch) -> None:
-        self._sender.hand_over(list(encode_by_halves(batch, self._encode)))
+        self._sender.hand_over(list(encode_by_halves(batch, self._encode)), self._tasks)
 
     def cleanup(self) -> None:
         """The run has given up on any tuple that is still held, so this waits for no answer."""

@@ -34,8 +34,8 @@ def _basic_credentials(url: URL) -> str | None:
 
 def _mask_for(url: URL) -> Mask:
     """The worker hides whole options. A receiver may also quote these parts and forms of them."""
-    hidden = [value for value in url.query.values() if len(value) >= DISTINCT]
-    hidden += [key for key, value in url.query.items() if not value and len(key) >= DISTINCT]
+    parts = [*url.parts, *(value or key for key, value in url.query.items())]
+    hidden = [it for it in parts if len(it) >= DISTINCT]  # a webhook has its secret in its path
     if basic := _basic_credentials(url):
         hidden += [url.password or url.user or "", basic]
     return Mask(dict.fromkeys(hidden, "[hidden]"))
@@ -64,6 +64,8 @@ class Poster:
             timeout=aiohttp.ClientTimeout(options.timeout),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            max_line_size=_MOST_READ_BYTES,
+            max_field_size=_MOST_READ_BYTES,  # real sites send longer headers than the default
         )
 
     async def close(self) -> None:
@@ -71,15 +73,17 @@ class Poster:
 
     async def post(self, key: str, body: bytes) -> Answer:
         try:
-            try:
-                return await self._post(key, body)
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
-                if isinstance(error, aiohttp.ClientConnectorError):
-                    raise
-            # A receiver may close an idle connection just as it is used again. That is no outage.
-            return (await self._post(key, body))._replace(leaves_doubt=True)
+            return await self._post(key, body)
         except _FAILURES as error:
-            return self._explain(error)
+            is_cut_off = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError)
+            if not is_cut_off or isinstance(error, aiohttp.ClientConnectorError):
+                return self._explain(error)
+        # A receiver may close an idle connection just as it is used again. That is no outage.
+        try:
+            answer = await self._post(key, body)
+        except _FAILURES as error:
+            answer = self._explain(error)
+        return answer._replace(leaves_doubt=True)
 
     async def _post(self, key: str, body: bytes) -> Answer:
         async with self._session.post(
@@ -101,11 +105,11 @@ class Poster:
         return answer_to(response.status, self._shown(reason), wait, self._options.refusals)
 
     def _new_address(self, location: str | None) -> str | None:
-        """With no user and no query, which may be credentials."""
+        """With no user, query or fragment, which may be credentials."""
         with suppress(ValueError):
-            url = self._url.join(URL(location or "")).with_user(None).with_query(None)
-            is_near = url.origin() == self._url.origin()
-            return location and (url.raw_path if is_near else str(url))
+            url = self._url.join(URL(location or ""))
+            origin = "" if url.origin() == self._url.origin() else url.origin()
+            return location and f"{origin}{url.raw_path}"
         return None
 
     def _explain(self, error: Exception) -> Answer:

@@ -42,10 +42,13 @@ class Sender:
         self._wake_at = math.inf
         self._is_stopping = False
 
-    def hand_over(self, parts: list[tuple[Batch, Rows]]) -> None:
-        """Backpressure has a limit, since tuples that are still unread cannot be extended."""
+    def hand_over(self, parts: list[tuple[Batch, Rows]], tasks: int) -> None:
+        """Backpressure has a limit, since tuples that are still unread cannot be extended.
+
+        It holds up all the `tasks` of this process, so they share that limit.
+        """
         self._loop.call_soon_threadsafe(self._add, parts, room := Event())
-        room.wait(self._patience)
+        room.wait(self._patience / tasks)
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -142,3 +145,4 @@ class Sender:
                 self._bolt.extend(held.batches())
             held.tidy(self._loop.time())
             self._to_store.set()
+            self._news.set()  # refused tuples may have waited long enough for others
