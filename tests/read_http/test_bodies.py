@@ -1,11 +1,16 @@
 import gzip
 import json
 from codecs import BOM_UTF8
+from contextlib import nullcontext
 
 import pytest
 
+from anybolt.connectors.read_http import bodies
 from anybolt.connectors.read_http.bodies import BodyParser
 from anybolt.connectors.read_http.refusal import RefusalError
+from anybolt.core.executors.output import HeldEmit
+from anybolt.core.executors.steps import _MOST_UNDECIDED_BYTES
+from anybolt_bridge.messages import Emit
 
 EVENTS = [{"a": 1, "b": "x\u2028y"}, {"a": 2, "c": []}]
 LINES = [json.dumps(event, ensure_ascii=False).encode() for event in EVENTS]
@@ -75,6 +80,7 @@ def test_a_field_may_nest_as_deep_as_any_tuple_value(into, most):
         (b'{"a": NaN}', "not valid JSON"),
         (b'{"a": 1e999}', "out of range"),
         (rb'{"a": "\ud800 alone"}', "surrogate"),
+        (rb'{"a": "cut \ud83d"}', "surrogate"),
         (b'{"a": {"$bytes": "?"}}', "a malformed $bytes value"),
         (b"[{}, null]", "event 2 is not a JSON object"),
         (b"[{}]\n[{}]", "event 1 is not a JSON object"),
@@ -98,6 +104,26 @@ def test_events_times_fields_is_bounded():
     with pytest.raises(RefusalError, match="over 2,000 events") as refusal:
         parse(b"{}" * 2001, fields)
     assert refusal.value.status == 413
+
+
+@pytest.mark.parametrize(
+    ("events", "floats", "width", "is_taken"),
+    [
+        (250_000, 0, 16, True),
+        (250_001, 0, 2, False),
+        (1, 1_048_000, 2, True),  # as much as the default `max_request_bytes` lets in
+        (1, 2_000_000, 2, False),
+    ],
+)
+def test_events_and_the_bytes_of_their_tuples_are_bounded(events, floats, width, is_taken):
+    body = (b'{"0":[%b0]}' % (b"0.1," * floats) if floats else b"{}") * events
+    with nullcontext() if is_taken else pytest.raises(RefusalError, match="send it in parts"):
+        assert len(parse(body, list(map(str, range(width))), into="1")[0]) == events
+
+
+def test_the_largest_request_fits_in_a_step_and_so_stays_with_its_key():
+    emit = Emit(1, "default", bodies._MOST_EVENTS, [], size=bodies._MOST_PACKED_BYTES)
+    assert HeldEmit(emit, 0).size < _MOST_UNDECIDED_BYTES
 
 
 def test_a_key_that_no_event_has_is_named_once():

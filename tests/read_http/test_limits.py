@@ -46,8 +46,7 @@ def serve(closed_at_end):
 def trickle(connection):
     """Send a byte now and then, until the server has had enough."""
     with suppress(ConnectionError):
-        while not select.select([connection], [], [], 0.02)[0]:
-            connection.sendall(b" ")
+        wait_until(lambda: select.select([connection], [], [], 0)[0] or connection.sendall(b" "))
 
 
 @pytest.mark.parametrize(
@@ -112,15 +111,15 @@ def test_a_small_frame_lowers_the_limit_on_size(serve):
 def test_bodies_without_an_answer_are_bounded_whole_or_not(serve, monkeypatch):
     monkeypatch.setattr(server_module, "_MOST_BYTES", 100)
     web = serve()
-    first = web.begin(b"{}".ljust(40))
+    first = web.begin(b"[]".ljust(40))
     posts = web.taken()
     with web.connect(HEAD + b"Content-Length: 99\r\n\r\n" + b" " * 40):
         wait_until(lambda: web.server._bytes == 80)
-        assert web.post(b"{}".ljust(21)).status == 429
+        assert web.post(b"[]".ljust(21)).status == 429
     web.server.answer(posts)
     assert first().status == 200
     wait_until(lambda: web.server._bytes == 0)
-    assert web.served(web.begin(b"{}".ljust(100))).status == 200
+    assert web.served(web.begin(b"[]".ljust(100))).status == 200
 
 
 def test_requests_without_an_answer_are_bounded_though_their_senders_leave(serve, monkeypatch):
@@ -135,9 +134,9 @@ def test_requests_without_an_answer_are_bounded_though_their_senders_leave(serve
 
 def test_a_turn_takes_whole_requests_until_it_has_enough_events_or_bytes():
     backlog = Backlog()
-    for events, size in [(2, 1), (2, 1), (1, 3 << 20), (1, 3 << 20), (1, 1)]:
+    for events, size in [(2, 1), (2, 1), (1, 3 << 20), (1, 3 << 20), (1, 1), (1, 9 << 20)]:
         backlog.add(Post([[0] * events], size, None, 0, None))
-    assert [len(backlog.take(3)) for _ in range(4)] == [2, 2, 1, 0]
+    assert [len(backlog.take(3)) for _ in range(5)] == [2, 1, 2, 1, 0]
 
 
 def test_a_request_waits_for_the_start_but_not_for_ever(serve, monkeypatch):

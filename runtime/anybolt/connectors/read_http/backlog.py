@@ -11,7 +11,7 @@ from anybolt.connectors.read_http.refusal import RefusalError
 
 _PATIENCE_SECS = 2.0
 _STARTING_SECS = 10.0  # a request that comes early waits so long for the other components
-_TURN_BYTES = 4 << 20  # the worker cannot keep a very large step whole
+_TURN_BYTES = 4 << 20  # so that many posts make no larger a step than one may
 
 FULL = "the topology is full, so nothing was taken"
 _INACTIVE = "the topology is starting, stopping, deactivated or rebalancing, so nothing was taken"
@@ -20,7 +20,7 @@ _INACTIVE = "the topology is starting, stopping, deactivated or rebalancing, so 
 @dataclass(slots=True, eq=False)
 class Post:
     columns: Columns
-    size: int  # in bytes, roughly
+    size: int
     key_record: bytes | None
     arrived_at: float
     answered: Future[None]
@@ -51,7 +51,7 @@ class Backlog:
         taken, room = [], _TURN_BYTES
         with self._lock:
             self._refusal = None
-            while self._posts and count > 0 and room > 0:
+            while self._posts and count > 0 and (not taken or self._posts[0].size <= room):
                 taken.append(post := self._posts.popleft())
                 count -= len(post.columns[0])
                 room -= post.size

@@ -21,11 +21,17 @@ from anybolt.connectors.json_fields import (
 )
 from anybolt.connectors.read_http.refusal import RefusalError
 from anybolt_bridge.tagged import from_tagged
-from anybolt_bridge.values import MAX_DEPTH
+from anybolt_bridge.values import MAX_DEPTH, pack
 
 Columns = list[list[Any]]
 
+# A worker holds back at most 32 MiB of one step. Past that, events would go on without their key.
+_MOST_EVENTS = 250_000
 _MOST_VALUES = 4_000_000  # a short body of empty objects must not become vast columns of nulls
+_MOST_PACKED_BYTES = 24 << 20
+_MOST_GROWTH = 5  # `0.1,` packs to 9 bytes, and with `into` a value may be there twice
+_EVENT_BYTES = 24  # what a worker adds for each
+
 _SHAPES = "send a JSON object, an array of them, or JSON Lines"
 _PLACE = re.compile(r"\(byte (\d+)\)$")
 _decoder = json.Decoder()
@@ -37,6 +43,11 @@ def gunzip(body: bytes, most: int) -> bytes:
         return GzipFile(fileobj=BytesIO(body)).read(most)
     except (OSError, EOFError, zlib.error) as error:
         raise RefusalError(400, f"the body is not valid gzip: {error}") from None
+
+
+def size_of(body: bytes, columns: Columns) -> int:
+    """In bytes, roughly. Missing keys take room too."""
+    return len(body) + len(columns[0]) * (_EVENT_BYTES + len(columns))
 
 
 class BodyParser:
@@ -51,7 +62,7 @@ class BodyParser:
         text = _as_text(body)
         try:
             events = _events_in(text)
-            if len(events) > (most := _MOST_VALUES // len(self._fields)):
+            if len(events) > (most := min(_MOST_EVENTS, _MOST_VALUES // len(self._fields))):
                 raise RefusalError(413, f"the body has over {most:,} events; send it in parts")
             if len(text) > 2 * MAX_DEPTH and _may_nest_too_deep(events):
                 check_nesting(events, self._into)
@@ -60,6 +71,11 @@ class BodyParser:
                 columns = list(map(from_tagged, columns))
         except (ValueError, RecursionError) as error:
             raise RefusalError(400, _explain(error, text)) from None
+        most = _MOST_PACKED_BYTES
+        if len(body) * _MOST_GROWTH + _MOST_VALUES > most and len(pack(columns)) > most:
+            raise RefusalError(
+                413, f"the body makes over {most:,} bytes of tuples; send it in parts"
+            )
         if self._unseen_keys:
             self._unseen_keys.difference_update(chain.from_iterable(events))
             self._events += len(events)
@@ -87,7 +103,8 @@ def _as_text(body: bytes) -> str:
 def _events_in(text: str) -> list[Any]:
     # `decode_lines` goes by values, not lines. So it also takes objects that are spread over
     # several lines, and JSON Lines whose line breaks `curl -d` has dropped.
-    events: list[Any] = _decoder.decode_lines(text)
+    # Without the spaces, it reports a lone surrogate near the end as truncation.
+    events: list[Any] = _decoder.decode_lines(text + " " * 6)
     if not events:
         raise ValueError(f"the body is empty; {_SHAPES}")
     if len(events) == 1 and type(events[0]) is list:

@@ -10,7 +10,7 @@ from msgspec import json
 
 from anybolt.connectors.listening import Guard
 from anybolt.connectors.read_http.backlog import FULL, Backlog, Post
-from anybolt.connectors.read_http.bodies import BodyParser, gunzip
+from anybolt.connectors.read_http.bodies import BodyParser, gunzip, size_of
 from anybolt.connectors.read_http.connections import Connections
 from anybolt.connectors.read_http.keys import record_for
 from anybolt.connectors.read_http.refusal import RefusalError
@@ -171,7 +171,7 @@ class Server:
             raise RefusalError(400, "the Idempotency-Key is empty")
         record = record_for(key, body) if key else None
         columns = self._parser.parse(body)
-        size = max(len(body), len(columns) * len(columns[0]))  # missing keys take room too
+        size = size_of(body, columns)
         return Post(columns, size, record, self._loop.time(), self._loop.create_future())
 
 
