@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from msgspec import DecodeError
+from msgspec import DecodeError, ValidationError
 
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
@@ -51,4 +51,6 @@ def explain_json(error: Exception) -> str:
         return f"it nests more than {MAX_DEPTH} levels deep"
     if type(error) is DecodeError:
         return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
+    if type(error) is ValidationError and "out of range" in str(error):
+        return "a number is out of range: a float must fit 64 bits, and an integer 4,300 digits"
     return str(error)

@@ -1,7 +1,6 @@
 """Turns blocks of lines into columns. No I/O, and no bytecode per line unless a line is odd."""
 
 import os
-import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,18 +9,17 @@ from itertools import chain, repeat
 from operator import add
 from typing import Any, NamedTuple
 
-from msgspec import DecodeError, json
 from msgspec import field as struct_field
+from msgspec import json
 
 from anybolt.connectors.files.flat import FlatObjects
 from anybolt.connectors.files.lines import WINDOW, Block, too_long
 from anybolt.connectors.files.options import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
+from anybolt.connectors.json_fields import check_nesting, explain_json, may_have_tags, pick
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
 Columns = list[list[Any]]
-
-_TAG = re.compile(r'"\$(?:bytes|float|ext|map)"')
 
 
 class Accepted(NamedTuple):
@@ -139,25 +137,21 @@ class Parser:
             ]
         values = list(map(json.decode, lines))
         if _may_nest_too_deep(lines):
-            check_depth(values, 0 if self._options.into else -1)
+            check_nesting(values, self._options.into)
         columns = [self._pick(values, name, file, offsets) for name in self._fields]
         self.records += len(values)
         if self._flat:
             self._flat.learn(values)
         if self.unseen_keys:
             self.unseen_keys.difference_update(chain.from_iterable(values))
-        return list(map(from_tagged, columns)) if _TAG.search(text) else columns
+        return list(map(from_tagged, columns)) if may_have_tags(text) else columns
 
     def _pick(self, values: list[Any], name: str, file: str, offsets: Sequence[int]) -> list[Any]:
-        if name == self._options.into:
-            return values
-        if self._options.into and name in (FILE, OFFSET):
+        into = self._options.into
+        if into and into != name and name in (FILE, OFFSET):
             return [file] * len(values) if name == FILE else list(offsets)
         absent = offsets if name == OFFSET else repeat(file if name == FILE else None)
-        try:
-            return list(map(dict.get, values, repeat(name), absent))
-        except TypeError:
-            raise ValueError(f"not a JSON object, so it has no key {name!r}") from None
+        return pick(values, name, into, absent)
 
     def _replay(self, line: str, file: str, offset: int) -> list[Any] | Rejected | None:
         letter = json.decode(line, type=_DeadLetter)
@@ -210,8 +204,4 @@ def explain(error: Exception, codec: str) -> str:
         byte = f"byte {error.start + 1} is 0x{error.object[error.start]:02x}"
         advice = "if the file has another encoding, set `encoding` and run again with `--fresh`"
         return f"not valid {codec.upper()}: {byte}; {advice}"
-    if isinstance(error, RecursionError):
-        return f"it nests more than {MAX_DEPTH} levels deep"
-    if type(error) is DecodeError:
-        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
-    return str(error)
+    return explain_json(error)

@@ -18,12 +18,12 @@ from anybolt.connectors.files.pipes import Pipe
 from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import UnreadableError
 from anybolt.connectors.files.turns import SAMPLE_SIZE, Turns
+from anybolt.connectors.json_fields import RECORDS_TO_SHOW_KEYS
 from anybolt_client import Origins
 
 SCAN_SECS = 0.002  # the worker asks a quiet spout ever more seldom, so this costs nothing then
 _BUSY_SCAN_SECS = 0.1  # while a backlog is read for a window
 _TURN_SECS = 0.2
-_RECORDS_TO_SHOW_KEYS = 10_000  # a key that none of this many has is reported
 
 
 class ReadError(Exception):
@@ -229,7 +229,7 @@ class Reader:
     def _queue(self, source: Source, blocks: list[Block]) -> None:
         for block in blocks:
             self._backlog.add(source, block, self._parser.parse(block, printable(source.name)))
-        self._warn_of_unseen_keys(_RECORDS_TO_SHOW_KEYS)
+        self._warn_of_unseen_keys(RECORDS_TO_SHOW_KEYS)
 
     def _warn_of_unseen_keys(self, least_records: int) -> None:
         parser = self._parser

@@ -24,6 +24,7 @@ from anybolt.connectors.files.options import (
     is_pipe,
 )
 from anybolt.connectors.files.samples import check_multiline, check_spelling, dead_letter_fields
+from anybolt.connectors.json_fields import check_fields
 from anybolt.topology.connector import Connector, Mistakes, Streams, Surroundings
 
 
@@ -58,13 +59,8 @@ def _check_read_fields(options: ReadOptions, around: Surroundings) -> Iterator[s
                     " or pick keys of JSON objects with `format: jsonl`, or columns with"
                     " `format: csv`"
                 )
-    if options.format == "jsonl" and not fields and not options.into:
-        yield (
-            "`format: jsonl` needs `fields: [key, ...]` to pick keys as columns,"
-            " or `into: NAME` under `with` to put each whole value in one field"
-        )
-    if fields and options.into and options.into not in fields:
-        yield f"`into` names {options.into!r}; add that to `fields`"
+    if options.format == "jsonl":
+        yield from check_fields(fields, options.into, "`format: jsonl`")
 
 
 def _check_encoding(encoding: str) -> Iterator[str]:

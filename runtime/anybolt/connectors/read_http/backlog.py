@@ -48,7 +48,8 @@ class Backlog:
 
     def take(self, count: int) -> list[Post]:
         """Whole posts, until they have `count` events."""
-        taken, room = [], _TURN_BYTES
+        taken: list[Post] = []
+        room = _TURN_BYTES
         with self._lock:
             self._refusal = None
             while self._posts and count > 0 and (not taken or self._posts[0].size <= room):
