@@ -197,7 +197,7 @@ class Quiet:
 def writer(broker, name, **options):
     options = WriteOptions(brokers=broker.address, topic=broker.create_topic(name), **options)
     connection = Connection(Quiet(), options, renews=True)
-    return transactions.Transactions(connection, options, SinkRecord(name, 0, 0), lambda: None)
+    return transactions.Transactions(connection, options, SinkRecord(name, 0, 0, 0), lambda: None)
 
 
 @pytest.mark.parametrize("arrives", [True, False])
