@@ -176,12 +176,15 @@ def test_an_open_quote_holds_back_no_more_than_the_limit(read):
 
 
 def test_following_gives_up_on_a_quote_only_if_rows_pile_up_behind_it(read):
-    append('a,b,c\n1,"a slow\nwriter\nof\nmany\nlines\n')
+    append(
+        'a,b,c\n1,"a slow\n' + "writer, who is, as ever, wordy\n" * 20 + "one, two, three\n" * 10
+    )
     task = read(follow=True)
     assert task.rows() + task.rows(after=1000) == task.rejected == []
-    append('",1\n2,"open,2\n' + "3,3,3\n" * 3)
-    assert len(task.rows()) == 1
-    assert (len(task.rows(after=STALL_SECS + 1)), len(task.rejected)) == (3, 1)
+    append('",1\n2,"open,2\n' + "3,3,3\n" * 9)
+    assert len(task.rows() + task.rows(after=1000)) == 1
+    append("3,3,3\n")
+    assert (len(task.rows(after=STALL_SECS + 1)), len(task.rejected)) == (10, 1)
 
 
 @pytest.mark.parametrize("line", ["2,2,2\n", 'x","y\n', '2,"",2\n', '"\n,"x\n'])

@@ -41,7 +41,7 @@ def read(start):
         "\n,\n" + CLEAN.replace("\n8", "\n\n  \n,\n,,,\n8") + ",\n",
         'NAME ,extra," Id"\n"Zoë",x,007\nBo,"y,z",8\n',
         "Report for May,\n\n# by Ann\n" + CLEAN,
-        "sep=,\nid,name\n007,Zoë\n\ufeffsep=,\n\ufeffID,Name\n8,Bo\n",
+        "sep=,\nid,name\n007,Zoë\n\ufeffsep=,\n\ufeffid,name\n8,Bo\n",
     ],
 )
 def test_these_are_all_the_same_table(read, data):
@@ -67,6 +67,11 @@ def test_each_file_has_its_own_header_also_on_resuming(read):
     [
         (CLEAN.replace(",", "~"), "set `separator`", {"separator": "~"}),
         (CLEAN[8:], "name its columns with `columns`", {"columns": ["id", "name"]}),
+        (
+            "id,nom\n007,Zoë\nid,nom\n8,Bo\n",
+            "no column 'name'",
+            {"columns": ["id", "name"], "header_line": 1},
+        ),
         (CLEAN.encode("utf-16"), "`encoding: utf-16`", {"encoding": "utf-16"}),
         (
             "id,nom\n007,Zoë\n8,Bo\n",
@@ -141,7 +146,7 @@ def test_a_joined_file_with_other_columns_is_never_read_by_the_first_header(read
         ('1,"5" nail', "not closed just before a separator"),
         ("1,x\ry", "a carriage return outside quotes"),
         (b"1,\xe9", "set `encoding`"),
-        ("Total,", "a row of totals"),
+        ("ID,Name", "the header, in another letter case"),
     ],
 )
 def test_a_bad_row_is_a_letter_that_holds_it(read, row, reason):
@@ -172,6 +177,62 @@ def test_rows_of_units_and_totals(read, extra_rows, rows, letters):
     assert (len(task.rows()), len(task.rejected)) == (rows, letters)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "day,change\nNA,NA\n1,5\n2,6\n",
+        "day,change\n-,-\n1,5\n2,6\n",
+        "day,change\n,n/a\n1,5\n2,6\n",
+        "app,lib\nmain,dev\n1.2,3.4\n1.3,3.5\n",
+        "payee,amount,note\nShell,30,fuel\nEsso,20,fuel\nTotal,60,\n",
+        "sex,count,flag\nM,10,\nF,12,estimate\nTotal,22,\n",
+        "first,second,third\nsecond,second,first\n",
+        "A,B,C\nB,A,C\n",
+        "word\napple\nword\n",
+    ],
+)
+def test_a_row_is_not_judged_by_its_words_alone(read, text):
+    header, *rows = (tuple(line.split(",")) for line in text.splitlines())
+    task = read(text, header)
+    assert (task.rows(), task.rejected) == (rows, [])
+
+
+@pytest.mark.parametrize("row", ["ID,Name", "name,id"])
+def test_a_row_that_looks_like_a_header_can_be_kept(read, row):
+    task = read(f"{CLEAN}{row}\n", extra_rows="keep")
+    assert (task.rows(), task.rejected) == ([*ROWS, tuple(row.split(","))], [])
+
+
+@pytest.mark.parametrize(("total", "letters"), [("60001,5", 1), ("99", 0)])
+def test_totals_below_more_rows_than_one_read_has(read, total, letters):
+    task = read("id;name;kg\n" + "a;x;1,5\n" * 40_001 + f"Total;;{total}\n")
+    assert (len(task.rows()), len(task.rejected)) == (40_002 - letters, letters)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("Al;1,5\nBo;2\n", [("Al", "1,5"), ("Bo", "2")]),
+        ("1,red;blue\n2,red\n", [("1", "red;blue"), ("2", "red")]),
+        ('1,"a;b\nc;d\ne"\n', [("1", "a;b\nc;d\ne")]),
+    ],
+)
+def test_with_no_header_the_rows_tell_the_separator(read, text, rows):
+    append("")
+    task, found = read(columns=["id", "name"], follow=True), []
+    for line in text.splitlines(keepends=True):
+        append(line)
+        found += task.rows(after=1)
+    assert (found, task.rejected) == (rows, [])
+
+
+def test_rows_that_fit_two_separators_are_refused(read):
+    task = read("Al;1,5\nBo;2,5\n", columns=["id", "name"])
+    assert task.rows() == []
+    assert '`separator: ";"`' in task.reasons[0]
+    assert read(columns=["id", "name"], separator=";").lines() == ["Al", "Bo"]
+
+
 def test_spaces_stay_inside_quotes_or_with_trim_off(read):
     append('id,name\n 1 ," x "\n')
     assert read(fresh=True).rows() == [("1", " x ")]
@@ -181,10 +242,9 @@ def test_spaces_stay_inside_quotes_or_with_trim_off(read):
 
 def test_one_column(read):
     task = read('name\nAl\n\n""\nname\nLee, Bo\n', ["name"], fresh=True)
-    assert task.lines() == ["Al", ""]
-    assert "`header_line: 1`" in task.reasons[0]
-    assert "`separator: tab`" in task.reasons[1]
-    task = read(None, ["name"], separator="tab", columns=["name"], header_line=1)
+    assert task.lines() == ["Al", "", "name"]
+    assert ["`separator: tab`" in reason for reason in task.reasons] == [True]
+    task = read(None, ["name"], separator="tab")
     assert (task.lines(), task.rejected) == (["Al", "", "name", "Lee, Bo"], [])
 
 
@@ -201,7 +261,8 @@ def test_a_column_called_file_or_offset_wins(read):
          ["1,234", "1.000", "1_000", "1.5", "１２", "5-", "-", "1e3"]),
         ("float", {}, {"1.234": 1.234, "-.5": -0.5, "1E3": 1000.0, "2": 2.0, "": None},
          ["1,234", "1.234,5", "1_000", "nan", "inf", "1e999", "$5", "1 000"]),
-        ("float", {"separator": ";"}, {"1.25": 1.25, "0.125": 0.125}, ["1.234", "1,5"]),
+        ("float", {"separator": ";"}, {"1.25": 1.25, "1.234": 1.234}, ["1,5"]),
+        ("float", {"separator": ";"}, {"5": 5.0}, ["1.234", "1,5"]),
         ("float", {"separator": ";", "decimal": "."}, {"1.234": 1.234}, ["1,5"]),
         ("float", {"decimal": ","}, {"1,234": 1.234}, ["1.234", "1.234,5"]),
         ("float", {"thousands": "."}, {"1.234,5": 1234.5, "2.500": 2500.0}, ["1.5", "0.125"]),
@@ -234,7 +295,8 @@ def load(tmp_path):
 
 
 def test_the_header_names_the_fields(load):
-    assert load("\ufeffID; Price, net;\n1;2,5;\n", "price, NET;id\n3;4\n") == ("ID", "Price, net")
+    assert load("\ufeffID; Price, net;\n1;2;\n", "price, NET;id\n3;4\n") == ("ID", "Price, net")
+    assert load('id,note\n1,"a;b\nc;d\ne;f\ng;h"\n', "") == ("id", "note")
     assert load("Title\n\n2023,2024\n1,2\n", "", header_line=3) == ("2023", "2024")
     assert load("1,2,3\n", columns=["a", "", "c"]) == ("a", "c")
     assert load(CLEAN, "odd,one\n", fields=["id"]) == ("id",)
@@ -248,6 +310,10 @@ def test_the_header_names_the_fields(load):
         (["Title\n\n" + CLEAN], {}, "`header_line: 3`"),
         ([CLEAN[8:]], {}, "seems to have no header"),
         ([",name\n0,x\n"], {}, "no name for column 1"),
+        (["a,b,\n1,2,3\n"], {}, "no name for column 3"),
+        (["Sales,,\nregion,2023,2024\nnorth,1,2\n"], {}, "no name for column 2"),
+        (["Name;Price, net\nnail;1,5\n"], {}, '`separator: ";"`'),
+        (["Length, m;Width, m\n1,5;2,5\n"], {}, '`separator: ";"`'),
         (["a,a\n"], {}, "'a' twice"),
         ([CLEAN, "id,name,more\n"], {}, "but 1.csv has [id, name, more]"),
         ([CLEAN], {"fields": ["nmae"]}, "Did you mean 'name'?"),

@@ -13,7 +13,7 @@ from anybolt.connectors.files.lines import Block, LineCutter, Position
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
 
 STALL_SECS = 10  # a header, or a closing quote that seems to be missing, is waited for so long
-_ROWS_IN_A_VALUE = 3  # so many lines that look like rows are unlikely to be inside a value
+_ROWS_IN_A_VALUE = 10  # so many lines that look like rows are unlikely to be inside a value
 _LINES_IN_A_VALUE = 1000  # with one column, any line looks like a row
 
 
@@ -131,8 +131,9 @@ class CsvCutter(LineCutter):
 
     def _has_rows_in_value(self, header: Header, least: int = _ROWS_IN_A_VALUE) -> bool:
         later = lines_of(text_of(bytes(self._data), self.charset)[0])[1:]
-        alike = sum(line.count(header.separator) >= len(header.keys) - 1 for line in later)
-        return alike >= max(least if len(header.keys) > 1 else _LINES_IN_A_VALUE, len(later) / 2)
+        widths = [1 + line.count(header.separator) for line in later if line.strip()]
+        alike = sum(len(header.keys) <= width <= len(header.names) for width in widths)
+        return alike >= max(least if len(header.keys) > 1 else _LINES_IN_A_VALUE, 0.9 * len(widths))
 
     def _stays_open(self, lines: Block, header: Header) -> bool:
         return stays_open(text_of(lines.data, self.charset)[0], self._layout, header.separator)
@@ -167,11 +168,13 @@ class CsvCutter(LineCutter):
                 self.syntax = replace(self.syntax, header=header)
         except UnreadableError as error:
             self._stop(str(error))
-        if (other := _other_header(header, split.rows)) is not None:
+        other = _other_header(header, split.rows) if self._layout.seeks_other_headers else None
+        if other is not None:
             where = block.describe(above + split.first_line(other))
             self._obstacle = (
                 f"has a second header in {where}, with other columns: {listed(split.rows[other])}."
-                " Move the lines from there on to a file of their own"
+                " Move the lines from there on to a file of their own, or if it is a row, set"
+                " `extra_rows: keep`"
             )
             del split.rows[other:], split.ends[other:]
         if not (stop := above + split.lines):

@@ -1,9 +1,12 @@
 """Finds the header and the separator in a source's first lines, or says why not. No I/O."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from anybolt.connectors.files.csv_layout import Header, Layout, Row, folded, is_blank, listed
@@ -50,7 +53,7 @@ def find_header(lines: Sequence[str], layout: Layout, is_all: bool) -> Header | 
         key=lambda it: (it.line, -len(it.header.names)),
     )
     if layout.columns:
-        header = _with_columns(candidates, layout)
+        header = _with_columns(lines[:searched], candidates, layout, is_decided)
     else:
         header = _with_names(candidates, layout)
     if header:
@@ -90,8 +93,9 @@ def header_for_fields(lines: Sequence[str], layout: Layout) -> Header | None:
     tables = _tables(lines[: _LINES_SEARCHED + (layout.header_line or 0)], layout, True)
     if layout.header_line:
         tables = ([it for it in rows if it.line >= layout.header_line] for rows in tables)
-    if not (rows := max(filter(None, tables), key=_regularity, default=None)):
+    if not (ranked := sorted(filter(None, tables), key=_regularity, reverse=True)):
         return find_header(lines, layout, True)
+    rows = ranked[0]
     first, width = rows[0], _usual_width(rows)
     if hint := _bytes_hint(lines, first):
         raise UnreadableError(hint)
@@ -109,18 +113,32 @@ def header_for_fields(lines: Sequence[str], layout: Layout) -> Header | None:
                 f" Name its columns with `columns`, or if that is the header, set"
                 f" `header_line: {first.line}`"
             )
-    if "" in first.header.keys:
+    if len(even := [it[0].header.separator for it in ranked if _regularity(it)[0]]) > 1:
+        raise UnreadableError(_which_separator(even))
+    filled = (it.header.keys for it in rows if len(it.header.names) <= len(first.header.names))
+    names = first.header.keys + [""] * (max(map(len, filled)) - len(first.header.keys))
+    if "" in names:
         raise UnreadableError(
-            f"has no name for column {first.header.keys.index('') + 1} in line {first.line}; pick"
-            " the others with `fields`, or name them all with `columns` and `header_line`"
+            f"has no name for column {names.index('') + 1} in line {first.line}; pick the others"
+            " with `fields`, or name them all with `columns` and `header_line`"
         )
     return first.header
 
 
+def _separators(lines: Sequence[str], layout: Layout) -> str:
+    told = EXCEL_LINE.fullmatch(lines[0]) if lines else None
+    return layout.separator or (told[1] if told else _SEPARATORS)
+
+
+def _which_separator(separators: Iterable[str]) -> str:
+    choice = " or ".join(f"`separator: {json.dumps(it)}`" for it in separators)
+    return f"can be split into columns in more than one way; set {choice}"
+
+
 def _tables(lines: Sequence[str], layout: Layout, is_all: bool) -> Iterator[list[_Candidate]]:
     """The rows by each separator that the source may have."""
-    told = EXCEL_LINE.fullmatch(lines[0]) if lines else None
-    for separator in layout.separator or (told[1] if told else _SEPARATORS):
+    told = lines and EXCEL_LINE.fullmatch(lines[0])
+    for separator in _separators(lines, layout):
         split = split_rows(lines, layout, separator, is_all)
         yield [
             _Candidate(split.first_line(index) + 1, Header(tuple(row), separator, end))
@@ -145,19 +163,39 @@ def _with_names(candidates: list[_Candidate], layout: Layout) -> Header | None:
     return None
 
 
-def _with_columns(candidates: list[_Candidate], layout: Layout) -> Header | None:
-    """The first row that has as many values tells the separator."""
+def _with_columns(
+    lines: Sequence[str], candidates: list[_Candidate], layout: Layout, is_all: bool
+) -> Header | None:
     assert layout.columns
-    for found in candidates:
-        header = Header(layout.columns, found.header.separator, 0)
-        if found.line < (layout.header_line or 0) or not header.fits([*found.header.names]):
-            continue
-        # One value is what any wrong separator gives.
-        if len(layout.columns) == 1:
-            header = Header(layout.columns, layout.separator or ",", 0)
-        above = (it for it in candidates if it.header.separator == header.separator)
-        lines = next((it.header.lines for it in above if it.line == layout.header_line), 0)
-        return Header(header.names, header.separator, lines or layout.header_line or 0)
+    rows = [it for it in candidates if it.line >= (layout.header_line or 0)]
+    if len(layout.columns) == 1:  # one value is what any wrong separator gives
+        separator = (layout.separator or ",") if rows else None
+    else:
+        splits = (split_rows(lines, layout, it, is_all) for it in _separators(lines, layout))
+        whole = min(split.lines for split in splits)  # the others may be inside quotes
+        separator = _separator_for(layout.columns, [it for it in rows if it.line <= whole], is_all)
+    if not separator:
+        return None
+    for found in rows:
+        if (found.line, found.header.separator) == (layout.header_line, separator):
+            return replace(found.header, names=layout.columns, replaced=found.header.names)
+    return Header(layout.columns, separator, layout.header_line or 0)
+
+
+def _separator_for(columns: tuple[str, ...], rows: list[_Candidate], is_all: bool) -> str | None:
+    """The first row that has as many values tells. If it fits two, as `a;1,5` does, a later one."""
+    header, possible = Header(columns, "", 0), list[str]()
+    for _, splits in groupby(rows, attrgetter("line")):
+        fits = {it.header.separator: header.fits([*it.header.names]) for it in splits}
+        possible = (
+            [it for it in possible if fits.get(it, True)]
+            or possible
+            or [it for it in fits if fits[it]]
+        )
+        if len(possible) == 1:
+            return possible[0]
+    if possible and is_all:
+        raise UnreadableError(_which_separator(possible))
     return None
 
 
@@ -216,11 +254,11 @@ def _usual_width(rows: list[_Candidate]) -> int:
     return max(counts, key=lambda width: (counts[width], width == len(rows[0].header.names)))
 
 
-def _regularity(rows: list[_Candidate]) -> tuple[int, int]:
-    """The right separator gives many rows the same several values, the first row above all."""
+def _regularity(rows: list[_Candidate]) -> tuple[bool, int, int]:
+    """The right separator gives all or many rows the same several values, the first above all."""
     width = _usual_width(rows)
     alike = sum(len(it.header.names) == width for it in rows) if width > 1 else 0
-    return alike, len(rows[0].header.names)
+    return alike == len(rows), alike, len(rows[0].header.names)
 
 
 def _looks_like_names(candidate: _Candidate) -> bool:

@@ -37,6 +37,7 @@ class Layout:
     quotes: bool = True
     trim: bool = True
     checks_first_rows: bool = True
+    seeks_other_headers: bool = True
 
     def reader(self, lines: Iterable[str], separator: str) -> Any:
         """It is strict, so that a quote which is never closed shows at the next one."""
@@ -53,6 +54,7 @@ class Header:
     separator: str
     lines: int  # how many come before the first row
     end: int = 0  # the offset after those
+    replaced: tuple[str, ...] = ()  # what the file has, if `columns` gives other names
 
     @cached_property
     def keys(self) -> list[str]:
@@ -71,17 +73,27 @@ class Header:
     @cached_property
     def spellings(self) -> frozenset[str]:
         """What the first cell of another header is likely to be."""
-        names = {form for name in self.names for form in (name, name.strip())}
+        names = {form for name in self.replaced or self.names for form in (name, name.strip())}
         cases = str, str.lower, str.upper, str.title, str.capitalize
         return frozenset(case(name) for name in names for case in cases)
 
+    @cached_property
+    def _own_keys(self) -> list[str]:
+        return keys_of(self.replaced) or self.keys
+
     def is_repeated_in(self, row: Row) -> bool:
-        return keys_of(row) == self.keys
+        return keys_of(row) == self._own_keys
+
+    def is_spelled_as(self, row: Row) -> bool:
+        return all(name.strip() == cell.strip() for name, cell in zip(self.names, row))
 
     def is_contradicted_by(self, row: Row) -> bool:
         """Whether it is the header of a file with other columns, which was joined on."""
-        shared = set(self.keys).intersection(map(folded, row)) - {""}
-        return len(shared) > max(1, len(self.keys) // 2) and not self.is_repeated_in(row)
+        keys = set(self._own_keys)
+        # Single letters are values as often as names, and a header has no name twice.
+        shared = [name for name in map(folded, row) if len(name) > 1 and name in keys]
+        is_header = len(set(shared)) == len(shared) > max(1, len(self._own_keys) // 2)
+        return is_header and not self.is_repeated_in(row)
 
 
 def keys_of(names: Iterable[str]) -> list[str]:

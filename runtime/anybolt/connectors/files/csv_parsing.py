@@ -1,23 +1,21 @@
 """Turns blocks of CSV rows into columns. No I/O, and no bytecode per row unless a row is odd."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, count, repeat
 from operator import itemgetter, not_
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from anybolt.connectors.files.csv_cutter import Rows
-from anybolt.connectors.files.csv_header import EXCEL_LINE, NUMBER_OR_DATE, one_column_advice
+from anybolt.connectors.files.csv_extras import TOTALS, has_units, is_like_totals, sums_up
+from anybolt.connectors.files.csv_header import EXCEL_LINE, one_column_advice
 from anybolt.connectors.files.csv_layout import Header, Row, is_blank
 from anybolt.connectors.files.csv_types import Converter
 from anybolt.connectors.files.lines import WINDOW, Block, too_long
 from anybolt.connectors.files.options import FILE, ReadOptions
 from anybolt.connectors.files.parsing import Parsed, Parser, explain, rejection
 
-_TOTALS = frozenset({"Total", "TOTAL", "Totals", "Total:", "Grand Total", "Grand total", "Sum"})
-_NOT_IN_TOTALS = re.compile(r"[^-+\d.,\s]")
-_UNIT = re.compile(r"[^\d\s]{1,5}|[(\[]\D*[)\]]")
+_ROWS_BELOW_UNITS = 20
 _GROWTH = 3  # a byte takes at most so many as UTF-8
 _SKIP = ""  # in place of a fault: the row is no tuple, and no dead letter
 
@@ -51,17 +49,22 @@ class CsvParser(Parser):
     def _faults(self, block: Rows) -> dict[int, str]:
         rows, header = block.split.rows, block.header
         faults: dict[int, str] = {}
-        odd_firsts = header.spellings | _TOTALS | {"", "sep="}
+        odd_firsts = header.spellings | TOTALS | {"", "sep="}
         is_even = set(map(len, rows)) == {len(header.names)}
         # Without `trim`, a blank row may begin with any number of spaces.
         firsts = map(itemgetter(0), rows)
+        totals = []
         if not (is_even and odd_firsts.isdisjoint(map(str.strip, firsts))):
             for index, row in enumerate(rows):
-                is_odd = len(row) != len(header.names) or row[0].strip() in odd_firsts
-                if is_odd and (why := self._fault(block, index, row)) is not None:
+                if len(row) == len(header.names) and row[0].strip() not in odd_firsts:
+                    continue
+                if (why := self._fault(block, index, row)) is not None:
                     faults[index] = why
-        if block.start.offset == header.end and 0 not in faults and _has_units(rows, header):
-            faults |= {0: why} if (why := self._extra("units")) is not None else {}
+                elif is_like_totals(row[: len(header.keys)]):
+                    totals.append(index)
+        for index, what in self._extras(block, totals, faults):
+            if (why := self._extra(f"a row of {what}")) is not None:
+                faults[index] = why
         if not block.is_valid or _GROWTH * len(block.data) > self._max_line:
             for index in range(len(rows)):
                 try:
@@ -81,20 +84,37 @@ class CsvParser(Parser):
         if is_blank(row):  # but "" is how an empty value is written if it is the only one
             return None if is_single and len(row) == 1 and '"' in block.text_of(index) else _SKIP
         if row[0].strip() in header.spellings and header.is_repeated_in(row):
-            if not is_single or (self._options.columns and block.start.line == 1 and not index):
+            if not is_single:
+                is_sure = self._options.columns or header.is_spelled_as(row)
+                return _SKIP if is_sure else self._extra("the header, in another letter case")
+            if self._options.columns and block.start.line == 1 and not index:
                 return _SKIP
-            if header.lines and not self._options.columns and row == [*header.names]:
-                return (
-                    "it may be a value, or the header again. To take it for a value, name the"
-                    f" column with `columns`, and set `header_line: {header.lines}`"
-                )
-        if not header.fits(row):
-            values = f"{len(row)} value{'s' * (len(row) != 1)}"
-            return f"it has {values}, not {len(header.names)}{one_column_advice(header)}"
-        return self._extra("totals") if _is_totals(row[: len(header.keys)]) else None
+        if header.fits(row):
+            return None
+        values = f"{len(row)} value{'s' * (len(row) != 1)}"
+        return f"it has {values}, not {len(header.names)}{one_column_advice(header)}"
+
+    def _extras(
+        self, block: Rows, totals: list[int], faults: dict[int, str]
+    ) -> list[tuple[int, str]]:
+        """The rows of units and totals. `totals` are those that only have the shape."""
+        rows, width = block.split.rows, len(block.header.keys)
+        is_top, found = block.start.offset == block.header.end, []
+
+        def table(indexes: Iterable[int]) -> list[Row]:
+            return [rows[index][:width] for index in indexes if index not in faults]
+
+        if is_top and width > 1 and 0 not in faults:
+            first, *below = table(range(len(rows))[: 1 + _ROWS_BELOW_UNITS])
+            found += [(0, "units")] if has_units(first, below) else []
+        if totals and self._options.extra_rows != "skip":
+            *subtotals, last = totals
+            above = table(set(range(len(found), last)).difference(subtotals))
+            totals = totals if sums_up(rows[last][:width], above, is_top) else []
+        return found + [(index, "totals") for index in totals]
 
     def _extra(self, what: str) -> str | None:
-        advice = f"it looks like a row of {what}; set `extra_rows` to `skip` or `keep`"
+        advice = f"it looks like {what}; set `extra_rows` to `skip` or `keep`"
         return {None: advice, "skip": _SKIP, "keep": None}[self._options.extra_rows]
 
     def _values(
@@ -126,23 +146,6 @@ class CsvParser(Parser):
     def _shown(self, block: Rows, row: int) -> bytes:
         data = block.bytes_of(row, row + 1)
         return data[:WINDOW] if _GROWTH * len(data) > self._max_line else data
-
-
-def _is_totals(row: Row) -> bool:
-    """A word for it, then only numbers, and gaps below the columns that cannot be summed."""
-    return row[0].strip() in _TOTALS and "" in row and not _NOT_IN_TOTALS.search("".join(row[1:]))
-
-
-def _has_units(rows: list[Row], header: Header) -> bool:
-    """Whether the first row has only short signs, each above a column of numbers."""
-    below = [row for row in rows[1:20] if len(row) == len(rows[0]) and not is_blank(row)]
-    filled = {place: text for place, cell in enumerate(rows[0]) if (text := cell.strip())}
-    return (
-        len(below) > 1
-        and len(header.keys) > 1
-        and all(map(_UNIT.fullmatch, filled.values()))
-        and all(NUMBER_OR_DATE.fullmatch(row[place]) for row in below for place in filled)
-    )
 
 
 def _may_have_padding(text: str, separator: str) -> bool:

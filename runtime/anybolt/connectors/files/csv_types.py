@@ -11,6 +11,7 @@ _BOOLS: dict[str, bool | None] = {
     "": None,
 }
 _THOUSANDS_OR_FRACTION = re.compile(r"\n[-+]?[1-9]\d{0,2}\.\d{3}\n")
+_PLAIN_FRACTION = re.compile(r"\n[-+]?(?:0?\.\d+|\d+\.(?:\d\d?|\d{4,}))\n")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,.'\s]\d{3})+(?:[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+")
 
@@ -32,7 +33,7 @@ class Converter:
         marks = f"eE{self._decimal}" if kind == "float" else ""
         self._characters = f"+-0123456789{marks}".encode()
 
-    def all(self, cells: Sequence[str]) -> list[Any]:
+    def _all(self, cells: Sequence[str]) -> list[Any]:
         """Raises ValueError if any cell does not fit."""
         try:
             return self._convert(cells)
@@ -41,8 +42,10 @@ class Converter:
 
     def each(self, cells: Sequence[str]) -> tuple[list[Any], dict[int, str]]:
         """The values, and for each cell that does not fit, by its index, why not."""
+        if self._is_point_in_doubt and _PLAIN_FRACTION.search("\n".join(["", *cells, ""])):
+            self._is_point_in_doubt = False
         try:
-            return self.all(cells), {}
+            return self._all(cells), {}
         except ValueError:
             values, faults = [], {}
         for index, cell in enumerate(cells):

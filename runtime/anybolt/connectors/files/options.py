@@ -67,7 +67,7 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     thousands: Literal[",", ".", " ", "'"] | None = None
     quotes: bool = True
     trim: bool = True
-    extra_rows: Literal["skip", "keep"] | None = None  # those that look like totals or units
+    extra_rows: Literal["skip", "keep"] | None = None  # those like totals, units or a header
 
     @property
     def patterns(self) -> list[str]:
@@ -89,7 +89,8 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         wanted = tuple(name for name in fields if name not in (FILE, OFFSET))
         separator = self.separator and separator_of(self.separator)
         columns = tuple(self.columns) if self.columns else None
-        return Layout(wanted, separator, self.header_line, columns, self.quotes, self.trim)
+        given = separator, self.header_line, columns, self.quotes, self.trim
+        return Layout(wanted, *given, seeks_other_headers=self.extra_rows != "keep")
 
     def type_of(self, field: str) -> str:
         types = self.types or {}
