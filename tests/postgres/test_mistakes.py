@@ -42,6 +42,7 @@ def test_validation_names_the_mistake(job, options, words):
         "postgresql://me:open/sesame@127.0.0.1/db",
         "postgresql+psycopg://me:sesame@127.0.0.1/db",
         "me:sesame@127.0.0.1",
+        "postgresql://127.0.0.1?password=open@sesame",
     ],
 )
 def test_validation_shows_nothing_of_a_malformed_url(job, url):

@@ -19,7 +19,7 @@ URL_FORMS = (
 )
 
 # With a stray @ or /, libpq would take part of the password for the host, and show it in errors.
-_URL = r"postgres(ql)?://([^@/]*@)?[^@/?]*(/[^@?]*)?(\?.*)?"
+_URL = r"postgres(ql)?://(?![^@/]*\?\w+=[^@/]*@)([^@/]*@)?[^@/?]*(/[^@?]*)?(\?.*)?"
 _SETTINGS = r"(\s*\w+\s*=.*)?"
 _NAME = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
 
