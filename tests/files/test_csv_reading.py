@@ -33,7 +33,7 @@ def read(start):
         CLEAN[:-1],
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r\r\n"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),  # it is in the test's id, which workers compare
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", ", ", " , ")),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", " \n"),
