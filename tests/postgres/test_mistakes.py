@@ -29,7 +29,6 @@ def problems(job, url="", keys=None, **options):
         ({"fields": ["id", "id"]}, "`id` twice"),
         ({"table": "a.b.c"}, "SCHEMA.TABLE"),
         ({"key": "id", "keys": {"parallelism": 2}}, "`grouping: fields, by: [id]`"),
-        ({"keys": {"fields": ["id"]}}, "put `fields` in `with`"),
     ],
 )
 def test_validation_names_the_mistake(job, options, words):
@@ -43,6 +42,7 @@ def test_validation_names_the_mistake(job, options, words):
         "postgresql://me:open/sesame@127.0.0.1/db",
         "postgresql+psycopg://me:sesame@127.0.0.1/db",
         "me:sesame@127.0.0.1",
+        "postgresql://127.0.0.1?password=open@sesame",
     ],
 )
 def test_validation_shows_nothing_of_a_malformed_url(job, url):
@@ -58,7 +58,7 @@ def test_validation_says_how_to_install_the_extra(job, monkeypatch):
 def start(url, fields=("id", "name"), **options):
     """Why the sink would stop the run, if it would."""
     options = spec.WriteOptions(url=url, **{"table": "things"} | options)
-    number = Number(SinkRecord("a-0", 0, 0), "t", "out") if options.exact else None
+    number = Number(SinkRecord("a-0", 0, 0, 0), "t", "out") if options.exact else None
     writer = Writer(options, [fields], number, lambda stored, where: None)
     try:
         return writer.check()
@@ -105,6 +105,15 @@ def test_a_table_that_does_not_fit_stops_the_run(db):
     for columns, options, words in cases:
         db.sql(f"drop table if exists things; create table things ({columns})")
         assert words in start(db.url, **options)
+
+
+@pytest.mark.external
+def test_a_partition_that_a_crash_would_empty_stops_the_run(db):
+    db.sql(
+        "create table things (id int, name text) partition by list (id);"
+        "create unlogged table rest partition of things default"
+    )
+    assert "`ALTER TABLE rest SET LOGGED`" in start(db.url)
 
 
 @pytest.mark.external

@@ -19,7 +19,7 @@ URL_FORMS = (
 )
 
 # With a stray @ or /, libpq would take part of the password for the host, and show it in errors.
-_URL = r"postgres(ql)?://([^@/]*@)?[^@/?]*(/[^@?]*)?(\?.*)?"
+_URL = r"postgres(ql)?://(?![^@/]*\?\w+=[^@/]*@)([^@/]*@)?[^@/?]*(/[^@?]*)?(\?.*)?"
 _SETTINGS = r"(\s*\w+\s*=.*)?"
 _NAME = r'"(?:[^"\0]|"")+"|[^."\0][^.\0]*'
 
@@ -79,11 +79,6 @@ def _check(options: WriteOptions, around: Surroundings) -> Mistakes:
         yield "url", f"is malformed: {URL_FORMS}"
     if not options.table_path:
         yield "table", 'write TABLE or SCHEMA.TABLE, with "double quotes" around a name with a dot.'
-    if around.component.streams:
-        yield (
-            "use",
-            "write_postgres emits nothing. To choose what it writes, put `fields` in `with`.",
-        )
     yield from _check_fields(options, around)
     if options.key and (fix := regrouping(around.component, options.key_fields)):
         tasks = around.component.tasks
