@@ -75,6 +75,11 @@ def test_the_credential_within_a_value_is_hidden_alone(value):
     assert hide("refused: s3cr3t-Xy7!", value.format("s3cr3t-Xy7")) == "refused: ${S}!"
 
 
+def test_a_cookie_is_hidden_without_its_name():
+    cookies = "theme=midnight; sid=a81f.Zk39qLx0w; lang=en"
+    assert hide("a81f.Zk39qLx0w ended at midnight", cookies) == "${S} ended at midnight"
+
+
 @pytest.mark.parametrize(
     ("value", "text"),
     [

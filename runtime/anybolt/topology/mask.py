@@ -18,6 +18,8 @@ _CREDENTIALS = (
     re.compile(r"(?i)(?:password|pwd|secret|token|key)=([^\s;&]+)"),
     re.compile(r"(?i)\A(?:Bearer|Basic|Token) (\S+)"),
 )
+# A value in `a=…; b=…`, which a server may quote without its name. Short ones are settings.
+_COOKIE_VALUE = re.compile(r'(?:\A|; ?)[^\s=;]+="?([^\s;"]{12,})"?(?=;|\Z)')
 
 _Span = tuple[int, int, str]  # start, stop, and what to show in its place
 
@@ -99,7 +101,8 @@ def credentials_in(value: str) -> list[str]:
 
 def _parts(value: str) -> list[str]:
     """What may be shown without the rest: a log has lines, and a driver takes a URL apart."""
-    return [*map(str.strip, value.splitlines()), *credentials_in(value)]
+    lines = map(str.strip, value.splitlines())
+    return [*lines, *credentials_in(value), *_COOKIE_VALUE.findall(value)]
 
 
 @cache
