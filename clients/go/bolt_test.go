@@ -273,3 +273,19 @@ func TestASinkEndsEachTransactionAndNoticesAnOlderStore(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestASinkStartsOnlyIfItsStoreHasAllThatItWrote(t *testing.T) {
+	// The tuples 6 and 7 are dead letters, which the store never had.
+	offer := object{"tasks": []int{2}, "sinks": object{"2": object{"id": "s", "written": 5, "acked": 7, "last": 9}}}
+	for stored, want := range map[int64]string{
+		0: "has written tuple 5, but its store has the number 0", 4: `the number 5 under the name "s"`,
+		5: "", 9: "", 10: "has only come to 9",
+	} {
+		err := refusal(t, NewSink(func(context.Context, *Task) (Sink, error) {
+			return Sink{Begin: func(context.Context, string) (Transaction, error) { return &ledger{number: stored}, nil }}, nil
+		}), offer)
+		if want == "" && err != nil || want != "" && !(errors.Is(err, ErrFatal) && strings.Contains(err.Error(), want)) {
+			t.Errorf("with the number %d, the error is %v", stored, err)
+		}
+	}
+}

@@ -101,7 +101,12 @@ func (s *sink) transact(ctx context.Context, work func(Transaction) (number int6
 	if err != nil {
 		return err
 	} else if stored < s.stored {
-		return Fatal(fmt.Errorf("the number of the sink %q fell from %d to %d: its store is an older copy", s.ID, s.stored, stored))
+		return Fatal(fmt.Errorf("the number of the sink %q fell from %d to %d: Store must write it and Commit must "+
+			"keep it. If they do, the store is an older copy", s.ID, s.stored, stored))
+	} else if stored < s.Written {
+		return Fatal(fmt.Errorf("this sink has written tuple %d, but its store has the number %d, so that is an older "+
+			"copy or another store. Put back the latest, or write all again with --fresh, or go on without "+
+			"those rows by storing the number %[1]d under the name %[3]q", s.Written, stored, s.ID))
 	}
 	s.stored = stored
 	number, err := work(tx)

@@ -50,6 +50,8 @@ type Sink struct {
 	ID    string `json:"id"`
 	Acked int64  `json:"acked"`
 	Last  int64  `json:"last"`
+	// Written is the last tuple that the sink has acked itself. Any from there to Acked are dead letters.
+	Written int64 `json:"written"`
 }
 
 // Acceptance is the extensions that the client takes.
