@@ -289,3 +289,41 @@ func TestASinkStartsOnlyIfItsStoreHasAllThatItWrote(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmitThatIsUndoneBehindTheHooksBackFailsItsAnchors(t *testing.T) {
+	// Left open, the tuple 2 could be acked by a later call, with nothing emitted for it.
+	for name, it := range map[string]struct {
+		tick func(task *BoltTask, held []Tuple) error
+		want []string
+	}{
+		"beside a failed anchor": {func(task *BoltTask, held []Tuple) error {
+			return task.Anchored(held[:2]...).Emit("both", 1)
+		}, []string{"fail ranges=[2 3] kind=retry reason=an emit was anchored to a tuple that had failed…"}},
+		"beside a fail and a change": {func(task *BoltTask, held []Tuple) error {
+			task.Fail(io.EOF, held[2])
+			return errors.Join(task.Anchored(held[1]).Emit("b", 1), StateOf[int, int](task).Set(1, 1))
+		}, []string{"fail ranges=[3 4] kind=retry alone=true reason=EOF", "fail ranges=[2 3] kind=retry reason=it shared a call…"}},
+		"beside an error that is dropped": {func(task *BoltTask, held []Tuple) error {
+			task.Anchored(held[2]).Emit("too few")
+			return task.Anchored(held[1]).Emit("b", 1)
+		}, []string{"fail ranges=[3 4] kind=never alone=true…", "fail ranges=[2 3] kind=retry reason=it shared a call…"}},
+		"unless the hook knows": {func(task *BoltTask, held []Tuple) error {
+			return errors.Join(task.Anchored(held[1]).Emit("b", 1), io.EOF)
+		}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := start(t, NewBolt(func(_ context.Context, task *BoltTask) (Bolt, error) {
+				var held []Tuple
+				process := func(_ context.Context, tuple Tuple) error {
+					if held = append(held, tuple); len(held) == 1 {
+						return io.EOF
+					}
+					return nil
+				}
+				return Bolt{ManualAck: true, Process: process, Tick: func(context.Context) error { return it.tick(task, held) }}, nil
+			}), object{"tasks": []int{2}})
+			h.expect(h.feed("a", 0, "b", 0, "c", 0), "fail ranges=[1 2]…")
+			h.expect(h.request(object{"type": "tick"}), it.want...)
+		})
+	}
+}

@@ -25,6 +25,8 @@ type call struct {
 	inputs
 	// anchors is the inputs, for emits that name no others.
 	anchors anchors
+	// used is the other sets that its emits have been anchored to.
+	used []*anchors
 
 	acked    []Tuple
 	failures []failed
@@ -50,6 +52,7 @@ func (t *Task) run(in inputs, hook func(context.Context) error) error {
 	c.begin(in)
 	err := protect(t.ctx, hook)
 	c.active = false
+	unaware := err == nil
 	if c.defect != nil && !errors.Is(err, ErrFatal) && !errors.Is(err, c.defect) {
 		err = c.defect
 	}
@@ -62,6 +65,10 @@ func (t *Task) run(in inputs, hook func(context.Context) error) error {
 		p.undo(errCollateral)
 	default:
 		p.commit()
+		return nil
+	}
+	if unaware {
+		p.failAnchors()
 	}
 	return err
 }
@@ -97,7 +104,8 @@ func (c *call) begin(in inputs) {
 	if len(c.acked)+len(c.failures)+len(c.behindDefect)+len(c.saved) > 0 {
 		c.acked, c.failures, c.behindDefect, c.saved = nil, nil, nil, nil
 	}
-	c.anchors.tuples = c.anchors.tuples[:0]
+	clear(c.used)
+	c.used, c.anchors.tuples = c.used[:0], c.anchors.tuples[:0]
 	for row := in.from; row < in.to; row++ {
 		c.anchors.tuples = append(c.anchors.tuples, Tuple{in.batch, row})
 	}
@@ -179,4 +187,18 @@ func (p *process) undo(err error) {
 	for _, failure := range append(c.failures, failed{tuples, verdict}) {
 		p.step.fail(failure)
 	}
+}
+
+// failAnchors fails the held tuples behind the emits of a call that was undone though its hook returned
+// nil. User code takes those emits for made, so it would go on to ack their anchors.
+func (p *process) failAnchors() {
+	var tuples []Tuple
+	for _, set := range p.call.used {
+		tuples = appendOpen(tuples, set.tuples, failing)
+	}
+	reason := errCollateral
+	if p.call.stale {
+		reason = errStale
+	}
+	p.step.fail(failed{tuples, failure(reason, len(tuples))})
 }

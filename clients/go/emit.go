@@ -131,6 +131,8 @@ func (a *anchors) resolve(p *process) error {
 			a.serials = append(a.serials, tuple.serial())
 		}
 	}
-	a.call = p.call.number
+	if a.call = p.call.number; a != &p.call.anchors {
+		p.call.used = append(p.call.used, a)
+	}
 	return nil
 }
