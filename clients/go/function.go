@@ -113,10 +113,14 @@ type perInput[T any] struct {
 	plan    T
 }
 
-// forInputs checks that every input has a plan.
+// forInputs checks that every stream that the bolt subscribes to has a plan.
 func forInputs[T any](task *BoltTask, compile func(*input) (T, error)) (*perInput[T], error) {
 	for _, in := range task.process.inputs {
-		if _, err := compile(in); err != nil && !strings.HasPrefix(in.stream, "__") {
+		// The handshake has the fields of all of a source's streams, but a grouping only for those that come.
+		if in.grouping.Type == "" || strings.HasPrefix(in.stream, "__") {
+			continue
+		}
+		if _, err := compile(in); err != nil {
 			return nil, err
 		}
 	}

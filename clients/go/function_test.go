@@ -177,3 +177,19 @@ func TestAFunctionThatDoesNotFitItsStreamsEndsTheRunAtItsStart(t *testing.T) {
 		}
 	}
 }
+
+func TestAFunctionTakesAnyTextAsAFieldName(t *testing.T) {
+	for _, name := range []string{"from", "user-id", "a b", "1st", "名前", `q"$x`, "a,optional", "-"} {
+		h := start(t, Filter(func(_ context.Context, word string) (bool, error) { return word == "a", nil }), object{
+			"source->stream->fields": object{"in": object{"default": []string{name}}},
+			"stream->outputfields":   object{"default": []string{name}},
+		})
+		h.expect(h.request(tuples(1, []any{"a", "b"})), "emit columns=[[a]] base=1", "ack ranges=[1 3]")
+	}
+}
+
+func TestAFunctionNeedNotFitItsSourcesOtherStreams(t *testing.T) {
+	streams := object{"source->stream->fields": object{"in": object{"default": []string{"k", "v"}, "errors": []string{"why"}}}}
+	h := start(t, FilterState(func(context.Context, pair, *Cell[int]) (bool, error) { return true, nil }), streams)
+	h.expect(h.feed("a", 1), "emit columns=[[a] [1]] base=1", "ack ranges=[1 2]")
+}
