@@ -16,6 +16,7 @@ from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK, Terms, undeliverable
 
 # An idle spout may sleep in every `next` that it has been sent, so few are sent at once.
 _MOST_NEXTS = 50
+_WORK = frozenset(["emit", "ack", "fail", "sync"])
 
 
 def _system_tuple(
@@ -30,6 +31,7 @@ class ClassicDialect:
         self._wire = wire
         self._gatherer = Gatherer(terms)
         self.extended = False
+        self.last_was_emit = False  # no verdict or sync has followed it
         self._output: list[bytes] = []
         self._heartbeat = wire.write([_system_tuple(HEARTBEAT_ID, None, "__heartbeat", [])])
         self._system_ids = count(int(HEARTBEAT_ID) - 1, -1)
@@ -48,6 +50,10 @@ class ClassicDialect:
         if not messages:
             return
         size, self._unparsed_bytes = self._unparsed_bytes, 0
+        for message in reversed(messages):  # the events do not keep this order
+            if message.command in _WORK:
+                self.last_was_emit = message.command == "emit"
+                break
         for event in self._gatherer.gather(messages, size):
             if type(event) is m.Sync:
                 event.count = self._answered(event.count)

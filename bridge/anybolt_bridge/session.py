@@ -31,7 +31,9 @@ class Session:
         while messages := self._wire.read(data, most=1):
             data = b""
             for at, message in enumerate(messages):
-                if message.command is None and message.pid is not None:
+                if message.command is None:
+                    if message.pid is None:
+                        raise ProtocolError("its answer to the handshake has no `pid`", "H1")
                     self._greet(message, messages[at + 1 :])
                     return
                 if message.command in ("emit", "ack", "fail", "state", "step", "done"):
@@ -57,6 +59,11 @@ class Session:
         if isinstance(self._dialect, BatchDialect):
             return "batch", bytes(self._dialect.frames.unread)
         return self._first_dialect, bytes(self._wire.frames.unread)
+
+    @property
+    def last_was_emit(self) -> bool:
+        """A classic client has sent no verdict or sync since an emit, so is still in that call."""
+        return self._classic.last_was_emit
 
     def _greet(self, message: ClassicMessage, later: list[ClassicMessage]) -> None:
         dialect = (message.anybolt or {}).get("dialect", self._first_dialect)

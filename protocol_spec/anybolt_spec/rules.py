@@ -50,7 +50,8 @@ LIKELY_CAUSES = {
     "H1": "The program does not start, logs before it answers, or speaks another dialect.",
     "H2": "The client never creates the file.",
     "H3": "Names are turned into identifiers, such as the attributes of a record.",
-    "M1": "A key is missing or misspelt, or an optional one is sent as null. Leave it out.",
+    "M1": "A key or a command is missing or misspelt, or a value has the wrong type. Leave out an "
+    "optional key that would be null.",
     "M2": "The emit's stream or its number of values differs from the handshake's "
     "`stream->outputfields`.",
     "M3": "The client takes the next message after an emit for its task ids. Queue whatever is not "

@@ -69,6 +69,9 @@ DEFECTS = {
         "bolt", "F1", 'self.send("log", msg=text)',
         'print(json.dumps({"command": "log", "msg": text}), flush=True)', "no line `end`",
     ),
+    "answers the handshake with no `pid`": Defect(
+        "bolt", "H1", '{"pid": os', '{"PID": os', "has no `pid`"
+    ),
     "does not flush": Defect(
         "bolt", "F4", "sys.stdout.buffer.flush()", "pass", "Does it flush its output?",
         settings=_SILENT_START, implies=("H1",),

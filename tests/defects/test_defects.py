@@ -1,10 +1,12 @@
 """For a client with one defect, a run or else the kit names the rule, and blames nothing else."""
 
 import re
+import signal
 
 import pytest
 
 from anybolt.worker.faults import in_unfinished
+from anybolt_spec.wire.classic import missing_end
 from conformance.kit import broken_rules, conform
 from defects.table import DEFECTS, install, write_client
 from support import wait_until
@@ -109,6 +111,54 @@ def test_a_crash_of_user_code_is_blamed_on_no_rule(project, code):
     assert not rules_in(log) and "send_activate" not in log
 
 
+def test_a_crash_of_user_code_after_an_emit_is_not_blamed_on_task_ids(project):
+    bolt = """
+        for tup in raw.tuples():
+            raw.send({"command": "emit", "tuple": [1]})
+            while not isinstance(raw.read(), list): pass
+            sys.exit("no database")
+    """
+    project.numbers(1)
+    project.bolt("subject", bolt, fields=["n"])
+    log = log_until(project, " conform bolt ")
+    assert "no database" in log and not rules_in(log)
+
+
+def test_a_bolt_that_has_acked_since_its_emit_is_not_said_to_wait_for_task_ids(project):
+    bolt = """
+        for tup in raw.tuples():
+            raw.send({"command": "emit", "tuple": [1], "need_task_ids": False})
+            raw.ack(tup)
+            while raw.read(): pass
+    """
+    project.numbers(1)
+    project.bolt("subject", bolt, fields=["n"], config={"topology.subprocess.timeout.secs": 0.5})
+    log = log_until(project, " conform bolt ")
+    assert "hung in" in log and not rules_in(log)
+
+
+def test_a_stop_does_not_clear_a_spout_that_ignores_ack_and_shows_one_that_ignores_it(project):
+    spout = """
+        raw.handshake()
+        for command in iter(raw.read, None):
+            if command["command"] == "activate":
+                raw.emit(0, id=0)
+            if command["command"] != "{}":
+                raw.sync()
+    """
+    patience = {"topology.subprocess.timeout.secs": 4.5}
+    project.spout("deaf", spout.format("ack"), fields=["n"], config=patience)
+    project.spout("busy", spout.format("deactivate"), fields=["n"])
+    inputs = [{"from": "deaf"}, {"from": "busy"}]
+    project.bolt("tail", "for tup in raw.tuples(): raw.ack(tup)", inputs=inputs)
+    with project.started() as run:
+        wait_until(lambda: "has not answered its first `ack`" in project.log)
+        run.send_signal(signal.SIGINT)
+        wait_until(lambda: "`ack` or `deactivate`" in project.log)
+        wait_until(lambda: "busy[1]: has not answered `deactivate`" in project.log)
+    assert "after all" not in project.log
+
+
 def test_a_missing_sync_is_blamed_on_the_first_fail_though_an_ack_came_with_it(project):
     spout = """
         raw.handshake()
@@ -128,6 +178,7 @@ def test_a_missing_sync_is_blamed_on_the_first_fail_though_an_ack_came_with_it(p
     ("dialect", "unfinished", "rules"),
     [
         ("json", b'{"command": "sync"}\nend', ("F1",)),
+        ("json", b'{"command": "sync"}\nEND\n', ("F1",)),
         ("json", b'hello\n{"command": "emit", "tu', ("F4",)),
         ("json", b"a print {with braces}\n", None),
         ("batch", b"\0\0\0\x09\x82", ("F4",)),
@@ -137,6 +188,11 @@ def test_a_missing_sync_is_blamed_on_the_first_fail_though_an_ack_came_with_it(p
 def test_half_a_message_is_told_from_a_missing_end_and_from_a_print(dialect, unfinished, rules):
     fault = in_unfinished(dialect, unfinished)
     assert (fault and fault.rules) == rules
+
+
+def test_the_kit_does_not_take_a_misspelt_end_for_a_print():
+    assert missing_end(bytearray(b'{"pid": 7}\nEND\n'))
+    assert not missing_end(bytearray(b'{"pid": 7}\nhello\n'))
 
 
 def test_an_ack_that_comes_after_the_time_out_is_no_second_verdict(project):

@@ -179,7 +179,7 @@ class ClassicWire(Wire):
 
 # It starts and ends as a message does, and no second one starts within it.
 _ONE_MESSAGE = re.compile(rb"""\s*\{\s*["'](?!.*\n\s*\{\s*["']).*\}\s*""", re.DOTALL)
-_NO_END = re.compile(rb'\s*\{[^\n]*"(command|pid)"[^\n]*\}\s*(\{"|(end)?\Z)')
+_NO_END = re.compile(rb'\s*\{[^\n]*"(command|pid)"[^\n]*\}\s*(\{"|(?i:end\W*)?\Z)')
 _NO_ENCODER = (
     "The message is built without a JSON encoder, so a quote, a backslash or a line feed in its "
     "text is not escaped, or its quotes are not JSON's."

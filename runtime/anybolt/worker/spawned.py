@@ -21,6 +21,7 @@ from anybolt.worker.launch import launch_for
 from anybolt.worker.slot import ExecutorSlot
 from anybolt_bridge.child import Child, describe_status
 from anybolt_bridge.guardian import GRACE_SECS, ask_to_end
+from anybolt_bridge.messages import Deactivate
 from anybolt_bridge.stdio import StdioChannel
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Spawned(ExecutorSlot):
         process = self.executor.process
         self._exit_guess = self._doubt = self._hinted_at = None
         if fault is None and self._greeted:
-            self._exit_guess = at_exit(process, self._has_read_all())
+            self._exit_guess = at_exit(process, self._has_read_all(), self._last_was_emit)
         elif fault is None and not process.dialect:  # so far, none of its processes has answered
             self._hint = self._start_hint()
             self._read_handshake = self._was_read_from()
@@ -123,6 +124,10 @@ class Spawned(ExecutorSlot):
         component = self.executor.component
         return bool(component.use or (self.executor.process.extended and not component.command))
 
+    @property
+    def _last_was_emit(self) -> bool:
+        return self.conversation is not None and self.conversation.session.last_was_emit
+
     def _has_read_all(self) -> bool:
         if self.executor.outbox or not self.conversation:
             return False
@@ -134,12 +139,14 @@ class Spawned(ExecutorSlot):
             return None
         is_quiet = self._context.poller.now - process.heard_at > _CHECK_SECS
         guess = self._unfinished() if is_quiet else None
-        return guess or (in_silence(process) if self._has_read_all() else None)
+        return guess or (in_silence(process, self._last_was_emit) if self._has_read_all() else None)
 
     def _check_answers(self, now: float) -> None:
         """Hint at a likely breach well before the time-out, and take that back if it is none."""
         context, executor, process = self._context, self.executor, self.executor.process
-        if self._hinted_at is not None and process.answered_at > self._hinted_at:
+        has_answered = self._hinted_at is not None and process.answered_at > self._hinted_at
+        # Syncs are only counted, so the one for `deactivate` may pass for the one that is missing.
+        if has_answered and not process.owes(Deactivate):
             self._hinted_at = None
             context.tell(executor, "info", "has answered after all, so it was only slow")
         guess = self._guess_at_silence() if now - process.answered_at > _CHECK_SECS else None
