@@ -19,11 +19,24 @@ func split(_ context.Context, line string) ([]string, error) {
 	return strings.Fields(line), nil
 }
 
-var counts = map[string]int{}
+// With pointers, a word costs one look-up.
+type tally map[string]*int
+
+func (t tally) of(word string) *int {
+	n := t[word]
+	if n == nil {
+		n = new(int)
+		t[word] = n
+	}
+	return n
+}
+
+var counts = tally{}
 
 func count(_ context.Context, word string) (Total, error) {
-	counts[word]++
-	return Total{word, counts[word]}, nil
+	n := counts.of(word)
+	*n++
+	return Total{word, *n}, nil
 }
 
 func countInState(_ context.Context, word string, state *anybolt.Cell[int]) (Total, error) {
@@ -33,12 +46,12 @@ func countInState(_ context.Context, word string, state *anybolt.Cell[int]) (Tot
 
 func report(_ context.Context, task *anybolt.BoltTask) (anybolt.Bolt, error) {
 	var output string
-	totals := map[string]int{}
+	var total Total
+	totals := tally{}
 	return anybolt.Bolt{
 		Process: func(_ context.Context, tuple anybolt.Tuple) error {
-			var total Total
 			err := tuple.Decode(&total)
-			totals[total.Word] = total.Count
+			*totals.of(total.Word) = total.Count
 			return err
 		},
 		Cleanup: func(context.Context, bool) error {

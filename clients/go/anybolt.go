@@ -49,12 +49,17 @@ func Run(component Component) {
 	if os.Getenv("ANYBOLT_DIALECT") == "msgpack" {
 		exit(Fatal(errors.New("the Go client has the batch and json dialects: remove `dialect: msgpack`")))
 	}
+	ballast = make([]byte, 16<<20)
 	in, out, err := stdio.Take()
 	if err == nil {
 		err = serve(component.define(), os.NewFile(uintptr(in), "input"), os.NewFile(uintptr(out), "output"))
 	}
 	exit(err)
 }
+
+// ballast is never touched, so it takes no memory. Go collects garbage whenever the heap has doubled, which
+// a bolt that keeps little would otherwise do every few batches.
+var ballast []byte
 
 // endsTheRun is the exit status after which the host does not start the process again.
 const endsTheRun = 78

@@ -35,7 +35,7 @@ func openColumn(b []byte) (Column, error) {
 
 func (c Column) Len() int { return max(0, len(c.offsets)-1) }
 
-func (c Column) At(row int) []byte { return c.data[c.offsets[row]:c.offsets[row+1]] }
+func (c *Column) At(row int) []byte { return c.data[c.offsets[row]:c.offsets[row+1]] }
 
 // From returns the column without its first rows.
 func (c Column) From(row int) Column { return Column{c.data, c.offsets[row:]} }
