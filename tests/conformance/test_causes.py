@@ -1,5 +1,7 @@
 """A client with one defect is blamed for that defect, and for nothing else."""
 
+import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
@@ -12,6 +14,8 @@ from conformance.faults import FAULTS
 from conformance.kit import FAULTY, broken_rules, conform, run_faulty
 
 LARGE_TUPLE = ["client", "--case", "framing/large-tuple"]
+# Each costs a whole run of the kit. test_faults.py runs every fault on its own case.
+SAMPLED_FAULTS = int(os.environ.get("ANYBOLT_TEST_FAULTS", "25"))
 
 
 def blamed(results):
@@ -85,7 +89,9 @@ def test_no_fault_is_blamed_on_another_rule_in_a_whole_run(form, tmp_path):
         jobs = select(subject, Selection([], [fault.dialect], [fault.variant.transport]))
         return blamed(runner.run(subject, jobs, 5, 4).results.values())
 
-    faults = {fault.name: fault for fault in FAULTS if fault.form == form}.values()
+    faults = list({fault.name: fault for fault in FAULTS if fault.form == form}.values())
+    random.Random(os.environ.get("ANYBOLT_TEST_SEED", "1")).shuffle(faults)
+    del faults[SAMPLED_FAULTS:]
     with ThreadPoolExecutor(2) as pool:
         found = dict(zip(faults, pool.map(check, faults)))
     assert {str(fault): rules for fault, rules in found.items() if rules != {fault.rule}} == {}

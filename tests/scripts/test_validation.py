@@ -48,7 +48,8 @@ def test_only_stream_mode_keeps_state(load):
     [
         ({}, r"(?s)needs a `mode`.*batch .*each line by itself.*filter .*map .*each .*stream "),
         ({"mode": "batch", "script": "grep 'open"}, "(?s)not valid for /bin/sh.*YAML comment"),
-        ({"mode": "batch", "script": "echo " + "x" * (2 << 20)}, "put it in a file"),
+        ({"mode": "batch", "script": "echo " + "x" * (2 << 20)}, "under 128 KiB: put it in a file"),
+        ({"mode": "batch", "script": "echo " + "é" * (120 << 10)}, "put it in a file"),
         ({"mode": "batch", "script": "cat | no-such-program -x"}, "`no-such-program` is not on"),
         ({"mode": "batch", "script": "./gone.sh\n"}, "no file `./gone.sh`"),
         ({"mode": "batch", "script": "perl gone.pl | cat"}, "no file `gone.pl`"),

@@ -29,6 +29,7 @@ DEFAULT_FIELDS = ("line",)
 SHELL = "/bin/sh"
 
 _PLAIN_WORD = re.compile(r"[\w./+-]+")
+_LONGEST_ARGUMENT = 128 << 10  # Linux starts no program with a longer one
 _ALL = tuple(MODES)
 # The modes that an option applies to, if not all. None stands for a spout.
 _APPLIES_TO: dict[str, tuple[str | None, ...]] = {
@@ -228,6 +229,10 @@ def _streams(options: ScriptOptions, around: Surroundings) -> Streams:
 def _check(options: ScriptOptions, around: Surroundings) -> Mistakes:
     component, inputs = around.component, around.input_fields
     is_spout = component.role == "spout"
+    words = [options.script] if isinstance(options.script, str) else options.script
+    if any(len(word) >= _LONGEST_ARGUMENT for word in words):  # too long to look into, as well
+        yield "script", "a script or an argument must be under 128 KiB: put it in a file"
+        return
     yield from find_mistakes(options, is_spout, _streams(options, around)["default"], inputs)
     if problem := partial_input_problem(options, Path(around.directory), component.tasks):
         yield "mode", problem
