@@ -61,6 +61,7 @@ class Setting:
     name: str = UNNAMED
     target: str = "target"
     unknown_keys: dict[str, Any] = field(default_factory=dict)
+    unread_stream: str | None = None  # among `inputs`, though the client does not subscribe to it
 
     def handshake(self, pid_dir: str) -> dict[str, Any]:
         conf = {
@@ -87,7 +88,7 @@ class Setting:
             "task->component": {str(task): name for task, name in sorted(tasks.items())},
             "source->stream->fields": self.inputs,
             "source->stream->grouping": {
-                source: {stream: {"type": "SHUFFLE"} for stream in streams}
+                source: {it: {"type": "SHUFFLE"} for it in streams if it != self.unread_stream}
                 for source, streams in self.inputs.items()
             },
             **self.unknown_keys,

@@ -146,11 +146,13 @@ def test_a_stop_does_not_clear_a_spout_that_ignores_ack_and_shows_one_that_ignor
             if command["command"] != "{}":
                 raw.sync()
     """
-    patience = {"topology.subprocess.timeout.secs": 4.5}
+    patience = {"topology.subprocess.timeout.secs": 8}
     project.spout("deaf", spout.format("ack"), fields=["n"], config=patience)
-    project.spout("busy", spout.format("deactivate"), fields=["n"])
-    inputs = [{"from": "deaf"}, {"from": "busy"}]
-    project.bolt("tail", "for tup in raw.tuples(): raw.ack(tup)", inputs=inputs)
+    # With its one tuple pending it is sent no `next`, which could be the command that it ignores.
+    full = {"topology.max.spout.pending": 1}
+    project.spout("busy", spout.format("deactivate"), fields=["n"], config=full)
+    project.bolt("tail", "for tup in raw.tuples(): raw.ack(tup)", inputs=[{"from": "deaf"}])
+    project.bolt("holder", "for tup in raw.tuples(): pass", inputs=[{"from": "busy"}])
     with project.started() as run:
         wait_until(lambda: "has not answered its first `ack`" in project.log)
         run.send_signal(signal.SIGINT)

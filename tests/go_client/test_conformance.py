@@ -19,3 +19,9 @@ def test_it_passes_every_case_that_applies_with_no_warning(build):
 
     passed = re.search(r"^anybolt Go: (\d+) pass \(", report.stdout, re.M)
     assert passed and int(passed[1]) > 270 and report.returncode == 0, report.stdout
+
+
+def test_a_function_of_one_value_is_not_blamed_for_refusing_wider_inputs(build):
+    options = ["--tuple", '["a b"]', "--output", "word", "--case", "handshake/field-names"]
+    program = build(REPO / "benchmarks/go_bolts")
+    assert " 1 pass" in anybolt("conform", "bolt", *options, "--", program, "split").stdout

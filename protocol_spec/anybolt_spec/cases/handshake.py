@@ -35,9 +35,14 @@ def pid_file(host: Role) -> None:
 
 @bolt_case("handshake/field-names", "H3", "Takes input fields named `from` or `user-id`")
 def field_names(host: BoltHost) -> None:
-    # An existing bolt may look for its own fields in every input, as a window does for its time.
-    own = host.component.fields if host.component else []
-    host.setting.inputs["another"] = {"default": [*dict.fromkeys([*own, *_ODD_NAMES])]}
+    setting = host.setting
+    if host.component:
+        # An existing bolt may refuse an input that does not fit it, or that lacks its own fields.
+        setting.unread_stream = "unread"
+        (streams,) = setting.inputs.values()
+        streams["unread"] = [*dict.fromkeys([*host.component.fields, *_ODD_NAMES])]
+    else:
+        setting.inputs["another"] = {"default": _ODD_NAMES}
     with host.blaming("H3"):
         host.start()
         host.work()
