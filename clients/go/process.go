@@ -35,6 +35,10 @@ type process struct {
 	// unsaved has, for each step that asked to be notified, what to call then.
 	unsaved [][]job
 
+	// waiting has the messages that have been read ahead. While holding, results wait for the next of them.
+	waiting <-chan []byte
+	holding bool
+
 	timer *time.Timer
 	// due is set once patience has run out. Reading it is far cheaper than reading the clock.
 	due      atomic.Bool
@@ -64,8 +68,16 @@ func newProcess(ctx context.Context, h *wire.Handshake, terms wire.Terms, compon
 
 // handle serves a request, and sends all that came of it. Calls before one that ends the process count.
 func (p *process) handle(request *wire.Request) error {
-	p.restartTimer()
+	if !p.holding {
+		p.restartTimer()
+	}
 	err := p.dispatch(request)
+	// In json each tuple is a request. Those that came together are answered together, as a batch is.
+	p.holding = err == nil && request.Type == "tuples" && !request.OwesSync && len(p.waiting) > 0
+	if p.holding {
+		p.sendIfDue()
+		return nil
+	}
 	p.endStep()
 	if err == nil && request.OwesSync {
 		p.link.queue(wire.Sync{})

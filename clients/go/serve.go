@@ -61,7 +61,8 @@ func serve(component definition, input io.Reader, output io.Writer) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	p := newProcess(ctx, &handshake, terms, component, output)
-	return p.loop(ctx, readAhead(ctx, cancel, terms.Dialect, in))
+	p.waiting = readAhead(ctx, cancel, terms.Dialect, in)
+	return p.loop(ctx)
 }
 
 // readAhead reads on a goroutine of its own, so that the end of the input cancels a hook that waits.
@@ -85,7 +86,7 @@ func readAhead(ctx context.Context, cancel func(error), dialect wire.Dialect, in
 	return messages
 }
 
-func (p *process) loop(ctx context.Context, messages <-chan []byte) (err error) {
+func (p *process) loop(ctx context.Context) (err error) {
 	// Storm sends neither start nor cleanup.
 	if !p.Extended {
 		err = p.handle(&wire.Request{Type: "start"})
@@ -94,7 +95,7 @@ func (p *process) loop(ctx context.Context, messages <-chan []byte) (err error) 
 		select {
 		case <-p.jobs.ready:
 			err = p.runJobs()
-		case message, open := <-messages:
+		case message, open := <-p.waiting:
 			if !open {
 				return errors.Join(unlessEnded(context.Cause(ctx)), p.end())
 			}

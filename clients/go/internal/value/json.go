@@ -35,6 +35,13 @@ func FromJSON(b, source []byte) ([]byte, error) {
 	if !utf8.Valid(source) {
 		return nil, errUTF8
 	}
+	// Most values are a number or plain text, which need no tokenizer.
+	source = bytes.TrimSpace(source)
+	if first := source[0]; first == '-' || '0' <= first && first <= '9' {
+		return fromNumber(b, string(source))
+	} else if first == '"' && !bytes.Contains(source, []byte(`\`)) {
+		return msgp.AppendStringFromBytes(b, source[1:len(source)-1]), nil
+	}
 	for _, match := range surrogates.FindAllSubmatchIndex(source, -1) {
 		if match[2] >= 0 {
 			return nil, errors.New("the text has a lone surrogate, which a Go string cannot hold")
@@ -77,6 +84,9 @@ func fromNumber(b []byte, number string) ([]byte, error) {
 	if strings.ContainsAny(number, ".eE") {
 		f, err := strconv.ParseFloat(number, 64)
 		return msgp.AppendFloat64(b, f), err
+	}
+	if n, err := strconv.ParseInt(number, 10, 64); err == nil {
+		return appendInt(b, n), nil
 	}
 	if len(strings.TrimPrefix(number, "-")) > maxDigits {
 		return nil, errDigits
