@@ -57,7 +57,10 @@ func newProcess(ctx context.Context, h *wire.Handshake, terms wire.Terms, compon
 		outbox:    outbox{maxBytes: terms.MaxFrameBytes},
 		pending:   map[uint64]tracked{},
 	}
-	p.timer = time.AfterFunc(patience, func() { p.due.Store(true) })
+	p.timer = time.AfterFunc(patience, func() {
+		p.due.Store(true)
+		p.link.flush() // What is being held does not wait for a slow call.
+	})
 	for _, id := range terms.Tasks {
 		task := newTask(ctx, p, id)
 		task.instance = component.instance(task)
@@ -72,13 +75,13 @@ func (p *process) handle(request *wire.Request) error {
 		p.restartTimer()
 	}
 	err := p.dispatch(request)
-	// In json each tuple is a request. Those that came together are answered together, as a batch is.
+	p.endStep()
+	// In json each tuple is a request. Those that came together are answered in one write.
 	p.holding = err == nil && request.Type == "tuples" && !request.OwesSync && len(p.waiting) > 0
 	if p.holding {
 		p.sendIfDue()
 		return nil
 	}
-	p.endStep()
 	if err == nil && request.OwesSync {
 		p.link.queue(wire.Sync{})
 	}
