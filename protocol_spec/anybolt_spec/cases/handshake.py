@@ -38,9 +38,9 @@ def field_names(host: BoltHost) -> None:
     setting = host.setting
     if host.component:
         # An existing bolt may refuse an input that does not fit it, or that lacks its own fields.
-        setting.unread_stream = "unread"
         (streams,) = setting.inputs.values()
-        streams["unread"] = [*dict.fromkeys([*host.component.fields, *_ODD_NAMES])]
+        setting.unread_stream = unread = "not-" + "".join(streams)
+        streams[unread] = [*dict.fromkeys([*host.component.fields, *_ODD_NAMES])]
     else:
         setting.inputs["another"] = {"default": _ODD_NAMES}
     with host.blaming("H3"):
