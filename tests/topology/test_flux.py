@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from anybolt.topology.flux_export import export_flux
 from anybolt.topology.model import Input
+from anybolt.topology.problems import TopologyError
 from support import anybolt, write_files
 
 SPOUT = "org.apache.storm.flux.wrappers.spouts.FluxShellSpout"
@@ -174,3 +175,17 @@ def test_export_names_what_storm_cannot_do(load, folder):
     assert (
         "--force" in anybolt("export", "--flux", "t.yaml", "-ot.yaml", cwd=folder, status=2).stderr
     )
+
+
+ONE_SPOUT = f"spouts: [{{id: s, className: {SPOUT}, constructorArgs: [[sh], [n]], %s}}]"
+
+
+def test_numbers_are_read_as_storm_reads_them(load):
+    config = "{a: 010, b: 1_000, c: 1:30, d: 0o7, e: '010', f: 2027-01-04, g: 0x_, h: 1e3}"
+    values = load(f"config: {config}\n" + ONE_SPOUT % "parallelism: 1").config
+    assert list(values.values()) == [8, 1000, 90, "0o7", "010", "2027-01-04", "0x_", 1000.0]
+
+
+def test_a_reference_to_a_java_object_is_not_taken_for_a_map(load):
+    with pytest.raises(TopologyError, match="stands for a Java object"):
+        load(ONE_SPOUT % "configMethods: [{name: addComponentConfig, args: [k, {ref: c}]}]")

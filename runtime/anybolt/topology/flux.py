@@ -350,6 +350,8 @@ class Translator:
             call.problem(f"shell components have no method `{name}`. {fix}")
         elif len(arguments) != _METHOD_ARITIES[name]:
             call.problem(f"`{name}` takes {_METHOD_ARITIES[name]}, not {len(arguments)}.", "args")
+        elif any(isinstance(it, dict) and list(it) in (["ref"], ["reflist"]) for it in arguments):
+            call.problem("a reference stands for a Java object. Write its value instead.", "args")
         elif name == "setDefaultStream":
             entry["streams"]["default"] = arguments[0]
         elif name == "setEnv":

@@ -23,7 +23,7 @@ _SECTIONS = ("spouts", "bolts")
 # A variable of the environment, or a property that Flux's --filter would fill in.
 _ANY_VARIABLE = re.compile(f"{FLUX_VARIABLE.pattern}|{FLUX_PROPERTY.pattern}")
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_PART_OF_A_NUMBER = re.compile(r"[-+.0-9]*")
+_PART_OF_A_NUMBER = re.compile(r"[-+.0-9_:eE]*|0x[0-9a-fA-F]*")
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ description of the type.
 import math
 import operator
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import yaml
 from msgspec import inspect as types
 
 from anybolt.topology.document import MAX_DEPTH, Scalar, plain_value
@@ -20,6 +22,7 @@ from anybolt.topology.problems import Keys, Report, listing, suggest
 INVALID: Any = object()  # stands for a value whose problem has been reported
 
 BOOLEANS = dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(["false", "no", "off"], False)
+_DIGITS = re.compile(r"[-+]?[0-9][-+0-9a-fA-Fx_:.]{1,999}")
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 _MAPS = (types.DictType, types.StructType)
 _NAMES: dict[type[types.Type], str] = {
@@ -61,8 +64,14 @@ def natural(value: Any) -> Any:
 
 
 def flux_value(text: str) -> Any:
-    """What text without quotes means in Flux. That is YAML 1.1, where `no` is false."""
-    return BOOLEANS.get(text.lower(), plain_value(text))
+    """What text without quotes means in Flux. That is YAML 1.1, where `no` is false, `010` is 8
+    and `1_000` is a number."""
+    if text.startswith("0o"):
+        return text
+    if isinstance(value := plain_value(text), str) and _DIGITS.fullmatch(text):
+        with suppress(ValueError, yaml.YAMLError):
+            value = number if isinstance(number := yaml.safe_load(text), int | float) else text
+    return BOOLEANS.get(text.lower(), value)
 
 
 def leaves(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
