@@ -4,6 +4,7 @@ import json
 import select
 import subprocess
 from collections import deque, namedtuple
+from contextlib import suppress
 from itertools import accumulate, chain, repeat
 
 from anybolt_bridge.framing import JSON_END, BatchFrames, JsonFrames, MsgpackFrames
@@ -80,8 +81,10 @@ class ScriptedHost:
 
     def write(self, encoded):
         rest = memoryview(encoded)
-        while rest:
-            rest = rest[self.process.stdin.write(rest) :]
+        # A client may rightly end before this. Its exit shows when it is next read from.
+        with suppress(BrokenPipeError):
+            while rest:
+                rest = rest[self.process.stdin.write(rest) :]
 
     def read(self):
         assert select.select([self.process.stdout], [], [], PATIENCE)[0], self.stderr

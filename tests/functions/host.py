@@ -54,7 +54,7 @@ class FunctionHost(ScriptedHost):
         """What it says as it ends the run."""
         try:
             self.start()
-        except (EOFError, BrokenPipeError):
+        except EOFError:
             assert self.status() == 78, self.stderr
             return self.stderr
         raise AssertionError("it started")

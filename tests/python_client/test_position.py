@@ -96,7 +96,7 @@ def test_a_reject_needs_no_id(start, dialect):
 )
 def test_what_cannot_keep_a_position_ends_the_run(launch, source, dialect, offer, advice):
     host = launch(source, dialect, state=[], offer=offer)
-    with pytest.raises((EOFError, BrokenPipeError)):
+    with pytest.raises(EOFError):
         host.start().next()
     assert host.status() == 78
     assert advice in host.stderr
@@ -196,6 +196,6 @@ def test_a_replay_keeps_its_origin(start):
 )
 def test_a_mistake_with_origins_is_explained(launch, line, members, advice):
     host = launch(f"{one_turn(line)}\n {members}", state=[])
-    with pytest.raises((EOFError, BrokenPipeError)):
+    with pytest.raises(EOFError):
         host.start().next()
     assert advice in host.stderr
