@@ -106,12 +106,22 @@ def test_catching_up_passes_markers_and_stops_at_an_open_transaction(broker, job
     assert len(host.emits) == 50_001
 
 
-def test_a_member_keeps_a_revoked_partition_open_and_answers_for_it_at_once(broker, job, source):
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_revoked_partition_holds_windows_until_it_has_been_read(broker, job, source, is_deleted):
     broker.create_topic(job.name, 2)
     first, second = source({}), source({})
     second.turn_until(lambda: second.named_origins("opened"))
-    assert first.catch_up(*second.named_origins("opened"))()
+    (moved,) = second.named_origins("opened")
+    broker.fill(job.name, [(None, "x", int(moved[-1]))])
+    is_caught_up = first.catch_up(moved)
     first.next()
+    assert not is_caught_up()
+    if is_deleted:
+        broker.delete_topic(job.name)
+    else:
+        second.turn_until(lambda: second.emits)
+        second.request("saved", count=sum(step.notify for step in second.steps))
+    first.turn_until(is_caught_up)
     assert len(first.named_origins("opened")) == 2 and not first.named_origins("ended")
 
 

@@ -100,9 +100,12 @@ class Fetcher:
     def _has_emitted(self, ends: Ends, unreached: list[Partition]) -> bool:
         offsets = ends.offsets or {}
         with self._changed:
-            while unreached and self._book.has_emitted(unreached[-1], offsets.get(unreached[-1])):
+            while unreached and self._has_reached(unreached[-1], offsets.get(unreached[-1])):
                 unreached.pop()
         return not unreached
+
+    def _has_reached(self, partition: Partition, end: int | None) -> bool:
+        return self._book.has_emitted(partition, end)
 
     def saved(self, moved: Mapping[Claim, int]) -> None:
         with self._changed:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -19,12 +20,48 @@ class Member(Fetcher):
         # `start` is only for a partition with no offset, and `_on_assign` sees to that.
         super().__init__(connection, options, "earliest")
         self._missing: set[str] = set()
+        # For a moment, a partition that has left this task belongs to none. So no window may pass
+        # it until the group has committed what it held. That end is looked up when first awaited.
+        self._leaving: dict[Partition, int | None] = {}
+        self._awaited: set[Partition] = set()
+        self._look_at = 0.0
         self._consumer.subscribe(
             options.topic_names,
             on_assign=self._on_assign,
             on_revoke=self._on_revoke,
             on_lost=self._on_lost,
         )
+
+    def _has_reached(self, partition: Partition, end: int | None) -> bool:
+        if partition in self._leaving:
+            self._awaited.add(partition)
+            return False
+        return super()._has_reached(partition, end)
+
+    def _tend_partitions(self) -> None:
+        with self._changed:
+            awaited = list(self._awaited) if time.monotonic() >= self._look_at else []
+        for partition in awaited:
+            with suppress(KafkaException):
+                if self._is_taken_over(partition):
+                    with self._changed:
+                        del self._leaving[partition]
+                        self._awaited.remove(partition)
+            self._look_at = time.monotonic() + RETRY_SECS
+
+    def _is_taken_over(self, partition: Partition) -> bool:
+        name, number = partition
+        topic = self._consumer.list_topics(name, self._lookup_timeout()).topics[name]
+        if topic.error and topic.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return False
+        if number not in topic.partitions:  # it has been deleted
+            return True
+        if (end := self._leaving[partition]) is None:
+            if (end := self._look_up_edge([partition], OFFSET_END)[partition]) < 0:
+                return False  # its broker has just become the leader
+            self._leaving[partition] = end
+        committed = self._look_up_group([partition]).get(partition)
+        return (committed.offset if committed else 0) >= end
 
     def _on_assign(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
         if self._options.start == "latest":
@@ -72,6 +109,7 @@ class Member(Fetcher):
         partitions = partitions_of(lost)
         with self._changed:
             self._book.revoke(partitions)
+            self._leaving |= dict.fromkeys(partitions)
         if paused := self._paused.intersection(partitions):  # a pause outlives the assignment
             self._consumer.resume(topic_partitions(paused))
             self._paused -= paused
