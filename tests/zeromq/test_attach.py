@@ -135,6 +135,21 @@ def test_a_peer_with_a_wrong_key_or_none_gets_no_tuple(project):
     assert sorted(project.records("friend")) == list("01234")
 
 
+# As when the host's refusal arrives between asking whether there is room and sending.
+REFUSED_BEFORE_SENDING = """
+const failure = Object.assign(new Error("timed out"), { code: "EAGAIN" });
+const { Dealer } = require("zeromq");
+Object.defineProperty(Dealer.prototype, "send", { value: () => Promise.reject(failure) });
+"""
+
+
+def test_node_names_the_keys_when_the_refusal_overtakes_its_first_message(project):
+    relay = project.folder / "relay.js"
+    relay.write_text(REFUSED_BEFORE_SENDING + relay.read_text())
+    assert project.attach("node", "stranger").wait() != 0
+    assert "check the keys" in project.stderr("stranger")
+
+
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_tcp_is_never_tried_without_a_key(project, language):
     project.endpoint = "tcp://127.0.0.1:0"  # no port at all

@@ -51,6 +51,7 @@ class ZmqLink {
   /** @type {Buffer} */
   #unsent = Buffer.alloc(0);
   #blockMs = FIRST_BLOCK_MS;
+  #joined = false;
   #paused = false;
   #onResume = () => {};
   /** @type {(error?: Error) => void} */
@@ -75,19 +76,29 @@ class ZmqLink {
   /** @type {Link["start"]} */
   start(onData, onEnd) {
     const { events } = this.#socket;
-    let joined = false;
     this.#onEnd = (error) => {
       this.close();
       onEnd(error);
     };
-    events.on("handshake", () => (joined = true));
-    events.on("disconnect", () => {
-      const refusal = `${this.#endpoint} refused the connection; check the keys`;
-      this.#onEnd(joined ? undefined : new Error(refusal));
-    });
+    events.on("handshake", () => (this.#joined = true));
+    events.on("disconnect", () => this.#onDisconnect());
     this.#socket.connect(this.#endpoint);
     this.write(Buffer.from("hello"));
     this.#read(onData, onEnd);
+  }
+
+  #onDisconnect() {
+    const refusal = `${this.#endpoint} refused the connection; check the keys`;
+    this.#onEnd(this.#joined ? undefined : new Error(refusal));
+  }
+
+  /**
+   * A socket that was writable a moment ago has no room only if its connection has just ended.
+   * @param {NodeJS.ErrnoException} error
+   */
+  #onSendFailed(error) {
+    if (error.code === "EAGAIN") this.#onDisconnect();
+    else this.#onEnd(error);
   }
 
   /**
@@ -122,7 +133,8 @@ class ZmqLink {
     const deadline = performance.now() + this.#blockMs;
     while (this.#unsent.length > 0 && !socket.closed) {
       if (socket.writable) {
-        socket.send(this.#unsent.subarray(0, MESSAGE_BYTES)).catch(this.#onEnd);
+        const message = this.#unsent.subarray(0, MESSAGE_BYTES);
+        socket.send(message).catch((error) => this.#onSendFailed(error));
         this.#unsent = this.#unsent.subarray(MESSAGE_BYTES);
       } else if (performance.now() < deadline) {
         Atomics.wait(NEVER_SIGNALLED, 0, 0, 1);
