@@ -26,7 +26,7 @@ test: $(VENV)/.development node_modules/.installed
 test-all: test $(VENV)/.servers
 	$(call need,chromium gcc go ip java mvn nft openssl ruby unshare unzip)
 	go -C clients/go test -race ./...
-	$(BIN)/pytest -q -n 2 --dist loadfile -m external --timeout 600
+	$(BIN)/pytest -q -n $(JOBS) --dist loadfile -m external --timeout 600
 
 lint: $(VENV)/.development $(VENV)/.servers node_modules/.installed
 	$(call need,go gofmt)
