@@ -87,6 +87,11 @@ class Lifecycle:
         """To its users, a topology is running all through a rebalance."""
         return Stage.RUNNING if self.stage is Stage.REBALANCING else self.stage
 
+    @property
+    def change(self) -> str | None:
+        """What is under way, if anything is: "rebalancing" or "reloading"."""
+        return "rebalancing" if self.stage is Stage.REBALANCING else None
+
     def set_active(self, active: bool) -> None:
         self.deactivated = not active
 

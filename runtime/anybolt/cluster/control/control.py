@@ -1,5 +1,6 @@
 """Watching and steering a running topology, wherever it runs."""
 
+import os
 import socket
 import threading
 import time
@@ -16,6 +17,7 @@ from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.cluster.wire import decode_reply, encode, receive_frame, send_frame
+from anybolt.topology.model import Topology
 
 _FOLLOW_SECS = 0.2
 _CHECK_SECS = 1.0  # between looks at a supervisor that has not answered
@@ -75,6 +77,18 @@ class Control:
         """Drain, move and resume. Return how many executors of each component were ended."""
         counts = {"workers": workers, "executors": dict(executors or {})}
         return dict(self._ask("rebalance", **counts, drop_state=drop_state, wait=wait))
+
+    def reload(
+        self,
+        source: Topology | str | os.PathLike[str] | None = None,
+        *,
+        drop_state: bool = False,
+        wait: float | None = None,
+    ) -> None:
+        """Go on with new code, and with this topology or file: by default, the one it came from."""
+        given = {"topology": source} if isinstance(source, Topology) else {}
+        file = {"file": os.path.abspath(source)} if isinstance(source, str | os.PathLike) else {}
+        self._ask("reload", **given, **file, drop_state=drop_state, wait=wait)
 
     def kill(self, wait: float | None = None) -> Result:
         """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""

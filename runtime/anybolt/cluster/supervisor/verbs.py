@@ -1,16 +1,16 @@
 """What a supervisor does for each method of `Control`."""
 
-import os
 import time
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, ValidationError, convert
 
 from anybolt.cluster.control.journal import LogTail
-from anybolt.cluster.control.overview import Overview, without_secrets
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
+from anybolt.cluster.supervisor.overview import TakeOverview
 from anybolt.cluster.supervisor.rebalance import Rebalance
+from anybolt.cluster.supervisor.reload import Reload
 from anybolt.cluster.wire import WithFarewell
 from anybolt.core.lifecycle import Stage
 
@@ -21,25 +21,6 @@ class KillRequest(Struct, forbid_unknown_fields=True):
     """It is no job, since its answer comes only when the run is over."""
 
     wait: Seconds | None = None
-
-
-class _Overview(Verb):
-    def _steps(self, run: JobContext) -> Job:
-        yield from run.await_reports(rounds=1)
-        pool, lifecycle = run.pool, run.lifecycle
-        return Overview(
-            run.name,
-            lifecycle.outward_stage,
-            not lifecycle.deactivated,
-            lifecycle.stage is Stage.REBALANCING,
-            run.started_at,
-            os.getpid(),
-            without_secrets(pool.topology),
-            pool.assignment,
-            pool.places(),
-            pool.reports(),
-            pool.totals(),
-        )
 
 
 class _Inspect(Verb):
@@ -91,12 +72,13 @@ class _SetActive(Verb):
 
 
 _VERBS: dict[str, type[Verb]] = {
-    "overview": _Overview,
+    "overview": TakeOverview,
     "inspect": _Inspect,
     "logs": _Logs,
     "follow": Follow,
     "set_active": _SetActive,
     "rebalance": Rebalance,
+    "reload": Reload,
 }
 
 

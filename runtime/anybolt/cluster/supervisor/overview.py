@@ -1,0 +1,26 @@
+"""Putting together the overview of a running topology."""
+
+import os
+
+from anybolt.cluster.control.overview import Overview, without_secrets
+from anybolt.cluster.supervisor.jobs import Job, JobContext, Verb
+from anybolt.core.lifecycle import Stage
+
+
+class TakeOverview(Verb):
+    def _steps(self, run: JobContext) -> Job:
+        yield from run.await_reports(rounds=1)
+        pool, lifecycle = run.pool, run.lifecycle
+        return Overview(
+            run.name,
+            lifecycle.outward_stage,
+            not lifecycle.deactivated,
+            lifecycle.stage is Stage.REBALANCING,
+            run.started_at,
+            os.getpid(),
+            without_secrets(pool.topology),
+            pool.assignment,
+            pool.places(),
+            pool.reports(),
+            pool.totals(),
+        )
