@@ -45,7 +45,8 @@ def supervise(
         raise typer.Exit(1) from None
     stop_on_signals(supervisor)
     tune_worker_process()
-    with progress_display(topology, sys.stderr.isatty() and not is_json) as on_progress:
+    is_live = sys.stderr.isatty() and not is_json
+    with progress_display(topology, supervisor.run.progress, is_live) as on_progress:
         result = supervisor.complete(on_progress)
     show_summary(topology, result, log if is_json else None)
     return result

@@ -8,6 +8,7 @@ import msgspec
 
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.control.summary import summary, table
+from anybolt.cluster.supervisor.progress import Progress
 from anybolt.core.effects import Level
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
@@ -18,7 +19,7 @@ from anybolt.worker.log import Log, printable
 
 @contextmanager
 def progress_display(
-    topology: Topology, enabled: bool
+    topology: Topology, progress: Progress, enabled: bool
 ) -> Iterator[Callable[[Stage, dict[str, Totals]], None] | None]:
     if not enabled or _shares_terminal(topology):
         yield None

@@ -25,6 +25,7 @@ _NODE_RUNNER = "node_modules/anybolt-client/lib/main.js"
 _NOT_IN_STORM = {
     "topology.max.retries": "Storm neither retries nor keeps dead letters. Spouts must replay.",
     "topology.max.outage.secs": "Storm does not pause for an outage.",
+    "topology.max.lag.secs": "Storm does not judge a topology's health.",
     "topology.subprocess.start.timeout.secs": "Storm does not time a start.",
     "topology.max.frame.bytes": "Storm has no such limit.",
     "topology.max.unsettled.bytes": "Storm has no such limit.",

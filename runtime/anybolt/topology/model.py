@@ -131,6 +131,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     tick_tuple_freq_secs: float | None = None
     max_retries: int | None = None
     max_outage_secs: float = 120
+    max_lag_secs: float = 60
     max_frame_bytes: int = 64 << 20
     max_unsettled_bytes: int = 256 << 20
     serializations: dict[str, int] = {}

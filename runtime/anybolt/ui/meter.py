@@ -7,7 +7,9 @@ from itertools import accumulate
 
 from msgspec import Struct
 
+from anybolt.cluster.control.health import Health
 from anybolt.cluster.control.overview import Overview
+from anybolt.cluster.control.progress import Lag, Watermark
 from anybolt.core.executors.stats import Stats, Totals, latency_bound
 from anybolt.topology.model import Component, Topology
 from anybolt.worker.report import ExecutorReport
@@ -68,6 +70,8 @@ class ComponentLoad(Load, kw_only=True):
     outage: str | None
     totals: Totals
     executors: list[ExecutorLoad]
+    lag: Lag | None  # a spout's
+    watermark: Watermark | None  # that of a bolt that goes by event time
 
 
 class Edge(Struct):
@@ -87,6 +91,9 @@ class Snapshot(Struct):
     bottleneck: str | None
     components: list[ComponentLoad]
     edges: list[Edge]
+    health: Health
+    dead_letters: int  # that wait
+    checkpoint_age_secs: float | None
 
 
 @dataclass(slots=True)
@@ -126,7 +133,7 @@ class Meter:
         changes = _changes(earlier, overview)
         bottleneck = _bottleneck(topology, changes, per_second)
         components = [
-            _component(it, changes[name], per_second, overview.totals[name], name == bottleneck)
+            _component(it, changes[name], per_second, overview, name == bottleneck)
             for name, it in topology.components.items()
         ]
         edges = [
@@ -143,10 +150,15 @@ class Meter:
             bottleneck,
             components,
             edges,
+            overview.health,
+            overview.dead_letters,
+            overview.checkpoint_age_secs,
         )
 
 
 def state_of(overview: Overview) -> str:
+    if overview.reloading:
+        return "reloading"
     if overview.rebalancing:
         return "rebalancing"
     return "inactive" if overview.stage == "running" and not overview.active else overview.stage
@@ -239,9 +251,10 @@ def _component(
     component: Component,
     changes: Sequence[_Change],
     per_second: float,
-    totals: Totals,
+    overview: Overview,
     bottleneck: bool,
 ) -> ComponentLoad:
+    totals = overview.totals[component.name]
     executors = [_executor(change, per_second) for change in changes]
     newest_first = sorted(changes, key=lambda it: it.now.stats.last_error == it.before.last_error)
     return ComponentLoad(
@@ -258,6 +271,8 @@ def _component(
         outage=next(filter(None, (it.now.outage for it in changes)), None),
         totals=totals,
         executors=executors,
+        lag=overview.lags.get(component.name),
+        watermark=overview.watermarks.get(component.name),
     )
 
 

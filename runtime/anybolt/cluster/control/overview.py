@@ -3,6 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from anybolt.cluster.control.health import Health
+from anybolt.cluster.control.progress import Lag, Watermark
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.placement.scheduler import Assignment
@@ -30,6 +32,13 @@ class Overview(Struct):
     workers: list[WorkerPlace]
     reports: list[WorkerReport]  # of the workers that are up; an executor counts from its start
     totals: dict[str, Totals]  # from the topology's start, through restarts and rebalances
+    # The defaults are for a supervisor that was started before an upgrade.
+    reloading: bool = False
+    health: Health = Health("unknown", "it was started by an older version of anybolt")
+    dead_letters: int = 0  # that wait, from this run and earlier ones
+    lags: dict[str, Lag] = {}  # by spout
+    watermarks: dict[str, Watermark] = {}  # by bolt, for those that go by event time
+    checkpoint_age_secs: float | None = None  # None until this run has taken one
 
 
 def without_secrets(topology: Topology) -> Topology:

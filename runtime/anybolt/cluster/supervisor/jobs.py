@@ -3,7 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from anybolt.cluster.control.journal import Journal
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.supervisor.pool import WorkerPool
+from anybolt.cluster.supervisor.progress import Progress
 from anybolt.cluster.supervisor.rounds import Rounds
 from anybolt.cluster.supervisor.slot import Call
 from anybolt.core.lifecycle import Lifecycle
@@ -31,6 +32,7 @@ class JobContext:
     pool: WorkerPool
     rounds: Rounds
     poller: Poller
+    progress: Progress = field(default_factory=Progress)
 
     def answers(self, calls: list[Call], seconds: float = math.inf) -> Job:
         deadline = self.poller.now + seconds

@@ -4,7 +4,6 @@ import os
 
 from anybolt.cluster.control.overview import Overview, without_secrets
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Verb
-from anybolt.core.lifecycle import Stage
 
 
 class TakeOverview(Verb):
@@ -15,7 +14,7 @@ class TakeOverview(Verb):
             run.name,
             lifecycle.outward_stage,
             not lifecycle.deactivated,
-            lifecycle.stage is Stage.REBALANCING,
+            lifecycle.change == "rebalancing",
             run.started_at,
             os.getpid(),
             without_secrets(pool.topology),
@@ -23,4 +22,6 @@ class TakeOverview(Verb):
             pool.places(),
             pool.reports(),
             pool.totals(),
+            reloading=lifecycle.change == "reloading",
+            lags=run.progress.lags,
         )

@@ -112,6 +112,8 @@ class Supervisor:
             with self._resources:
                 while True:
                     wake_at = self._step(now := loop.poller.now)
+                    if now >= self.run.progress.due_at:
+                        self.run.progress.observe(pool, lifecycle, now)
                     if on_progress and (now >= progress_at or lifecycle.outward_stage is not stage):
                         progress_at, stage = now + REPORT_SECS, lifecycle.outward_stage
                         on_progress(stage, pool.totals())
