@@ -17,9 +17,10 @@ from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.suspension import suspended_names
 from anybolt.cluster.discovery import connect, list_topologies
 from anybolt.cluster.errors import ControlError, NotRunningError
-from anybolt.ui import metrics
-from anybolt.ui.guard import add_headers, guard
+from anybolt.ui import healthz, metrics
+from anybolt.ui.guard import Tokens, add_headers, guard, offers
 from anybolt.ui.monitor import Monitor
+from anybolt.ui.roster import Roster
 from anybolt.worker.log import printable
 
 HOST = "127.0.0.1"
@@ -28,6 +29,7 @@ _STATIC = Path(__file__).with_name("static")
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _MOST_REQUEST_BYTES = 1 << 16
 _SHUTDOWN_SECS = 1.0
+_HEALTH_SECS = 4.0
 
 
 class _Action(Struct, forbid_unknown_fields=True):
@@ -56,15 +58,17 @@ class _Action(Struct, forbid_unknown_fields=True):
 class Dashboard:
     """It shows every running topology, or only the one that is named."""
 
-    def __init__(self, token: str, only: str | None = None, ray: str | None = None) -> None:
+    def __init__(self, tokens: Tokens, only: str | None = None, ray: str | None = None) -> None:
         self._only = only
         self._ray = ray
+        self._tokens = tokens
+        self._roster = Roster(only, ray)
         self._monitors: dict[str, tuple[Monitor, asyncio.Lock]] = {}
         self._controls: set[Control] = set()
-        self._page = (_STATIC / "index.html").read_text("utf-8").replace("TOKEN", token)
+        self._page = (_STATIC / "index.html").read_text("utf-8").replace("TOKEN", tokens.full)
         self._assets = {it.name: it for it in _STATIC.iterdir() if it.suffix in _TYPES}
         self.app = web.Application(
-            middlewares=[guard(token), _explain], client_max_size=_MOST_REQUEST_BYTES
+            middlewares=[guard(tokens), _explain], client_max_size=_MOST_REQUEST_BYTES
         )
         self.app.on_response_prepare.append(add_headers)
         self.app.on_shutdown.append(self._close_all)
@@ -73,6 +77,7 @@ class Dashboard:
                 web.get("/", self._index),
                 web.get("/static/{token}/{file}", self._asset),
                 web.get("/metrics", self._metrics),
+                web.get("/healthz", self._healthz),
                 web.get("/api/topologies", self._topologies),
                 web.get("/api/view", self._view),
                 web.post("/api/action", self._action),
@@ -90,6 +95,15 @@ class Dashboard:
     async def _metrics(self, request: web.Request) -> web.Response:
         body = metrics.exposition(await self._overviews())
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        name = request.query.get("name", self._roster.only)
+        try:
+            answers = await self._roster.call(_HEALTH_SECS, name)
+        except ControlError as error:
+            return _json(healthz.Report(False, str(error)), 503)
+        report = healthz.report(answers, name, offers(request, self._tokens.full))
+        return _json(report, 200 if report.ok else 503)
 
     async def _topologies(self, request: web.Request) -> web.Response:
         names = {it.name for it in await self._overviews()}
@@ -143,8 +157,8 @@ class Dashboard:
             self._close(control)
 
 
-def _json(value: object) -> web.Response:
-    return web.json_response(text=json.dumps(msgspec.to_builtins(value)))
+def _json(value: object, status: int = 200) -> web.Response:
+    return web.json_response(text=json.dumps(msgspec.to_builtins(value)), status=status)
 
 
 @web.middleware
