@@ -1,12 +1,8 @@
 """Dead letters, read back as tuples to deliver."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
-
-import msgspec
-from msgspec import Meta, Struct, field
+from typing import NamedTuple
 
 from anybolt.core.records import Envelope, InFlight
 from anybolt.state import dead_letters
@@ -14,6 +10,7 @@ from anybolt.state.adoption import adopt
 from anybolt.state.database import exists
 from anybolt.state.fitting import MisfitError, regrouped
 from anybolt.state.json_rows import from_json, joined
+from anybolt.state.letter import Letter, NotALetter, parse
 from anybolt.state.store import Tell, locked, opened
 from anybolt.topology.model import Topology
 from anybolt_bridge.errors import BadValueError
@@ -21,31 +18,6 @@ from anybolt_bridge.errors import BadValueError
 _DISCARDED = (
     "it is from before --fresh, so its input may have been read again. If not, remove its `id`"
 )
-_CLOSE_FAILED = ("close_window failed: ", "closeWindow failed: ")
-_Index = Annotated[int, Meta(ge=0)]
-
-
-class Letter(Struct):
-    """A root's letter has `spout`. A bolt's has `bolt`, `task` and `from`."""
-
-    stream: str
-    fields: tuple[str, ...]
-    values: list[Any] = field(name="tuple")
-    packed: list[int] = []
-    reason: str = ""
-    time: str = ""
-    spout: str = ""
-    direct: tuple[str, _Index] | None = None
-    rejected: bool = False
-    bolt: str = ""
-    task: _Index = 0
-    sender: str = field(name="from", default="")
-    id: str = ""
-
-    @property
-    def is_window(self) -> bool:
-        """A `WindowBolt` could not close it. Its `fields` are those of the results."""
-        return self.rejected and len(self.values) == 4 and self.reason.startswith(_CLOSE_FAILED)
 
 
 class Line(NamedTuple):
@@ -62,26 +34,26 @@ def fresh_id_of(topology: Topology) -> str | None:
     if topology.state is None or not exists(directory := Path(topology.directory, topology.state)):
         return None
     with opened(directory, read_only=True) as store:
-        checkpoint = store.last_checkpoint()
-    return checkpoint.directory_id if checkpoint.fresh else None
+        return store.fresh_id()
 
 
 def read_lines(topology: Topology, fresh_id: str | None = None) -> Iterator[Line]:
     for text in dead_letters.read(dead_letters.dead_letter_path(topology)):
-        if not text.strip():
-            continue
-        try:
-            letter = msgspec.convert(json.loads(text), Letter)
-        except (ValueError, RecursionError, msgspec.ValidationError) as error:
-            yield Line(text, None, stays=f"it is not a dead letter: {error}")
-            continue
-        if fresh_id and letter.id and not letter.id.startswith(fresh_id):
-            yield Line(text, letter, stays=_DISCARDED)
-            continue
-        try:
-            yield Line(text, letter, _delivery(letter, topology))
-        except (MisfitError, BadValueError) as error:
-            yield Line(text, letter, stays=str(error))
+        if text.strip():
+            yield judged(text, parse(text), topology, fresh_id)
+
+
+def judged(
+    text: bytes, letter: Letter | NotALetter, topology: Topology, fresh_id: str | None
+) -> Line:
+    if isinstance(letter, NotALetter):
+        return Line(text, None, stays=letter.why)
+    if fresh_id and letter.id and not letter.id.startswith(fresh_id):
+        return Line(text, letter, stays=_DISCARDED)
+    try:
+        return Line(text, letter, _delivery(letter, topology))
+    except (MisfitError, BadValueError) as error:
+        return Line(text, letter, stays=str(error))
 
 
 def deliveries(lines: list[Line]) -> list[InFlight]:
@@ -109,7 +81,7 @@ def put_in_flight(topology: Topology, directory: Path, tell: Tell) -> tuple[list
 def _delivery(letter: Letter, topology: Topology) -> InFlight:
     if letter.is_window:
         raise MisfitError("it is a window that failed to close, not a tuple")
-    if letter.rejected:
+    if letter.was_never_sent:
         raise MisfitError("its source rejected it")
     if len(letter.values) != len(letter.fields):
         raise MisfitError("`tuple` and `fields` differ in length")

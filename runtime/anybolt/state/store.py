@@ -86,6 +86,11 @@ class StateStore:
                 manifest.task_records(),
             )
 
+    def fresh_id(self) -> str | None:
+        """The directory's id, if `--fresh` made it."""
+        with self._db.reading() as manifest:
+            return manifest.directory_id if manifest.fresh else None
+
     def letters_written(self) -> int:
         with self._db.reading() as manifest:
             return manifest.letters_written

@@ -17,6 +17,7 @@ from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.cluster.wire import decode_reply, encode, receive_frame, send_frame
+from anybolt.state.letter_views import LetterPage, LetterSummary, LetterView, Redriven
 from anybolt.topology.model import Topology
 
 _FOLLOW_SECS = 0.2
@@ -89,6 +90,34 @@ class Control:
         given = {"topology": source} if isinstance(source, Topology) else {}
         file = {"file": os.path.abspath(source)} if isinstance(source, str | os.PathLike) else {}
         self._ask("reload", **given, **file, drop_state=drop_state, wait=wait)
+
+    def dead_letters(
+        self, bolt: str | None = None, reason: str | None = None, last: int = 20
+    ) -> LetterSummary:
+        """`reason` is that of a group as it is listed, or else text that a reason contains."""
+        return convert(self._ask("letters", bolt=bolt, reason=reason, last=last), LetterSummary)
+
+    def each_dead_letter(
+        self, bolt: str | None = None, reason: str | None = None
+    ) -> Iterator[LetterView]:
+        place = None
+        while True:
+            answer = self._ask("letter_page", bolt=bolt, reason=reason, place=place)
+            yield from (page := convert(answer, LetterPage)).letters
+            if (place := page.next) is None:
+                return
+
+    def dead_letter_path(self) -> str:
+        """On the supervisor's machine."""
+        return str(self._ask("letter_path"))
+
+    def redrive(self, bolt: str | None = None, reason: str | None = None) -> Redriven:
+        """Send dead letters again. Return once they have left the file."""
+        return convert(self._ask("redrive", bolt=bolt, reason=reason), Redriven)
+
+    def drop_dead_letters(self, bolt: str | None = None, reason: str | None = None) -> int:
+        """Discard them, and return their number. With no selector, that is all of them."""
+        return int(self._ask("drop_letters", bolt=bolt, reason=reason))
 
     def kill(self, wait: float | None = None) -> Result:
         """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, ValidationError, convert
 from anybolt.cluster.control.journal import LogTail
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
+from anybolt.cluster.supervisor.letters import Summarize, TellPath, TurnPage
 from anybolt.cluster.supervisor.overview import TakeOverview
 from anybolt.cluster.supervisor.rebalance import Rebalance
 from anybolt.cluster.supervisor.reload import Reload
@@ -79,6 +80,9 @@ _VERBS: dict[str, type[Verb]] = {
     "set_active": _SetActive,
     "rebalance": Rebalance,
     "reload": Reload,
+    "letters": Summarize,
+    "letter_page": TurnPage,
+    "letter_path": TellPath,
 }
 
 
