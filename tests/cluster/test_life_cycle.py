@@ -131,7 +131,7 @@ def test_a_run_works_without_a_home(idle, cluster, monkeypatch):
 def test_a_request_that_goes_wrong_leaves_the_topology_running(idle, cluster, monkeypatch):
     running = cluster.submit(load_topology(idle))
     wait_until(lambda: running.logs(last=10**30))
-    monkeypatch.setattr("anybolt.placement.changes.resized", lambda *_: 1 / 0)
+    monkeypatch.setattr("anybolt.cluster.supervisor.rebalance.resized", lambda *_: 1 / 0)
     with pytest.raises(ControlError, match="ZeroDivisionError"):
         running.rebalance(workers=2)
     assert running.kill().status == 0
@@ -160,7 +160,7 @@ def test_following_the_log_shows_the_last_lines_and_the_summary(tmp_path, worker
         running(tmp_path, spouts, bolts, {"topology.workers": workers}) as (control, _),
         command("logs", "demo", "-f") as follower,
     ):
-        assert "hello" in follower.stdout.readline()
+        assert any("hello" in line for line in follower.stdout)
         control.kill()
         rest = follower.stdout.read()
         assert re.findall(r"goodbye (\d+)", rest) == list(map(str, range(500)))
@@ -189,7 +189,7 @@ def test_a_suspended_run_is_listed_takes_no_orders_and_can_be_killed(idle):
             with connect("idle") as control:
                 os.killpg(run.pid, signal.SIGSTOP)
                 wait_until(lambda: states() == [("idle", "suspended")])
-                assert anybolt("list").stdout.split()[6:] == ["idle", "suspended", *"----"]
+                assert anybolt("list").stdout.splitlines()[1].split()[:2] == ["idle", "suspended"]
                 for verb in (["top", "idle"], ["call", "idle", "function"]):
                     assert "is suspended" in anybolt(*verb, status=1).stderr
                 for _ in range(200):  # more than the socket's backlog

@@ -14,6 +14,7 @@ from anybolt.cluster.on_ray import rules
 from anybolt.core.records import Change
 from anybolt.placement import changes
 from anybolt.state.storage import LocalStorage
+from anybolt.topology.resizing import resized
 from cluster.workload import Load
 from state.parts import letters
 from support import read_jsonl, write_files
@@ -56,7 +57,7 @@ def test_input_that_ray_left_out_of_its_copy_is_named(tmp_path):
 def test_files_stay_in_the_first_worker_through_rebalances(tmp_path):
     topology, assignment = load_topology(Load(tmp_path, 3).file), None
     for workers, stamps in [(3, 2), (5, 6), (1, 3), (4, 1)]:
-        topology = changes.resized(topology, workers, {"stamp": stamps})
+        topology = resized(topology, workers, {"stamp": stamps})
         assignment = changes.assign(topology, rules.pinned(topology), assignment)
         assert {it.worker for it in assignment.executors if it.component in ("lines", "out")} == {0}
         assert len({it.worker for it in assignment.executors}) >= min(workers, 3)

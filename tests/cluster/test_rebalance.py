@@ -106,8 +106,8 @@ def test_wrong_requests_change_nothing(tmp_path, cluster):
     load = Load(tmp_path, 1)
     running = cluster.submit(load_topology(load.file))
     for request, reason in [
-        ({"executors": {"stamp": 7}}, "from 1 to 6 executors"),
-        ({"executors": {"stamp": 0}}, "from 1 to 6 executors"),
+        ({"executors": {"stamp": 10**6}}, "at most [0-9,]+ tasks"),
+        ({"executors": {"stamp": 0}}, "at least 1 executor"),
         ({"executors": {"stomp": 1}}, "no component 'stomp'"),
         ({"workers": 0}, "workers"),
         ({"workers": 2, "wait": -1}, "wait"),

@@ -248,11 +248,11 @@ def test_a_spout_is_not_idle_while_it_sets_up_or_hears_a_verdict(slow_call, send
 def test_a_run_does_not_end_by_itself_during_a_rebalance():
     rig = Rig(until_idle=1)
     rig.wait(0.2)
-    rig.lifecycle.begin_rebalance()
+    rig.lifecycle.begin_change("rebalancing")
     rig.say(rig.spout, m.Done(2))
     rig.wait(3)
     assert (rig.lifecycle.stage, rig.lifecycle.outward_stage) == (Stage.REBALANCING, Stage.RUNNING)
-    rig.lifecycle.end_rebalance(rig.now)
+    rig.lifecycle.end_change(rig.now)
     rig.wait(1)
     assert rig.lifecycle.stage is Stage.FINISHED
 
@@ -260,12 +260,12 @@ def test_a_run_does_not_end_by_itself_during_a_rebalance():
 def test_a_rebalance_pauses_the_spouts_only_once_it_empties_the_topology():
     rig = Rig(supply=10**9, tracked=False)
     rig.work(0.1, 0.01)
-    rig.lifecycle.begin_rebalance()
+    rig.lifecycle.begin_change("rebalancing")
     emitted = [rig.emitted]
     for change in (
         lambda: None,
-        rig.lifecycle.empty_for_rebalance,
-        lambda: rig.lifecycle.end_rebalance(rig.now),
+        rig.lifecycle.empty,
+        lambda: rig.lifecycle.end_change(rig.now),
     ):
         change()
         rig.work(1, 0.01)
@@ -276,11 +276,11 @@ def test_a_rebalance_pauses_the_spouts_only_once_it_empties_the_topology():
 def test_a_stop_waits_for_the_end_of_a_rebalance():
     rig = Rig(supply=1)
     rig.wait(0.2)
-    rig.lifecycle.begin_rebalance()
+    rig.lifecycle.begin_change("rebalancing")
     rig.lifecycle.stop(rig.now, wait=1)
     rig.wait(3)
     assert rig.lifecycle.stopping and rig.lifecycle.stage is Stage.REBALANCING
-    rig.lifecycle.end_rebalance(rig.now)
+    rig.lifecycle.end_change(rig.now)
     rig.wait(0.8)
     assert rig.lifecycle.stage is Stage.DRAINING
     rig.wait(0.8)

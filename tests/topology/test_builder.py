@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from anybolt.topology.builder import BoltKeys, TopologyBuilder
 from anybolt.topology.definition import BoltEntry
@@ -45,7 +46,7 @@ def test_it_equals_the_same_topology_in_yaml(load, folder):
               {{from: lines, grouping: custom, class: "route.py:ByLength", with: {{limit: 3}}}},
               {", ".join(f"{{from: many, stream: {kind}, grouping: {kind}}}" for kind in kinds)}]
     """)
-    assert builder.build() == builder.build() == expected
+    assert builder.build() == builder.build() == replace(expected, file=None)
 
 
 def test_it_has_every_key_of_the_file():

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import anybolt
+from anybolt.cli import _systemd as systemd
 
 if TYPE_CHECKING:
     from anybolt.cluster.control.result import Result
+    from anybolt.cluster.supervisor.supervisor import Supervisor
+    from anybolt.worker.log import Log
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
@@ -29,26 +32,49 @@ def supervise(
     topology: "anybolt.Topology", log_format: Format, debug: bool, **options: Any
 ) -> "Result":
     """Run it to its end, and show the summary. The options are the supervisor's."""
+    if not (supervisor := prepared(topology, log_for(log_format, debug), **options)):
+        raise typer.Exit(1)
+    return completed(supervisor)
+
+
+def log_for(log_format: Format, debug: bool) -> "Log":
     import_numpy_without_threads()
-    from anybolt.cli._summary import progress_display, show_summary
-    from anybolt.cluster.hosting.heap import tune_worker_process
-    from anybolt.cluster.supervisor.signals import stop_on_signals
-    from anybolt.cluster.supervisor.supervisor import Supervisor
     from anybolt.worker.log import Log
 
-    is_json = log_format is Format.JSON
-    log = Log("json" if is_json else "text", "debug" if debug else "info")
+    return Log(log_format.value, "debug" if debug else "info")
+
+
+def prepared(topology: "anybolt.Topology", log: "Log", **options: Any) -> "Supervisor | None":
+    """None if it cannot start. The log then says why."""
+    from anybolt.cluster.supervisor.supervisor import Supervisor
+
     try:
-        supervisor = Supervisor(topology, log, **options)
+        return Supervisor(topology, log, **options)
     except anybolt.StartError as error:
-        log.write("error", str(error))
-        raise typer.Exit(1) from None
+        log.write("error", str(error), topology=topology.name, kind="start_failed")
+        return None
+
+
+def completed(supervisor: "Supervisor") -> "Result":
+    from anybolt.cli._summary import progress_display
+    from anybolt.cluster.control.summary import write_summary
+    from anybolt.cluster.hosting.heap import tune_worker_process
+    from anybolt.cluster.supervisor.signals import stop_on_signals
+
+    run = supervisor.run
+    topology, is_json = run.pool.topology, run.log.format == "json"
+
+    def on_running() -> None:
+        if systemd.is_waiting() or is_json:  # on a terminal, the counts show it
+            run.log.write("info", f"{run.name} is running", kind="running")
+        if systemd.is_waiting():
+            systemd.tell_ready()
+
     stop_on_signals(supervisor)
     tune_worker_process()
-    is_live = sys.stderr.isatty() and not is_json
-    with progress_display(topology, supervisor.run.progress, is_live) as on_progress:
-        result = supervisor.complete(on_progress)
-    show_summary(topology, result, log if is_json else None)
+    with progress_display(topology, run.progress, sys.stderr.isatty() and not is_json) as show:
+        result = supervisor.complete(show, on_running)
+    write_summary(topology.name, result, run.log.sink)
     return result
 
 

@@ -1,11 +1,14 @@
 """`anybolt submit`, and the verbs for a topology that is running."""
 
+from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import anybolt
 from anybolt.cli._cluster_options import NameArgument, RayOption
+from anybolt.cli._running import Format, FormatOption
 from anybolt.cli._shared import TopologyArgument, app, counted, refuse, show_warnings
 
 WaitOption = Annotated[
@@ -14,6 +17,9 @@ WaitOption = Annotated[
         "--wait", "-w", metavar="SECS", min=0, help="Drain for at most this long, not one time-out."
     ),
 ]
+DropStateOption = Annotated[
+    bool, typer.Option("--drop-state", help="Accept restarts that lose memory or position.")
+]
 
 
 @app.command()
@@ -21,13 +27,14 @@ def submit(
     file: TopologyArgument,
     ray: RayOption = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard stored state first.")] = False,
+    log_format: FormatOption = Format.TEXT,
 ) -> None:
     """Start a topology in the background, and return once it is running."""
     topology = anybolt.load_topology(file)
     show_warnings(topology)
     from anybolt.cluster.submission import start
 
-    start(topology, ray, fresh)
+    start(topology, ray, fresh, log_format.value)
     typer.echo(f"{topology.name} is running")
 
 
@@ -59,9 +66,7 @@ def rebalance(
             "--executors", "-e", metavar="COMPONENT=N", help="One's parallelism. May be repeated."
         ),
     ] = None,
-    drop_state: Annotated[
-        bool, typer.Option("--drop-state", help="Accept restarts that lose memory or position.")
-    ] = False,
+    drop_state: DropStateOption = False,
     wait: WaitOption = None,
     ray: RayOption = None,
 ) -> None:
@@ -75,9 +80,33 @@ def rebalance(
     if workers is None and not counts:
         refuse("error: say what to change, with --workers N or --executors COMPONENT=N")
     with anybolt.connect(name, ray) as control:
+        before = control.overview().assignment
         ended = control.rebalance(workers, counts, drop_state=drop_state, wait=wait)
+    sizes = Counter(executor.component for executor in before.executors)
+    if workers in (None, before.workers) and counts.items() <= sizes.items() and not ended:
+        typer.echo(f"{name} has those numbers already, so nothing was changed")
+        return
     which = ", ".join(f"{counted(count, 'executor')} of {it}" for it, count in ended.items())
     typer.echo(f"{name} is rebalanced; that ended {which or 'no executor'}")
+
+
+@app.command()
+def reload(
+    name: NameArgument,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="By default, the one that it came from.")
+    ] = None,
+    drop_state: DropStateOption = False,
+    wait: WaitOption = None,
+    trial: Annotated[
+        bool, typer.Option(help="First start the new components beside the old ones.")
+    ] = True,
+    ray: RayOption = None,
+) -> None:
+    """Give a running topology new code and its changed file. If those fail, the old go on."""
+    with anybolt.connect(name, ray) as control:
+        control.reload(file, drop_state=drop_state, wait=wait, trial=trial)
+    typer.echo(f"{name} is reloaded")
 
 
 @app.command()

@@ -19,7 +19,8 @@ def plan(
     """Show which worker would run each executor, and with which tasks."""
     import msgspec
 
-    from anybolt.placement.changes import assign, resized
+    from anybolt.placement.changes import assign
+    from anybolt.topology.resizing import resized
 
     topology = anybolt.load_topology(file)
     assignment = assign(resized(topology, workers, {}))

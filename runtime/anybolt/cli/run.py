@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import anybolt
-from anybolt.cli._running import DebugOption, Format, FormatOption, supervise
+from anybolt.cli._running import DebugOption, Format, FormatOption, log_for, supervise
 from anybolt.cli._shared import TopologyArgument, app
 
 
@@ -27,6 +27,9 @@ def run(
             "--keep-open", help="Leave unfinished windows open at the end, for a later run."
         ),
     ] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Reload on each save. If it has ended, run it again.")
+    ] = False,
     log_format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
 ) -> None:
@@ -34,8 +37,10 @@ def run(
 
     The first Ctrl-C drains it and cleans up. The second stops it at once.
     """
-    topology = anybolt.load_topology(file)
-    result = supervise(
-        topology, log_format, debug, until_idle=until_idle, fresh=fresh, keep_open=keep_open
-    )
-    raise typer.Exit(result.status)
+    options = {"until_idle": until_idle, "fresh": fresh, "keep_open": keep_open}
+    if watch:
+        log = log_for(log_format, debug)
+        from anybolt.cli._reloading import run_watched
+
+        raise typer.Exit(run_watched(file, log, options))
+    raise typer.Exit(supervise(anybolt.load_topology(file), log_format, debug, **options).status)

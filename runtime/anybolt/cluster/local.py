@@ -1,5 +1,6 @@
 """Running topologies from a Python program."""
 
+import os
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -10,7 +11,6 @@ from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import NotRunningError
 from anybolt.cluster.supervisor.supervisor import Supervisor
-from anybolt.core.lifecycle import Stage
 from anybolt.topology.functions import loading_problem
 from anybolt.topology.model import Topology
 from anybolt.worker.errors import StartError
@@ -40,15 +40,12 @@ class RunningTopology(Control):
 
     def _complete(self) -> None:
         try:
-            self._result.set_result(self._supervisor.complete(self._observe))
+            result = self._supervisor.complete(None, lambda: self._started.set_result(True))
+            self._result.set_result(result)
         except BaseException as error:
             self._result.set_exception(error)
         if not self._started.done():
             self._started.set_result(False)
-
-    def _observe(self, stage: Stage, _: object) -> None:
-        if stage is not Stage.STARTING and not self._started.done():
-            self._started.set_result(True)
 
 
 class LocalCluster:
@@ -106,6 +103,17 @@ class LocalCluster:
         wait: float | None = None,
     ) -> dict[str, int]:
         return self._find(name).rebalance(workers, executors, drop_state=drop_state, wait=wait)
+
+    def reload(
+        self,
+        name: str,
+        source: Topology | str | os.PathLike[str] | None = None,
+        *,
+        drop_state: bool = False,
+        wait: float | None = None,
+        trial: bool = True,
+    ) -> None:
+        self._find(name).reload(source, drop_state=drop_state, wait=wait, trial=trial)
 
     def kill(self, name: str, wait: float | None = None) -> Result:
         return self._find(name).kill(wait)

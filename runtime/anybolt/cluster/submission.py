@@ -12,11 +12,18 @@ from anybolt.topology.functions import loading_problem
 from anybolt.topology.model import Topology
 from anybolt.topology.secrets import mask_for
 from anybolt.topology.traits import Traits
+from anybolt.worker.log import LogFormat
 
 
-def submit(topology: Topology, ray: str | None = None, *, fresh: bool = False) -> Control:
+def submit(
+    topology: Topology,
+    ray: str | None = None,
+    *,
+    fresh: bool = False,
+    log_format: LogFormat = "text",
+) -> Control:
     """Return once every component has started. Raises ControlError."""
-    start(topology, ray, fresh)
+    start(topology, ray, fresh, log_format)
     try:
         return connect(topology.name, ray)
     except NotRunningError:  # its spouts were soon done
@@ -24,7 +31,7 @@ def submit(topology: Topology, ray: str | None = None, *, fresh: bool = False) -
         return Control(topology.name, lambda _: ended)
 
 
-def start(topology: Topology, ray: str | None, fresh: bool) -> None:
+def start(topology: Topology, ray: str | None, fresh: bool, log_format: LogFormat) -> None:
     if problem := loading_problem():
         raise RefusedError(problem)
     if names := [it.name for it in topology.components.values() if Traits(topology, it).uses_stdio]:
@@ -48,7 +55,8 @@ def start(topology: Topology, ray: str | None, fresh: bool) -> None:
             )
         with process:
             try:
-                error = wire.decode_reply(wire.exchange(ours, wire.encode([topology, ray, fresh])))
+                request = wire.encode([topology, ray, fresh, log_format])
+                error = wire.decode_reply(wire.exchange(ours, request))
             except ConnectionError:
                 error = ControlError("the supervisor ended before the topology had started")
     if error:

@@ -8,12 +8,16 @@ import os
 import socket
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec import convert
 
 from anybolt.cluster import wire
 from anybolt.cluster.errors import ControlError
 from anybolt.topology.model import Topology
+
+if TYPE_CHECKING:
+    from anybolt.worker.log import LogFormat
 
 
 def main() -> None:
@@ -22,28 +26,28 @@ def main() -> None:
             wire.send_frame(connection, wire.encode_reply(error))
 
     connection = socket.socket(fileno=int(sys.argv[1]))
-    plain, ray, fresh = wire.decode(wire.receive_frame(connection))
+    plain, ray, fresh, log_format = wire.decode(wire.receive_frame(connection))
     topology = convert(plain, Topology)
     try:
         if ray:
             from anybolt.cluster.on_ray import client
 
-            client.submit(topology, ray, fresh)
+            client.submit(topology, ray, fresh, log_format)
             tell(None)
         elif not os.fork():  # so that the submitter is left no child to reap
-            _supervise(topology, fresh, tell)
+            _supervise(topology, fresh, log_format, tell)
     except ControlError as error:
         tell(error)
 
 
-def _supervise(topology: Topology, fresh: bool, tell: wire.Reply) -> None:
+def _supervise(topology: Topology, fresh: bool, log_format: "LogFormat", tell: wire.Reply) -> None:
     """numpy starts threads, so this imports it only after the fork."""
     from anybolt.cluster.supervisor import unattended
     from anybolt.cluster.supervisor.signals import stop_on_signals
     from anybolt.cluster.supervisor.supervisor import Supervisor
     from anybolt.worker.errors import StartError
 
-    log = unattended.FileLog(topology.name)
+    log = unattended.FileLog(topology.name, log_format)
     try:
         supervisor = Supervisor(topology, log, fresh=fresh, submitted=True)
     except StartError as error:

@@ -7,11 +7,14 @@ and not a change, so either may be sent again, or lost, without harm.
 import math
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
 from anybolt.topology.model import Topology
 from anybolt_bridge.messages import Timing
+
+Change = Literal["rebalancing", "reloading"]
 
 
 class Status(Struct, frozen=True):
@@ -40,6 +43,7 @@ class Orders(Struct, frozen=True):
     abandon: int = 0  # each increase drops all that is pending, queued or held
     clean: str | None = None
     exhausted: bool = False  # the run is ending because its input has, not because of a stop
+    changing: bool = False  # the end is only for a rebalance or a reload, and the run will go on
     frozen: bool = False  # no executor starts work of its own accord, such as on a tick
     finished: bool = False
     keep_open: bool = False  # a later run will go on where the input ends
@@ -66,42 +70,62 @@ class Lifecycle:
         keep_open: bool = False,
     ) -> None:
         self._keep_open = keep_open
-        self._timings: dict[str, Timing] = {}
         self.spouts = spouts
-        self._drain_secs = topology.drain_secs()
-        self._cleanup_secs = max(self._drain_secs, topology.settings().subprocess_timeout_secs)
         self._until_idle = until_idle
-        self._to_clean = list(topology.components)
-        self._activity: list[int] | None = None
-        self._deadline = math.inf
-        self._exhausted = self._emptying = self._frozen = False
         self._deferred_stops: list[float | None] = []
-        self._abandon = 0
         self._active_since = self._still_since = 0.0
-        self.stage = Stage.STARTING
+        self._exhausted = self.is_handing_over = False
+        self.change: Change | None = None  # that is under way
         self.deactivated = self.stopping = self.never_ran = False
-        self.ready = self.settled = False  # as of the last review
+        self.start_again(topology)
 
     @property
     def outward_stage(self) -> Stage:
-        """To its users, a topology is running all through a rebalance."""
-        return Stage.RUNNING if self.stage is Stage.REBALANCING else self.stage
+        """To its users, a topology is running all through a rebalance or a reload."""
+        is_changing = self.stage is Stage.REBALANCING or self.is_handing_over
+        return Stage.RUNNING if is_changing else self.stage
 
     @property
-    def change(self) -> str | None:
-        """What is under way, if anything is: "rebalancing" or "reloading"."""
-        return "rebalancing" if self.stage is Stage.REBALANCING else None
+    def is_disturbed(self) -> bool:
+        """A change has gone beyond its checks."""
+        return self._emptying or self.is_handing_over
+
+    def start_again(self, topology: Topology) -> None:
+        """With new workers, which start together."""
+        self._timings: dict[str, Timing] = {}
+        self._drain_secs = topology.drain_secs()
+        self._cleanup_secs = max(self._drain_secs, topology.settings().subprocess_timeout_secs)
+        self._to_clean = list(topology.components)
+        self._activity: list[int] | None = None
+        self._deadline = math.inf
+        self._emptying = self._frozen = self._holding = False
+        self._abandon = 0
+        self.stage = Stage.STARTING
+        self.ready = self.settled = False  # as of the last review
 
     def set_active(self, active: bool) -> None:
         self.deactivated = not active
 
-    def begin_rebalance(self) -> None:
-        """The run does not begin to end until `end_rebalance`, even if it is told to stop."""
-        self.stage = Stage.REBALANCING
+    def begin_change(self, change: Change) -> None:
+        """The run does not begin to end until `end_change`, even if it is told to stop."""
+        self.stage, self.change = Stage.REBALANCING, change
 
-    def empty_for_rebalance(self) -> None:
+    def empty(self) -> None:
         """Pause the spouts, and have the bolts settle all that they hold."""
         self._emptying = True
+
+    def hold(self) -> None:
+        """Give the bolts nothing more, whether or not it is settled."""
+        self._holding = True
+
+    def hand_over(self, now: float, wait: float) -> None:
+        """End as a stopped run does, but at FINISHED wait for `start_again`."""
+        self.stage, self._deadline = Stage.DRAINING, now + wait
+        self.is_handing_over, self._holding = True, False
+
+    def await_successors(self) -> None:
+        """The workers are going, however far they have come."""
+        self.stage = Stage.FINISHED
 
     def freeze(self) -> None:
         """Once it is settled after this, nothing moves until the end of the rebalance."""
@@ -113,8 +137,11 @@ class Lifecycle:
         if self.stage is Stage.DRAINING and self._exhausted and not self.stopping:
             self.stage, self._exhausted = Stage.RUNNING, False
 
-    def end_rebalance(self, now: float) -> None:
-        self.stage, self._emptying, self._frozen = Stage.RUNNING, False, False
+    def end_change(self, now: float) -> None:
+        if self.stage is Stage.REBALANCING:
+            self.stage = Stage.RUNNING
+        self.change = None
+        self.is_handing_over = self._emptying = self._frozen = self._holding = False
         while self._deferred_stops:
             self.stop(now, self._deferred_stops.pop())
 
@@ -123,7 +150,7 @@ class Lifecycle:
         self.stopping = True
         if self.stage is Stage.STARTING:
             self.stage, self.never_ran = Stage.FINISHED, True
-        elif self.stage is Stage.REBALANCING:
+        elif self.change:
             self._deferred_stops.append(wait)
         elif self.stage in (Stage.RUNNING, Stage.DRAINING):
             self.stage = Stage.DRAINING
@@ -138,14 +165,14 @@ class Lifecycle:
         for status in statuses:
             self._timings = self._timings | status.timings
         self.ready = all(status.ready for status in statuses)
-        done = all(status.done for status in statuses) and self.stage is not Stage.REBALANCING
+        done = all(status.done for status in statuses) and not self.change
         paused = self.deactivated or self._emptying
         if paused or self.stage is Stage.STARTING:
             self._active_since = now
         if self.stage is Stage.STARTING:
             if self.ready:
                 self.stage = Stage.RUNNING if self.spouts else Stage.DRAINING
-        elif self.stage is Stage.RUNNING:
+        elif self.stage is Stage.RUNNING and not self.change:
             idle_secs = min(now - self._active_since, *(status.idle_secs for status in statuses))
             if (done and self.settled) or (
                 self._until_idle is not None and idle_secs > self._until_idle
@@ -156,7 +183,7 @@ class Lifecycle:
         elif self.stage is Stage.CLEANING:
             cleaned = all(status.cleaned == self._to_clean[0] for status in statuses)
             self._advance_if(cleaned and self.settled, now)
-        running = self.outward_stage is Stage.RUNNING
+        running = self.stage in (Stage.RUNNING, Stage.REBALANCING)
         over = not running and self.stage is not Stage.STARTING
         if not (still := running and all(it.still for it in statuses)):
             self._still_since = now
@@ -164,16 +191,17 @@ class Lifecycle:
         # A spout is not idle while a bolt holds its last tuples.
         dry = self._until_idle is not None and now - self._still_since > self._until_idle
         return Orders(
-            starting=self.stage is Stage.STARTING,
+            starting=self.stage is Stage.STARTING or self._holding,
             active=running and not paused,
-            flushing=over or paused or done or blocked or dry,
+            flushing=(over or paused or done or blocked or dry) and not self._holding,
             ending=over or done or self._emptying,
             bounded=over or self._until_idle is not None,
             abandon=self._abandon,
             clean=self._to_clean[0] if self.stage is Stage.CLEANING else None,
             exhausted=self._exhausted and not self._keep_open,
+            changing=self.change is not None,
             frozen=self._frozen,
-            finished=self.stage is Stage.FINISHED,
+            finished=self.stage is Stage.FINISHED and not self.is_handing_over,
             keep_open=self._keep_open,
             timings=self._timings,
         )
@@ -195,5 +223,5 @@ class Lifecycle:
         if self.stage is Stage.CLEANING:
             del self._to_clean[0]
         self.stage = Stage.CLEANING if self._to_clean else Stage.FINISHED
-        if self.stopping:
+        if self.stopping or self.is_handing_over:
             self._deadline = now + self._cleanup_secs

@@ -1,11 +1,11 @@
 """Assignments for a running topology, and what a change of one costs."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from anybolt.placement.scheduler import Assignment, PlacedExecutor, schedule
-from anybolt.topology.model import Attach, Topology, config_key
+from anybolt.topology.model import Attach, Topology
 from anybolt.topology.traits import Traits
 
 
@@ -38,23 +38,6 @@ def _sharing_request_ids(topology: Topology) -> list[str]:
         and it.parallelism > 1
         and coordinated.intersection(topology.downstream(name))
     ]
-
-
-def resized(topology: Topology, workers: int | None, executors: Mapping[str, int]) -> Topology:
-    """Raises ValueError, with a message for the user."""
-    components = dict(topology.components)
-    for name, count in executors.items():
-        if name not in components:
-            raise ValueError(f"there is no component {name!r}; there are {', '.join(components)}")
-        tasks = components[name].tasks
-        if not 1 <= count <= tasks:
-            raise ValueError(
-                f"{name!r} can have from 1 to {tasks} executors, not {count}: its `tasks` is "
-                f"{tasks}, and that is fixed while the topology runs"
-            )
-        components[name] = replace(components[name], parallelism=count)
-    config = topology.config | ({config_key("workers"): workers} if workers else {})
-    return replace(topology, components=components, config=config)
 
 
 def ended(

@@ -89,6 +89,8 @@ class Connector:
     # If its `tasks` may change between runs, "module:function". That takes the options, a dict of
     # each old task's state, and a `Rescaling`. It returns a dict for each new task. No key expires.
     rescaler: str | None = None
+    # For the input with this index, the fields by which a rebalance groups it to get several tasks.
+    key_fields: Callable[[Any, int], Sequence[str]] = lambda options, index: ()
 
     # On a cluster, where components run in a copy of the topology's folder.
     pinned: bool = False  # to the head node, since it has files to keep or an address

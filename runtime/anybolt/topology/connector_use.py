@@ -13,7 +13,7 @@ from anybolt.topology.definition import BoltEntry
 from anybolt.topology.functions import FUNCTION_KEYS
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.problems import Keys, Report, suggest
-from anybolt.topology.registry import ConnectorError, connector, find_connector
+from anybolt.topology.registry import ConnectorError, connector, connector_of, find_connector
 from anybolt.topology.shapes import conform, natural, written_keys
 from anybolt.topology.wiring import keys_of, streams_in_doubt
 
@@ -81,6 +81,20 @@ def apply_connector(
     if not sound or not inputs_known:
         report.excuse((*keys, "streams"))
     return component
+
+
+def mistakes_in(component: Component, topology: Topology) -> list[str]:
+    """What its connector has against a component that has been changed since it was valid."""
+    if not (spec := connector_of(component)):
+        return []
+
+    # Its streams are now those that the connector gave it, which `check` may take for the user's.
+    def found(it: Component) -> list[str]:
+        around = _surroundings(it, topology, Report({}))
+        return [message for _, message in spec.check(spec.parse(it), around)]
+
+    before = found(topology.components[component.name])
+    return [message for message in found(component) if message not in before]
 
 
 def _check_options(

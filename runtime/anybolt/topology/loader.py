@@ -21,6 +21,10 @@ def load_topology(path: str | os.PathLike[str]) -> Topology:
 
 
 def load_with(path: Path, environ: Mapping[str, str]) -> Topology:
+    return replace(_read(path, environ), file=str(path.absolute()))
+
+
+def _read(path: Path, environ: Mapping[str, str]) -> Topology:
     written, report = read_document(path)
     directory = path.parent.resolve()
     if is_flux(written):

@@ -169,6 +169,7 @@ class Topology(Struct, frozen=True, kw_only=True):
     packages: tuple[str, ...] = ()  # pip requirements, for a cluster's nodes
     secrets: Secrets = Secrets()
     warnings: tuple[str, ...] = ()  # from validation
+    file: str | None = None  # absolute, with any link kept, so that a reload follows it anew
     flux_file: str | None = None  # as the user named it, if the topology was read from Flux
 
     def config_for(self, component: Component | None = None) -> dict[str, Any]:

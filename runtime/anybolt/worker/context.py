@@ -89,8 +89,9 @@ class WorkerContext:
         text: str,
         topic: str | None = None,
         task: int | None = None,
+        **fields: object,
     ) -> None:
-        tags = {"component": executor.name, "task": task or executor.tasks[0]}
+        tags = {"component": executor.name, "task": task or executor.tasks[0], **fields}
         if topic:
             self.log.write_seldom(topic, self.poller.now, level, text, **tags)
         else:

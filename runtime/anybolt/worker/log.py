@@ -52,7 +52,7 @@ class _StandardError:
 
 class Log:
     def __init__(self, log_format: LogFormat = "text", level: Level = "info") -> None:
-        self._format = log_format
+        self.format = log_format
         self._shown = _LEVELS[_LEVELS.index(level) :]
         self._topics: dict[tuple[object, str], _Topic] = {}
         self._logger: BindableLogger | None = None
@@ -82,7 +82,7 @@ class Log:
         from structlog.processors import JSONRenderer, TimeStamper, add_log_level
 
         steps: list[Any] = [TimeStamper("%H:%M:%S", utc=False), readable]
-        if self._format == "json":
+        if self.format == "json":
             steps = [add_log_level, TimeStamper("iso"), JSONRenderer()]
         logger: BindableLogger = structlog.wrap_logger(
             _StandardError(), steps, structlog.BoundLogger, dict

@@ -318,7 +318,8 @@ class Spawned(ExecutorSlot):
                 context.abort(f"{executor.title} {verdict}: it {what}{report}")
             else:
                 executor.stats.add_restart()
-                context.tell(executor, "error", f"{what}; restarting it{report}", "crash")
+                text = f"{what}; restarting it{report}"
+                context.tell(executor, "error", text, "crash", kind="crash", status=status)
                 run_goes_on = True
         is_suspect = self._greeted and not self._has_own_client and not executor.cleaned
         if (blame and blame.rules) or (is_suspect and (has_crashed or (blame and blame.is_hang))):

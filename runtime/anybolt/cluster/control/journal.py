@@ -9,7 +9,8 @@ from msgspec import Struct
 from anybolt.cluster.control.result import Result
 from anybolt.core.effects import Level
 from anybolt.topology.flux_advice import followable
-from anybolt.topology.mask import Mask
+from anybolt.topology.model import Secrets, Topology
+from anybolt.topology.secrets import mask_for
 from anybolt.worker.log import Log
 
 KEPT_LINES = 10_000
@@ -21,7 +22,7 @@ class LogLine(Struct):
     time: float
     level: Level
     text: str
-    tags: dict[str, object]  # `component` and `task`, for what is about one
+    tags: dict[str, object]  # `component` and `task` if it is about one, and an event's `kind`
 
 
 class LogTail(Struct):
@@ -30,24 +31,35 @@ class LogTail(Struct):
 
 
 class Journal(Log):
-    def __init__(self, log: Log, mask: Mask, flux_file: str | None) -> None:
+    def __init__(self, log: Log, topology: Topology) -> None:
         super().__init__()
-        self._log = log
-        self._mask = mask
-        self._flux_file = flux_file
+        self.sink, self._name, self.format = log, topology.name, log.format
+        self._flux_file = topology.flux_file
+        self._secrets = topology.secrets
+        self._mask = mask_for(topology.secrets)
         self._count = 0
         self._said_once: set[tuple[object, object]] = set()
         self.lines: deque[LogLine] = deque(maxlen=KEPT_LINES)
+
+    def hide_too(self, secrets: Secrets) -> None:
+        """Those of a topology that may take this one's place."""
+        listed = tuple({*self._secrets.listed, *secrets.listed})
+        self._secrets = Secrets(listed, self._secrets.labels | secrets.labels)
+        self._mask = mask_for(self._secrets)
+
+    def shown(self, problem: str) -> str:
+        """In the terms of the topology's file, and with no secret."""
+        return self._mask(followable(problem, self._flux_file))
 
     def write(self, level: Level, text: str, **tags: object) -> None:
         if topic := tags.pop("once", None):  # for its component, however many workers say it
             if (tags["component"], topic) in self._said_once:
                 return
             self._said_once.add((tags["component"], topic))
-        if level in ("warning", "error"):
-            text = followable(text, self._flux_file)
-        text = self._mask(text)
-        self._log.write(level, text, **tags)
+        text = self.shown(text) if level in ("warning", "error") else self._mask(text)
+        if "reason" in tags:
+            tags["reason"] = self._mask(str(tags["reason"]))[:_KEPT_CHARACTERS]
+        self.sink.write(level, text, topology=self._name, **tags)
         if level != "debug":
             self._count += 1
             kept = text if len(text) <= _KEPT_CHARACTERS else text[:_KEPT_CHARACTERS] + "…"

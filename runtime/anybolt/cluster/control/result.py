@@ -11,3 +11,4 @@ class Result(Struct):
     components: dict[str, Totals]
     seconds: float
     settled: bool = False  # it did not fail, and every tuple was acked or is a dead letter
+    notes: list[str] = []  # what is worth knowing, and has no bearing on the status

@@ -1,8 +1,12 @@
 """A run's counts and its end, as text."""
 
+import sys
+
+import msgspec
+
 from anybolt.cluster.control.result import Result
 from anybolt.core.executors.stats import COUNTS, Totals
-from anybolt.worker.log import printable
+from anybolt.worker.log import Log, printable
 
 _ALWAYS_SHOWN = ("received", "emitted", "acked", "failed")
 
@@ -25,5 +29,14 @@ def table(components: dict[str, Totals]) -> str:
 def summary(name: str, result: Result) -> str:
     ending = f"ended with status {result.status}" if result.status else "finished"
     lines = [f"{name} {ending} in {result.seconds:.1f} s", table(result.components)]
+    lines += [f"note: {note}" for note in result.notes]
     lines += [f"error: {problem}".replace("\n", "\n    ") for problem in result.problems]
     return printable("\n".join(lines))
+
+
+def write_summary(name: str, result: Result, log: Log) -> None:
+    if log.format == "json":
+        fields = msgspec.to_builtins(result) | {"topology": name, "kind": "summary"}
+        log.write("error" if result.status else "info", "summary", **fields)
+    else:
+        print(summary(name, result), file=sys.stderr)

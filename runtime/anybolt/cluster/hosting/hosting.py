@@ -30,6 +30,7 @@ class WorkerHandle(Protocol):
 class Hosting:
     review_secs: float  # between two looks at busy workers
     patience_secs: float  # for an answer, before a worker counts as hung
+    sees_new_code = False  # a worker that starts now runs what the topology's folder has now
     pinned: Collection[str] = ()  # components that must run in worker 0
 
     def start(self, index: int, workers: int, on_loss: Callable[[str], None]) -> WorkerHandle:
@@ -97,6 +98,7 @@ class _LocalProcess:
 
 class ThisMachine(Hosting):
     review_secs = 0.025
+    sees_new_code = True
 
     def __init__(self, topology: Topology, site: Site) -> None:
         self.patience_secs = patience_secs(topology)

@@ -21,6 +21,7 @@ class WorkerConfig(Struct, frozen=True):
     state_directory: str
     start: Checkpoint
     spouts: bool = True  # without them, the run only settles the tuples of `start`
+    is_trial: bool = False  # its components are only started, and nothing is stored
     host: str | None = None  # on Ray, the node's address
     keys: Keys | None = None
     storage_fd: int | None = None  # on Ray, the way to the head node's disk

@@ -6,6 +6,7 @@ import socket
 import sys
 from collections import deque
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec import convert
@@ -16,7 +17,9 @@ from anybolt.cluster.hosting.agent import Agent
 from anybolt.cluster.hosting.heap import tune_worker_process
 from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
 from anybolt.cluster.hosting.remote_storage import RemoteStorage
+from anybolt.cluster.hosting.trial_storage import TrialStorage
 from anybolt.core.effects import Level
+from anybolt.state.storage import Storage
 from anybolt.worker.errors import StartError
 from anybolt.worker.log import Log
 from anybolt.worker.site import Site
@@ -68,6 +71,13 @@ def _serve(connection: socket.socket, agent: Agent, log: _ForwardedLog) -> None:
     stream.flush()
 
 
+def _storage_for(config: WorkerConfig) -> Storage | None:
+    if config.storage_fd is not None:
+        to_head = socket.socket(fileno=config.storage_fd)
+        return RemoteStorage(to_head, config.index, config.incarnation)
+    return TrialStorage(Path(config.state_directory), True, Path()) if config.is_trial else None
+
+
 def main() -> None:
     # When TERM goes to every process, the supervisor stops the workers in order. If it is gone, so
     # is the connection, which ends this process. Components would inherit SIG_IGN.
@@ -79,13 +89,10 @@ def main() -> None:
     ):
         _, arguments = wire.decode(wire.receive_frame(connection))
         log = _ForwardedLog()
-        config, storage = convert(arguments["config"], WorkerConfig), None
-        if config.storage_fd is not None:
-            to_head = socket.socket(fileno=config.storage_fd)
-            storage = RemoteStorage(to_head, config.index, config.incarnation)
+        config = convert(arguments["config"], WorkerConfig)
         site = resources.enter_context(closing(Site()))
         try:
-            agent = Agent(config, log, site, storage)
+            agent = Agent(config, log, site, _storage_for(config))
         except StartError as error:
             wire.send_frame(connection, wire.encode_reply(ControlError(str(error))))
             return

@@ -11,6 +11,7 @@ from anybolt.cluster.control.control import Control
 from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.cluster.on_ray.rules import travelling_inputs
 from anybolt.topology.model import Topology
+from anybolt.worker.log import LogFormat
 
 try:
     import ray
@@ -28,7 +29,7 @@ T = TypeVar("T")
 _attached_to: str | None = None
 
 
-def submit(topology: Topology, address: str, fresh: bool) -> None:
+def submit(topology: Topology, address: str, fresh: bool, log_format: LogFormat) -> None:
     from anybolt.cluster.on_ray.supervisor import SupervisorActor
 
     name, inputs = topology.name, travelling_inputs(topology)
@@ -55,7 +56,7 @@ def submit(topology: Topology, address: str, fresh: bool) -> None:
     except ValueError:
         raise taken from None
     try:
-        problem = ray.get(supervisor.start.remote(wire.encode(topology), fresh, inputs))
+        problem = ray.get(supervisor.start.remote(wire.encode(topology), fresh, inputs, log_format))
     except RayError as error:
         problem = f"Ray could not start it: {error}"
     if problem is not None:

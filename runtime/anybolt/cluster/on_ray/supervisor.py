@@ -22,6 +22,7 @@ from anybolt.state.home import private_folder
 from anybolt.state.storage import LocalStorage
 from anybolt.topology.model import Topology
 from anybolt.worker.errors import StartError
+from anybolt.worker.log import LogFormat
 from anybolt.worker.mailbox import Mailbox
 
 _LAST_REPLIES_SECS = 5.0
@@ -34,7 +35,9 @@ class SupervisorActor:
         self._supervisor: Future[Supervisor] = Future()
         self._itself = ray.get_runtime_context().current_actor
 
-    def start(self, packed: bytes, fresh: bool, inputs: list[str]) -> str | None:
+    def start(
+        self, packed: bytes, fresh: bool, inputs: list[str], log_format: LogFormat
+    ) -> str | None:
         """Return once it is running, or with the reason why it is not."""
 
         def make_hosting(mailbox: Mailbox, state_directory: str) -> Nodes:
@@ -51,7 +54,7 @@ class SupervisorActor:
         if why := rules.left_behind(inputs, os.getcwd()):
             return why
         topology = convert(wire.decode(packed), Topology)
-        log = unattended.FileLog(topology.name)
+        log = unattended.FileLog(topology.name, log_format)
         try:
             # Dead letters and a relative `state:` go here: Ray deletes its copy of the folder.
             (folder := private_folder("ray") / quote(topology.name, safe="")).mkdir(exist_ok=True)

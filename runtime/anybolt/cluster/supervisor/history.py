@@ -18,17 +18,22 @@ class History:
         self._topology = topology
         self._totals = {name: Totals() for name in topology.components}
         self._losses = Losses()
-        self._lost_memory: set[str] = set()
+        self._lost_memory: dict[str, str] = {}  # in words, since a reload may remove the bolt
         self._broken_promises: dict[str, None] = {}
         self._failure: str | None = None
 
     def fail(self, failure: str | None) -> None:
         self._failure = self._failure or failure
 
+    def follow(self, topology: Topology) -> None:
+        """It takes over, with the tuples that the last one left unfinished."""
+        self._topology, self._losses.unfinished = topology, 0
+        self._totals = {name: self._totals.get(name, Totals()) for name in topology.components}
+
     def add(self, report: WorkerReport) -> None:
         self.add_executors(report.executors)
         _add(self._losses, report.losses, Losses.__struct_fields__)
-        self._lost_memory.update(report.lost_memory)
+        self._note_lost_memory(report.lost_memory)
         self._broken_promises |= dict.fromkeys(report.broken_promises)
 
     def add_unfinished(self, count: int) -> None:
@@ -49,7 +54,7 @@ class History:
             self._totals[name].restarts += 1
         components = [self._topology.components[name] for name in names]
         lost_memory = {it.name for it in components if it.role == "bolt" and not it.stateless}
-        self._lost_memory |= lost_memory
+        self._note_lost_memory(lost_memory)
         return sorted(lost_memory)
 
     def totals(self, live: Iterable[ExecutorReport]) -> dict[str, Totals]:
@@ -58,11 +63,13 @@ class History:
             _add(totals[executor.component], executor.stats, COUNTS)
         return totals
 
-    def result(self, seconds: float) -> Result:
-        problems = [self._failure] if self._failure else []
+    def result(self, seconds: float, was_stopped: bool) -> Result:
+        """Dead letters are no failure of a run that `was_stopped`: a service lives with them."""
+        problems, notes = [self._failure] if self._failure else [], list[str]()
         if dead := self._losses.dead_letters:
             letters = "1 dead letter is" if dead == 1 else f"{dead:,} dead letters are"
-            problems.append(f"{letters} in {dead_letter_path(self._topology)}")
+            text = f"{letters} in {dead_letter_path(self._topology)}"
+            (notes if was_stopped else problems).append(text)
         if lost := self._losses.tuples:
             problems.append(f"untracked tuples failed and cannot be replayed: {lost:,}")
         if unreplayed := self._losses.unreplayed:
@@ -84,11 +91,13 @@ class History:
             )
         status = 1 if problems else 3 if self._lost_memory or doubts else 0
         problems += doubts
-        problems += map(self._describe_lost_memory, sorted(self._lost_memory))
+        problems += [text for _, text in sorted(self._lost_memory.items())]
         problems = [followable(it, self._topology.flux_file) for it in problems]
-        return Result(
-            status, problems, self.totals(()), seconds, settled=not (self._failure or lost or left)
-        )
+        settled = not (self._failure or lost or left)
+        return Result(status, problems, self.totals(()), seconds, settled, notes)
+
+    def _note_lost_memory(self, names: Iterable[str]) -> None:
+        self._lost_memory |= {name: self._describe_lost_memory(name) for name in names}
 
     def _describe_lost_memory(self, name: str) -> str:
         component = self._topology.components[name]

@@ -41,10 +41,12 @@ class WorkerPool:
         log: Log,
     ) -> None:
         self.topology = topology
+        self.written = topology  # as it was given, before any rebalance
         self.assignment = assign(topology, hosting.pinned)
         self.hosting = hosting
         self._history = History(topology)
         self.aborted = False
+        self.setback: str | None = None  # what would have ended the run, but for a handover
         self.slots: list[WorkerSlot] = []
         self._epochs = epochs
         self._lifecycle = lifecycle
@@ -75,7 +77,7 @@ class WorkerPool:
         return self._history.totals(self.executor_reports())
 
     def result(self, seconds: float) -> Result:
-        return self._history.result(seconds)
+        return self._history.result(seconds, self._lifecycle.stopping)
 
     def places(self) -> list[WorkerPlace]:
         return [slot.place for slot in self.slots]
@@ -113,6 +115,16 @@ class WorkerPool:
         self._roll_back()
         self._add_slots()
 
+    def start_again(self, topology: Topology) -> None:
+        """All workers have been removed."""
+        self.topology, self.assignment = topology, assign(topology, self.hosting.pinned)
+        self._history.follow(topology)
+        self.setback, self._rollback_due = None, False
+        self._add_slots()
+
+    def note_written(self, topology: Topology) -> None:
+        self.written = topology
+
     def resume(self) -> None:
         self.remove(self.assignment.workers)
         self.ask_all("resume")
@@ -143,7 +155,7 @@ class WorkerPool:
     def poll(self, orders: Orders, with_reports: bool) -> list[Call]:
         """Give the orders to each worker that is not still busy with the last ones."""
         calls, now, roster = [], self._poller.now, None
-        if self._rollback_due and not self.aborted:
+        if self._rollback_due and not (self.aborted or self.setback):
             self._roll_back()
         for slot in self.slots:
             if slot.dismissed:
@@ -151,7 +163,7 @@ class WorkerPool:
             if slot.calls and now - slot.calls[0].sent_at > self.hosting.patience_secs:
                 what = f"hung: it answered nothing for {self.hosting.patience_secs:g} s"
                 self._lose(slot, slot.incarnation, what)
-            if not (slot.handle or self._rollback_due) and now >= slot.start_at:
+            if not (slot.handle or self._rollback_due or self.setback) and now >= slot.start_at:
                 self._start(slot)
             if slot.handle and (slot.review is None or slot.review.over):
                 with_report = with_reports or slot.report is None
@@ -169,6 +181,12 @@ class WorkerPool:
             slot.status = None
         return statuses
 
+    def _fail(self, failure: str | None) -> None:
+        if failure and self._lifecycle.is_handing_over:
+            self.setback = self.setback or failure
+        else:
+            self.abort(failure)
+
     def _add_slots(self) -> None:
         for index in range(len(self.slots), self.assignment.workers):
             restarts = Restarts(False, self.topology.settings().max_outage_secs)
@@ -184,7 +202,7 @@ class WorkerPool:
     def _start(self, slot: WorkerSlot) -> None:
         def begun(answer: object) -> None:
             if isinstance(answer, ControlError):
-                self.abort(str(answer))
+                self._fail(str(answer))
 
         on_loss = partial(self._lose, slot, slot.incarnation)
         try:
@@ -213,7 +231,7 @@ class WorkerPool:
         if report := latest.report:
             slot.report = report
             if report.failure or (report.aborted and not slot.dismissed):
-                self.abort(report.failure)
+                self._fail(report.failure)
 
     def _vacate(self, slot: WorkerSlot) -> None:
         if report := slot.vacate():
@@ -229,7 +247,7 @@ class WorkerPool:
                 slot.start_at = now + slot.restarts.delay(Life(lived, was_up, held=was_up), now)
             except GiveUpError:
                 slot.start_at = math.inf
-                self.abort(f"{what}, and cannot be started again")
+                self._fail(f"{what}, and cannot be started again")
             if not self._rollback_due:
                 self._note_loss(what, self.slots if self._epochs.has_checkpoints else [slot])
         self._replace(slot)
@@ -239,13 +257,19 @@ class WorkerPool:
         stage = self._lifecycle.stage
         workers = {slot.index for slot in slots if slot.latest and stage is not Stage.STARTING}
         names = [it.component for it in self.assignment.executors if it.worker in workers]
+        if self._lifecycle.is_handing_over and stage is not Stage.STARTING:
+            self._history.count_restarts(names)
+            self._fail(what)  # all are about to be replaced
+            return
         loss = Loss(self.topology, what, names)
         if failure := loss.failure(stage):
             self.abort(failure)
         if not self.aborted:
             self._rollback_due = loss.rolls_back
             for line in loss.log_lines(self._history.count_restarts(names)):
-                self._log.write("error", line)
+                self._log.write(
+                    "error", line, kind="worker_lost", workers=[it.index for it in slots]
+                )
 
     def _replace(self, slot: WorkerSlot) -> None:
         slot.incarnation += 1  # links take no frame that is meant for another incarnation

@@ -2,19 +2,23 @@
 
 import math
 from collections import Counter
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, field
 
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.hosting.hosting import patience_secs
+from anybolt.cluster.supervisor.costs import check_restart
+from anybolt.cluster.supervisor.handover import Handover
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
-from anybolt.cluster.supervisor.pool import WorkerPool
+from anybolt.cluster.supervisor.trial import try_out
 from anybolt.core.acking.ledger import MAX_WORKERS
-from anybolt.core.lifecycle import Stage
 from anybolt.placement import changes
 from anybolt.placement.scheduler import PlacedExecutor
-from anybolt.topology.traits import Traits
+from anybolt.topology.model import Topology
+from anybolt.topology.resizing import resized
+from anybolt.topology.sources import stamps_of
 
 
 class Rebalance(Verb):
@@ -24,71 +28,65 @@ class Rebalance(Verb):
     wait: Seconds | None = None
 
     def _steps(self, run: JobContext) -> Job:
-        pool, lifecycle = run.pool, run.lifecycle
-        if lifecycle.stage is Stage.REBALANCING:
-            raise ControlError("another rebalance is under way")
-        _require_running(run)
-        try:
-            topology = changes.resized(pool.topology, self.workers, self.executors)
-        except ValueError as error:
-            raise RefusedError(str(error)) from None
-        assignment = changes.assign(topology, pool.hosting.pinned, pool.assignment)
-        if assignment == pool.assignment:
-            return {}
-        lifecycle.begin_rebalance()
-        try:
-            yield from run.await_reports()
-            reports = pool.executor_reports()
-            classic = {
-                (it.component, it.worker) for it in reports if it.dialect not in (None, "batch")
-            }
-            ended = changes.ended(pool.assignment, assignment, classic)
-            self._check(pool, ended)
-            drained = yield from self._drain(run, ended)
-            if drained or topology.state is None:
-                # No task starts in its new place until every executor that goes has gone.
-                yield from run.answers(pool.reassign(topology, assignment))
-                pool.resume()
-            else:
-                pool.restart_all(topology, assignment)
-            yield from run.until(lambda: lifecycle.ready or lifecycle.stopping, math.inf)
-        except Exception as error:
-            if not isinstance(error, ControlError):  # tasks may be half moved
-                pool.abort(f"the rebalance failed: {error!r}")
-            raise
-        finally:
-            lifecycle.end_rebalance(run.poller.now)
-        run.log.write("info", f"rebalanced; workers: {assignment.workers}, ended: {len(ended)}")
+        began, old = run.poller.now, run.pool.topology
+        with run.changing("rebalancing"):
+            try:
+                topology = resized(old, self.workers, self.executors)
+            except ValueError as error:
+                raise RefusedError(str(error)) from None
+            if topology.task_ids() != old.task_ids():
+                ended = yield from self._add_tasks(run, topology)
+            elif (ended := (yield from self._move(run, topology))) is None:
+                return {}
+        workers = run.pool.assignment.workers
+        run.log.write(
+            "info",
+            f"rebalanced; workers: {workers}, ended: {len(ended)}",
+            kind="rebalanced",
+            workers=workers,
+            executors={name: it.parallelism for name, it in topology.components.items()},
+            ended=len(ended),
+            seconds=round(run.poller.now - began, 3),
+        )
         return dict(Counter(executor.component for executor in ended))
 
-    def _check(self, pool: WorkerPool, ended: list[PlacedExecutor]) -> None:
-        topology = pool.topology
-        components = [topology.components[name] for name in {it.component: 0 for it in ended}]
-        for component in components:
-            if why := Traits(topology, component).irreplaceable():
-                raise RefusedError(f"this would restart the spout {component.name!r}, and {why}")
-        if self.drop_state:
-            return
-        costs = [
-            f"restart the spout {name!r}, which has stored no position and may repeat its input"
-            for name in changes.starting_over(topology, ended, pool.tasks_with_state())
-        ]
-        forgetful = [repr(it.name) for it in components if it.role == "bolt" and not it.stateless]
-        if forgetful:
-            costs.append(f"restart {', '.join(forgetful)} and lose what is held in memory there")
-        if costs:
-            raise RefusedError(
-                f"this would {'; and '.join(costs)}. Add --drop-state to accept that, or set "
-                "`stateless: true` on a component of your own whose restart loses nothing"
-            )
+    def _add_tasks(self, run: JobContext, topology: Topology) -> Job:
+        """Every process has been told the number of each task, so all are replaced."""
+        ended, with_trial = run.pool.assignment.executors, (yield from _has_new_code(run))
+        yield from Handover(run, topology, self.drop_state, self.wait, with_trial).carry_out()
+        return ended
+
+    def _move(self, run: JobContext, topology: Topology) -> Job:
+        """Return the executors that have ended, or None if all are in place already."""
+        pool, lifecycle = run.pool, run.lifecycle
+        assignment = changes.assign(topology, pool.hosting.pinned, pool.assignment)
+        if assignment == pool.assignment:
+            return None
+        yield from run.await_reports()
+        reports = pool.executor_reports()
+        classic = {(it.component, it.worker) for it in reports if it.dialect not in (None, "batch")}
+        ended = changes.ended(pool.assignment, assignment, classic)
+        check_restart(run, ended, self.drop_state)
+        if (yield from _has_new_code(run)):
+            try:
+                yield from try_out(run, topology)
+            except RefusedError as error:
+                raise RefusedError(f"nothing was changed: {error}") from None
+        drained = yield from self._drain(run, ended)
+        if drained or topology.state is None:
+            # No task starts in its new place until every executor that goes has gone.
+            yield from run.answers(pool.reassign(topology, assignment))
+            pool.resume()
+        else:
+            pool.restart_all(topology, assignment)
+        yield from run.until(lambda: lifecycle.ready or lifecycle.stopping, math.inf)
+        return ended
 
     def _drain(self, run: JobContext, ended: list[PlacedExecutor]) -> Job:
         """Return whether nothing is in flight."""
         pool, lifecycle, topology = run.pool, run.lifecycle, run.pool.topology
         wait = topology.drain_secs() if self.wait is None else self.wait
-        lifecycle.empty_for_rebalance()
-        drained = yield from run.until(lambda: lifecycle.settled or lifecycle.stopping, wait)
-        _require_running(run)
+        drained = yield from run.drain(wait)
         leaving = {(it.worker, it.tasks) for it in ended}
         if not drained:
             for it in pool.executor_reports():
@@ -99,7 +97,7 @@ class Rebalance(Verb):
                         f"{it.pending:,} tuples pending after {wait:g} s. Try a longer --wait"
                     )
             if topology.state is not None:
-                self._check_restart_of_all(pool, wait)
+                self._check_restart_of_all(run, wait)
             fate = (
                 "will be replayed" if topology.state is None else "goes on from the last checkpoint"
             )
@@ -116,16 +114,16 @@ class Rebalance(Verb):
             return True
         what = "the topology did not settle after the cleanup"
         try:
-            self._check(pool, list(pool.assignment.executors))
+            check_restart(run, pool.assignment.executors, self.drop_state)
         except RefusedError:  # and those that have cleaned up cannot go on
             pool.abort(f"the rebalance failed: {what}")
             raise ControlError(f"{what}, and has ended") from None
         run.log.write("warning", f"{what}; the rest goes on from the last checkpoint")
         return False
 
-    def _check_restart_of_all(self, pool: WorkerPool, wait: float) -> None:
+    def _check_restart_of_all(self, run: JobContext, wait: float) -> None:
         try:
-            self._check(pool, list(pool.assignment.executors))
+            check_restart(run, run.pool.assignment.executors, self.drop_state)
         except RefusedError as error:
             raise ControlError(
                 f"nothing was changed: tuples are still in flight after {wait:g} s, and moving "
@@ -133,8 +131,9 @@ class Rebalance(Verb):
             ) from None
 
 
-def _require_running(run: JobContext) -> None:
-    stage = run.lifecycle.outward_stage
-    if run.lifecycle.stopping or stage is not Stage.RUNNING:
-        doing = "starting" if stage is Stage.STARTING else "ending"
-        raise ControlError(f"the topology {run.name!r} is {doing}, so nothing was changed")
+def _has_new_code(run: JobContext) -> Job:
+    """Processes start from the files as they are now, and a refused reload leaves those broken."""
+    if not run.pool.hosting.sees_new_code:
+        return False
+    stamps = yield from run.aside(partial(stamps_of, run.pool.topology))
+    return max(stamps.values(), default=0) > run.started_at * 1e9

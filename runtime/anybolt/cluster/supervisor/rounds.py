@@ -26,10 +26,14 @@ class Rounds:
         """Have the next round start at once, with reports."""
         self._hurried = True
 
+    def start_again(self) -> None:
+        """New workers must not get the orders that ended the last ones."""
+        self.orders, self._calls, self._hurried = Orders(starting=True), None, True
+
     def step(self, now: float) -> float:
         """Return when to step again."""
         self._hurried |= self._loop.has_aborted()
-        running = self._lifecycle.outward_stage is Stage.RUNNING
+        running = self._lifecycle.stage in (Stage.RUNNING, Stage.REBALANCING)
         # Only an end that is near is worth close watching. A worker on this loop is cheap to ask.
         gap = self._pool.hosting.review_secs / (1 if running else 5)
         if len(self._pool.slots) == 1 and self._loop.is_shared:

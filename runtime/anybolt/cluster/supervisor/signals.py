@@ -8,6 +8,7 @@ from anybolt.cluster.supervisor.supervisor import Supervisor
 
 # `timeout` signals its child and then its whole group, and systemd may follow TERM with HUP.
 _SAME_REQUEST_SECS = 0.5
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def stop_on_signals(supervisor: Supervisor) -> None:
@@ -21,10 +22,9 @@ def stop_on_signals(supervisor: Supervisor) -> None:
         elif time.monotonic() - first_at > _SAME_REQUEST_SECS:
             supervisor.abort("stopped at once by a second signal")
 
-    stopping = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        stopping.append(signal.SIGHUP)
-    for each in stopping:
+    for each in STOPPING:
+        if each == signal.SIGHUP and signal.getsignal(each) == signal.SIG_IGN:  # as under nohup
+            continue
         signal.signal(each, stop)
         # Python drops its handlers as it exits, and a late signal would replace the run's status.
         atexit.register(signal.signal, each, signal.SIG_IGN)

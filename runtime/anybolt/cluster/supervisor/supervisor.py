@@ -1,5 +1,6 @@
 """A topology's supervisor: its run from start to result."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -60,11 +61,10 @@ class Supervisor:
         redrive: list[InFlight] | None = None,
     ) -> None:
         mask = mask_for(topology.secrets)
-        self.name, self.log = topology.name, Journal(log, mask, topology.flux_file)
+        self.name, self.log = topology.name, Journal(log, topology)
         if keep_open and topology.state is None:
             message = "windows can only be kept open in state; add `state: DIR` at the top"
             raise StartError(followable(message, topology.flux_file))
-        self._flux_file = topology.flux_file
         self._lifecycle = Lifecycle(topology, until_idle, redrive is None, keep_open)
         started_at, self._began = time.time(), time.monotonic()
         self._stops: deque[float | None] = deque()
@@ -81,7 +81,8 @@ class Supervisor:
             self._resources = resources.pop_all()
         lifecycle, pool, loop = self._lifecycle, self._pool, self._loop
         self._rounds = rounds = Rounds(pool, lifecycle, loop)
-        self.run = JobContext(self.name, started_at, self.log, lifecycle, pool, rounds, loop.poller)
+        parts = lifecycle, pool, rounds, loop.poller, loop.mailbox, self._epochs
+        self.run = JobContext(self.name, started_at, self.log, *parts)
 
     def stop(self, wait: float | None = None) -> None:
         """Stop the spouts, drain for at most `wait` or one message time-out, and clean up."""
@@ -102,9 +103,15 @@ class Supervisor:
         return answer.get()
 
     def complete(
-        self, on_progress: Progress | None = None, on_end: Callable[[Result], None] | None = None
+        self,
+        on_progress: Progress | None = None,
+        on_running: Callable[[], None] | None = None,
+        on_end: Callable[[Result], None] | None = None,
     ) -> Result:
-        """`on_end` comes before anyone who is waiting hears of the end."""
+        """`on_running` comes once all components have started, if they do.
+
+        `on_end` comes before anyone who is waiting hears of the end.
+        """
         pool, loop, lifecycle = self._pool, self._loop, self._lifecycle
         progress_at, stage = 0.0, None
         outcome: Result | ControlError = self._has_ended()
@@ -114,6 +121,10 @@ class Supervisor:
                     wake_at = self._step(now := loop.poller.now)
                     if now >= self.run.progress.due_at:
                         self.run.progress.observe(pool, lifecycle, now)
+                    if on_running and lifecycle.stage is not Stage.STARTING:
+                        if not lifecycle.never_ran:
+                            on_running()
+                        on_running = None
                     if on_progress and (now >= progress_at or lifecycle.outward_stage is not stage):
                         progress_at, stage = now + REPORT_SECS, lifecycle.outward_stage
                         on_progress(stage, pool.totals())
@@ -141,7 +152,7 @@ class Supervisor:
         stored = resources.enter_context(claimed(topology, fresh, partial(self.log.write, "info")))
         site = resources.enter_context(closing(Site()))
         self._loop = loop = Loop(site)
-        epochs = Epochs(topology, stored or site.scratch, redrive or [])
+        self._epochs = epochs = Epochs(topology, stored or site.scratch, redrive or [])
         hosting: Hosting = (
             elsewhere(loop.mailbox, str(epochs.directory))
             if elsewhere
@@ -180,12 +191,12 @@ class Supervisor:
 
     def _step(self, now: float) -> float:
         """Return when to step again. Nothing here may run inside a worker's turn."""
-        if self._requests or self._jobs or self._stops:
-            self._serve(now)
+        is_asked = self._requests or self._jobs or self._stops
+        due_at = self._serve(now) if is_asked else math.inf
         rounds_before, wake_at = self._rounds.count, self._rounds.step(now)
-        return now if self._jobs and self._rounds.count != rounds_before else wake_at
+        return now if self._jobs and self._rounds.count != rounds_before else min(wake_at, due_at)
 
-    def _serve(self, now: float) -> None:
+    def _serve(self, now: float) -> float:
         while self._requests:
             verb, arguments, reply = self._requests.popleft()
             try:
@@ -199,20 +210,26 @@ class Supervisor:
             else:
                 self._jobs[request.carry_out(self.run)] = reply
         while self._stops:
+            if not self._lifecycle.stopping and self.log.format == "json":
+                self.log.write("info", "stopping", kind="stopping")
             self._lifecycle.stop(now, self._stops.popleft())
             self._rounds.hurry()
+        due_at = math.inf
         for job in list(self._jobs):
             try:
-                next(job)
+                due_at = min(due_at, next(job) or math.inf)
             except StopIteration as end:
                 self._jobs.pop(job)(end.value)
             except ControlError as error:
-                self._jobs.pop(job)(type(error)(followable(str(error), self._flux_file)))
+                self._jobs.pop(job)(type(error)(self.log.shown(str(error))))
+        return due_at
 
     def _finish(self) -> None:
         pool, poller = self._pool, self._loop.poller
         if self._server:
             self._server.leave_poller()
+        for job in self._jobs:  # it may have processes or a thread of its own
+            job.close()
         calls, deadline = pool.dismiss(0, pool.aborted), poller.now + _FINISH_SECS
         while poller.now < deadline and not all(call.over for call in calls):
             poller.wait(deadline)

@@ -7,14 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from anybolt.cluster.control.home import log_path, start_log_path
-from anybolt.cluster.control.summary import summary
+from anybolt.cluster.control.summary import write_summary
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.supervisor.supervisor import Supervisor
 from anybolt.core.effects import Level
-from anybolt.core.lifecycle import Stage
 from anybolt.state.files import make_private
 from anybolt.state.home import private_folder
-from anybolt.worker.log import Log
+from anybolt.worker.log import Log, LogFormat
 
 _MOST_LOG_BYTES = 32 << 20
 
@@ -25,8 +24,8 @@ class FileLog(Log):
     It has a file apart until `keep` is called, so a start that fails displaces no run's log.
     """
 
-    def __init__(self, name: str) -> None:
-        super().__init__()
+    def __init__(self, name: str, log_format: LogFormat) -> None:
+        super().__init__(log_format)
         self._kept_path = log_path(name)
         self.path = start_log_path(name)
 
@@ -62,13 +61,12 @@ def complete(
     """Call `tell` once: when every component has started, or with the reason why not."""
     started = False
 
-    def observe(stage: Stage, _: object) -> None:
+    def on_running() -> None:
         nonlocal started
-        if stage is not Stage.STARTING and not (started or supervisor.run.lifecycle.never_ran):
-            started = True
-            log.keep()
-            supervisor.log.write("info", f"{supervisor.name} is running")
-            tell(None)
+        started = True
+        log.keep()
+        supervisor.log.write("info", f"{supervisor.name} is running", kind="running")
+        tell(None)
 
     try:
         log.begin()
@@ -77,7 +75,7 @@ def complete(
     problems = ["the supervisor failed"]
     try:
         result = supervisor.complete(
-            observe, lambda end: print(summary(supervisor.name, end), file=sys.stderr)
+            None, on_running, lambda end: write_summary(supervisor.name, end, log)
         )
         problems = result.problems or ["it was stopped before it had started"]
     finally:

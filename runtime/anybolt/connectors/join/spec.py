@@ -114,5 +114,6 @@ JOIN = Connector(
     check=_check,
     stateless=lambda options: True,
     uses_numpy=True,
+    key_fields=lambda options, index: options.keys[index],
     rescaler="anybolt.connectors.join.rescaling:rescaled",
 )

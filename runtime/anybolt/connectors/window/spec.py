@@ -191,5 +191,6 @@ WINDOW = Connector(
     stateless=lambda options: True,
     uses_numpy=True,
     needs_state_to_restart=True,
+    key_fields=lambda options, index: options.by,
     rescaler="anybolt.connectors.window.rescaling:rescaled",
 )
