@@ -319,11 +319,13 @@ class World:
         changes = [it.as_message(0) for it in self.store.load_counted(task)]
         return {k: v for it in changes for k, v in zip(it.keys.values(), it.values.values())}
 
+    def lines(self):
+        return {f"{task}.{line}" for task in range(2) for line in range(clients.LINES)}
+
     def check(self):
         assert not self.doubts, self.doubts
         bad_lines = [clients.CRASHES_SPLIT, clients.BAD_FOR_SPLIT]
-        lines = {f"{task}.{line}" for task in range(2) for line in range(clients.LINES)}
-        atoms = {f"{line}.{word}" for line in lines - {*bad_lines} for word in range(2)}
+        atoms = {f"{line}.{word}" for line in self.lines() - {*bad_lines} for word in range(2)}
         atoms.remove(clients.BAD_FOR_BATCH)
         states = [self.state_of(("count", task)) for task in range(2)]
         counted = Counter(key for it in states for key in it if "." in key for _ in it[key])

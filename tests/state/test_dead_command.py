@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from runtime.project import Project
-from state.counting import append, follow
+from state.counting import append
 from support import ANYBOLT, anybolt, wait_until
 
 PICKY = """
@@ -43,8 +43,8 @@ def project(request, tmp_path):
     return picky(tmp_path, request.param == "with state")
 
 
-def dead(project, verb, status=0):
-    return anybolt("dead", verb, project.save(), status=status)
+def dead(project, verb, *options, status=0):
+    return anybolt("dead", verb, project.save(), *options, status=status)
 
 
 def words(project, name):
@@ -61,7 +61,9 @@ def test_a_letter_goes_once_to_the_bolt_that_failed_it(project):
 
     append(project.folder / "in.jsonl", [{"word": "unread"}])
     (project.folder / "bad-b").unlink()
-    dead(project, "redrive", status=1)
+    dead(project, "redrive", "--reason", "no b")
+    assert words(project, "t.dead.jsonl") == ["c"]
+    dead(project, "redrive", "--bolt", "picky", status=1)
     assert (words(project, "out"), words(project, "t.dead.jsonl")) == ([*"abd"], ["c"])
     (project.folder / "bad-c").unlink()
     for _ in range(2):
@@ -98,24 +100,13 @@ def test_a_redrive_that_is_killed_loses_no_letter(project):
     assert (words(project, "out"), project.records("t.dead.jsonl")) == (["a", "b"], [])
 
 
-def test_a_running_topology_is_listed_and_not_redriven(project):
-    append(project.folder / "t.dead.jsonl", [letter := BOLTS | {"tuple": ["b"]}])
-    append(project.folder / "in.jsonl", [{"word": "a"}])
-    follow(project)
-    with project.started():
-        wait_until(project.output)
-        assert "1 dead letter in" in dead(project, "list").stderr
-        assert "stop it first" in dead(project, "redrive", status=1).stderr.lower()
-    assert project.records("t.dead.jsonl") == [letter]
-
-
 def test_a_listing_puts_no_control_character_on_the_terminal(tmp_path):
     project, evil = picky(tmp_path, state=False), "\x1b[2J\x9b\r\x07\ud800"
     texts = dict.fromkeys(["bolt", "from", "stream", "reason", "time"], evil)
     letter = BOLTS | texts | {"fields": [evil], "tuple": [evil]}
     (tmp_path / "t.dead.jsonl").write_bytes(json.dumps(letter).encode() + b"\n\x1b[2J\xff\n")
-    listed = dead(project, "list")
-    assert listed.stdout.replace("\n", "").isprintable()
+    listed = dead(project, "list", "--each")
+    assert (listed.stdout + dead(project, "list").stdout).replace("\n", "").isprintable()
     assert "it is not a dead letter" in listed.stdout
     assert "2 dead letters" in listed.stderr and "2 cannot be redriven" in listed.stderr
 

@@ -98,7 +98,7 @@ def test_letters_are_put_in_flight_once_through_a_kill(counter, monkeypatch, rem
 def test_removal_spares_a_new_letter_that_reads_the_same(tmp_path):
     (path := tmp_path / "dead.jsonl").write_bytes(b"a\nb\na\na\n")
     path.chmod(0o600)
-    dead_letters.remove(path, [b"a", b"a"])
+    dead_letters.remove(path, map(dead_letters.mark, [b"a", b"a"]))
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"b\na\n", 0o600)
 
 

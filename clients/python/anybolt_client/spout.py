@@ -205,4 +205,5 @@ class ReliableSpout(Spout):
             origin = self._anybolt_origin_of.get(tup_id)
             super().emit(values, tup_id, stream, direct_task, origin=origin)
         else:
-            self.reject(values, tup_id, f"it failed {fails} times", stream)
+            last = f": {why}" if (why := self.fail_reason()) else ""
+            self.reject(values, tup_id, f"it failed {fails} times{last}", stream)

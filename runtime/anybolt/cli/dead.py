@@ -1,18 +1,20 @@
 """`anybolt dead`."""
 
 import fcntl
-import json
+import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import anybolt
+from anybolt.cli._cluster_options import RayOption
 from anybolt.cli._running import (
     DebugOption,
     Format,
@@ -27,79 +29,130 @@ from anybolt.cli._shared import (
     exit_on_state_error,
     fail,
     printable,
+    refuse,
     state_directory,
 )
 
 if TYPE_CHECKING:
-    from anybolt.state.redrive import Line
-    from anybolt.topology.mask import Mask
+    from anybolt.cluster.control.control import Control
+    from anybolt.worker.log import Log
 
-_LONGEST_TUPLE = 500
-
-group = typer.Typer(help="List dead letters, and send them again.", no_args_is_help=True)
+group = typer.Typer(help="List dead letters, send them again, or drop them.", no_args_is_help=True)
 app.add_typer(group, name="dead")
 
 
-@group.command("list")
-def list_letters(file: TopologyArgument) -> None:
-    """Show each dead letter with its reason. The topology may be running."""
-    from anybolt.state.dead_letters import dead_letter_path
-    from anybolt.state.redrive import fresh_id_of, read_lines
-    from anybolt.topology.secrets import mask_for
+def _not_empty(text: str | None) -> str | None:
+    if text == "":  # an unset variable must not select everything
+        raise typer.BadParameter("it is empty")
+    return text
 
-    topology = anybolt.load_topology(file)
-    mask, path = mask_for(topology.secrets), dead_letter_path(topology)
-    count = staying = 0
-    with exit_on_state_error():
-        for line in read_lines(topology, fresh_id_of(topology)):
-            count, staying = count + 1, staying + bool(line.stays)
-            text = "\n    ".join(map(printable, _describe(line, mask))) + "\n"
-            sys.stdout.buffer.write(text.encode())
+
+_Target = Annotated[
+    str, typer.Argument(metavar="FILE|NAME", help="A topology file, or a running topology's name.")
+]
+_Bolt = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=_not_empty, help="Only this bolt's, or this spout's."),
+]
+_Reason = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT",
+        callback=_not_empty,
+        help="Only the group that is listed with this reason, or else reasons that contain it.",
+    ),
+]
+
+
+@group.command("list")
+def list_letters(
+    target: _Target,
+    bolt: _Bolt = None,
+    reason: _Reason = None,
+    each: Annotated[bool, typer.Option("--each", help="Every letter, and no groups.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each.")] = False,
+    ray: RayOption = None,
+) -> None:
+    """Show the dead letters by bolt and reason, with their numbers and a few examples."""
+    from anybolt.cli._letters import footer, show
+    from anybolt.state.letter_queue import forget_redriven
+    from anybolt.state.letter_survey import Survey
+    from anybolt.state.letter_views import every_letter
+
+    with exit_on_state_error(), ExitStack() as resources:
+        if topology := _load(target, ray):
+            forget_redriven(topology)
+            survey = Survey(topology)
+            summary = survey.summary(bolt, reason, 0)
+            letters = every_letter(partial(survey.page, bolt, reason))
+        else:
+            control = resources.enter_context(_connect(target, ray))
+            summary = control.dead_letters(bolt, reason, 0)
+            letters = control.each_dead_letter(bolt, reason)
+        staying = 0
+        for letter in letters if each else ():
+            staying += bool(letter.stays)
+            show(letter, as_json)
+        for listed in () if each else summary.groups:
+            show(listed, as_json)
         sys.stdout.flush()
-    rest = f", of which {staying:,} cannot be redriven" if staying else ""
-    typer.echo(f"{counted(count, 'dead letter')} in {printable(str(path))}{rest}.", err=True)
-    for note in _elsewhere(topology, path):
+    typer.echo(footer(summary, staying), err=True)
+    for note in _elsewhere(topology, Path(summary.path)) if topology else ():
         typer.echo(printable(note), err=True)
 
 
 @group.command()
 def redrive(
-    file: TopologyArgument, log_format: FormatOption = Format.TEXT, debug: DebugOption = False
+    target: _Target,
+    bolt: _Bolt = None,
+    reason: _Reason = None,
+    ray: RayOption = None,
+    log_format: FormatOption = Format.TEXT,
+    debug: DebugOption = False,
 ) -> None:
-    """Send each dead letter to the bolt that failed it, in a run that starts no spout."""
-    topology = anybolt.load_topology(file)
+    """Send dead letters to the bolts that failed them. The topology may be running or stopped."""
+    topology = _load(target, ray)
     import_numpy_without_threads()
-    from anybolt.state import dead_letters
-    from anybolt.state.redrive import deliveries, put_in_flight, read_lines
     from anybolt.worker.log import Log
 
     log = Log("json" if log_format is Format.JSON else "text", "info")
-    with exit_on_state_error(), _stopped(file, topology):
-        path = dead_letters.dead_letter_path(topology)
-        for note in _elsewhere(topology, path):
-            log.write("warning", note)
-        if topology.state is None:
-            lines = list(read_lines(topology))
-            tuples, in_flight = deliveries(lines), 0
-        else:
-            directory = Path(topology.directory, topology.state)
-            lines, in_flight = put_in_flight(topology, directory, partial(log.write, "info"))
-            tuples = []
-        sent = [line.text for line in lines if line.delivery]
-        log.write("info", f"{counted(len(sent), 'dead letter')} to send")
-        if earlier := max(in_flight - len(sent), 0):
-            log.write("info", f"{counted(earlier, 'tuple')} still in flight from an earlier run")
-        if staying := len(lines) - len(sent):
-            command = shlex.join(["anybolt", "dead", "list", str(file)])
-            log.write("warning", f"{staying:,} cannot be sent: `{command}` says why")
-        if not (tuples or in_flight):
+    with exit_on_state_error(), ExitStack() as resources:
+        if topology:
+            resources.enter_context(_alone(target))
+        if control := (_find_running(topology) if topology else _connect(target, ray)):
+            done = resources.enter_context(control).redrive(bolt, reason)
+            text = f"{counted(done.sent, 'dead letter')} sent to {control.name}"
+            log.write("info", text, kind="redrive", count=done.sent, staying=done.staying)
+            _warn_of_staying(log, done.staying, target, ray)
             return
-        result = supervise(topology, log_format, debug, redrive=tuples)
-        if tuples and result.settled:
-            dead_letters.remove(path, sent)
-        elif tuples:
-            log.write("warning", "the letters stay listed, and some may have been delivered")
-    raise typer.Exit(result.status or int(not result.settled))
+        assert topology
+        status = _redrive_stopped(topology, target, bolt, reason, log, log_format, debug)
+    raise typer.Exit(status)
+
+
+@group.command()
+def drop(
+    target: _Target,
+    bolt: _Bolt = None,
+    reason: _Reason = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every letter.")] = False,
+    ray: RayOption = None,
+) -> None:
+    """Discard dead letters for good. The topology may be running or stopped."""
+    if everything == (bolt is not None or reason is not None):
+        refuse("error: say which letters to drop, either with --bolt or --reason, or with --all")
+    from anybolt.state import letter_queue
+    from anybolt.state.letter_survey import Survey
+
+    topology = _load(target, ray)
+    with exit_on_state_error():
+        if control := (_find_running(topology) if topology else _connect(target, ray)):
+            with control:
+                count = control.drop_dead_letters(bolt, reason)
+        else:
+            assert topology
+            count = letter_queue.drop(topology, Survey(topology).selector(bolt, reason))
+    typer.echo(f"Dropped {counted(count, 'dead letter')}.", err=True)
 
 
 @group.command()
@@ -118,6 +171,85 @@ def evict(file: TopologyArgument) -> None:
     typer.echo(f"Added {counted(count, 'dead letter')} to {printable(str(path))}.", err=True)
 
 
+def _load(target: str, ray: str | None) -> "anybolt.Topology | None":
+    """None for the name of a running topology, which has no dot."""
+    is_file = "." in target or (os.path.isfile(target) and not ray)
+    if is_file and ray:
+        refuse("error: with --ray, give the topology's NAME, as `anybolt list` shows it")
+    return anybolt.load_topology(target) if is_file else None
+
+
+def _connect(name: str, ray: str | None) -> "Control":
+    from anybolt.cluster.errors import NotRunningError
+
+    try:
+        return anybolt.connect(name, ray)
+    except NotRunningError as error:
+        raise NotRunningError(f"{error}. For one that is stopped, give its FILE") from None
+
+
+def _find_running(topology: "anybolt.Topology") -> "Control | None":
+    """The run that has the same file of letters. Others may have the same name."""
+    from anybolt.cluster.control.home import known_names
+    from anybolt.cluster.errors import NotRunningError
+    from anybolt.state.dead_letters import dead_letter_path
+
+    path, found = os.path.realpath(dead_letter_path(topology)), []
+    for name in filter(re.compile(rf"{re.escape(topology.name)}(-\d+)?").fullmatch, known_names()):
+        with suppress(NotRunningError), anybolt.connect(name) as control:
+            if os.path.realpath(control.dead_letter_path()) == path:
+                found.append(name)
+    if len(found) > 1:
+        refuse(f"error: {' and '.join(found)} share these letters. Give the NAME of one")
+    return anybolt.connect(found[0]) if found else None
+
+
+def _redrive_stopped(
+    topology: "anybolt.Topology",
+    target: str,
+    bolt: str | None,
+    reason: str | None,
+    log: "Log",
+    log_format: Format,
+    debug: bool,
+) -> int:
+    """In a run that starts no spout. Return the exit status."""
+    from anybolt.state import dead_letters
+    from anybolt.state.letter_survey import Survey
+    from anybolt.state.redrive import deliveries, put_in_flight, read_lines
+
+    path = dead_letters.dead_letter_path(topology)
+    for note in _elsewhere(topology, path):
+        log.write("warning", note)
+    selector = Survey(topology).selector(bolt, reason)
+    if topology.state is None:
+        lines = list(read_lines(topology, None, selector))
+        tuples, in_flight = deliveries(lines), 0
+    else:
+        directory, tell = Path(topology.directory, topology.state), partial(log.write, "info")
+        (lines, in_flight), tuples = put_in_flight(topology, directory, tell, selector), []
+    sent = [line.text for line in lines if line.delivery]
+    fields = {"kind": "redrive", "count": len(sent), "staying": len(lines) - len(sent)}
+    log.write("info", f"{counted(len(sent), 'dead letter')} to send", **fields)
+    if earlier := max(in_flight - len(sent), 0):
+        log.write("info", f"{counted(earlier, 'tuple')} still in flight from an earlier run")
+    _warn_of_staying(log, len(lines) - len(sent), target, None)
+    if not (tuples or in_flight):
+        return 0
+    result = supervise(topology, log_format, debug, redrive=tuples)
+    if tuples and result.settled:
+        dead_letters.remove(path, map(dead_letters.mark, sent))
+    elif tuples:
+        log.write("warning", "the letters stay listed, and some may have been delivered")
+    return result.status or int(not result.settled)
+
+
+def _warn_of_staying(log: "Log", count: int, target: str, ray: str | None) -> None:
+    if count:
+        command = shlex.join(["anybolt", "dead", "list", target, *(("--ray", ray) if ray else ())])
+        log.write("warning", f"{count:,} cannot be sent, and stay: `{command}` says why")
+
+
 def _elsewhere(topology: "anybolt.Topology", in_use: Path) -> list[str]:
     from anybolt.state.dead_letters import other_letter_files
 
@@ -127,35 +259,9 @@ def _elsewhere(topology: "anybolt.Topology", in_use: Path) -> list[str]:
     ]
 
 
-def _describe(line: "Line", mask: "Mask") -> Iterator[str]:
-    if letter := line.letter:
-        where = f"{letter.sender} -> {letter.bolt}[{letter.task}]" if letter.bolt else letter.spout
-        stream = "" if letter.stream == "default" else f" ({letter.stream})"
-        names = ("key", "start", "end", "value") if letter.is_window else letter.fields
-        fits = len(names) == len(letter.values)
-        shown = dict(zip(names, letter.values)) if fits else letter.values
-        values = json.dumps(mask.within(shown), ensure_ascii=False)
-        yield " ".join(f"{letter.time} {where}{stream}".split()) + f" {_clipped(values)}"
-        yield from mask(letter.reason).split("\n")
-    else:
-        yield _clipped(mask(line.text.decode(errors="replace")))
-    if line.stays:
-        yield from f"cannot be redriven: {line.stays}".split("\n")
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _LONGEST_TUPLE else text[:_LONGEST_TUPLE] + "…"
-
-
 @contextmanager
-def _stopped(file: Path, topology: "anybolt.Topology") -> Iterator[None]:
-    """Keep another redrive out too. With `state:`, the directory's lock keeps out any run."""
-    from anybolt.cluster.control.home import dial
-
-    if topology.state is None:
-        with suppress(OSError), dial(topology.name):
-            command = shlex.join(["anybolt", "kill", topology.name])
-            fail(f"{topology.name!r} is running. Stop it first, as with `{command}`")
+def _alone(file: str) -> Iterator[None]:
+    """Keep another redrive out. With `state:`, the directory's lock keeps out any run too."""
     with open(file, "rb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

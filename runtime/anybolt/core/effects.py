@@ -22,6 +22,7 @@ class Notice(Struct):
     task: int | None = None
     rule: str | None = None  # of SPEC.md, which the client has broken
     is_guess: bool = False  # it has only probably
+    fields: dict[str, object] = {}  # for a log in JSON
 
 
 class Commit(Struct):

@@ -15,6 +15,7 @@ from anybolt.core.acking.timeouts import Timeouts
 from anybolt.core.acking.verdicts import Losses, RootAcker, Verdicts
 from anybolt.core.batch import Batch
 from anybolt.core.checkpoints.checkpointer import Checkpointer
+from anybolt.core.checkpoints.redrive import Redriven, Redriver, RedriveStatus
 from anybolt.core.checkpoints.restore import restore
 from anybolt.core.checkpoints.saver import Positions
 from anybolt.core.dispatcher import Dispatcher
@@ -38,7 +39,7 @@ from anybolt.core.peers import (
     TimeMailRead,
     TreesLost,
 )
-from anybolt.core.records import Change, Checkpoint, TaskKey
+from anybolt.core.records import Change, Checkpoint, InFlight, TaskKey
 from anybolt.core.requests.coordinator import Coordinator
 from anybolt.core.requests.inbox import new_inbox
 from anybolt.core.requests.paths import RequestPaths
@@ -89,6 +90,7 @@ class Engine:
             paths, sender, acker, verdicts, outbox, has_state
         )
         self._recovery = Recovery(graph, coordinator, acker, outbox)
+        self._redriver = Redriver(graph, paths, coordinator, acker, draw)
         self._positions = Positions(graph, outbox)
         self._checkpointer = Checkpointer(
             graph, verdicts, outbox, start, incarnation, lambda: self.activity
@@ -294,6 +296,22 @@ class Engine:
             self._checkpointer.halt()
         self._place(assignment, start, now)
 
+    def redrive(
+        self, number: int, epoch: int, tuples: list[InFlight], marks: bytes, now: float
+    ) -> bool:
+        """Take back dead letters that were in the file in this epoch. Return False if it cannot."""
+        self._restore(now)
+        if epoch != self._redrive_epoch() or not self._redriver.take(number, tuples, now):
+            return False
+        self._other_activity += 1
+        if self._saver is self._checkpointer:
+            self._checkpointer.note_redriven(marks)
+        return True
+
+    def redrive_status(self, numbers: list[int]) -> RedriveStatus:
+        is_stored = self._checkpointer.has_stored_redriven()
+        return RedriveStatus(self._redrive_epoch(), is_stored, self._redriver.unsettled(numbers))
+
     def hurry_checkpoint(self) -> None:
         """For test harnesses, which wait for one."""
         self._checkpointer.hurry()
@@ -315,6 +333,11 @@ class Engine:
         return replace(
             status, settled=settled, lost_tuples=halted, timings=self.watermarks.declared
         )
+
+    def _redrive_epoch(self) -> int | None:
+        orders = self._orders
+        is_shut = orders.abandon or orders.frozen or orders.clean or self._checkpointer.is_halted
+        return None if is_shut else self._checkpointer.epoch
 
     def _place(self, assignment: Assignment, start: Checkpoint, now: float) -> None:
         self.outbox.resize(assignment.workers)
@@ -357,6 +380,8 @@ class Engine:
             executor.wake()
             if isinstance(roots, Requests):
                 self._coordinator.tree_ended(roots, rows, failure, now)
+            elif isinstance(roots, Redriven):
+                roots.ended(len(rows), failed=failure is not None)
             else:
                 self._verdicts.tree_ended(executor, roots, rows, failure, now)
 
@@ -382,8 +407,10 @@ class Engine:
         self._conclude(now)
         self.acker.fail_all(STOPPED)
         for (executor, roots), rows, _ in self.acker.take_verdicts():
+            if isinstance(roots, Redriven):
+                roots.ended(len(rows), failed=True)
             # Skip a request that is being aborted if its spout has been sent the fail already.
-            if roots.retried or not (isinstance(roots, Requests) and roots.aborted_by):
+            elif roots.retried or not (isinstance(roots, Requests) and roots.aborted_by):
                 self._leave(executor, roots.take(rows), now)
         for executor in self.graph.executors:
             for roots in executor.source.retrier.give_up():

@@ -66,6 +66,11 @@ class Envelope(Struct, frozen=True):
     unsent: bool = False  # they were still with the sender, so they go after those that had left
     origin: Origin | None = None
 
+    @property
+    def holder(self) -> TaskKey:
+        """The task whose worker has such tuples."""
+        return self.receiver or self.sender
+
 
 class InFlight(Struct):
     envelope: Envelope
@@ -145,6 +150,7 @@ class Part(Struct):
     # These two replace all that earlier checkpoints said. Pieces are in the order of delivery.
     pieces: list[Piece]
     tasks: list[tuple[TaskKey, TaskRecord]]
+    redriven: bytes = b""  # the marks of the dead letters that it has taken back since its last
 
 
 class Checkpoint(Struct):

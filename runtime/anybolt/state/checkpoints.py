@@ -48,6 +48,8 @@ def add(db: Database, manifest: Manifest, part: Part) -> None:
     unfinished.logs |= extend_logs(db, manifest, part.changes)
     if part.letters:
         unfinished.letters.append(put_letters(db, manifest, part.letters))
+    if part.redriven:
+        unfinished.redriven.append(db.put(manifest, part.redriven))
     earlier = next((it.blocks for it in manifest.shares if it.writer == writer), {})
     blocks = {}
     for block in dict.fromkeys(piece.block for piece in part.pieces):
@@ -64,6 +66,7 @@ def add(db: Database, manifest: Manifest, part: Part) -> None:
         manifest.shares = sorted(unfinished.shares, key=lambda it: it.writer)
         manifest.logs |= unfinished.logs
         manifest.letters_due += unfinished.letters
+        manifest.redriven += unfinished.redriven
         manifest.number, manifest.unfinished = part.number, None
 
 
@@ -87,7 +90,7 @@ def raise_epoch(db: Database, manifest: Manifest) -> None:
         for task in unfinished.logs:
             db.cut_log(task, manifest.seal(task).length)
         _free(db, unfinished.shares, but=manifest.shares)
-        db.free(unfinished.letters)
+        db.free([*unfinished.letters, *unfinished.redriven])
         manifest.unfinished = None
 
 

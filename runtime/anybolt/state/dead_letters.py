@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from hashlib import blake2b
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from anybolt.state.json_rows import as_json
 from anybolt.topology.model import Topology
 
 _HOME_FOLDER = "dead"
+_MARK_BYTES = 16
 
 
 def dead_letter_path(topology: Topology) -> Path:
@@ -111,30 +113,48 @@ def complete(path: Path, lines: bytes, is_first_attempt: bool) -> None:
             _write(path, file, rest)
 
 
-def read(path: Path) -> list[bytes]:
-    """Every line, without its end."""
+def read(path: Path) -> Iterator[bytes]:
+    """The lines that it has at the start, without their ends, and none that is blank."""
     try:
         with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
-            return [line.removesuffix(b"\n") for line in file]
+            fcntl.flock(file, fcntl.LOCK_SH)  # so that no append is half done
+            left = os.fstat(file.fileno()).st_size
+            fcntl.flock(file, fcntl.LOCK_UN)
+            while line := file.readline(left):
+                left -= len(line)
+                if line.strip():
+                    yield line.removesuffix(b"\n")
     except FileNotFoundError:
-        return []
+        return
     except OSError as error:
         raise from_os_error(f"read {path}", error) from error
 
 
-def remove(path: Path, lines: Iterable[bytes]) -> None:
-    """Take out the first copy of each line, all at once. A file with nothing left goes too."""
-    if not path.exists():
-        return
-    unwanted, path = Counter(lines), path.resolve()
+def mark(line: bytes) -> bytes:
+    """A short name for a line, by which it can be removed."""
+    return blake2b(line, digest_size=_MARK_BYTES).digest()
+
+
+def split_marks(marks: bytes) -> list[bytes]:
+    return [marks[at : at + _MARK_BYTES] for at in range(0, len(marks), _MARK_BYTES)]
+
+
+def remove(path: Path, marks: Iterable[bytes]) -> int:
+    """Take out the first line with each mark, all at once, and return how many there were.
+
+    A file with nothing left goes too.
+    """
+    if not ((unwanted := Counter(marks)) and path.exists()):
+        return 0
+    path, removed = path.resolve(), 0
     draft = path.with_name(f".new.{path.name}")
     with _locked(path), open(path, "rb") as old:
         try:
             with open(draft, "wb", opener=open_privately) as new:
                 for line in old:
-                    if unwanted[text := line.removesuffix(b"\n")]:
-                        unwanted[text] -= 1
+                    if unwanted.get(its_mark := mark(line.removesuffix(b"\n"))):
+                        unwanted[its_mark] -= 1
+                        removed += 1
                     else:
                         new.write(line)
             if draft.stat().st_size:
@@ -145,6 +165,7 @@ def remove(path: Path, lines: Iterable[bytes]) -> None:
         finally:
             draft.unlink(missing_ok=True)
         sync(path.parent)
+    return removed
 
 
 @contextmanager

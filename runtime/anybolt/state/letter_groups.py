@@ -48,6 +48,9 @@ class Selector:
         return any(self.reason in text for text in self.groups.wordings(letter))
 
 
+EVERY_LETTER = Selector()
+
+
 class Groups:
     def __init__(self, mask: Masking) -> None:
         self._mask = mask

@@ -11,7 +11,7 @@ from pathlib import Path
 from anybolt.state.dead_letters import dead_letter_path
 from anybolt.state.errors import StateError, from_os_error
 from anybolt.state.letter import parse
-from anybolt.state.letter_groups import Groups, Selector
+from anybolt.state.letter_groups import EVERY_LETTER, Groups, Selector
 from anybolt.state.letter_tail import Tail
 from anybolt.state.letter_views import LetterGroup, LetterPage, LetterSummary, LetterView
 from anybolt.state.redrive import fresh_id_of, judged
@@ -60,7 +60,7 @@ class Survey:
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
         self._mask = mask_for(topology.secrets)
-        self._all = _Selection(Selector(), self._mask)
+        self._all = _Selection(EVERY_LETTER, self._mask)
         self._selections: dict[Selector, _Selection] = {}
         self._views: dict[bytes, LetterView] = {}  # those of the last summary
 

@@ -1,5 +1,7 @@
 """Dead letters as people are shown them. Secrets are masked, and long texts are clipped."""
 
+from collections.abc import Callable, Iterator
+
 from msgspec import Struct
 
 
@@ -31,6 +33,12 @@ class LetterSummary(Struct):
 class LetterPage(Struct):
     letters: list[LetterView]
     next: tuple[int, int] | None  # the file's inode, and the offset to go on from
+
+
+def every_letter(page_at: Callable[[tuple[int, int] | None], LetterPage]) -> Iterator[LetterView]:
+    yield from (page := page_at(None)).letters
+    while page.next:
+        yield from (page := page_at(page.next)).letters
 
 
 class Redriven(Struct):

@@ -62,6 +62,7 @@ class Unfinished(Struct):
     shares: list[Share] = []
     logs: dict[TaskKey, Seal] = {}
     letters: list[Blob] = []
+    redriven: list[Blob] = []
 
 
 class Manifest(Struct):
@@ -86,7 +87,9 @@ class Manifest(Struct):
     last_letter: int = 0
     letters_written: int = 0
     letters_due: list[Blob] = []  # lines that count, and that the dead-letter file may lack
-    letters_taken: Blob | None = None  # lines that are in flight again, and that it may still have
+    redriven: list[Blob] = []  # marks of lines that are in flight again, and that it may still have
+    letters_removed: int = 0  # how many such marks there have been, other than those
+    letters_taken: Blob | None = None  # such lines in full, as an earlier version stored them
 
     def seal(self, task: TaskKey) -> Seal:
         """That of the changes that count."""

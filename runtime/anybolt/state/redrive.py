@@ -11,6 +11,7 @@ from anybolt.state.database import exists
 from anybolt.state.fitting import MisfitError, regrouped
 from anybolt.state.json_rows import from_json, joined
 from anybolt.state.letter import Letter, NotALetter, parse
+from anybolt.state.letter_groups import EVERY_LETTER, Selector
 from anybolt.state.store import Tell, locked, opened
 from anybolt.topology.model import Topology
 from anybolt_bridge.errors import BadValueError
@@ -29,18 +30,26 @@ class Line(NamedTuple):
     stays: str = ""
 
 
+def stored_directory(topology: Topology) -> Path | None:
+    """Its state directory, if it has one yet."""
+    directory = None if topology.state is None else Path(topology.directory, topology.state)
+    return directory if directory and exists(directory) else None
+
+
 def fresh_id_of(topology: Topology) -> str | None:
     """The id of its state directory, if `--fresh` made that."""
-    if topology.state is None or not exists(directory := Path(topology.directory, topology.state)):
+    if not (directory := stored_directory(topology)):
         return None
     with opened(directory, read_only=True) as store:
         return store.fresh_id()
 
 
-def read_lines(topology: Topology, fresh_id: str | None = None) -> Iterator[Line]:
+def read_lines(
+    topology: Topology, fresh_id: str | None = None, selector: Selector = EVERY_LETTER
+) -> Iterator[Line]:
     for text in dead_letters.read(dead_letters.dead_letter_path(topology)):
-        if text.strip():
-            yield judged(text, parse(text), topology, fresh_id)
+        if selector.picks(letter := parse(text)):
+            yield judged(text, letter, topology, fresh_id)
 
 
 def judged(
@@ -60,8 +69,10 @@ def deliveries(lines: list[Line]) -> list[InFlight]:
     return joined(line.delivery for line in lines if line.delivery)
 
 
-def put_in_flight(topology: Topology, directory: Path, tell: Tell) -> tuple[list[Line], int]:
-    """Move letters from the file to the store. Return all lines, and how many are now in flight.
+def put_in_flight(
+    topology: Topology, directory: Path, tell: Tell, selector: Selector = EVERY_LETTER
+) -> tuple[list[Line], int]:
+    """Move letters from the file to the store. Return the lines picked, and all that is in flight.
 
     One transaction stores their tuples and notes their lines, so after a kill they are either
     still letters, or are in flight and leave the file before anything else reads it.
@@ -71,7 +82,7 @@ def put_in_flight(topology: Topology, directory: Path, tell: Tell) -> tuple[list
         store.settle_letters(path)
         with store.revising(tell) as revision:
             adopt(revision, topology)
-            lines = list(read_lines(topology, revision.fresh_id))
+            lines = list(read_lines(topology, revision.fresh_id, selector))
             revision.in_flight += deliveries(lines)
             revision.take_letters([line.text for line in lines if line.delivery])
         store.settle_letters(path)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from anybolt.core.records import Change, DeadLetters, TaskKey
-from anybolt.state import checkpoints
+from anybolt.state import checkpoints, dead_letters
 from anybolt.state.database import Database
 from anybolt.state.layout import Layout
 from anybolt.state.manifest import Manifest, Seal, new_component_id
@@ -94,9 +94,8 @@ class Revision:
 
     def take_letters(self, lines: list[bytes]) -> None:
         """`StateStore.settle_letters` then takes them out of the file."""
-        assert not self._manifest.letters_taken
-        if lines:
-            self._manifest.letters_taken = self._db.put(self._manifest, b"\n".join(lines))
+        if marks := b"".join(map(dead_letters.mark, lines)):
+            self._manifest.redriven.append(self._db.put(self._manifest, marks))
 
     def finish(self) -> None:
         self._manifest.retired = list(self.retired.items())

@@ -1,11 +1,13 @@
 """Where a worker's state and dead letters go. Every call may block."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from anybolt.core.records import Change, DeadLetters, Part, TaskKey
 from anybolt.state import dead_letters
+from anybolt.state.errors import StateError
 from anybolt.state.store import StateStore
 
 
@@ -57,4 +59,7 @@ class LocalStorage:
 
     def close(self) -> None:
         if "_store" in vars(self):
+            with suppress(StateError):  # the next run, or `anybolt dead`, does it then
+                if self._store.has_redriven_letters():  # the run has ended during a redrive
+                    self._store.settle_letters(self._dead_letter_path)
             self._store.close()

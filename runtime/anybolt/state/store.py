@@ -123,16 +123,30 @@ class StateStore:
                 self._write_letters(dead_letter_path, is_first_attempt=not were_due)
 
     def settle_letters(self, path: Path) -> None:
-        """Bring the dead-letter file into line with the store, after a kill."""
+        """Bring the dead-letter file into line with the store, after a kill or a redrive."""
         with self._db.reading() as manifest:
-            taken, due = manifest.letters_taken, manifest.letters_due
-        if taken:
-            with self._db.writing() as manifest:
-                dead_letters.remove(path, self._db.get(taken).split(b"\n"))
-                self._db.free([taken])
-                manifest.letters_taken = None
+            due, redriven = manifest.letters_due, manifest.redriven or manifest.letters_taken
         if due:
             self._write_letters(path, is_first_attempt=False)
+        if redriven:
+            self._remove_redriven(path)
+
+    @contextmanager
+    def letters_settled(self, path: Path) -> Iterator[None]:
+        """Meanwhile no worker saves, so no line that is removed can still be due."""
+        with self._db.locked():
+            self.settle_letters(path)
+            yield
+
+    def has_redriven_letters(self) -> bool:
+        """Whether the file may have letters that have been sent again."""
+        with self._db.reading() as manifest:
+            return bool(manifest.redriven or manifest.letters_taken)
+
+    def letters_removed(self) -> int:
+        """How many have left the file because they were sent again."""
+        with self._db.reading() as manifest:
+            return manifest.letters_removed
 
     def compact_grown(self) -> None:
         for task, size in list(self._sizes.items()):
@@ -154,11 +168,22 @@ class StateStore:
 
     def _write_letters(self, path: Path, is_first_attempt: bool) -> None:
         with self._db.writing() as manifest:
-            lines = b"".join(map(self._db.get, manifest.letters_due))
-            dead_letters.complete(path, lines, is_first_attempt)
+            if lines := b"".join(map(self._db.get, manifest.letters_due)):
+                dead_letters.complete(path, lines, is_first_attempt)
             self._db.free(manifest.letters_due)
             manifest.letters_due = []
             manifest.letters_written += lines.count(b"\n")
+
+    def _remove_redriven(self, path: Path) -> None:
+        with self._db.writing() as manifest:
+            marks = dead_letters.split_marks(b"".join(map(self._db.get, manifest.redriven)))
+            if taken := manifest.letters_taken:
+                marks += map(dead_letters.mark, self._db.get(taken).split(b"\n"))
+                self._db.free([taken])
+            dead_letters.remove(path, marks)
+            self._db.free(manifest.redriven)
+            manifest.redriven, manifest.letters_taken = [], None
+            manifest.letters_removed += len(marks)
 
     def _note_growth(self, changes: Iterable[tuple[TaskKey, Change]]) -> None:
         for task, change in changes:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 from msgspec import convert
@@ -17,7 +18,7 @@ from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.errors import ControlError, NotRunningError
 from anybolt.cluster.wire import decode_reply, encode, receive_frame, send_frame
-from anybolt.state.letter_views import LetterPage, LetterSummary, LetterView, Redriven
+from anybolt.state.letter_views import LetterPage, LetterSummary, LetterView, Redriven, every_letter
 from anybolt.topology.model import Topology
 
 _FOLLOW_SECS = 0.2
@@ -85,11 +86,12 @@ class Control:
         *,
         drop_state: bool = False,
         wait: float | None = None,
+        trial: bool = True,
     ) -> None:
         """Go on with new code, and with this topology or file: by default, the one it came from."""
         given = {"topology": source} if isinstance(source, Topology) else {}
         file = {"file": os.path.abspath(source)} if isinstance(source, str | os.PathLike) else {}
-        self._ask("reload", **given, **file, drop_state=drop_state, wait=wait)
+        self._ask("reload", **given, **file, drop_state=drop_state, wait=wait, trial=trial)
 
     def dead_letters(
         self, bolt: str | None = None, reason: str | None = None, last: int = 20
@@ -100,12 +102,8 @@ class Control:
     def each_dead_letter(
         self, bolt: str | None = None, reason: str | None = None
     ) -> Iterator[LetterView]:
-        place = None
-        while True:
-            answer = self._ask("letter_page", bolt=bolt, reason=reason, place=place)
-            yield from (page := convert(answer, LetterPage)).letters
-            if (place := page.next) is None:
-                return
+        ask = partial(self._ask, "letter_page", bolt=bolt, reason=reason)
+        return every_letter(lambda place: convert(ask(place=place), LetterPage))
 
     def dead_letter_path(self) -> str:
         """On the supervisor's machine."""

@@ -10,8 +10,9 @@ from msgspec import convert
 from anybolt.cluster.errors import RefusedError
 from anybolt.cluster.hosting.messages import WorkerConfig, WorkerStatus
 from anybolt.cluster.links.peer import Peer
+from anybolt.core.checkpoints.redrive import RedriveStatus
 from anybolt.core.lifecycle import Orders
-from anybolt.core.records import Checkpoint
+from anybolt.core.records import Checkpoint, InFlight
 from anybolt.placement.scheduler import Assignment
 from anybolt.state.dead_letters import dead_letter_path
 from anybolt.state.storage import LocalStorage, Storage
@@ -99,6 +100,14 @@ class Agent:
             return self.worker.inspect(verb, arguments)
         except Exception as error:  # a viewer's request must never end the run
             return RefusedError(f"cannot inspect with {verb!r}: {error}")
+
+    def _on_redrive(self, number: int, epoch: int, tuples: object, marks: bytes) -> bool:
+        worker = self.worker
+        flights = convert(tuples, list[InFlight])
+        return worker.engine.redrive(number, epoch, flights, marks, worker.poller.read_clock())
+
+    def _on_redrive_status(self, numbers: list[int]) -> RedriveStatus:
+        return self.worker.engine.redrive_status(numbers)
 
     def _on_clean(self, tasks: list[int]) -> None:
         """These tasks are about to move, so their executors clean up."""

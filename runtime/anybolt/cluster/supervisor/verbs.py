@@ -8,9 +8,10 @@ from msgspec import Meta, Struct, ValidationError, convert
 from anybolt.cluster.control.journal import LogTail
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
-from anybolt.cluster.supervisor.letters import Summarize, TellPath, TurnPage
+from anybolt.cluster.supervisor.letters import Drop, Summarize, TellPath, TurnPage
 from anybolt.cluster.supervisor.overview import TakeOverview
 from anybolt.cluster.supervisor.rebalance import Rebalance
+from anybolt.cluster.supervisor.redrive import Redrive
 from anybolt.cluster.supervisor.reload import Reload
 from anybolt.cluster.wire import WithFarewell
 from anybolt.core.lifecycle import Stage
@@ -83,6 +84,8 @@ _VERBS: dict[str, type[Verb]] = {
     "letters": Summarize,
     "letter_page": TurnPage,
     "letter_path": TellPath,
+    "drop_letters": Drop,
+    "redrive": Redrive,
 }
 
 

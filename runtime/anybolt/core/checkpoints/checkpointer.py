@@ -51,13 +51,15 @@ class Checkpointer(Saver):
         self._incarnation = incarnation
         self._activity = activity
         self._picture = Picture(graph)
-        self._epoch = start.epoch
+        self.epoch = start.epoch
         self._number = self._counted = start.number  # the last that was cut, and that counts
         self._changes: list[tuple[TaskKey, Change]] = []
         self._bytes = 0
         self._listeners: list[_Listener] = []
         self._cut_listeners: list[_Listener] = []
         self._shelf: list[Batch] = []
+        self._redriven = b""
+        self._redriven_in = 0  # the checkpoint that has, or will have, the last of those marks
         self._part: Part | None = None  # while it waits for markers
         self._unmarked: set[int] = set()
         self._unstored: set[int] = set()
@@ -85,6 +87,14 @@ class Checkpointer(Saver):
         if shelved:
             self._had_pieces, self._movement = True, None
 
+    def note_redriven(self, marks: bytes) -> None:
+        """These letters' tuples are in flight again, so one checkpoint must have both."""
+        self._redriven += marks
+        self._redriven_in = self._number + 1
+
+    def has_stored_redriven(self) -> bool:
+        return self._counted >= self._redriven_in
+
     def hurry(self) -> None:
         self._cut_at = self._pause_until = self._short_pause_until = -math.inf
 
@@ -104,7 +114,7 @@ class Checkpointer(Saver):
         executors = self._graph.executors
         if self._bytes > _ENOUGH_BYTES:
             due_at = now
-        elif self._listeners or any(it.awaits_checkpoint for it in executors):
+        elif self._listeners or self._redriven or any(it.awaits_checkpoint for it in executors):
             is_stalled = any(it.is_stalled_by_checkpoint for it in executors)
             due_at = now if is_stalled or orders.ending else self._pause_until
             # Spouts that sleep may have senders who wait for this checkpoint. A pause would then
@@ -151,7 +161,7 @@ class Checkpointer(Saver):
         self.stored(news, now)
 
     def _is_dirty(self) -> bool:
-        if self._changes or self._listeners or self._verdicts.letters:
+        if self._changes or self._listeners or self._verdicts.letters or self._redriven:
             return True
         if self._had_pieces and self._movement != self._measure_movement():
             return True
@@ -180,7 +190,8 @@ class Checkpointer(Saver):
         who = (graph.worker, self._incarnation, len(peers) + 1)
         tasks = [(key, it) for key, it in self._records.items() if it != TaskRecord()]
         letters = self._verdicts.take_letters()
-        self._part = Part(self._epoch, self._number, *who, self._changes, letters, {}, [], tasks)
+        self._part = Part(self.epoch, self._number, *who, self._changes, letters, {}, [], tasks)
+        self._part.redriven, self._redriven = self._redriven, b""
         self._picture.take(self._part, self._shelf, now)
         self._changes, self._bytes, self.is_congested = [], 0, False
         self._cut_listeners, self._listeners = self._listeners, []
