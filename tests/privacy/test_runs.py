@@ -5,8 +5,8 @@ import json
 import pytest
 
 from anybolt import connect
+from dashboard.stage import ask
 from observe.running import dashboard
-from observe.test_server import ask
 from runtime.project import Project
 from support import anybolt, wait_until
 

@@ -44,12 +44,14 @@ def trace(
     from anybolt.ui.viewer import Viewer
 
     with watching(name, ray) as (control, overview), Viewer(control) as viewer:
-        forest, holders = Forest(overview.topology), _Holders(overview.topology, as_json)
+        forest, holders = Forest(overview.topology), _Holders(as_json)
         shown, hint_at = 0, None
         for now in rounds(seconds):
-            steps = viewer.trace(rate)
             if now >= holders.ask_at:
-                holders.show(viewer.holders(), now)
+                overview = control.overview()
+                forest.reshape(overview.topology)
+                holders.show(viewer.holders(), overview.topology, now)
+            steps = viewer.trace(rate)
             trees = [it for it in forest.grow(steps, now) if it.had_trouble or not failed]
             for tree in trees[: count and count - shown]:
                 if as_json:
@@ -61,20 +63,19 @@ def trace(
                 break
             hint_at = math.inf if steps else hint_at or now + _QUIET_SECS
             if now >= hint_at:
-                remark(_UNTRACKED if control.overview().active else f"{name} is inactive")
+                remark(_UNTRACKED if overview.active else f"{name} is inactive")
                 hint_at = math.inf
 
 
 class _Holders:
     """Reports a bolt that holds tuples as soon as it is seen, and after that only now and then."""
 
-    def __init__(self, topology: "Topology", as_json: bool) -> None:
-        self._topology = topology
+    def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._reported: dict[tuple[int, ...], tuple[float, Holder]] = {}
         self.ask_at = -math.inf
 
-    def show(self, holders: list["Holder"], now: float) -> None:
+    def show(self, holders: list["Holder"], topology: "Topology", now: float) -> None:
         from anybolt.ui.trees import describe_holder
 
         self.ask_at = now + _ASK_HOLDERS_SECS
@@ -82,7 +83,7 @@ class _Holders:
             reported_at, reported = self._reported.get(holder.tasks, (-math.inf, None))
             if now - reported_at >= _REPEAT_HOLDER_SECS and holder != reported:
                 self._reported[holder.tasks] = now, holder
-                text = describe_holder(holder, self._topology)
+                text = describe_holder(holder, topology)
                 if self._as_json:
                     show_json({"holder": holder, "text": text})
                 else:

@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from anybolt.cluster.control.control import Control
-from anybolt.cluster.control.health import Health
+from anybolt.cluster.control.health import NO_ANSWER, SUSPENDED, Health
 from anybolt.cluster.control.home import known_names
 from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.discovery import connect
@@ -47,11 +47,9 @@ class Roster:
         except NotRunningError:
             return None
         except SuspendedError:
-            return Health("suspended", "its process is stopped, as by Ctrl-Z")
-        except NoAnswerError:
-            return Health("no answer", f"it did not answer within {seconds:.0f} s")
+            return SUSPENDED
         except ControlError:
-            return Health("no answer", "it cannot be reached")
+            return NO_ANSWER
 
     def _names(self) -> list[str]:
         if not self._ray:

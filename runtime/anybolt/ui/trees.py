@@ -96,6 +96,14 @@ class _Recent(dict[int, _Value]):
 
 class Forest:
     def __init__(self, topology: Topology) -> None:
+        self._plant(topology)
+
+    def reshape(self, topology: Topology) -> None:
+        """After a reload or a rebalance, a task's id may stand for another component."""
+        if topology != self._topology:
+            self._plant(topology)
+
+    def _plant(self, topology: Topology) -> None:
         self._topology = topology
         self._owners = {task: name for name, ids in topology.task_ids().items() for task in ids}
         self._roots: _Recent[tuple[Launched, float]] = _Recent()
@@ -207,7 +215,7 @@ class Forest:
         return hops
 
     def _hop(self, task: int, edge: int, is_retry: bool, complete: bool, now: float) -> Hop:
-        hop = Hop(self._owners[task], task, "not seen" if complete else "queued")
+        hop = Hop(self._owners.get(task, "task"), task, "not seen" if complete else "queued")
         left, settled = self._left.get(edge), self._settled.get(edge)
         back, reason = self._taken_back.get(edge), None
         if edge in self._delivered:
@@ -330,7 +338,8 @@ def describe_holder(holder: Holder, topology: Topology) -> str:
     elif not holder.settled:
         facts.append("has never acked or failed one")
     text = f"{task_name(holder.component, *holder.tasks)} {'. It '.join(facts)}."
-    is_users = not topology.components[holder.component].use
+    component = topology.components.get(holder.component)  # a reload may have just added it
+    is_users = component and not component.use
     if is_users and not holder.call and (holder.timed_out or not holder.settled):
         text += " Does it forget to ack?"
     if root := holder.root:

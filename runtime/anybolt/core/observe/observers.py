@@ -1,6 +1,7 @@
 """All the taps and traces of one worker. It is the watcher only while it has any."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -35,9 +36,8 @@ class Observers(Watcher):
         return tap.buffer.take()
 
     def trace(self, request: TraceRequest, now: float) -> list[Step]:
-        return self._renew(
-            request.viewer, Tracer, lambda: Tracer(request, self._engine, self._tracing_time), now
-        ).visit(now)
+        make = partial(Tracer, request, self._engine, self._tracing_time, now)
+        return self._renew(request.viewer, Tracer, make, now).visit(now)
 
     def leave(self, viewer: str, now: float) -> None:
         self._leases.end(viewer, now)

@@ -22,6 +22,7 @@ from anybolt.core.failure import Failure
 from anybolt.core.observe.copies import MOST_CHILDREN, Copies, Copy, reason_of
 from anybolt.core.observe.limits import Allowance, SampleBuffer, sample_allowance
 from anybolt.core.observe.origins import origin_of
+from anybolt.core.observe.root_values import RootValues
 from anybolt.core.observe.samples import BRIEF_CHARACTERS, SAMPLE_SECS, Sample, opening_cost, sample
 from anybolt.core.observe.steps import (
     Concluded,
@@ -48,7 +49,7 @@ class TraceRequest(Struct):
 
 
 class Tracer(Watcher):
-    def __init__(self, request: TraceRequest, engine: Engine, time: Allowance) -> None:
+    def __init__(self, request: TraceRequest, engine: Engine, time: Allowance, now: float) -> None:
         self._engine = engine
         self._time = time
         self._quotas: dict[tuple[str, str], Allowance] = defaultdict(
@@ -56,13 +57,15 @@ class Tracer(Watcher):
         )
         # For each process, by serial: the root's reference, and when it was sent.
         self._roots: dict[tuple[Executor, int], dict[int, tuple[int, float]]] = {}
+        self._values = RootValues()
         self._copies: dict[Executor, Copies] = {}
         # The edges of followed copies, oldest first: until they leave, and until they arrive here.
         self._unsent: dict[int, None] = {}
         self._expected: dict[int, None] = {}
         self._replaying: set[str] = set()
         self._lapses = 0  # emits that there was no time to look at
-        self._names = 0
+        # A viewer may still have names from before this worker restarted, or its lease lapsed.
+        self._names = int(now * 1e6) % (int(MARK) // 2)
         self._visits = 0
         self._buffer: SampleBuffer[Step] = SampleBuffer()
 
@@ -76,6 +79,7 @@ class Tracer(Watcher):
 
     def launched(self, executor: Executor, roots: Roots, out: Outgoing, now: float) -> None:
         rows, refs, earlier = out.rows, out.refs, roots.tries.failure if roots.tries else None
+        self._values.keep(roots)
         # A spout's own replay looks like any root, but it is likely to come first after a fail.
         replaying = executor.name in self._replaying
         kind = "retried" if earlier or replaying else "fresh"
@@ -182,6 +186,7 @@ class Tracer(Watcher):
         last_try = failure and failure.kind == "never"
         if failure and not serials and (last_try or not roots.retried):
             self._notice(executor, roots, int(rows[0]), failure, now)
+        self._values.concluded(roots, len(rows))
 
     def _notice(
         self, executor: Executor, roots: Roots, row: int, failure: Failure, now: float
@@ -189,7 +194,9 @@ class Tracer(Watcher):
         """A root has failed, and the worker will not send it again. Tell what is known of it."""
         if self._may_start(executor.name, "failed", now):
             name = self._new_name()
-            taken = self._open((executor.name, roots.task, roots.stream), roots.rows, row)
+            taken = self._open(
+                (executor.name, roots.task, roots.stream), self._values.of(roots), row
+            )
             self._buffer.put(Launched(Sent(name, taken, []), followed=False))
             self._buffer.put(Concluded(name, now - roots.emitted_at, reason_of(failure)))
 

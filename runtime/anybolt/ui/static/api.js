@@ -1,4 +1,4 @@
-// The server's answers, as anybolt.ui.monitor.View gives them.
+// The server's answers, as anybolt.ui.server gives them.
 
 /**
  * @typedef {object} Load
@@ -9,15 +9,20 @@
  * @property {number} busy
  * @property {number} restarts
  *
+ * @typedef {{bytes: number | null, records: number | null, seconds: number | null,
+ *   done: number | null, text: string}} Lag
+ * @typedef {{time: number | null, held_by: string | null, text: string}} Watermark
  * @typedef {{task: number, received: number, emitted: number}} TaskRates
  * @typedef {Load & {tasks: number[], worker: number, pid: number | null, phase: string,
  *   dialect: string | null, task_rates: TaskRates[]}} Executor
  * @typedef {Load & {name: string, role: string, bottleneck: boolean, outage: string | null,
  *   totals: {acked: number, failed: number, retried: number, dead: number},
- *   executors: Executor[]}} Component
+ *   executors: Executor[], lag: Lag | null, watermark: Watermark | null}} Component
  * @typedef {{source: string, stream: string, target: string, grouping: string, rate: number}} Edge
  * @typedef {{name: string, state: string, started_at: number, workers: number,
- *   window_secs: number, components: Component[], edges: Edge[]}} Snapshot
+ *   window_secs: number, components: Component[], edges: Edge[],
+ *   health: {verdict: string, reason: string}, dead_letters: number,
+ *   checkpoint_age_secs: number | null}} Snapshot
  *
  * @typedef {{component: string, task: number, state: string, queued_secs: number | null,
  *   held_secs: number | null, reason: string | null, emitted: Emitted[], omitted: number,
@@ -30,26 +35,54 @@
  * @typedef {{number: number, time: number, tree: Tree}} NumberedTree
  * @typedef {{number: number, time: number, level: string, text: string,
  *   tags: {component?: string, task?: number}}} LogLine
- * @typedef {{snapshot: Snapshot, trees: NumberedTree[], holders: string[], errors: LogLine[]}} View
+ * @typedef {{snapshot: Snapshot, healthy: boolean, has_state: boolean, trees: NumberedTree[],
+ *   holders: string[], errors: LogLine[], trace_problem: string | null}} View
+ *
+ * @typedef {{text: string, ok: boolean}} Outcome
+ * @typedef {{started_at: number, time: number, outcome: Outcome}} Ending
+ *
+ * @typedef {{time: string, component: string, values: string, reason: string,
+ *   stays: string}} Letter
+ * @typedef {{component: string, reason: string, count: number}} LetterGroup
+ * @typedef {{waiting: number, groups: LetterGroup[], latest: Letter[]}} Letters
+ * @typedef {{bolt?: string, reason?: string}} Selector
  */
+
+const PATIENCE_MS = 5000; // the server answers sooner than this, even for a silent topology
 
 const token = new URLSearchParams(location.search).get("token");
 
+/** Its message is fit to show. */
+export class Refusal extends Error {
+  /**
+   * @param {string} message
+   * @param {number} status 0 if no answer came
+   */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
 /**
- * Throws an Error whose message is fit to show.
  * @param {string} path
  * @param {object} [body]
+ * @param {boolean} [isSlow] it may take any time
  */
-async function ask(path, body) {
-  const response = await fetch(path, {
-    method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token}` },
-    body: body && JSON.stringify(body),
-  }).catch(() => {
-    throw new Error("the dashboard's server does not answer. Is `anybolt ui` still running?");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+async function ask(path, body, isSlow = false) {
+  try {
+    const response = await fetch(path, {
+      method: body ? "POST" : "GET",
+      headers: { Authorization: `Bearer ${token}` },
+      body: body && JSON.stringify(body),
+      signal: isSlow ? null : AbortSignal.timeout(PATIENCE_MS),
+    });
+    if (!response.ok) throw new Refusal(await response.text(), response.status);
+    return await response.json();
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    throw new Refusal("the dashboard's server does not answer. Is `anybolt ui` still running?", 0);
+  }
 }
 
 /** @returns {Promise<string[]>} */
@@ -59,5 +92,12 @@ export const fetchNames = () => ask("/api/topologies");
 export const fetchView = (name, afterTree) =>
   ask(`/api/view?${new URLSearchParams({ name, after: String(afterTree) })}`);
 
-/** @type {(name: string, action: string, details: object) => Promise<string>} */
-export const act = (name, action, details) => ask("/api/action", { name, action, ...details });
+/** @type {(name: string) => Promise<Ending | null>} */
+export const fetchEnding = (name) => ask(`/api/ending?${new URLSearchParams({ name })}`);
+
+/** @type {(name: string, selector: Selector) => Promise<Letters>} */
+export const fetchLetters = (name, selector) => ask("/api/letters", { name, ...selector });
+
+/** @type {(name: string, action: string, details: object) => Promise<Outcome>} */
+export const act = (name, action, details) =>
+  ask("/api/action", { name, action, ...details }, true);

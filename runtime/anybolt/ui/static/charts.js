@@ -1,17 +1,18 @@
-// The last minutes of one component, as four small charts.
+// The last minutes of one component, as small charts.
 
-import { brief, duration, html, svg } from "./dom.js";
+import { age, brief, duration, html, size, svg } from "./dom.js";
 
-/** @import { Component } from "./api.js" */
-/** @typedef {{time: number, components: Component[]}} Moment */
+/** @import { Component, Lag } from "./api.js" */
+/** @typedef {{time: number, components: Map<string, Component>}} Moment */
 /** @typedef {[label: string, colour: string, read: (it: Component) => number | undefined]} Series */
+/** @typedef {{title: string, format: (value: number) => string, series: Series[]}} Chart */
 
 export const HISTORY_SECS = 300;
 const SHORTEST_SPAN_SECS = 20;
 const LONGEST_GAP_SECS = 5;
 const BOLTS_ONLY = ["in", "queued"];
 
-/** @type {{title: string, format: (value: number) => string, series: Series[]}[]} */
+/** @type {Chart[]} */
 const CHARTS = [
   {
     title: "Tuples a second",
@@ -47,6 +48,16 @@ const CHARTS = [
   },
 ];
 
+/** @type {(lag: Lag) => Chart} */
+function lagChart({ bytes }) {
+  /** @type {Series} */
+  const series =
+    bytes === null
+      ? ["records", "amber", (it) => it.lag?.records ?? undefined]
+      : ["bytes", "amber", (it) => it.lag?.bytes ?? undefined];
+  return { title: "Lag", format: bytes === null ? brief : size, series: [series] };
+}
+
 /**
  * Runs of points, broken where there is no value or the page was not looking.
  * @param {number[]} times
@@ -64,15 +75,16 @@ function runsOf(times, values) {
 
 /**
  * @param {Moment[]} history
- * @param {number} index of the component
+ * @param {Component} component a reload may have added it since the history began
  */
-export function drawCharts(history, index) {
-  const component = history[0].components[index];
+export function drawCharts(history, component) {
+  const past = history.map((moment) => moment.components.get(component.name));
+  const charts = component.lag ? [...CHARTS, lagChart(component.lag)] : CHARTS;
   const times = history.map((moment) => moment.time);
   const end = times[times.length - 1];
   const span = Math.max(end - times[0], SHORTEST_SPAN_SECS);
-  return CHARTS.map(({ title, format, series }) => {
-    const all = series.map(([, , read]) => history.map((it) => read(it.components[index])));
+  return charts.map(({ title, format, series }) => {
+    const all = series.map(([, , read]) => past.map((it) => it && read(it)));
     const peak = Math.max(...all.flat().map((value) => value ?? 0));
     const canvas = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" });
     const legend = html("div", "legend");
@@ -91,12 +103,11 @@ export function drawCharts(history, index) {
         );
       }
     });
-    const name = html("span", "muted", component.name);
-    const axis = [`${Math.round(span)} s ago`, `peak ${format(peak)}`];
+    const axis = [`${age(span)} ago`, `peak ${format(peak)}`];
     return html(
       "div",
-      "card chart",
-      html("div", "heading", html("h2", "", title), name),
+      "chart",
+      html("h3", "", title),
       legend,
       canvas,
       html("div", "axis", ...axis.map((text) => html("span", "", text))),

@@ -39,6 +39,29 @@ export function byId(id, kind) {
   return element;
 }
 
+/** @param {string} id */
+export const element = (id) => byId(id, HTMLElement);
+
+/**
+ * An element with nothing to say is hidden. One that says the same keeps the user's selection.
+ * @type {(target: HTMLElement, text: string) => void}
+ */
+export function say(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+  target.hidden = !text;
+}
+
+/** @type {(className: string, label: string, onClick: () => void) => HTMLButtonElement} */
+export const button = (className, label, onClick) =>
+  Object.assign(html("button", className, label), { onclick: onClick });
+
+/**
+ * A long name is never cut, since its end may be all that tells it apart. It breaks between words.
+ * @param {string} name
+ */
+export const breakable = (name) =>
+  name.split(/(?<=[_.])/).flatMap((word, at) => (at ? [html("wbr", ""), word] : [word]));
+
 /**
  * A bar that covers part of its track. Both numbers are shares of the track.
  * @param {string} className
@@ -56,8 +79,30 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 /** @param {number} number */
 export const brief = (number) => compact.format(Math.round(number * 10) / 10);
 
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 4);
+  return `${+(bytes / 1000 ** power).toPrecision(3)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
 /** @param {number} number */
 export const exact = (number) => number.toLocaleString("en");
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${exact(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {string} text */
+export const sentence = (text) =>
+  text.charAt(0).toUpperCase() + text.slice(1) + (/[.?…]$|\n/.test(text) ? "" : ".");
+
+/** @param {number} seconds */
+export function age(seconds) {
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172800
+    ? `${Math.floor(seconds / 3600)} h`
+    : `${Math.floor(seconds / 86400)} days`;
+}
 
 /** @param {number} share */
 export const percent = (share) => `${Math.round(100 * share)}%`;

@@ -1,143 +1,97 @@
-// Tuple trees and errors, newest first.
+// A list of entries, newest first, that holds still while one is being read.
 
-import { bar, clock, duration, exact, html, taskName } from "./dom.js";
+import { button, counted, html, say } from "./dom.js";
 
-/** @import { Emitted, Hop, LogLine, NumberedTree } from "./api.js" */
-/** @typedef {{depth: number, label: (Node | string)[], spans: [string, number, number][]}} Step */
+const KEPT = 40; // of each class, so that calm entries never push out trouble
 
-const KEPT = 40;
+export class Feed {
+  #list = html("div", "feed");
+  #empty = html("p", "empty");
+  #more = button("small", "", () => this.#close());
+  /** @type {Map<string, HTMLDetailsElement>} */
+  #waiting = new Map();
+  #whyEmpty = "";
+  #noun;
 
-/** @type {Record<string, string>} */
-const COLOURS = {
-  acked: "green",
-  failed: "red",
-  "timed out": "red",
-  error: "red",
-  open: "amber",
-  held: "amber",
-  "taken back": "amber",
-  warning: "amber",
-};
-
-/** @type {(emitted: Emitted, depth: number, start: number) => Step[]} */
-function stepsOfTuple(emitted, depth, start) {
-  const notes = [
-    emitted.stream !== "default" && `on ${emitted.stream}`,
-    emitted.anchors > 1 && `anchored to ${exact(emitted.anchors)} tuples`,
-    emitted.refused && `refused: ${emitted.refused}`,
-  ];
-  const label = [html("code", "", emitted.values), ` ${notes.filter(Boolean).join(", ")}`];
-  let end = start;
-  const hops = emitted.hops.flatMap((hop) => {
-    const from = hop.retries ? end : start;
-    end = from + (hop.queued_secs ?? 0) + (hop.held_secs ?? 0);
-    return stepsOfHop(hop, depth + 1, from);
-  });
-  return [{ depth, label, spans: [] }, ...hops];
-}
-
-/** @type {(hop: Hop, depth: number, start: number) => Step[]} */
-function stepsOfHop(hop, depth, start) {
-  const [queued, held, colour] = [hop.queued_secs ?? 0, hop.held_secs ?? 0, COLOURS[hop.state]];
-  const notes = [
-    hop.held_secs !== null && duration(held),
-    hop.retries && `retry ${hop.retries}`,
-    hop.queued_secs !== null && `queued ${duration(queued)}`,
-  ];
-  const label = [
-    html("b", "", taskName(hop.component, hop.task)),
-    html("span", colour ?? "muted", ` ${hop.state === "held" ? "still holds it" : hop.state}`),
-    html("span", "muted", ` ${notes.filter(Boolean).join(", ")}`),
-    hop.dead_letter ? html("span", "red", ", a dead letter") : "",
-    hop.reason ? `: ${hop.reason}` : "",
-  ];
-  /** @type {Step} */
-  const step = {
-    depth,
-    label,
-    spans: [
-      ["grey", start, queued],
-      [colour ?? "grey", start + queued, held],
-    ],
-  };
-  const below = hop.emitted.flatMap((it) =>
-    stepsOfTuple(it, depth + 1, start + queued + it.after_secs),
-  );
-  if (hop.omitted || hop.partial) {
-    const more = `and ${hop.partial ? "perhaps" : exact(hop.omitted)} more, not followed`;
-    below.push({ depth: depth + 1, label: [html("span", "muted", more)], spans: [] });
+  /**
+   * @param {HTMLElement} card whose heading gets the count of what waits
+   * @param {string} noun
+   */
+  constructor(card, noun) {
+    this.#noun = noun;
+    card.querySelector(".heading")?.after(this.#list, this.#empty);
+    card.querySelector("h2")?.after(this.#more);
+    this.#list.addEventListener("toggle", () => this.#settle(), true);
+    this.#list.addEventListener("keydown", (event) => {
+      if (event.key !== "Escape" || !this.#isBeingRead()) return;
+      event.stopPropagation();
+      this.#close();
+    });
+    this.#settle();
   }
-  return [step, ...below];
-}
 
-/** @type {(time: number, badge: string, who: string, gist: string) => HTMLElement} */
-function summary(time, badge, who, gist) {
-  return html(
-    "summary",
-    "",
-    html("time", "muted", clock(time)),
-    html("span", `pill ${COLOURS[badge]}`, badge),
-    html("b", "", who),
-    html("code", "gist", gist),
-  );
-}
-
-/** @param {NumberedTree} numbered */
-function drawTree({ time, tree }) {
-  const { root, origin } = tree;
-  const retried = tree.retry_of !== null || tree.retries > 0;
-  const top = summary(time, tree.outcome, taskName(root.component, root.task), root.values);
-  if (retried) top.append(html("span", "pill", "retry"));
-  if (tree.dead_letters) top.append(html("span", "pill red", "dead letter"));
-  top.append(html("span", "took", duration(tree.seconds)));
-  const notes = [
-    tree.reason,
-    tree.retry_of !== null && `A retry, after: ${tree.retry_of}`,
-    origin && `It comes from ${taskName(origin.component, origin.task)}'s ${origin.values}`,
-    !tree.followed && "It was not in the sample, so the rest of its way is unknown.",
-  ];
-  const steps = stepsOfTuple(root, 0, 0);
-  const ends = steps.flatMap((step) => step.spans.map(([, start, length]) => start + length));
-  const total = Math.max(1e-9, ...ends);
-  const rows = steps.map(({ depth, label, spans }) => {
-    const text = html("div", "", ...label);
-    text.style.paddingLeft = `${depth * 12}px`;
-    const bars = spans.map(([colour, start, length]) => bar(colour, length / total, start / total));
-    return html("div", "step", text, html("span", bars.length ? "track" : "", ...bars));
-  });
-  const paragraphs = notes.flatMap((note) => (note ? [html("p", "", note)] : []));
-  const calm = tree.outcome === "acked" && !retried && !tree.dead_letters ? "calm" : "";
-  return html("details", calm, top, html("div", "body", ...paragraphs, ...rows));
-}
-
-/** @param {LogLine} line */
-function drawError({ time, level, text, tags }) {
-  const who = tags.component ? taskName(tags.component, tags.task ?? 0) : "anybolt";
-  const lines = text.trim().split("\n");
-  const gist = lines[lines[0].startsWith("Traceback") ? lines.length - 1 : 0];
-  return html("details", "", summary(time, level, who, gist), html("pre", "body", text));
-}
-
-/**
- * Put an entry on top, in place of one with its key. One that is being read is never dropped.
- * @type {(feed: HTMLElement, key: string, entry: HTMLDetailsElement) => void}
- */
-function post(feed, key, entry) {
-  entry.dataset.key = key;
-  const entries = [...feed.querySelectorAll("details")];
-  const earlier = entries.find((it) => it.dataset.key === key);
-  if (earlier) {
-    entry.open = earlier.open;
-    earlier.replaceWith(entry);
-    return;
+  /**
+   * It takes the place of an entry with the same key.
+   * @param {string} key
+   * @param {HTMLDetailsElement} entry
+   */
+  post(key, entry) {
+    entry.dataset.key = key;
+    const earlier = this.#entries().find((it) => it.dataset.key === key);
+    if (earlier) {
+      const hadFocus = earlier.contains(document.activeElement);
+      entry.open = earlier.open;
+      earlier.replaceWith(entry);
+      if (hadFocus) entry.querySelector("summary")?.focus({ preventScroll: true });
+    } else {
+      this.#waiting.set(key, entry);
+      const alike = [...this.#waiting].filter(([, it]) => it.className === entry.className);
+      if (alike.length > KEPT) this.#waiting.delete(alike[0][0]);
+    }
+    this.#settle();
   }
-  feed.prepend(entry);
-  const alike = entries.filter((it) => !it.open && it.className === entry.className);
-  for (const old of alike.slice(KEPT)) old.remove();
+
+  /** @param {string} why it has no entry to show, should that be so */
+  explain(why) {
+    this.#whyEmpty = why;
+    this.#settle();
+  }
+
+  /** @param {boolean} hide */
+  hideCalm(hide) {
+    this.#list.classList.toggle("only-trouble", hide);
+    this.#settle();
+  }
+
+  clear() {
+    this.#waiting.clear();
+    this.#list.replaceChildren();
+    this.#settle();
+  }
+
+  #entries = () => [...this.#list.querySelectorAll("details")];
+
+  #isShown = (/** @type {HTMLElement} */ entry) =>
+    !(entry.classList.contains("calm") && this.#list.classList.contains("only-trouble"));
+
+  #isBeingRead = () => this.#entries().some((it) => it.open && this.#isShown(it));
+
+  #close() {
+    for (const entry of this.#entries()) entry.open = false;
+    this.#settle();
+  }
+
+  #settle() {
+    if (!this.#isBeingRead()) {
+      for (const entry of this.#waiting.values()) {
+        this.#list.prepend(entry);
+        const alike = this.#entries().filter((it) => it.className === entry.className);
+        for (const old of alike.slice(KEPT)) old.remove();
+      }
+      this.#waiting.clear();
+    }
+    const count = [...this.#waiting.values()].filter(this.#isShown).length;
+    say(this.#more, count ? `Show ${counted(count, `new ${this.#noun}`)}` : "");
+    say(this.#empty, this.#entries().some(this.#isShown) ? "" : this.#whyEmpty);
+  }
 }
-
-/** @type {(feed: HTMLElement, numbered: NumberedTree) => void} */
-export const postTree = (feed, numbered) => post(feed, numbered.tree.id, drawTree(numbered));
-
-/** @type {(feed: HTMLElement, line: LogLine) => void} */
-export const postError = (feed, line) => post(feed, `${line.number}`, drawError(line));

@@ -1,6 +1,6 @@
 // A row for each component, and under it one for each of its executors and tasks.
 
-import { bar, brief, duration, exact, html, percent, taskName } from "./dom.js";
+import { bar, breakable, brief, duration, exact, html, percent, taskName } from "./dom.js";
 
 /** @import { Component, Executor, Load, Snapshot } from "./api.js" */
 
@@ -57,8 +57,8 @@ export function drawRows({ components, workers }) {
       .join(" · ");
   return components.flatMap((component) => {
     const { executors } = component;
-    const label = html("th", "", component.name);
-    if (executors.length === 1) label.append(html("small", "muted", about(executors[0])));
+    const label = html("th", "", ...breakable(component.name), " ");
+    if (executors.length === 1) label.append(html("small", "muted", about(executors[0])), " ");
     if (component.bottleneck) label.append(html("span", "pill amber", "bottleneck"));
     if (component.outage) label.append(html("span", "pill red", "outage"));
     return [

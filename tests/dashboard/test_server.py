@@ -1,28 +1,17 @@
 """The dashboard's server, over HTTP."""
 
-import http.client
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from dashboard import topologies
+from dashboard.stage import ask, serving, suspended
 from observe.running import dashboard, part, running
 from support import anybolt, read_jsonl, wait_until
-
-
-def ask(origin, path, token=None, body=None, **headers):
-    connection = http.client.HTTPConnection(origin.removeprefix("http://"))
-    try:
-        if token:
-            headers["Authorization"] = f"Bearer {token}"
-        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
-        response = connection.getresponse()
-        response.text = response.read().decode()
-        return response
-    finally:
-        connection.close()
 
 
 def test_prometheus_reads_the_metrics_and_they_equal_the_summary(tmp_path):
@@ -42,8 +31,8 @@ def test_prometheus_reads_the_metrics_and_they_equal_the_summary(tmp_path):
         samples = [sample for family in families for sample in family.samples]
         assert "picky has 5 dead letters" in anybolt("top", "demo").stdout
         killed = ask(origin, "/api/action", token, {"name": "demo", "action": "kill"})
-        assert "status 1. 5 dead letters" in killed.text
-        assert process.wait() == 1
+        assert "It ended with status 0." in killed.text
+        assert process.wait() == 0
 
     def total(metric, **labels):
         found = [it for it in samples if it.name == metric and labels.items() <= it.labels.items()]
@@ -73,6 +62,8 @@ def test_requests_need_the_token_our_origin_and_our_host(tmp_path):
             ("/", None),
             ("/metrics", None),
             ("/api/topologies", None),
+            ("/api/ending?name=demo", None),
+            ("/api/letters", {"name": "demo"}),
             ("/api/view?name=demo", None),
             ("/api/action", action),
         ]:
@@ -100,7 +91,58 @@ def test_requests_need_the_token_our_origin_and_our_host(tmp_path):
         assert "Choose another port" in taken.stderr
 
 
-def test_a_weak_token_is_refused():
+def test_health_and_what_the_metrics_token_can_read(tmp_path):
+    full, limited = "f" * 16, "m" * 16
+
+    def health(path="/healthz", token=limited):
+        answer = ask(origin, path, token)
+        report = json.loads(answer.text)
+        assert answer.status == (200 if report["ok"] else 503)
+        return report
+
+    def verdict():
+        return health()["topologies"]["shop"]["verdict"]
+
+    def descriptors_and_threads():
+        return [len(list(Path(f"/proc/{ui.pid}/{it}").iterdir())) for it in ("fd", "task")]
+
+    with serving(ANYBOLT_UI_TOKEN=full, ANYBOLT_METRICS_TOKEN=limited) as (ui, origin, printed):
+        assert printed == "$ANYBOLT_UI_TOKEN"
+        assert health() == {"ok": False, "reason": "no topology is running", "topologies": {}}
+        at_first = descriptors_and_threads()
+        with topologies.shop(tmp_path) as shop:
+            shop.await_start()
+            wait_until(lambda: health()["ok"] and health("/healthz?name=shop")["ok"])
+            assert health("/healthz?name=other")["reason"] == "other: not running"
+            assert ask(origin, "/healthz").status == 401
+            kill = {"name": "shop", "action": "kill"}
+            for path, body in [
+                ("/", None),
+                (f"/static/{limited}/main.js", None),
+                ("/api/topologies", None),
+                ("/api/view?name=shop", None),
+                ("/api/ending?name=shop", None),
+                ("/api/letters", {"name": "shop"}),
+                ("/api/action", kill),
+            ]:
+                assert ask(origin, path, limited, body).status == 403
+            with suspended(shop.process.pid):
+                wait_until(lambda: verdict() == "suspended")
+                assert 'healthy{topology="shop"} 0' in ask(origin, "/metrics", limited).text
+
+            shop.append("orders.jsonl", {"item": "offline-4711", "ts": 0})
+            wait_until(lambda: "offline-4711" in str(health(token=full)))
+            assert "'price' is paused" in health()["topologies"]["shop"]["reason"]
+            assert "offline" not in str(health()) + ask(origin, "/metrics", limited).text
+            wait_until(lambda: ask(origin, "/api/view?name=shop", full).status == 200)
+        ending = wait_until(lambda: json.loads(ask(origin, "/api/ending?name=shop", full).text))
+        assert "ended with no status" in ending["outcome"]["text"]
+        wait_until(lambda: all(map(int.__le__, descriptors_and_threads(), at_first)))
+
+
+def test_weak_or_equal_tokens_are_refused():
+    same = dict.fromkeys(["ANYBOLT_UI_TOKEN", "ANYBOLT_METRICS_TOKEN"], "x" * 16)
+    assert "must differ" in anybolt("ui", env=os.environ | same, status=2).stderr
     result = anybolt("ui", env=os.environ | {"ANYBOLT_UI_TOKEN": "short"}, status=2)
     assert "ANYBOLT_UI_TOKEN must be 16" in result.stderr
 
