@@ -6,12 +6,15 @@ import shutil
 import signal
 import struct
 import time
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
 
+from anybolt.cluster.discovery import connect
+from anybolt.cluster.errors import NotRunningError
 from anybolt_bridge.tagged import from_tagged
 from kafka_broker import SASL_PASSWORD, Broker, make_certificate
 from support import wait_until, write_files
@@ -434,3 +437,25 @@ def test_a_broker_that_is_down_is_an_outage_and_not_poison(broker, job):
     assert f"cannot reach Kafka at {broker.address}" in job.log
     assert "timed out" not in job.log and not job.dead_letters()
     assert {int(value) for _, value in pairs(broker.read(job.name))} == set(range(1000))
+
+
+@pytest.mark.parametrize("keys", [{}, {"state": "state"}])
+def test_lag_rises_while_the_consumer_is_paused_and_returns_to_zero(broker, job, keys):
+    def lag():
+        with suppress(NotRunningError), connect("t") as control:
+            return control.overview().lags["events"].records
+
+    broker.fill(broker.create_topic(job.name, 3), numbers(0, 10))
+    job.read_kafka(broker.address, {"tasks": 2} if keys else {})
+    job.write_file()
+    job.topology |= keys
+    with job.started():
+        wait_until(lambda: len(job.rows()) == 10 and lag() == 0)
+        with connect("t") as control:
+            control.deactivate()
+            broker.fill(job.name, numbers(0, 50_000, 0))  # more than a task fetches ahead
+            wait_until(lambda: lag() == 50_000)
+            broker.fill(job.name, numbers(0, 7, 0) + numbers(0, 3, 1))
+            wait_until(lambda: lag() == 50_010)
+            control.activate()
+        wait_until(lambda: lag() == 0)

@@ -168,3 +168,17 @@ def test_an_end_is_reached_past_a_gap_or_by_losing_the_partition():
     book.take(1)
     book.revoke([B])
     assert book.has_emitted(A, 5) and book.has_emitted(B, None) and not book.take(1).ended
+
+
+def test_what_is_left_runs_from_the_last_emit_to_the_end_of_the_log():
+    book = book_of(A, B)
+    fetch(book, A, range(10, 20))
+    book.take(4)
+    assert book.unemitted({}) == 6
+    assert (book.unemitted({A: 100, B: 50}), book.unplaced()) == (86, [B])
+    book.place({B: 45})
+    assert book.unemitted({A: 100, B: 50}) == 91
+    book.revoke([B])
+    book.caught_up(A, 21)  # a transaction's marker
+    book.take(100)
+    assert book.unemitted({A: 21, B: 50}) == 0

@@ -9,6 +9,7 @@ from types import NoneType
 from typing import Any
 
 from anybolt_client._emits import CLOSED, Emit, Route, Staged, untag
+from anybolt_client._lag import LagReporter
 from anybolt_client._runner import Runner, Task
 from anybolt_client._session import Session
 from anybolt_client._spans import Span
@@ -44,6 +45,13 @@ class SpoutRunner(Runner):
         }
         self.fail_reason = ""  # Of the latest fail.
         self.sender.start(self, _SEND_INTERVAL)
+
+    def on_start(self, event: Event) -> None:
+        super().on_start(event)
+        for task in self.tasks.values():
+            # Storm ends a spout that sends a metric which Java has not registered.
+            if self.wire.extended and hasattr(task.component, "measure_lag"):
+                self.set_alarm(task, 0, LagReporter(task).report)
 
     def on_activate(self, event: Event) -> None:
         self._active = event["type"] == "activate"

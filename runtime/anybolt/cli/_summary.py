@@ -1,11 +1,12 @@
 """A run's counts, live on a terminal and once more at its end."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import msgspec
 
+from anybolt.cluster.control.progress import Lag, percent, span
 from anybolt.cluster.control.result import Result
 from anybolt.cluster.control.summary import summary, table
 from anybolt.cluster.supervisor.progress import Progress
@@ -15,6 +16,9 @@ from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
 from anybolt.worker.log import Log, printable
+
+_BAR_WIDTH = 24
+_ASCII = str.maketrans("█░", "#.")
 
 
 @contextmanager
@@ -30,11 +34,25 @@ def progress_display(
 
     def show(stage: Stage, totals: dict[str, Totals]) -> None:
         heading = f"{printable(topology.name)}: {stage}"
+        if stage is Stage.RUNNING and (bar := progress_bar(progress.lags.values())):
+            heading += f"  {bar if console.encoding.startswith('utf') else bar.translate(_ASCII)}"
         live.update(Text(f"{heading}\n{table(totals)}"), refresh=True)
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield show
+
+
+def progress_bar(lags: Collection[Lag]) -> str | None:
+    """That of the spout with most to do, if every spout's input has a known end."""
+    shares = [it.done for it in lags if it.done is not None]
+    if not shares or len(shares) < len(lags):
+        return None
+    filled = int((share := min(shares)) * _BAR_WIDTH)
+    bar = f"{'█' * filled}{'░' * (_BAR_WIDTH - filled)} {percent(share)}"
+    times = [it.catch_up_secs for it in lags if it.catch_up_secs is not None]
+    is_known = len(times) == len(lags) and share < 1
+    return f"{bar}, {span(max(*times, 1))} left" if is_known else bar
 
 
 def _shares_terminal(topology: Topology) -> bool:

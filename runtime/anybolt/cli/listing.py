@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import anybolt
 from anybolt.cli._cluster_options import RayOption
 from anybolt.cli._shared import app, printable
 
 if TYPE_CHECKING:
+    from anybolt.cluster.control.health import Health
     from anybolt.cluster.control.overview import Overview
 
 
@@ -19,38 +19,37 @@ def show_list(
     ray: RayOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """List the topologies that are running."""
+    """List the topologies that are running, each with its health."""
     import msgspec
 
-    from anybolt.cluster.control.suspension import suspended_names
+    from anybolt.cli._checkup import check_up
 
-    entries = list(map(_entry, anybolt.list_topologies(ray)))
-    if not ray:
-        entries += [{"name": name, "status": "suspended"} for name in suspended_names()]
+    entries = [_entry(name, answer) for name, answer in check_up(ray).items()]
     if as_json:
         typer.echo(msgspec.json.encode(entries))
     elif not entries:
         typer.echo("No topology is running.", err=True)
     else:
-        rows = [["name", "status", "workers", "executors", "tasks", "uptime"]]
+        rows = [["name", "status", "workers", "executors", "tasks", "uptime", "health"]]
         for entry in entries:
             if "started_at" in entry:
                 entry["uptime"] = timedelta(seconds=int(time.time() - entry["started_at"]))
+            entry["health"] = "{verdict}: {reason}".format_map(entry["health"])
             rows.append([printable(str(entry.get(heading, "-"))) for heading in rows[0]])
         widths = [max(map(len, column)) for column in zip(*rows)]
         typer.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
-def _entry(overview: "Overview") -> dict[str, Any]:
-    status = str(overview.stage)
-    if status == "running":
-        status = (
-            "rebalancing" if overview.rebalancing else status if overview.active else "inactive"
-        )
+def _entry(name: str, overview: "Overview | Health") -> dict[str, Any]:
+    from anybolt.cluster.control.health import Health
+    from anybolt.ui.meter import state_of
+
+    if isinstance(overview, Health):
+        return {"name": name, "status": overview.verdict, "health": overview.as_json()}
     executors = overview.assignment.executors
     return {
         "name": overview.name,
-        "status": status,
+        "status": state_of(overview),
         "workers": overview.assignment.workers,
         "executors": len(executors),
         "tasks": sum(len(executor.tasks) for executor in executors),
@@ -58,4 +57,7 @@ def _entry(overview: "Overview") -> dict[str, Any]:
         "pid": overview.pid,
         "places": overview.workers,
         "counts": overview.totals,
+        "health": overview.health.as_json(),
+        "lag": overview.lags,
+        "dead_letters": overview.dead_letters,
     }

@@ -8,6 +8,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from anybolt.cluster.control.health import gist
+from anybolt.cluster.control.progress import span
 from anybolt.ui.meter import SATURATED, ComponentLoad, Load, Snapshot
 from anybolt.ui.viewer import duration, task_name
 from anybolt.worker.log import printable
@@ -41,7 +43,7 @@ def render(snapshot: Snapshot, width: int, height: int | None = None) -> Group:
     table.add_column("  component", overflow="fold")
     for heading in headings:
         table.add_column(heading, justify="right", no_wrap=True, min_width=4)
-    notes = _notes(snapshot)
+    notes = _notes(snapshot) + _progress(snapshot)
     rows = [row for it in snapshot.components for row in _rows(it, snapshot.workers)]
     for depth in (_TASK, _EXECUTOR):
         if height is not None and len(rows) + len(notes) + 4 > height:
@@ -52,7 +54,9 @@ def render(snapshot: Snapshot, width: int, height: int | None = None) -> Group:
     minutes, seconds = divmod(max(int(time.time() - snapshot.started_at), 0), 60)
     up = f"up {minutes // 60}:{minutes % 60:02}:{seconds:02}"
     title = _line(f"{snapshot.name}: {snapshot.state}, {up}{workers}", "bold")
-    return Group(title, "", table, *([""] if notes else []), *notes)
+    health = snapshot.health
+    verdict = _line(f"{health.verdict}: {health.reason}", "green" if health.ok else "bold red")
+    return Group(title, verdict, table, *([""] if notes else []), *notes)
 
 
 def _rows(component: ComponentLoad, workers: int) -> Iterator[_Row]:
@@ -114,11 +118,20 @@ def _notes(snapshot: Snapshot) -> list[Text]:
                 name = task_name(it.name, *executor.tasks)
                 notes.append(_line(f"{name} is {executor.phase}", "yellow"))
         if it.last_error:
-            first, *more = it.last_error.strip().splitlines() or [""]
-            # A traceback names its cause last.
-            gist = more[-1] if more and first.startswith("Traceback") else first
-            notes.append(_line(f"{it.name}'s last error: {gist[:300]}", "yellow"))
+            notes.append(_line(f"{it.name}'s last error: {gist(it.last_error)}", "yellow"))
     return notes
+
+
+def _progress(snapshot: Snapshot) -> list[Text]:
+    lines = []
+    for it in snapshot.components:
+        if it.lag and (it.lag.is_reported or it.lag.records):
+            lines.append(f"{it.name}'s lag: {it.lag.text}")
+        if it.watermark:
+            lines.append(f"{it.name}'s watermark: {it.watermark.text}")
+    if (age := snapshot.checkpoint_age_secs) is not None:
+        lines.append(f"the last checkpoint {f'is {span(age)} old' if age else 'has everything'}")
+    return list(map(_line, lines))
 
 
 def _line(text: str, style: str = "") -> Text:

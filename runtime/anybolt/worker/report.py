@@ -4,6 +4,8 @@ from msgspec import Struct, field
 
 from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import Stats
+from anybolt.core.executors.unread import Left
+from anybolt.core.watermarks.marks import Mark
 
 
 class ExecutorReport(Struct):
@@ -18,6 +20,9 @@ class ExecutorReport(Struct):
     pending: int  # roots with no verdict yet
     outage: str | None
     stats: Stats
+    backlog: int = 0  # see `Executor.backlog`
+    left: dict[int, Left] = {}  # by task, for a spout that reports it
+    silent_secs: float = 0.0  # in the middle of a call
 
 
 class WorkerReport(Struct):
@@ -27,3 +32,6 @@ class WorkerReport(Struct):
     aborted: bool
     failure: str | None
     broken_promises: list[str] = []  # where something may count twice
+    marks: dict[str, Mark] = {}  # by bolt
+    checkpoint_age_secs: float | None = None  # None without `state:`
+    disk_outage: str | None = None

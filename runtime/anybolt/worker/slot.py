@@ -56,6 +56,8 @@ class ExecutorSlot:
 
     def report(self) -> ExecutorReport:
         executor, outage = self.executor, self.executor.outage
+        left = executor.source.left()
+        unreachable = next(filter(None, (it.outage for it in left.values())), None)
         return ExecutorReport(
             executor.name,
             executor.tasks,
@@ -66,8 +68,11 @@ class ExecutorSlot:
             executor.inbox.queued + executor.inputs.waiting,
             executor.held.count,
             executor.source.pending,
-            outage.failure.reason if outage else None,
+            outage.failure.reason if outage else unreachable,
             executor.stats.snapshot(),
+            executor.backlog,
+            left,
+            executor.process.silent_secs(self._context.poller.now),
         )
 
     def _converse(self, channel: Channel) -> None:

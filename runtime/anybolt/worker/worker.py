@@ -57,7 +57,9 @@ class Worker:
     ) -> None:
         self.aborted = False
         self._failure: str | None = None
+        self._disk_outage: str | None = None
         self.poller = poller = site.poller
+        self._saved_until = poller.read_clock()  # a checkpoint has all that was done by then
         self._mask = mask = mask_for(topology.secrets)
         log = MaskedLog(log, mask)
         self.engine = MaskedEngine(
@@ -148,14 +150,38 @@ class Worker:
     def report(self) -> WorkerReport:
         executors = [slot.report() for slot in self._slots.values()]
         losses, lost_memory = copy.copy(self.engine.losses), sorted(self._context.lost_memory)
+        marks = {
+            bolt: replace(it, held_by=it.held_by and self._mask(it.held_by))
+            for bolt, it in self.engine.watermarks.marks(self.poller.now).items()
+        }
         return WorkerReport(
-            executors, losses, lost_memory, self.aborted, self._failure, self.engine.broken_promises
+            executors,
+            losses,
+            lost_memory,
+            self.aborted,
+            self._failure,
+            self.engine.broken_promises,
+            marks,
+            self._checkpoint_age(),
+            self._disk_outage,
         )
 
     def close(self) -> None:
         with self._resources:
             self._perform_effects()
             self._dismiss(list(self._slots.values()), 0 if self.aborted else _GOODBYE_SECS)
+
+    def _checkpoint_age(self) -> float | None:
+        """An idle run takes none, so one that still has everything counts as new."""
+        if self._context.topology.state is None:
+            return None
+        if self.engine.is_saved:
+            self._saved_until = self.poller.now
+        return max(self.poller.now - self._saved_until, 0.0)
+
+    def _on_part_saved(self, cut_at: float) -> None:
+        self._saved_until = cut_at
+        self.engine.part_saved(self.poller.now)
 
     def _note_lost_memory(self, start: Checkpoint) -> None:
         """That of bolts whose processes were ended, before their cleanup, in an earlier run."""
@@ -192,7 +218,7 @@ class Worker:
                 context.notify(effect)
             case SavePart(part):
                 part.letters = [masked_letters(it, self._mask) for it in part.letters]
-                context.disk.save(part, lambda: engine.part_saved(self.poller.now))
+                context.disk.save(part, partial(self._on_part_saved, self.poller.now))
             case Commit(changes):
                 context.disk.commit(changes, engine.committed)
             case WriteDeadLetters(_, letters):
@@ -207,6 +233,7 @@ class Worker:
                 self.abort(reason)
 
     def _on_disk_outage(self, reason: str | None) -> None:
+        self._disk_outage = reason and self._mask(reason)
         self.engine.disk_outage(reason, self.poller.now)
         if reason:
             self._context.log.write("warning", f"outage: pausing until there is room. {reason}")

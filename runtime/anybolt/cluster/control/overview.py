@@ -38,7 +38,7 @@ class Overview(Struct):
     dead_letters: int = 0  # that wait, from this run and earlier ones
     lags: dict[str, Lag] = {}  # by spout
     watermarks: dict[str, Watermark] = {}  # by bolt, for those that go by event time
-    checkpoint_age_secs: float | None = None  # None until this run has taken one
+    checkpoint_age_secs: float | None = None  # 0 if it has everything; None without `state:`
 
 
 def without_secrets(topology: Topology) -> Topology:

@@ -47,6 +47,9 @@ class WorkerSlot:
         pid, host = (self.latest.pid, self.latest.host) if self.latest else (None, None)
         return WorkerPlace(self.index, pid, host, self.losses)
 
+    def silent_secs(self, now: float) -> float:
+        return now - self.calls[0].sent_at if self.calls and not self.dismissed else 0.0
+
     def ask(
         self,
         verb: str,

@@ -41,6 +41,12 @@ class Backlog(Generic[Source]):
             self._waiting.popleft()
         return first.source, list(_pieces(first.parsed, start, first.taken))
 
+    def sizes(self) -> Iterator[tuple[Source, int]]:
+        """How many bytes of each block are left."""
+        for it in self._waiting:
+            gone = it.block.offsets[it.taken] - it.block.start.offset if it.taken else 0
+            yield it.source, len(it.block.data) - gone
+
     def first_position(self, source: Source) -> Position | None:
         for waiting in self._waiting:
             if waiting.source is source:

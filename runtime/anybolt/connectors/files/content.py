@@ -94,6 +94,11 @@ class Content:
             return None
         return self._unpacked.damage if self._unpacked else self._packed_head[1]
 
+    @property
+    def stored_offset(self) -> int:
+        """How far into a packed file the unpacking has come."""
+        return self._unpacked.stored.offset if self._unpacked else 0
+
     def rename(self, path: str, identity: Identity) -> None:
         self.path, self.identity = path, identity
 
@@ -179,11 +184,11 @@ class _Stored(io.RawIOBase):
     """It keeps its own offset, so the descriptor may be closed between two reads."""
 
     def __init__(self, content: Content) -> None:
-        self._content, self._offset = content, 0
+        self._content, self.offset = content, 0
 
     def read(self, size: int = -1) -> bytes:
-        data = self._content.stored(size, self._offset)
-        self._offset += len(data)
+        data = self._content.stored(size, self.offset)
+        self.offset += len(data)
         return data
 
 
@@ -214,7 +219,8 @@ class _Unpacked:
 
     def _rewind(self) -> None:
         module = import_module(_UNPACKERS[str(self._content.compression)])
-        self._file: Any = module.open(_Stored(self._content))
+        self.stored = _Stored(self._content)
+        self._file: Any = module.open(self.stored)
         self._start, self._buffer = 0, bytearray()
         self.damage: str | None = None
 

@@ -121,6 +121,11 @@ class Cursor:
         return max(self.cutter.position.offset, self.signature.length)
 
     @property
+    def stored_offset(self) -> int:
+        """How much of its file has been read, as that is on the disk."""
+        return self.content.stored_offset if self.is_packed else self.cutter.offset
+
+    @property
     def has_rest(self) -> bool:
         """Bytes were read that are not yet a whole line or record."""
         return self.cutter.offset > self.cutter.position.offset

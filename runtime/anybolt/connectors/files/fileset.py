@@ -23,6 +23,7 @@ from anybolt.connectors.files.rotation import is_archived
 from anybolt.connectors.files.scanner import Scanner
 from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
+from anybolt.connectors.files.unread import Gauge, unread_in
 
 _RETRY_SECS = 2
 _SPARE_DESCRIPTORS = 64
@@ -55,6 +56,7 @@ class FileSet:
         self._scanner = Scanner(self._patterns, self._logs, share, self._follow, is_durable, warn)
         self._endings = Endings(self._follow, is_durable, self._warn_of_leaving)
         self._first_unemitted = first_unemitted
+        self._gauge = Gauge(self._patterns, self._logs, share, syntax)
         self._cursors: list[Cursor] = []
 
     @property
@@ -98,6 +100,11 @@ class FileSet:
     def rescan(self, now: float) -> None:
         self._scanner.scan(now)
         self._list(now)
+
+    def unread_bytes(self, is_scan_fresh: bool) -> int:
+        if is_scan_fresh or not self._follow:
+            return sum(unread_in(it, it.size) for it in self._cursors if it.changed)
+        return self._gauge.measure(self._cursors)
 
     def has_new_lines(self) -> bool:
         read = (it for it in self._cursors if it.changed and it.use is Use.READ)

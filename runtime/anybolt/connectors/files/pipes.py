@@ -60,6 +60,11 @@ class Pipe:
             return blocks or None
         return None
 
+    @property
+    def is_file(self) -> bool:
+        """Standard input may be one, and then its end is known."""
+        return self.ended or stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+
     def present_end(self) -> int:
         """The offset after all that can be read now."""
         waiting = 0

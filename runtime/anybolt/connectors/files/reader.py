@@ -24,6 +24,7 @@ from anybolt_client import Origins
 SCAN_SECS = 0.002  # the worker asks a quiet spout ever more seldom, so this costs nothing then
 _BUSY_SCAN_SECS = 0.1  # while a backlog is read for a window
 _TURN_SECS = 0.2
+_FRESH_SCAN_SECS = 0.25
 
 
 class ReadError(Exception):
@@ -68,6 +69,8 @@ class Reader:
         self._broken: set[str] = set()  # paths that lead to no file, and have had their dead letter
         self._pipes: dict[str, Pipe] = {}
         self._files_ended = False
+        self._bytes_read = 0  # from files, as they are on the disk
+        self._fresh_until = 0.0  # the last scan tells their sizes well enough
         for pattern in options.patterns:
             self._check_matches(pattern)
         with _as_read_error(", ".join(options.patterns)):
@@ -105,6 +108,20 @@ class Reader:
     def catch_up(self, origins: list[str]) -> Callable[[], bool]:
         self._turns.prompt(origins)
         return self._listing.catch_up(origins)
+
+    def measure_lag(self) -> dict[str, int | bool]:
+        """In bytes as they are on the disk. A line that is still being written is not left."""
+        pipes = self._pipes.values()
+        unread = (
+            0
+            if self._files_ended
+            else self._files.unread_bytes(time.monotonic() < self._fresh_until)
+        )
+        unread += sum(max(pipe.present_end() - pipe.cutter.offset, 0) for pipe in pipes)
+        unemitted = sum(_as_stored(source, size) for source, size in self._backlog.sizes())
+        read = self._bytes_read + sum(pipe.cutter.offset for pipe in pipes)
+        is_finite = not self._options.follow and all(pipe.is_file for pipe in pipes)
+        return {"bytes": unread + unemitted, "read": max(read - unemitted, 0), "finite": is_finite}
 
     def close(self) -> None:
         self._files.close()
@@ -172,17 +189,19 @@ class Reader:
             self._open_pipes()
             # However many files there are, looking at them takes at most a tenth of a core.
             pause = max(SCAN_SECS, 10 * (time.process_time() - began))
+            self._fresh_until = time.monotonic() + pause + _FRESH_SCAN_SECS
 
     def _read_each(self, cursors: Iterable[Cursor]) -> Iterator[int]:
         """Read one file after the other. Yield the size of each read."""
         for cursor in cursors:
             with _as_read_error(cursor.name):
-                offset = cursor.cutter.offset
+                offset, stored = cursor.cutter.offset, cursor.stored_offset
                 for blocks in self._files.read(cursor, self._clock()):
                     self._queue(cursor, blocks)
                     blocks.clear()  # or they would stay in memory until this file's next turn
+                    self._bytes_read += max(0, cursor.stored_offset - stored)
                     yield max(0, cursor.cutter.offset - offset)
-                    offset = cursor.cutter.offset
+                    offset, stored = cursor.cutter.offset, cursor.stored_offset
 
     def _list_origins(self) -> dict[str, Iterator[int]]:
         """Take in a scan. Return a reader for each origin that may have something to read."""
@@ -237,6 +256,12 @@ class Reader:
             for key in sorted(parser.unseen_keys):
                 self._warn(f"no line so far has had the key {key!r}, so that field is all null")
             parser.unseen_keys.clear()
+
+
+def _as_stored(source: Source, size: int) -> int:
+    if isinstance(source, Cursor) and source.is_packed:
+        return max(size * source.stored_offset // max(source.cutter.offset, 1), 1)
+    return size
 
 
 def _label(path: str) -> str:

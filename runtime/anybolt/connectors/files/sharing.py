@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from anybolt.connectors.files.csv_seeking import is_only_header
 from anybolt.connectors.files.cursor import Cursor
 from anybolt.connectors.files.lines import WINDOW
+from anybolt.connectors.files.syntax import Syntax
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,7 @@ class Share:
             return True
         content = cursor.content
         head, syntax = content.head(), cursor.cutter.syntax
-        count = 1 + (syntax.csv.header_line or 1) if syntax.csv else 1  # all may have one header
-        line = b"\n".join(head.split(b"\n", count)[:count])
+        line = first_lines(head, syntax)
         if len(line) < len(head) or len(head) == WINDOW:
             has_grown = b"\n" in line and cursor.signature.length < len(line) < len(head)
             is_noted = not (cursor.is_blank or has_grown) and cursor.signature.fits(head)
@@ -38,3 +38,9 @@ class Share:
             return None  # even a rotated file may yet get the row that other tasks will go by
         is_over = cursor.size and (cursor.rotated or content.compression) and not content.damage
         return self.owns(line) if is_over and not content.is_being_written() else None
+
+
+def first_lines(head: bytes, syntax: Syntax) -> bytes:
+    """Those by which a followed file is shared out."""
+    count = 1 + (syntax.csv.header_line or 1) if syntax.csv else 1  # all may have one header
+    return b"\n".join(head.split(b"\n", count)[:count])

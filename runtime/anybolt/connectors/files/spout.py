@@ -46,6 +46,9 @@ class ReadFile(Spout):
     def catch_up(self, origins: list[str]) -> Callable[[], bool]:
         return self._reader.catch_up(origins)
 
+    def measure_lag(self) -> dict[str, int | bool]:
+        return self._reader.measure_lag()
+
     def deactivate(self) -> None:
         self._unused_count = 0
         self._send(self._reader.take_unrepeatable())

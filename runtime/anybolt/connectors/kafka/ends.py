@@ -1,4 +1,4 @@
-"""Finds where partitions end, for a window that is about to stop waiting for them."""
+"""Finds where partitions end, for the lag and for a window that is about to stop waiting."""
 
 import time
 from collections.abc import Callable, Collection
@@ -13,6 +13,7 @@ from anybolt.connectors.system import in_background
 
 _RETRY_SECS = 0.1
 _POLL_SECS = 1.0
+_WATCH_SECS = 1.0
 
 LookUp = Callable[[Consumer, Collection[Partition]], dict[Partition, int]]
 
@@ -21,6 +22,25 @@ LookUp = Callable[[Consumer, Collection[Partition]], dict[Partition, int]]
 class Ends:
     partitions: list[Partition]
     offsets: dict[Partition, int] | None = None  # None until a broker has answered
+
+
+class EndWatch:
+    """Keeps the ends fresh, with one question open at a time. It never waits."""
+
+    def __init__(self, ask: Callable[[list[Partition]], Ends]) -> None:
+        self.offsets: dict[Partition, int] = {}
+        self._ask = ask
+        self._open: Ends | None = None
+        self._asked_at = -_WATCH_SECS
+
+    def look(self, partitions: list[Partition], now: float) -> None:
+        if self._open and self._open.offsets is not None:
+            self.offsets, self._open = self._open.offsets, None
+        if partitions and not self._open and now - self._asked_at >= _WATCH_SECS:
+            self._open, self._asked_at = self._ask(partitions), now
+
+    def waited_secs(self, now: float) -> float:
+        return now - self._asked_at if self._open else 0.0
 
 
 class EndFinder:

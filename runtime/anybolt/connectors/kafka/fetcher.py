@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import compress, groupby
 from threading import Condition
 from typing import Any
 
 from confluent_kafka import (
+    OFFSET_BEGINNING,
     OFFSET_END,
     Consumer,
     KafkaError,
@@ -18,7 +20,7 @@ from confluent_kafka import (
 
 from anybolt.connectors.kafka.connection import Connection, raise_any_error, text_of
 from anybolt.connectors.kafka.dealing import Committed, Mark
-from anybolt.connectors.kafka.ends import EndFinder, Ends
+from anybolt.connectors.kafka.ends import EndFinder, Ends, EndWatch
 from anybolt.connectors.kafka.offsets import Claim, NextRecords, OffsetBook, Partition
 from anybolt.connectors.kafka.pacing import Pacer
 from anybolt.connectors.kafka.spec import ReadOptions
@@ -33,6 +35,7 @@ _POLL_SECS = 0.05
 _PAUSE_AFTER_SECS = 1.0  # wait first, since a pause drops what librdkafka has prefetched
 _COMMIT_SECS = 1.0
 _LOOKUP_SECS = 2.0
+_OUTAGE_SECS = 15.0  # with no answer from a broker; joining a group may take 10
 
 _DEFAULTS = {
     "enable.auto.commit": False,
@@ -60,6 +63,7 @@ class Fetcher:
         self._book = OffsetBook()
         self._changed = Condition()  # guards the book and the pacer
         self._pacer = Pacer()
+        self._end_watch = EndWatch(lambda partitions: self._end_finder.ask(partitions))
         self._is_full = False  # so all partitions are paused
         self._paused: set[Partition] = set()
         self._closing = False
@@ -92,6 +96,22 @@ class Fetcher:
         with self._changed:
             self._pacer.renew(partitions)
         return partial(self._has_emitted, self._end_finder.ask(partitions), partitions.copy())
+
+    def measure_lag(self) -> dict[str, object] | None:
+        """The ends are looked up, since a paused consumer hears nothing of them."""
+        now, is_finite = time.monotonic(), self._options.stop_at_end
+        with self._changed:
+            is_dealt, partitions = self._book.is_dealt, self._book.to_fetch()
+        if not is_finite:
+            self._end_watch.look(partitions, now)
+        with self._changed:
+            records = self._book.unemitted(self._end_watch.offsets)
+        is_awaited = not is_dealt or (is_finite and partitions)
+        silent_secs = now - self._last_heard_at if is_awaited else self._end_watch.waited_secs(now)
+        outage = self._connection.unreachable() if silent_secs > _OUTAGE_SECS else None
+        if not (is_dealt or outage):
+            return None
+        return {"records": records, "finite": is_finite and is_dealt, "outage": outage}
 
     @cached_property
     def _end_finder(self) -> EndFinder:
@@ -222,9 +242,12 @@ class Fetcher:
         raise_any_error(found)
         return {(each.topic, each.partition): each.offset for each in found}
 
-    def _look_up_group(self, partitions: list[Partition]) -> dict[Partition, Committed]:
+    def _look_up_group(
+        self, partitions: list[Partition], consumer: Consumer | None = None
+    ) -> dict[Partition, Committed]:
         wanted = topic_partitions(partitions)
-        found = self._consumer.committed(wanted, self._lookup_timeout()) if wanted else []
+        consumer = self._consumer if consumer is None else consumer
+        found = consumer.committed(wanted, self._lookup_timeout()) if wanted else []
         raise_any_error(found)
         return {
             (each.topic, each.partition): Committed(each.offset, Mark.parse(each.metadata))
@@ -240,7 +263,21 @@ class Fetcher:
         ends = self._look_up_edge(own, OFFSET_END, consumer)
         if any(offset < 0 for offset in ends.values()):  # a broker that has just become the leader
             raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE))
+        if self._is_full:
+            with suppress(KafkaException):  # only the lag needs it
+                self._place_unfetched(consumer, ends)
         return dict.fromkeys(partitions, 0) | ends
+
+    def _place_unfetched(self, consumer: Consumer, ends: Mapping[Partition, int]) -> None:
+        """A member learns where a partition stands from its first fetch, which has to wait."""
+        with self._changed:
+            unplaced = [partition for partition in self._book.unplaced() if partition in ends]
+        starts = {partition: ends[partition] for partition in unplaced}
+        if self._options.start != "latest":
+            starts = self._look_up_edge(unplaced, OFFSET_BEGINNING, consumer)
+        starts |= {key: it.offset for key, it in self._look_up_group(unplaced, consumer).items()}
+        with self._changed:
+            self._book.place(starts)
 
     def _lookup_timeout(self) -> float:
         """A slow network gets more time with each try."""

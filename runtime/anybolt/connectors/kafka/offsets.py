@@ -22,6 +22,7 @@ class Claim:
     emitted: int | None = None
     saved: int | None = None
     committed: int | None = None
+    start: int | None = None  # where it begins, if that is known before a fetch
     at_end: bool = False
     has_more: bool = True  # the last fetch did not reach the end of the log
 
@@ -73,12 +74,13 @@ class OffsetBook:
         self._widths: dict[str, int] = {}
         self._opened: list[Partition] | None = None
         self._resets: list[tuple[Partition, int]] = []
+        self.is_dealt = False  # it has heard which partitions it has, if any
         self.waiting = 0
         self.waiting_bytes = 0
 
     def assign(self, partitions: Collection[Partition]) -> None:
         """Each begins at the group's offset, which shows with the first fetch."""
-        self._opened = [*(self._opened or ()), *partitions]
+        self._opened, self.is_dealt = [*(self._opened or ()), *partitions], True
         for partition in partitions:
             self._claims.setdefault(partition, Claim(partition, None))
 
@@ -90,9 +92,11 @@ class OffsetBook:
     ) -> None:
         """Records from a partition's end on are left alone. The rest is for the position."""
         self._widths |= widths
-        self._opened = [*(self._opened or ()), *starts]
+        self._opened, self.is_dealt = [*(self._opened or ()), *starts], True
         for partition, start in starts.items():
-            self._claims[partition] = claim = Claim(partition, ends.get(partition), start)
+            self._claims[partition] = claim = Claim(
+                partition, ends.get(partition), start, start=start
+            )
             # Ahead of any backlog, so that it is in the same step as the widths.
             self._waiting.appendleft(_Waiting(claim, [], [], start))
 
@@ -219,6 +223,26 @@ class OffsetBook:
         """How many records can be fetched, if `high` is the log's high watermark."""
         claim = self._claims[partition]
         return high - (claim.fetched or 0) if claim.has_more else 0
+
+    def unemitted(self, ends: Mapping[Partition, int]) -> int:
+        """How many offsets lie before the logs' ends. `ends` may be stale, or lack some."""
+        count = 0
+        for partition, claim in self._claims.items():
+            end = (
+                max(ends.get(partition, 0), claim.fetched or 0) if claim.end is None else claim.end
+            )
+            position = claim.start if claim.emitted is None else claim.emitted
+            if position is not None and not claim.has_ended:
+                count += max(end - position, 0)
+        return count
+
+    def unplaced(self) -> list[Partition]:
+        """Those for which not even the first offset is known."""
+        return [key for key, it in self._claims.items() if it.fetched is None and it.start is None]
+
+    def place(self, starts: Mapping[Partition, int]) -> None:
+        for partition in starts.keys() & self._claims.keys():
+            self._claims[partition].start = starts[partition]
 
     def to_fetch(self) -> list[Partition]:
         return [partition for partition, claim in self._claims.items() if not claim.at_end]

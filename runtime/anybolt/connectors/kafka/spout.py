@@ -72,6 +72,9 @@ class ReadKafka(Spout):
     def catch_up(self, origins: list[str]) -> Callable[[], bool]:
         return self._fetcher.catch_up(list(map(_partition_named, origins)))
 
+    def measure_lag(self) -> dict[str, object] | None:
+        return self._fetcher.measure_lag()
+
     def _reject_missing(self, partition: Partition, offset: int, reason: str) -> None:
         record = (*partition, offset, None, None)
         self.reject(record, reason=f"{place_of(record)}: {reason}")

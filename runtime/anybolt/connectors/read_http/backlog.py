@@ -37,6 +37,10 @@ class Backlog:
         self._has_started = False
         self._refusal: tuple[int, str] | None = None  # what any new post gets
 
+    def count_events(self) -> int:
+        with self._lock:
+            return sum(len(post.columns[0]) for post in self._posts)
+
     def check_open(self) -> None:
         if refusal := self._refusal:
             raise RefusalError(*refusal)

@@ -77,6 +77,9 @@ class ReadHttp(Spout):
         self.when_saved(self._answer_oldest)
         self._warn_of_keys(self._parser.take_unseen_keys())
 
+    def measure_lag(self) -> dict[str, int]:
+        return {"records": self._backlog.count_events()}
+
     def cleanup(self) -> None:
         self.deactivate()
         while self._unsaved:

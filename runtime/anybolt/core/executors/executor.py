@@ -26,6 +26,7 @@ from anybolt.core.records import Origin, TaskRecord
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.traits import Traits
 from anybolt_bridge import messages as m
+from anybolt_bridge.lag import LAG_METRIC
 
 
 class Executor:
@@ -117,6 +118,13 @@ class Executor:
     def outage(self) -> Outage | None:
         inputs = self.inputs
         return (inputs.sink or inputs.retrier).outage or self.source.retrier.outage
+
+    @property
+    def backlog(self) -> int:
+        """The tuples that wait for it. Those that a bolt has read and chooses to hold do not."""
+        at_work = self.held.count + self.source.pending if self.outage else self.inbox.unread
+        retrying = 0 if self.outage else self.source.retrier.waiting
+        return self.inbox.queued + self.inputs.waiting + at_work + retrying
 
     @property
     def may_repeat(self) -> int:
@@ -230,6 +238,8 @@ class Executor:
     def said(self, event: m.Event) -> None:
         self._has_news = True
         self.process.said(event)
+        if type(event) is m.Metrics and event.name == LAG_METRIC and self.is_spout:
+            self.source.unread_input.reported(event)
 
     def answered(self, count: int, now: float) -> None:
         """The process has synced this many commands."""
@@ -285,6 +295,8 @@ class Executor:
         self.wake_at, self._has_news = retry_at, stop_feeding  # look again once there is room
         # Until all have started, even a spout that emits unprompted moves no tuple.
         too_early = self.is_spout and not (orders.active or orders.flushing)
+        if self.is_spout:
+            stop_reading = source.unread_input.must_pause(stop_reading, source.rows_asked)
         process.pause(stop_reading or too_early, now)
         source.catch_up(stop_feeding, now)
         if process.phase is not Phase.RUNNING or process.condemned:

@@ -192,6 +192,11 @@ class Process:
             return f"its work timed out over {limit:g} s ago ({key})"
         return f"it wrote nothing for {limit:g} s ({key})" if now - self.heard_at > limit else None
 
+    def silent_secs(self, now: float) -> float:
+        """For how long it has owed an answer and written nothing."""
+        is_timed = self.owed and not (self.paused or self.is_setting_up or self.component.attach)
+        return max(now - self.heard_at, 0.0) if is_timed else 0.0
+
     def has_answered(self, *kinds: type) -> bool:
         return not self._answers.keys().isdisjoint(kinds)
 

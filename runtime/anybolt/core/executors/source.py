@@ -13,6 +13,7 @@ from anybolt.core.executors.open_requests import OpenRequests
 from anybolt.core.executors.process import Owed, Phase, Process
 from anybolt.core.executors.retries import Retrier
 from anybolt.core.executors.roots import Roots
+from anybolt.core.executors.unread import Left, Unread
 from anybolt.core.executors.unreplayed import Unreplayed
 from anybolt.core.failure import Failure
 from anybolt.core.records import Origin
@@ -71,6 +72,7 @@ class Source:
         self._checkpointed = checkpointed and retried and self._is_spout
         self.retrier = retrier
         self.open_requests = OpenRequests()
+        self.unread_input = Unread(self._stats)
         self.pending = 0  # roots with no final verdict, those of lost processes too
         self.waiting_turn = 0  # requests behind an open one with the same id
         self._active_at = 0.0  # when it was last known not to be idle
@@ -125,6 +127,12 @@ class Source:
     def has_verdicts(self) -> bool:
         return bool(self._acks or self._fails or self._saved)
 
+    def left(self) -> dict[int, Left]:
+        return self.unread_input.by_task(lambda it: it in self._tasks and self._tasks[it].done)
+
+    def rows_asked(self) -> int:
+        return sum(task.pace.credit for task in self._tasks.values() if task.asked)
+
     def has_ended(self, task_id: int) -> bool:
         """A fail may still bring more from a task that is only done."""
         return self._tasks[task_id].done and not self._tasks[task_id].pending
@@ -162,6 +170,7 @@ class Source:
         if emit.first is not None and emit.first < self.next_serial:
             raise ProtocolError(f"it used the serial {emit.first} for a second tracked tuple", "D6")
         self._unreplayed.emitted(emit.task, count, first_turn=not task.turns)
+        self.unread_input.emitted(emit)
         task.emitted += count
         task.row_bytes = emit.size / count
         if task.asked:

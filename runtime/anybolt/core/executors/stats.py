@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from anybolt_bridge.lag import LAG_METRIC
+
 LATENCY_BUCKETS = 64
 _SHORTEST_LATENCY_SECS = 1e-5
 _MOST_METRICS = 1000
@@ -81,6 +83,8 @@ class Stats(Totals):
 
     def add_metric(self, name: str, value: Any) -> None:
         """Numbers add up, as in Storm's CountShellMetric. Anything else replaces."""
+        if name == LAG_METRIC:  # the executor's source keeps that, by task
+            return
         before = self.metrics.get(name)
         if type(value) in (int, float) and type(before) in (int, float):
             with contextlib.suppress(OverflowError):

@@ -24,6 +24,7 @@ from anybolt.core.peers import (
 )
 from anybolt.core.records import Heard, Listing, Origin
 from anybolt.core.watermarks.frontier import Frontier
+from anybolt.core.watermarks.marks import Mark
 from anybolt.core.watermarks.paths import Catchment, catchments
 from anybolt_bridge.messages import Timing
 
@@ -37,6 +38,7 @@ class _Target(NamedTuple):
     idle: set[Origin]  # those behind it, which must first catch up
     holder: str | None
     is_last: bool = False  # all origins have ended
+    slowest: Origin | None = None
 
 
 @dataclass(slots=True)
@@ -55,6 +57,7 @@ class _Bolt:
     round: _Round | None = None
     has_all_input: bool = False  # a sweep has passed since its origins ended
     published: Progress | None = None
+    target: _Target | None = None  # the latest
     lower: list["_Bolt"] = field(default_factory=list)  # those that wait for its floor
 
 
@@ -87,6 +90,9 @@ class Keeper:
     @property
     def is_settled(self) -> bool:
         return not (self._has_news or any(bolt.round for bolt in self._bolts.values()))
+
+    def marks(self) -> dict[str, Mark]:
+        return {name: _mark_of(bolt) for name, bolt in self._bolts.items()}
 
     def arrange(self, timings: Mapping[str, Timing], now: float) -> None:
         self._start_over()
@@ -134,7 +140,7 @@ class Keeper:
             self._active_since = now
         may_move = self._with_spouts and not any(map(self._paused.get, range(workers)))
         for bolt in self._bolts.values():
-            target = self._target(bolt, orders, now) if may_move else None
+            bolt.target = target = self._target(bolt, orders, now) if may_move else None
             self._publish(bolt, target, now)
             if target and not bolt.round and self._is_worth_a_round(bolt, target, orders):
                 self._begin_round(bolt, target)
@@ -204,6 +210,7 @@ class Keeper:
                 listed.update(listing)
         live, idle = self._live_and_idle(bolt, listed, orders, now)
         greatest, holder = max((it.time for it in frontier.heard.values()), default=-math.inf), None
+        slowest = None
         if live:
             time = frontier.time_of(slowest := min(live, key=frontier.time_of))
             holder = _describe(slowest) if time < greatest else None
@@ -215,8 +222,9 @@ class Keeper:
         for name in catchment.floors:
             if (floor := self._bolts[name].frontier.floor) < watermark:
                 watermark, holder = floor, f"the results that {name!r} has yet to emit"
+                slowest = None
         behind = {it for it in idle & listed if frontier.time_of(it) < time}
-        return _Target(watermark, behind, holder, not listed)
+        return _Target(watermark, behind, holder, not listed, slowest)
 
     def _live_and_idle(
         self, bolt: _Bolt, listed: set[Origin], orders: Orders, now: float
@@ -278,7 +286,17 @@ class Keeper:
             self._announce(Ranking(ranking))
 
 
+def _mark_of(bolt: _Bolt) -> Mark:
+    time, target = bolt.frontier.watermark, bolt.target
+    held_by = target and (_name(target.slowest) if target.slowest else target.holder)
+    return Mark(time if math.isfinite(time) else None, held_by)
+
+
 def _describe(origin: Origin) -> str:
+    return f"{_name(origin)}, until it goes on or is idle (`idle_secs`)"
+
+
+def _name(origin: Origin) -> str:
     component, which = origin
     part = which if isinstance(which, str) else f"task {which}"
-    return f"{part} of {component!r}, until it goes on or is idle (`idle_secs`)"
+    return f"{part} of {component!r}"

@@ -20,16 +20,22 @@ from anybolt.core.peers import (
     TimeReport,
 )
 from anybolt.core.watermarks.keeper import HELD_SECS, Keeper
+from anybolt.core.watermarks.marks import Mark
 from anybolt.core.watermarks.paths import traced
 from anybolt.core.watermarks.reporter import Reporter
 from anybolt.core.watermarks.sweeps import Sweeper
 from anybolt_bridge import messages as m
 
 _KEEPER = 0
+_SLOW_SWEEP_SECS = 1.0
 _OUTLIER = (
     "the time {:.17g} is far ahead of the clock and of most other times, so it does not move the "
     "watermark. Are all times in one unit?"
 )
+
+
+def _unfinished(holder: Executor) -> str:
+    return "input left to read" if holder.is_spout else "unfinished tuples"
 
 
 class Watermarks:
@@ -67,6 +73,15 @@ class Watermarks:
             or any(it.is_under_way for it in self._sweepers.values())
             or any(it.timing.is_behind for it in executors)
         )
+
+    def marks(self, now: float) -> dict[str, Mark]:
+        marks = self._keeper.marks()
+        for bolt, sweeper in self._sweepers.items():
+            if sweeper.holders and now >= sweeper.began_at + _SLOW_SWEEP_SECS:
+                holder = sweeper.holders[0]
+                held_by = f"{holder.title}, which has {_unfinished(holder)}"
+                marks[bolt] = Mark(marks.get(bolt, Mark()).time, held_by, is_sweep=True)
+        return marks
 
     def step(self, now: float) -> float:
         """Return when to step again."""
@@ -169,7 +184,7 @@ class Watermarks:
     def _name_holder(self, bolt: str, holder: Executor, since: float) -> None:
         if self._holders.get(bolt) != (holder, since):
             self._holders[bolt] = holder, since
-            why = "it has input left to read" if holder.is_spout else "it has unfinished tuples"
+            why = f"it has {_unfinished(holder)}"
             text = f"the windows of {bolt!r} have waited for it for {HELD_SECS:g} s: {why}"
             self._outbox.add(Notice("warning", text, holder, "watermark"))
 

@@ -1,0 +1,29 @@
+"""Telling the host what a spout has left to read, even while it is not asked for tuples."""
+
+import copy
+import time
+
+from anybolt_bridge.lag import LAG_METRIC
+from anybolt_client._runner import Task
+
+_SHORTEST_PAUSE_SECS = 0.5
+# However much there is to measure, it takes a hundredth of a core and a tenth of the spout's time.
+_PAUSE_PER_CPU_SEC, _PAUSE_PER_SEC = 100, 10
+
+
+class LagReporter:
+    """It runs between the spout's other hooks, so a report never hides a call that hangs."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._last: object = None
+
+    def report(self) -> None:
+        task, began, began_cpu = self._task, time.monotonic(), time.thread_time()
+        left = task.component.measure_lag()
+        secs, cpu_secs = time.monotonic() - began, time.thread_time() - began_cpu
+        if left is not None and left != self._last:
+            task.component.report_metric(LAG_METRIC, left)
+            self._last = copy.copy(left)
+        cost = max(_PAUSE_PER_CPU_SEC * cpu_secs, _PAUSE_PER_SEC * secs) * len(task.runner.tasks)
+        task.runner.set_alarm(task, max(_SHORTEST_PAUSE_SECS, cost), self.report)
