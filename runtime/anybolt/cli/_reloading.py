@@ -16,7 +16,7 @@ from anybolt.core.lifecycle import Stage
 from anybolt.topology.loader import load_topology
 from anybolt.topology.model import Topology
 from anybolt.topology.problems import TopologyError
-from anybolt.topology.sources import Stamps, stamps, stamps_of, stamps_under
+from anybolt.topology.sources import Stamps, discard_stale_bytecode, stamps, stamps_of, stamps_under
 from anybolt.worker.log import Log
 
 _LOOK_SECS = 0.2
@@ -82,6 +82,7 @@ def _run_once(file: Path, log: Log, options: dict[str, Any], saves: _Saves) -> t
     except TopologyError as error:
         log.write("error", str(error), kind="start_failed")
         return 2, False
+    discard_stale_bytecode(stamps_of(topology))
     if not (supervisor := prepared(topology, log, **options)):
         return 1, False
     ended = threading.Event()

@@ -52,7 +52,7 @@ def _grown(component: Component, tasks: int, topology: Topology) -> Component:
     grown = replace(_grouped_by_its_keys(component), tasks=tasks, parallelism=tasks)
     if why := _why_fixed(component) or " ".join(mistakes_in(grown, topology)):
         raise ValueError(
-            f"{component.name!r} can have at most {component.tasks} executors, not {tasks}: {why}"
+            f"{component.name!r} cannot have {tasks} executors, only up to {component.tasks}: {why}"
         )
     return grown
 

@@ -1,5 +1,6 @@
 """The files that a topology's code is in, as far as can be told without running it."""
 
+import glob
 import os
 import re
 import shlex
@@ -39,6 +40,16 @@ def stamps_of(topology: Topology) -> Stamps:
         if component.go:
             files |= set((cwd / component.go_program().package).glob("*.go"))
     return stamps_under(Path(topology.directory)) | stamps(files)
+
+
+def discard_stale_bytecode(found: Stamps) -> None:
+    """Python takes a file for unchanged if it has the same size and is dated the same second."""
+    for source, stamp in found.items():
+        pattern = f"__pycache__/{glob.escape(source.stem)}.*.pyc"
+        for cached in source.parent.glob(pattern) if source.suffix == ".py" else ():
+            with suppress(OSError):
+                if cached.stat().st_mtime_ns <= stamp:
+                    cached.unlink()
 
 
 def stamps_under(folder: Path) -> Stamps:

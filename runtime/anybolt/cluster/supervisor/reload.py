@@ -8,6 +8,7 @@ from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
 from anybolt.topology.model import Topology
 from anybolt.topology.problems import TopologyError
 from anybolt.topology.resizing import with_sizes_of
+from anybolt.topology.sources import discard_stale_bytecode, stamps_of
 from anybolt.topology.traits import Traits, outside_the_promise
 
 
@@ -53,6 +54,7 @@ class Reload(Verb):
             file = self.file or old.file
             topology = self.topology or (load_topology(file) if file else old)
             check_syntax(topology)
+            discard_stale_bytecode(stamps_of(topology))
             return topology
 
         old = run.pool.written

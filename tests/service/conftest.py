@@ -1,0 +1,9 @@
+import pytest
+
+from anybolt import LocalCluster
+
+
+@pytest.fixture
+def cluster():
+    with LocalCluster() as cluster:
+        yield cluster
