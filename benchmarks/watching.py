@@ -1,4 +1,4 @@
-"""What the counters and an open viewer cost the reference workload."""
+"""What the counters, lag and an open viewer cost the reference workload."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from anybolt.cluster.discovery import list_topologies
-from benchmarks.harness import ANYBOLT, ROUNDS, compare
+from benchmarks.harness import ANYBOLT, ROUNDS, base_python, compare
 from benchmarks.wordcount import LINES, Workload
 
 _PAGE_POLL_SECS = 1.0
@@ -36,20 +36,27 @@ def report(scratch: Path) -> None:
             raise RuntimeError("the viewer saw nothing")
         return figure
 
-    command, env = [*ANYBOLT, "ui", "--port", "0"], os.environ | {"ANYBOLT_UI_TOKEN": "b" * 32}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, env=env, **pipes) as ui:
-        try:
-            address = next(filter(None, (re.search(r"http://[\d.:]+", it) for it in ui.stdout)))[0]
-            contenders = {
-                "unwatched": rate,
-                "without counters": partial(rate, BENCH_NO_COUNTERS="1"),
-                "a dashboard": partial(watched, partial(_dashboard, address)),
-                "a tap": partial(watched, _tap),
-            }
-            compare("Watching", contenders, "words/s", ["unwatched"], rounds=ROUNDS + 2)
-        finally:
-            ui.terminate()
+    def with_a_dashboard() -> float:
+        """It has a server of its own, so that none is there when nobody looks."""
+        command, env = [*ANYBOLT, "ui", "--port", "0"], os.environ | {"ANYBOLT_UI_TOKEN": "b" * 32}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with subprocess.Popen(command, env=env, **pipes) as ui:
+            try:
+                found = (re.search(r"http://[\d.:]+", line) for line in ui.stdout)
+                return watched(partial(_dashboard, next(filter(None, found))[0]))
+            finally:
+                ui.terminate()
+
+    contenders = {
+        "unwatched": rate,
+        "without counters": partial(rate, BENCH_NO_COUNTERS="1"),
+        "a dashboard": with_a_dashboard,
+        "a tap": partial(watched, _tap),
+    }
+    # Lag is measured in the spouts' processes too, so only another checkout can show its cost.
+    if python := base_python():
+        contenders["unwatched, in BENCH_BASE"] = partial(rate, python=python)
+    compare("Watching", contenders, "words/s", ["unwatched"], rounds=ROUNDS + 2)
 
 
 def _dashboard(address: str, over: threading.Event) -> int:

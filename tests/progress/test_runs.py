@@ -75,11 +75,11 @@ def test_an_operator_sees_an_outage_come_and_go(tmp_path):
 
 def test_a_spout_in_another_language_reports_by_a_metric(tmp_path):
     (tmp_path / "queue.js").write_text("""
-        const { Spout, run } = require("anybolt-client");
+        const { Spout } = require("anybolt-client");
         class Queue extends Spout {
           nextTuple() { this.reportMetric("anybolt.lag", { records: 40 }); }
         }
-        run(Queue);
+        Queue.run();
     """)
     spouts = {"queue": {"command": ["node", "queue.js"], "fields": ["n"], "tasks": 2}}
     with running(tmp_path, spouts, {}, {"topology.max.lag.secs": 0.1}) as (control, _):

@@ -20,7 +20,11 @@ class LagReporter:
 
     def report(self) -> None:
         task, began, began_cpu = self._task, time.monotonic(), time.thread_time()
-        left = task.component.measure_lag()
+        try:
+            left = task.component.measure_lag()
+        except Exception as error:  # reading matters more than measuring
+            task.component.raise_exception(error)
+            left = None
         secs, cpu_secs = time.monotonic() - began, time.thread_time() - began_cpu
         if left is not None and left != self._last:
             task.component.report_metric(LAG_METRIC, left)
