@@ -28,6 +28,11 @@ class Group:
     count: int = 0
     examples: list[bytes] = field(default_factory=list)
 
+    def add(self, text: bytes) -> None:
+        self.count += 1
+        if len(self.examples) < _EXAMPLES:
+            self.examples.append(text)
+
 
 @dataclass(frozen=True)
 class Selector:
@@ -63,9 +68,7 @@ class Groups:
             group = groups[pattern] = Group(component, gist)
         elif group.reason != gist:
             group.reason = pattern
-        group.count += 1
-        if len(group.examples) < _EXAMPLES:
-            group.examples.append(text)
+        group.add(text)
 
     def largest_first(self) -> list[Group]:
         every = (group for groups in self._groups.values() for group in groups.values())
@@ -116,10 +119,13 @@ def _gist(reason: str) -> str:
 def _pattern(gist: str, letter: Letter) -> str:
     """Blank what is quoted, what has a digit, and the tuple's own words."""
     for text in _texts(letter):
-        start = gist.rfind(text)  # a value is mostly last, and a word like it may come before
-        before, after = gist[:start], gist[start + len(text) :]
-        if start > 0 and before[-1] in " =([" and not after[:1].isalnum():
-            gist = before + _BLANK + after
+        start = len(gist)
+        # Only its last place: a value mostly comes late, and a word like it may come before.
+        while (start := gist.rfind(text, 0, start + len(text) - 1)) > 0:
+            before, after = gist[:start], gist[start + len(text) :]
+            if before[-1] in " =([" and not after[:1].isalnum():
+                gist = before + _BLANK + after
+                break
     return _BLANKS.sub(_BLANK, _VALUE.sub(lambda found: found[1] or _BLANK, gist))
 
 
