@@ -1,4 +1,4 @@
-"""A redrive without `state:`, as plain events between the supervisor and a worker."""
+"""A redrive as plain events between the supervisor and a worker, mostly without `state:`."""
 
 from types import SimpleNamespace
 
@@ -82,13 +82,21 @@ def test_the_letters_of_a_lost_worker_stay(run, worker, path):
     assert (finish(run, job), words(path)) == (Redriven(3, 2), [*"ab"])
 
 
-def test_one_that_stalls_gives_up_and_the_next_repeats_nothing(run, worker, path):
+def test_it_waits_out_an_outage(run, worker, path):
     wait(run, job := run.start("redrive"))
-    run.poller.now += 31
-    with pytest.raises(ControlError, match="with 0 sent: 2 of its tuples have not settled"):
-        wait(run, job)
-    wait(run, job := run.start("redrive"))
+    run.poller.now += 1000
+    wait(run, job)
     assert (finish(run, job), worker.got, path.exists()) == (Redriven(5, 0), [*"abcde"], False)
+
+
+def test_with_state_an_outage_takes_two_batches_however_often_it_is_tried(run, worker):
+    run.pool.topology = replace(run.pool.topology, state="state")
+    for _ in range(2):
+        wait(run, job := run.start("redrive"))
+        run.poller.now += 31
+        with pytest.raises(ControlError, match="4 of its tuples have not settled for 30 s"):
+            wait(run, job)
+    assert worker.got == [*"abcd"]
 
 
 def test_it_waits_out_a_reload_and_goes_on_with_the_new_topology(run, worker, path):

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -36,6 +37,12 @@ from anybolt.cli._shared import (
 if TYPE_CHECKING:
     from anybolt.cluster.control.control import Control
     from anybolt.worker.log import Log
+
+_REMINDER_SECS = 10.0
+_REMINDER = (
+    "still sending. `anybolt top` shows how far it is, and any outage that holds it up. "
+    "It goes on if you press Ctrl-C"
+)
 
 group = typer.Typer(help="List dead letters, send them again, or drop them.", no_args_is_help=True)
 app.add_typer(group, name="dead")
@@ -120,6 +127,8 @@ def redrive(
         if topology:
             resources.enter_context(_alone(target))
         if control := (_find_running(topology) if topology else _connect(target, ray)):
+            (reminder := threading.Timer(_REMINDER_SECS, log.write, ["info", _REMINDER])).start()
+            resources.callback(reminder.cancel)
             done = resources.enter_context(control).redrive(bolt, reason)
             text = f"{counted(done.sent, 'dead letter')} sent to {control.name}"
             log.write("info", text, kind="redrive", count=done.sent, staying=done.staying)

@@ -381,7 +381,7 @@ class Engine:
             if isinstance(roots, Requests):
                 self._coordinator.tree_ended(roots, rows, failure, now)
             elif isinstance(roots, Redriven):
-                roots.ended(len(rows), failed=failure is not None)
+                roots.lot.ended(len(rows), failed=failure is not None)
             else:
                 self._verdicts.tree_ended(executor, roots, rows, failure, now)
 
@@ -408,7 +408,7 @@ class Engine:
         self.acker.fail_all(STOPPED)
         for (executor, roots), rows, _ in self.acker.take_verdicts():
             if isinstance(roots, Redriven):
-                roots.ended(len(rows), failed=True)
+                roots.lot.ended(len(rows), failed=True)
             # Skip a request that is being aborted if its spout has been sent the fail already.
             elif roots.retried or not (isinstance(roots, Requests) and roots.aborted_by):
                 self._leave(executor, roots.take(rows), now)

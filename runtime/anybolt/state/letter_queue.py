@@ -92,4 +92,8 @@ def _settled(topology: Topology) -> Iterator[int]:
 
 
 def _joined(shares: dict[int, Share]) -> dict[int, Share]:
-    return {worker: Share(joined(it.tuples), it.marks) for worker, it in shares.items()}
+    """Each task's tuples keep their order, and come together in few batches."""
+    return {
+        worker: Share(joined(sorted(share.tuples, key=lambda it: it.envelope.holder)), share.marks)
+        for worker, share in shares.items()
+    }

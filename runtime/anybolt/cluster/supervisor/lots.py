@@ -11,7 +11,7 @@ from anybolt.state.letter_queue import Share
 
 
 class Lots:
-    """Those that have not settled. They outlive a request, so that the next repeats none."""
+    """Those that have not settled. They outlive a request, so that the next waits its turn."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count(1)

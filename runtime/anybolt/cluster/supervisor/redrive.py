@@ -65,14 +65,11 @@ class _Redrive:
     def carry_out(self, bolt: str | None, reason: str | None) -> Job:
         run = self._run
         epoch = yield from self._come_to_rest()
-        if self._has_state:  # without, those of a redrive that gave up count for this one
-            self._removed_before = self._removed
-        else:
-            self._removed_before, self._selected = 0, self._removed
+        self._removed_before = self._removed
         selector = yield from desk_of(run).ask(run, lambda it: it.selector(bolt, reason))
         select = partial(letter_queue.select, run.pool.topology, selector)
         self._wanted = yield from aside(run, select)
-        self._selected += self._wanted.total()
+        self._selected = self._wanted.total()
         while True:
             is_through = yield from self._go_through(epoch)
             before, epoch = epoch, (yield from self._come_to_rest(is_last=is_through))
@@ -153,7 +150,8 @@ class _Redrive:
             if is_starting or not lifecycle.ready or unsettled != lots.unsettled:
                 moved_at, unsettled = run.poller.now, lots.unsettled
             patience = run.pool.topology.settings().message_timeout_secs
-            if run.poller.now > moved_at + patience:
+            # Without `state:` it must see its tuples settle, or their letters would stay listed.
+            if self._has_state and run.poller.now > moved_at + patience:
                 raise _CutShortError(self._describe_stall(patience))
             rounds = run.rounds.count
             while run.rounds.count == rounds:

@@ -27,16 +27,16 @@ class RedriveStatus(Struct):
 class _Lot(Progress):
     is_lost: bool = False
 
+    def ended(self, count: int, failed: bool) -> None:
+        self.unfinished -= count
+        self.is_lost |= failed
+
 
 @dataclass(slots=True, kw_only=True)
 class Redriven(Roots):
     """Letters for one bolt. Their trees only tell when they have settled: no source hears."""
 
     lot: _Lot
-
-    def ended(self, count: int, failed: bool) -> None:
-        self.lot.unfinished -= count
-        self.lot.is_lost |= failed
 
 
 class Redriver:
