@@ -4,6 +4,7 @@ import json
 import threading
 from collections import Counter, defaultdict
 
+from anybolt import list_topologies
 from runtime.project import Project
 from support import wait_until
 
@@ -22,17 +23,22 @@ def count(key, serial, version, state):
     state.value = (state.value or 0) + 1
     return key, serial, version, state.value
 """
-_KEYS, _LINES_TO_A_FILE = 300, 5000
+_LINES_A_TICK, _LINES_TO_A_FILE = 20, 5000
+
+
+def is_up():
+    return [(it.name, it.stage) for it in list_topologies()] == [("t", "running")]
 
 
 class RotatingLog(Project):
     """Inside a `with` block, lines are added all the time, whether or not anything reads them."""
 
-    def __init__(self, folder, lines_a_tick=20):
+    def __init__(self, folder, keys=300):
         super().__init__(folder)
         self.input, self.fed, self.rotations = folder / "app.log", 0, 0
-        self._lines_a_tick = lines_a_tick
+        self._keys = keys
         self.input.touch()
+        (folder / "out").touch()
         self.topology |= {"state": "state", "stateless": True}
         self.spout("lines", use="read_file", **{"with": {"path": "app.log", "follow": True}})
         self.write_version(0)
@@ -49,7 +55,7 @@ class RotatingLog(Project):
     def __enter__(self):
         def keep_feeding():
             while not self._enough.wait(0.01):
-                self.feed(self._lines_a_tick)
+                self.feed(_LINES_A_TICK)
 
         self._enough = threading.Event()
         self._feeder = threading.Thread(target=keep_feeding)
@@ -63,9 +69,9 @@ class RotatingLog(Project):
     def feed(self, count):
         serials = range(self.fed, self.fed + count)
         with self.input.open("a") as file:
-            file.write("".join(f"k{n % _KEYS} {n}\n" for n in serials))
+            file.write("".join(f"k{n % self._keys} {n}\n" for n in serials))
         self.fed += count
-        if self.fed // _LINES_TO_A_FILE > self.rotations:
+        if self.fed // _LINES_TO_A_FILE > serials.start // _LINES_TO_A_FILE and serials.start:
             self.rotations += 1
             self.input.rename(f"{self.input}.{self.rotations}")
             self.input.touch()
@@ -82,7 +88,7 @@ class RotatingLog(Project):
         assert sorted(it["serial"] for it in rows) == list(range(self.fed))
         for it in rows:
             totals[it["key"]].append(it["total"])
-        counts = Counter(f"k{n % _KEYS}" for n in range(self.fed))
+        counts = Counter(f"k{n % self._keys}" for n in range(self.fed))
         assert totals == {key: list(range(1, count + 1)) for key, count in counts.items()}
         assert not list(self.folder.glob("*.dead.jsonl"))
 

@@ -6,9 +6,9 @@ import os
 import pytest
 
 from anybolt import connect
-from anybolt.cluster.errors import NotRunningError, RefusedError
+from anybolt.cluster.errors import RefusedError
 from cluster.workload import pids
-from service.rotating import RotatingLog
+from service.rotating import RotatingLog, is_up
 from support import anybolt, wait_until
 
 RELOADS = int(os.environ.get("ANYBOLT_TEST_RELOADS", 8))
@@ -27,19 +27,11 @@ REBALANCES = [
 ]
 
 
-def reached():
-    try:
-        with connect("t") as control:
-            return control.overview().stage == "running"
-    except NotRunningError:
-        return False
-
-
 @pytest.mark.timeout(600)
 def test_a_rotating_log_is_counted_exactly_through_reloads_and_rebalances(tmp_path):
     log, version = RotatingLog(tmp_path), 0
     breakages, rebalances = itertools.cycle(BREAKAGES.items()), itertools.cycle(REBALANCES)
-    with log.started() as run, wait_until(reached) and connect("t") as control:
+    with log.started() as run, wait_until(is_up) and connect("t") as control:
         with log:
             for turn in range(1, RELOADS + 1):
                 sizes = control.overview().assignment

@@ -9,7 +9,6 @@ from support import wait_until
 
 def test_each_save_is_reloaded_and_a_broken_one_changes_nothing(tmp_path):
     log = RotatingLog(tmp_path)
-    (tmp_path / "out").touch()
     with log.started("--watch") as run:
         with log:
             log.await_version(0)

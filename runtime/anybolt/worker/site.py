@@ -1,7 +1,9 @@
 """What a process needs to host a worker or a supervisor. The two may share one."""
 
+import fcntl
+import os
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from anybolt.worker.mailbox import Mailbox
@@ -14,6 +16,10 @@ class Site:
         with ExitStack() as resources:
             self.scratch = Path(tempfile.mkdtemp(prefix="anybolt-"))
             (self.scratch / "pids").mkdir()
+            # systemd deletes old files in /tmp, but not from a folder that is locked.
+            resources.callback(os.close, lock := os.open(self.scratch, os.O_RDONLY))
+            with suppress(OSError):  # some network file systems cannot lock a folder
+                fcntl.flock(lock, fcntl.LOCK_SH)
             self.guardian = resources.enter_context(closing(Guardian(str(self.scratch))))
             self.poller = resources.enter_context(closing(Poller()))
             self.mailbox = resources.enter_context(closing(Mailbox(self.poller)))

@@ -265,6 +265,7 @@ class Spawned(ExecutorSlot):
             self._endpoints.close(self._endpoint)
         self._child = self._endpoint = self._kill_at = self.pid = None
         ask_to_end(child.pid)
+        (self._context.scratch / "pids" / str(child.pid)).unlink(missing_ok=True)
         return child.destroy()
 
     def _reap(self, exited: bool, now: float) -> None:
