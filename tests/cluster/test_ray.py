@@ -7,7 +7,7 @@ import pytest
 
 from cluster.ray_nodes import ADDRESS, three_nodes
 from cluster.workload import Load
-from support import ANYBOLT, REPO, read_jsonl, write_files
+from support import ANYBOLT, REPO, read_jsonl, wait_until, write_files
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(900)]
 
@@ -40,7 +40,14 @@ LEAST = """
 
     Least().run()
 """
-FETCH = "import sys, urllib.request as it; print(it.urlopen(sys.argv[1]).read().decode())"
+FETCH = """
+import sys, urllib.request as it
+try:
+    answer = it.urlopen(sys.argv[1], sys.argv[2].encode() or None)
+except it.HTTPError as error:
+    answer = error
+print(answer.read().decode())
+"""
 
 
 @pytest.fixture
@@ -82,7 +89,7 @@ def add_counting_calls(file):
 
 
 def look(ray):
-    """All at once, since each command takes seconds to reach Ray."""
+    """All at once, since each command takes seconds to reach Ray. Return a way to ask `ui`."""
     top, ui = ray.start("top", "load", "--json"), ray.start("ui")
     tap = ray.start("tap", "load", "stamp", "--json", "-n", 3)
     trace = ray.start("trace", "load", "-n", 1)
@@ -91,9 +98,24 @@ def look(ray):
     assert components["stamp"]["totals"]["acked"]
     assert [json.loads(line)["component"] for line in tap.stdout] == ["stamp"] * 3
     assert "lines[" in trace.stdout.read()
-    metrics = ui.stdout.readline().strip().replace("/?", "/metrics?")
-    text = ray.head.run(sys.executable, "-c", FETCH, metrics).stdout
-    assert 'anybolt_active{topology="load"} 1.0' in text
+    origin, token = ui.stdout.readline().strip().split("/?")
+
+    def fetch(path, query="", **body):
+        address, data = f"{origin}{path}?{token}&{query}", json.dumps(body) if body else ""
+        return ray.head.run(sys.executable, "-c", FETCH, address, data).stdout
+
+    return fetch
+
+
+def use_dashboard(fetch):
+    assert "<title>anybolt</title>" in fetch("/")
+    wait_until(lambda: 'anybolt_active{topology="load"} 1.0' in fetch("/metrics"))
+    wait_until(lambda: '"outcome": "acked"' in fetch("/api/view", "name=load"))
+    wait_until(lambda: '"waiting": 0' in fetch("/api/letters", name="load"))
+    assert json.loads(fetch("/api/topologies")) == ["load"]
+    assert "Deactivated." in fetch("/api/action", name="load", action="deactivate")
+    wait_until(lambda: '"verdict": "inactive"' in fetch("/healthz"))
+    assert "Activated." in fetch("/api/action", name="load", action="activate")
 
 
 def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_path):
@@ -114,7 +136,7 @@ def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_pa
         assert sorted(places(ray)) == [(node.ip, 0) for node in ray.nodes]
         load.catch_up()
         assert second.run(*ANYBOLT, "call", "load", "count", "--ray", ADDRESS).stdout == "2\n"
-        look(ray)
+        use_dashboard(fetch := look(ray))
         follower = ray.start("logs", "load", "-f")
 
         ray.plug(second, False)
@@ -138,3 +160,5 @@ def test_a_topology_survives_a_rebalance_a_partition_and_a_lost_node(ray, tmp_pa
         assert "goodbye" in log.partition("was lost")[2].partition("load finished")[0]
         assert "load finished" in log
     assert json.loads(ray.anybolt("list", "--json").stdout) == []
+    wait_until(lambda: "It ended with status 0." in fetch("/api/ending", "name=load"))
+    wait_until(lambda: "no topology is running" in fetch("/healthz"))

@@ -1,7 +1,9 @@
 // Evaluated in the page. Gives each visible text with its contrast ratio, as WCAG 2 defines that.
 
 () => {
-  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const canvas = new globalThis.OffscreenCanvas(1, 1).getContext("2d", {
+    willReadFrequently: true,
+  });
   const luminance = (layers) => {
     for (const [colour, opacity] of [["white", 1], ...layers]) {
       Object.assign(canvas, { fillStyle: colour, globalAlpha: opacity }).fillRect(0, 0, 1, 1);

@@ -89,20 +89,6 @@ def press(where, label):
     where.get_by_role("button", name=label, exact=True).click()
 
 
-def hold(page, path):
-    """Keep such requests from the server. Return the call that lets them go."""
-    held = []
-    page.route(f"**{path}", lambda route: held.append(route))
-
-    def release():
-        wait_until(lambda: page.evaluate("1") and held)
-        for route in held:
-            route.continue_()
-        page.unroute(f"**{path}")
-
-    return release
-
-
 def assert_legible(page):
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
@@ -175,15 +161,18 @@ def test_an_open_tree_stays_put_and_the_keyboard_works(page):
 
 
 def test_the_buttons_aim_at_the_chosen_topology_before_it_has_answered(stage, page):
-    release = hold(page, "/api/view?name=shop*")
-    page.get_by_label("Topology", exact=True).select_option("shop")
-    press(page, "Deactivate")
-    expect(page.locator(".notice")).to_contain_text("Deactivated.")
-    assert (stage.shop.ask("overview").active, stage.busy.ask("overview").active) == (False, True)
-    press(page, "Kill…")
+    expect(page.locator("#topologies option", has_text="shop")).to_be_attached()
+    page.evaluate("""() => {
+        const [picker, toggle, kill] = document.querySelectorAll("#topologies, #toggle, #kill");
+        picker.value = "shop";
+        picker.dispatchEvent(new Event("change"));
+        toggle.click();
+        kill.click();
+    }""")
     expect(page.get_by_role("dialog")).to_contain_text("Kill shop?")
     press(page, "Cancel")
-    release()
+    expect(page.locator(".notice")).to_contain_text("Deactivated.")
+    assert (stage.shop.ask("overview").active, stage.busy.ask("overview").active) == (False, True)
     press(page, "Activate")
     expect(page.locator("#health")).to_have_text("healthy")
 
@@ -195,7 +184,8 @@ def test_a_topology_that_was_paused_meanwhile_shows_no_rates_and_empty_panels_sa
     expect(page.locator("#trees .empty")).to_contain_text("“Only trouble” hides the rest")
     page.get_by_label("Only trouble").uncheck()
     expect(page.locator("#letters .empty")).to_contain_text("None are waiting")
-    stage.busy.ask("deactivate")
+    with page.expect_response("**/api/view?name=shop*"):  # `busy` has no fresh reading any more
+        stage.busy.ask("deactivate")
     wait_until(
         lambda: (
             not any(e.pending for it in stage.busy.ask("overview").reports for e in it.executors)
@@ -251,11 +241,13 @@ def test_long_names_can_be_told_apart_and_nothing_is_out_of_sight(page):
 def test_a_refusal_is_in_view_from_the_foot_of_the_page_and_can_be_closed(page):
     choose(page, "wide")
     page.locator("#errors").scroll_into_view_if_needed()
-    release = hold(page, "/api/action")
+    held = []
+    page.route("**/api/action", lambda route: held.append(route))
     press(page, "Rebalance…")
+    assert page.get_by_role("dialog").evaluate("it => it.scrollHeight <= it.clientHeight")
     press(page, "Rebalance")
     page.keyboard.press("Escape")
-    release()
+    wait_until(lambda: page.get_by_role("dialog").is_hidden() and held)[0].continue_()
     notice = page.locator(".notice", has_text="There is nothing to change")
     expect(notice).to_be_in_viewport(ratio=1)
     assert page.evaluate("scrollY") > 1000
@@ -276,7 +268,9 @@ def test_dead_letters_are_shown_sent_again_and_discarded(stage, page):
         expect(letter).to_contain_text(f"no price for '{item}'")
     expect(letters.filter(has_text='"broken"')).to_contain_text("it is in pieces")
     expect(page.locator("#progress")).to_contain_text(
-        re.compile("orders lag.*caught up.*minutes watermark.*held by.*Last checkpoint.* s ago")
+        re.compile(
+            "orders lag.*caught up.*minutes watermark.*held by.*Last checkpoint.*(s ago|up to date)"
+        )
     )
     figs = groups.filter(has_text="no price for")
     figs.locator(".group").click()

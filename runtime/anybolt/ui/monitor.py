@@ -37,7 +37,7 @@ class Monitor:
     Each has a connection of its own, since a trace waits long for a worker that is silent.
     """
 
-    _numbers = count(1)
+    _numbers = count(time.time_ns() // 1000)  # an open page has numbers from an earlier server
     _snapshot: Snapshot
 
     def __init__(self, connect: Callable[[], Control]) -> None:

@@ -34,6 +34,12 @@ function rebalance({ name, workers, components }) {
 }
 
 /** @param {string} name */
+function reload(name) {
+  element("counts").replaceChildren(); // a hidden field that is not valid would block the form
+  askFirst(name, "reload", () => ({}));
+}
+
+/** @param {string} name */
 async function kill(name) {
   const text = "Its spouts stop, it drains and cleans up, and then it ends.";
   if (await confirmed(`Kill ${name}?`, text, "Kill")) await carryOut(name, "kill");
@@ -50,6 +56,6 @@ export function offerActions(name, snapshot) {
   element("toggle").textContent = isInactive ? "Activate" : "Deactivate";
   element("toggle").onclick = () => carryOut(name, isInactive ? "activate" : "deactivate");
   element("rebalance").onclick = () => snapshot && rebalance(snapshot);
-  element("reload").onclick = () => askFirst(name, "reload", () => ({}));
+  element("reload").onclick = () => reload(name);
   element("kill").onclick = () => kill(name);
 }

@@ -1,16 +1,16 @@
 // The last minutes of one component, as small charts.
 
-import { age, brief, duration, html, size, svg } from "./dom.js";
+import { age, brief, duration, html, svg } from "./dom.js";
 
-/** @import { Component, Lag } from "./api.js" */
+/** @import { Component } from "./api.js" */
 /** @typedef {{time: number, components: Map<string, Component>}} Moment */
 /** @typedef {[label: string, colour: string, read: (it: Component) => number | undefined]} Series */
-/** @typedef {{title: string, format: (value: number) => string, series: Series[]}} Chart */
+/** @typedef {{title: string, format: (value: number) => string, series: Series[],
+ *   role?: string}} Chart */
 
 export const HISTORY_SECS = 300;
 const SHORTEST_SPAN_SECS = 20;
 const LONGEST_GAP_SECS = 5;
-const BOLTS_ONLY = ["in", "queued"];
 
 /** @type {Chart[]} */
 const CHARTS = [
@@ -39,7 +39,14 @@ const CHARTS = [
     ],
   },
   {
+    title: "Lag",
+    role: "spout",
+    format: age,
+    series: [["behind", "amber", (it) => it.lag?.seconds ?? undefined]],
+  },
+  {
     title: "Backlog",
+    role: "bolt",
     format: brief,
     series: [
       ["queued", "amber", (it) => it.queued],
@@ -47,16 +54,6 @@ const CHARTS = [
     ],
   },
 ];
-
-/** @type {(lag: Lag) => Chart} */
-function lagChart({ bytes }) {
-  /** @type {Series} */
-  const series =
-    bytes === null
-      ? ["records", "amber", (it) => it.lag?.records ?? undefined]
-      : ["bytes", "amber", (it) => it.lag?.bytes ?? undefined];
-  return { title: "Lag", format: bytes === null ? brief : size, series: [series] };
-}
 
 /**
  * Runs of points, broken where there is no value or the page was not looking.
@@ -79,7 +76,7 @@ function runsOf(times, values) {
  */
 export function drawCharts(history, component) {
   const past = history.map((moment) => moment.components.get(component.name));
-  const charts = component.lag ? [...CHARTS, lagChart(component.lag)] : CHARTS;
+  const charts = CHARTS.filter(({ role }) => !role || role === component.role);
   const times = history.map((moment) => moment.time);
   const end = times[times.length - 1];
   const span = Math.max(end - times[0], SHORTEST_SPAN_SECS);
@@ -89,7 +86,7 @@ export function drawCharts(history, component) {
     const canvas = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" });
     const legend = html("div", "legend");
     series.forEach(([label, colour], at) => {
-      if (component.role === "spout" && BOLTS_ONLY.includes(label)) return;
+      if (component.role === "spout" && label === "in") return;
       const latest = all[at].at(-1);
       const figure = html("b", "", latest === undefined ? "–" : format(latest));
       legend.append(html("span", colour, figure, ` ${label}`));

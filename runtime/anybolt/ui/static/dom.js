@@ -79,12 +79,6 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 /** @param {number} number */
 export const brief = (number) => compact.format(Math.round(number * 10) / 10);
 
-/** @param {number} bytes */
-export function size(bytes) {
-  const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 4);
-  return `${+(bytes / 1000 ** power).toPrecision(3)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
-
 /** @param {number} number */
 export const exact = (number) => number.toLocaleString("en");
 

@@ -33,7 +33,7 @@ export function showHealth({ snapshot, healthy }) {
   const { name, state, health } = snapshot;
   const why = `${health.verdict}: ${health.reason}`;
   showVerdict(health.verdict, healthy ? "green" : "red", healthy ? "" : sentence(why));
-  say(element("state"), state === health.verdict ? "" : state);
+  say(element("state"), state === "running" || state === health.verdict ? "" : state);
   const up = `up ${age(Math.max(0, Date.now() / 1000 - snapshot.started_at))}`;
   const facts = [healthy && health.reason, up, counted(snapshot.workers, "worker")];
   say(element("facts"), facts.filter(Boolean).join(" · "));

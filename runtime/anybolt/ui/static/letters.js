@@ -6,6 +6,7 @@ import { carryOut, confirmed } from "./requests.js";
 
 /** @import { Letter, LetterGroup, Letters, Selector } from "./api.js" */
 
+const DATES = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 const NONE = "None are waiting. A tuple lands here when the worker gives up retrying it.";
 
 /** @type {(group: LetterGroup) => Selector} */
@@ -20,7 +21,7 @@ function drawLetter({ time, component, values, reason, stays }) {
   return html(
     "li",
     "",
-    html("time", "muted", isNaN(+when) ? time : when.toLocaleString("en-GB")),
+    html("time", "muted", isNaN(+when) ? time : DATES.format(when)),
     html("b", "", ...breakable(component)),
     html("code", "", values),
     html("p", "muted", reason.replace(`bolt '${component}': `, "")),

@@ -19,8 +19,8 @@ let running = [];
 let name = "";
 /** @type {Board | null} */
 let board = null;
-/** @type {Set<string>} */
-const toldEndings = new Set();
+/** @type {Map<string, number>} by name, the start of the last run whose end was told */
+const told = new Map();
 
 /**
  * Repeat a job while the page is in view. The call that is returned starts it over at once, and
@@ -40,10 +40,10 @@ function repeat(job, pauseMs) {
   };
 }
 
-/** @type {(verdict: string, why: string) => void} */
-function showTrouble(verdict, why) {
+/** @type {(verdict: string, why: string, mayAct?: boolean) => void} */
+function showTrouble(verdict, why, mayAct = false) {
   const old = board ? ` The figures below are from ${clock(board.shownAt)}.` : "";
-  showNoFigures("", verdict, sentence(why) + old);
+  showNoFigures(mayAct ? name : "", verdict, sentence(why) + old);
   element("main").classList.add("stale");
   say(element("blank"), "");
 }
@@ -55,9 +55,8 @@ function showTrouble(verdict, why) {
 async function tellEnding(ended, startedAt) {
   const ending = await fetchEnding(ended).catch(() => null);
   if (!ending || (startedAt && startedAt !== ending.started_at)) return;
-  const key = `${ending.started_at} ${ended}`;
-  if (!toldEndings.has(key)) notify(ended, "end", ending.outcome, ending.time);
-  toldEndings.add(key);
+  if (told.get(ended) !== ending.started_at) notify(ended, "end", ending.outcome, ending.time);
+  told.set(ended, ending.started_at);
 }
 
 const list = repeat(async (signal) => {
@@ -87,7 +86,9 @@ const refresh = repeat(async (signal) => {
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     if (signal.aborted) return;
-    if (error.status !== NOT_RUNNING) return showTrouble("no answer", error.message);
+    // A topology that is stuck or suspended can still be killed.
+    if (error.status !== NOT_RUNNING)
+      return showTrouble("no answer", error.message, !!error.status);
     showTrouble("not running", `the topology ${name} is not running`);
     return tellEnding(name, startedAt);
   }

@@ -1,6 +1,6 @@
 // How far the topology has got: each source's lag, each window's watermark, the last checkpoint.
 
-import { age, bar, breakable, html } from "./dom.js";
+import { age, bar, breakable, duration, html } from "./dom.js";
 
 /** @import { View } from "./api.js" */
 
@@ -23,7 +23,12 @@ export function drawProgress({ snapshot, has_state: hasState }) {
     return line(name, "lag", done, lag.text);
   });
   const seconds = snapshot.checkpoint_age_secs;
-  const none = hasState ? "none yet in this run" : "none, as the topology has no `state:`";
-  const when = seconds === null ? unknown(none) : `${age(seconds)} ago`;
+  const none = hasState ? "none yet in this run" : "none, as the topology keeps no state";
+  const when =
+    seconds === null
+      ? unknown(none)
+      : seconds
+        ? `${(seconds < 10 ? duration : age)(seconds)} ago`
+        : "up to date";
   return [...lines, ...line("Last checkpoint", "", when)];
 }

@@ -69,7 +69,6 @@ export function askFirst(name, action, read) {
   const [wait, dropState] = [byId("wait", HTMLInputElement), byId("drop-state", HTMLInputElement)];
   const form = byId("restart-form", HTMLFormElement);
   form.className = action;
-  byId("counts", HTMLFieldSetElement).disabled = action !== "rebalance";
   [wait.value, dropState.checked, go.ariaDisabled] = ["", false, "false"];
   say(go, verb);
   say(refusal, "");
@@ -87,7 +86,7 @@ export function askFirst(name, action, read) {
     if (isStillOpen && outcome.refused) {
       go.ariaDisabled = "false";
       say(refusal, sentence(outcome.text));
-      refusal.scrollIntoView({ block: "nearest" });
+      refusal.scrollTop = refusal.scrollHeight; // the advice, or a traceback's cause, comes last
       return;
     }
     if (isStillOpen) dialog.close();
