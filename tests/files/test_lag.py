@@ -9,8 +9,8 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def no_scan_is_fresh(monkeypatch):
-    monkeypatch.setattr("anybolt.connectors.files.reader._FRESH_SCAN_SECS", -1)
+def looking_costs_nothing(monkeypatch):
+    monkeypatch.setattr("time.thread_time", lambda: 0)
 
 
 def text(name, count):

@@ -17,6 +17,7 @@ class LagReporter:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._last: object = None
+        self._last_pause = 0.0
 
     def report(self) -> None:
         task, began, began_cpu = self._task, time.monotonic(), time.thread_time()
@@ -29,5 +30,7 @@ class LagReporter:
         if left is not None and left != self._last:
             task.component.report_metric(LAG_METRIC, left)
             self._last = copy.copy(left)
-        cost = max(_PAUSE_PER_CPU_SEC * cpu_secs, _PAUSE_PER_SEC * secs) * len(task.runner.tasks)
-        task.runner.set_alarm(task, max(_SHORTEST_PAUSE_SECS, cost), self.report)
+        pause = max(_PAUSE_PER_CPU_SEC * cpu_secs, _PAUSE_PER_SEC * secs) * len(task.runner.tasks)
+        # One slow call among quick ones must not leave the figure stale.
+        pause, self._last_pause = min(pause, self._last_pause), pause
+        task.runner.set_alarm(task, max(_SHORTEST_PAUSE_SECS, pause), self.report)

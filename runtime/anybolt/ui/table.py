@@ -130,7 +130,9 @@ def _progress(snapshot: Snapshot) -> list[Text]:
         if it.watermark:
             lines.append(f"{it.name}'s watermark: {it.watermark.text}")
     if (age := snapshot.checkpoint_age_secs) is not None:
-        lines.append(f"the last checkpoint {f'is {span(age)} old' if age else 'has everything'}")
+        lines.append(
+            f"the last checkpoint {f'is {span(max(age, 1))} old' if age else 'has everything'}"
+        )
     return list(map(_line, lines))
 
 

@@ -47,15 +47,13 @@ class _Queue:
 
     def __init__(self) -> None:
         self.backlog = Backlog()
-        self._passed = 0
+        self._finished = 0
 
     def note(self, reports: Sequence[ExecutorReport], totals: Totals, now: float) -> None:
-        passed = totals.received - totals.retried
-        # In an outage, a tuple that is sent only comes back.
-        taken = 0 if any(it.outage for it in reports) else passed - self._passed
-        self._passed = passed
         if reports:
-            self.backlog.note(sum(it.backlog for it in reports), taken, now)
+            finished = totals.acked + totals.dead
+            self.backlog.note(sum(it.backlog for it in reports), finished - self._finished, now)
+            self._finished = finished
 
 
 class Lags:
@@ -70,7 +68,7 @@ class Lags:
         totals: Mapping[str, Totals],
         now: float,
     ) -> dict[str, Lag]:
-        """While a worker is down, give no executors, since a part would look like progress."""
+        """While some are missing, give no executors, since a part would look like progress."""
         reports: dict[str, list[ExecutorReport]] = {name: [] for name in topology.components}
         for executor in executors:
             reports.get(executor.component, []).append(executor)

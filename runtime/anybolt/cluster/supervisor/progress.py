@@ -23,7 +23,9 @@ class Progress:
         """Call this once `due_at` has come, or sooner. It asks the workers nothing."""
         self.due_at = now + _SAMPLE_SECS
         reports, totals = pool.reports(), pool.totals()
-        executors = pool.executor_reports() if len(reports) == len(pool.slots) else []
+        # In a handover, tuples leave the queues for the checkpoint, and come back after it.
+        is_whole = len(reports) == len(pool.slots) and not lifecycle.is_handing_over
+        executors = pool.executor_reports() if is_whole else []
         self.lags = self._lags.read(pool.topology, executors, totals, now)
         signs = Signs(
             pool.topology,

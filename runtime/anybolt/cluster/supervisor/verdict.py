@@ -116,7 +116,8 @@ class Judge:
         executors = [it for it in self._signs.executors if it.component in topology.components]
         for it in executors:
             if it.outage:
-                yield "outage", f"{it.component!r} is paused: {gist(it.outage)}"
+                cause = gist(it.outage.removeprefix(f"bolt {it.component!r}: "))
+                yield "outage", f"{it.component!r} is paused: {cause}"
         for name, times in self._restarts.items():
             is_frequent = len(times) == _CRASHES and now - times[0] <= _CRASH_SECS
             if is_frequent and now - times[-1] <= _RECOVERY_SECS:

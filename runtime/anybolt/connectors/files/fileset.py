@@ -23,7 +23,7 @@ from anybolt.connectors.files.rotation import is_archived
 from anybolt.connectors.files.scanner import Scanner
 from anybolt.connectors.files.sharing import Share
 from anybolt.connectors.files.syntax import Syntax, UnreadableError
-from anybolt.connectors.files.unread import Gauge, unread_in
+from anybolt.connectors.files.unread import Gauge
 
 _RETRY_SECS = 2
 _SPARE_DESCRIPTORS = 64
@@ -77,7 +77,7 @@ class FileSet:
         return any(cursor.pattern == pattern for log in self._logs for cursor in log.cursors)
 
     def start(self, now: float) -> None:
-        passed_over = PassedOver(self._logs)
+        began, passed_over = time.thread_time(), PassedOver(self._logs)
         for log in self._logs:
             self._logs.unsettle(log)
         self._scan_until_settled(now)
@@ -96,15 +96,16 @@ class FileSet:
             cursor.freeze_end()
         for log in self._scanner.awaited:
             self._warn_of_leaving(f"{log.name} is being written anew")
+        self._gauge.note_scan(time.thread_time() - began)
 
     def rescan(self, now: float) -> None:
+        began = time.thread_time()
         self._scanner.scan(now)
         self._list(now)
+        self._gauge.note_scan(time.thread_time() - began)
 
-    def unread_bytes(self, is_scan_fresh: bool) -> int:
-        if is_scan_fresh or not self._follow:
-            return sum(unread_in(it, it.size) for it in self._cursors if it.changed)
-        return self._gauge.measure(self._cursors)
+    def unread_bytes(self) -> int:
+        return self._gauge.unread_bytes(self._cursors, self._follow)
 
     def has_new_lines(self) -> bool:
         read = (it for it in self._cursors if it.changed and it.use is Use.READ)

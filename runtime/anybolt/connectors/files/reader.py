@@ -24,7 +24,6 @@ from anybolt_client import Origins
 SCAN_SECS = 0.002  # the worker asks a quiet spout ever more seldom, so this costs nothing then
 _BUSY_SCAN_SECS = 0.1  # while a backlog is read for a window
 _TURN_SECS = 0.2
-_FRESH_SCAN_SECS = 0.25
 
 
 class ReadError(Exception):
@@ -70,7 +69,6 @@ class Reader:
         self._pipes: dict[str, Pipe] = {}
         self._files_ended = False
         self._bytes_read = 0  # from files, as they are on the disk
-        self._fresh_until = 0.0  # the last scan tells their sizes well enough
         for pattern in options.patterns:
             self._check_matches(pattern)
         with _as_read_error(", ".join(options.patterns)):
@@ -112,11 +110,7 @@ class Reader:
     def measure_lag(self) -> dict[str, int | bool]:
         """In bytes as they are on the disk. A line that is still being written is not left."""
         pipes = self._pipes.values()
-        unread = (
-            0
-            if self._files_ended
-            else self._files.unread_bytes(time.monotonic() < self._fresh_until)
-        )
+        unread = 0 if self._files_ended else self._files.unread_bytes()
         unread += sum(max(pipe.present_end() - pipe.cutter.offset, 0) for pipe in pipes)
         unemitted = sum(_as_stored(source, size) for source, size in self._backlog.sizes())
         read = self._bytes_read + sum(pipe.cutter.offset for pipe in pipes)
@@ -189,7 +183,6 @@ class Reader:
             self._open_pipes()
             # However many files there are, looking at them takes at most a tenth of a core.
             pause = max(SCAN_SECS, 10 * (time.process_time() - began))
-            self._fresh_until = time.monotonic() + pause + _FRESH_SCAN_SECS
 
     def _read_each(self, cursors: Iterable[Cursor]) -> Iterator[int]:
         """Read one file after the other. Yield the size of each read."""

@@ -5,7 +5,8 @@ never. This looks at the same files and changes nothing. It is exact for files t
 renamed, and close for those that are copied or compressed meanwhile.
 """
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from anybolt.connectors.files.content import ChangedError, read_start
@@ -18,8 +19,11 @@ from anybolt.connectors.files.rotation import Found, Identity, Kinship, Neighbou
 from anybolt.connectors.files.sharing import Share, first_lines
 from anybolt.connectors.files.syntax import Syntax, compression_of
 
+# Multiples of the time that looking has taken. A scan is soon followed by the next, if lines flow.
+_PAUSE_AFTER_SCAN, _PAUSE_AFTER_LOOK = 12, 100
 
-def unread_in(cursor: Cursor, size: int) -> int:
+
+def _unread_in(cursor: Cursor, size: int) -> int:
     if cursor.use is not Use.READ or cursor.problem or cursor.is_gone or cursor.is_retired:
         return 0
     # The end of a packed file is unpacked before the last lines come out of it.
@@ -27,15 +31,27 @@ def unread_in(cursor: Cursor, size: int) -> int:
 
 
 class Gauge:
-    """For followed files."""
-
     def __init__(self, patterns: Patterns, logs: Logs, share: Share, syntax: Syntax) -> None:
         self._patterns = patterns
         self._logs = logs
         self._share = share
         self._syntax = syntax
+        self._unscanned = 0  # bytes that have come since the last scan
+        self._look_at = 0.0
 
-    def measure(self, cursors: Iterable[Cursor]) -> int:
+    def note_scan(self, cpu_secs: float) -> None:
+        self._unscanned = 0
+        self._look_at = max(self._look_at, time.monotonic() + _PAUSE_AFTER_SCAN * cpu_secs)
+
+    def unread_bytes(self, cursors: Sequence[Cursor], may_grow: bool) -> int:
+        scanned = sum(_unread_in(it, it.size) for it in cursors if it.changed)
+        if may_grow and time.monotonic() >= self._look_at:
+            began = time.thread_time()
+            self._unscanned = max(self._look(cursors) - scanned, 0)
+            self._look_at = time.monotonic() + _PAUSE_AFTER_LOOK * (time.thread_time() - began)
+        return scanned + self._unscanned
+
+    def _look(self, cursors: Iterable[Cursor]) -> int:
         matched = {identity: it.file for identity, it in self._patterns.match().items()}
         new = {identity: it for identity, it in matched.items() if not self._is_known(it)}
         unread, neighbours = 0, Neighbours()
@@ -56,7 +72,7 @@ class Gauge:
                 del new[copy.identity]
                 size = size if _is_compressed(copy) else max(size, copy.stat.st_size)
             if cursor.changed or size != cursor.size:
-                unread += unread_in(cursor, size)
+                unread += _unread_in(cursor, size)
         return unread + sum(it.stat.st_size for it in new.values() if self._will_own(it))
 
     def _is_known(self, file: Found) -> bool:
