@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from anybolt.cluster import wire
 from anybolt.cluster.supervisor import verbs
-from anybolt.cluster.supervisor.jobs import JobContext
+from anybolt.cluster.supervisor.letter_desk import LetterDesk
 
 
 def line(value, fields=("word",), **keys):
@@ -39,11 +39,11 @@ class Pool:
 class Run:
     """A `JobContext`."""
 
-    name, answers = "t", JobContext.answers
+    name = "t"
 
     def __init__(self, pool, lifecycle, clock):
         self.pool, self.lifecycle, self.poller = pool, lifecycle, clock
-        self.rounds, self.logged = SimpleNamespace(count=0), []
+        self.rounds, self.logged, self.letters = SimpleNamespace(count=0), [], LetterDesk()
         self.log = SimpleNamespace(write=lambda level, text, **tags: self.logged.append(tags))
 
     def aside(self, work):

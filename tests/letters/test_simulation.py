@@ -116,10 +116,10 @@ def at_once(patch):
     """As if a line went when a worker took it."""
     hand_over = Lots.hand_over
 
-    def removing(lots, run, shares, epoch):
+    def removing(lots, pool, shares, *rest):
         marks = [mark for share in shares.values() for mark in share.marks]
-        dead_letters.remove(dead_letter_path(run.pool.topology), marks)
-        return hand_over(lots, run, shares, epoch)
+        dead_letters.remove(dead_letter_path(pool.topology), marks)
+        return hand_over(lots, pool, shares, *rest)
 
     patch(Lots, "hand_over", removing)
 

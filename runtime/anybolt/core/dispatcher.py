@@ -104,8 +104,9 @@ class Dispatcher:
     def _review_outage(self, executor: Executor, orders: Orders, now: float) -> None:
         before, outage = self._outages.pop(executor, None), executor.outage
         if before and before is not outage and not orders.abandon:
-            text = f"the outage is over after {now - before.since:.1f} s; resuming"
-            self._outbox.add(Notice("info", text, executor, "outage over"))
+            text = f"the outage is over after {(seconds := now - before.since):.1f} s; resuming"
+            fields = {"kind": "outage_over", "seconds": round(seconds, 3)}
+            self._outbox.add(Notice("info", text, executor, "outage over", fields=fields))
         if not outage:
             return
         self._outages[executor] = outage
@@ -114,8 +115,10 @@ class Dispatcher:
             text = f"outage: pausing and probing, with no retries counted. {reason}"
             if not outage.declared:
                 text += _MAY_BE_A_BUG.format(limit)
-            self._outbox.add(Notice("warning", text, executor, "outage"))
-        is_finite = executor.has_finite_input or orders.ending or orders.bounded
+            fields = {"kind": "outage", "reason": reason}
+            self._outbox.add(Notice("warning", text, executor, "outage", fields=fields))
+        is_ending = (orders.ending or orders.bounded) and not orders.changing
+        is_finite = executor.has_finite_input or is_ending
         if now - outage.since <= limit or not is_finite:
             return
         text = _TOO_LONG.format(limit)

@@ -60,7 +60,8 @@ class WorkerContext:
             rules = ()  # it may well follow from what is known
         elif rules and not notice.is_guess:
             self._rule_breakers.add(executor.name)
-        self.tell(executor, notice.level, citing(notice.text, rules), notice.topic, notice.task)
+        text = citing(notice.text, rules)
+        self.tell(executor, notice.level, text, notice.topic, notice.task, **notice.fields)
         if rules:
             self.refer_to_protocol(executor, rules)
 

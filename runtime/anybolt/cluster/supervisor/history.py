@@ -2,11 +2,15 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from anybolt.cluster.control.result import Result
 from anybolt.core.acking.verdicts import Losses
 from anybolt.core.executors.stats import COUNTS, Totals
 from anybolt.state.dead_letters import dead_letter_path
+from anybolt.state.errors import StateError
+from anybolt.state.letter_tail import LetterCount
 from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
@@ -67,8 +71,7 @@ class History:
         """Dead letters are no failure of a run that `was_stopped`: a service lives with them."""
         problems, notes = [self._failure] if self._failure else [], list[str]()
         if dead := self._losses.dead_letters:
-            letters = "1 dead letter is" if dead == 1 else f"{dead:,} dead letters are"
-            text = f"{letters} in {dead_letter_path(self._topology)}"
+            text = _describe_letters(dead, dead_letter_path(self._topology))
             (notes if was_stopped else problems).append(text)
         if lost := self._losses.tuples:
             problems.append(f"untracked tuples failed and cannot be replayed: {lost:,}")
@@ -115,6 +118,13 @@ class History:
             f"{what}, and may have lost what it held in memory. If it keeps nothing there, set "
             "`stateless: true` on it"
         )
+
+
+def _describe_letters(made: int, path: Path) -> str:
+    with suppress(StateError):
+        if (waiting := LetterCount().read(path)) < made:
+            return f"dead letters were made: {made:,}. {path} has {waiting:,} now"
+    return f"{'1 dead letter is' if made == 1 else f'{made:,} dead letters are'} in {path}"
 
 
 def _add(total: object, part: object, counts: Iterable[str]) -> None:

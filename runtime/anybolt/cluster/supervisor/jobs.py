@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from anybolt.cluster.control.journal import Journal
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.supervisor.epochs import Epochs
+from anybolt.cluster.supervisor.letter_desk import LetterDesk
 from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.cluster.supervisor.progress import Progress
 from anybolt.cluster.supervisor.rounds import Rounds
@@ -39,6 +40,7 @@ class JobContext:
     mailbox: Mailbox
     epochs: Epochs
     progress: Progress = field(default_factory=Progress)
+    letters: LetterDesk = field(default_factory=LetterDesk)
 
     def answers(self, calls: list[Call], seconds: float = math.inf) -> Job:
         deadline = self.poller.now + seconds

@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 from msgspec import convert
 
-from anybolt.cluster.supervisor.jobs import JobContext
+from anybolt.cluster.supervisor.pool import WorkerPool
 from anybolt.core.checkpoints.redrive import RedriveStatus
 from anybolt.state.letter_queue import Share
 
@@ -23,7 +23,7 @@ class Lots:
         self.unsettled = 0
 
     def hand_over(
-        self, run: JobContext, shares: dict[int, Share], epoch: int
+        self, pool: WorkerPool, shares: dict[int, Share], epoch: int, now: float
     ) -> Generator[float | None, None, set[int]]:
         """Return the workers that have refused theirs."""
         calls = {}
@@ -31,17 +31,19 @@ class Lots:
             self._open[number := next(self._numbers)] = share.marks
             letters = {"tuples": share.tuples, "marks": b"".join(share.marks)}
             arguments = {"number": number, "epoch": epoch} | letters
-            calls[worker] = run.pool.slots[worker].ask("redrive", arguments, run.poller.now)
-        yield from run.answers(list(calls.values()))
+            calls[worker] = pool.slots[worker].ask("redrive", arguments, now)
+        while not all(call.over for call in calls.values()):
+            yield None
         return {worker for worker, call in calls.items() if call.value is False}
 
-    def review(self, run: JobContext) -> Generator[float | None, None, None]:
+    def review(self, pool: WorkerPool) -> Generator[float | None, None, None]:
         """One that no worker knows has been refused or lost, and is forgotten."""
-        calls = run.pool.ask_all("redrive_status", numbers=list(self._open))
-        yield from run.answers(calls)
+        calls = pool.ask_all("redrive_status", numbers=list(self._open))
+        while not all(call.over for call in calls):
+            yield None
         statuses = [convert(call.value, RedriveStatus) for call in calls if call.answered]
         epochs = {it.epoch for it in statuses}
-        has_all = len(statuses) == len(calls) == len(run.pool.slots)
+        has_all = len(statuses) == len(calls) == len(pool.slots)
         self.epoch = epochs.pop() if has_all and len(epochs) == 1 else None
         self.are_stored = all(it.is_stored for it in statuses)
         unsettled = {number: count for it in statuses for number, count in it.unsettled.items()}

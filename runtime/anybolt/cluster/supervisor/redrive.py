@@ -12,7 +12,7 @@ from functools import partial
 
 from anybolt.cluster.errors import ControlError
 from anybolt.cluster.supervisor.jobs import Job, JobContext
-from anybolt.cluster.supervisor.letters import Selecting, aside, desk_of, waiting
+from anybolt.cluster.supervisor.letters import Selecting, aside, ask, waiting
 from anybolt.core.lifecycle import Stage
 from anybolt.core.records import TaskKey
 from anybolt.state import dead_letters, letter_queue
@@ -25,7 +25,7 @@ _REWRITES = 4  # of the file in one redrive, at most, before the last
 
 class Redrive(Selecting):
     def _steps(self, run: JobContext) -> Job:
-        with desk_of(run).alone("redrive"):
+        with run.letters.alone("redrive"):
             redrive = _Redrive(run)
             try:
                 yield from redrive.carry_out(self.bolt, self.reason)
@@ -50,7 +50,7 @@ class _CutShortError(Exception):
 
 class _Redrive:
     def __init__(self, run: JobContext) -> None:
-        self._run, self._lots = run, desk_of(run).lots
+        self._run, self._lots = run, run.letters.lots
         self._has_state = run.pool.topology.state is not None
         # Letters that come later, as those that fail again do, are not for this redrive.
         self._wanted: Counter[bytes] = Counter()
@@ -66,7 +66,7 @@ class _Redrive:
         run = self._run
         epoch = yield from self._come_to_rest()
         self._removed_before = self._removed
-        selector = yield from desk_of(run).ask(run, lambda it: it.selector(bolt, reason))
+        selector = yield from ask(run, lambda it: it.selector(bolt, reason))
         select = partial(letter_queue.select, run.pool.topology, selector)
         self._wanted = yield from aside(run, select)
         self._selected = self._wanted.total()
@@ -115,7 +115,8 @@ class _Redrive:
     def _hand_over(
         self, shares: dict[int, Share], epoch: int
     ) -> Generator[float | None, None, bool]:
-        refusing = yield from self._lots.hand_over(self._run, shares, epoch)
+        run = self._run
+        refusing = yield from self._lots.hand_over(run.pool, shares, epoch, run.poller.now)
         if not self._has_state:  # Nobody knows what a lost worker had done, so those stay.
             for worker in shares.keys() - refusing:
                 for mark in shares[worker].marks:
@@ -139,7 +140,7 @@ class _Redrive:
         run, lifecycle, lots = self._run, self._run.lifecycle, self._lots
         moved_at, unsettled = run.poller.now, lots.unsettled
         while True:
-            yield from lots.review(run)
+            yield from lots.review(run.pool)
             is_starting = lifecycle.stage is Stage.STARTING or lifecycle.change is not None
             is_ending = lifecycle.stopping or not (is_starting or lifecycle.stage is Stage.RUNNING)
             if is_ending and not is_last and self._is_at_rest():

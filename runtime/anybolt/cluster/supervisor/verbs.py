@@ -69,7 +69,8 @@ class _SetActive(Verb):
     def _steps(self, run: JobContext) -> Job:
         if run.lifecycle.deactivated is self.active:
             run.lifecycle.set_active(self.active)
-            run.log.write("info", "activated" if self.active else "deactivated")
+            event = "activated" if self.active else "deactivated"
+            run.log.write("info", event, kind=event)
         yield from run.await_reports()
 
 

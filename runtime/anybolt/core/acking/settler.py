@@ -48,7 +48,9 @@ class Settler:
             return
         executor.stats.note_error(reason := fail.reason or "no reason given")
         tuples = "a tuple" if count == 1 else f"{count:,} tuples"
-        self._outbox.add(Notice("warning", f"failed {tuples}: {reason}", executor, "fail"))
+        text = f"failed {tuples}: {reason}"
+        fields = {"kind": "fail", "count": count, "reason": reason}
+        self._outbox.add(Notice("warning", text, executor, "fail", fields=fields))
         inferred = fail.inferred and fail.kind == "unavailable"
         failure = blamed(executor, Failure(reason, fail.kind, fail.alone, inferred))
         self.fail_held(executor, places, failure, now, fail.ranges)

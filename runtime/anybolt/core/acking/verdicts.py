@@ -88,7 +88,7 @@ class Verdicts:
             envelope = self._graph.envelope(executor.name, tuples.task, tuples.stream, None)
         letters = DeadLetters(envelope, PackedRows.of(tuples.rows), reason, rejected)
         text = f"giving up on {tuples.count:,} of its tuples, as dead letters: {reason}"
-        fields = {"kind": "dead_letter", "count": tuples.count, "reason": reason}
+        fields = {"kind": "dead_letters", "count": tuples.count, "reason": reason}
         self._outbox.add(Notice("error", text, executor, "dead", tuples.task, fields=fields))
         if self._checkpointed:
             self.letters.append(letters)

@@ -13,7 +13,7 @@ _BATCH_BYTES = 1_000  # what a batch counts for on top of its values
 class _Kept:
     roots: Roots  # so that no other object gets its id
     rows: Rows
-    pending: int
+    unconcluded: int
 
 
 class RootValues:
@@ -38,8 +38,8 @@ class RootValues:
 
     def concluded(self, roots: Roots, count: int) -> None:
         if kept := self._kept.get(id(roots)):
-            kept.pending -= count
-            if kept.pending <= 0:
+            kept.unconcluded -= count
+            if kept.unconcluded <= 0:
                 self._forget(id(roots))
 
     def _forget(self, key: int) -> None:
