@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Tests mostly wait for processes, so more of them run at once than there are cores.
-JOBS ?= 3
+JOBS ?= 4
 
 # Users don't have these set. The first hides buffering faults and the second slows every start.
 unexport PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE
@@ -11,32 +11,52 @@ unexport PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE
 need = @missing=$$(for tool in $(1); do command -v $$tool >/dev/null || printf ' %s' $$tool; done); \
 	[ -z "$$missing" ] || { echo "Please install:$$missing" >&2; exit 1; }
 
-.PHONY: demo test test-all lint bench
-.NOTPARALLEL:
+.PHONY: demo test test-all test-node test-go external-tools bench
+.PHONY: lint lint-python lint-node lint-go lint-shell
 
 demo: $(VENV)/.runtime node_modules/.installed
 	$(BIN)/anybolt run examples/demo/topology.yaml
 
-test: $(VENV)/.development node_modules/.installed
+# tests/conftest.py groups the tests and sets their order.
+test: test-node $(VENV)/.development
 	$(call need,awk bash gawk jq logrotate mawk perl ps xz)
+	$(BIN)/pytest -q -n $(JOBS) --dist loadgroup --no-loadscope-reorder $(SELECTION)
+
+# Adds the tests that run other people's clients and servers. They need Linux and root. They join
+# the session of `test`, so that those which wait overlap those which compute.
+test-all: test
+ifneq ($(filter test-all,$(MAKECMDGOALS)),)
+SELECTION := -m ''
+test: external-tools test-go $(VENV)/.servers
+endif
+
+external-tools:
+	$(call need,chromium gcc go ip java mvn nft openssl prometheus promtool ruby systemd-analyze unshare unzip)
+
+test-node: node_modules/.installed
 	npm test --silent
-	$(BIN)/pytest -q -n $(JOBS)
 
-# Adds the tests that run other people's clients and servers. They need Linux and root.
-test-all: test $(VENV)/.servers
-	$(call need,chromium gcc go ip java mvn nft openssl ruby unshare unzip)
+test-go:
+	$(call need,gcc go)
 	go -C clients/go test -race ./...
-	$(BIN)/pytest -q -n $(JOBS) --dist loadfile -m external --timeout 600
 
-lint: $(VENV)/.development $(VENV)/.servers node_modules/.installed
-	$(call need,go gofmt)
+lint: lint-python lint-node lint-go lint-shell
+
+lint-python: $(VENV)/.servers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-node: node_modules/.installed
 	npm run --silent lint
+
+lint-go:
+	$(call need,go gofmt)
 	! git ls-files -z '*.go' | xargs -0 gofmt -l | grep .
 	git ls-files '*go.mod' | xargs -n 1 dirname | xargs -I {} go -C {} vet ./...
+
+lint-shell: $(VENV)/.development
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck --external-sources
 
 # `make bench ONLY="wordcount latency"` runs some sections. docs/performance.md lists them.

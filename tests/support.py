@@ -13,6 +13,10 @@ ANYBOLT = [sys.executable, "-m", "anybolt"]
 
 # Lets a component in a temporary folder require("anybolt-client").
 os.environ["NODE_PATH"] = str(REPO / "node_modules")
+# Node reads these at every start, which triples its cost. Only a command that downloads needs them.
+NODE_CERTIFICATES = {
+    name: os.environ.pop(name) for name in ["NODE_EXTRA_CA_CERTS"] if name in os.environ
+}
 
 
 def write_files(folder, files):

@@ -11,9 +11,10 @@ pytestmark = [pytest.mark.external, pytest.mark.timeout(600)]
 
 
 def install(folder, *requirements):
-    shell(sys.executable, "-m", "venv", "venv", cwd=folder)
+    shell(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
     programs = folder / "venv/bin"
-    shell(programs / "pip", "install", "--quiet", "--no-compile", *requirements, cwd=folder)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    shell(*pip, "install", "--quiet", "--no-compile", *requirements, cwd=folder)
     where = shell(programs / "python", "-c", "import anybolt; print(anybolt.__file__)", cwd=folder)
     assert where.startswith(str(folder))
     return programs
