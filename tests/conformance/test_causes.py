@@ -15,7 +15,7 @@ from conformance.kit import FAULTY, broken_rules, conform, run_faulty
 
 LARGE_TUPLE = ["client", "--case", "framing/large-tuple"]
 # Each costs a whole run of the kit. test_faults.py runs every fault on its own case.
-SAMPLED_FAULTS = int(os.environ.get("ANYBOLT_TEST_FAULTS", "25"))
+SAMPLED_FAULTS = int(os.environ.get("ANYBOLT_TEST_FAULTS", "10"))
 
 
 def blamed(results):

@@ -1,5 +1,6 @@
 """Real clients under the kit: ours, the tutorial's and other people's."""
 
+import os
 import re
 import shlex
 import shutil
@@ -19,18 +20,23 @@ COMMANDS = {
     "shell": ["bash", "program.sh"],
 }
 TUTORIAL = (REPO / "docs" / "write-a-client.md").read_text()
+# json on stdio and msgpack on ZeroMQ take every case. The two other pairs differ from those only
+# on the wire. ANYBOLT_TEST_IN_FULL=1 gives them every case too.
+WIRE_ONLY = {
+    ("msgpack", "stdio"): ("framing", "values"),
+    ("json", "zmq"): ("framing", "values", "zeromq"),
+}
+IN_FULL = bool(os.environ.get("ANYBOLT_TEST_IN_FULL"))
 
 
 def declared(client):
     manifest = tomllib.loads((EXAMPLES / client / "manifest.toml").read_text())
-    # ZeroMQ and msgpack repeat the cases of json on stdio, so most wait for the long suite.
     for dialect in manifest.get("dialects", ["json"]):
         for transport in manifest.get("transports", ["stdio"]):
-            is_repeat = transport == "zmq" or dialect == "msgpack"
-            marks = [pytest.mark.external] * is_repeat
-            yield pytest.param(client, dialect, transport, (), marks=marks)
-        if dialect == "msgpack":
-            yield pytest.param(client, dialect, "stdio", ("F2", "values"))
+            sections = () if IN_FULL else WIRE_ONLY.get((dialect, transport), ())
+            # ZeroMQ repeats the cases on stdio, so it waits for the long suite.
+            marks = [pytest.mark.external] * (transport == "zmq")
+            yield pytest.param(client, dialect, transport, sections, marks=marks)
 
 
 def blocks(language):

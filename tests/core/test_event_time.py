@@ -26,7 +26,7 @@ from anybolt.core.watermarks.watermarks import Watermarks
 from core.test_exactly_once import FAULTS, nothing
 from core.time_simulation import FEEDS, SHAPES, World
 
-SEEDS = int(os.environ.get("ANYBOLT_TEST_SEEDS", "110"))
+SEEDS = int(os.environ.get("ANYBOLT_TEST_SEEDS", len(SHAPES) * len(FEEDS)))
 
 
 @pytest.mark.timeout(60 + 2 * SEEDS)
@@ -114,6 +114,12 @@ RULES = {
     "a majority is believed": ((Frontier, "_believe_the_majority", nothing), {"feeds": ["millis"]}),
     "a later run may go on": ((Keeper, "step", as_if_last(Keeper.step)), {"feeds": ["cron"]}),
 }
+# Few seeds show these, so one that did is tried first.
+LIKELY_SEEDS = {
+    "unread origins are listed": [21],
+    "a sweep waits for retries": [6],
+    "a stop ends the sweeps": [5],
+}
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -121,5 +127,5 @@ def test_the_simulation_goes_wrong_without(rule, monkeypatch):
     patch, options = RULES[rule]
     monkeypatch.setattr(*patch)
     with pytest.raises(AssertionError, match=r"late tuple|stalled|no watermark|batch job"):
-        for seed in range(120):
+        for seed in [*LIKELY_SEEDS.get(rule, []), *range(120)]:
             World(seed, **options).run()

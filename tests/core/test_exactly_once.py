@@ -209,11 +209,13 @@ RULES = {
         dead_letters, "complete", lambda path, lines, _: dead_letters.append(path, lines)
     ),
 }
+# Few seeds show this, so one that did is tried first.
+LIKELY_SEEDS = {"the store refuses parts of older epochs": [93]}
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_the_simulation_goes_wrong_without(rule, monkeypatch):
     RULES[rule](monkeypatch.setattr)
     with pytest.raises(AssertionError):
-        for seed in range(300):
+        for seed in [*LIKELY_SEEDS.get(rule, []), *range(300)]:
             World(seed, faults=rule != "emits leave in order").run()
