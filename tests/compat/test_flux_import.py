@@ -98,7 +98,8 @@ def meaning(path):
         name: replace(it, cwd=None if it.use else (path.parent / it.cwd).resolve())
         for name, it in topology.components.items()
     }
-    same = replace(topology, components=components, directory="", flux_file=None, warnings=())
+    unplaced = {"directory": "", "file": None, "flux_file": None, "warnings": ()}
+    same = replace(topology, components=components, **unplaced)
     return same, repr(topology.config)  # the text tells 1 from true
 
 
