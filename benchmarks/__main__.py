@@ -24,12 +24,15 @@ SECTIONS = (
     "footprint",
     "workers",
     "watching",
+    "deploys",
     "against_storm",
     "against_quix",
 )
+ON_REQUEST = ("soak",)
 
-if unknown := set(sys.argv[1:]) - set(SECTIONS):
-    sys.exit(f"no section named {', '.join(sorted(unknown))}; there are: {', '.join(SECTIONS)}")
+if unknown := set(sys.argv[1:]) - {*SECTIONS, *ON_REQUEST}:
+    known = ", ".join(SECTIONS + ON_REQUEST)
+    sys.exit(f"no section named {', '.join(sorted(unknown))}; there are: {known}")
 for section in sys.argv[1:] or SECTIONS:
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         import_module(f"benchmarks.{section}").report(Path(scratch))

@@ -4,18 +4,14 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
-import msgspec
-
 from anybolt.cluster.control.progress import Lag, percent, span
-from anybolt.cluster.control.result import Result
-from anybolt.cluster.control.summary import summary, table
+from anybolt.cluster.control.summary import table
 from anybolt.cluster.supervisor.progress import Progress
-from anybolt.core.effects import Level
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Stage
 from anybolt.topology.model import Topology
 from anybolt.topology.traits import Traits
-from anybolt.worker.log import Log, printable
+from anybolt.worker.log import printable
 
 _BAR_WIDTH = 24
 _ASCII = str.maketrans("█░", "#.")
@@ -62,11 +58,3 @@ def _shares_terminal(topology: Topology) -> bool:
         and (sys.stdin if component.role == "spout" else sys.stdout).isatty()
         for component in topology.components.values()
     )
-
-
-def show_summary(topology: Topology, result: Result, json_log: Log | None) -> None:
-    if json_log:
-        level: Level = "error" if result.status else "info"
-        json_log.write(level, "summary", topology=topology.name, **msgspec.to_builtins(result))
-        return
-    print(summary(topology.name, result), file=sys.stderr)

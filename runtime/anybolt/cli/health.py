@@ -18,10 +18,13 @@ def health(
     ray: RayOption = None,
 ) -> None:
     """Say whether a topology is healthy, and why. The exit status is 0 if it is, and 1 if not."""
-    from anybolt.cli._checkup import check_up, health_of
-    from anybolt.cluster.control.health import NOT_RUNNING
+    from anybolt.cluster.control.health import NOT_RUNNING, Health
+    from anybolt.ui.roster import call_once
 
-    found = {name: health_of(answer) for name, answer in check_up(ray, name).items()}
+    found = {
+        name: it if isinstance(it, Health) else it.health
+        for name, it in call_once(ray, name).items()
+    }
     if name is not None:
         found.setdefault(name, NOT_RUNNING)
     is_ok = bool(found) and all(it.ok for it in found.values())

@@ -22,9 +22,9 @@ def show_list(
     """List the topologies that are running, each with its health."""
     import msgspec
 
-    from anybolt.cli._checkup import check_up
+    from anybolt.ui.roster import call_once
 
-    entries = [_entry(name, answer) for name, answer in check_up(ray).items()]
+    entries = [_entry(name, answer) for name, answer in call_once(ray).items()]
     if as_json:
         typer.echo(msgspec.json.encode(entries))
     elif not entries:

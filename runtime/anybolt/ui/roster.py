@@ -1,4 +1,4 @@
-"""The topologies that a dashboard shows, and what each says when asked how it is."""
+"""The topologies that are running, and what each says when asked how it is."""
 
 import asyncio
 import time
@@ -11,6 +11,8 @@ from anybolt.cluster.control.overview import Overview
 from anybolt.cluster.discovery import connect
 from anybolt.cluster.errors import ControlError, NotRunningError, SuspendedError
 from anybolt.ui.questions import NoAnswerError, Questions
+
+_COMMAND_SECS = 10.0
 
 Answers = dict[str, Overview | Health]  # by name; a Health says why there is no overview
 
@@ -33,7 +35,7 @@ class Roster:
         """Ask all at once, and return in time. Raises ControlError if they cannot be listed."""
         deadline = time.monotonic() + seconds
         try:
-            known = await self._questions.ask(None, self._names, seconds)
+            known = await self._questions.ask(None, self.names, seconds)
         except NoAnswerError:
             raise NoAnswerError("the list of topologies did not come in time") from None
         names = [it for it in known if self.only in (None, it) and only in (None, it)]
@@ -48,10 +50,12 @@ class Roster:
             return None
         except SuspendedError:
             return SUSPENDED
-        except ControlError:
+        except NoAnswerError:
             return NO_ANSWER
+        except ControlError as error:
+            return Health(NO_ANSWER.verdict, str(error))
 
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         if not self._ray:
             return known_names()
         from anybolt.cluster.on_ray import client
@@ -61,3 +65,11 @@ class Roster:
     def _overview(self, name: str) -> Overview:
         with self.connect(name) as control:
             return control.overview()
+
+
+def call_once(ray: str | None, only: str | None = None) -> Answers:
+    """For a command."""
+    roster = Roster(only, ray)
+    if ray:  # joining a cluster may take a while, and is no fault of a topology's
+        roster.names()
+    return asyncio.run(roster.call(_COMMAND_SECS))

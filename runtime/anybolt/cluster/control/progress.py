@@ -37,8 +37,8 @@ class Lag(Struct, frozen=True, kw_only=True):
             parts.append(f"{span(self.seconds)} behind")
             if self.catch_up_secs is None:
                 parts.append("not catching up")
-        if self.catch_up_secs and self.catch_up_secs >= _WORTH_SAYING_SECS:
-            parts.append(f"about {span(self.catch_up_secs)} to go")
+            elif self.catch_up_secs >= _WORTH_SAYING_SECS:
+                parts.append(f"about {span(self.catch_up_secs)} to go")
         return ", ".join(parts)
 
 
