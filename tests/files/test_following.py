@@ -203,3 +203,17 @@ def test_half_a_line_that_its_writer_takes_back_is_no_truncation(start):
 )
 def test_rotated_names(kin, names):
     assert {kinship(f"logs/{name}", "logs/app.log") for name in names.split()} == {kin}
+
+
+def test_it_reads_on_when_a_deleted_generation_is_let_go_at_every_scan(start):
+    append("")
+    task, lines = start("app.log", follow=True), []
+    for n in range(20):
+        append(f"{n}\n")
+        os.rename("app.log", f"app.log.{n}")
+        append("")
+        Path(f"app.log.{n - 2}").unlink(missing_ok=True)
+        task.now += LINGER_SECS / 3
+        lines += [line for piece in task.reader.take(9) for line in piece.columns[0]]
+    assert len(lines) >= 18 and len(task.entries) <= 8
+    assert lines + task.lines() == list(map(str, range(20)))

@@ -79,7 +79,9 @@ def test_a_batch_waits_for_the_last_and_a_line_for_its_tuple(run, worker, path):
 def test_the_letters_of_a_lost_worker_stay(run, worker, path):
     wait(run, job := run.start("redrive"))
     worker.lots.clear()
-    assert (finish(run, job), words(path)) == (Redriven(3, 2), [*"ab"])
+    with pytest.raises(ControlError, match=r"with 3 sent: 2 were .* may have been delivered"):
+        finish(run, job)
+    assert words(path) == [*"ab"]
 
 
 def test_it_waits_out_an_outage(run, worker, path):

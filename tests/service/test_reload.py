@@ -233,3 +233,61 @@ def test_an_exact_sink_of_the_users_is_tried_only_while_the_old_one_is_still(tmp
     wait_until(lambda: len(shipped()) >= log.fed)
     assert running.kill().status == 0
     assert shipped() == list(range(log.fed)) and log.records("still") == [True] * 3
+
+
+def test_new_code_does_not_run_under_old_fields_when_the_old_topology_comes_back(tmp_path, cluster):
+    project = Project(tmp_path)
+    project.topology |= {"state": "state", "stateless": True}
+    project.lines(0)
+    project.topology["spouts"]["lines"]["with"]["follow"] = True
+    (tmp_path / "it.py").write_text("def it(line):\n    return line\n")
+    project.bolt("it", python="it.py:it", fields=["line"])
+    running = cluster.submit(load_topology(project.save()))
+    (tmp_path / "it.py").write_text("def it(line):\n    return line, 1\n")
+    project.topology["bolts"]["it"]["fields"] = ["line", "n"]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        options = {"port": taken.getsockname()[1]}
+        project.spout("posts", use="read_http", fields=["line"], **{"with": options})
+        with pytest.raises(ControlError, match=r"started again\. It is inactive"):
+            running.reload(project.save())
+    assert running.overview().health.verdict == "inactive"
+
+
+def test_a_broken_script_is_an_outage_until_the_next_reload(tmp_path, cluster):
+    log = RotatingLog(tmp_path)
+    (tmp_path / "relay.awk").write_text("{ print }")
+    log.bolt("relay", script="awk -f relay.awk", mode="batch", inputs=[{"from": "lines"}])
+    log.topology["bolts"]["relay"]["fields"] = ["line"]
+    running = cluster.submit(load_topology(log.save()))
+    with log:
+        log.await_version(0)
+        (tmp_path / "relay.awk").write_text("{ print")
+        running.reload()
+        wait_until(lambda: running.overview().health.verdict == "outage")
+        (tmp_path / "relay.awk").write_text("{ print }")
+        running.reload()
+    log.check()
+    wait_until(lambda: running.overview().totals["relay"].acked == log.fed)
+    assert running.kill().status == 0
+
+
+def test_dead_letters_stay_in_sight_when_a_link_goes_to_the_next_release(tmp_path, cluster):
+    (source := tmp_path / "in.txt").write_text("not a number\n")
+    for release in ("r1", "r2"):
+        (tmp_path / release).mkdir()
+        project = Project(tmp_path / release)
+        project.topology |= {"state": str(tmp_path / "state"), "stateless": True}
+        project.configure(max_retries=0)
+        project.spout("lines", use="read_file", **{"with": {"path": str(source), "follow": True}})
+        body = "int(line)" if release == "r1" else "line"
+        (project.folder / "it.py").write_text(f"def it(line):\n    return {body}\n")
+        project.bolt("it", python="it.py:it", fields=["n"])
+        project.save()
+    (link := tmp_path / "current").symlink_to("r1")
+    running = cluster.submit(load_topology(link / "t.yaml"))
+    wait_until(lambda: running.overview().dead_letters)
+    link.unlink()
+    link.symlink_to("r2")
+    running.reload()
+    assert running.redrive().sent == 1
+    assert running.overview().totals["it"].emitted == 1

@@ -46,6 +46,8 @@ def test_a_window_a_join_and_a_class_with_no_state_go_from_one_to_three(tmp_path
             lambda: all(running.overview().totals[it].acked > before[it].acked for it in names)
         )
 
+    with pytest.raises(RefusedError, match="'tally' seems to keep state"):
+        running.rebalance(executors={"tally": 3})
     flow()
     runs.feed(1000)
     running.rebalance(executors=dict.fromkeys(["relay", "sums", "join"], 3))

@@ -44,6 +44,19 @@ def test_each_language_is_checked_by_its_own_tool(tmp_path, file, codes, keys):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#!/bin/bash\nshopt -s extglob\ncase a in @(a|b)) ;; esac\n",
+        "#!/bin/sh\n'''exec' python3 \"$0\"\n' '''\nprint(1)\n",
+        "#!/usr/bin/env python3\nPK\x05\x06" + "\0" * 18,
+    ],
+    ids=["extglob", "launcher", "zipped"],
+)
+def test_what_only_looks_wrong_passes(tmp_path, code):
+    check_syntax(load_topology(project_with(tmp_path, "it", code, {"command": ["./it"]})))
+
+
 @pytest.mark.external
 def test_go_and_ruby(tmp_path):
     (tmp_path / "go.mod").write_text("module it\n")

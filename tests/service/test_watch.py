@@ -28,7 +28,7 @@ def test_a_run_that_fails_or_ends_runs_again_at_the_next_save(tmp_path):
     project = Project(tmp_path)
     project.lines(1)
     project.bolt("it", python="it.py:it", fields=["line"])
-    project.sink()
+    project.bolt("sink", use="write_file", **{"with": {"path": "out.js"}})  # it is no source
     with project.started("--watch") as run:
         for turn, code in enumerate(["import missing; it = 1", "it = lambda line: 'mended'"], 1):
             wait_until(lambda turn=turn: project.log.count("waiting for a change") == turn)
@@ -37,4 +37,4 @@ def test_a_run_that_fails_or_ends_runs_again_at_the_next_save(tmp_path):
         run.terminate()
         assert run.wait() == 0
     assert "no file `it.py`" in project.log and "No module named 'missing'" in project.log
-    assert project.output() == ["mended"]
+    assert project.records("out.js") == [{"line": "mended"}]

@@ -46,7 +46,8 @@ class _Saves:
         last = None
         while not cancelled.wait(self._pause):
             before, last = last, self._look()
-            is_new = max(last.values(), default=0) > self._taken_at or self._seen - last.keys()
+            has_lost = not all(map(Path.exists, self._seen - last.keys()))
+            is_new = has_lost or max(last.values(), default=0) > self._taken_at
             if is_new and last == before:
                 return True
         return False

@@ -55,7 +55,16 @@ def _places(topology: Topology) -> list[Path]:
     in_state = [] if topology.state is None else [Path(topology.directory, topology.state, name)]
     # Topologies in different folders may have the same name.
     at_home = home() / _HOME_FOLDER / f"{crc32(os.fsencode(topology.directory)):08x}-{name}"
-    return [Path(topology.directory, name), *in_state, at_home]
+    beside = Path(topology.directory, name)
+    if in_state and _is_a_release(topology, in_state[0]):
+        return [*in_state, beside, at_home]
+    return [beside, *in_state, at_home]
+
+
+def _is_a_release(topology: Topology, in_state: Path) -> bool:
+    """Its folder is behind a link, such as `current`, and its state will outlast the folder."""
+    is_linked = topology.file and any(map(os.path.islink, Path(topology.file).parents))
+    return bool(is_linked) and not in_state.resolve().is_relative_to(topology.directory)
 
 
 def _is_writable(path: Path) -> bool:

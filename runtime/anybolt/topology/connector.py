@@ -9,6 +9,7 @@ from msgspec import Struct, convert
 from anybolt.topology.model import Component, Input, Role
 
 OPTIONS_KEY = "anybolt.options"  # where a connector finds its options in the handshake's `conf`
+RELOADED_KEY = "anybolt.reloaded"  # true there if the run has been reloaded
 DEFAULT_RETRIES = 10
 
 Streams = dict[str, tuple[str, ...]]

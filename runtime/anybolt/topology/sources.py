@@ -11,6 +11,7 @@ from pathlib import Path
 
 from anybolt.topology.model import Component, Topology
 from anybolt.topology.programs import SOURCE_SUFFIXES
+from anybolt.topology.registry import connector_of
 
 _CODE = (*SOURCE_SUFFIXES, ".go", ".sh", ".bash", ".rb", ".pl", ".php", ".lua", ".awk", ".jq")
 _NOT_OWN = ("node_modules", "__pycache__", "site-packages")
@@ -30,16 +31,32 @@ def commands_of(component: Component) -> list[list[str]]:
     return []
 
 
+def files_of(component: Component, topology: Topology) -> set[Path]:
+    """Those of its programs. One that is on PATH gives a path with no file."""
+    cwd = Path(topology.directory, component.cwd)
+    if component.go:
+        return set((cwd / component.go_program().package).glob("*.go"))
+    commands = commands_of(component)
+    return {cwd / it for words in commands for it in words if it == words[0] or it.endswith(_CODE)}
+
+
+def texts_of(component: Component, topology: Topology) -> Iterator[bytes]:
+    for path in files_of(component, topology):
+        with suppress(OSError, ValueError):
+            if path.name.endswith(_CODE):
+                yield path.read_bytes()
+
+
 def stamps_of(topology: Topology) -> Stamps:
     """The programs that it names, and all source files in its folder, which those may import."""
-    files = set()
-    for component in topology.components.values():
-        cwd = Path(topology.directory, component.cwd)
-        for words in commands_of(component):
-            files |= {cwd / it for at, it in enumerate(words) if not at or it.endswith(_CODE)}
-        if component.go:
-            files |= set((cwd / component.go_program().package).glob("*.go"))
-    return stamps_under(Path(topology.directory)) | stamps(files)
+    named, data = set(), set()
+    for it in topology.components.values():
+        named |= files_of(it, topology)
+        if spec := connector_of(it):  # an output may be named like code
+            paths = spec.absolute_paths(spec.parse(it))
+            data |= {Path(topology.directory, it.cwd, path) for path in paths}
+    found = stamps_under(Path(topology.directory)) | stamps(named)
+    return {path: stamp for path, stamp in found.items() if path not in data}
 
 
 def discard_stale_bytecode(found: Stamps) -> None:

@@ -7,8 +7,10 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,10 +32,13 @@ _CHECKS = {
     "nodejs": ("--check",),
     "ruby": ("-c",),
     "php": ("-l",),
-    **dict.fromkeys(("sh", "bash", "dash", "zsh"), ("-n",)),
+    "bash": ("-n", "-O", "extglob"),  # `-n` would not run the `shopt` that turns that on
+    **dict.fromkeys(("sh", "dash", "zsh"), ("-n",)),
 }
 _SHEBANG = re.compile(rb"#! *(?:\S*/env +(?:-S +)?)?(\S+)")
+_HANDS_OVER = re.compile(rb"#!.*sh\n(#.*\n)*\W*exec\b")
 _NODE_NOISE = re.compile(r"\n\s+at .*|\nNode\.js v.*")
+_PATIENCE_SECS = 60
 _TYPESCRIPT = (".ts", ".mts", ".cts")  # `node --check` does not strip types
 
 
@@ -75,8 +80,15 @@ def _commands(component: Component, cwd: Path) -> Iterator[tuple[tuple[str, ...]
             interpreter, file = (words[0], script) if script else _by_shebang(words[0], cwd)
             language = Path(interpreter).name.rstrip("0123456789.")
         is_checkable = os.path.isfile(cwd / file) and not file.endswith(_TYPESCRIPT)
-        if is_checkable and language in _CHECKS:
+        if is_checkable and language in _CHECKS and not _is_wrapped(cwd / file):
             yield (interpreter, *_CHECKS[language], os.path.join(os.curdir, file)), cwd
+
+
+def _is_wrapped(path: Path) -> bool:
+    """A zipped program, or one that a shell starts and hands over to another language."""
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_HANDS_OVER.match(file.read(4096))) or zipfile.is_zipfile(file)
+    return False
 
 
 def _by_shebang(program: str, cwd: Path) -> tuple[str, str]:
@@ -98,8 +110,9 @@ def _complaint(check: _Check) -> str | None:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
+            timeout=_PATIENCE_SECS,
         )
-    except OSError:  # an interpreter that is missing is reported with the other programs
+    except (OSError, subprocess.TimeoutExpired):  # neither shows a mistake in the code
         return None
     said = _NODE_NOISE.sub("", result.stdout).strip().replace("\t", "    ")
     return "    " + said.replace("\n", "\n    ") if result.returncode else None

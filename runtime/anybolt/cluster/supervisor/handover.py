@@ -19,6 +19,10 @@ from anybolt.topology.model import Topology
 
 # For the cleanup of a topology that has not drained, in which something may well be stuck.
 _STUCK_CLEANUP_SECS = 5.0
+_PAUSED = (
+    ". It is inactive, since the new code may not fit it. "
+    "Mend the cause and reload, and then run `anybolt activate`"
+)
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Handover:
     topology: Topology
     drop_state: bool
     wait: float | None
+    has_new_code: bool
     with_trial: bool
 
     def carry_out(self) -> Job:
@@ -38,13 +43,25 @@ class Handover:
         except ControlError as error:
             raise type(error)(f"nothing was changed: {error}") from None
         yield from self._stop(drained)
-        if not (failure := (yield from self._start(self.topology))):
-            return
+        if failure := (yield from self._start(self.topology)):
+            yield from self._go_back(old, failure, drained)
+
+    def _go_back(self, old: Topology, failure: str, drained: bool) -> Job:
+        """The old code is gone from the disk, and the new may read or emit other fields."""
+        run, may_misfit = self.run, self.has_new_code and _changes_own_code(old, self.topology)
+        if may_misfit and not drained:
+            run.pool.abort(failure)
+            raise ControlError(
+                f"{failure}\nThe old topology does not fit the new code, and has ended"
+            )
         run.log.write("error", f"{failure}\nGoing back to the topology as it was", kind="reverted")
+        if may_misfit:
+            run.lifecycle.set_active(False)
         if again := (yield from self._start(old)):
             run.pool.abort(again)
             raise ControlError(f"{failure}\nThe old topology did not start either, and has ended")
-        raise ControlError(f"{failure}\nSo the old topology was started again")
+        outcome = f"So the old topology was started again{_PAUSED if may_misfit else ''}"
+        raise ControlError(f"{failure}\n{outcome}")
 
     def _prepare(self) -> Job:
         """Return whether nothing is in flight."""
@@ -132,3 +149,15 @@ class Handover:
         if failure := pool.setback:
             yield from self._end_workers(orderly=False)
         return failure
+
+
+def _changes_own_code(old: Topology, new: Topology) -> bool:
+    """Whether a component that runs the user's code is given, or has to give, something else."""
+
+    def terms(topology: Topology, name: str) -> object:
+        it = topology.components[name]
+        inputs = {(i.source, i.stream): topology.components[i.source].streams for i in it.inputs}
+        return it.streams, inputs, it.options, it.function, it.config, it.env
+
+    own = [name for name, it in old.components.items() if it.use in (None, "script")]
+    return any(name in new.components and terms(old, name) != terms(new, name) for name in own)

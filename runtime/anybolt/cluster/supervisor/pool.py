@@ -1,6 +1,7 @@
 """A topology's workers: starting them, hearing from them, and replacing those that are lost."""
 
 import math
+import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -42,6 +43,7 @@ class WorkerPool:
     ) -> None:
         self.topology = topology
         self.written = topology  # as it was given, before any rebalance
+        self.written_at = time.time()  # code from before then is known to start
         self.assignment = assign(topology, hosting.pinned)
         self.hosting = hosting
         self._history = History(topology)
@@ -122,8 +124,8 @@ class WorkerPool:
         self.setback, self._rollback_due = None, False
         self._add_slots()
 
-    def note_written(self, topology: Topology) -> None:
-        self.written = topology
+    def note_written(self, topology: Topology, at: float) -> None:
+        self.written, self.written_at = topology, at
 
     def resume(self) -> None:
         self.remove(self.assignment.workers)

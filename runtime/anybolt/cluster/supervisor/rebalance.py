@@ -1,8 +1,8 @@
 """A rebalance: check what it would cost, empty the topology, and move the tasks."""
 
 import math
+import re
 from collections import Counter
-from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -12,13 +12,15 @@ from anybolt.cluster.hosting.hosting import patience_secs
 from anybolt.cluster.supervisor.costs import check_restart
 from anybolt.cluster.supervisor.handover import Handover
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
-from anybolt.cluster.supervisor.trial import try_out
+from anybolt.cluster.supervisor.trial import has_new_code, try_out
 from anybolt.core.acking.ledger import MAX_WORKERS
 from anybolt.placement import changes
 from anybolt.placement.scheduler import PlacedExecutor
-from anybolt.topology.model import Topology
+from anybolt.topology.model import Component, Topology
 from anybolt.topology.resizing import resized
-from anybolt.topology.sources import stamps_of
+from anybolt.topology.sources import texts_of
+
+_STATEFUL = re.compile(rb"\.state\b|\bstate_|State\(|WindowBolt")
 
 
 class Rebalance(Verb):
@@ -52,8 +54,11 @@ class Rebalance(Verb):
 
     def _add_tasks(self, run: JobContext, topology: Topology) -> Job:
         """Every process has been told the number of each task, so all are replaced."""
-        ended, with_trial = run.pool.assignment.executors, (yield from _has_new_code(run))
-        yield from Handover(run, topology, self.drop_state, self.wait, with_trial).carry_out()
+        for name, old in run.pool.topology.components.items():
+            if topology.components[name].tasks != old.tasks:
+                _check_has_no_state(run, old)
+        ended, is_new = run.pool.assignment.executors, (yield from has_new_code(run))
+        yield from Handover(run, topology, self.drop_state, self.wait, is_new, is_new).carry_out()
         return ended
 
     def _move(self, run: JobContext, topology: Topology) -> Job:
@@ -67,7 +72,7 @@ class Rebalance(Verb):
         classic = {(it.component, it.worker) for it in reports if it.dialect not in (None, "batch")}
         ended = changes.ended(pool.assignment, assignment, classic)
         check_restart(run, ended, self.drop_state)
-        if (yield from _has_new_code(run)):
+        if (yield from has_new_code(run)):
             try:
                 yield from try_out(run, topology)
             except RefusedError as error:
@@ -131,9 +136,13 @@ class Rebalance(Verb):
             ) from None
 
 
-def _has_new_code(run: JobContext) -> Job:
-    """Processes start from the files as they are now, and a refused reload leaves those broken."""
-    if not run.pool.hosting.sees_new_code:
-        return False
-    stamps = yield from run.aside(partial(stamps_of, run.pool.topology))
-    return max(stamps.values(), default=0) > run.started_at * 1e9
+def _check_has_no_state(run: JobContext, bolt: Component) -> None:
+    """Until it has had input, an empty state shows nothing. Its source has to."""
+    topology = run.pool.topology
+    if topology.state is None or bolt.use or bolt.function or run.pool.totals()[bolt.name].acked:
+        return
+    if any(map(_STATEFUL.search, texts_of(bolt, topology))):
+        raise RefusedError(
+            f"{bolt.name!r} seems to keep state, which more tasks would split. If that is right "
+            "for it, set its `tasks` in the topology and reload"
+        )

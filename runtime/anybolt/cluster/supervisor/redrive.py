@@ -54,7 +54,7 @@ class _Redrive:
         self._has_state = run.pool.topology.state is not None
         # Letters that come later, as those that fail again do, are not for this redrive.
         self._wanted: Counter[bytes] = Counter()
-        self._selected = 0
+        self._selected = self._handed = 0
         self._removed = 0  # with `state:`, since the directory was made
         self._removed_before: int | None = None
 
@@ -74,7 +74,12 @@ class _Redrive:
             is_through = yield from self._go_through(epoch)
             before, epoch = epoch, (yield from self._come_to_rest(is_last=is_through))
             if is_through and (epoch == before or not self._has_state):
-                return
+                break
+        if (unsure := self._handed - self._removed) > 0:
+            raise _CutShortError(
+                f"{unsure:,} were on their way when workers were replaced. They stay listed, "
+                "though some may have been delivered"
+            )
 
     def clear(self) -> Job:
         """Take the letters that have been sent out of the file."""
@@ -119,6 +124,7 @@ class _Redrive:
         refusing = yield from self._lots.hand_over(run.pool, shares, epoch, run.poller.now)
         if not self._has_state:  # Nobody knows what a lost worker had done, so those stay.
             for worker in shares.keys() - refusing:
+                self._handed += len(shares[worker].marks)
                 for mark in shares[worker].marks:
                     self._wanted.pop(mark, None)
             yield from self._await(self._is_at_rest, is_last=True)

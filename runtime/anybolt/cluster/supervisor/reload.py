@@ -1,10 +1,17 @@
 """A reload: the run goes on with new code, and with the topology as it is now written."""
 
+import time
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from anybolt.cluster.errors import ControlError, RefusedError
 from anybolt.cluster.supervisor.handover import Handover
 from anybolt.cluster.supervisor.jobs import Job, JobContext, Seconds, Verb
+from anybolt.cluster.supervisor.letters import waiting
+from anybolt.cluster.supervisor.trial import has_new_code
+from anybolt.state.dead_letters import dead_letter_path
+from anybolt.topology.connector import RELOADED_KEY
 from anybolt.topology.model import Topology
 from anybolt.topology.problems import TopologyError
 from anybolt.topology.resizing import with_sizes_of
@@ -20,7 +27,7 @@ class Reload(Verb):
     wait: Seconds | None = None
 
     def _steps(self, run: JobContext) -> Job:
-        pool, began = run.pool, run.poller.now
+        pool, began, read_at = run.pool, run.poller.now, time.time()
         if not pool.hosting.sees_new_code:
             raise RefusedError(
                 "a topology on Ray runs from a copy of its folder, so it cannot be reloaded. "
@@ -30,14 +37,15 @@ class Reload(Verb):
             try:
                 written = yield from self._load(run)
                 topology = with_sizes_of(pool.topology, pool.written, written)
+                topology = replace(topology, config=topology.config | {RELOADED_KEY: True})
                 said = _remarks(pool.topology)
-                yield from Handover(
-                    run, topology, self.drop_state, self.wait, self.trial
-                ).carry_out()
+                is_new = yield from has_new_code(run)
+                handover = Handover(run, topology, self.drop_state, self.wait, is_new, self.trial)
+                yield from handover.carry_out()
             except ControlError as error:
-                run.log.write("error", f"the reload failed, and {error}", kind="reload_failed")
+                run.log.write("error", f"the reload failed: {error}", kind="reload_failed")
                 raise
-        pool.note_written(written)
+        pool.note_written(written, read_at)
         for text in _remarks(topology):
             if text not in said:
                 run.log.write("warning", text)
@@ -53,7 +61,8 @@ class Reload(Verb):
         def load() -> Topology:
             file = self.file or old.file
             topology = self.topology or (load_topology(file) if file else old)
-            check_syntax(topology)
+            if self.trial:
+                check_syntax(topology)
             discard_stale_bytecode(stamps_of(topology))
             return topology
 
@@ -65,6 +74,12 @@ class Reload(Verb):
         run.log.hide_too(topology.secrets)
         if why := _why_another_run(old, topology):
             raise RefusedError(f"nothing was changed: {why}. Stop the run, and start another")
+        before, after = dead_letter_path(old), dead_letter_path(topology)
+        if before != after and waiting(run):
+            raise RefusedError(
+                f"nothing was changed: dead letters wait in {before}, and the new topology would "
+                f"look in {after}. Work them off, or move the file"
+            )
         return topology
 
 

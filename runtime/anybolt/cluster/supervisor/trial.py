@@ -3,6 +3,8 @@
 They have a worker of their own, which gives them no tuple and stores nothing.
 """
 
+from functools import partial
+
 from msgspec import convert
 from msgspec.structs import replace
 
@@ -15,10 +17,19 @@ from anybolt.core.lifecycle import Orders
 from anybolt.placement.scheduler import Assignment, schedule
 from anybolt.topology.model import Component, Topology, config_key
 from anybolt.topology.registry import connector_of
+from anybolt.topology.sources import stamps_of
 
 _LOOK_SECS = 0.02
 # Storm's protocol has no way for a spout to say that its set-up is over.
 _CLASSIC_SPOUT_SECS = 0.5
+
+
+def has_new_code(run: JobContext) -> Job:
+    """Processes start from the files as they are now, and a refused reload leaves those broken."""
+    if not run.pool.hosting.sees_new_code:
+        return False
+    stamps = yield from run.aside(partial(stamps_of, run.pool.topology))
+    return max(stamps.values(), default=0) > run.pool.written_at * 1e9
 
 
 def try_out(run: JobContext, topology: Topology) -> Job:

@@ -68,7 +68,7 @@ class Judge:
         if trouble := next(self._troubles(), None):
             verdict, reason = trouble
         elif signs.change:
-            verdict, reason = signs.change, "its input waits until that is done"
+            verdict, reason = signs.change, "its input may have to wait for a moment"
         else:
             verdict, reason = "healthy", "it is running and keeps up"
         notes = [reason]

@@ -101,7 +101,12 @@ class FileSet:
     def rescan(self, now: float) -> None:
         began = time.thread_time()
         self._scanner.scan(now)
+        unsettled = len(self._logs.unsettled)
         self._list(now)
+        # Letting go of a deleted file unsettles its log. With one due each time, none is ever read.
+        if len(self._logs.unsettled) > unsettled:
+            self._scanner.scan(now)
+            self._list(now)
         self._gauge.note_scan(time.thread_time() - began)
 
     def unread_bytes(self) -> int:

@@ -31,6 +31,7 @@ from anybolt.connectors.script.modes import (
 )
 from anybolt.connectors.script.stream_mode import StreamMode
 from anybolt.connectors.system import crash, in_background
+from anybolt.topology.connector import RELOADED_KEY
 from anybolt_client import Batch, Bolt
 
 _MODES = {"batch": BatchMode, "filter": FilterMode, "each": EachMode, "map": MapMode}
@@ -59,6 +60,8 @@ class ScriptBolt(ScriptComponent, Bolt):
                 _MODES[mode](script) if mode in _MODES else StreamMode(script, self.emit_roots)
             )
         self._failures = FailureWatch(self._try_without_input)
+        if conf.get(RELOADED_KEY):  # a broken deploy must not end a service, so that is an outage
+            self._failures.succeeded()
         target = min(_BUNDLE_SECS.get(mode, math.inf), script.timeout / _BUNDLES_PER_TIMEOUT)
         self._sizer = BundleSizer(script.options.batch_size, target)
         self._backlog = Backlog(self._sizer, _ROOM_UNDER_STORM if self.under_storm() else 0)
