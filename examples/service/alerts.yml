@@ -43,4 +43,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Dead letters wait in {{ $labels.topology }}: {{ $value }}"
-          description: "`anybolt dead list` shows their reasons."
+          description: "`anybolt dead list {{ $labels.topology }}` shows their reasons."

@@ -29,7 +29,7 @@ def test_prometheus_reads_the_metrics_and_they_equal_the_summary(tmp_path):
         wait_until(is_over)
         families = text_string_to_metric_families(ask(origin, "/metrics", token).text)
         samples = [sample for family in families for sample in family.samples]
-        assert "picky has 5 dead letters" in anybolt("top", "demo").stdout
+        assert "picky has made 5 dead letters" in anybolt("top", "demo").stdout
         killed = ask(origin, "/api/action", token, {"name": "demo", "action": "kill"})
         assert "It ended with status 0." in killed.text
         assert process.wait() == 0

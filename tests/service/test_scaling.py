@@ -1,16 +1,20 @@
 """A rebalance gives a bolt more executors than it has tasks, with nothing planned ahead."""
 
+import signal
 from collections import Counter
 
 import pytest
 
-from anybolt import load_topology
+from anybolt import connect, load_topology
 from anybolt.cluster.errors import RefusedError
+from anybolt.state.store import opened
 from anybolt.topology.resizing import resized, with_sizes_of
+from exact.killer import below
 from exact.test_rescale import Runs, windows_of
-from runtime.project import Project
+from runtime.project import Project, send_signal
+from service.rotating import RotatingLog, is_up
 from state.counting import follow
-from support import wait_until
+from support import anybolt, wait_until
 
 RELAY = """
     class Relay(Bolt):
@@ -111,3 +115,28 @@ def test_a_reload_keeps_what_rebalances_set_unless_the_file_has_changed_it(proje
     assert new.settings().workers == 2
     project.configure(workers=3)
     assert with_sizes_of(running, written, load_topology(project.save())).settings().workers == 3
+
+
+def test_a_killed_run_goes_on_though_its_file_lacks_the_tasks_that_tuples_wait_for(tmp_path):
+    log = RotatingLog(tmp_path)
+    log.topology["bolts"]["sink"]["inputs"][0] |= {"grouping": "fields", "by": ["key"]}
+
+    def waiting_tasks():
+        with opened(tmp_path / "state", read_only=True) as store:
+            return {it.envelope.holder for it in store.last_checkpoint().in_flight}
+
+    with log.started() as run, wait_until(is_up) and connect("t") as control, log:
+        control.rebalance(executors={"sink": 3})
+        for pid in [pid for pid, line in below(run.pid).items() if "files.bolt" in line]:
+            send_signal(pid, signal.SIGSTOP)
+        wait_until(lambda: ("sink", 2) in waiting_tasks())
+        for pid in [run.pid, *below(run.pid)]:
+            send_signal(pid)
+    follow(log, False)
+    dump = anybolt("state", "dump", tmp_path / "state").stdout
+    assert "'sink' keeps its 3 tasks for this run" in log.run()
+    log.feed(10)
+    assert "keeps" not in log.run()
+    log.check()
+    anybolt("state", "restore", log.save(), "-", input=dump)
+    assert "'sink' keeps its 3 tasks for this run" in log.run()

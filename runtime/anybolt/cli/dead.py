@@ -181,8 +181,8 @@ def evict(file: TopologyArgument) -> None:
 
 
 def _load(target: str, ray: str | None) -> "anybolt.Topology | None":
-    """None for the name of a running topology, which has no dot."""
-    is_file = "." in target or (os.path.isfile(target) and not ray)
+    """None for the name of a running topology, which has no dot or slash."""
+    is_file = "." in target or "/" in target or (os.path.isfile(target) and not ray)
     if is_file and ray:
         refuse("error: with --ray, give the topology's NAME, as `anybolt list` shows it")
     return anybolt.load_topology(target) if is_file else None
@@ -224,9 +224,11 @@ def _redrive_stopped(
 ) -> int:
     """In a run that starts no spout. Return the exit status."""
     from anybolt.state import dead_letters
+    from anybolt.state.extra_tasks import with_tasks_in_use
     from anybolt.state.letter_survey import Survey
     from anybolt.state.redrive import deliveries, put_in_flight, read_lines
 
+    topology = with_tasks_in_use(topology, partial(log.write, "info"))
     path = dead_letters.dead_letter_path(topology)
     for note in _elsewhere(topology, path):
         log.write("warning", note)

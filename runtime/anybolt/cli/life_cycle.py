@@ -86,8 +86,10 @@ def rebalance(
     if workers in (None, before.workers) and counts.items() <= sizes.items() and not ended:
         typer.echo(f"{name} has those numbers already, so nothing was changed")
         return
-    which = ", ".join(f"{counted(count, 'executor')} of {it}" for it, count in ended.items())
-    typer.echo(f"{name} is rebalanced; that ended {which or 'no executor'}")
+    now = [f"{it} has {counted(count, 'executor')}" for it, count in counts.items()]
+    now += [f"it runs in {counted(workers, 'worker')}"] if workers else []
+    restarted = f"That restarted {', '.join(ended)}" if ended else "Nothing had to restart"
+    typer.echo(f"{name} is rebalanced: {', '.join(now)}. {restarted}")
 
 
 @app.command()

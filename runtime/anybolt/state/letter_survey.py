@@ -17,6 +17,7 @@ from anybolt.state.letter_views import LetterGroup, LetterPage, LetterSummary, L
 from anybolt.state.redrive import fresh_id_of, judged
 from anybolt.topology.mask import Mask
 from anybolt.topology.model import Topology
+from anybolt.topology.problems import suggest
 from anybolt.topology.secrets import mask_for
 
 MOST_LATEST = 500
@@ -69,6 +70,10 @@ class Survey:
         return fresh_id_of(self.topology)
 
     def selector(self, bolt: str | None, reason: str | None) -> Selector:
+        if bolt is not None and bolt not in (names := self.topology.components):
+            groups = self._all.read(dead_letter_path(self.topology))[0].largest_first()
+            if all(it.component != bolt for it in groups):  # it may have been removed
+                raise StateError(f"there is no component {bolt!r}. {suggest(bolt, names)}")
         if reason is None:
             return Selector(bolt)
         return self._all.read(dead_letter_path(self.topology))[0].selector(bolt, reason)

@@ -105,14 +105,14 @@ def _notes(snapshot: Snapshot) -> list[Text]:
         if it.outage:
             notes.append(_line(f"{it.name} is paused by an outage: {it.outage}", "yellow"))
         if it.rates.retried:
-            text = f"{it.name} has {brief(it.rates.retried)} tuples a second retried"
+            text = f"{it.name} has retries: {brief(it.rates.retried)} a second"
             notes.append(_line(text, "yellow"))
         if late := it.totals.late:
             tuples = "a late tuple" if late == 1 else f"{late:,} late tuples"
             notes.append(_line(f"{it.name} has had {tuples}", "yellow"))
         if dead := it.totals.dead:
             letters = "a dead letter" if dead == 1 else f"{dead:,} dead letters"
-            notes.append(_line(f"{it.name} has {letters}", "red"))
+            notes.append(_line(f"{it.name} has made {letters}", "red"))
         for executor in it.executors:
             if executor.phase != "running":
                 name = task_name(it.name, *executor.tasks)

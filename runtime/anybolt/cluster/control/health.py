@@ -19,7 +19,7 @@ class Health(Struct, frozen=True):
 
 
 # For a supervisor that cannot judge itself.
-NOT_RUNNING = Health("not running", "no topology of this name is running")
+NOT_RUNNING = Health("not running", "this user is running no topology of this name")
 SUSPENDED = Health("suspended", "it is stopped, as by Ctrl-Z. Resume it with `fg` or `bg`")
 NO_ANSWER = Health("no answer", "its supervisor does not answer")
 

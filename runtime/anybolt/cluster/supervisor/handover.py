@@ -37,7 +37,7 @@ class Handover:
     with_trial: bool
 
     def carry_out(self) -> Job:
-        run, old = self.run, self.run.pool.topology
+        old = self.run.pool.topology
         try:
             drained = yield from self._prepare()
         except ControlError as error:

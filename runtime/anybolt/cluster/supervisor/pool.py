@@ -1,7 +1,6 @@
 """A topology's workers: starting them, hearing from them, and replacing those that are lost."""
 
 import math
-import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -43,7 +42,7 @@ class WorkerPool:
     ) -> None:
         self.topology = topology
         self.written = topology  # as it was given, before any rebalance
-        self.written_at = time.time()  # code from before then is known to start
+        self.written_at = 0.0  # code from before then is known to start
         self.assignment = assign(topology, hosting.pinned)
         self.hosting = hosting
         self._history = History(topology)

@@ -25,6 +25,7 @@ from anybolt.cluster.supervisor.server import Server
 from anybolt.core.executors.stats import Totals
 from anybolt.core.lifecycle import Lifecycle, Stage
 from anybolt.core.records import InFlight
+from anybolt.state.extra_tasks import with_tasks_in_use
 from anybolt.state.store import StateError, claimed
 from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
@@ -149,7 +150,9 @@ class Supervisor:
         redrive: list[InFlight] | None,
     ) -> None:
         listing = None if elsewhere else self._take_name(resources, exact=submitted)
-        stored = resources.enter_context(claimed(topology, fresh, partial(self.log.write, "info")))
+        written, tell = topology, partial(self.log.write, "info")
+        topology = topology if fresh else with_tasks_in_use(topology, tell)
+        stored = resources.enter_context(claimed(topology, fresh, tell))
         site = resources.enter_context(closing(Site()))
         self._loop = loop = Loop(site)
         self._epochs = epochs = Epochs(topology, stored or site.scratch, redrive or [])
@@ -160,6 +163,7 @@ class Supervisor:
         )
         resources.callback(hosting.close)
         self._pool = WorkerPool(topology, epochs, hosting, self._lifecycle, loop, self.log)
+        self._pool.note_written(written, time.time())
         resources.callback(self._pool.remove, 0)
         if topology.settings().workers == 1 and not submitted:
             self._pool.start_here()
