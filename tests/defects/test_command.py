@@ -121,4 +121,4 @@ def test_it_is_printed_once_through_restarts_in_several_workers(project):
     lines = list(map(json.loads, project.run("--log-format", "json", status=1).splitlines()))
     assert len({it["task"] for it in lines if "restarting" in it["event"]}) == 2
     (line,) = [it for it in lines if " conform bolt " in it["event"]]
-    assert set(line) == {"component", "task", "event", "level", "timestamp"}
+    assert set(line) == {"component", "task", "event", "level", "timestamp", "topology"}

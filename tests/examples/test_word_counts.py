@@ -6,6 +6,8 @@ import subprocess
 import sys
 from collections import Counter
 
+from msgspec.structs import replace
+
 from anybolt import LocalCluster, load_topology
 from support import REPO, anybolt, wait_until, write_files
 
@@ -29,7 +31,7 @@ def test_the_plain_word_count_is_one_topology_in_yaml_and_in_python():
     listed = re.search(r"SENTENCES = (\[.*?\])", (WORDCOUNT / "sentences.py").read_text(), re.S)
     expected = Counter(" ".join(ast.literal_eval(listed[1])).split())
     built = runpy.run_path(WORDCOUNT / "topology.py")["topology"]
-    assert built == load_topology(WORDCOUNT / "topology.yaml")
+    assert built == replace(load_topology(WORDCOUNT / "topology.yaml"), file=None)
     assert reported(anybolt("run", WORDCOUNT / "topology.yaml").stderr) == expected
     program = [sys.executable, WORDCOUNT / "topology.py"]
     assert reported(subprocess.run(program, capture_output=True, text=True).stderr) == expected

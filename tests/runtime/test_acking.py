@@ -241,7 +241,8 @@ def test_json_logs_are_tagged_and_text_logs_cannot_drive_the_terminal(project):
             raw.ack(tup)
     """
     project.bolt("noisy", noisy)
-    said, summary = map(json.loads, project.run("--log-format", "json").splitlines())
+    *both, summary = map(json.loads, project.run("--log-format", "json").splitlines())
+    (said,) = [it for it in both if it.get("kind") != "running"]
     assert said.items() >= {"component": "noisy", "task": 1, "level": "warning"}.items()
     assert summary["components"]["noisy"]["acked"] == 1
     assert "noisy[1]: \\x1b[2Jhello" in project.run()
