@@ -191,7 +191,8 @@ class WorkerPool:
     def _add_slots(self) -> None:
         for index in range(len(self.slots), self.assignment.workers):
             restarts = Restarts(False, self.topology.settings().max_outage_secs)
-            self.slots.append(WorkerSlot(index, self._incarnations.get(index, -1) + 1, restarts))
+            incarnation = self._incarnations.get(index, -1) + 1
+            self.slots.append(WorkerSlot(index, incarnation, restarts, start_at=self._poller.now))
         self._roster_version += 1
 
     def _note_ended(self, slot: WorkerSlot, answer: object) -> None:
