@@ -37,9 +37,11 @@ def test_each_running_total_is_written_once_whatever_is_killed(tmp_path):
     with ExitStack() as runs, chain:
         run = runs.enter_context(chain.started())
         killer.go(strikes | {"everything": everything})
+        anybolt("rebalance", "t", "-e", "count=5")  # one more than its tasks
+        chain.await_flow(is_alive)
         run.terminate()
         status = run.wait()
-    chain.finish()
+    assert "keys of 'count' from 5 tasks to 4" in chain.finish()
     print(killer)
     chain.check()
     assert status == 0, chain.log

@@ -8,6 +8,8 @@ import pytest
 from anybolt import connect, load_topology
 from anybolt.cluster.errors import RefusedError
 from anybolt.state.store import opened
+from anybolt.topology.functions import is_go_function
+from anybolt.topology.model import Component
 from anybolt.topology.resizing import resized, with_sizes_of
 from exact.killer import below
 from exact.test_rescale import Runs, windows_of
@@ -140,3 +142,19 @@ def test_a_killed_run_goes_on_though_its_file_lacks_the_tasks_that_tuples_wait_f
     log.check()
     anybolt("state", "restore", log.save(), "-", input=dump)
     assert "'sink' keeps its 3 tasks for this run" in log.run()
+
+
+@pytest.mark.parametrize(
+    "entries, expected",
+    [
+        (['"count": anybolt.MapState(count),'], True),
+        (['"count":   anybolt.FilterState[string, int](seen),'], True),
+        (['"count": anybolt.NewBolt(newCount),', '"other": anybolt.MapState(count),'], False),
+        (['// "count": anybolt.MapState(count),'], False),
+        (["/*", '"count": anybolt.MapState(count),', "*/", '"count": anybolt.NewBolt(f),'], False),
+    ],
+)
+def test_a_go_function_is_known_by_its_line_in_the_source(tmp_path, entries, expected):
+    (tmp_path / "main.go").write_text("\n\t".join(["anybolt.Components{", *entries]))
+    bolt = Component(name="it", role="bolt", go=("main.go:count",))
+    assert is_go_function(bolt, tmp_path) is expected

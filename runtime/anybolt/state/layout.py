@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from anybolt.state.errors import StateError
-from anybolt.topology.model import Component, Input
+from anybolt.topology.model import Component, Input, share_a_key
 
 
 class Layout(NamedTuple):
@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     def of(component: Component) -> "Layout":
         ways = sorted({(it.grouping, it.by, it.custom or "") for it in component.inputs})
         inputs = [_spelled(*way) for way in ways]
-        keyed = bool(component.function and component.function.keys)
+        keyed = component.is_function and share_a_key(component.inputs)
         return Layout(component.tasks, json.dumps(inputs), keyed)
 
     def places_keys_as(self, other: "Layout") -> bool:

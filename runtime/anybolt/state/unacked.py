@@ -30,7 +30,7 @@ def send_unacked(revision: Revision, task: TaskKey, topology: Topology) -> None:
         emits, rest = _take(task, log, topology)
         revision.in_flight += emits
         revision.replace_log(task, rest)
-    elif not component.function:
+    elif not component.is_function:
         key = f'a key ["{_NAME}", N]'
         raise refusal(component, f"by a function, with {key}, which in a class is the library's")
 

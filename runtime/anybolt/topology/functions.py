@@ -4,6 +4,7 @@ import ast
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from anybolt_bridge.functions import LOADING_VARIABLE, Parameter, ParameterError
 
 FUNCTION_KEYS = ("setup", "concurrency", "timeout", "ordered")
 _NOTHING = ("None", "()", "[]")
+_GO_WITH_STATE = re.compile(r"anybolt\.(Map|FlatMap|Filter)State[(\[]")
 _REFERENCE = re.compile(r"(?P<source>[^-].*):(?P<name>[\w$]+)")
 
 
@@ -36,6 +38,19 @@ def function_from(name: str, entry: Mapping[str, Any], inputs: Sequence[Input]) 
     return Function(
         name=name, keys=keys, **{key: entry[key] for key in FUNCTION_KEYS if key in entry}
     )
+
+
+def is_go_function(bolt: Component, directory: Path) -> bool:
+    """Whether its source has it as `"name": anybolt.MapState(…)` or the like, and only so."""
+    if not (bolt.go and (program := bolt.go_program()).arguments):
+        return False
+    entry = re.compile(rf'^\s*"{re.escape(program.arguments[0])}":\s*(\S*)', re.MULTILINE)
+    found = []
+    with suppress(OSError, ValueError):  # that is reported with the other programs
+        for file in (directory / bolt.cwd / program.package).glob("*.go"):
+            if not file.name.endswith("_test.go"):
+                found += entry.findall(file.read_text(errors="replace"))
+    return bool(found) and all(map(_GO_WITH_STATE.match, found))
 
 
 def loading_problem() -> str | None:

@@ -90,6 +90,7 @@ class Component(Struct, frozen=True, kw_only=True):
     node: tuple[str, ...] | None = None
     go: tuple[str, ...] | None = None
     function: Function | None = None
+    is_go_function: bool = False  # one with state by key, as its source shows
     interpreter: str | None = None
     use: str | None = None  # `script:` is the built-in "script"
     options: dict[str, Any] = {}  # a built-in's or a function's; they reach that component alone
@@ -104,6 +105,10 @@ class Component(Struct, frozen=True, kw_only=True):
     transport: Transport = "stdio"
     send_activate: bool = True
     direct_task_ids: bool = False
+
+    @property
+    def is_function(self) -> bool:
+        return bool(self.function or self.is_go_function)
 
     def arguments(self, function_runner: Sequence[str]) -> tuple[str, ...]:
         """What Python or Node is given. A function needs a program of the client's to run it."""

@@ -65,7 +65,7 @@ class Traits:
     @property
     def rescales(self) -> bool:
         """The runtime knows its keys, so its state can follow a change of `tasks`."""
-        return bool(self._component.function or (self.spec and self.spec.rescaler))
+        return bool(self._component.is_function or (self.spec and self.spec.rescaler))
 
     @property
     def never_anchors(self) -> bool:

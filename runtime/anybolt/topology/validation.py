@@ -16,6 +16,7 @@ from anybolt.topology.functions import (
     FUNCTION_KEYS,
     check_function,
     function_from,
+    is_go_function,
     split_reference,
 )
 from anybolt.topology.model import Attach, Component, Input, Role, Secrets, Topology, default_name
@@ -74,6 +75,8 @@ def validate(
         component = configured(component, topology.config)
         if component.use:
             component = apply_connector(component, as_written, topology, report)
+        if is_go_function(component, directory):
+            component = replace(component, is_go_function=True)
         topology.components[name] = component
         if not report.troubled(*keys_of(component), "cwd"):
             for key, message in program_problems(component, directory):

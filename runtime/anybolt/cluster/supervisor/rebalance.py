@@ -139,7 +139,8 @@ class Rebalance(Verb):
 def _check_has_no_state(run: JobContext, bolt: Component) -> None:
     """Until it has had input, an empty state shows nothing. Its source has to."""
     topology = run.pool.topology
-    if topology.state is None or bolt.use or bolt.function or run.pool.totals()[bolt.name].acked:
+    is_known = bolt.use or bolt.is_function or run.pool.totals()[bolt.name].acked
+    if topology.state is None or is_known:
         return
     if any(map(_STATEFUL.search, texts_of(bolt, topology))):
         raise RefusedError(
