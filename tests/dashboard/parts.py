@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from zlib import crc32
 
 from anybolt_client import Bolt, NeverRetry, Spout, Unavailable
 from anybolt_client.errors import abort_run
@@ -32,9 +33,14 @@ class Slow(Bolt):
         time.sleep(0.1)
 
 
+def is_refused(number):
+    """One in three, with no period: a trace samples at even steps, and could meet only these."""
+    return crc32(b"%d" % number) % 3 == 0
+
+
 class Picky(Bolt):
     def process(self, tup):
-        if tup.values[0] % 3 == 0:
+        if is_refused(tup.values[0]):
             raise ValueError(tup.values[1])
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from dashboard import topologies
+from dashboard.parts import is_refused
 from dashboard.stage import function, serving, suspended
 from dashboard.topologies import LONG_NAMES
 from support import wait_until
@@ -127,7 +128,7 @@ def test_a_plain_spouts_failed_tuples_have_their_values(page):
     # Only one that was emitted before anyone looked may lack them.
     expect(failed.filter(has_text=MARKUP).nth(2)).to_be_attached()
     for values in failed.all_inner_texts()[:2]:
-        assert int(re.match(r'{"n": (\d+), "text": "<img', values)[1]) % 3 == 0
+        assert is_refused(int(re.match(r'{"n": (\d+), "text": "<img', values)[1]))
 
 
 def test_an_open_tree_stays_put_and_the_keyboard_works(page):
