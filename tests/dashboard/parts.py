@@ -34,8 +34,8 @@ class Slow(Bolt):
 
 
 def is_refused(number):
-    """One in three, with no period: a trace samples at even steps, and could meet only these."""
-    return crc32(b"%d" % number) % 3 == 0
+    """The first, and one in three with no period, so that a trace cannot fall in step."""
+    return number == 0 or crc32(b"%d" % number) % 3 == 0
 
 
 class Picky(Bolt):
