@@ -34,8 +34,8 @@ class Slow(Bolt):
 
 
 def is_refused(number):
-    """The first, and one in three with no period, so that a trace cannot fall in step."""
-    return number == 0 or crc32(b"%d" % number) % 3 == 0
+    """The third, and one in three with no period, so that a trace cannot fall in step."""
+    return number == 3 or crc32(b"%d" % number) % 3 == 0
 
 
 class Picky(Bolt):
