@@ -11,7 +11,7 @@ from anybolt.state.database import exists
 from anybolt.state.errors import StateError
 from anybolt.state.store import Tell, opened
 from anybolt.topology.model import Topology
-from anybolt.topology.resizing import resized
+from anybolt.topology.resizing import with_size
 from anybolt.topology.traits import Traits
 
 
@@ -20,7 +20,7 @@ def with_tasks_in_use(topology: Topology, tell: Tell) -> Topology:
     for name, tasks in _in_use(topology).items():
         executors = topology.components[name].parallelism
         with suppress(ValueError):  # no rebalance made those, and the check of the state says so
-            topology = resized(resized(topology, None, {name: tasks}), None, {name: executors})
+            topology = with_size(topology, name, tasks, executors)
             tell(f"{name!r} keeps its {tasks} tasks for this run, since tuples wait for them")
     return topology
 

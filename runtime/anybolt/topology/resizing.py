@@ -31,16 +31,21 @@ def resized(topology: Topology, workers: int | None, executors: Mapping[str, int
     return replace(topology, components=components, config=config)
 
 
+def with_size(topology: Topology, name: str, tasks: int, executors: int) -> Topology:
+    """One component gets at least that many tasks. Raises ValueError, as `resized` does."""
+    return resized(resized(topology, None, {name: tasks}), None, {name: executors})
+
+
 def with_sizes_of(running: Topology, written: Topology, new: Topology) -> Topology:
     """`new`, with what rebalances have made of each number that it leaves as it was `written`."""
     workers = running.settings().workers
     if workers != written.settings().workers == new.settings().workers:
         new = resized(new, workers, {})
     for name in new.components.keys() & written.components.keys():
-        tasks, executors = size = _size(running, name)
+        size = _size(running, name)
         if size != _size(written, name) == _size(new, name):
             with suppress(ValueError):  # it has become something that cannot have as many
-                new = resized(resized(new, None, {name: tasks}), None, {name: executors})
+                new = with_size(new, name, *size)
     return new
 
 

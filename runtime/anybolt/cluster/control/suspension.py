@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from anybolt.cluster.control.home import holder, known_names
+from anybolt.cluster.control.home import holder
 from anybolt.cluster.errors import SuspendedError
 
 
@@ -24,10 +24,6 @@ def require_awake(name: str) -> None:
             f"the topology {name!r} is suspended, as by Ctrl-Z. "
             "Resume it with `fg` or `bg`, or end it with `anybolt kill`"
         )
-
-
-def suspended_names() -> list[str]:
-    return list(filter(is_suspended, known_names()))
 
 
 def resume(name: str) -> None:
