@@ -1,12 +1,12 @@
 """Running a topology in the foreground."""
 
+import gc
 import os
 import sys
+from contextlib import ExitStack, closing, suppress
 from enum import StrEnum
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 import anybolt
 from anybolt.cli import _systemd as systemd
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from anybolt.cluster.control.result import Result
     from anybolt.cluster.supervisor.supervisor import Supervisor
     from anybolt.worker.log import Log
+    from anybolt.worker.site import Site
 
+FORMAT_HELP = "For logs and the summary."
+DEBUG_HELP = "Show debug logs too."
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
@@ -24,17 +27,27 @@ class Format(StrEnum):
     JSON = "json"
 
 
-FormatOption = Annotated[Format, typer.Option(help="For logs and the summary.")]
-DebugOption = Annotated[bool, typer.Option("--debug", help="Show debug logs too.")]
-
-
 def supervise(
     topology: "anybolt.Topology", log_format: Format, debug: bool, **options: Any
 ) -> "Result":
     """Run it to its end, and show the summary. The options are the supervisor's."""
-    if not (supervisor := prepared(topology, log_for(log_format, debug), **options)):
-        raise typer.Exit(1)
-    return completed(supervisor)
+    with ExitStack() as resources:
+        site = None if "redrive" in options else _site_with_head_start(topology, resources)
+        if not (supervisor := prepared(topology, log_for(log_format, debug), site=site, **options)):
+            sys.exit(1)
+        return completed(supervisor)
+
+
+def _site_with_head_start(topology: "anybolt.Topology", resources: ExitStack) -> "Site | None":
+    """Call it before numpy and the engine are imported, which leaves the other cores idle."""
+    from anybolt.worker.site import Site
+
+    with suppress(OSError):  # the supervisor tries again, and says why
+        site = resources.enter_context(closing(Site()))
+        if topology.settings().workers == 1:
+            site.head_start.give(topology)
+        return site
+    return None
 
 
 def log_for(log_format: Format, debug: bool) -> "Log":
@@ -72,6 +85,7 @@ def completed(supervisor: "Supervisor") -> "Result":
 
     stop_on_signals(supervisor)
     tune_worker_process()
+    gc.enable()
     with progress_display(topology, run.progress, sys.stderr.isatty() and not is_json) as show:
         result = supervisor.complete(show, on_running)
     write_summary(topology.name, result, run.log.sink)

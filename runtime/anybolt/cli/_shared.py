@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from anybolt.cli._running import DEBUG_HELP, FORMAT_HELP, Format
+
 if TYPE_CHECKING:
     from anybolt.topology.model import Topology
 
@@ -22,6 +24,8 @@ app = typer.Typer(
 TopologyArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="A topology file, or Storm's Flux.")
 ]
+FormatOption = Annotated[Format, typer.Option(help=FORMAT_HELP)]
+DebugOption = Annotated[bool, typer.Option("--debug", help=DEBUG_HELP)]
 
 
 def fail(reason: object, status: int = 1) -> NoReturn:

@@ -16,14 +16,10 @@ import typer
 
 import anybolt
 from anybolt.cli._cluster_options import RayOption
-from anybolt.cli._running import (
-    DebugOption,
-    Format,
-    FormatOption,
-    import_numpy_without_threads,
-    supervise,
-)
+from anybolt.cli._running import Format, import_numpy_without_threads, supervise
 from anybolt.cli._shared import (
+    DebugOption,
+    FormatOption,
     TopologyArgument,
     app,
     counted,

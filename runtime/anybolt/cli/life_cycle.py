@@ -8,8 +8,8 @@ import typer
 
 import anybolt
 from anybolt.cli._cluster_options import NameArgument, RayOption
-from anybolt.cli._running import Format, FormatOption
-from anybolt.cli._shared import TopologyArgument, app, counted, refuse, show_warnings
+from anybolt.cli._running import Format
+from anybolt.cli._shared import FormatOption, TopologyArgument, app, counted, refuse, show_warnings
 
 WaitOption = Annotated[
     float | None,

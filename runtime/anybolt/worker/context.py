@@ -13,6 +13,7 @@ from anybolt.worker.conform_command import conform_command
 from anybolt.worker.disk import Disk
 from anybolt.worker.faults import citing
 from anybolt.worker.go_builds import GoBuilds
+from anybolt.worker.head_start import HeadStart
 from anybolt.worker.inspection import Inspector
 from anybolt.worker.log import Log
 from anybolt.worker.poller import Poller
@@ -30,6 +31,7 @@ class WorkerContext:
     inspector: Inspector
     guardian: Guardian
     scratch: Path
+    head_start: HeadStart
     go_builds: GoBuilds
     abort: Callable[[str | None], None]  # end the run now; with no reason, that is no failure
     flush_writes: Callable[[], None]

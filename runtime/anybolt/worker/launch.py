@@ -1,16 +1,20 @@
-"""The command line and environment of a component's process."""
+"""Starting a component's process, with its command line and environment."""
 
 import os
 import sys
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from anybolt.bundled import client_directory
 from anybolt.topology.model import PYTHON_RUNNER, Component, Topology
 from anybolt.topology.registry import connector
 from anybolt.topology.secrets import withheld
 from anybolt.topology.traits import Traits
+from anybolt_bridge.child import Child
+from anybolt_bridge.guardian import Guardian
+from anybolt_bridge.stdio import StdioChannel
 
 # A folder that lasts as long as the run. All its connectors on one machine share it.
 RUN_SCRATCH = "ANYBOLT_RUN_SCRATCH"
@@ -29,6 +33,11 @@ class Launch:
     irreplaceable: str | None = None
     starts_over: bool = False  # a connector with a finite input, which a new process may repeat
     go_package: Path | None = None  # its binary goes before `command`
+
+
+class Started(NamedTuple):
+    child: Child
+    stdio: StdioChannel | None  # unless it connects to an endpoint
 
 
 def launch_for(topology: Topology, component: Component, scratch: Path) -> Launch:
@@ -64,6 +73,30 @@ def launch_for(topology: Topology, component: Component, scratch: Path) -> Launc
         program = component.go_program()
         return Launch(program.arguments, cwd, env, go_package=Path(cwd, program.package).resolve())
     return Launch(component.command or (), cwd, env)
+
+
+def start_process(
+    launch: Launch, command: tuple[str, ...], guardian: Guardian, endpoint: str | None = None
+) -> Started:
+    """Raises OSError or ValueError."""
+    env = launch.env | ({"ANYBOLT_ENDPOINT": endpoint} if endpoint else {"ANYBOLT_STDIO": "1"})
+    stdio, lent = None if endpoint else StdioChannel(), []
+    try:
+        if launch.uses_stdio:
+            sys.stdout.flush()
+            lent = [os.dup(0), os.dup(1)]
+            env["ANYBOLT_STDIN_FD"], env["ANYBOLT_STDOUT_FD"] = map(str, lent)
+        child = Child(
+            command, cwd=launch.cwd, env=env, stdio=stdio, guardian=guardian, pass_fds=lent
+        )
+    except BaseException:
+        if stdio:
+            stdio.close()
+        raise
+    finally:
+        for fd in lent:
+            os.close(fd)
+    return Started(child, stdio)
 
 
 def offer_clients(env: dict[str, str], scratch: Path | None) -> None:

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from anybolt.worker.head_start import HeadStart
 from anybolt.worker.mailbox import Mailbox
 from anybolt.worker.poller import Poller
 from anybolt_bridge.guardian import Guardian
@@ -21,6 +22,8 @@ class Site:
             with suppress(OSError):  # some network file systems cannot lock a folder
                 fcntl.flock(lock, fcntl.LOCK_SH)
             self.guardian = resources.enter_context(closing(Guardian(str(self.scratch))))
+            self.head_start = HeadStart(self.scratch, self.guardian)
+            resources.callback(self.head_start.close)
             self.poller = resources.enter_context(closing(Poller()))
             self.mailbox = resources.enter_context(closing(Mailbox(self.poller)))
             self._resources = resources.pop_all()

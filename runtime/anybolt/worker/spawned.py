@@ -4,7 +4,6 @@ import errno
 import math
 import os
 import signal
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from anybolt.topology.storm_jars import missing_library
 from anybolt.worker.context import WorkerContext
 from anybolt.worker.faults import Fault, at_exit, in_silence
 from anybolt.worker.go_builds import BuildError
-from anybolt.worker.launch import launch_for
+from anybolt.worker.launch import launch_for, start_process
 from anybolt.worker.slot import ExecutorSlot
 from anybolt_bridge.child import Child, describe_status
 from anybolt_bridge.guardian import GRACE_SECS, ask_to_end
@@ -186,39 +185,21 @@ class Spawned(ExecutorSlot):
         return at_stake
 
     def _spawn(self, now: float) -> None:
-        context, launch = self._context, self._launch
-        env, stdio, lent = dict(launch.env), None, []
+        context, address = self._context, None
         try:
             if (command := self._command()) is None:
                 self.wake_at = now + _REAP_SECS
                 return
             if self.executor.component.transport == "zmq":
                 self._endpoint = self._endpoints.private(self, self._converse)
-                env["ANYBOLT_ENDPOINT"] = self._endpoint.address
-            else:
-                stdio = StdioChannel()
-                env["ANYBOLT_STDIO"] = "1"
-            if launch.uses_stdio:
-                sys.stdout.flush()
-                lent = [os.dup(0), os.dup(1)]
-                env["ANYBOLT_STDIN_FD"], env["ANYBOLT_STDOUT_FD"] = map(str, lent)
-            self._child = Child(
-                command,
-                cwd=launch.cwd,
-                env=env,
-                stdio=stdio,
-                guardian=context.guardian,
-                pass_fds=lent,
+                address = self._endpoint.address
+            self._child, stdio = context.head_start.take(self.executor.name) or start_process(
+                self._launch, command, context.guardian, address
             )
         except (OSError, ValueError, BuildError) as error:
-            if stdio:
-                stdio.close()
             self.wake_at = math.inf
             context.abort(f"{self.executor.title} cannot be started: {self._explain(error)}")
             return
-        finally:
-            for fd in lent:
-                os.close(fd)
         self.pid, self.wake_at, self._hint = self._child.pid, now + _CHECK_SECS, ""
         context.poller.on_readable(self._child.log_fd, self._read_log)
         self._stdio = stdio

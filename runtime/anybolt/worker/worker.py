@@ -88,6 +88,7 @@ class Worker:
                 inspector,
                 site.guardian,
                 site.scratch,
+                site.head_start,
                 resources.enter_context(closing(GoBuilds(site.scratch, site.guardian))),
                 self.abort,
                 self._flush_writes,

@@ -47,6 +47,7 @@ class Supervisor:
 
     A lone worker shares this process, unless the run is `submitted` and so has to outlive it.
     With `redrive`, no spout starts, and the run settles those tuples and any that were in flight.
+    It makes a `site` if it is given none, and closes that at the end in either case.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class Supervisor:
         submitted: bool = False,
         elsewhere: MakeHosting | None = None,
         redrive: list[InFlight] | None = None,
+        site: Site | None = None,
     ) -> None:
         mask = mask_for(topology.secrets)
         self.name, self.log = topology.name, Journal(log, topology)
@@ -76,7 +78,7 @@ class Supervisor:
         self._server: Server | None = None
         with ExitStack() as resources:
             try:
-                self._set_up(topology, resources, fresh, submitted, elsewhere, redrive)
+                self._set_up(topology, resources, fresh, submitted, elsewhere, redrive, site)
             except (StateError, OSError) as error:
                 raise StartError(mask(str(error))) from None
             self._resources = resources.pop_all()
@@ -148,12 +150,13 @@ class Supervisor:
         submitted: bool,
         elsewhere: MakeHosting | None,
         redrive: list[InFlight] | None,
+        site: Site | None,
     ) -> None:
         listing = None if elsewhere else self._take_name(resources, exact=submitted)
         written, tell = topology, partial(self.log.write, "info")
         topology = topology if fresh else with_tasks_in_use(topology, tell)
         stored = resources.enter_context(claimed(topology, fresh, tell))
-        site = resources.enter_context(closing(Site()))
+        site = resources.enter_context(closing(site or Site()))
         self._loop = loop = Loop(site)
         self._epochs = epochs = Epochs(topology, stored or site.scratch, redrive or [])
         hosting: Hosting = (
