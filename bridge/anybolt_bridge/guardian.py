@@ -79,6 +79,8 @@ class Guardian:
 def _guard(scratch: str) -> None:
     # It has to outlive a TERM that goes to every process, and has no children to inherit this.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    import shutil  # now, since at the end the run waits for this process
+
     groups: set[int] = set()
     files = []
     for line in sys.stdin:
@@ -100,8 +102,6 @@ def _guard(scratch: str) -> None:
     for pgid in groups:
         signal_group(pgid, signal.SIGKILL)
     if scratch:
-        import shutil
-
         shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -36,7 +36,7 @@ def test_a_buffered_early_print_is_harmless_under_any_host(start):
 
 
 def test_importing_changes_no_descriptor_and_loads_little():
-    code = "import sys, anybolt_client; print(*sys.modules)"
+    code = "import sys; from anybolt_client import *; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "anybolt_client" in loaded.split()
     assert {"zmq", "logging", "numpy", "anybolt", "subprocess"}.isdisjoint(loaded.split())

@@ -67,6 +67,17 @@ def read_document(path: Path) -> tuple[Any, Report]:
         raise refusal(place, f"is not text ({error.reason}). Save it as UTF-8.") from None
 
 
+def is_flux(written: Any) -> bool:
+    """Flux lists its components, with Java's class names, where anybolt maps names to them."""
+    if not isinstance(written, dict):
+        return False
+    sections = [written.get(key) for key in ("spouts", "bolts")]
+    entries = [entry for section in sections if isinstance(section, list) for entry in section]
+    return bool(written.keys() & {"includes", "topologySource"}) or any(
+        isinstance(entry, dict) and entry.keys() & {"id", "className"} for entry in entries
+    )
+
+
 def _syntax_error(file: str, source: bytes, error: yaml.MarkedYAMLError) -> TopologyError:
     lines = source.replace(b"\0", b"").splitlines()
     number = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)

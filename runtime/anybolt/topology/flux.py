@@ -110,17 +110,6 @@ class _FluxFile(Struct, kw_only=True, rename="camel"):
     secrets: list[Text] = []  # anybolt's own
 
 
-def is_flux(written: Any) -> bool:
-    """Flux lists its components, with Java's class names, where anybolt maps names to them."""
-    if not isinstance(written, dict):
-        return False
-    sections = [written.get(key) for key in SHELL_CLASSES]
-    entries = [entry for section in sections if isinstance(section, list) for entry in section]
-    return bool(written.keys() & {"includes", "topologySource"}) or any(
-        isinstance(entry, dict) and entry.keys() & {"id", "className"} for entry in entries
-    )
-
-
 @dataclass(frozen=True)
 class _Item:
     """An entry of one of Flux's lists, which may come from an included file."""

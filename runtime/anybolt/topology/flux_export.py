@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from anybolt.topology.definition import SERIALIZER
-from anybolt.topology.document import read_document
-from anybolt.topology.flux import FIELDS_CLASS, LOG_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES, is_flux
+from anybolt.topology.document import is_flux, read_document
+from anybolt.topology.flux import FIELDS_CLASS, LOG_CLASS, PARTIAL_KEY_CLASS, SHELL_CLASSES
 from anybolt.topology.loader import load_topology
 from anybolt.topology.model import PYTHON_RUNNER, Component, Function, Input, Topology
 from anybolt.topology.registry import connector_of
@@ -173,7 +173,7 @@ def _command(component: Component) -> list[str]:
 
 
 def _go_binary(component: Component) -> str:
-    return os.path.join(".", component.go_program().package / "main")
+    return os.path.join(".", Path(component.go_program().package, "main"))
 
 
 def _vertex(component: Component, export: FluxExport) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from anybolt.topology.definition import ENVIRONMENT, SETTING_TYPES
-from anybolt.topology.document import Scalar, read_document
-from anybolt.topology.flux import FLUX_PROPERTY, FLUX_VARIABLE, Translator, is_flux
+from anybolt.topology.document import Scalar, is_flux, read_document
+from anybolt.topology.flux import FLUX_PROPERTY, FLUX_VARIABLE, Translator
 from anybolt.topology.flux_layout import Layout
 from anybolt.topology.model import default_name
 from anybolt.topology.problems import Keys, Place, Problem, TopologyError, refusal

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from anybolt.topology.document import read_document
-from anybolt.topology.flux import is_flux, translate_flux
+from anybolt.topology.document import is_flux, read_document
 from anybolt.topology.flux_advice import followable
 from anybolt.topology.model import Topology
 from anybolt.topology.problems import TopologyError
@@ -28,6 +27,8 @@ def _read(path: Path, environ: Mapping[str, str]) -> Topology:
     written, report = read_document(path)
     directory = path.parent.resolve()
     if is_flux(written):
+        from anybolt.topology.flux import translate_flux  # other files load sooner without it
+
         written, report = translate_flux(written, report, directory, environ)
         try:
             topology = validate(written, report, directory, Variables({}, report), path.stem)

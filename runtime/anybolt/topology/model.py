@@ -1,8 +1,8 @@
 """A valid topology, as plain data. YAML, Flux and TopologyBuilder all give this."""
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -71,8 +71,8 @@ class GoProgram(Struct, frozen=True):
     arguments: tuple[str, ...]
 
     @property
-    def package(self) -> PurePath:
-        return PurePath(self.path).parent if self.path.endswith(".go") else PurePath(self.path)
+    def package(self) -> str:
+        return os.path.dirname(self.path) if self.path.endswith(".go") else self.path
 
 
 class Component(Struct, frozen=True, kw_only=True):
