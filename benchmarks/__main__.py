@@ -21,6 +21,7 @@ SECTIONS = (
     "latency",
     "exact",
     "windows",
+    "start_up",
     "footprint",
     "workers",
     "watching",

@@ -1,4 +1,4 @@
-"""Start-up, idling and memory."""
+"""Idling and memory."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from benchmarks.harness import ANYBOLT, compare, execute, number, save, table
+from benchmarks.harness import ANYBOLT, compare, number, save, table
 from benchmarks.pipeline import bolt, checked_run, topology_of
 from benchmarks.shapes import BY_KEY
 from benchmarks.wordcount import LINES, Workload
@@ -16,12 +16,6 @@ _IDLE_SECS = 10
 
 
 def report(scratch: Path) -> None:
-    ten_lines = Workload(scratch, 10)
-    contenders = {
-        "`anybolt --help`": lambda: execute([*ANYBOLT, "--help"], scratch).seconds,
-        "the word count of ten lines": lambda: ten_lines.run(ten_lines.topology("tuples")).seconds,
-    }
-    compare("Start to exit", contenders, "seconds", rounds=7)
     compare("Idling", {"ten executors and the worker": lambda: _idle(scratch)}, "% of one core")
     rows = []
     for lines in (LINES, 10 * LINES):
