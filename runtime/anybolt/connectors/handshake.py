@@ -34,3 +34,9 @@ def place_among_tasks(context: Mapping[str, Any]) -> tuple[int, int]:
 
     before = count_beside(-1)
     return before, before + 1 + count_beside(1)
+
+
+def first_input_fields(context: dict[str, Any]) -> list[str]:
+    """For a bolt whose validation has made sure that the others have the same, in some order."""
+    source, streams = next(iter(context["source->stream->grouping"].items()))
+    return list(context["source->stream->fields"][source][next(iter(streams))])

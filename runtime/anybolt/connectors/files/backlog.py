@@ -36,7 +36,12 @@ class Backlog(Generic[Source]):
     def take(self, count: int) -> tuple[Source, list[Accepted | Rejected]]:
         """What comes of the next lines of one block, which is nothing if they are all skipped."""
         first = self._waiting[0]
-        start, first.taken = first.taken, min(first.taken + count, first.block.count)
+        start, rows = first.taken, first.parsed.rows
+        if first.parsed.rejected:
+            first.taken = min(start + count, first.block.count)
+        else:  # Skipped lines do not count, since they may be nearly all.
+            stop = bisect_left(rows, start) + count
+            first.taken = rows[stop] if stop < len(rows) else first.block.count
         if first.taken == first.block.count:
             self._waiting.popleft()
         return first.source, list(_pieces(first.parsed, start, first.taken))

@@ -15,7 +15,7 @@ from anybolt.connectors.files.framing import LINES
 from anybolt.connectors.files.options import STDIO, WriteOptions, separator_of
 from anybolt.connectors.files.output import Output
 from anybolt.connectors.files.sidecar import SidecarError, why_no_sidecar
-from anybolt.connectors.handshake import options_in
+from anybolt.connectors.handshake import first_input_fields, options_in
 from anybolt.connectors.sink import Group, RowFailure, Sink
 from anybolt.topology.connector import OPTIONS_KEY
 from anybolt_client import Batch, Unavailable
@@ -37,7 +37,7 @@ class WriteFile(Sink[bytes]):
         self._options = options = options_in(conf, WriteOptions)
         self._fields, framing = options.fields, LINES
         if options.format == "csv":
-            self._fields = options.fields or _first_input_fields(context)
+            self._fields = options.fields or first_input_fields(context)
             notes = os.environ.get("ANYBOLT_RUN_SCRATCH")
             framing = CsvFraming(options, self._fields, notes)
         elif options.path.lower().endswith(".csv") and "format" not in conf[OPTIONS_KEY]:
@@ -110,12 +110,6 @@ class WriteFile(Sink[bytes]):
     def _explain(self, error: OSError) -> str:
         name = "standard output" if self._options.target == STDIO else self._options.path
         return f"cannot write {name}: {error.strerror}"
-
-
-def _first_input_fields(context: dict[str, Any]) -> list[str]:
-    """Validation has made sure that the other inputs have the same, in some order."""
-    source, streams = next(iter(context["source->stream->grouping"].items()))
-    return list(context["source->stream->fields"][source][next(iter(streams))])
 
 
 if __name__ == "__main__":

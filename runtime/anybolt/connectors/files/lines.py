@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, count, pairwise
-from operator import add
+from io import BytesIO
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -46,8 +46,8 @@ class Block:
     @cached_property
     def offsets(self) -> list[int]:
         """Of each row."""
-        lengths = map(len, self.charset.marks(self.data).split(b"\n")[: self.lines - 1])
-        offsets = list(map(add, accumulate(lengths, initial=self.start.offset), count()))
+        lengths = map(len, BytesIO(self.charset.marks(self.data)).readlines()[: self.lines - 1])
+        offsets = list(accumulate(lengths, initial=self.start.offset))
         return [offsets[line] for line in self.first_lines] if self.first_lines else offsets
 
     def position(self, row: int) -> Position:

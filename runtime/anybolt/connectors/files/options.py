@@ -56,6 +56,8 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
     encoding: str = "utf-8"
     multiline: Annotated[str, Meta(min_length=1)] | None = None  # fits a record's first line
     into: str | None = None  # jsonl: the field that takes each line's whole value
+    # jsonl: the keys that lead to the object with the fields. Lines without it are skipped.
+    under: Path | Annotated[list[str], Meta(min_length=1)] | None = None
     spout: str | None = None  # dead_letters: replay only the tuples that this spout emitted
     bolt: str | None = None  # dead_letters: replay only those that this bolt got
     # The rest are for csv.
@@ -74,6 +76,10 @@ class ReadOptions(Struct, frozen=True, forbid_unknown_fields=True):
         paths = [self.path] if isinstance(self.path, str) else self.path
         # The component's own /dev/stdin is not the run's.
         return [STDIO if path == "/dev/stdin" else os.path.expanduser(path) for path in paths]
+
+    @property
+    def keys_above(self) -> list[str]:
+        return self.under.split(".") if isinstance(self.under, str) else self.under or []
 
     def is_glob(self, pattern: str, directory: str = ".") -> bool:
         return glob.escape(pattern) != pattern and not os.path.exists(

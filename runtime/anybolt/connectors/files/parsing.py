@@ -5,19 +5,18 @@ from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, repeat
-from operator import add
+from io import BytesIO
 from typing import Any, NamedTuple
 
+from msgspec import UNSET, json
 from msgspec import field as struct_field
-from msgspec import json
 
-from anybolt.connectors.files.flat import FlatObjects
+from anybolt.connectors.files.json_lines import JsonLines
 from anybolt.connectors.files.lines import WINDOW, Block, too_long
 from anybolt.connectors.files.options import FILE, LINE, OFFSET, STDIO, LetterHead, ReadOptions
-from anybolt.connectors.json_fields import check_nesting, explain_json, may_have_tags, pick
+from anybolt.connectors.json_fields import explain_json
 from anybolt_bridge.tagged import from_tagged
-from anybolt_bridge.values import MAX_DEPTH, check_depth
+from anybolt_bridge.values import check_depth
 
 Columns = list[list[Any]]
 
@@ -61,7 +60,9 @@ class Parser:
         self.records = 0
         self.bolts_passed_over: set[str] = set()  # whose dead letters `spout` alone left out
         self.unseen_keys = set(options.picked_keys(fields))
-        self._flat = FlatObjects() if self.unseen_keys and not options.into else None
+        self.skipped = 0  # lines that have nothing at `under`
+        if options.format == "jsonl":
+            self._json = JsonLines(fields, options.keys_above, options.into)
 
     def parse(self, block: Block, file: str) -> Parsed:
         if block.problem:
@@ -87,21 +88,17 @@ class Parser:
             return Parsed([], [], [rejection(block, 0, file, block.data, reason)])
         if self._options.format == "dead_letters":
             return None
-        if block.first_lines or not (columns := self._flat_columns(block, data, file)):
-            text = data.decode()
-            offsets = block.offsets if OFFSET in self._fields else ()
-            columns = self._columns(text, block.rows_in(text), file, offsets)
-        return Parsed(columns, range(block.count))
-
-    def _flat_columns(self, block: Block, data: bytes, file: str) -> Columns | None:
-        flat, added = self._flat, {FILE, OFFSET}.intersection(self._fields)
-        # Where a record's own `file` or `offset` wins, a missing key must differ from a null.
-        if not flat or added & flat.keys.keys() or not (rows := flat.decode(data, block.count)):
-            return None
-        self.records += len(rows)
-        columns: dict[str, list[Any]] = {FILE: [file] * len(rows)} if FILE in added else {}
-        columns |= {OFFSET: block.offsets} if OFFSET in added else {}
-        return [columns.get(name) or flat.column(rows, name) for name in self._fields]
+        offsets = block.offsets if OFFSET in self._fields else ()
+        if self._options.format == "lines":
+            lines = block.rows_in(data.decode())
+            return Parsed(self._text_columns(lines, file, offsets), range(block.count))
+        if not data.isascii():
+            data.decode()  # Keys that are not picked must be UTF-8 too.
+        if block.first_lines:
+            rows = list(map(str.encode, block.rows_in(data.decode())))
+        else:
+            rows = BytesIO(data).readlines()  # several times quicker than `split`
+        return self._parse_json(rows, file, offsets) if len(rows) == block.count else None
 
     def _parse_each(self, block: Block, file: str) -> Parsed:
         rows: list[int] = []
@@ -127,31 +124,32 @@ class Parser:
             return None
         if self._options.format == "dead_letters":
             return self._replay(line, file, offset)
-        return [column[0] for column in self._columns(line, [line], file, [offset])]
-
-    def _columns(self, text: str, lines: list[str], file: str, offsets: Sequence[int]) -> Columns:
         if self._options.format == "lines":
-            return [
-                lines if name == LINE else [file] * len(lines) if name == FILE else list(offsets)
-                for name in self._fields
-            ]
-        values = list(map(json.decode, lines))
-        if _may_nest_too_deep(lines):
-            check_nesting(values, self._options.into)
-        columns = [self._pick(values, name, file, offsets) for name in self._fields]
-        self.records += len(values)
-        if self._flat:
-            self._flat.learn(values)
-        if self.unseen_keys:
-            self.unseen_keys.difference_update(chain.from_iterable(values))
-        return list(map(from_tagged, columns)) if may_have_tags(text) else columns
+            return [column[0] for column in self._text_columns([line], file, [offset])]
+        parsed = self._parse_json([line.encode()], file, [offset])
+        return [column[0] for column in parsed.columns] if parsed.rows else None
 
-    def _pick(self, values: list[Any], name: str, file: str, offsets: Sequence[int]) -> list[Any]:
-        into = self._options.into
-        if into and into != name and name in (FILE, OFFSET):
-            return [file] * len(values) if name == FILE else list(offsets)
-        absent = offsets if name == OFFSET else repeat(file if name == FILE else None)
-        return pick(values, name, into, absent)
+    def _text_columns(self, lines: list[str], file: str, offsets: Sequence[int]) -> Columns:
+        return [
+            lines if name == LINE else [file] * len(lines) if name == FILE else list(offsets)
+            for name in self._fields
+        ]
+
+    def _parse_json(self, lines: list[bytes], file: str, offsets: Sequence[int]) -> Parsed:
+        columns, rows = self._json.pick(lines)
+        self.records += len(rows)
+        self.skipped += len(lines) - len(rows)
+        for at, name in enumerate(self._fields):
+            column = columns[at]
+            if name == FILE:
+                columns[at] = [file if it is UNSET else it for it in column]
+            elif name == OFFSET:
+                columns[at] = [offsets[row] if it is UNSET else it for row, it in zip(rows, column)]
+            elif name in self.unseen_keys and column.count(None) < len(column):
+                self.unseen_keys.remove(name)
+        if self.unseen_keys:  # They may be there, and null.
+            self.unseen_keys -= self._json.keys_in([lines[row] for row in rows])
+        return Parsed(columns, rows)
 
     def _replay(self, line: str, file: str, offset: int) -> list[Any] | Rejected | None:
         letter = json.decode(line, type=_DeadLetter)
@@ -190,13 +188,6 @@ def rejection(block: Block, index: int, file: str, line: bytes, why: str) -> Rej
     with suppress(UnicodeDecodeError):
         value = block.charset.plain(line).removesuffix(b"\n").decode()
     return Rejected([value], index, f"{label(file)}, {block.describe(index)}: {why}")
-
-
-def _may_nest_too_deep(lines: list[str]) -> bool:
-    if max(map(len, lines)) <= 2 * MAX_DEPTH:
-        return False
-    lists, maps = map(str.count, lines, repeat("[")), map(str.count, lines, repeat("{"))
-    return bool(max(map(add, lists, maps)) > MAX_DEPTH)
 
 
 def explain(error: Exception, codec: str) -> str:

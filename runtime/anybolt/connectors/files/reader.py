@@ -120,6 +120,8 @@ class Reader:
     def close(self) -> None:
         self._files.close()
         self._warn_of_unseen_keys(1)
+        if self._parser.skipped and not self._parser.records:
+            self._warn(f"no line had anything under {self._options.under!r}, so all were skipped")
         if bolts := ", ".join(sorted(self._parser.bolts_passed_over)):
             self._warn(f"the dead letters of {bolts} were passed over; `bolt` chooses a bolt's")
         for pipe in self._pipes.values():

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
@@ -12,7 +12,7 @@ from msgspec import Raw, json
 from anybolt.connectors.files.charset import charset_of
 from anybolt.connectors.files.options import LetterHead, ReadOptions
 from anybolt.connectors.files.syntax import LINES_WITH_A_START
-from anybolt.topology.connector import Surroundings
+from anybolt.topology.connector import Mistakes, Surroundings
 
 _SAMPLE_FILES, SAMPLE_BYTES = 10, 256 << 10
 
@@ -41,12 +41,10 @@ def _sample_lines(options: ReadOptions, directory: str) -> Iterator[bytes]:
         yield from charset_of(options.encoding, data).plain(data, "replace").split(b"\n")
 
 
-def _sample_keys(options: ReadOptions, directory: str) -> set[str]:
-    keys: set[str] = set()
-    for line in _sample_lines(options, directory):
+def _objects(texts: Iterable[bytes | Raw]) -> Iterator[dict[str, Raw]]:
+    for text in texts:
         with suppress(ValueError, RecursionError):
-            keys.update(json.decode(line, type=dict[str, Raw]))
-    return keys
+            yield json.decode(text, type=dict[str, Raw])
 
 
 def check_multiline(options: ReadOptions, directory: str) -> Iterator[str]:
@@ -65,15 +63,29 @@ def check_multiline(options: ReadOptions, directory: str) -> Iterator[str]:
         )
 
 
-def check_spelling(options: ReadOptions, around: Surroundings) -> Iterator[str]:
+def check_spelling(options: ReadOptions, around: Surroundings) -> Mistakes:
     """A missing key may only be rare, so it is a mistake only if the sample has a similar one."""
     fields = around.component.streams.get("default", ())
     picked = options.picked_keys(fields)
-    keys = _sample_keys(options, around.directory) if picked else set()
-    unused = {key.lower(): key for key in sorted(keys.difference(fields))}
+    if options.format != "jsonl" or not (picked or options.under):
+        return
+    objects = list(_objects(_sample_lines(options, around.directory)))
+    for key in options.keys_above:
+        if meant := _meant(key, set().union(*objects), ()):
+            why = f"the first lines have no key {key!r}, so they would be skipped"
+            yield "under", f"{why}. Did you mean {meant!r}?"
+        objects = list(_objects(it[key] for it in objects if key in it))
+    keys = set().union(*objects)
     for name in picked:
-        if name not in keys and (close := get_close_matches(name.lower(), unused, 1, cutoff=0.75)):
+        if meant := _meant(name, keys, fields):
             yield (
+                "fields",
                 f"the first lines have no key {name!r}, so it would be null. Did you mean"
-                f" {unused[close[0]]!r}? If they are different keys, list both"
+                f" {meant!r}? If they are different keys, list both",
             )
+
+
+def _meant(name: str, keys: set[str], taken: Sequence[str]) -> str | None:
+    unused = {key.lower(): key for key in sorted(keys.difference(taken))}
+    close = [] if name in keys else get_close_matches(name.lower(), unused, 1, cutoff=0.75)
+    return unused[close[0]] if close else None

@@ -107,16 +107,16 @@ def _check_read(options: ReadOptions, around: Surroundings) -> Mistakes:
     elif options.format == "csv":
         yield from () if absent else _csv_checks().check_read(options, around)
     else:  # these two read a sample
-        for message in check_spelling(options, around):
-            yield "fields", message
+        yield from check_spelling(options, around)
         for message in check_multiline(options, around.directory) if options.multiline else ():
             yield "multiline", message
     if options.start == "end" and not options.follow:
         yield "start", "`start: end` would read nothing; add `follow: true`"
     if options.follow and options.format == "dead_letters":
         yield "follow", "following dead letters would replay each new failure for ever; remove it"
-    if options.into and options.format != "jsonl":
-        yield "into", "`into` needs `format: jsonl`"
+    for name in ("into", "under"):
+        if getattr(options, name) and options.format != "jsonl":
+            yield name, f"`{name}` needs `format: jsonl`"
     for name in ("spout", "bolt"):
         if getattr(options, name) and options.format != "dead_letters":
             yield name, f"`{name}` needs `format: dead_letters`"
