@@ -109,7 +109,7 @@ class Join(TimedBolt):
         return horizon
 
     def cleanup(self) -> None:
-        if self.input_ended:
+        if self.input_ended and not self._options.is_endless:
             self.call_next(partial(self._expire, math.inf))
 
     @or_exit()
@@ -125,8 +125,8 @@ class Join(TimedBolt):
         return time.monotonic() - self._clock_zero
 
     def _set_alarm(self) -> None:
-        if (earliest := self._matcher.earliest) < math.inf:
-            secs = earliest + self._options.within - self._clock()
+        if (earliest := self._matcher.earliest) < math.inf and not self._options.is_endless:
+            secs = earliest + self._options.reach - self._clock()
             self.call_later(min(max(secs, _SHORTEST_SLEEP_SECS), _LONGEST_SLEEP_SECS), self._wake)
 
     def _wake(self) -> None:

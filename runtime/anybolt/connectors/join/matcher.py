@@ -38,7 +38,7 @@ class Matcher:
     ) -> None:
         stored.claim(state, options, sides)
         self._options, self._state, self._emit = options, state, emit
-        self._reach = Reach(options.within, options.lateness)
+        self._reach = Reach(options.reach, options.lateness)
         self._tables: list[Table] = []
         self._key_columns: list[list[int]] = []
         self._other_columns: list[list[int]] = []

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -18,12 +18,20 @@ Names = Annotated[list[str], Meta(min_length=1)]
 
 class JoinOptions(Struct, frozen=True, forbid_unknown_fields=True):
     by: Names
-    within: Annotated[float, Meta(ge=0, le=_LONGEST)]
+    within: Annotated[float, Meta(ge=0, le=_LONGEST)] | Literal["forever"]
     time: str | None = None
     lateness: Annotated[float, Meta(ge=0, le=_LONGEST)] = 0
     idle_secs: Annotated[float, Meta(gt=0)] = 60
     right_by: Names | None = None
     right_time: str | None = None
+
+    @property
+    def is_endless(self) -> bool:
+        return self.within == "forever"
+
+    @property
+    def reach(self) -> float:
+        return _LONGEST if isinstance(self.within, str) else self.within
 
     @property
     def keys(self) -> tuple[list[str], list[str]]:
@@ -94,6 +102,8 @@ def _check(options: JoinOptions, around: Surroundings) -> Mistakes:
         yield "dialect", "a join needs the batch dialect; remove `dialect`"
     if len(options.keys[0]) != len(options.keys[1]):
         yield "right_by", "`right_by` must name as many fields as `by`"
+    if options.time and options.is_endless:
+        yield "time", "with `within: forever`, times make no difference; remove `time`"
     if not options.time:
         for option in ("right_time", "lateness"):
             if getattr(options, option):

@@ -5,6 +5,7 @@ turns a row into a result. Neither the order nor the grouping of merges changes 
 """
 
 import math
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -171,6 +172,26 @@ class Distinct:
 
     def results(self, columns: list[Array]) -> list[Any]:
         return list(map(len, columns[0].tolist()))
+
+
+class Best(Extreme):
+    """For `keep`. It also has the values of all the tuples that tie, in one list."""
+
+    width = 3
+
+    def _best(self, columns: list[Array], groups: Groups) -> list[Array]:
+        numbers, tuples = columns
+        best = extreme(numbers, groups, self._pick)
+        is_tied = numbers == best[groups.of_row]
+        tuples, groups = tuples[is_tied], groups.among(is_tied)
+        merged = tuples[groups.starts]
+        for group, start, stop in groups.shared():
+            merged[group] = list(chain.from_iterable(tuples[start:stop].tolist()))
+        return [best, merged]
+
+    def results(self, columns: list[Array]) -> list[Any]:
+        present, _, tuples = columns
+        return [values if found else [] for found, values in zip(present.tolist(), tuples.tolist())]
 
 
 def aggregate(name: str, field: str | None) -> Aggregate:

@@ -5,7 +5,7 @@ After any method, the state holds all that a new process needs to go on.
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from anybolt.connectors.window.panes import EvenPanes, Panes
 from anybolt.connectors.window.sessions import Sessions
 from anybolt.connectors.window.spec import DAY, WindowOptions
 from anybolt.connectors.window.store import Store
-from anybolt.connectors.window.summary import Columns, Summary
+from anybolt.connectors.window.summary import Columns, Keeping, Summary
 from anybolt.connectors.window.table import Array, Table
 from anybolt.connectors.window.values import Mistakes
 
@@ -64,14 +64,18 @@ class Windows(Protocol):
 
 
 class Aggregator:
-    def __init__(self, options: WindowOptions, store: Store | None) -> None:
+    def __init__(
+        self, options: WindowOptions, store: Store | None, carried: Sequence[str] = ()
+    ) -> None:
+        """`carried` are the fields that `keep` holds on to."""
         self._options, self._store = options, store
-        self._summary = Summary(options.by, options.computed)
+        by, ranking = options.by, options.ranking
+        self._summary = Keeping(by, ranking, carried) if ranking else Summary(by, options.computed)
         self.windows = windows = _windows(options, self._summary)
         self._unsent: deque[Columns] = deque()  # Without a store, results wait here.
         self._last_mark: float | None = None
         if store:
-            mark, self._last_mark, tables = store.open(options.shape)
+            mark, self._last_mark, tables = store.open(options.shape(carried))
             windows.reset(mark, tables)
         self._goal = windows.mark if self._last_mark is None else windows.mark_at(math.inf)
 
@@ -137,7 +141,9 @@ class Aggregator:
         if store:
             store.set_mark(windows.mark, self._last_mark)
             self._tidy()
-        if columns is None or len(columns[0]) <= RESULTS_AT_ONCE:
+        if columns is None or not columns[0]:
+            return None
+        if len(columns[0]) <= RESULTS_AT_ONCE:
             return columns
         put = store.put_results if store else self._unsent.append
         for at in range(RESULTS_AT_ONCE, len(columns[0]), RESULTS_AT_ONCE):

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from anybolt.connectors.exits import or_exit
-from anybolt.connectors.handshake import options_in, setting
+from anybolt.connectors.handshake import first_input_fields, options_in, setting
 from anybolt.connectors.time_columns import Times, times_in
 from anybolt.connectors.window.aggregator import Aggregator
-from anybolt.connectors.window.spec import LATE, WindowOptions
+from anybolt.connectors.window.spec import BOUNDS, LATE, WindowOptions
 from anybolt.connectors.window.store import Store, StoreError
 from anybolt_client import Batch, TimedBolt, late_reason
 
@@ -35,8 +35,14 @@ class Window(TimedBolt):
         self.declare_timing(lateness, options.idle_secs, in_order=options.tumbles)
         self._has_state = self.state_directory() is not None
         store = Store(self.state, setting(conf, "max_frame_bytes")) if self._has_state else None
+        self._carried = carried = options.carried(first_input_fields(context))
+        # Where results have each field. A kept tuple's own `start` and `end` come last, and win.
+        places = {
+            name: at for at, name in enumerate([*options.by, *BOUNDS, *options.compute, *carried])
+        }
+        self._places = [places[name] for name in context["stream->outputfields"]["default"]]
         try:
-            self._aggregator = Aggregator(options, store)
+            self._aggregator = Aggregator(options, store, carried)
         except StoreError as error:
             self.abort_run(f"window {self.component_name!r}: {error}")
         self._held: list[Batch] = []
@@ -85,7 +91,7 @@ class Window(TimedBolt):
         """Each slice of results leaves in one call with its removal from state."""
         aggregator = self._aggregator
         if aggregator.is_closing and (columns := aggregator.close_some()):
-            self.emit_roots(columns)
+            self.emit_roots([columns[at] for at in self._places])
         if aggregator.is_closing:
             self.call_next(self._close)
         elif not self._options.time and len(aggregator.windows):
@@ -97,7 +103,9 @@ class Window(TimedBolt):
             return
         batches, count, field = self._held, self._held_rows, self._options.time
         self._held, self._held_rows = [], 0
-        columns = {name: _column(batches, name) for name in self._options.fields}
+        columns = {
+            name: _column(batches, name) for name in self._options.fields.union(self._carried)
+        }
         times = times_in(columns[field], field) if field else self._stamps(count)
         mistakes, late = self._aggregator.fold(columns, times)
         packed, wrong, start = times.packed(), sorted(mistakes), 0

@@ -18,8 +18,9 @@ from anybolt.topology.connector import RescaleError, Rescaling
 def rescaled(
     options: WindowOptions, states: list[dict[Any, Any]], rescaling: Rescaling
 ) -> list[dict[Any, Any]]:
+    carried = options.carried(rescaling.input_fields[0])
     try:
-        old = [Aggregator(options, Store(state, rescaling.frame_bytes)) for state in states]
+        old = [Aggregator(options, Store(it, rescaling.frame_bytes), carried) for it in states]
     except StoreError as error:
         raise RescaleError(str(error)) from None
     results = [part for task in old for part in _closed(task)]
@@ -31,7 +32,7 @@ def rescaled(
     new: list[dict[Any, Any]] = [{} for _ in range(rescaling.component.tasks)]
     stores = [Store(state, rescaling.frame_bytes) for state in new]
     for store in stores:  # Even one with no rows must know which tuples are late.
-        store.open(options.shape)
+        store.open(options.shape(carried))
         store.set_mark(mark, None)
 
     def shares(rows: Table) -> list[tuple[Store, Table]]:

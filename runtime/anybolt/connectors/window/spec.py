@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -12,6 +13,7 @@ from anybolt.topology.connector import Connector, Mistakes, Streams, Surrounding
 from anybolt.topology.problems import listing, suggest
 
 LATE = "late"
+BOUNDS = "start", "end"
 DAY = 86400
 _MOST_OVERLAP = 100_000
 _LONGEST_IN_A_ZONE = 36_600 * DAY
@@ -35,8 +37,16 @@ class WindowAggregate(Struct, frozen=True, forbid_unknown_fields=True):
     distinct: str | None = None
 
 
+class WindowKeep(Struct, frozen=True, forbid_unknown_fields=True):
+    """Exactly one of the two, with the field that ranks the tuples."""
+
+    min: str | None = None
+    max: str | None = None
+
+
 class WindowOptions(Struct, frozen=True, forbid_unknown_fields=True):
-    compute: dict[str, str | WindowAggregate]
+    compute: dict[str, str | WindowAggregate] = {}
+    keep: WindowKeep | None = None
     by: Annotated[list[str], _IS_THE_KEY] = []
     time: str | None = None
     size: Length | None = None
@@ -56,28 +66,42 @@ class WindowOptions(Struct, frozen=True, forbid_unknown_fields=True):
         return [pair for given in self.compute.values() for pair in _pairs(given)]
 
     @property
+    def ranking(self) -> tuple[str, str] | None:
+        """For `keep`: "min" or "max", and the field."""
+        given = asdict(self.keep).items() if self.keep else ()
+        return next(((name, field) for name, field in given if field is not None), None)
+
+    @property
     def fields(self) -> set[str]:
-        """All that it reads."""
+        """All that it reads, apart from what `keep` carries."""
         named = [*self.by, self.time, *(field for _, field in self.computed)]
         return {field for field in named if field is not None}
 
-    @property
-    def shape(self) -> dict[str, Any]:
+    def carried(self, input_fields: Sequence[str]) -> list[str]:
+        """The fields that `keep` holds on to. They are sorted, so that the input's may move."""
+        return sorted(input_fields) if self.keep else []
+
+    def shape(self, carried: Sequence[str] = ()) -> dict[str, Any]:
         """What stored windows depend on."""
         lengths = {"size": self.size, "slide": self.slide or self.size, "gap": self.gap}
         computed = [f"{name}: {field}" if field else name for name, field in self.computed]
-        return {"by": self.by, "time": self.time, **lengths, "zone": self.zone, "compute": computed}
+        keep = self.ranking and "{}: {}, of the fields ".format(*self.ranking) + ", ".join(carried)
+        results = {"keep": keep, "compute": computed}
+        return {"by": self.by, "time": self.time, **lengths, "zone": self.zone, **results}
 
 
-def _pairs(given: str | WindowAggregate) -> list[tuple[str, str | None]]:
+def _pairs(given: str | WindowAggregate | WindowKeep) -> list[tuple[str, str | None]]:
     if isinstance(given, str):
         return [(given, None)]
     return [(name, field) for name, field in asdict(given).items() if field is not None]
 
 
 def _streams(options: WindowOptions, around: Surroundings) -> Streams:
-    streams = {"default": (*options.by, "start", "end", *options.compute)}
-    return streams | ({LATE: next(iter(around.input_fields.values()))} if options.time else {})
+    given = next(iter(around.input_fields.values()))
+    fields = (*options.by, *BOUNDS, *options.compute)
+    if options.keep:
+        fields = (*given, *(name for name in BOUNDS if name not in given))
+    return {"default": fields} | ({LATE: given} if options.time else {})
 
 
 def _check_lengths(options: WindowOptions) -> Mistakes:
@@ -136,9 +160,15 @@ def _likely_aggregate(name: str, given: str) -> str:
 
 def _check_compute(options: WindowOptions) -> Mistakes:
     aggregates = WindowAggregate.__struct_fields__
+    if options.keep and options.compute:
+        yield "keep", "gives whole tuples, so it cannot go with `compute`. Remove one."
+    elif options.keep and len(_pairs(options.keep)) != 1:
+        yield "keep", "must have `min` or `max` and its field, as in {max: FIELD}."
+    elif not (options.keep or options.compute or options.by):
+        yield "compute", "is missing. Add it, as in {n: count}, or `keep`."
     for name, given in options.compute.items():
         key = f"compute.{name}"
-        if name in ("start", "end", *options.by):
+        if name in (*BOUNDS, *options.by):
             yield key, f"the window already emits a field `{name}`. Choose another name."
         if not isinstance(given, str):
             if len(_pairs(given)) != 1:
@@ -150,7 +180,7 @@ def _check_compute(options: WindowOptions) -> Mistakes:
     for name, uses in Counter(options.by).items():
         if uses > 1:
             yield "by", f"names `{name}` twice."
-        if name in ("start", "end"):
+        if name in BOUNDS and not options.keep:
             yield "by", f"the window emits a field `{name}` of its own. Rename this one upstream."
 
 
@@ -159,13 +189,16 @@ def _check_inputs(options: WindowOptions, around: Surroundings) -> Mistakes:
     wanted = [*(("by", field) for field in options.by), ("time", options.time)]
     for name, given in options.compute.items():
         wanted += [(f"compute.{name}", field) for _, field in _pairs(given)]
+    wanted += [("keep", field) for _, field in _pairs(options.keep)] if options.keep else []
     for (source, _), fields in around.input_fields.items():
         for key, field in wanted:
             if field is not None and field not in fields:
                 yield key, f"`{source}` emits no field `{field}`. {suggest(field, fields)}"
-    if options.time and len({frozenset(it) for it in around.input_fields.values()}) > 1:
+    differ = len({frozenset(it) for it in around.input_fields.values()}) > 1
+    if differ and (options.time or options.keep):
+        taker = "`keep` passes on" if options.keep else "the stream `late` takes"
         has = "; ".join(f"`{it[0]}` has {listing(its)}" for it, its in around.input_fields.items())
-        yield "inputs", f"they must have the same fields, which the stream `late` takes: {has}."
+        yield "inputs", f"they must have the same fields, which {taker}: {has}."
     if fix := regrouping(component, options.by):
         why = f"with {component.tasks} tasks, a window would give several partial results"
         yield "inputs", f"{why}. {fix}"

@@ -1,10 +1,13 @@
 """From tuples to a table, and from a table to results. No I/O."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
-from anybolt.connectors.window.aggregates import Aggregate, aggregate
-from anybolt.connectors.window.table import Array, Groups, Table, array_of
+import numpy as np
+
+from anybolt.connectors.window.aggregates import Aggregate, Best, aggregate
+from anybolt.connectors.window.table import Array, Groups, Table, array_of, objects
 from anybolt.connectors.window.values import Mistakes, checked_keys, key_of_each
 
 Columns = list[list[Any]]
@@ -45,3 +48,26 @@ class Summary:
         for each in self._aggregates:
             yield each, rows.parts[at : at + each.width]
             at += each.width
+
+
+class Keeping(Summary):
+    """For `keep`. Each kept tuple is a result: its key, start and end, and then its `fields`."""
+
+    def __init__(self, by: Sequence[str], ranking: tuple[str, str], fields: Sequence[str]) -> None:
+        super().__init__(by, [ranking])
+        name, field = ranking
+        self._aggregates = [Best(field, np.minimum if name == "min" else np.maximum)]
+        self._carried = fields
+
+    def read(self, columns: Mapping[str, list[Any]], times: Array, mistakes: Mistakes) -> Table:
+        rows = super().read(columns, times, mistakes)
+        tuples = map(list, zip(*(columns[field] for field in self._carried)))
+        rows.parts.append(np.fromiter(tuples, object, len(times)))
+        return rows
+
+    def results(self, rows: Table, starts: list[Any], ends: list[Any]) -> Columns:
+        *heads, kept = super().results(rows, starts, ends)
+        width, values = len(self._carried), list(chain.from_iterable(kept))
+        counts = np.fromiter(map(len, kept), np.int64, len(kept)) // width
+        heads = [objects(column).repeat(counts).tolist() for column in heads]
+        return [*heads, *(values[at::width] for at in range(width))]
