@@ -28,6 +28,8 @@ SECTIONS = (
     "deploys",
     "against_storm",
     "against_quix",
+    "nexmark",
+    "sizes",
 )
 ON_REQUEST = ("soak",)
 

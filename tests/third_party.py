@@ -1,6 +1,6 @@
-"""Other people's Storm clients, installed from PyPI and Maven Central into .cache/ on first use.
+"""Other people's Storm clients and stream processors, installed into .cache/ on first use.
 
-Tests that call these are `external`. Run this file to install them all.
+Tests that call these are `external`. Run this file to install all that the tests need.
 """
 
 import fcntl
@@ -14,7 +14,7 @@ from pathlib import Path
 CACHE = Path(__file__).resolve().parents[1] / ".cache" / "third-party"
 STORM_VERSION = "2.8.3"
 # Put before a command, this gives it a loopback and no other network. Storm's embedded ZooKeeper
-# listens on every interface and lets anyone in, and Pathway can send reports.
+# listens on every interface and lets anyone in, Flink opens ports, and Pathway can send reports.
 OFFLINE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 OFFLINE += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -73,6 +73,29 @@ def pathway_python():
     """Start it only under OFFLINE."""
     pins = (f"opentelemetry-{it}==1.38.0" for it in ("sdk", "api", "exporter-otlp-proto-grpc"))
     return _environment("pathway", " ".join(["pathway==0.33.0", *pins]))
+
+
+def flink_jars():
+    """The jars that run Flink SQL in one JVM. Start it only under OFFLINE."""
+    python = _environment("flink", "setuptools<80 wheel apache-flink==2.3.0")
+    [lib] = python.parents[1].glob("lib/*/site-packages/pyflink/lib")
+
+    # The loader unpacks the planner at every start, where the JVM's class archive cannot cover it.
+    def unpack(folder):
+        with zipfile.ZipFile(next(lib.glob("flink-table-planner-loader-*.jar"))) as loader:
+            loader.extract("flink-table-planner.jar", folder)
+
+    jars = [it for it in lib.glob("*.jar") if not it.match("*-loader-*") and "scala" not in it.name]
+    return [*sorted(jars), _installed("flink-planner", unpack) / "flink-table-planner.jar"]
+
+
+def nexmark_generator():
+    """The program that prints Nexmark's events. Building it needs Rust's cargo."""
+
+    def install(folder):
+        _run("cargo", "install", "nexmark", "--version=0.2.0", "--features=bin", "--root", folder)
+
+    return _installed("nexmark", install) / "bin" / "nexmark"
 
 
 def bytewax_python():
