@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgpack
@@ -10,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.values import decode_extension, encode_extension, pack, unpack
+from anybolt_bridge.framing import array_header
+from anybolt_bridge.layouts import SameSize, ShortTexts
+from anybolt_bridge.layouts import Selection as Selection  # re-exported
+from anybolt_bridge.values import check_depth, decode_extension, encode_extension, pack, unpack
 
-Selection = slice | NDArray[np.intp]
 EVERY_ROW = slice(None)
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -20,22 +23,27 @@ _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
 _split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 _as_texts = msgspec.msgpack.Decoder(list[str]).decode
 _as_integers = msgspec.msgpack.Decoder(list[int]).decode
+_as_either = msgspec.msgpack.Decoder(list[str | int]).decode
 _LENGTH_BYTES = {0xDC: 2, 0xDD: 4}  # array 16, array 32
+_WORTH_A_LAYOUT = 1000  # values; for fewer, numpy's calls cost more than an object for each
+_WORTH_A_TRY = 100  # values; for fewer, a wrong guess at their type costs too much
+
+Picker = Callable[[list[Any]], Sequence[Any]]
 
 
 class Column:
     """One field's values: a packed msgpack array, or a list as a classic client sent it.
 
-    Packed values are moved about as bytes and never re-encoded, so they cannot change on the way.
+    Packed values are moved about as bytes, or as texts and integers, so they cannot change.
     """
 
-    __slots__ = ("_items", "_object_array", "_packed", "listed")
+    __slots__ = ("_items", "_layout", "_packed", "listed")
 
     def __init__(self, packed: bytes | None = None, values: list[Any] | None = None) -> None:
         self._packed = packed
         self.listed = values  # None if the column is packed
-        self._items: list[Any] | None = None  # packed values, one by one
-        self._object_array: NDArray[np.object_] | None = None
+        self._items: list[Any] | None = None  # packed values, in a form that encodes back the same
+        self._layout: SameSize | ShortTexts | None = None
 
     def packed(self) -> bytes:
         return pack(self.listed) if self._packed is None else self._packed
@@ -43,6 +51,28 @@ class Column:
     def values(self) -> list[Any]:
         values: list[Any] = unpack(self.packed()) if self.listed is None else self.listed
         return values
+
+    def keys(self) -> list[Any]:
+        """`values`, sooner for a few texts or integers. Raises BadValueError if one is too deep."""
+        if self._packed is not None:
+            try:
+                self._items = _as_either(self._packed)
+                return self._items
+            except (ValueError, msgspec.DecodeError):
+                pass
+        check_depth(values := self.values())
+        return values
+
+    def short_texts(self) -> ShortTexts | None:
+        """Where the values lie, if they are many, packed, and all short valid text."""
+        if isinstance(self._layout, ShortTexts):
+            return self._layout
+        if self._packed is None:
+            return None
+        count, body = _opened(self._packed)
+        found = ShortTexts.find(body, count) if count >= _WORTH_A_LAYOUT else None
+        self._layout = self._layout or found
+        return found
 
     def texts(self) -> Sequence[str | bytes] | None:
         """The values if all are valid text, some perhaps as UTF-8."""
@@ -57,7 +87,8 @@ class Column:
     def integers(self) -> NDArray[np.int64] | None:
         """The values if all are 64-bit integers."""
         try:
-            return np.array(_as_integers(self.packed()), np.int64)
+            self._items = items = _as_integers(self.packed())
+            return np.fromiter(items, np.int64, len(items))
         except (OverflowError, ValueError, msgspec.DecodeError):
             return None
 
@@ -68,34 +99,67 @@ class Column:
             _skim(packed)
         except (msgspec.DecodeError, RecursionError) as error:
             raise BadValueError(f"it is not readable msgpack: {error}") from error
-        if packed[0] >> 4 == 0x9:
-            return packed[0] & 0xF
-        if packed[0] in _LENGTH_BYTES:
-            return int.from_bytes(packed[1 : 1 + _LENGTH_BYTES[packed[0]]])
-        raise BadValueError("it is not a msgpack array")
+        return _header(packed)[0]
 
-    def take(self, rows: Selection) -> "Column":
-        items = self.listed if self.listed is not None else self.split()
-        if isinstance(rows, slice):
-            taken = items[rows]
-        else:
-            if self._object_array is None:
-                self._object_array = np.fromiter(items, object, len(items))
-            taken = self._object_array[rows].tolist()
-        return Column(_encode(taken)) if self.listed is None else Column(values=taken)
+    def take(self, rows: Selection, picker: Callable[[], Picker] | None = None) -> "Column":
+        """`picker` gives `_picker(rows)`, which the columns of a batch can share."""
+        if self.listed is None and self._layout is None and self._items is None:
+            self._split()
+        if self._layout:
+            count = _count(rows, self._layout.count)
+            return Column(b"".join((array_header(count), self._layout.take(rows))))
+        pick = picker() if picker else _picker(rows)
+        if self.listed is not None:
+            return Column(values=list(pick(self.listed)))
+        return Column(_encode(pick(self._items or [])))
+
+    def _split(self) -> None:
+        packed = self.packed()
+        count, body = _opened(packed)
+        if count >= _WORTH_A_LAYOUT:
+            self._layout = SameSize.find(body, count) or ShortTexts.find(body, count)
+        if not self._layout:
+            try:  # an integer is half the work of a slice of bytes
+                self._items = _as_integers(packed) if count >= _WORTH_A_TRY else _split(packed)
+            except msgspec.ValidationError:
+                self._items = _split(packed)
 
     @staticmethod
     def join(columns: Sequence["Column"]) -> "Column":
         """They must be all packed or all lists."""
-        if columns[0].listed is None:
-            return Column(_encode([item for column in columns for item in column.split()]))
-        return Column(values=[value for column in columns for value in column.values()])
+        if columns[0].listed is not None:
+            return Column(values=[value for column in columns for value in column.values()])
+        count, bodies = 0, []
+        for column in columns:
+            length, start = _header(packed := column.packed())
+            count += length
+            bodies.append(packed[start:])
+        return Column(b"".join((array_header(count), *bodies)))
 
-    def split(self) -> list[Any]:
-        """The values of a packed column, each in a form that encodes back unchanged."""
-        if self._items is None:
-            self._items = _split(self.packed())
-        return self._items
+
+def _header(packed: bytes) -> tuple[int, int]:
+    """An array's length, and where its values start."""
+    if packed[0] >> 4 == 0x9:
+        return packed[0] & 0xF, 1
+    if size := _LENGTH_BYTES.get(packed[0]):
+        return int.from_bytes(packed[1 : 1 + size]), 1 + size
+    raise BadValueError("it is not a msgpack array")
+
+
+def _opened(packed: bytes) -> tuple[int, memoryview]:
+    count, start = _header(packed)
+    return count, memoryview(packed)[start:]
+
+
+def _count(rows: Selection, among: int) -> int:
+    return len(range(among)[rows]) if isinstance(rows, slice) else len(rows)
+
+
+def _picker(rows: Selection) -> Picker:
+    if isinstance(rows, slice):
+        return itemgetter(rows)
+    numbers = rows.tolist()
+    return itemgetter(*numbers) if len(numbers) > 1 else lambda items: [items[at] for at in numbers]
 
 
 @dataclass(slots=True)
@@ -109,10 +173,17 @@ class Rows:
         return self.count * self.row_bytes
 
     def take(self, rows: Selection) -> "Rows":
-        count = len(range(self.count)[rows]) if isinstance(rows, slice) else len(rows)
-        if count == self.count and isinstance(rows, slice):
+        if rows is EVERY_ROW:
             return self
-        return Rows(count, [column.take(rows) for column in self.columns], self.row_bytes)
+        if (count := _count(rows, self.count)) == self.count and isinstance(rows, slice):
+            return self
+        pick: Picker | None = None
+
+        def picker() -> Picker:
+            nonlocal pick
+            return (pick := pick or _picker(rows))
+
+        return Rows(count, [column.take(rows, picker) for column in self.columns], self.row_bytes)
 
     def tuples(self) -> Iterator[tuple[Any, ...]]:
         if not self.columns:

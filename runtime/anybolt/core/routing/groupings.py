@@ -1,6 +1,8 @@
 """The groupings: which tasks of a bolt get which rows of a batch."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,13 +10,14 @@ from numpy.typing import NDArray
 
 from anybolt.core.arrays import Indexes, split_by
 from anybolt.core.batch import Choice
-from anybolt.core.routing.keys import hash_column, hash_keys
+from anybolt.core.routing.keys import Hashes, hash_column, hash_key, hash_keys
 from anybolt_bridge.columns import EVERY_ROW, Column, Rows, Selection
 from anybolt_bridge.errors import BadValueError
 
 # Shuffle leaves a batch whole, and so packed, once a task has had this many times as many rows.
 _SHUFFLE_TOLERANCE = 200
 _LEVELLING_PASSES = 3
+_FEW_ROWS = 10  # so few that Python hashes them sooner than numpy
 
 
 class Grouping(Protocol):
@@ -67,17 +70,38 @@ class Fields:
     def __init__(self, tasks: Sequence[int], fields: Sequence[str], by: Sequence[str]) -> None:
         self._tasks = tasks
         self._by = by
-        self._key_columns = [fields.index(name) for name in by]
+        at = [fields.index(name) for name in by]
+        self._key_columns: Callable[[list[Column]], Sequence[Column]] = (
+            itemgetter(*at) if at[1:] else itemgetter(slice(at[0], at[0] + 1))
+        )
         self._index_type = np.min_scalar_type(len(tasks) ** 2)  # small integers sort fastest
 
     def choose(self, rows: Rows, source_task: int, direct: Indexes | None) -> Choice:
-        keys = Rows(rows.count, [rows.columns[index] for index in self._key_columns], 0)
+        keys = self._key_columns(rows.columns)
         try:
-            hashes = hash_keys(keys.columns)
+            if rows.count == 1:
+                index = self._index(hash_key(map(Column.keys, keys), 0))
+                return Choice([(self._tasks[index], EVERY_ROW)], {})
+            if rows.count <= _FEW_ROWS:
+                values = list(map(Column.keys, keys))
+                return self._one_by_one(list(map(hash_key, repeat(values), range(rows.count))))
+            hashes = hash_keys(keys)
         except BadValueError:
-            return Choice([], keys.refusals(self._by, hash_column))
+            return Choice([], Rows(rows.count, list(keys), 0).refusals(self._by, hash_column))
         chosen = split_by(self._indexes(hashes).astype(self._index_type))
         return Choice([(self._tasks[index], at) for index, at in chosen])
+
+    def _one_by_one(self, hashes: list[int]) -> Choice:
+        indexes = list(map(self._index, hashes))
+        if indexes.count(indexes[0]) == len(indexes):
+            return Choice([(self._tasks[indexes[0]], EVERY_ROW)])
+        rows: dict[int, list[int]] = {index: [] for index in sorted(indexes)}
+        for row, index in enumerate(indexes):
+            rows[index].append(row)
+        return Choice([(self._tasks[index], np.array(at)) for index, at in rows.items()])
+
+    def _index(self, hashed: int) -> int:
+        return _scaled(hashed, len(self._tasks))
 
     def _indexes(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
         return _scaled(hashes, len(self._tasks))
@@ -90,10 +114,18 @@ class PartialKey(Fields):
         super().__init__(tasks, fields, by)
         self._sent = [0] * len(tasks)
 
-    def _indexes(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
+    def _pair(self, hashes: Hashes) -> tuple[Hashes, Hashes]:
         count = len(self._tasks)
         first = _scaled(hashes, count)
-        second = (first + 1 + _scaled(hashes << np.uint64(32), count - 1)) % count
+        return first, (first + 1 + _scaled((hashes & 0xFFFFFFFF) << 32, count - 1)) % count
+
+    def _index(self, hashed: int) -> int:
+        first, second = pair = self._pair(hashed)
+        return first if self._level([pair], [1])[0] else second
+
+    def _indexes(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
+        count = len(self._tasks)
+        first, second = self._pair(hashes)
         pairs = (first * count + second).astype(self._index_type)
         order = pairs.argsort(kind="stable")
         present, starts, sizes = np.unique(pairs[order], return_index=True, return_counts=True)
@@ -151,6 +183,6 @@ class Custom:
         return Choice([(task, np.array(at)) for task, at in chosen.items() if at], refused)
 
 
-def _scaled(hashes: NDArray[np.uint64], count: int) -> Indexes:
+def _scaled(hashes: Hashes, count: int) -> Hashes:
     """The top 32 bits, mapped evenly onto range(count) without a division."""
-    return ((hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)).view(np.intp)
+    return (hashes >> 32) * count >> 32

@@ -4,7 +4,7 @@ Stored state sits with the task that its key hashes to, so this must never chang
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import mmh3
 import numpy as np
@@ -12,42 +12,57 @@ from numpy.typing import NDArray
 
 from anybolt_bridge.columns import Column
 from anybolt_bridge.errors import BadValueError
-from anybolt_bridge.values import check_depth
 
 _MULTIPLIER = 0x9E3779B97F4A7C15
-_MIXER = np.uint64(0xBF58476D1CE4E5B9)
-_HALF = np.uint64(32)
+_MIXER = 0xBF58476D1CE4E5B9
 _NULL = 0x6E756C6C
 _SIGN_BIT = 1 << 63
+_ALL_BITS = (1 << 64) - 1
+
+# One row's hash, or those of many rows.
+Hashes = TypeVar("Hashes", int, NDArray[np.uint64])
 
 
 def hash_keys(columns: Sequence[Column]) -> NDArray[np.uint64]:
     """A well-mixed 64-bit hash of each row."""
-    mixed = hash_column(columns[0])
+    mixed = hash_column(columns[0]) * _MULTIPLIER
     for column in columns[1:]:
-        mixed = mixed * np.uint64(_MULTIPLIER) + hash_column(column)
-    mixed *= np.uint64(_MULTIPLIER)
-    mixed ^= mixed >> _HALF
+        mixed = (mixed + hash_column(column)) * _MULTIPLIER
+    return _finished(mixed)
+
+
+def hash_key(columns: Iterable[list[Any]], row: int) -> int:
+    """`hash_keys` for one row, without the cost of numpy's calls."""
+    mixed = 0
+    for column in columns:
+        mixed = (mixed + _hash(column[row])) * _MULTIPLIER
+    return _finished(mixed & _ALL_BITS)
+
+
+def _finished(mixed: Hashes) -> Hashes:
+    mixed ^= mixed >> 32
     mixed *= _MIXER
-    mixed ^= mixed >> _HALF
+    mixed &= _ALL_BITS
+    mixed ^= mixed >> 32
     return mixed
 
 
 def hash_column(column: Column) -> NDArray[np.uint64]:
-    """The first two cases are `_hash` without any Python bytecode for each value."""
+    """The first three cases are `_hash` without any Python bytecode for each value."""
+    if short := column.short_texts():
+        return _murmur3(*short.padded()).astype(np.int64).view(np.uint64)
     if (texts := column.texts()) is not None:
         return np.fromiter(map(mmh3.hash, texts), np.int64, len(texts)).view(np.uint64)
     if (integers := column.integers()) is not None:
         return integers.view(np.uint64)
-    values = column.values()
-    check_depth(values)
+    values = column.keys()
     return np.fromiter(map(_hash, values), np.int64, len(values)).view(np.uint64)
 
 
 def _hash(value: Any) -> int:
     kind = type(value)
     if kind is str:
-        return mmh3.hash(value.encode(errors="surrogatepass"))
+        return mmh3.hash(value if value.isascii() else value.encode(errors="surrogatepass"))
     if kind is bytes:
         return mmh3.hash(value)
     if value is None:
@@ -69,3 +84,23 @@ def _fold(hashes: Iterable[int]) -> int:
     for item in hashes:
         folded = (folded * _MULTIPLIER + item) % _SIGN_BIT
     return folded
+
+
+def _murmur3(rows: NDArray[np.uint8], lengths: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """`mmh3.hash` of each row, which zeros fill up. That library takes one object at a time."""
+    hashes = np.zeros(len(rows), np.uint32)
+    for at in range(0, int(lengths.max()), 4):
+        block = rows.view("<u4")[:, at // 4] * np.uint32(0xCC9E2D51)
+        hashes ^= _rotated(block, 15) * np.uint32(0x1B873593)  # zeros change nothing
+        stirred = _rotated(hashes, 13) * np.uint32(5) + np.uint32(0xE6546B64)
+        hashes ^= (hashes ^ stirred) * (lengths >= at + 4)  # only after a whole block
+    hashes ^= lengths
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        hashes ^= hashes >> shift
+        hashes *= factor
+    hashes ^= hashes >> 16
+    return hashes.view(np.int32)
+
+
+def _rotated(numbers: NDArray[np.uint32], bits: int) -> NDArray[np.uint32]:
+    return numbers << bits | numbers >> 32 - bits
