@@ -108,7 +108,8 @@ class BatchWire(Wire):
             "task": route.task,
             "stream": route.stream,
             "count": emit.count,
-            "columns": emit.packed or [pack(column) for column in emit.columns()],
+            "columns": emit.packed
+            or [self.codec.pack_flat(column) or pack(column) for column in emit.columns()],
         }
         if not (route.anchored and _add_anchors(frame, emit)):
             self.encoded_unanchored = True

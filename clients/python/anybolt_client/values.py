@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 from msgpack import Timestamp
@@ -13,6 +14,9 @@ from anybolt_bridge.values import MAX_DEPTH, SCALARS, ExtType, decode_extension,
 __all__ = ["Codec", "ExtType", "register_type"]
 
 T = TypeVar("T")
+
+_LONG_COLUMN = 32
+_WORTH_AN_IMPORT = 200_000  # values. A shorter job ends before msgspec has paid for its loading.
 
 _registered: dict[str, tuple[type, Callable[[Any], bytes], Callable[[bytes], Any]]] = {}
 # These give the plain value of a subclass, such as an enum's member, whatever it overrides.
@@ -31,6 +35,15 @@ def register_type(
     _registered[name] = (cls, encode, decode)
 
 
+@cache
+def _quick_encoder() -> Callable[[Any], bytes] | None:
+    try:
+        from msgspec.msgpack import encode
+    except ImportError:
+        return None
+    return encode
+
+
 class Codec:
     """Copies, packs and unpacks values. It knows the registered types that have a code."""
 
@@ -38,6 +51,7 @@ class Codec:
         known = [(codes[name], *codec) for name, codec in _registered.items() if name in codes]
         self._encoders = {cls: (code, encode) for code, cls, encode, _ in known}
         self._decoders = {code: decode for code, _, _, decode in known if decodes}
+        self._long_values = 0  # in all the long columns so far
 
     def unpack(self, data: bytes) -> Any:
         return unpack(data, self._decode_extension)
@@ -54,9 +68,27 @@ class Codec:
         except Exception as error:
             raise BadValueError(f"the decoder of custom type {code} raised {error!r}") from error
 
+    def pack_flat(self, column: Sequence[Any]) -> bytes | None:
+        """What `pack` would give for a long column of scalars, in a third of the time. Or None."""
+        if len(column) < _LONG_COLUMN or type(column[0]) not in SCALARS:
+            return None
+        self._long_values += len(column)
+        if self._long_values < _WORTH_AN_IMPORT or not (encode := _quick_encoder()):
+            return None
+        # msgspec has its own forms for enums and the like. Each refers at least to its class.
+        if gc.get_referents(*column):
+            return None
+        try:
+            packed = encode(column)
+        except (TypeError, ValueError, OverflowError):
+            return None
+        return packed if self.is_plain(column) else None
+
     def pack_column(self, column: Sequence[Any]) -> bytes:
+        if packed := self.pack_flat(column):
+            return packed
         with suppress(BadValueError):
-            packed = pack(column)  # First, since it refuses a cycle, which `_is_plain` does not.
+            packed = pack(column)  # First, since it refuses a cycle, which `is_plain` does not.
             if self.is_plain(column):
                 return packed
         return pack(self.freeze(column, depth=-1))
@@ -69,8 +101,8 @@ class Codec:
                 if type(column[0]) is str:
                     "".join(column)
                     return True
-                if type(column[0]) is int:
-                    return type(sum(column)) is int
+                if type(column[0]) is int and type(sum(column)) is int:
+                    return True
             except (TypeError, ArithmeticError):
                 pass
         level = column
