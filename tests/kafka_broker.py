@@ -233,8 +233,9 @@ class Broker:
         return consumer, [TopicPartition(topic, number, 0) for number in partitions]
 
     def read(self, topic):
-        """Every message that the topic holds now."""
+        """Every committed message that the topic holds now."""
         more = {"auto_offset_reset": "earliest", "fetch_queue_backoff_ms": 10}
+        more["isolation_level"] = "read_committed"
         consumer, partitions = self._consumer(
             topic, enable_partition_eof=True, fetch_wait_max_ms=10, **more
         )
