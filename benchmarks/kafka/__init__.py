@@ -1,1 +1,1 @@
-"""Kafka to Python to Kafka: the same at-least-once job on three systems."""
+"""Kafka to Python to Kafka: the same job on three systems."""

@@ -1,15 +1,20 @@
-"""The job on Quix Streams. Arguments: brokers, source, target, count."""
+"""The job on Quix Streams.
+
+Arguments: brokers, source, target, count, guarantee, commit interval, commit every.
+"""
 
 import sys
 
 from quixstreams import Application
 
-brokers, source, target, count = sys.argv[1:]
+brokers, source, target, count, guarantee, commit_interval, commit_every = sys.argv[1:]
 app = Application(
     broker_address=brokers,
     consumer_group=target,
     auto_offset_reset="earliest",
-    processing_guarantee="at-least-once",
+    processing_guarantee=guarantee,
+    commit_interval=float(commit_interval),
+    commit_every=int(commit_every),
     auto_create_topics=False,
     loglevel="WARNING",
     consumer_poll_timeout=0.05,

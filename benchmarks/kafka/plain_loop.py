@@ -1,11 +1,13 @@
-"""The job with no framework, as the limit. Arguments: brokers, source, target, count."""
+"""The job in transactions, with no framework, as the limit.
+
+Arguments: brokers, source, target, count.
+"""
 
 import sys
 
 from confluent_kafka import Consumer, Producer
 
 brokers, source, target, count = sys.argv[1:]
-errors = []
 consumer = Consumer(
     {
         "bootstrap.servers": brokers,
@@ -19,21 +21,21 @@ consumer = Consumer(
 producer = Producer(
     {
         "bootstrap.servers": brokers,
-        "enable.idempotence": True,
+        "transactional.id": target,
         "linger.ms": 100,
         "delivery.report.only.error": True,
-        "on_delivery": lambda error, record: errors.append(error),
     }
 )
+producer.init_transactions()
 consumer.subscribe([source])
 left = int(count)
 while left > 0:
-    if records := consumer.consume(min(left, 20_000), 0.1):
+    if records := consumer.consume(min(left, 50_000), 0.1):
+        producer.begin_transaction()
         for record in records:
             producer.produce(target, record.value().decode().upper(), record.key().decode())
-        producer.flush()
-        if errors:
-            sys.exit(str(errors[0]))
+        offsets = consumer.position(consumer.assignment())
+        producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+        producer.commit_transaction()  # raises if any record has failed
         left -= len(records)
-        consumer.commit(asynchronous=True)
-consumer.close()  # waits for the commits
+consumer.close()
