@@ -1,4 +1,4 @@
-"""Count and sum by page and minute, in every way that there is, and on Pathway."""
+"""Filter, then count and sum by page and minute, in every way that there is, and on Pathway."""
 
 import os
 from functools import partial
@@ -16,7 +16,7 @@ _PATHWAY_SETTINGS = [(how, threads) for how in ("windowby", "groupby") for threa
 def report(scratch: Path) -> None:
     if os.environ.get("PATHWAY_LICENSE_KEY"):
         raise RuntimeError("unset PATHWAY_LICENSE_KEY: with a key, Pathway sends reports")
-    hits = Hits(scratch)
+    hits = Hits(scratch, filtered=True)
 
     def pathway(how: str, threads: str) -> float:
         command = [*OFFLINE, pathway_python(), PROGRAMS / "on_pathway.py", how]
@@ -29,10 +29,12 @@ def report(scratch: Path) -> None:
         "stateless": True,
         "streams": {"default": ["page", "start", "n", "bytes"], "late": FIELDS},
     }
-    in_python = hits.topology(own | {"python": [str(PROGRAMS / "minutes.py")]})
-    in_node = hits.topology(own | {"command": ["node", str(PROGRAMS / "minutes.js")]})
+    function = f"{PROGRAMS / 'filters/served.py'}:served"
+    minutes = own | {"python": [str(PROGRAMS / "minutes.py")]}
+    in_python = hits.filtered(function, minutes)
+    in_node = hits.filtered(function, own | {"command": ["node", str(PROGRAMS / "minutes.js")]})
     contenders = {
-        "`window`": partial(hits.seconds, hits.topology(window())),
+        "`window`": partial(hits.seconds, hits.filtered(function, window())),
         "`WindowBolt` in Python": partial(hits.seconds, in_python),
         "`WindowBolt` in Node": partial(hits.seconds, in_node),
     }
@@ -40,6 +42,7 @@ def report(scratch: Path) -> None:
         best = min((it for it in trials if it[0] == how), key=trials.__getitem__)
         contenders[f"Pathway's `{how}`, threads: {best[1]}"] = partial(pathway, *best)
     if python := base_python():
-        contenders["`WindowBolt` in BENCH_BASE"] = partial(hits.seconds, in_python, python=python)
+        classes = hits.filtered([str(PROGRAMS / "filters/served_bolt.py")], minutes)
+        contenders["`WindowBolt` in BENCH_BASE"] = partial(hits.seconds, classes, python=python)
     rates = {name: lambda it=it: hits.lines / it() for name, it in contenders.items()}
-    compare("Count and sum by page and minute", rates, "lines/s", list(contenders)[3:])
+    compare("Filter, then count and sum by page and minute", rates, "lines/s", list(contenders)[3:])

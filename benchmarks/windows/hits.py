@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,14 @@ TOTALS = {"n": "count", "bytes": {"sum": "size"}}
 
 
 class Hits:
-    """Pages are drawn by Zipf's law, and times are up to 3 s out of order."""
+    """Pages are drawn by Zipf's law, and times are up to 3 s out of order.
 
-    def __init__(self, scratch: Path, lines: int = LINES, files: int = 1) -> None:
+    One line in ten is an error. If `filtered`, those must not count.
+    """
+
+    def __init__(
+        self, scratch: Path, lines: int = LINES, files: int = 1, filtered: bool = False
+    ) -> None:
         self.scratch, self.lines = scratch, lines
         self.folder, self.output = scratch / f"hits-{lines}-{files}", scratch / "out.jsonl"
         self.folder.mkdir(exist_ok=True)
@@ -29,11 +35,14 @@ class Hits:
         pages = rng.choice(names, lines, p=weights / weights.sum()).tolist()
         times = (START + np.arange(lines) // LINES_PER_SEC - rng.integers(0, 4, lines)).tolist()
         sizes = rng.integers(100, 50_000, lines).tolist()
-        line = '{"page": "%s", "ts": %d, "size": %d, "status": 200, "user": "u%d"}\n'
+        statuses = rng.choice([200, 404, 500], lines, p=[0.9, 0.08, 0.02]).tolist()
+        line = '{"page": "%s", "ts": %d, "size": %d, "status": %d, "user": "u%d"}\n'
         for n in range(files):
-            rows = zip(pages[n::files], times[n::files], sizes[n::files], range(n, lines, files))
+            rows = zip(*(it[n::files] for it in (pages, times, sizes, statuses, range(lines))))
             with (self.folder / f"{n}.jsonl").open("w") as file:
                 file.writelines(map(line.__mod__, rows))
+        counted = [status == 200 or not filtered for status in statuses]
+        pages, times, sizes = (list(compress(it, counted)) for it in (pages, times, sizes))
         windows = [(page, time - time % 60) for page, time in zip(pages, times)]
         counts, totals = Counter(windows), Counter[tuple[str, int]]()
         for window, size in zip(windows, sizes):
@@ -52,6 +61,15 @@ class Hits:
                 "out": write | {"inputs": [{"from": "w"}]},
             },
         } | more
+
+    def filtered(self, code: str | list[str], bolt: dict[str, Any]) -> Topology:
+        """With a Python filter between the source and `bolt`."""
+        topology = self.topology(bolt)
+        topology["spouts"]["hits"]["fields"] = [*FIELDS, "status"]
+        served = {"python": code, "stateless": True, "fields": FIELDS, "inputs": [{"from": "hits"}]}
+        topology["bolts"]["served"] = served
+        topology["bolts"]["w"]["inputs"][0]["from"] = "served"
+        return topology
 
     def run(self, topology: Topology, **options: str) -> Usage:
         shutil.rmtree(self.scratch / "state", ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Count and sum by page and minute on Pathway: HOW FOLDER OUTPUT. It stores no state."""
+"""Filter, then count and sum by page and minute on Pathway: HOW FOLDER OUTPUT. It has no state."""
 
 import sys
 
@@ -9,10 +9,11 @@ class Hit(pw.Schema):
     page: str
     ts: int
     size: int
+    status: int
 
 
 how, folder, output = sys.argv[1:]
-hits = pw.io.jsonlines.read(folder, schema=Hit, mode="static")
+hits = pw.io.jsonlines.read(folder, schema=Hit, mode="static").filter(pw.this.status == 200)
 totals = {"n": pw.reducers.count(), "bytes": pw.reducers.sum(pw.this.size)}
 if how == "windowby":
     windows = hits.windowby(hits.ts, window=pw.temporal.tumbling(duration=60), instance=hits.page)
