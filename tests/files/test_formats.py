@@ -34,6 +34,22 @@ def test_lines_are_read_as_people_save_them(start, data, lines):
     assert task.reader.exhausted
 
 
+def test_lines_of_other_kinds_are_skipped_and_a_restart_goes_on_among_them(start):
+    lines = [{"a": {"n": n}} if n % 5 == 2 else {"b": n} for n in range(20)] + [{"a": 1}]
+    Path("in").write_text("".join(json.dumps(line) + "\n" for line in lines[:-1]))
+    options = {"format": "jsonl", "fields": ["n"], "under": "a"}
+    assert start("in", **options).lines(2) == [2, 7]
+    Path("in").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    task = start("in", **options)
+    assert task.lines() == [12, 17]
+    assert task.reasons == ["in, line 21: not a JSON object, so it has no key 'n'"]
+    assert start("in", fresh=True, into="n", **options).lines()[-2:] == [{"n": 17}, 1]
+    task = start("in", fresh=True, **options | {"under": "c"})
+    assert task.lines() == []
+    task.reader.close()
+    assert task.warnings == ["no line had anything under 'c', so all were skipped"]
+
+
 def test_file_and_byte_offset_come_in_the_order_asked(start):
     Path("in").write_bytes("é\r\n\nb".encode())
     rows = start("in", fields=["offset", "line", "file"]).rows()

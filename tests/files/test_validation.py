@@ -88,6 +88,17 @@ def test_a_misspelt_key_is_refused_and_a_rare_one_is_not(load, tmp_path, wrong):
     load({"format": "jsonl"}, fields=["user", wrong])
 
 
+def test_nested_keys_are_checked_too(load, tmp_path):
+    (tmp_path / "in.txt").write_text('{"body": 1}\n{"body": {"after": {"user": 1}}}\n')
+    with pytest.raises(TopologyError, match=r"no key 'aftr'.*skipped. Did you mean 'after'"):
+        load({"format": "jsonl", "under": "body.aftr"}, fields=["user"])
+    with pytest.raises(TopologyError, match=r"no key 'usre'.*Did you mean 'user'"):
+        load({"format": "jsonl", "under": ["body", "after"]}, fields=["usre"])
+    with pytest.raises(TopologyError, match="`under` needs `format: jsonl`"):
+        load({"under": "body"})
+    load({"format": "jsonl", "under": "rare"}, fields=["user"])
+
+
 def test_a_pattern_that_starts_no_record_is_refused(load, tmp_path):
     (tmp_path / "in.txt").write_text("[2024] started\n" * 300)
     with pytest.raises(TopologyError, match=r"first 300 lines .* like '\[2024\] started'"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import UNSET, ValidationError, defstruct, json
 
 from anybolt.connectors.files.options import FILE, OFFSET
-from anybolt.connectors.json_fields import pick
+from anybolt.connectors.json_fields import may_have_tags, pick
 from anybolt_bridge.tagged import from_tagged
 from anybolt_bridge.values import MAX_DEPTH, check_depth
 
@@ -50,7 +50,7 @@ class JsonLines:
         self._were_scalars = not nested
         if nested and _may_nest_too_deep(lines):
             check_depth(chain.from_iterable(columns))
-        if nested and b'"$' in b"".join(lines):
+        if nested and may_have_tags(b"".join(lines).decode()):
             for at in nested:
                 columns[at] = from_tagged(columns[at])
         return Picked(columns, rows)

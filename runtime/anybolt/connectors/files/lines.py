@@ -97,6 +97,11 @@ class Block:
         return line and line + (self.first_lines[row] if self.first_lines else row)
 
 
+def _line_feeds(data: bytes) -> int:
+    """`count` goes byte by byte, while `replace` leaps from one to the next."""
+    return len(data) - len(data.replace(b"\n", b""))
+
+
 def too_long(limit: int) -> str:
     return (
         f"longer than the limit of {limit} bytes, which follows topology.max.frame.bytes;"
@@ -170,7 +175,8 @@ class LineCutter:
             if self._too_long and first >= 0:
                 blocks.append(self._cut(piece[: (done := first + 1)], 1))
             if whole := marks.rfind(b"\n", done) + 1:
-                blocks.append(self._cut(piece[done:whole], marks.count(b"\n", done)))
+                lines = _line_feeds(marks[done:])
+                blocks.append(self._cut(memoryview(piece)[done:whole], lines))
             self._take(piece[whole or done :])
         return blocks
 
@@ -199,7 +205,7 @@ class LineCutter:
         """It is about what stands at `position`."""
         return Block(shown, 1, self.position, self.head, b"", self.charset, problem)
 
-    def _advance(self, data: bytes) -> None:
+    def _advance(self, data: bytes | memoryview) -> None:
         self.offset += len(data)
         self.tail = (self.tail + data[-WINDOW:])[-WINDOW:]
 
@@ -220,9 +226,10 @@ class LineCutter:
         self._start_line(0)
         return data[size:]
 
-    def _cut(self, ending: bytes, lines: int) -> Block:
-        self._take(ending)
-        data, start, before = bytes(self.unfinished), self.line_start, self._before
+    def _cut(self, ending: bytes | memoryview, lines: int) -> Block:
+        self._advance(ending)
+        data = b"".join((self.unfinished, ending))[: WINDOW if self._too_long else None]
+        start, before = self.line_start, self._before
         problem = too_long(self.syntax.max_line) if self._too_long else None
         self._start_line(lines)
         return Block(data, lines, start, self.head, before, self.charset, problem)
