@@ -20,6 +20,7 @@ bolts:
     inputs: [{from: hits, grouping: fields, by: [page]}]
 """
 INPUT = "{from: hits, grouping: fields, by: [page]}"
+COMPUTE = "compute: {n: count, slowest: {max: ms}}"
 
 
 def test_it_names_its_own_streams_and_is_stateless_only_with_state(load):
@@ -41,6 +42,8 @@ def test_it_names_its_own_streams_and_is_stateless_only_with_state(load):
         ("size: 60", "size: 604800, slide: 86400, zone: Europe/Paris"),
         ("size: 60", "size: 3600, zone: Asia/Kolkata"),
         ("n: count", "n: {count: user}"),
+        (COMPUTE, "keep: {min: ms}"),
+        (COMPUTE, ""),
         (INPUT, "{from: hits, grouping: global}"),
         (INPUT, f"{INPUT}, {INPUT.replace('hits', 'more')}"),
     ],
@@ -64,6 +67,9 @@ def test_what_makes_sense_is_accepted(load, old, new):
         ("max: ms", "avg: ms", "Choose from `count`, `sum`, `min`, `max`, `mean`"),
         ("max: ms", "max: ms, min: ms", "must have one aggregate and its field"),
         ("n: count", "n: cuont", "there is no aggregate `cuont`. Did you mean `count`?"),
+        (COMPUTE, "keep: {max: mss}", "with.keep: `hits` emits no field `mss`. Did you mean"),
+        (COMPUTE, "keep: {max: ms, min: ms}", "must have `min` or `max` and its field"),
+        ("size: 60", "size: 60, keep: {max: ms}", "cannot go with `compute`"),
         ("n: count", "n: sum", "`sum` needs a field. Write {sum: FIELD}."),
         ("n: count", "sum: ms", "Name the result first, as in {total: {sum: ms}}."),
         ("n: count", "count: cuont", "Did you mean `count`?"),

@@ -46,7 +46,7 @@ class Task:
 
     def restart(self):
         kept = None if self.state is None else Store(self.state, 4096)
-        self.it = Aggregator(self.options, kept)
+        self.it = Aggregator(self.options, kept, self.options.carried(FIELDS))
 
     def fold(self, rows):
         columns = dict(zip(FIELDS, map(list, zip(*rows))))
@@ -108,6 +108,11 @@ def computed(rows):
     return [len(rows), *numbers, len(ys), ordered[0], ordered[-1], distinct]
 
 
+def kept(rows, pick):
+    best = pick((row[3] for row in rows if row[3] is not None), default=None)
+    return [row for row in rows if row[3] == best is not None]
+
+
 def even_windows(size, slide):
     size, slide = exact(size), exact(slide)
     kind = int if size.denominator == slide.denominator == 1 else float
@@ -151,7 +156,7 @@ def sessions_of(rows, gap):
         yield tuple(int(it) if it.denominator == 1 else float(it) for it in edges), own
 
 
-def batch_job(rows, width, covering, gap):
+def batch_job(rows, width, covering, gap, keep=None):
     by_key, results = defaultdict(list), []
     for row in rows:
         by_key[canonical(row[:width])].append(row)
@@ -162,7 +167,9 @@ def batch_job(rows, width, covering, gap):
                 windows[window].append(row)
         for window, its in windows.items():
             key = [min((row[at] for row in its), key=rank) for at in range(width)]
-            results.append((*key, *window, *computed(its)))
+            results += [
+                (*key, *window, *it) for it in (kept(its, keep) if keep else [computed(its)])
+            ]
     return results
 
 
@@ -209,7 +216,7 @@ def scenario(kind, rng):
 
 
 @pytest.mark.parametrize("kind", ["tumbling", "sliding", "sessions", "zone"])
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(80))
 def test_results_equal_a_batch_job(kind, seed, monkeypatch):
     rng = random.Random(f"{kind}{seed}")
     if seed % 2:  # so that little data is enough for slices and rewrites
@@ -219,6 +226,8 @@ def test_results_equal_a_batch_job(kind, seed, monkeypatch):
             monkeypatch.setattr(module, "ROWS_AT_ONCE", 4)
     options, covering, time_at = scenario(kind, rng)
     width, keys, gap = rng.randrange(3), rng.choice(KEYS), options.get("gap")
+    keep = rng.choice([min, max]) if seed >= 60 else None
+    options |= {"compute": {}, "keep": {keep.__name__: "x"}} if keep else {}
     task = Task(has_state=seed % 5 > 0, by=FIELDS[:width], **options)
     numbers, others = rng.sample(NUMBERS, rng.randint(1, 2)), rng.choice([*KEYS, [None, 0.5, 1.5]])
 
@@ -256,7 +265,7 @@ def test_results_equal_a_batch_job(kind, seed, monkeypatch):
     task.it.finish(float(time_at(1.1)))
     task.close(crashes)
     assert all(floor <= it[width] and watermark < it[width + 1] for it in task.results[before:])
-    expected = batch_job(taken, width, covering, gap)
+    expected = batch_job(taken, width, covering, gap, keep)
     # As text, since 1, 1.0 and True are equal.
     assert sorted(map(repr, task.results)) == sorted(map(repr, expected))
     assert len(task.state or "..") == 2, "only the header and the mark are left"

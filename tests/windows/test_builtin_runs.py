@@ -104,6 +104,20 @@ def test_windows_stay_open_between_runs_and_their_options_cannot_change(tmp_path
     assert results(project) == minutes(hits(0, 2000))
 
 
+def test_kept_tuples_move_with_their_keys_and_cannot_lose_a_field(tmp_path):
+    first = [("a", 1, 9), ("a", 2, 3), ("b", 3, 1), ("c", 4, None), ("d", 5, 2)]
+    project = windowed(tmp_path, first, size=60, compute={}, keep={"max": "size"})
+    project.run("--keep-open")
+    project.topology["spouts"]["hits"]["fields"] = [*FIELDS, "user"]
+    assert "stored windows have `keep` max: size, of the fields" in project.run(status=1)
+    project.topology["spouts"]["hits"]["fields"] = FIELDS
+    project.topology["bolts"]["w"]["tasks"] = 3
+    append(project, [("a", 6, 9.0), ("b", 7, 2), ("d", 8, 1)])
+    project.run()
+    best = [("a", 1, 9), ("a", 6, 9.0), ("b", 7, 2), ("d", 5, 2)]
+    assert results(project) == [(*row, 0, 60) for row in best]
+
+
 def test_each_result_comes_once_through_kills(tmp_path):
     project = windowed(tmp_path, [], follow=True, size=60)
     step, sent = 30_100, 0
@@ -150,7 +164,7 @@ def test_without_state_a_stop_closes_all(tmp_path):
 
 def test_the_manuals_example_gives_the_result_shown(tmp_path):
     page = (REPO / "docs" / "window.md").read_text()
-    topology, result = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    topology, result = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
     (tmp_path / "t.yaml").write_text(topology)
     (tmp_path / "hits.jsonl").write_text(
         '{"page": "/", "ts": "2023-11-14T22:14:05Z", "size": 200, "ms": 31.5}\n'

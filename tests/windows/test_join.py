@@ -105,9 +105,21 @@ def test_by_the_clock_a_lone_tuple_leaves_with_no_more_input(project):
         assert wait_until(lambda: outcomes(project)) == [(None, 1, "right")]
 
 
+def test_with_no_limit_a_tuple_waits_through_the_end_and_a_change_of_tasks(project):
+    project.topology["bolts"]["join"]["with"] = {"by": ["id"], "within": "forever"}
+    append(project.folder / "b", [{"id": n, "bn": n} for n in (1, 2, 3)])
+    append(project.folder / "a", [{"id": 1, "an": 1}, {"id": None, "an": 0}])
+    project.run()
+    project.topology["bolts"]["join"]["tasks"] = 3
+    append(project.folder / "a", [{"id": n, "an": n + 10} for n in (1, 2, 4)])
+    project.run()
+    assert outcomes(project) == [(1, 1, None), (1, 11, None), (2, 12, None), (None, 0, "right")]
+
+
 @pytest.mark.parametrize(
     ("keys", "options", "message"),
     [
+        ({}, {"within": "forever"}, "times make no difference; remove `time`"),
         ({"inputs": [{"from": "a", **BY_ID}, {"from": "b"}]}, {}, "give b `grouping: fields"),
         ({"inputs": [{"from": "a", **BY_ID}]}, {}, "exactly two"),
         ({}, {"right_by": ["an"]}, r"give a `grouping: fields, by: \[an\]`"),

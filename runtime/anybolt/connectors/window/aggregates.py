@@ -179,15 +179,20 @@ class Best(Extreme):
 
     width = 3
 
-    def _best(self, columns: list[Array], groups: Groups) -> list[Array]:
-        numbers, tuples = columns
-        best = extreme(numbers, groups, self._pick)
-        is_tied = numbers == best[groups.of_row]
-        tuples, groups = tuples[is_tied], groups.among(is_tied)
+    def merge(self, columns: list[Array], groups: Groups, consume: bool) -> list[Array]:
+        present, numbers, tuples = columns
+        found, best = super().merge([present, numbers], groups, consume)
+        is_tied = present & (numbers == best[groups.of_row])
+        tied, ties = tuples[is_tied], groups.among(is_tied)
+        cells, kept = tied.tolist(), tied[ties.starts]
+        for group, start, stop in ties.shared():
+            *others, longest = sorted(cells[start:stop], key=len)
+            # Copying a long list for each batch would take quadratic time.
+            kept[group] = values = longest if consume else longest.copy()
+            values += chain.from_iterable(others)
         merged = tuples[groups.starts]
-        for group, start, stop in groups.shared():
-            merged[group] = list(chain.from_iterable(tuples[start:stop].tolist()))
-        return [best, merged]
+        merged[found] = kept
+        return [found, best, merged]
 
     def results(self, columns: list[Array]) -> list[Any]:
         present, _, tuples = columns

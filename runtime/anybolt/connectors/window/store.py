@@ -128,9 +128,9 @@ class Store:
 def _check(header: dict[str, Any], shape: dict[str, Any]) -> None:
     if header["format"] != _FORMAT:
         raise StoreError(f"its state is from a later version of anybolt: upgrade, or {_WAY_OUT}")
-    for option, stored in header["shape"].items():
-        if shape[option] != stored:
-            was, now = ("none" if it is None else it for it in (stored, shape[option]))
+    for option, given in shape.items():
+        if given != (stored := header["shape"].get(option)):
+            was, now = ("none" if it is None else it for it in (stored, given))
             raise StoreError(
                 f"its stored windows have `{option}` {was}, not {now}. Change it back, {_WAY_OUT}"
             )
