@@ -8,6 +8,7 @@ import pytest
 
 from anybolt_client import State, StateError, values
 from anybolt_client._batch_wire import BatchWire
+from anybolt_client._journal import Journal
 from anybolt_client.values import Codec
 from python_client.host import EXTENDED
 
@@ -20,7 +21,7 @@ EXEC = """
 
 @pytest.fixture
 def state():
-    return State(BatchWire(Codec({}), 1 << 20), lambda journal: None)
+    return State(Journal(BatchWire(Codec({}), 1 << 20)))
 
 
 @pytest.mark.parametrize("dialect", EXTENDED)
@@ -119,10 +120,10 @@ def test_keys_expire(state, monkeypatch):
         state.set(key, 1, ttl=10)
     state.set("renewed", 2, ttl=50)
     state["kept"] = 3
-    assert state._take_changes().expires == [110, 150, None]
+    assert state._journal.take_changes().expires == [110, 150, None]
     monkeypatch.setattr(time, "time", lambda: 120)
     assert ("short" in state, state.get("short")) == (False, None)
-    assert state._take_changes().deleted == ["short"]
+    assert state._journal.take_changes().deleted == ["short"]
     monkeypatch.setattr(time, "time", lambda: 160)
     assert dict(state) == {"kept": 3}
 
@@ -139,29 +140,29 @@ def test_a_value_that_nobody_refers_to_is_not_watched(state):
     for _ in range(2):
         state["k"] = state.get("k", [{"a": []}])
         state["k"][0]["a"].append(1)
-        state._end_call()
+        state._journal.end_call()
         assert not state._lent
 
 
 def test_many_kept_references_are_all_watched(state):
     kept = [state.setdefault(n, []) for n in range(100)]
-    state._take_changes()
+    state._journal.take_changes()
     kept[42].append(1)
-    assert state._take_changes()[:2] == ([42], [[1]])
+    assert state._journal.take_changes()[:2] == ([42], [[1]])
     kept[7].append(1)
     with pytest.raises(SystemExit, match="cannot undo"):
-        state._undo(0)
+        state._journal.undo(0)
 
 
 @pytest.mark.parametrize("make", [bytearray, lambda size: np.zeros(size, int)])
 def test_a_kept_buffer_is_undone_in_place_and_later_changes_are_saved(state, make):
     kept = state["bits"] = make(2)
-    state._take_changes()
+    state._journal.take_changes()
     kept[0] = 1
-    state._undo(0)
+    state._journal.undo(0)
     kept[1] = 2
-    state._end_call()
-    assert list(state._take_changes().values[0]) == [0, 2]
+    state._journal.end_call()
+    assert list(state._journal.take_changes().values[0]) == [0, 2]
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
@@ -169,16 +170,16 @@ def test_a_custom_type_is_undone_by_a_copy_unless_a_kept_reference_would_miss_th
     monkeypatch, is_kept
 ):
     monkeypatch.setitem(values._registered, "set", (set, bytes, set))
-    state = State(BatchWire(Codec({"set": 16}), 1 << 20), lambda journal: None)
+    state = State(Journal(BatchWire(Codec({"set": 16}), 1 << 20)))
     state["seen"] = {1}
     kept = state["seen"] if is_kept else None
-    state._take_changes()
+    state._journal.take_changes()
     (kept or state["seen"]).add(2)
     if is_kept:
         with pytest.raises(SystemExit, match="cannot undo"):
-            state._undo(0)
+            state._journal.undo(0)
     else:
-        state._undo(0)
+        state._journal.undo(0)
         assert state["seen"] == {1}
 
 
@@ -188,14 +189,14 @@ SEALED = [[1, "é"], (1, [2.5]), {"n": 1, 2: [None]}, 0.5, "é", Counter("aab"),
 @pytest.mark.parametrize("value", [*SEALED, bytearray(b"x")], ids=repr)
 def test_a_sealed_value_comes_back_as_it_is_and_is_sent_in_plain_types(state, value):
     for key in ("a", ("é", 1), "a"):
-        state._seal(key, copy.deepcopy(value))
-        state._end_call()
+        state._journal.seal(key, copy.deepcopy(value))
+        state._journal.end_call()
         assert repr(state[key]) == repr(value)
-        assert repr(state._take_changes()[:2]) == repr(([key], [Codec({}).freeze(value)]))
+        assert repr(state._journal.take_changes()[:2]) == repr(([key], [Codec({}).freeze(value)]))
 
 
 def test_later_changes_to_a_sealed_value_do_not_show(state):
-    state._seal("a", value := [[1]])
+    state._journal.seal("a", value := [[1]])
     value[0].append(2)
     state["a"][0].append(3)
     assert not state._lent
@@ -205,19 +206,19 @@ def test_later_changes_to_a_sealed_value_do_not_show(state):
 @pytest.mark.parametrize("before", SEALED, ids=repr)
 def test_sealing_is_undone(state, before):
     for after in SEALED:
-        state._seal("a", copy.deepcopy(before))
-        state._take_changes()
-        state._seal("a", copy.deepcopy(after))
-        state._seal("b", copy.deepcopy(after))
-        state._undo(0)
+        state._journal.seal("a", copy.deepcopy(before))
+        state._journal.take_changes()
+        state._journal.seal("a", copy.deepcopy(after))
+        state._journal.seal("b", copy.deepcopy(after))
+        state._journal.undo(0)
         assert repr(dict(state)) == repr({"a": before})
 
 
 @pytest.mark.parametrize("value", [1, [1]])
 def test_sealing_replaces_an_expiry(state, value):
     state.set("a", 0, ttl=-1)
-    state._seal("a", value)
-    assert (state["a"], state._take_changes().expires) == (value, None)
+    state._journal.seal("a", value)
+    assert (state["a"], state._journal.take_changes().expires) == (value, None)
 
 
 def nested(depth):
@@ -226,17 +227,17 @@ def nested(depth):
 
 @pytest.mark.parametrize("kind", [list, tuple])
 def test_sealing_has_the_limits_of_setting(state, kind):
-    state._seal("a", kind(nested(200)))
+    state._journal.seal("a", kind(nested(200)))
     cycle = []
     cycle.append(cycle)
     for bad in (nested(201), ["x" * (1 << 20)], ["\ud800"], [{1}], [{(1, 2): 3}], cycle):
         with pytest.raises(StateError, match="cannot keep the state key 'a'"):
-            state._seal("a", kind(bad))
+            state._journal.seal("a", kind(bad))
     for bad_key in (("a", "\ud800"), ("a", "x" * (1 << 20))):
         with pytest.raises(StateError, match="cannot keep the state key"):
-            state._seal(bad_key, kind([1]))
-    state._seal("b", kind([1]))
-    assert state._take_changes()[:2] == (["a", "b"], [nested(200), [1]])
+            state._journal.seal(bad_key, kind([1]))
+    state._journal.seal("b", kind([1]))
+    assert state._journal.take_changes()[:2] == (["a", "b"], [nested(200), [1]])
 
 
 def change(mapping, action, key, number):
@@ -248,7 +249,7 @@ def change(mapping, action, key, number):
     elif action.startswith("seal"):
         # Not a list, since the other actions change those in place.
         sealed = {"n": [number]} if action == "seal" else number / 2
-        getattr(mapping, "_seal", mapping.__setitem__)(key, sealed)
+        (mapping._journal.seal if isinstance(mapping, State) else mapping.__setitem__)(key, sealed)
     elif action == "list" or not isinstance(value, list):
         mapping[key] = [[number]]
     elif action == "grow":
@@ -267,20 +268,20 @@ def test_state_and_its_stored_copy_agree_with_a_dict(state, seed):
     rng = random.Random(seed)
     model, stored = {}, {}
     for number in range(1000):
-        begun, trial = len(state._journal), copy.deepcopy(model)
+        begun, trial = len(state._journal.entries), copy.deepcopy(model)
         for _ in range(rng.randrange(4)):
             action = rng.choice(ACTIONS)
             key = rng.choice(["a", "b", 1, ("c", 2)])
             change(state, action, key, number)
             change(trial, action, key, number)
         if rng.random() < 0.3:
-            state._undo(begun)
+            state._journal.undo(begun)
         else:
-            state._end_call()
+            state._journal.end_call()
             model = trial
         if rng.random() < 0.2:
-            if changes := state._take_changes():
-                stored.update(zip(changes.keys, changes.values))
+            if changes := state._journal.take_changes():
+                stored.update(zip(changes.keys, copy.deepcopy(changes.values)))
                 stored = {key: stored[key] for key in stored if key not in changes.deleted}
             assert stored == model
     assert dict(state) == model

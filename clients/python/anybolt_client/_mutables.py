@@ -48,14 +48,14 @@ def _references(parent: Any, key: Any) -> int:
     return getrefcount(parent[key])
 
 
-_ONLY_ITS_PARENT = _references([[]], 0)
+ONLY_ITS_PARENT = _references([[]], 0)
 
 
 def is_held_elsewhere(parent: Any, key: Any) -> bool:
     """Whether `parent[key]`, or a part of it, could be changed without going through `parent`."""
     if _is_immutable(parent[key]):
         return False
-    shared = _references(parent, key) > _ONLY_ITS_PARENT
+    shared = _references(parent, key) > ONLY_ITS_PARENT
     value = parent[key]
     if isinstance(value, (list, tuple)):
         if SCALARS.issuperset(map(type, value)):
@@ -119,6 +119,13 @@ class Snapshot:
         self.is_kept = is_kept  # User code has a reference to the value from an earlier call.
         self._contents: dict[int, tuple[Any, Any]] = {}
         self._note(value)
+
+    @staticmethod
+    def from_copy(value: Any, copy: Any, packed: bytes) -> "Snapshot":
+        """For a dict or a list of scalars, which held what `copy` does."""
+        snapshot = Snapshot(None, packed)
+        snapshot._contents[id(value)] = (value, copy)
+        return snapshot
 
     def _note(self, value: Any) -> None:
         if _is_immutable(value):

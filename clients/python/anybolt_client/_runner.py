@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 
 from anybolt_bridge.memory import tune_for_batches
 from anybolt_client._hook_checks import check_plain, check_spelling, check_state
+from anybolt_client._journal import Journal
 from anybolt_client._outbox import Outbox
 from anybolt_client._sender import Sender
 from anybolt_client._session import HostGone, Session
 from anybolt_client._streams import Streams
 from anybolt_client._wire import Event
 from anybolt_client.errors import abort_run
-from anybolt_client.state import Journal, State
+from anybolt_client.state import State
 
 # A component hands over its private hooks: `_attach`, `_after_initialize` and `_before_cleanup`.
 Hooks: TypeAlias = tuple[Callable[..., None], Callable[[], None], Callable[[], None]]
@@ -27,9 +28,8 @@ class Task:
         self.runner = runner
         self.id = task_id
         self.component = component
-        given: list[Journal] = []
-        self.state = State(runner.wire, given.append)
-        self.journal = given[0]
+        self.journal = Journal(runner.wire)
+        self.state = State(self.journal)
 
     def call(self, function: Callable[..., object], *arguments: Any) -> None:
         """Call user code. An exception ends the process."""

@@ -12,11 +12,11 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 from anybolt_client._emits import Emit
+from anybolt_client._journal import Journal
 from anybolt_client._outbox import Outbox
 from anybolt_client._session import Session
 from anybolt_client._spans import Span
 from anybolt_client.errors import EmitError, exit_now, traceback_of
-from anybolt_client.state import Journal
 
 _ABORT_SECS = 2
 

@@ -10,11 +10,13 @@ from typing import Any
 
 from anybolt_client._functions.arguments import Binding
 from anybolt_client._functions.results import Shape
+from anybolt_client._state_values import CONTAINERS
 
 # It adds each call's rows to `values` and their number to `repeats`, until a send is due.
 _LOOP = """
 def call_until_due(rows, values, repeats, cells, cell, sender, fail):
-    pending, stored = cells.pending, cells.plain
+    pending, stored, flat, expires = cells.pending, cells.plain, cells.flat, cells.expires
+    is_flat = cells.is_flat
     for {row} in rows:
         try:
             {open_cell}
@@ -52,19 +54,24 @@ if type(result) is GeneratorType:
         made.append(value if {is_plain} else row_of(value)[0])
 else:
     made = values_of(result)"""
-# A number with no expiry needs no copy, so it goes round `Cells.open` and `Cells.close`.
+# With no expiry, a number or a flat value goes round `Cells.open` and `Cells.close`.
 _OPEN_CELL = """\
-if (before := pending.get(key)) is None:
-    before = stored.get(key)
+if (before := pending.get(key)) is None and (before := stored.get(key)) is None:
+    before = None if key in expires else flat.get(key)
 if type(before) in numbers:
     cell.value, cell.expires = before, None
+elif type(before) in containers:
+    cell.value, cell.expires = before.copy(), None
 else:
     before = cells.open(key, cell)"""
 _CLOSE_CELL = """\
-if type(after := cell.value) not in numbers or cell.expires is not None:
-    cells.close(key, cell, before)
-elif after is not before:
-    pending[key] = after"""
+if type(after := cell.value) in numbers and cell.expires is None:
+    if after is not before:
+        pending[key] = after
+elif type(after) in containers and cell.expires is None and is_flat(after) and after != before:
+    pending[key] = after.copy()
+else:
+    cells.close(key, cell, before)"""
 
 
 def loop_for(binding: Binding, shape: Shape) -> Callable[..., None]:
@@ -77,6 +84,7 @@ def loop_for(binding: Binding, shape: Shape) -> Callable[..., None]:
     scope: dict[str, Any] = {"function": binding.call, "values_of": shape.values_of}
     scope |= {"plain": shape.plain, "numbers": shape.numbers, "row_of": shape.row_of}
     scope |= {"no_row": (object(),) * width, "GeneratorType": GeneratorType, "__name__": __name__}
+    scope["containers"] = CONTAINERS
     row = ["key"] * is_keyed
     for at, parameter in enumerate(binding.parameters):
         if at == binding.state_at:

@@ -45,7 +45,7 @@ class FunctionRunner(BoltRunner):
     def __init__(self, component: Any, session: Session, program: Program) -> None:
         super().__init__(component, session, by_columns=True, holds=False)
         self.program = program
-        self.cells = {task: Cells(task.journal.direct) for task in self.tasks.values()}
+        self.cells = {task: Cells(task.journal) for task in self.tasks.values()}
         self.bindings: dict[tuple[str, str], Binding] = {}
         self._resources = ExitStack()
 
