@@ -1,5 +1,6 @@
-"""The reference workload on pystorm, for Storm and anybolt alike. The argument picks a class.
+"""The reference workload, for Storm and anybolt alike. The first argument picks a class.
 
+It runs on pystorm, or on the storm.py in the folder that a second argument names.
 The spouts do the measuring, and write `result.json` in the folder `bench.folder`.
 """
 
@@ -14,7 +15,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from pystorm import Bolt, Spout
+if sys.argv[2:]:
+    sys.path.append(sys.argv[2])
+    from on_storm_py import Bolt, Spout
+else:
+    from pystorm import Bolt, Spout
 
 Conf = dict[str, Any]
 

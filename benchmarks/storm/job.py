@@ -1,4 +1,4 @@
-"""The same pystorm components on Apache Storm and on anybolt. Linux only.
+"""The same components on Apache Storm and on anybolt. Linux only.
 
 Storm is a LocalCluster with one worker, so like anybolt's worker it passes tuples on within one
 process. Each call starts its own host, in a new folder under `scratch`.
@@ -10,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 _HERE = Path(__file__).resolve().parent
 sys.path.append(str(_HERE.parents[1] / "tests"))  # the tests know how to get and start these
@@ -34,6 +35,8 @@ STORM_FOR_THROUGHPUT: dict[str, Any] = STORM_FOR_LATENCY | {
 }
 _PATIENCE_SECS = 1800
 
+Client = Literal["pystorm", "storm.py"]
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -47,21 +50,19 @@ class Measured:
     failed: int  # lines that were replayed, which makes the counts too high
 
 
-def pystorm_on_storm(
-    input_path: Path,
-    scratch: Path,
-    warm_up_secs: float = 20,
-    settings: dict[str, Any] = STORM_FOR_THROUGHPUT,
-) -> Measured:
+def on_storm(client: Client, input_path: Path, scratch: Path, warm_up_secs: float = 20) -> Measured:
     folder = _new_folder(scratch)
-    _run_on_storm(_word_count(input_path, folder, warm_up_secs, settings), folder / "counts.json")
+    topology = _word_count(client, input_path, folder, warm_up_secs, STORM_FOR_THROUGHPUT)
+    _run_on_storm(topology, folder / "counts.json")
     return _measured(input_path, folder)
 
 
-def pystorm_on_anybolt(input_path: Path, scratch: Path, warm_up_secs: float = 2) -> Measured:
+def on_anybolt(
+    client: Client, input_path: Path, scratch: Path, warm_up_secs: float = 2
+) -> Measured:
     """With default settings."""
     folder = _new_folder(scratch)
-    topology = _word_count(input_path, folder, warm_up_secs, {})
+    topology = _word_count(client, input_path, folder, warm_up_secs, {})
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen([*support.ANYBOLT, "run", topology], stderr=log) as run,
@@ -81,10 +82,10 @@ def latency_on_storm(scratch: Path, warm_up_secs: float = 20, secs: float = 10) 
     folder = _new_folder(scratch)
     config = {"bench.rate": 1000, "bench.warm.up.secs": warm_up_secs, "bench.secs": secs}
     bolts = {
-        name: _component("Relay", fields=["n"], inputs=[{"from": source}])
+        name: _component("pystorm", "Relay", fields=["n"], inputs=[{"from": source}])
         for source, name in [("paced", "a"), ("a", "b"), ("b", "c")]
     }
-    spouts = {"paced": _component("Paced", fields=["n"])}
+    spouts = {"paced": _component("pystorm", "Paced", fields=["n"])}
     _run_on_storm(_save(folder, config | STORM_FOR_LATENCY, spouts, bolts), folder / "result.json")
     latencies: list[float] = json.loads((folder / "result.json").read_text())
     return latencies
@@ -94,22 +95,25 @@ def _new_folder(scratch: Path) -> Path:
     return Path(tempfile.mkdtemp(prefix="pystorm-", dir=scratch)).resolve()
 
 
-def _component(name: str, **keys: Any) -> dict[str, Any]:
-    python = str(third_party.pystorm_python())
-    return {"command": [python, str(_HERE / "components.py"), name], **keys}
+def _component(client: Client, name: str, **keys: Any) -> dict[str, Any]:
+    program = [str(_HERE / "components.py"), name]
+    if client == "pystorm":
+        return {"command": [str(third_party.pystorm_python()), *program], **keys}
+    return {"command": [sys.executable, *program, str(third_party.storm_multilang())], **keys}
 
 
 def _word_count(
-    input_path: Path, folder: Path, warm_up_secs: float, settings: dict[str, Any]
+    client: Client, input_path: Path, folder: Path, warm_up_secs: float, settings: dict[str, Any]
 ) -> Path:
+    component = partial(_component, client)
     config = {"bench.input": str(input_path.resolve()), "bench.warm.up.secs": warm_up_secs}
     by_word = {"from": "split", "grouping": "fields", "by": ["word"]}
     to_report = [{"from": "count", "grouping": "global"}, {"from": "sentences", "stream": "end"}]
-    spouts = {"sentences": _component("Sentences", fields=["line"], streams={"end": ["end"]})}
+    spouts = {"sentences": component("Sentences", fields=["line"], streams={"end": ["end"]})}
     bolts = {
-        "split": _component("Split", fields=["word"], inputs=[{"from": "sentences"}]),
-        "count": _component("Count", fields=["word", "total"], parallelism=2, inputs=[by_word]),
-        "report": _component("Report", inputs=to_report),
+        "split": component("Split", fields=["word"], inputs=[{"from": "sentences"}]),
+        "count": component("Count", fields=["word", "total"], parallelism=2, inputs=[by_word]),
+        "report": component("Report", inputs=to_report),
     }
     return _save(folder, config | settings, spouts, bolts)
 

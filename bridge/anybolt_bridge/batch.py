@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from anybolt_bridge import messages as m
+from anybolt_bridge.batch_gather import BatchGatherer
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.framing import BatchFrames
@@ -36,45 +37,55 @@ class BatchDialect:
     def __init__(self, terms: Terms) -> None:
         self._terms = terms
         self.frames = BatchFrames(terms.max_frame_bytes)
+        self.gatherer = BatchGatherer(terms)
         self._output: list[bytes] = []
         # For each unanswered frame, whether its sync completes a request. A batch with rows that
         # cannot be sent is split into several frames, and only the last one counts.
         self._owed: deque[bool] = deque()
 
-    def feed(self, data: bytes, events: list[m.Event]) -> None:
+    def feed(self, data: bytes, questions: list[m.Question]) -> None:
+        gatherer = self.gatherer
         for frame in self.frames.feed(data):
             try:
                 message: m.ClientMessage = _decode(frame)
             except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
                 rule = "M1" if isinstance(error, msgspec.ValidationError) else "F1"
                 raise ProtocolError(f"{error}, in the frame {frame[:80]!r}", rule) from error
+            if type(message) is m.Ack:
+                _check_ranges("ranges", message.ranges)
+                gatherer.ack(message.ranges)
+                continue
             if getattr(message, "task", self._terms.tasks[0]) not in self._terms.tasks:
                 raise ProtocolError(
                     f"a frame names a task that is not this process's: {frame[:80]!r}", "N3"
                 )
-            if type(message) is m.Sync:
-                answered = range(min(message.count, len(self._owed)))
-                message.count = sum([self._owed.popleft() for _ in answered])
-            elif type(message) is m.Emit:
+            if type(message) is m.Emit:
                 _check_emit(message)
                 self._check_columns(message)
                 message.size, message.refused = len(frame), None
-            elif isinstance(message, m.Ack | m.Fail | m.Extend):
+                if message.need_task_ids:
+                    questions.append(m.Question(message))
+                gatherer.emit(message)
+                continue
+            if type(message) is m.Sync:
+                answered = range(min(message.count, len(self._owed)))
+                message.count = sum([self._owed.popleft() for _ in answered])
+            elif isinstance(message, m.Fail | m.Extend):
                 _check_ranges("ranges", message.ranges)
             elif type(message) is m.Step:
                 _check_ranges("inputs", message.inputs)
             elif type(message) is m.Times:
                 _check_times(message)
-            events.append(message)
+            gatherer.add(message)
 
-    def send(self, command: m.Command, events: list[m.Event]) -> None:
+    def send(self, command: m.Command) -> None:
         if type(command) is m.Tuples:
-            self._send_tuples(command, events)
+            self._send_tuples(command)
             return
         if type(command) is m.Fail and command.reason:
             command.reason = command.reason.encode(errors="backslashreplace").decode()
         self._write(command)
-        if not isinstance(command, m.State | m.TaskIds):
+        if not isinstance(command, (m.State, m.TaskIds)):
             self._owed.append(True)
 
     def take_output(self) -> bytes:
@@ -86,13 +97,14 @@ class BatchDialect:
         payload = _encode(command)
         self._output += (len(payload).to_bytes(4), payload)
 
-    def _send_tuples(self, tuples: m.Tuples, events: list[m.Event]) -> None:
+    def _send_tuples(self, tuples: m.Tuples) -> None:
         try:
             self._write(tuples)
         except BadValueError:
             rows = Rows(tuples.count, tuples.columns, 0)
             refused = rows.refusals(self._terms.input_fields(tuples), Column.packed)
-            events += undeliverable(tuples, refused)
+            for fail in undeliverable(tuples, refused):
+                self.gatherer.add(fail)
             start = 0
             for stop in [*sorted(refused), tuples.count]:
                 if stop > start:
@@ -121,6 +133,8 @@ def _part(tuples: m.Tuples, start: int, rows: Rows) -> m.Tuples:
 
 
 def _check_ranges(key: str, ranges: list[int]) -> None:
+    if len(ranges) == 2 and ranges[0] <= ranges[1]:
+        return
     starts, stops = ranges[::2], ranges[1::2]
     if len(starts) != len(stops) or any(map(gt, starts, stops)):
         raise ProtocolError(f"`{key}` must hold a later stop for each start", "M1")

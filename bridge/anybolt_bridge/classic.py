@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anybolt_bridge import messages as m
-from anybolt_bridge.classic_gather import HEARTBEAT_ID, Gatherer
+from anybolt_bridge.classic_gather import HEARTBEAT_ID, ClassicGatherer
 from anybolt_bridge.classic_wire import ClassicMessage, JsonWire, MsgpackWire
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
@@ -29,7 +29,7 @@ class ClassicDialect:
     def __init__(self, terms: Terms, wire: JsonWire | MsgpackWire) -> None:
         self._terms = terms
         self._wire = wire
-        self._gatherer = Gatherer(terms)
+        self.gatherer = ClassicGatherer(terms, self._answered)
         self.extended = False
         self.last_was_emit = False  # no verdict or sync has followed it
         self._output: list[bytes] = []
@@ -40,13 +40,13 @@ class ClassicDialect:
         self._since_heartbeat = 0  # a bolt's requests since the last heartbeat
         self._unparsed_bytes = 0
         self._nexts = 0
-        self._emitted = 0  # since the last run of nexts was sent
+        self._emitted_before = 0  # when the last run of nexts was sent
 
-    def feed(self, data: bytes, events: list[m.Event]) -> None:
+    def feed(self, data: bytes, questions: list[m.Question]) -> None:
         self._unparsed_bytes += len(data)
-        self.take_in(self._wire.read(data), events)
+        self.take_in(self._wire.read(data), questions)
 
-    def take_in(self, messages: list[ClassicMessage], events: list[m.Event]) -> None:
+    def take_in(self, messages: list[ClassicMessage], questions: list[m.Question]) -> None:
         if not messages:
             return
         size, self._unparsed_bytes = self._unparsed_bytes, 0
@@ -54,14 +54,9 @@ class ClassicDialect:
             if message.command in _WORK:
                 self.last_was_emit = message.command == "emit"
                 break
-        for event in self._gatherer.gather(messages, size):
-            if type(event) is m.Sync:
-                event.count = self._answered(event.count)
-            elif type(event) is m.Emit:
-                self._emitted += event.count
-            events.append(event)
+        self.gatherer.gather(messages, size, questions)
 
-    def send(self, command: m.Command, events: list[m.Event]) -> None:
+    def send(self, command: m.Command) -> None:
         if type(command) is m.TaskIds:
             self._write([command.tasks])
         elif type(command) is m.State:
@@ -71,7 +66,7 @@ class ClassicDialect:
             self._owed.append([1, 1])
         elif self._terms.role == "bolt":
             if type(command) is m.Tuples:
-                self._write_tuples(command, events)
+                self._write_tuples(command)
             else:
                 self._write(self._for_bolt(command))
             self._since_heartbeat += 1
@@ -81,7 +76,7 @@ class ClassicDialect:
         elif self._owed:
             self._owed[-1][1] += 1
         else:
-            events.append(m.Sync(1))
+            self.gatherer.add(m.Sync(1))
 
     def take_output(self) -> bytes:
         if self._since_heartbeat:
@@ -119,7 +114,7 @@ class ClassicDialect:
             return []
         return [_system_tuple(str(next(self._system_ids)), SYSTEM, stream, values)]
 
-    def _write_tuples(self, tuples: m.Tuples, events: list[m.Event]) -> None:
+    def _write_tuples(self, tuples: m.Tuples) -> None:
         def write(rows: Sequence[int], columns: list[list[Any]]) -> None:
             comp, stream, task = tuples.comp, tuples.stream, tuples.source
             ids = map(str, map(tuples.first.__add__, rows))
@@ -141,7 +136,8 @@ class ClassicDialect:
                 self._terms.input_fields(tuples),
                 lambda column: self._wire.write([self._wire.check(column)]),
             )
-            events += undeliverable(tuples, refused)
+            for fail in undeliverable(tuples, refused):
+                self.gatherer.add(fail)
             kept = np.delete(np.arange(rows.count), list(refused))
             write(kept.tolist(), [column.take(kept).values() for column in rows.columns])
 
@@ -152,7 +148,7 @@ class ClassicDialect:
             return [{"command": "saved", "id": "", "count": command.count}]
         name = type(command).__name__.lower()
         if isinstance(command, m.Ack | m.Fail):
-            ids = map(self._gatherer.spout_ids.pop, m.serials_in(command.ranges))
+            ids = map(self.gatherer.spout_ids.pop, m.serials_in(command.ranges))
             if type(command) is m.Fail and self.extended:
                 reason = (command.reason or "").encode(errors="backslashreplace").decode()
                 return [{"command": name, "id": spout_id, "reason": reason} for spout_id in ids]
@@ -165,12 +161,13 @@ class ClassicDialect:
 
     def _count_nexts(self, wanted: int) -> int:
         """How many `next`s to send: doubled while each yields a tuple, up to `wanted` tuples."""
-        if self._emitted >= self._nexts > 0:
-            enough = wanted * self._nexts // self._emitted
+        emitted = self.gatherer.emitted - self._emitted_before
+        if emitted >= self._nexts > 0:
+            enough = wanted * self._nexts // emitted
             self._nexts = max(1, min(2 * self._nexts, enough, _MOST_NEXTS))
         else:
             self._nexts = 1
-        self._emitted = 0
+        self._emitted_before = self.gatherer.emitted
         return self._nexts
 
     def _send_state(self, state: m.State) -> None:

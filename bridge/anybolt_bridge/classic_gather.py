@@ -1,7 +1,9 @@
-"""Gathers a classic client's messages from one read into a few batch-shaped events. No I/O."""
+"""Gathers a classic client's messages into a few batch-shaped events. No I/O."""
 
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from anybolt_bridge import messages as m
@@ -25,6 +27,7 @@ class _Run:
     need_task_ids: bool
     reject: str | None
     rows: list[list[Any]] = field(default_factory=list)
+    size: float = 0.0
     ids: list[Any] = field(default_factory=list)
     direct: list[int] = field(default_factory=list)
     anchors: object = ()  # those of the last row, as the client wrote them
@@ -33,34 +36,63 @@ class _Run:
     repeats: list[int] = field(default_factory=list)
 
 
-class Gatherer:
+class ClassicGatherer:
     """Moves emits ahead of acks and fails, but not past the verdict on a tuple that they name."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, answered: Callable[[int], int]) -> None:
+        """`answered` says how many of the host's requests so many more syncs answer."""
         self._terms = terms
+        self._answered = answered
         self._task = terms.tasks[0]
         self._is_spout = terms.role == "spout"
-        self._lanes = _lanes(terms.context.get("stream->target->grouping", {}))
+        self._lanes = terms.lanes()
         self.spout_ids: dict[int, Any] = {}
+        self.emitted = 0
         self._next_serial = 1
         self._runs: dict[str, _Run] = {}
         self._acks: list[int] = []
         self._fails: dict[tuple[Any, ...], list[int]] = {}
         self._settled: set[int] = set()
         self._events: list[m.Event] = []
+        self._asking: list[list[Any]] = []  # a run, and the start and stop of new rows in it
+        self._requests = 0  # that have been answered
         self._message_bytes = 0.0
 
-    def gather(self, messages: list[ClassicMessage], size: int) -> list[m.Event]:
-        """A Sync here counts the client's syncs, not the host's requests."""
-        self._events = []
+    def gather(
+        self, messages: list[ClassicMessage], size: int, questions: list[m.Question]
+    ) -> None:
         self._message_bytes = size / len(messages)
-        syncs = 0
+        try:
+            self._gather(messages)
+        finally:
+            for run, start, stop in self._asking:
+                questions.append(m.Question(self._rows_of(run, start, stop)))
+            self._asking.clear()
+
+    def add(self, event: m.Event) -> None:
+        """Nothing passes this, either way."""
+        self._flush()
+        self._flush_syncs()
+        self._events.append(event)
+
+    @property
+    def has_events(self) -> bool:
+        """Other than emits and acks that more could join."""
+        return bool(self._events or self._requests or self._fails)
+
+    def take(self) -> list[m.Event]:
+        self._flush()
+        self._flush_syncs()
+        events, self._events = self._events, []
+        return events
+
+    def _gather(self, messages: list[ClassicMessage]) -> None:
         for message in messages:
             command = message.command
             if command == "emit":
                 self._emit(message)
             elif command == "sync" or (message.id == HEARTBEAT_ID and not self._is_spout):
-                syncs += 1
+                self._requests += self._answered(1)
             elif command == "ack" and not self._is_spout:
                 self._settle(message, self._acks)
             elif command == "fail" and not self._is_spout:
@@ -70,15 +102,9 @@ class Gatherer:
             elif command == "step":
                 self._step(message)
             elif command == "done":
-                self._flush()
-                self._events += (m.Sync(syncs), m.Done(self._task))
-                syncs = 0
+                self.add(m.Done(self._task))
             else:
                 self._events.append(self._other(message))
-        self._flush()
-        if syncs:
-            self._events.append(m.Sync(syncs))
-        return self._events
 
     def _emit(self, message: ClassicMessage) -> None:
         values, stream, target = message.tuple, message.stream or "default", message.task
@@ -99,6 +125,9 @@ class Gatherer:
             if not self._settled.isdisjoint(parents):
                 self._flush()
                 run = self._start_run(message, stream, shape, tracked)
+            for parent in parents:
+                if abs(parent - (run.parents or parents)[0]) >= _U32 // 2:
+                    raise ProtocolError("an emit is anchored to a tuple that was never sent", "B5")
             run.anchors = message.anchors
             run.parents += parents
             run.sizes.append(len(parents))
@@ -106,6 +135,13 @@ class Gatherer:
         if target:
             run.direct.append(target if 0 < target < _U32 else _U32 - 1)
         run.rows.append(values)
+        run.size += self._message_bytes
+        self.emitted += 1
+        if run.need_task_ids:
+            if self._asking and self._asking[-1][0] is run:
+                self._asking[-1][2] += 1
+            else:
+                self._asking.append([run, len(run.rows) - 1, len(run.rows)])
 
     def _start_run(
         self, message: ClassicMessage, stream: str, shape: tuple[Any, ...], tracked: bool
@@ -114,7 +150,7 @@ class Gatherer:
             not message.task or self._terms.direct_task_ids
         )
         lane = self._lanes.get(stream, stream)
-        if lane in self._runs or need_task_ids:  # task ids go back in the order of the emits
+        if lane in self._runs:
             self._flush_runs()
         run = _Run(shape, stream, need_task_ids, message.reject if tracked else None)
         self._runs[lane] = run
@@ -187,45 +223,35 @@ class Gatherer:
         self._acks, self._fails = [], {}
         self._settled.clear()
 
+    def _flush_syncs(self) -> None:
+        if self._requests:
+            self._events.append(m.Sync(self._requests))
+            self._requests = 0
+
     def _flush_runs(self) -> None:
         self._events += [self._as_emit(run) for run in self._runs.values() if run.rows]
         self._runs.clear()
 
-    def _as_emit(self, run: _Run) -> m.Emit:
-        count = len(run.rows)
-        lists = list(map(list, zip(*run.rows)))
-        columns = [Column(values=values) for values in lists]
+    def _rows_of(self, run: _Run, start: int, stop: int) -> m.Emit:
+        count, rows = stop - start, run.rows[start:stop]
+        columns = [Column(values=list(values)) for values in zip(*rows)]
         emit = m.Emit(self._task, run.stream, count, columns, reject=run.reject)
-        emit.need_task_ids = run.need_task_ids
-        emit.size = int(count * self._message_bytes)
-        if not all(SCALARS.issuperset(map(type, values)) for values in lists):
+        if not SCALARS.issuperset(map(type, chain.from_iterable(rows))):
             emit.refused = Rows(count, columns, 0).refusals(
                 self._terms.output_fields(run.stream, len(columns)),
                 lambda column: check_depth(column.values()),
             )
         if run.direct:
-            emit.direct = array("I", run.direct).tobytes()
+            emit.direct = array("I", run.direct[start:stop]).tobytes()
+        return emit
+
+    def _as_emit(self, run: _Run) -> m.Emit:
+        emit = self._rows_of(run, 0, count := len(run.rows))
+        emit.need_task_ids, emit.size = run.need_task_ids, int(run.size)
         if run.ids:
             emit.first = self._next_serial
             self.spout_ids.update(enumerate(run.ids, emit.first))
             self._next_serial += count
         if run.parents:
-            emit.base = base = min(run.parents)
-            if max(run.parents) - base >= _U32:
-                raise ProtocolError("an emit is anchored to a tuple that was never sent", "B5")
-            emit.parents = array("I", [serial - base for serial in run.parents]).tobytes()
-            if run.sizes.count(1) != len(run.sizes):
-                emit.sizes = array("I", run.sizes).tobytes()
-            if len(run.repeats) != count:
-                emit.repeats = array("I", run.repeats).tobytes()
+            m.set_anchors(emit, run.parents, run.sizes, run.repeats)
         return emit
-
-
-def _lanes(targets: dict[str, dict[str, Any]]) -> dict[str, str]:
-    """A lane has one open run at a time. Streams that reach one bolt share it, to keep order."""
-    bolts = [bolt for subscribers in targets.values() for bolt in subscribers]
-    return {
-        stream: "__shared"
-        for stream, subscribers in targets.items()
-        if any(bolts.count(bolt) > 1 for bolt in subscribers)
-    }

@@ -3,6 +3,7 @@
 These are the batch dialect's messages. The classic dialects are translated to and from them.
 """
 
+from array import array
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -227,6 +228,12 @@ class Greeted(Message):
     origins: bool = False  # it is a spout that names its origins
 
 
+class Question(Message):
+    """Which tasks get these rows? The client may be waiting. They come again in an `Emit`."""
+
+    rows: Emit  # its anchors and serials may be left out
+
+
 class Oddity(Message):
     """The client broke the protocol in a way that loses no data. It is only logged."""
 
@@ -242,7 +249,7 @@ Command = Request | State | TaskIds
 TimeMessage = Timing | Times | Floor | Origins | CaughtUp
 Note = Log | Error | Metrics
 ClientMessage = Sync | Emit | Ack | Fail | Extend | State | Step | Done | Wake | Note | TimeMessage
-Event = ClientMessage | Greeted | Oddity
+Event = ClientMessage | Greeted | Question | Oddity
 
 
 def add_to_ranges(ranges: list[int], serial: int) -> None:
@@ -250,6 +257,20 @@ def add_to_ranges(ranges: list[int], serial: int) -> None:
         ranges[-1] = serial + 1
     else:
         ranges += (serial, serial + 1)
+
+
+def set_anchors(emit: Emit, parents: list[int], sizes: list[int], repeats: list[int]) -> None:
+    """`parents` are serials, within a u32 of each other. What is the default is left out."""
+    base = emit.base = min(parents, default=None)
+    emit.parents = emit.sizes = emit.repeats = None
+    if base is None:
+        return
+    if parents != list(range(base, base + len(parents))):
+        emit.parents = array("I", [serial - base for serial in parents]).tobytes()
+    if sizes.count(1) != len(sizes):
+        emit.sizes = array("I", sizes).tobytes()
+    if repeats.count(1) != len(repeats):
+        emit.repeats = array("I", repeats).tobytes()
 
 
 def serials_in(ranges: list[int]) -> list[int]:

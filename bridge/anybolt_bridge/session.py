@@ -4,7 +4,7 @@ from anybolt_bridge.batch import BatchDialect
 from anybolt_bridge.classic import ClassicDialect
 from anybolt_bridge.classic_wire import ClassicMessage, JsonWire, MsgpackWire
 from anybolt_bridge.errors import ProtocolError
-from anybolt_bridge.messages import Command, Event, Greeted
+from anybolt_bridge.messages import Command, Event, Greeted, Question
 from anybolt_bridge.terms import Terms
 
 _MSGPACK_PID = b"\xa3pid"
@@ -19,13 +19,13 @@ class Session:
         self._classic = ClassicDialect(terms, self._wire)
         self._dialect: ClassicDialect | BatchDialect = self._classic
         self._handshake = self._wire.write([terms.handshake()])
-        self._events: list[Event] = []
+        self._questions: list[Question] = []
         self.greeted = False
 
     def feed(self, data: bytes) -> None:
         """Take in bytes from the client. The events before a ProtocolError can still be taken."""
         if self.greeted:
-            self._dialect.feed(data, self._events)
+            self._dialect.feed(data, self._questions)
             return
         # One message at a time, since the bytes after the pid may be in another dialect.
         while messages := self._wire.read(data, most=1):
@@ -38,17 +38,26 @@ class Session:
                     return
                 if message.command in ("emit", "ack", "fail", "state", "step", "done"):
                     raise ProtocolError(f"it sent {message.command!r} before its pid", "H1")
-                self._classic.take_in([message], self._events)
+                self._classic.take_in([message], self._questions)
         if self._first_dialect == "json" and _MSGPACK_PID in self._wire.frames.unread[:4096]:
             raise ProtocolError("it answered in msgpack. Set `dialect: msgpack` on it", "H1")
 
     def send(self, command: Command) -> None:
         """Queue a command. What cannot be sent comes back as an event."""
-        self._dialect.send(command, self._events)
+        self._dialect.send(command)
+
+    @property
+    def has_events(self) -> bool:
+        """Other than questions, and emits and acks that later ones could join."""
+        return self._dialect.gatherer.has_events
+
+    def take_questions(self) -> list[Question]:
+        """These may be taken, and answered, ahead of all other events."""
+        questions, self._questions = self._questions, []
+        return questions
 
     def take_events(self) -> list[Event]:
-        events, self._events = self._events, []
-        return events
+        return [*self.take_questions(), *self._dialect.gatherer.take()]
 
     def take_output(self) -> bytes:
         handshake, self._handshake = self._handshake, b""
@@ -78,10 +87,12 @@ class Session:
         steps = self._terms.steps and accepted.get("steps") is True
         exact = self._terms.sinks is not None and accepted.get("exact") is True
         origins = self._terms.event_time and dialect == "batch" and accepted.get("origins") is True
-        self._events.append(Greeted(dialect, self._classic.extended, steps, exact, origins))
+        self._classic.gatherer.add(Greeted(dialect, self._classic.extended, steps, exact, origins))
+        self._classic.take_in(later, self._questions)
         rest = b""
         if dialect == "batch":
             self._dialect = BatchDialect(self._terms)
             rest = bytes(self._wire.frames.unread)
-        self._classic.take_in(later, self._events)
-        self._dialect.feed(rest, self._events)
+            for event in self._classic.gatherer.take():
+                self._dialect.gatherer.add(event)
+        self._dialect.feed(rest, self._questions)

@@ -51,6 +51,16 @@ class Terms:
             "anybolt": offer,
         }
 
+    def lanes(self) -> dict[str, str]:
+        """Emits keep their order within a lane: a stream, or all streams that share a reader."""
+        targets = self.context.get("stream->target->grouping", {})
+        bolts = [bolt for subscribers in targets.values() for bolt in subscribers]
+        return {
+            stream: "__shared"
+            for stream, subscribers in targets.items()
+            if any(bolts.count(bolt) > 1 for bolt in subscribers)
+        }
+
     def input_fields(self, tuples: Tuples) -> list[str]:
         named = self.context.get("source->stream->fields", {}).get(tuples.comp, {})
         return named.get(tuples.stream) or [str(index) for index in range(len(tuples.columns))]

@@ -82,4 +82,5 @@ def meaning(events):
 def hear(session, *chunks):
     for chunk in chunks:
         session.feed(chunk)
+    session.take_questions()
     return session.take_events()

@@ -63,10 +63,14 @@ def test_streams_keep_their_order_only_where_they_share_a_bolt():
     assert [it.count for it in events if it.stream == "c"] == [2]
 
 
-def test_emits_that_want_task_ids_stay_in_order():
-    streams = ["a", "b", "a", "b"]
-    events = say(greeted("json"), *(emit(1, stream=it, need_task_ids=True) for it in streams))
-    assert [event.stream for event in events] == streams
+def test_questions_for_task_ids_come_at_once_and_in_order_while_their_rows_gather():
+    session, asked = greeted("json"), []
+    for streams in ["a", "baa", "b"]:
+        session.feed(encode("json", *(emit(it, stream=it, need_task_ids=True) for it in streams)))
+        asked.append([rows_of(it.rows) for it in session.take_questions()])
+        assert not session.has_events
+    assert asked == [[[["a"]]], [[["b"]], [["a"], ["a"]]], [[["b"]]]]
+    assert [(it.stream, it.count) for it in session.take_events()] == [("a", 3), ("b", 2)]
 
 
 @pytest.mark.parametrize("wanted", [False, True])

@@ -172,6 +172,9 @@ class Engine:
         """Raises ProtocolError if the process has to go."""
         if executor.process.condemned:
             return
+        if type(event) is m.Question:  # it changes nothing, so no step need follow
+            self._intake.answer(executor, event.rows)
+            return
         executor.said(event)
         if type(event) is m.Emit:
             if self._orders.abandon and executor.is_spout:
@@ -352,7 +355,8 @@ class Engine:
 
     def _ignore(self, spout: Executor, emit: m.Emit, now: float) -> None:
         """The time to drain has run out, so its tuples go nowhere."""
-        spout.process.reply([m.TaskIds([])] * emit.count if emit.need_task_ids else [])
+        if emit.need_task_ids:
+            spout.process.choices.take(emit.task, emit.stream, emit.count)
         if spout.process.marks_steps:
             self._releaser.cut_off(spout, now)
 

@@ -1,5 +1,11 @@
-"""Moves bytes between one client's channel and the engine."""
+"""Moves bytes between one client's channel and the engine.
 
+The engine takes about as long over one tuple as over a hundred. So the messages of a client that
+writes them one by one are left to gather, for as long as its backlog hides the delay. They gather
+in its pipe, or here if it waits for task ids and so has to be read.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -15,10 +21,16 @@ from anybolt_bridge.session import Session
 from anybolt_bridge.terms import Terms
 
 _LAST_READS = 8
+_SHORTEST_GATHERING_SECS, _LONGEST_GATHERING_SECS = 0.001, 0.01
+_GATHERED_BYTES = 48 << 10  # less than any pipe holds
 _LONGEST_BACKLOG = 512 << 20  # above what escaping makes of the longest message
 
 # Who wrote, and what. The session has not been fed the client's bytes yet.
 Wiretap = Callable[[Literal["host", "client"], bytes, Session], None]
+
+
+def _breach(error: ProtocolError) -> Fault:
+    return Fault(f"broke the protocol: {error}", (error.rule,) if error.rule else ())
 
 
 class Conversation:
@@ -43,8 +55,11 @@ class Conversation:
         self._on_end = on_end
         self._wiretap = wiretap
         self.session = Session(terms)
-        self._open = True
+        self._open, self._has_ended = True, False
         self._reading = self._writing = False
+        self._asks = False  # it has asked for task ids
+        self._read_at = self._unread_until = 0.0
+        self.due_at = math.inf  # when `send` must next be called
         self._write(self.session.take_output())
         self._set_reading(True)
 
@@ -52,6 +67,7 @@ class Conversation:
         """Return whether anything came."""
         data = self._channel.read() if self._open else b""
         if data is None:
+            self._pass_gathered()
             self._end(None)
         elif data:
             self._executor.process.heard(self._poller.now)
@@ -60,12 +76,12 @@ class Conversation:
             try:
                 try:
                     self.session.feed(data)
-                finally:
+                except ProtocolError:
                     self._pass_events()
+                    raise
+                self._take_in(len(data))
             except ProtocolError as error:
-                self._end(
-                    Fault(f"broke the protocol: {error}", (error.rule,) if error.rule else ())
-                )
+                self._end(_breach(error))
         return bool(data)
 
     def read_remains(self) -> None:
@@ -73,24 +89,24 @@ class Conversation:
         for _ in range(_LAST_READS):
             if not self.read():
                 break
+        if self._open:
+            self._pass_gathered()
 
     def send(self) -> bool:
         """Send the executor's outbox. Return whether the engine has more to do because of it."""
-        process = self._executor.process
-        if process.paused == self._reading:
-            self._set_reading(not process.paused)
+        process, now = self._executor.process, self._poller.now
+        if now >= self.due_at:
+            self._pass_gathered()
+            return True
+        if (process.paused or now < self._unread_until) == self._reading:
+            self._set_reading(not self._reading)
         if not process.outbox:
             return False
-        try:
-            for command in process.take_outbox():
-                self.session.send(command)
-            self._write(self.session.take_output())
-            if self._channel.backlog > _LONGEST_BACKLOG and process.phase is Phase.RUNNING:
-                raise ProtocolError("goes on writing, but does not read its input")
-            return self._pass_events()
-        except (ProtocolError, BadValueError) as error:
-            self._end(Fault(str(error)))
+        if not self._write_outbox():
             return True
+        if has_events := self.session.has_events:
+            self._pass_gathered()
+        return has_events
 
     def say_goodbye(self) -> None:
         """End the client's input, and throw away what it writes from now on."""
@@ -107,7 +123,51 @@ class Conversation:
         if self._channel.read() is None:
             self._poller.forget(self._channel.read_fd)
 
+    def _take_in(self, size: int) -> None:
+        executor, session, now = self._executor, self.session, self._poller.now
+        if questions := session.take_questions():
+            self._asks = True
+            for question in questions:
+                self._engine.received(executor, question, now)
+            if not self._write_outbox():
+                return
+        if self._asks and not session.has_events and now < self.due_at:
+            if self.due_at == math.inf:
+                self.due_at = now + max(self._gathering_secs(), _SHORTEST_GATHERING_SECS)
+            self._poller.keep_waiting(self.due_at)
+            return
+        is_mid_call = not session.has_events
+        if self._pass_events() and is_mid_call and not self._asks:
+            secs = min(self._gathering_secs(), (now - self._read_at) * _GATHERED_BYTES / size)
+            if secs >= _SHORTEST_GATHERING_SECS:
+                self.due_at = self._unread_until = now + secs
+        self._read_at = now
+
+    def _gathering_secs(self) -> float:
+        return min(self._executor.work_ahead_secs / 2, _LONGEST_GATHERING_SECS)
+
+    def _write_outbox(self) -> bool:
+        """Return whether the conversation goes on."""
+        process = self._executor.process
+        try:
+            for command in process.take_outbox():
+                self.session.send(command)
+            self._write(self.session.take_output())
+            if self._channel.backlog > _LONGEST_BACKLOG and process.phase is Phase.RUNNING:
+                raise ProtocolError("goes on writing, but does not read its input")
+        except (ProtocolError, BadValueError) as error:
+            self._end(Fault(str(error)))
+            return False
+        return True
+
+    def _pass_gathered(self) -> None:
+        try:
+            self._pass_events()
+        except ProtocolError as error:
+            self._end(_breach(error))
+
     def _pass_events(self) -> bool:
+        self.due_at, self._unread_until = math.inf, 0.0
         events = self.session.take_events()
         for event in events:
             if type(event) is Greeted:
@@ -135,12 +195,14 @@ class Conversation:
             self._poller.forget(self._channel.read_fd)
 
     def _stop_polling(self) -> None:
-        self._open = False
+        self._open, self.due_at = False, math.inf
         self._poller.forget(self._channel.read_fd)
         if self._writing:  # otherwise the descriptor may be closed, and its number another's
             self._poller.forget(self._channel.write_fd)
         self._writing = False
 
     def _end(self, fault: Fault | None) -> None:
-        self._stop_polling()
-        self._on_end(fault)
+        if not self._has_ended:
+            self._has_ended = True
+            self._stop_polling()
+            self._on_end(fault)

@@ -15,6 +15,8 @@ class Poller:
         self._selector = selectors.DefaultSelector()
         self._looked_at = time.monotonic()
         self.now = 1.0
+        self._until = 0.0
+        self._uneventful = 0
 
     def on_readable(self, fd: int, callback: Callable[[], object]) -> None:
         self._selector.register(fd, selectors.EVENT_READ, callback)
@@ -27,12 +29,22 @@ class Poller:
             self._selector.unregister(fd)
 
     def wait(self, until: float) -> None:
-        ready = self._selector.select(min(until - self.now, _LONGEST_TURN_SECS / 2))
-        self.read_clock()
-        for key, _ in ready:
-            # An earlier callback may have closed it.
-            if len(ready) == 1 or self._selector.get_map().get(key.fd) is key:
-                key.data()
+        self._until = min(until, self.now + _LONGEST_TURN_SECS / 2)
+        while True:
+            ready = self._selector.select(self._until - self.now)
+            self.read_clock()
+            self._uneventful = 0
+            for key, _ in ready:
+                # An earlier callback may have closed it.
+                if len(ready) == 1 or self._selector.get_map().get(key.fd) is key:
+                    key.data()
+            if not ready or self._uneventful < len(ready) or self.now >= self._until:
+                return
+
+    def keep_waiting(self, until: float) -> None:
+        """For a callback that has left the caller of `wait` nothing to do before then."""
+        self._uneventful += 1
+        self._until = min(self._until, until)
 
     def read_clock(self) -> float:
         looked_at, self._looked_at = self._looked_at, time.monotonic()

@@ -115,8 +115,11 @@ class Worker:
             self._fill_slots()
         # Bolts first, so that a tuple on its way does not wait while a spout is asked for more.
         for slot in reversed(self._slots.values()):
-            if slot.conversation and slot.conversation.send():
-                until = now
+            if conversation := slot.conversation:
+                if conversation.send():
+                    until = now
+                elif conversation.due_at < until:
+                    until = conversation.due_at
             if now >= slot.wake_at:
                 slot.tend(now)
                 until = now

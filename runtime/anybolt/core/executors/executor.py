@@ -28,6 +28,8 @@ from anybolt.topology.traits import Traits
 from anybolt_bridge import messages as m
 from anybolt_bridge.lag import LAG_METRIC
 
+_MANY_TUPLES = 32
+
 
 class Executor:
     """Owns a process, its inbox, its inputs and its roots, and makes changes that span them."""
@@ -125,6 +127,12 @@ class Executor:
         at_work = self.held.count + self.source.pending if self.outage else self.inbox.unread
         retrying = 0 if self.outage else self.source.retrier.waiting
         return self.inbox.queued + self.inputs.waiting + at_work + retrying
+
+    @property
+    def work_ahead_secs(self) -> float:
+        """About how long a bolt can go on with what it has been sent, if that is many tuples."""
+        ahead = min(self.inbox.unread, self.held.count)
+        return ahead * self.inbox.pace.secs_per_tuple if ahead >= _MANY_TUPLES else 0.0
 
     @property
     def may_repeat(self) -> int:

@@ -30,6 +30,10 @@ class Pace:
         self._since = 0.0
         self._tuples = self._seconds = self._bytes = 0.0
 
+    @property
+    def secs_per_tuple(self) -> float:
+        return self._seconds / self._tuples if self._tuples else 0.0
+
     def start(self, now: float) -> None:
         """There is work again, after a time with none."""
         self._since = now

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from anybolt.core.batch import Choice
+from anybolt.core.executors.choices import Choices
 from anybolt.core.executors.stats import Stats
 from anybolt.topology.model import Component, Settings, config_key
 from anybolt_bridge import messages as m
@@ -57,6 +59,7 @@ class Process:
         self.stats = stats
         self.outbox: list[m.Command] = []  # not yet written to the process
         self.owed: deque[Owed] = deque()
+        self.choices = Choices()
         self.incarnation = -1  # how many processes came before this one
         self.dialect: str | None = None  # that of the latest to answer the handshake
         self._counted_at = 0.0
@@ -67,6 +70,7 @@ class Process:
         self.incarnation += 1
         self.outbox.clear()
         self.owed.clear()
+        self.choices.clear()
         self.paused = False  # the worker is not reading from it
         self.heard_at = self.answered_at = 0.0
         self.extended = False  # it speaks anybolt's extensions to Storm's protocol
@@ -75,7 +79,9 @@ class Process:
         self.is_cut_off = False  # some emits of its were dropped, so its position must not move
         self.had_state = self.saved_state = self._progressed = False
         self.emitted_direct = self._emit_unanswered = False  # both are about its last emit
-        self._answers: dict[type, float] = {}  # when the last one answered of each kind was sent
+        self._last_answered: dict[
+            type, float
+        ] = {}  # when the last one answered of each kind was sent
         self._owes_since = 0.0
         self._task_ids_at = math.inf  # when it was first sent any
         self.opening = self.component.role == "spout"  # it has not been seen to run user code
@@ -109,9 +115,11 @@ class Process:
         self.owed.append(Owed(type(request), now, task, first, count))
         self.outbox.append(request)
 
-    def reply(self, task_ids: list[m.TaskIds]) -> None:
-        self.outbox += task_ids
-        if task_ids and self._task_ids_at == math.inf:
+    def reply(self, asked: m.Emit, choice: Choice) -> None:
+        self.outbox += map(
+            m.TaskIds, self.choices.add(asked.task, asked.stream, choice, asked.count)
+        )
+        if self._task_ids_at == math.inf:
             self._task_ids_at = self.heard_at
 
     def take_outbox(self) -> list[m.Command]:
@@ -135,7 +143,7 @@ class Process:
         """It has answered the oldest command that it owed."""
         self._count_busy(now)
         owed, self.answered_at = self.owed.popleft(), now
-        self._answers[kind := owed.kind] = owed.sent_at
+        self._last_answered[kind := owed.kind] = owed.sent_at
         if kind is m.Start:
             self.phase = Phase.RUNNING
         elif kind is m.Next or (kind is m.Activate and self.component.send_activate):
@@ -198,7 +206,7 @@ class Process:
         return max(now - self.heard_at, 0.0) if is_timed else 0.0
 
     def has_answered(self, *kinds: type) -> bool:
-        return not self._answers.keys().isdisjoint(kinds)
+        return not self._last_answered.keys().isdisjoint(kinds)
 
     def may_ask(self, kind: type) -> bool:
         """A classic spout's first ack and first fail each go alone, as all do under Storm.
@@ -207,16 +215,20 @@ class Process:
         """
         if self.extended or not self.owed:
             return True
-        return all(it in self._answers or it not in _VERDICTS for it in (kind, self.owed[0].kind))
+        return all(
+            it in self._last_answered or it not in _VERDICTS for it in (kind, self.owed[0].kind)
+        )
 
     def answers_in_doubt(self) -> set[type]:
         """The kinds of command that may have been credited with the sync for a later one."""
-        return {kind for kind, sent_at in self._answers.items() if sent_at >= self._owes_since}
+        return {
+            kind for kind, sent_at in self._last_answered.items() if sent_at >= self._owes_since
+        }
 
     @property
     def is_new_to_task_ids(self) -> bool:
         """It has been sent some, and has answered no command that was sent after them."""
-        return max(self._answers.values(), default=0.0) <= self._task_ids_at < math.inf
+        return max(self._last_answered.values(), default=0.0) <= self._task_ids_at < math.inf
 
     @property
     def may_await_task_ids(self) -> bool:

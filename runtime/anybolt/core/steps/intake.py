@@ -57,6 +57,11 @@ class Intake:
         self._detaching = paths.last & paths.repeating if self._has_state else set()
         self._named: set[str] = set()  # components that the log has named as outside the promise
 
+    def answer(self, executor: Executor, asked: m.Emit) -> None:
+        rows = Rows(asked.count, asked.columns, 0)
+        direct = None if asked.direct is None else u32s(asked.direct)
+        executor.process.reply(asked, self._sender.route(executor, asked, rows, direct))
+
     def emit(self, executor: Executor, emit: m.Emit, now: float) -> None:
         """Raises ProtocolError."""
         if emit.sizes is not None and executor.process.marks_steps:
@@ -70,14 +75,15 @@ class Intake:
         direct = None if emit.direct is None else u32s(emit.direct)
         origin = executor.origin_of(emit)
         roots = executor.source.emitted(emit, rows, direct, origin, now)
-        choice = self._sender.route(executor, emit, rows, direct)
+        if emit.need_task_ids:
+            choice = executor.process.choices.take(emit.task, emit.stream, emit.count)
+        else:
+            choice = self._sender.route(executor, emit, rows, direct)
         anchored = emit.base is not None and not roots
         if anchored and (executor.name, emit.stream) in self._paths.bolts_below:
             if emit.sizes is not None and executor.name in self._paths.replayed:
                 emit = with_own_anchors(emit, executor.held)
             choice = self._coordinator.without_strays(executor, emit, choice)
-        if emit.need_task_ids:
-            executor.process.reply(list(map(m.TaskIds, choice.tasks_by_row(emit.count))))
         held, steps = HeldEmit(emit, now), executor.steps
         if executor.cleaned and not executor.process.marks_steps:
             executor.note_cleanup_output()
