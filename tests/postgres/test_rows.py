@@ -3,11 +3,13 @@
 import math
 import random
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from msgpack import ExtType, Timestamp
+from psycopg.errors import CheckViolation
 
-from anybolt.connectors.postgres.errors import text_of
+from anybolt.connectors.postgres.errors import Violation, text_of
 from anybolt.connectors.postgres.plan import Plan
 from anybolt.connectors.postgres.rows import Rows, find_refused
 from anybolt.connectors.postgres.session import Session
@@ -215,8 +217,37 @@ def test_views_and_row_security_hold(db, server):
     assert db.column("select n from t order by n") == [4, 7]
 
 
+@pytest.mark.parametrize(("key", "in_order"), [((), True), (["given"], False)])
+def test_sifting_gives_what_halving_does(db, server, monkeypatch, key, in_order):
+    """The role that may not run a block has to halve. The columns have the block's own names."""
+    role = f"{db.name}_role"
+    db.sql(
+        f"create role {role} login password 'x'; revoke usage on language plpgsql from public;"
+        "create table parents (n integer primary key); insert into parents values (0);"
+        "create table t (given integer unique, tried smallint check (tried <> 1),"
+        " detail text, refused integer references parents deferrable initially deferred);"
+        "create function guard() returns trigger language plpgsql as $$ begin"
+        " if new.tried = 2 then raise 'not %', new.detail; end if; return new; end $$;"
+        "create trigger guard after insert or update on t for each row execute function guard();"
+        f"grant all on t to {role}"
+    )
+    rng, fields = random.Random(2), ["given", "tried", "detail", "refused"]
+    tried = rng.choices([0, 1, 2, 1 << 20], [60, 30, 10, 1], k=400)
+    rows = [(n, it, AWKWARD, int(rng.random() < 0.1)) for n, it in enumerate(tried)]
+    outcomes, sifted = [], Mock(wraps=Violation)
+    monkeypatch.setattr("anybolt.connectors.postgres.rows.Violation", sifted)
+    for url in (db.url, server.url_for(role, "x", db.name)):
+        reasons = write(url, fields, rows, key, in_order=in_order)
+        outcomes.append((reasons, sorted(db.sql("delete from t returning *"))))
+    assert outcomes[0] == outcomes[1] and len(reasons) / 2 < sifted.call_count < len(reasons)
+    assert list(reasons) == [n for n, it, _, parent in rows if it or parent]
+    kept = rows[: min(reasons)] if in_order else [it for it in rows if it[0] not in reasons]
+    assert outcomes[0][1] == kept
+
+
+@pytest.mark.parametrize("error", [ValueError(), CheckViolation()])
 @pytest.mark.parametrize("share", [0, 0.0002, 0.01, 0.5, 1])
-def test_the_search_for_bad_rows_is_linear(share):
+def test_the_search_for_bad_rows_is_linear(share, error):
     rng, count = random.Random(1), 20_000
     is_bad = [rng.random() < share for _ in range(count)]
     written, sizes = [], []
@@ -224,10 +255,16 @@ def test_the_search_for_bad_rows_is_linear(share):
     def attempt(start, stop):
         sizes.append(stop - start)
         if any(is_bad[start:stop]):
-            return ValueError()
+            return error
         return written.extend(range(start, stop))
 
-    refused = [row for row, _ in find_refused(0, count, attempt)]
+    def sift(start, stop):
+        sizes.append(stop - start)
+        written.extend(row for row in range(start, stop) if not is_bad[row])
+        return {row: error for row in range(start, stop) if is_bad[row]}, stop
+
+    refused = [row for row, _ in find_refused(0, count, attempt, sift)]
     assert refused == [row for row in range(count) if is_bad[row]]
     assert written == [row for row in range(count) if not is_bad[row]]
-    assert sum(sizes) < 7 * count and len(sizes) <= min(1 + 20 * len(refused), 1.5 * count)
+    most_calls = count / 50 if isinstance(error, CheckViolation) else 1.5 * count
+    assert sum(sizes) < 7 * count and len(sizes) <= min(1 + 20 * len(refused), most_calls)

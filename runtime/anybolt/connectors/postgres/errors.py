@@ -26,6 +26,18 @@ class NumberError(Exception):
     """The database and the state directory disagree on what has been written."""
 
 
+class Violation(Exception):
+    """A constraint or a trigger refused a row that the server was trying alone."""
+
+    def __init__(self, message: str, detail: str) -> None:
+        super().__init__(_joined(message, detail))
+
+
+def is_violation(error: Exception) -> bool:
+    """Whether the server, trying that row alone, would report it as a Violation."""
+    return isinstance(error, psycopg.IntegrityError | psycopg.errors.RaiseException)
+
+
 def is_refusal(error: psycopg.Error) -> bool:
     """Whether other rows might have been taken."""
     if isinstance(error, psycopg.errors.InsufficientPrivilege):
@@ -53,5 +65,9 @@ def text_of(error: Exception) -> str:
     if not isinstance(error, psycopg.Error) or not error.diag.message_primary:
         return " ".join(str(error).split())
     column = _COLUMN.match(error.diag.context or "")
-    text = ". ".join(filter(None, [error.diag.message_primary, error.diag.message_detail]))
+    text = _joined(error.diag.message_primary, error.diag.message_detail)
     return " ".join((f"column `{column[1]}`: {text}" if column else text).split())
+
+
+def _joined(message: str, detail: str | None) -> str:
+    return f"{message}. {detail}" if detail else message

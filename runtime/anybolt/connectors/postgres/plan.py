@@ -1,17 +1,39 @@
 """How tuples with certain fields become rows of the table: the columns, and the SQL. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import json
 
 from anybolt.connectors.postgres.errors import SetupError
-from anybolt.connectors.postgres.session import quoted
+from anybolt.connectors.postgres.session import literal, quoted
 from anybolt.connectors.postgres.table import Column, Table, meant_by
 from anybolt.connectors.postgres.values import Converter, Texts
 from anybolt.topology.problems import listing, suggest
 
 _COPY_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+# It tries each row alone, and stops at an error that is no violation. A block has no parameters and
+# no result, so a setting of the transaction carries the columns in and the outcome out.
+_SIFT = """
+    #variable_conflict use_column
+    DECLARE
+        arrays json[] := ARRAY(SELECT json_array_elements(current_setting('anybolt.sift')::json));
+        given record; detail text; refused json[] := ARRAY[]::json[]; tried integer := 0;
+    BEGIN
+        FOR given IN SELECT * FROM {source} LOOP
+            BEGIN
+                SET CONSTRAINTS ALL DEFERRED; {insert}; SET CONSTRAINTS ALL IMMEDIATE;
+            EXCEPTION
+                WHEN integrity_constraint_violation OR raise_exception THEN
+                    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
+                    refused := array_append(refused, json_build_array(tried, SQLERRM, detail));
+                WHEN OTHERS THEN EXIT;
+            END;
+            tried := tried + 1;
+        END LOOP;
+        PERFORM set_config('anybolt.sift', json_build_array(tried, refused)::text, true);
+    END
+"""
 
 
 class Plan:
@@ -31,7 +53,8 @@ class Plan:
         self._never_null = () if not key or table.unique[frozenset(key_names)] else key
         names = f"({_list([it.name for it in columns.values()])})"
         # `insert` takes `as_json`, and `copy`, if the rows can go that way, takes `as_lines`.
-        self.insert = _insert(f"{table.name} AS target {names}", list(columns.values()), key_names)
+        target = f"{table.name} AS target {names}"
+        self.insert, self.sift = _statements(target, list(columns.values()), key_names)
         needs_insert = (
             key or not table.takes_copy or any(it.type.needs_cast for it in columns.values())
         )
@@ -106,22 +129,30 @@ def _list(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names))
 
 
-def _insert(target: str, columns: Sequence[Column], key: Sequence[str]) -> str:
-    """It reads the rows straight from its parameters, so it needs no right to make a table."""
+def _statements(target: str, columns: Sequence[Column], key: Sequence[str]) -> tuple[str, str]:
+    """To insert all rows, and to sift them. Neither needs the right to make a table."""
     places = range(1, len(columns) + 1)
-    arrays = ", ".join(f"json_array_elements_text(${at}::json)" for at in places)
     aliases = ", ".join(f"c{at}" for at in places)
-    source = f"ROWS FROM ({arrays}) WITH ORDINALITY AS given ({aliases}, place)"
-    casts = {it.name: f"c{at}::{it.type.cast}" for at, it in zip(places, columns)}
+
+    def source(arrays: Iterable[str]) -> str:
+        elements = ", ".join(f"json_array_elements_text({it})" for it in arrays)
+        return f"ROWS FROM ({elements}) WITH ORDINALITY AS given ({aliases}, place)"
+
+    casts = {it.name: f"given.c{at}::{it.type.cast}" for at, it in zip(places, columns)}
     values = ", ".join(f"{cast} AS v{at}" for at, cast in zip(places, casts.values()))
-    if not key:
-        return f"INSERT INTO {target} SELECT {values} FROM {source}"
-    # One statement may not change a row twice, so only the last row of each key goes in. Tasks
-    # that take their locks in the same order seldom deadlock.
-    by = ", ".join(casts[it] for it in key)
-    changes = ", ".join(f"{quoted(it)} = excluded.{quoted(it)}" for it in casts if it not in key)
-    return (
-        f"INSERT INTO {target} SELECT DISTINCT ON ({by}) {values} FROM {source}"
-        f" ORDER BY {by}, place DESC"
-        f" ON CONFLICT ({_list(key)}) DO {f'UPDATE SET {changes}' if changes else 'NOTHING'}"
+    rows, conflict = f"{values} FROM {source(f'${at}::json' for at in places)}", ""
+    if key:
+        # One statement may not change a row twice, so only the last row of each key goes in. Tasks
+        # that take their locks in the same order seldom deadlock.
+        by = ", ".join(casts[it] for it in key)
+        rows = f"DISTINCT ON ({by}) {rows} ORDER BY {by}, place DESC"
+        others = [quoted(it) for it in casts if it not in key]
+        changes = ", ".join(f"{it} = excluded.{it}" for it in others)
+        conflict = (
+            f"ON CONFLICT ({_list(key)}) DO {f'UPDATE SET {changes}' if others else 'NOTHING'}"
+        )
+    block = _SIFT.format(
+        source=source(f"arrays[{at}]" for at in places),
+        insert=f"INSERT INTO {target} SELECT {values} {conflict}",
     )
+    return f"INSERT INTO {target} SELECT {rows} {conflict}", f"DO {literal(block)}"

@@ -33,6 +33,10 @@ def quoted(*names: str) -> str:
     return psycopg.sql.Identifier(*names).as_string()
 
 
+def literal(text: str) -> str:
+    return psycopg.sql.Literal(text).as_string()
+
+
 def _settings(url: str, timeout: float) -> dict[str, Any]:
     try:
         given = conninfo_to_dict(url)
