@@ -1,9 +1,9 @@
-"""Takes the values of some keys out of lines of JSON. No I/O, and no bytecode per line."""
+"""Takes the values of some keys out of lines of JSON. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, compress, repeat
-from operator import add, attrgetter, is_not
+from operator import add, is_not
 from typing import Any, NamedTuple
 
 from msgspec import UNSET, ValidationError, defstruct, json
@@ -29,7 +29,8 @@ class JsonLines:
 
     def __init__(self, fields: Sequence[str], under: Sequence[str], into: str | None) -> None:
         self._fields, self._under, self._into = fields, under, into
-        self._getters = [attrgetter(f"key{index}") for index in range(len(fields))]
+        self._getters = [_getter(f"key{index}") for index in range(len(fields))]
+        self._inner = [_getter("inner") for _ in under]
         self._decoders: dict[bool, json.Decoder[Any]] = {}  # by whether values must be scalars
         self._were_scalars = True
         if not into:
@@ -74,10 +75,10 @@ class JsonLines:
     def _from_structs(self, lines: Lines, scalars: bool) -> Picked:
         structs = list(map(self._decoders[scalars].decode, lines))
         rows: Sequence[int] = range(len(lines))
-        for _ in self._under:
-            structs = list(map(attrgetter("inner"), structs))
-            rows, structs = list(compress(rows, structs)), list(filter(None, structs))
-        return Picked([list(map(getter, structs)) for getter in self._getters], rows)
+        for inner in self._inner:
+            if not all(structs := inner(structs)):
+                rows, structs = list(compress(rows, structs)), list(filter(None, structs))
+        return Picked([getter(structs) for getter in self._getters], rows)
 
     def _from_values(self, lines: Lines) -> Picked:
         values, rows = self._descend(list(map(json.decode, lines)))
@@ -97,6 +98,11 @@ class JsonLines:
             present = list(map(is_not, values, repeat(None)))
             rows, values = list(compress(rows, present)), list(compress(values, present))
         return values, rows
+
+
+def _getter(slot: str) -> Callable[[list[Any]], list[Any]]:
+    """Python fits such a loop to the struct's class, so it does half the work of `attrgetter`."""
+    return eval(f"lambda structs: [it.{slot} for it in structs]")  # type: ignore[no-any-return]
 
 
 def _absent(key: str) -> Any:
