@@ -24,7 +24,12 @@ COMPUTE = {
     **{name: {name: "x"} for name in ("sum", "min", "max", "mean")},
     **{name: {name: "y"} for name in ("count", "first", "last", "distinct")},
 }
-KEYS = [["p", "q", "r"], [1, 2, 2**70], [1, 1.0, True, None, "1", 0.5, [1, "a"], [True, "a"], b"1"]]
+KEYS = [
+    ["p", "q", "r"],
+    [1, 2, 2**70],
+    [-1, 0, 3],
+    [1, 1.0, True, None, "1", 0.5, [1, "a"], [True, "a"], b"1"],
+]
 NUMBERS = [
     lambda rng: rng.randrange(-50, 50),
     lambda rng: rng.choice([2**63 - 1, -(2**63), 2**62, 2**53 + 1]),

@@ -122,7 +122,7 @@ class Window(TimedBolt):
             elif its_late:
                 why = late_reason(self._aggregator.windows.on_time_from())
                 reasons |= dict.fromkeys(its_late, why)
-            sound += _without(batch, sorted(reasons))
+            sound += _without(batch, sorted(reasons)) if reasons else [batch]
             refused += [(batch[row : row + 1], why) for row, why in reasons.items()]
             start = stop
         self.ack(sound)

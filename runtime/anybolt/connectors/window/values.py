@@ -41,10 +41,18 @@ def key_codes(columns: Sequence[Array], length: int) -> Array:
     """For each row a number under `length`, which is equal where the keys are."""
     if not columns:
         return np.zeros(length, np.int64)
-    codes = _codes(columns[0].tolist())
+    codes = _column_codes(columns[0])
     for column in columns[1:]:
-        codes = np.unique(codes * length + _codes(column.tolist()), return_inverse=True)[1]
+        codes = np.unique(codes * length + _column_codes(column), return_inverse=True)[1]
     return codes
+
+
+def _column_codes(column: Array) -> Array:
+    if column.dtype == np.int64 and len(column):  # Ids are often near enough to be their own codes.
+        least = int(column.min())
+        if int(column.max()) - least < len(column):
+            return column - least
+    return _codes(column.tolist())
 
 
 def _codes(values: list[Any]) -> Array:
