@@ -3,12 +3,13 @@
 import random
 import sqlite3
 from contextlib import ExitStack, closing
+from itertools import islice
 
 import pytest
 
 from anybolt.core.records import TaskRecord
-from anybolt.state import store as store_module
 from anybolt.state.database import FILE_NAME
+from anybolt.state.merge import Merge
 from anybolt.state.store import StateError, StateStore, opened
 from state.parts import TASK, TO_COUNT, applied, change, flying, letters, part, piece, rows
 from support import read_jsonl
@@ -16,7 +17,9 @@ from support import read_jsonl
 
 @pytest.mark.parametrize("seed", range(12))
 def test_only_whole_checkpoints_count_through_epochs_and_compactions(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(store_module, "_SMALLEST_COMPACTION_BYTES", 0)
+    monkeypatch.setattr("anybolt.state.merge._BYTES_PER_STEP", 5000)
+    monkeypatch.setattr("anybolt.state.compaction._KEYS_PER_CHANGE", 2)
+    merges = {}  # Each takes a few steps at a time, and some are left off.
     rng, path, resources = random.Random(seed), tmp_path / "dead.jsonl", ExitStack()
     path.touch()
     stores = [resources.enter_context(closing(StateStore(tmp_path, False))) for _ in range(3)]
@@ -44,7 +47,10 @@ def test_only_whole_checkpoints_count_through_epochs_and_compactions(tmp_path, m
                 )
                 for _ in range(rng.randint(1, 2)):
                     stores[worker].save(mine, path)
-                stores[worker].compact_grown()
+                if worker not in merges or rng.random() < 0.1:
+                    merges[worker] = Merge(stores[worker]._db, task, 0).steps()
+                if len(list(islice(merges[worker], steps := rng.randrange(8)))) < steps:
+                    del merges[worker]
                 latest = logs[worker] + [it for _, it in mine.changes]
                 assert applied(stores[worker].load(task)) == applied(latest)
                 words = [blocks[key][n] for key, its in chosen.items() for n in its or range(4)]
@@ -68,9 +74,11 @@ def test_only_whole_checkpoints_count_through_epochs_and_compactions(tmp_path, m
             for worker, log in logs.items():
                 assert applied(stores[worker].load(("count", worker))) == applied(log)
         stores[0].save(part(number + 1, epoch=epoch), path)
+        for worker in logs:
+            list(Merge(stores[0]._db, ("count", worker), 0).steps())
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
         assert database.execute("SELECT id FROM blobs").fetchall() == [(0,)], "all else is freed"
-        assert database.execute("SELECT count(*) FROM changes").fetchone()[0] < 25
+        assert database.execute("SELECT count(*) FROM changes").fetchone()[0] <= 6
 
 
 @pytest.mark.parametrize(

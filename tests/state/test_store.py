@@ -2,7 +2,6 @@
 
 import random
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -41,21 +40,6 @@ def test_a_key_is_one_key_however_msgpack_spells_it():
     signed = b"\x91\xd3" + (2**40).to_bytes(8)  # as the Node client writes it
     log = [change([2**40, 2**70], [1, 2]), Change(pack([]), pack([]), None, signed)]
     assert applied(net_effect(log, now=0), 0) == {2**70: (2, None)}
-
-
-def test_a_grown_log_is_compacted_and_other_tasks_are_left_alone(tmp_path):
-    later, other = time.time() + 1e6, [change(["other"], [1]), change(["other"], [2])]
-    with opened(tmp_path) as store:
-        store.commit([(("count", 1), it) for it in other])
-        store.commit([(TASK, change(["old", "new", "gone"], [1, 2, 3], [1.0, later, None]))])
-        for n in range(40):
-            store.commit([(TASK, change(["big"], [[n, bytes(1 << 20)]], deleted=["gone"]))])
-            store.compact_grown()
-    with opened(tmp_path) as store:
-        log = store.load(TASK)
-        assert len(log) < 10
-        assert applied(log, 0) == {"new": (2, later), "big": ([39, bytes(1 << 20)], None)}
-        assert store.load(("count", 1)) == other
 
 
 def claim(project, **options):

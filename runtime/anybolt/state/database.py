@@ -1,7 +1,8 @@
 """The SQLite file, from which nothing is read unchecked.
 
 `changes` is a log of `state` messages for each task, with their msgpack columns as they came, so a
-commit decodes nothing. `blobs` has all else. Blob 0 is the manifest, behind its own checksum.
+commit decodes nothing. Those that a merge wrote have negative ids. `blobs` has all else. Blob 0 is
+the manifest, behind its own checksum.
 Format 1 had the same `changes`, a table of layouts, and no checksums.
 """
 
@@ -30,7 +31,11 @@ CREATE TABLE changes (
 CREATE INDEX changes_by_task ON changes (component, task_index, id);
 """
 _BLOBS = "CREATE TABLE blobs (id INTEGER PRIMARY KEY, body BLOB NOT NULL)"
-_OF_TASK = "FROM changes WHERE component = ? AND task_index = ? ORDER BY id"
+_OF_TASK = "FROM changes WHERE component = ? AND task_index = ?"
+_INSERT = "INSERT INTO changes VALUES (({}), ?, ?, ?, ?, ?, ?)"
+_APPEND = _INSERT.format("max(coalesce((SELECT max(id) FROM changes), 0), 0) + 1")
+_PREPEND = _INSERT.format("min(coalesce((SELECT min(id) FROM changes), 0), 0) - 1")
+BEFORE_ALL = -(1 << 63)  # of ids
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -99,17 +104,34 @@ class Database:
     def log(self, task: TaskKey, seal: Seal) -> list[Change]:
         changes = self._changes(task)
         if Seal().after(changes) != seal:
-            raise self.damaged(f"the state of task {task[1]} of {task[0]!r} fails its checksum")
+            raise self.damaged_log(task)
         return changes
+
+    def changes_after(self, task: TaskKey, last: int, most: int = -1) -> list[tuple[int, Change]]:
+        """With their ids. The caller checks them against a seal."""
+        query = f"SELECT id, keys, vals, expires, deleted {_OF_TASK} AND id > ? ORDER BY id LIMIT ?"
+        rows = self._db.execute(query, (*task, last, most)).fetchall()
+        if not {type(column) for row in rows for column in row[1:]} <= {bytes, type(None)}:
+            raise self.damaged(f"the state of task {task[1]} of {task[0]!r} is unreadable")
+        return [(row[0], Change(*row[1:])) for row in rows]
+
+    def merged_length(self, task: TaskKey) -> int:
+        """How many changes at the start of the log a merge wrote."""
+        count: int = self._db.execute(f"SELECT count(*) {_OF_TASK} AND id < 0", task).fetchone()[0]
+        return count
 
     def extend_log(self, task: TaskKey, seal: Seal, changes: list[Change]) -> Seal:
         rows = [(*task, *change) for change in changes]
-        self._db.executemany("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+        self._db.executemany(_APPEND, rows)
         return seal.after(changes)
 
-    def cut_log(self, task: TaskKey, length: int) -> None:
-        query = f"DELETE FROM changes WHERE id IN (SELECT id {_OF_TASK} LIMIT -1 OFFSET ?)"
-        self._db.execute(query, (*task, length))
+    def prepend_to_log(self, task: TaskKey, change: Change) -> None:
+        self._db.execute(_PREPEND, (*task, *change))
+
+    def cut_log(self, task: TaskKey, start: int, count: int = -1) -> None:
+        """Drop so many changes from this place on, or else all."""
+        chosen = f"SELECT id {_OF_TASK} ORDER BY id LIMIT ? OFFSET ?"
+        self._db.execute(f"DELETE FROM changes WHERE id IN ({chosen})", (*task, count, start))
 
     def check_structure(self) -> None:
         """A fault in the list of free pages harms no data until something is written."""
@@ -121,6 +143,9 @@ class Database:
             f"the state in {self.directory} is damaged: {how}. Put back a copy of the directory, "
             "or remove it and restore a dump, or discard all state with --fresh"
         )
+
+    def damaged_log(self, task: TaskKey) -> StateError:
+        return self.damaged(f"the state of task {task[1]} of {task[0]!r} fails its checksum")
 
     def _open_to_write(self, resources: ExitStack, durable: bool, fresh: bool) -> None:
         if fresh or not exists(self.directory):
@@ -223,10 +248,7 @@ class Database:
         return row[0]
 
     def _changes(self, task: TaskKey) -> list[Change]:
-        rows = self._db.execute(f"SELECT keys, vals, expires, deleted {_OF_TASK}", task).fetchall()
-        if not {type(column) for row in rows for column in row} <= {bytes, type(None)}:
-            raise self.damaged(f"the state of task {task[1]} of {task[0]!r} is unreadable")
-        return [Change(*row) for row in rows]
+        return [change for _, change in self.changes_after(task, BEFORE_ALL)]
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from struct import pack
 from typing import NamedTuple
 from zlib import crc32
@@ -33,14 +33,18 @@ class Seal(NamedTuple):
     length: int = 0
     checksum: int = 0
 
-    def after(self, changes: Iterable[Change]) -> "Seal":
-        length, checksum = self
-        for change in changes:
-            columns = [column or b"" for column in change]
-            for data in (pack("<4Q", *map(len, columns)), *columns):
-                checksum = crc32(data, checksum)
-            length += 1
-        return Seal(length, checksum)
+    def after(self, changes: list[Change]) -> "Seal":
+        checksum = self.checksum
+        for data in sealed_bytes(changes):
+            checksum = crc32(data, checksum)
+        return Seal(self.length + len(changes), checksum)
+
+
+def sealed_bytes(changes: Iterable[Change]) -> Iterator[bytes]:
+    for change in changes:
+        columns = [column or b"" for column in change]
+        yield pack("<4Q", *map(len, columns))
+        yield from columns
 
 
 class Share(Struct):

@@ -1,8 +1,6 @@
 """Tasks' state, checkpoints, and dead letters on their way to their file."""
 
 import fcntl
-import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,18 +8,15 @@ from pathlib import Path
 from anybolt.core.records import Change, Checkpoint, Part, TaskKey
 from anybolt.state import checkpoints, dead_letters, journals, witness
 from anybolt.state.adoption import adopt
-from anybolt.state.compaction import net_effect
 from anybolt.state.database import FILE_NAME, Database
-from anybolt.state.errors import DiskFullError
 from anybolt.state.errors import StateError as StateError
 from anybolt.state.files import make_private, open_privately
 from anybolt.state.layout import Layout
-from anybolt.state.manifest import Seal
+from anybolt.state.merges import Merges
 from anybolt.state.revision import Revision
 from anybolt.topology.model import Topology
 
 _LOCK = "lock"
-_SMALLEST_COMPACTION_BYTES = 8 << 20
 
 Tell = Callable[[str], object]  # gives the user a line about state that has moved
 
@@ -40,10 +35,10 @@ class StateStore:
         self, directory: Path, durable: bool = True, *, read_only: bool = False, fresh: bool = False
     ) -> None:
         self._db = Database(directory, durable, read_only, fresh)
-        self._sizes: Counter[TaskKey] = Counter()
-        self._compacted_sizes: Counter[TaskKey] = Counter()
+        self._merges = Merges(directory, durable)
 
     def close(self) -> None:
+        self._merges.close()
         self._db.close()
 
     def load(self, task: TaskKey) -> list[Change]:
@@ -54,8 +49,9 @@ class StateStore:
         """With one reading of the manifest, which has an entry for every task."""
         with self._db.reading() as manifest:
             logs = [self._db.log(task, manifest.latest_seal(task)) for task in tasks]
-        for task, changes in zip(tasks, logs):
-            self._sizes[task] = sum(change.size for change in changes)
+            for task, changes in zip(tasks, logs):
+                sizes = [change.size for change in changes]
+                self._merges.loaded(task, sum(sizes), sum(sizes[: self._db.merged_length(task)]))
         return logs
 
     def load_counted(self, task: TaskKey) -> list[Change]:
@@ -149,12 +145,8 @@ class StateStore:
             return manifest.letters_removed
 
     def compact_grown(self) -> None:
-        for task, size in list(self._sizes.items()):
-            if size > max(3 * self._compacted_sizes[task], _SMALLEST_COMPACTION_BYTES):
-                try:
-                    self._compact(task)
-                except DiskFullError:  # It can wait until the log is half as long again.
-                    self._compacted_sizes[task] = size // 2
+        """Have logs merged in the background. Call it after each write."""
+        self._merges.tend()
 
     @contextmanager
     def revising(self, tell: Tell = _tell_nobody) -> Iterator[Revision]:
@@ -187,26 +179,7 @@ class StateStore:
 
     def _note_growth(self, changes: Iterable[tuple[TaskKey, Change]]) -> None:
         for task, change in changes:
-            self._sizes[task] += change.size
-
-    def _compact(self, task: TaskKey) -> None:
-        """The slow part takes no lock, so other workers go on saving."""
-        with self._db.reading() as manifest:
-            latest, counted = manifest.latest_seal(task), manifest.seal(task).length
-            log = self._db.log(task, latest)
-        merged, rest = net_effect(log[:counted], time.time()), log[counted:]
-        with self._db.writing() as manifest:
-            if manifest.latest_seal(task) != latest:  # A new epoch has begun.
-                return
-            self._db.cut_log(task, 0)
-            manifest.logs[task] = self._db.extend_log(task, Seal(), merged)
-            seal = self._db.extend_log(task, manifest.logs[task], rest)
-            if manifest.unfinished and task in manifest.unfinished.logs:
-                manifest.unfinished.logs[task] = seal
-            else:
-                manifest.logs[task] = seal
-        self._sizes[task] = sum(change.size for change in merged + rest)
-        self._compacted_sizes[task] = sum(change.size for change in merged)
+            self._merges.grew(task, change.size)
 
 
 def opened(
