@@ -20,6 +20,8 @@ SECTIONS = (
     "postgres",
     "latency",
     "exact",
+    "exact.values",
+    "exact.large_state",
     "windows",
     "start_up",
     "footprint",

@@ -1,4 +1,7 @@
-"""What exactly-once costs: in throughput, in latency, after a kill, and in memory."""
+"""What exactly-once costs: in throughput, in latency, after a kill, and in memory.
+
+`values` and `large_state` are sections of their own.
+"""
 
 from pathlib import Path
 
