@@ -39,13 +39,18 @@ func FromJSON(b, source []byte) ([]byte, error) {
 	source = bytes.TrimSpace(source)
 	if first := source[0]; first == '-' || '0' <= first && first <= '9' {
 		return fromNumber(b, string(source))
-	} else if first == '"' && !bytes.Contains(source, []byte(`\`)) {
+	} else if first == '"' && bytes.IndexByte(source, '\\') < 0 {
 		return msgp.AppendStringFromBytes(b, source[1:len(source)-1]), nil
 	}
 	for _, match := range surrogates.FindAllSubmatchIndex(source, -1) {
 		if match[2] >= 0 {
 			return nil, errors.New("the text has a lone surrogate, which a Go string cannot hold")
 		}
+	}
+	if source[0] == '"' {
+		var s string
+		err := json.Unmarshal(source, &s)
+		return msgp.AppendString(b, s), err
 	}
 	tokens := json.NewDecoder(bytes.NewReader(source))
 	tokens.UseNumber()
@@ -99,6 +104,14 @@ func fromNumber(b []byte, number string) ([]byte, error) {
 func AppendJSON(out, b []byte) (_, rest []byte, err error) {
 	kind := kindOf(b)
 	switch kind {
+	case integer:
+		if n, rest, err := msgp.ReadInt64Bytes(b); err == nil {
+			return strconv.AppendInt(out, n, 10), rest, nil
+		}
+	case text:
+		if s, rest, err := msgp.ReadStringZC(b); err == nil && utf8.Valid(s) {
+			return AppendQuoted(out, s), rest, nil
+		}
 	case list, mapping:
 		return containerJSON(out, b, kind)
 	case binary, custom:
@@ -118,6 +131,17 @@ func AppendJSON(out, b []byte) (_, rest []byte, err error) {
 		spelled = append(spelled, ".0"...)
 	}
 	return append(out, spelled...), rest, nil
+}
+
+// AppendQuoted spells text. Bytes that are not UTF-8 become U+FFFD.
+func AppendQuoted[Text string | []byte](out []byte, s Text) []byte {
+	for _, c := range string(s) {
+		if c < ' ' || c == '"' || c == '\\' || c == utf8.RuneError {
+			spelled, _ := json.Marshal(string(s)) // Text cannot fail.
+			return append(out, spelled...)
+		}
+	}
+	return append(append(append(out, '"'), s...), '"')
 }
 
 func containerJSON(out, b []byte, kind kind) (_, rest []byte, err error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"unicode/utf8"
 
 	"anybolt/internal/value"
 
@@ -21,6 +22,8 @@ type Classic struct {
 	serial   uint64
 	// ids has the host's id for each tuple that is not settled.
 	ids map[uint64]string
+	// parts is kept for its memory.
+	parts [][]byte
 }
 
 // NewClassic returns the dialect for a task. Unless it is extended, it writes only what Storm knows.
@@ -45,29 +48,114 @@ func ReadClassic(in *bufio.Reader) (message []byte, err error) {
 func (*Classic) Read(in *bufio.Reader) ([]byte, error) { return ReadClassic(in) }
 
 type classicRequest struct {
-	Command, Comp, Stream, Reason  string
-	ID                             any
-	Task, Count                    int
-	Number, After                  int64
-	Tuple                          []json.RawMessage
-	Keys, Values, Expires, Deleted json.RawMessage
+	Command, Comp, Stream, Reason, ID string
+	Task, Count                       int
+	Number, After                     int64
+	Tuple                             [][]byte
+	Keys, Values, Expires, Deleted    []byte
+}
+
+// parse picks the keys out itself, since json.Unmarshal would take a third of a tuple's time.
+func (c *Classic) parse(message []byte) (m classicRequest, err error) {
+	if message = bytes.TrimSpace(message); !json.Valid(message) || message[0] != '{' {
+		return m, errors.New("it is not a JSON object")
+	}
+	c.parts = appendParts(c.parts[:0], message)
+	for i, members := 0, c.parts; i < len(members) && err == nil; i += 2 {
+		var key string
+		if key, err = unquote(members[i]); err != nil || string(members[i+1]) == "null" {
+			continue
+		}
+		switch source := members[i+1]; key {
+		case "command":
+			m.Command, err = unquote(source)
+		case "comp":
+			m.Comp, err = unquote(source)
+		case "stream":
+			m.Stream, err = unquote(source)
+		case "reason":
+			m.Reason, err = unquote(source)
+		case "id":
+			if m.ID = string(source); source[0] == '"' {
+				m.ID, err = unquote(source)
+			}
+		case "task":
+			m.Task, err = strconv.Atoi(string(source))
+		case "count":
+			m.Count, err = strconv.Atoi(string(source))
+		case "number":
+			m.Number, err = strconv.ParseInt(string(source), 10, 64)
+		case "after":
+			m.After, err = strconv.ParseInt(string(source), 10, 64)
+		case "tuple":
+			if source[0] != '[' {
+				return m, errors.New("its tuple is not a list")
+			}
+			c.parts = appendParts(c.parts, source)
+			m.Tuple = c.parts[len(members):]
+		case "keys":
+			m.Keys = source
+		case "values":
+			m.Values = source
+		case "expires":
+			m.Expires = source
+		case "deleted":
+			m.Deleted = source
+		}
+	}
+	return m, err
+}
+
+// appendParts adds the items of a valid list, or the keys and values of a valid object.
+func appendParts(parts [][]byte, source []byte) [][]byte {
+	depth, start := 0, 1
+	for i := 0; i < len(source); i++ {
+		switch source[i] {
+		case '"':
+			for i++; source[i] != '"'; i++ {
+				if source[i] == '\\' {
+					i++
+				}
+			}
+		case '[', '{':
+			depth++
+		case ']', '}':
+			depth--
+		case ',', ':':
+			if depth == 1 {
+				parts, start = append(parts, bytes.TrimSpace(source[start:i])), i+1
+			}
+		}
+	}
+	if last := bytes.TrimSpace(source[start : len(source)-1]); len(last) > 0 {
+		parts = append(parts, last)
+	}
+	return parts
+}
+
+func unquote(source []byte) (string, error) {
+	if source[0] == '"' && bytes.IndexByte(source, '\\') < 0 && utf8.Valid(source) {
+		return string(source[1 : len(source)-1]), nil
+	}
+	var text string
+	err := json.Unmarshal(source, &text)
+	return text, err
 }
 
 func (c *Classic) Decode(message []byte) (*Request, error) {
 	if bytes.HasPrefix(message, []byte("[")) {
 		return &Request{Type: "task_ids"}, nil
 	}
-	var m classicRequest
-	if err := json.Unmarshal(message, &m); err != nil {
+	m, err := c.parse(message)
+	if err != nil {
 		return nil, err
 	}
-	id, _ := m.ID.(string)
 	r := &Request{Type: m.Command, OwesSync: true, Task: c.task, Count: max(1, m.Count), Reason: m.Reason}
 	switch m.Command {
 	case "":
-		c.decodeTuple(r, &m, id)
+		c.decodeTuple(r, &m)
 	case "ack", "fail":
-		serial, err := strconv.ParseUint(id, 10, 64)
+		serial, err := strconv.ParseUint(m.ID, 10, 64)
 		if err != nil {
 			return nil, fmt.Errorf("%s of the id %v, which was never emitted", m.Command, m.ID)
 		}
@@ -81,7 +169,7 @@ func (c *Classic) Decode(message []byte) (*Request, error) {
 	return r, nil
 }
 
-func (c *Classic) decodeTuple(r *Request, m *classicRequest, id string) {
+func (c *Classic) decodeTuple(r *Request, m *classicRequest) {
 	r.OwesSync = m.Stream == "__heartbeat"
 	switch m.Stream {
 	case "__heartbeat", "__flush":
@@ -92,7 +180,7 @@ func (c *Classic) decodeTuple(r *Request, m *classicRequest, id string) {
 		return
 	}
 	c.serial++
-	c.ids[c.serial] = id
+	c.ids[c.serial] = m.ID
 	if r.First = c.serial; m.Stream == "__tick" {
 		r.Type = "tick"
 		return
@@ -100,7 +188,7 @@ func (c *Classic) decodeTuple(r *Request, m *classicRequest, id string) {
 	r.Type, r.Component, r.Stream, r.Source = "tuples", m.Comp, m.Stream, m.Task
 	r.Number, r.After, r.Columns = m.Number, m.After, make([]Column, len(m.Tuple))
 	for i, source := range m.Tuple {
-		array, err := value.FromJSON(msgp.AppendArrayHeader(nil, 1), source)
+		array, err := value.FromJSON(msgp.AppendArrayHeader(make([]byte, 0, len(source)+9), 1), source)
 		if err == nil {
 			r.Columns[i], err = openColumn(array)
 		}
@@ -111,8 +199,8 @@ func (c *Classic) decodeTuple(r *Request, m *classicRequest, id string) {
 }
 
 // fromJSON leaves the column empty for a list that is absent or null.
-func fromJSON(column *Column, source json.RawMessage) error {
-	if source == nil || string(source) == "null" {
+func fromJSON(column *Column, source []byte) error {
+	if source == nil {
 		return nil
 	}
 	array, err := value.FromJSON(nil, source)

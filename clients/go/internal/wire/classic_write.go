@@ -2,6 +2,8 @@ package wire
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strconv"
 
 	"anybolt/internal/value"
@@ -10,44 +12,39 @@ import (
 type object = map[string]any
 
 func (*Classic) Measure(encoded []byte) (int, error) {
-	spelled, _, err := value.AppendJSON(nil, encoded)
+	spelled, _, err := value.AppendJSON(make([]byte, 0, len(encoded)+20), encoded)
 	return len(spelled) + len(","), err
 }
 
 func (c *Classic) Append(out []byte, message Message) []byte {
 	switch m := message.(type) {
 	case Sync:
-		return appendClassic(out, object{"command": "sync"})
+		return append(out, `{"command":"sync"}`+end...)
 	case Ack:
-		return c.settle(out, m.Ranges, object{"command": "ack"})
+		return c.settle(out, m.Ranges, `{"command":"ack","id":`)
 	case Fail:
 		if !c.extended {
-			return c.settle(out, m.Ranges, object{"command": "fail"})
+			return c.settle(out, m.Ranges, `{"command":"fail","id":`)
 		}
-		fail := object{"command": "fail", "reason": m.Reason, "kind": m.Kind, "alone": m.Alone, "inferred": m.Inferred}
-		return c.settle(out, m.Ranges, fail)
+		const fail = `{"command":"fail","reason":%s,"kind":%q,"alone":%t,"inferred":%t,"id":`
+		return c.settle(out, m.Ranges, fmt.Sprintf(fail, value.AppendQuoted(nil, m.Reason), m.Kind, m.Alone, m.Inferred))
 	case Extend:
 		for serial := range m.Ranges.All {
 			out = appendClassic(out, object{"command": "extend", "id": c.ids[serial]})
 		}
 	case Step:
-		step, inputs := object{"command": "step"}, []string{}
-		for serial := range m.Inputs.All {
-			inputs = append(inputs, c.ids[serial])
-		}
-		if len(inputs) > 0 {
-			step["inputs"] = inputs
-		}
+		out = c.appendIDs(append(out, `{"command":"step"`...), `,"inputs":[`, slices.Collect(m.Inputs.All))
 		if m.Notify {
-			step["notify"] = true
+			out = append(out, `,"notify":true`...)
 		}
-		return appendClassic(out, step)
+		return append(out, "}"+end...)
 	case State:
-		state := object{"command": "state", "keys": spell(m.Keys), "values": spell(m.Values), "deleted": spell(m.Deleted)}
+		out = appendList(append(out, `{"command":"state"`...), `,"keys":`, m.Keys)
+		out = appendList(appendList(out, `,"values":`, m.Values), `,"deleted":`, m.Deleted)
 		if m.Expires.Count > 0 {
-			state["expires"] = spell(m.Expires)
+			out = appendList(out, `,"expires":`, m.Expires)
 		}
-		return appendClassic(out, state)
+		return append(out, "}"+end...)
 	case Done:
 		return appendClassic(out, object{"command": "done"})
 	case Log:
@@ -55,72 +52,88 @@ func (c *Classic) Append(out []byte, message Message) []byte {
 	case Error:
 		return appendClassic(out, object{"command": "error", "msg": m.Text})
 	case Metric:
-		return appendClassic(out, object{"command": "metrics", "name": m.Name, "params": spell(Values{1, m.Value})[0]})
+		params, _ := spell(nil, m.Value)
+		return appendClassic(out, object{"command": "metrics", "name": m.Name, "params": json.RawMessage(params)})
 	case Emit:
 		return c.emit(out, &m)
 	}
 	return out
 }
 
-func (c *Classic) settle(out []byte, ranges Ranges, verdict object) []byte {
+// settle writes a verdict for each serial. Its start is a message that lacks the id's value and its end.
+func (c *Classic) settle(out []byte, ranges Ranges, start string) []byte {
 	for serial := range ranges.All {
-		verdict["id"] = c.ids[serial]
+		out = append(value.AppendQuoted(append(out, start...), c.ids[serial]), "}"+end...)
 		delete(c.ids, serial)
-		out = appendClassic(out, verdict)
 	}
 	return out
 }
 
 func (c *Classic) emit(out []byte, m *Emit) []byte {
-	emit := struct {
-		Command     string            `json:"command"`
-		Tuple       []json.RawMessage `json:"tuple"`
-		Stream      string            `json:"stream"`
-		NeedTaskIDs bool              `json:"need_task_ids"`
-		Anchors     []string          `json:"anchors,omitempty"`
-		Task        uint32            `json:"task,omitempty"`
-		ID          string            `json:"id,omitempty"`
-		Reject      string            `json:"reject,omitempty"`
-	}{Command: "emit", Tuple: make([]json.RawMessage, len(m.Columns)), Stream: m.Stream, Reject: m.Reject}
-	columns := make([][]json.RawMessage, len(m.Columns))
-	for i, data := range m.Columns {
-		columns[i] = spell(Values{m.Count, data})
-	}
+	columns := append(make([][]byte, 0, 8), m.Columns...)
+	var anchors []uint64
 	parents, set, rowsInSet := m.Parents, 0, uint32(0)
 	for row := range m.Count {
 		if len(m.Sizes) > 0 && rowsInSet == 0 {
-			emit.Anchors = emit.Anchors[:0]
-			for _, serial := range parents[:m.Sizes[set]] {
-				emit.Anchors = append(emit.Anchors, c.ids[serial])
-			}
-			parents, rowsInSet, set = parents[m.Sizes[set]:], m.Repeats[set], set+1
+			anchors, parents, rowsInSet, set = parents[:m.Sizes[set]], parents[m.Sizes[set]:], m.Repeats[set], set+1
 		}
 		rowsInSet--
+		out = append(out, `{"command":"emit","tuple":[`...)
 		for i := range columns {
-			emit.Tuple[i] = columns[i][row]
+			out, columns[i] = spell(comma(out, i), columns[i])
 		}
-		if len(m.Direct) > 0 {
-			emit.Task = m.Direct[row]
+		out = append(value.AppendQuoted(append(out, `],"stream":`...), m.Stream), `,"need_task_ids":false`...)
+		out = c.appendIDs(out, `,"anchors":[`, anchors)
+		if len(m.Direct) > 0 && m.Direct[row] != 0 {
+			out = strconv.AppendUint(append(out, `,"task":`...), uint64(m.Direct[row]), 10)
 		}
 		if m.First > 0 {
-			emit.ID = strconv.FormatUint(m.First+uint64(row), 10)
+			out = append(strconv.AppendUint(append(out, `,"id":"`...), m.First+uint64(row), 10), '"')
 		}
-		out = appendClassic(out, &emit)
+		if m.Reject != "" {
+			out = value.AppendQuoted(append(out, `,"reject":`...), m.Reject)
+		}
+		out = append(out, "}"+end...)
 	}
 	return out
 }
 
-func spell(values Values) []json.RawMessage {
-	spelled, b := make([]json.RawMessage, values.Count), values.Data
-	for i := range spelled {
-		var err error
-		if spelled[i], b, err = value.AppendJSON(nil, b); err != nil {
-			panic(err) // Measure has passed each value.
-		}
+// appendIDs adds a list of the host's ids after its start, unless it would be empty.
+func (c *Classic) appendIDs(out []byte, start string, serials []uint64) []byte {
+	if len(serials) == 0 {
+		return out
 	}
-	return spelled
+	out = append(out, start...)
+	for i, serial := range serials {
+		out = value.AppendQuoted(comma(out, i), c.ids[serial])
+	}
+	return append(out, ']')
 }
 
+func appendList(out []byte, key string, values Values) []byte {
+	out = append(append(out, key...), '[')
+	for i := range values.Count {
+		out, values.Data = spell(comma(out, i), values.Data)
+	}
+	return append(out, ']')
+}
+
+func comma(out []byte, place int) []byte {
+	if place == 0 {
+		return out
+	}
+	return append(out, ',')
+}
+
+func spell(out, values []byte) (_, rest []byte) {
+	out, rest, err := value.AppendJSON(out, values)
+	if err != nil {
+		panic(err) // Measure has passed each value.
+	}
+	return out, rest
+}
+
+// appendClassic is for rare messages. Those that come for each tuple are spelled without reflection.
 func appendClassic(out []byte, message any) []byte {
 	spelled, err := json.Marshal(message)
 	if err != nil {
