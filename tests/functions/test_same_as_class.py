@@ -24,6 +24,10 @@ BOLTS = """
                 held[0]["n"] += 1
             elif step in ("append", "nest"):
                 state.value = []
+            elif step == "tally" and type(held) is dict:
+                held["n"] = [held["n"] + 1, float(held["n"]), held["n"]][n % 3]
+            elif step == "tally":
+                state.value = {"n": n}
             elif step == "text":
                 state.value = f"é{n}"
             elif step == "clear":
@@ -63,7 +67,7 @@ WAYS = {
     "async": {"python": "bolts.py:work_async", "concurrency": 20},
     "unordered": {"python": "bolts.py:work_async", "ordered": False},
 }
-WEIGHTS = {"add": 30, "append": 30, "nest": 10, "text": 3, "clear": 2, "emit": 50}
+WEIGHTS = {"add": 30, "append": 30, "nest": 10, "tally": 40, "text": 3, "clear": 2, "emit": 50}
 WEIGHTS |= dict.fromkeys(["raise", "never", "unsendable", "unstorable"], 1)
 
 

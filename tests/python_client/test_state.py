@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from anybolt_bridge.values import pack
 from anybolt_client import State, StateError, values
 from anybolt_client._batch_wire import BatchWire
 from anybolt_client._journal import Journal
@@ -285,3 +286,107 @@ def test_state_and_its_stored_copy_agree_with_a_dict(state, seed):
                 stored = {key: stored[key] for key in stored if key not in changes.deleted}
             assert stored == model
     assert dict(state) == model
+
+
+FLAT = [0, 1, 1.0, True, -0.0, 0.0, None, "é", b"\xc4", 196]
+NOT_FLAT = [[], bytearray(b"x"), 2**70]
+
+
+def change_flat(rng, mapping, kept):
+    key, action = rng.randrange(8), rng.randrange(9)
+    item = copy.copy(rng.choice(FLAT if rng.random() < 0.9 else NOT_FLAT))
+    if action == 0:
+        mapping.pop(key, None)
+    elif action == 1 or key not in mapping:
+        mapping[key] = {"a": item}
+    elif action == 2:
+        mapping[key] = dict(reversed(copy.deepcopy(mapping[key]).items()))
+    elif action == 3:
+        kept[:] = [mapping[key]]
+    elif action == 4:
+        mapping[key] = mapping[key]
+    elif action == 5:
+        mapping[(key + 1) % 8] = mapping.pop(key)
+    else:
+        mapping[key][rng.choice("ab")] = item
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_small_dicts_agree_with_a_dict_to_the_type_and_the_order(state, seed):
+    rng, journal, model, stored, kept = random.Random(seed), state._journal, {}, {}, []
+    for _ in range(400):
+        begun, trial, turn = len(journal.entries), copy.deepcopy(model), rng.random()
+        for mapping, held in ((state, kept), (trial, [])):
+            same = random.Random(turn)
+            for _ in range(same.choice([1, 1, 2, 8])):
+                change_flat(same, mapping, held)
+        if rng.random() < 0.2:
+            assert journal.has_changed(begun) or packed(trial) == packed(model)
+            journal.undo(begun)
+        else:
+            journal.end_call()
+            model = trial
+        if rng.random() < 0.3:
+            if changes := journal.take_changes():
+                stored.update(zip(changes.keys, copy.deepcopy(changes.values)))
+                stored = {key: stored[key] for key in stored if key not in changes.deleted}
+            assert packed(stored) == packed(model)
+    assert packed(state) == packed(model)
+
+
+def packed(mapping):
+    return {key: pack(value) for key, value in mapping.items()}
+
+
+@pytest.fixture(params=[1, 6])
+def keys(request, state):
+    """A call that has many values checks them together."""
+    for key in (keys := range(request.param)):
+        state.set(key, {"n": 0}, ttl=1000 if key % 2 else None)
+    state._journal.end_call()
+    state._journal.take_changes()
+    return keys
+
+
+def test_small_dicts_need_no_snapshot_and_reading_them_changes_nothing(state, keys):
+    assert [state[key]["n"] for key in keys] == [0] * len(keys)
+    assert list(state._lent.values()) == [{"n": 0}] * len(keys)
+    state._journal.end_call()
+    assert state._journal.take_changes() is None
+
+
+@pytest.mark.parametrize(
+    "bad", [{1}, "\ud800", "x" * (1 << 20), object()], ids=lambda it: type(it).__name__
+)
+def test_a_small_dict_that_goes_bad_fails_its_own_call(state, keys, bad):
+    with pytest.raises(StateError, match="state key 0"):
+        state[0] = {"n": bad}
+    for key in keys:
+        state[key]["n"] = 1
+    state[0]["n"] = bad
+    with pytest.raises(StateError, match="state key 0"):
+        state._journal.end_call()
+    state._journal.undo(0)
+    assert dict(state) == {key: {"n": 0} for key in keys}
+
+
+@pytest.mark.parametrize("part", [None, [0], bytearray(1)], ids=lambda it: type(it).__name__)
+def test_a_small_dict_or_its_part_is_watched_once_it_is_kept(state, keys, part):
+    for key in keys:
+        state[key]["n"] = 1
+    kept, at = (
+        (state[0], "n") if part is None else (state[0].setdefault("part", copy.copy(part)), 0)
+    )
+    state._journal.end_call()
+    state._journal.take_changes()
+    kept[at] = 7
+    state._journal.end_call()
+    assert state._journal.take_changes().keys == [0]
+
+
+def test_a_small_dict_that_a_failed_call_replaced_is_the_same_object_again(state, keys):
+    kept = state[0]
+    kept["n"] = 1
+    state[0], state["other"] = {"n": 2}, 3
+    state._journal.undo(0)
+    assert (state[0], state[0] is kept) == ({"n": 0}, True)

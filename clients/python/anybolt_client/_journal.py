@@ -115,8 +115,9 @@ class Journal:
             contents.put(
                 key, value if before is None else watch.revert(key, value, before), expires
             )
+        back = {id(contents.find(key)) for key in lent}  # perhaps under another key
         for key, value in touched.items():
-            if contents.find(key) is not value:
+            if id(value) not in back:
                 watch.add_orphan(key, value)
 
     # To and from the host

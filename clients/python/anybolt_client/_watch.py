@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import compress
-from operator import ne
 from sys import getrefcount
 from typing import Any, NoReturn
 
@@ -78,11 +76,11 @@ class Watch:
             return None
         if _most_references(values) > _ALONE_IN_A_LIST or not self._values.are_flat(values):
             return None
-        differs = list(map(ne, values, lent.values()))
-        if not all(differs):
-            pairs = zip(differs, values, lent.values())
-            differs = [it or not are_alike(value, before) for it, value, before in pairs]
-        changed = list(compress(lent, differs))
+        changed = [
+            key
+            for (key, before), value in zip(lent.items(), values)
+            if before is not None and (value != before or not are_alike(value, before))
+        ]
         lent.clear()
         return changed
 
