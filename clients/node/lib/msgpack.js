@@ -8,6 +8,7 @@ const values = require("./values.js");
 /** @import { Format, Sealed } from "./wire" */
 
 const { ExtType, checkDepth, codecNameOf, codecs, entriesOf, narrow, notAValue } = values;
+const { hasOwnProperty } = Object.prototype; // In a `for in` loop it costs nothing.
 
 const BIG_INTEGER = 1;
 const LONGEST_HEADER = 9;
@@ -101,6 +102,10 @@ class MsgpackFormat {
       return Buffer.from(value);
     }
     if (value instanceof ExtType) return this.#sealExtension(value.code, value.data);
+    // msgpackr goes by `constructor`, so an object that has its own must become a Map.
+    if (Object.getPrototypeOf(value) === Object.prototype && value.constructor === Object) {
+      return this.#sealObject(value, depth);
+    }
     const entries = entriesOf(value);
     if (!entries) throw notAValue(value);
     checkDepth(depth);
@@ -109,6 +114,37 @@ class MsgpackFormat {
       map.set(this.seal(key, depth + 1), this.seal(item, depth + 1));
     }
     return map;
+  }
+
+  /**
+   * A copy with the same shape is several times cheaper than a Map.
+   * @param {object} value
+   * @param {number} depth
+   */
+  #sealObject(value, depth) {
+    checkDepth(depth);
+    /** @type {Record<string, unknown>} */
+    const copy = { ...value };
+    for (const key in copy) {
+      if (!hasOwnProperty.call(copy, key)) continue;
+      this.seal(key);
+      const item = copy[key];
+      const sealed = this.seal(item, depth + 1);
+      if (sealed !== item) copy[key] = sealed;
+    }
+    return copy;
+  }
+
+  /** @param {object} sealed */
+  #openObject(sealed) {
+    /** @type {Record<string, unknown>} */
+    const copy = { ...sealed };
+    for (const key in copy) {
+      const item = copy[key];
+      if (typeof item !== "object" && typeof item !== "bigint") continue;
+      if (hasOwnProperty.call(copy, key)) copy[key] = this.open(item);
+    }
+    return copy;
   }
 
   /**
@@ -140,6 +176,7 @@ class MsgpackFormat {
     if (typeof sealed === "bigint") return narrow(sealed);
     if (typeof sealed !== "object" || sealed === null) return sealed;
     if (Array.isArray(sealed)) return sealed.map((item) => this.open(item));
+    if (sealed.constructor === Object) return this.#openObject(sealed);
     if (sealed instanceof Uint8Array) return Buffer.from(sealed);
     const object = sealed instanceof Map && this.#openAsObject(sealed);
     if (object) return object;

@@ -138,7 +138,9 @@ class Page {
       for (const pair of value) for (const it of pair) if (!this.#walk(it, depth + 1)) return false;
     } else {
       for (const key in value) {
-        if (!this.#visit(key) || !this.#walk(value[key], depth + 1)) return false;
+        const item = value[key];
+        if (!this.#visit(key)) return false;
+        if (!(isMutable(item) ? this.#walk(item, depth + 1) : this.#visit(item))) return false;
       }
     }
     return this.#visit(END);

@@ -73,6 +73,13 @@ function isSame(one, other) {
   if (Array.isArray(one) && Array.isArray(other)) {
     return one.length === other.length && one.every((item, i) => isSame(item, other[i]));
   }
+  if (one.constructor === Object && other.constructor === Object) {
+    for (const key in one) {
+      if (!isSame(Reflect.get(one, key), Reflect.get(other, key))) return false;
+      if (!Object.hasOwn(other, key)) return false;
+    }
+    return Object.keys(one).length === Object.keys(other).length;
+  }
   if (!(one instanceof Map && other instanceof Map)) return isDeepStrictEqual(one, other);
   for (const [key, item] of one) {
     if (isMutable(key)) return isDeepStrictEqual(one, other);
