@@ -107,10 +107,29 @@ func (p *process) loop(ctx context.Context) (err error) {
 
 func (p *process) receive(message []byte) error {
 	request, err := p.Dialect.Decode(message)
+	for err == nil && len(p.waiting) > 0 && p.gathers(request) {
+		var next *wire.Request
+		if next, err = p.Dialect.Decode(<-p.waiting); err == nil && !request.Absorb(next) {
+			if err := p.handle(request); err != nil {
+				return err
+			}
+			return p.handle(next)
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("a message from the host: %w", err)
 	}
 	return p.handle(request)
+}
+
+// gathers says whether tuples that came one by one in json should share a step, or a sink's transaction.
+// A ProcessBatch still gets them singly, since each of its emits would have to list them all as anchors.
+func (p *process) gathers(request *wire.Request) bool {
+	if !p.Extended || request.Type != "tuples" || request.OwesSync {
+		return false
+	}
+	bolt, isBolt := p.tasks[0].instance.(*bolt)
+	return !isBolt || bolt.Process != nil
 }
 
 // end cleans up under Storm, where the end of the input is the only sign of a stop.

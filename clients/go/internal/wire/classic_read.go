@@ -198,6 +198,29 @@ func (c *Classic) decodeTuple(r *Request, m *classicRequest) {
 	}
 }
 
+// Absorb adds the one tuple of the next request to these, if it follows on from them and there is room.
+func (r *Request) Absorb(next *Request) bool {
+	const mostTuples, mostBytes = 1000, 1 << 20
+	alike := next.Type == r.Type && next.Component == r.Component && next.Stream == r.Stream &&
+		next.Source == r.Source && len(next.Columns) == len(r.Columns)
+	follows := next.Number == 0 && r.Number == 0 ||
+		next.Number == r.Number+int64(r.Count) && next.After == next.Number-1
+	size := 0
+	for _, column := range r.Columns {
+		size += len(column.data)
+	}
+	if !alike || !follows || r.Invalid != nil || next.Invalid != nil || r.Count == mostTuples || size > mostBytes {
+		return false
+	}
+	for i := range r.Columns {
+		column := &r.Columns[i]
+		column.data = append(column.data, next.Columns[i].data...)
+		column.offsets = append(column.offsets, uint32(len(column.data)))
+	}
+	r.Count++
+	return true
+}
+
 // fromJSON leaves the column empty for a list that is absent or null.
 func fromJSON(column *Column, source []byte) error {
 	if source == nil {

@@ -63,6 +63,29 @@ func TestATupleIsReadAndWrittenAsEncodingJSONWould(t *testing.T) {
 	}
 }
 
+func TestOnlyTuplesThatFollowOnAreGathered(t *testing.T) {
+	const first = `{"id":"a","comp":"in","stream":"s","task":1,"number":5,"after":2,"tuple":["x"]}`
+	for rest, wanted := range map[string]bool{
+		`"comp":"in","stream":"s","task":1,"number":6,"after":5,"tuple":[7]`:        true,
+		`"comp":"in","stream":"s","task":1,"number":7,"after":5,"tuple":[7]`:        false,
+		`"comp":"in","stream":"s","task":1,"number":6,"after":4,"tuple":[7]`:        false,
+		`"comp":"in","stream":"t","task":1,"number":6,"after":5,"tuple":[7]`:        false,
+		`"comp":"in","stream":"s","task":2,"number":6,"after":5,"tuple":[7]`:        false,
+		`"comp":"in","stream":"s","task":1,"number":6,"after":5,"tuple":[7,8]`:      false,
+		`"comp":"in","stream":"s","task":1,"number":6,"after":5,"tuple":["\ud800"]`: false,
+		`"comp":"in","stream":"__heartbeat","task":-1,"tuple":[]`:                   false,
+	} {
+		dialect := NewClassic(1, true)
+		request, _ := dialect.Decode([]byte(first))
+		next, _ := dialect.Decode([]byte(`{"id":"b",` + rest + "}"))
+		if request.Absorb(next) != wanted || request.Count != request.Columns[0].Len() {
+			t.Errorf("with %s it is %+v", rest, request)
+		} else if wanted && string(request.Columns[0].At(0))+string(request.Columns[0].At(1)) != "\xa1x\x07" {
+			t.Errorf("the values are %+v", request.Columns)
+		}
+	}
+}
+
 func TestWhatIsNoRequestIsRefused(t *testing.T) {
 	for _, message := range []string{"", "7", `"a"`, `{"id":"1"`, `{"task":"1"}`, `{"tuple":{}}`, `{"stream":1}`} {
 		if _, err := NewClassic(1, true).Decode([]byte(message)); err == nil {
