@@ -1,4 +1,7 @@
-"""Runs Flink SQL in one JVM, with no cluster to start and no Python in front of it."""
+"""Runs Flink SQL in one JVM, with no cluster to start and no Python in front of it.
+
+Flink does not split one local file among readers, so parallelism helps only after the parsing.
+"""
 
 import os
 import shutil

@@ -59,15 +59,23 @@ def _measure(case: Case, data: Data, scratch: Path, *server: object) -> Iterator
     if case.server or case.name.endswith("Go") or case.name == BASELINE:
         run(1)  # The first run builds the program, or warms the server.
     runs = {it: run(it) for it in dict.fromkeys([1, _SMALL, min(case.probe, LARGE)])}
-    probe = max(runs)
-    each = max(seconds - runs[1][stage] for stage, seconds in runs[probe].items()) / probe
-    size = LARGE
-    if each * LARGE > LIMIT_SECS:
-        size = max([probe, *(it for it in _ROUND_SIZES if each * it <= LIMIT_SECS / 2)])
-    for stage, seconds in (runs.get(size) or run(size)).items():
+    # A small probe pays for warming up, so the run that it allows may show that all fit after all.
+    if (size := _largest_in_time(runs)) not in runs:
+        runs[size] = run(size)
+    if size < LARGE == _largest_in_time(runs):
+        size, runs[LARGE] = LARGE, run(LARGE)
+    for stage, seconds in runs[size].items():
         name = f"{case.name}: {stage}" if stage else case.name
         print(f"{name}: {size:,} in {number(seconds)} s", file=sys.stderr, flush=True)
         yield Line(name, size, [runs[1][stage], runs[_SMALL][stage], seconds])
+
+
+def _largest_in_time(runs: dict[int, Seconds]) -> int:
+    known = max(runs)
+    each = max(seconds - runs[1][stage] for stage, seconds in runs[known].items()) / known
+    if each * LARGE <= LIMIT_SECS:
+        return LARGE
+    return max([known, *(it for it in _ROUND_SIZES if each * it <= LIMIT_SECS / 2)])
 
 
 def _print(lines: list[Line]) -> None:
