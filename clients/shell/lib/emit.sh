@@ -12,7 +12,12 @@ _anybolt_encode() {
       _anybolt_is_number "$2" && _anybolt_json=$2 && return 0
       _anybolt_problem="is not a JSON number: ${2::60}"
       ;;
-    json) _anybolt_check_json "$2" && return 0 ;;
+    json)
+      # Most state is a count or a position, which needs no tokens.
+      [[ $2 == [123456789]* && ${#2} -lt 19 && $2 != *[!0123456789]* ]] &&
+        _anybolt_json=$2 && return 0
+      _anybolt_check_json "$2" && return 0
+      ;;
   esac
   _anybolt_refuse "$3 $_anybolt_problem"
 }
