@@ -139,16 +139,20 @@ class Column:
 
 def _header(packed: bytes) -> tuple[int, int]:
     """An array's length, and where its values start."""
-    if packed[0] >> 4 == 0x9:
-        return packed[0] & 0xF, 1
-    if size := _LENGTH_BYTES.get(packed[0]):
+    first = packed[0] if packed else 0
+    if first >> 4 == 0x9:
+        return first & 0xF, 1
+    if size := _LENGTH_BYTES.get(first):
         return int.from_bytes(packed[1 : 1 + size]), 1 + size
     raise BadValueError("it is not a msgpack array")
 
 
 def _opened(packed: bytes) -> tuple[int, memoryview]:
+    whole = memoryview(packed)
     count, start = _header(packed)
-    return count, memoryview(packed)[start:]
+    if len(whole) - start < count:
+        raise BadValueError("it is cut short")
+    return count, whole[start:]
 
 
 def _count(rows: Selection, among: int) -> int:

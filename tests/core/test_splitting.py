@@ -9,6 +9,7 @@ import pytest
 from anybolt.core.routing.groupings import Fields, PartialKey
 from anybolt.core.routing.keys import hash_key, hash_keys
 from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.framing import array_header
 from anybolt_bridge.layouts import SameSize, ShortTexts
 from anybolt_bridge.values import ExtType, pack
@@ -88,15 +89,28 @@ def test_only_the_row_with_a_bad_key_is_refused(count, bad):
     assert list(choice.refused) == [count - 1]
 
 
-@pytest.mark.parametrize("grouping", [Fields, PartialKey])
-def test_a_key_has_the_same_tasks_in_a_batch_of_any_size(grouping):
-    def pairs(size):
-        chooser, found = grouping(range(7), ["other", "key"], ["key"]), set()
-        for key in "abcdefgh":
-            for _ in range(0, MANY if size > 100 else 200, size):
-                rows = Rows(size, [Column(pack([0] * size)), Column(pack([key] * size))], 0)
-                found |= {(key, task) for task, _ in chooser.choose(rows, 0, None).shares}
-            chooser = grouping(range(7), ["other", "key"], ["key"])
-        return found
+@pytest.mark.parametrize("cut", [0, 3, 4])
+def test_a_column_that_is_cut_short_cannot_be_split(cut):
+    with pytest.raises(BadValueError):
+        Column(pack(["ab"] * MANY)[:cut]).take(slice(1))
 
-    assert pairs(1) == pairs(5) == pairs(50) == pairs(MANY)
+
+@pytest.mark.parametrize("tasks", [3, 7])
+@pytest.mark.parametrize("grouping", [Fields, PartialKey])
+def test_a_key_has_the_same_tasks_in_a_batch_of_any_size(grouping, tasks):
+    def tasks_of(key, size):
+        chooser = grouping(range(tasks), ["other", "key"], ["key"])
+        rows = Rows(size, [Column(pack([0] * size)), Column(pack([key] * size))], 0)
+        return {task for _ in range(4) for task, _ in chooser.choose(rows, 0, None).shares}
+
+    for key in "abcdefgh":
+        assert tasks_of(key, 1) == tasks_of(key, 5) == tasks_of(key, 50) == tasks_of(key, MANY)
+
+
+@pytest.mark.parametrize("count", [5, 50])
+def test_each_row_of_a_batch_goes_where_it_would_go_alone(count):
+    def tasks_of(keys):
+        rows = Rows(len(keys), [Column(pack(keys))], 0)
+        return Fields([4, 5, 6], ["key"], ["key"]).choose(rows, 0, None).tasks_by_row(len(keys))
+
+    assert tasks_of(list(range(count))) == [tasks_of([key])[0] for key in range(count)]

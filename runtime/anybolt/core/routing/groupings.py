@@ -17,7 +17,8 @@ from anybolt_bridge.errors import BadValueError
 # Shuffle leaves a batch whole, and so packed, once a task has had this many times as many rows.
 _SHUFFLE_TOLERANCE = 200
 _LEVELLING_PASSES = 3
-_FEW_ROWS = 10  # so few that Python hashes them sooner than numpy
+_FEW_ROWS = 8  # so few that Python hashes them sooner than numpy
+_FEW_TASKS = 4  # so few that a pass over the rows for each is quicker than a sort
 
 
 class Grouping(Protocol):
@@ -88,8 +89,14 @@ class Fields:
             hashes = hash_keys(keys)
         except BadValueError:
             return Choice([], Rows(rows.count, list(keys), 0).refusals(self._by, hash_column))
-        chosen = split_by(self._indexes(hashes).astype(self._index_type))
-        return Choice([(self._tasks[index], at) for index, at in chosen])
+        indexes = self._indexes(hashes).astype(self._index_type)
+        if len(self._tasks) > _FEW_TASKS:
+            return Choice([(self._tasks[index], at) for index, at in split_by(indexes)])
+        shares: list[tuple[int, Selection]] = []
+        for index, task in enumerate(self._tasks):
+            if count := len(at := (indexes == index).nonzero()[0]):
+                shares.append((task, EVERY_ROW if count == rows.count else at))
+        return Choice(shares)
 
     def _one_by_one(self, hashes: list[int]) -> Choice:
         indexes = list(map(self._index, hashes))
@@ -116,8 +123,10 @@ class PartialKey(Fields):
 
     def _pair(self, hashes: Hashes) -> tuple[Hashes, Hashes]:
         count = len(self._tasks)
+        low_half: Any = (hashes & 0xFFFFFFFF) << 32
         first = _scaled(hashes, count)
-        return first, (first + 1 + _scaled((hashes & 0xFFFFFFFF) << 32, count - 1)) % count
+        second: Any = (first + 1 + _scaled(low_half, count - 1)) % count
+        return first, second
 
     def _index(self, hashed: int) -> int:
         first, second = pair = self._pair(hashed)
@@ -185,4 +194,4 @@ class Custom:
 
 def _scaled(hashes: Hashes, count: int) -> Hashes:
     """The top 32 bits, mapped evenly onto range(count) without a division."""
-    return (hashes >> 32) * count >> 32
+    return (hashes >> 32) * count >> 32  # type: ignore[return-value]  # it stays unsigned

@@ -103,4 +103,6 @@ def _murmur3(rows: NDArray[np.uint8], lengths: NDArray[np.uint8]) -> NDArray[np.
 
 
 def _rotated(numbers: NDArray[np.uint32], bits: int) -> NDArray[np.uint32]:
-    return numbers << bits | numbers >> 32 - bits
+    rotated = numbers << np.uint32(bits)
+    rotated |= numbers >> np.uint32(32 - bits)
+    return rotated
