@@ -46,7 +46,7 @@ def outcome(codec, column):
 @pytest.mark.parametrize("usual", ["a", 1, 0.5, None])
 def test_a_long_column_packs_as_it_does_before_msgspec_is_loaded(usual):
     seasoned = Codec({})
-    assert seasoned.pack_flat([0] * 200_000)
+    assert seasoned.pack_flat([0] * 500_000)
     for value in PLAIN + ODD:
         column = [usual] * 50 + [value]
         assert Codec({}).pack_flat(column) is None
@@ -57,4 +57,4 @@ def test_a_long_column_packs_as_it_does_before_msgspec_is_loaded(usual):
 def test_msgspec_is_not_needed(monkeypatch):
     monkeypatch.setitem(sys.modules, "msgspec.msgpack", None)
     monkeypatch.setattr(values, "_quick_encoder", values._quick_encoder.__wrapped__)
-    assert Codec({}).pack_column([0] * 200_000).endswith(bytes(200_000))
+    assert Codec({}).pack_column([0] * 500_000).endswith(bytes(500_000))

@@ -16,7 +16,7 @@ __all__ = ["Codec", "ExtType", "register_type"]
 T = TypeVar("T")
 
 _LONG_COLUMN = 32
-_WORTH_AN_IMPORT = 200_000  # values. A shorter job ends before msgspec has paid for its loading.
+_WORTH_AN_IMPORT = 500_000  # values. A shorter job ends before msgspec has paid for its loading.
 
 _registered: dict[str, tuple[type, Callable[[Any], bytes], Callable[[bytes], Any]]] = {}
 # These give the plain value of a subclass, such as an enum's member, whatever it overrides.
