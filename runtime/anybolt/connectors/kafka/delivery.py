@@ -17,7 +17,7 @@ _DEFAULTS = {
     "enable.idempotence": True,
     "acks": "all",
     "delivery.report.only.error": True,
-    "linger.ms": 100,  # a flush always follows, and does not wait for this
+    "linger.ms": 10,  # so the broker stores a large group while it is queued. A flush does not wait
     "partitioner": "murmur2_random",  # a key goes where Java's client would put it
     "queue.buffering.max.messages": 1_000_000,
     "topic.metadata.propagation.max.ms": 5000,

@@ -171,13 +171,16 @@ class Fetcher:
         with self._changed:
             patience = 0 if self._is_full else _PAUSE_AFTER_SECS
             self._changed.wait_for(lambda: self._closing or self._has_room(), patience)
+            # With nothing left to read, it waits here, where `close` can wake it.
+            if has_ended := self._is_exhausted():
+                self._changed.wait_for(lambda: self._closing, _POLL_SECS)
             self._is_full = not self._has_room()
             wanted = set(() if self._is_full or self._closing else self._book.to_fetch())
             ahead = self._pacer.too_far_ahead(wanted, self._has_backlog)
         self._pause_all_but(wanted - ahead, self._options.stop_at_end or bool(ahead) or not wanted)
         # With a time-out, `consume` would wait for all of its count.
         messages = self._consumer.consume(_FETCH_RECORDS, 0) or self._consumer.consume(
-            1, _POLL_SECS
+            1, 0 if has_ended else _POLL_SECS
         )
         with self._changed:
             self._add_messages(messages)
