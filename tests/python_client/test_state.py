@@ -390,3 +390,22 @@ def test_a_small_dict_that_a_failed_call_replaced_is_the_same_object_again(state
     state[0], state["other"] = {"n": 2}, 3
     state._journal.undo(0)
     assert (state[0], state[0] is kept) == ({"n": 0}, True)
+
+
+def test_the_collector_does_not_go_through_the_keys(start):
+    host = start(EXEC, state=[])
+    host.send(
+        "state['my key'] = {'n': 1}",
+        "import gc; self.emit([id(state._flat) in map(id, gc.get_objects())])",
+    )
+    assert host.values == [False]
+
+
+def test_an_undo_gives_each_small_dict_what_it_held_when_the_call_got_or_set_it(state, keys):
+    own = state["new"] = {"n": 5}
+    own["n"] = 6
+    state[0]["n"] = 1
+    state["alias"] = state[0]
+    state["alias"] = state["new"] = 0
+    state._journal.undo(0)
+    assert (own, dict(state)) == ({"n": 5}, {key: {"n": 0} for key in keys})

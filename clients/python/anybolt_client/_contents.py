@@ -24,6 +24,11 @@ class Contents:
         self.expires: dict[Any, float] = {}
         self._deadlines: list[tuple[float, int, Any]] = []
         self._order = count()
+        # `gc.freeze` at the start takes only what the collector tracks, and it tracks a dict that
+        # has held a list. Otherwise each full collection would go through all the keys.
+        for home in self.plain, self.flat, self.rich, self.expires:
+            home[None] = []  # type: ignore[assignment]
+            home.clear()
 
     def __len__(self) -> int:
         return len(self.plain) + len(self.flat) + len(self.rich)

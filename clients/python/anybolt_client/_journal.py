@@ -36,12 +36,12 @@ class Journal:
         """The value stays user code's own, so later changes to it are saved too."""
         if not is_small(key):
             key = self.values.checked_key(key)
-        is_flat = type(value) in CONTAINERS and self.values.is_flat(value)
-        packed = None if is_flat or is_small(value) else self.values.pack(key, value)
+        flat = self.values.pack_if_flat(value) if type(value) in CONTAINERS else b""
+        packed = flat or (b"" if is_small(value) else self.values.pack(key, value))
         self._record(key)
-        self.contents.put(key, value, expires, is_flat)
+        self.contents.put(key, value, expires, bool(flat))
         if type(value) not in SCALARS:
-            self.lent[key] = packed and Snapshot(value, packed)
+            self.lent[key] = flat or Snapshot(value, packed)
             self.watch.orphans.pop(id(value), None)
 
     def delete(self, key: Any) -> None:
@@ -106,15 +106,18 @@ class Journal:
         watch.check_held()
         touched = {key: contents.find(key) for key in lent}
         for key, before in lent.items():
-            if before is not None:
-                entries += key, (touched[key], before, contents.expires.get(key))
+            entries += key, (touched[key], before, contents.expires.get(key))
+        # These go first, since a value that the call set may be one that it got from another key.
+        for was in reversed(entries[position + 1 :: 2]):
+            if type(was) is tuple and type(was[1]) is bytes:
+                watch.reset(was[0], was[1])
         while len(entries) > position:
             was, key = entries.pop(), entries.pop()
             lent.pop(key, None)
             value, before, expires = was if type(was) is tuple else (was, None, None)
-            contents.put(
-                key, value if before is None else watch.revert(key, value, before), expires
-            )
+            if before is not None and type(before) is not bytes:
+                value = watch.revert(key, value, before)
+            contents.put(key, value, expires)
         back = {id(contents.find(key)) for key in lent}  # perhaps under another key
         for key, value in touched.items():
             if id(value) not in back:
@@ -153,12 +156,13 @@ class Journal:
         return Changes(canonical_keys(keys), values, expires, canonical_keys(deleted))
 
     def restore(self, event: Event) -> None:
-        contents, is_flat = self.contents, self.values.is_flat
+        contents, pack_if_flat = self.contents, self.values.pack_if_flat
         keys, values = canonical_keys(event.get("keys") or []), event.get("values") or []
         expires = event.get("expires") or []
         if any(expires) or not SCALARS.issuperset(map(type, values)):
             for key, value, when in zip(keys, values, expires or [None] * len(keys)):
-                contents.put(key, value, when, type(value) in CONTAINERS and is_flat(value))
+                is_flat = type(value) in CONTAINERS and bool(pack_if_flat(value))
+                contents.put(key, value, when, is_flat)
         else:
             for other in contents.flat, contents.rich:
                 for key in other.keys() & keys if other else ():

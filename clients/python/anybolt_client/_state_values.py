@@ -35,7 +35,7 @@ class StateValues:
         self._wire = wire
         self._pack_strictly = Packer(strict_types=True).pack
         self._flat_bytes = wire.limit - _FRAME_OVERHEAD if wire.is_msgpack else 0
-        self.is_flat = _flatness_test(self._pack_strictly, self._flat_bytes)
+        self.pack_if_flat = _flat_packer(self._pack_strictly, self._flat_bytes)
 
     def are_flat(self, containers: list[Any]) -> bool:
         """Quicker than one by one. It may miss that they are."""
@@ -112,18 +112,20 @@ class StateValues:
         return packed if is_shallow else None
 
 
-def _flatness_test(pack_strictly: Callable[[Any], bytes], most_bytes: int) -> Callable[[Any], bool]:
+def _flat_packer(pack_strictly: Callable[[Any], bytes], most_bytes: int) -> Callable[[Any], bytes]:
     short = min(_SHORT, most_bytes)
 
-    def is_flat(container: Any) -> bool:
+    def pack_if_flat(container: Any) -> bytes:
+        """Or else no bytes."""
         try:
             packed = pack_strictly(container)
         except _REFUSALS:
-            return False
+            return b""
         # The collector tracks a dict that holds any container. Of all else that msgpack takes, only
         # a bytearray can change. So this saves a look at each item.
         if len(packed) < short and _SHORT_BINARY not in packed and not is_tracked(container):
-            return True
-        return len(packed) <= most_bytes and SCALARS.issuperset(map(type, get_referents(container)))
+            return packed
+        is_flat = SCALARS.issuperset(map(type, get_referents(container)))
+        return packed if is_flat and len(packed) <= most_bytes else b""
 
-    return is_flat
+    return pack_if_flat

@@ -29,7 +29,7 @@ class Watch:
 
     If user code still refers to it then, it stays under watch: in `lent`, or in `held` if there are
     many. Most values are flat and are not kept. For those `lent` has no Snapshot but only a copy,
-    or None if the call has set the value itself.
+    or the packed value if the call has set it itself.
     """
 
     __slots__ = ("_contents", "_values", "altered", "held", "lent", "orphans")
@@ -59,9 +59,9 @@ class Watch:
         for key, before in lent.items():
             if key not in flat or getrefcount(flat[key]) > ONLY_ITS_PARENT:
                 return None
-            if not self._values.is_flat(value := flat[key]):
+            if not self._values.pack_if_flat(value := flat[key]):
                 return None
-            if before is not None and (
+            if type(before) is not bytes and (
                 value != before or not self._values.are_alike(value, before)
             ):
                 changed.append(key)
@@ -79,7 +79,7 @@ class Watch:
         changed = [
             key
             for (key, before), value in zip(lent.items(), values)
-            if before is not None and (value != before or not are_alike(value, before))
+            if type(before) is not bytes and (value != before or not are_alike(value, before))
         ]
         lent.clear()
         return changed
@@ -94,7 +94,7 @@ class Watch:
             key
             for key in self.lent
             if key in flat
-            and (getrefcount(flat[key]) > ONLY_ITS_PARENT or not values.is_flat(flat[key]))
+            and (getrefcount(flat[key]) > ONLY_ITS_PARENT or not values.pack_if_flat(flat[key]))
         )
         before = self.held.copy() if with_held else {}
         before |= {key: _packed(it) for key, it in self.lent.items() if key not in flat}
@@ -116,7 +116,7 @@ class Watch:
         for key, packed in compared.items():
             if is_held_elsewhere(rich, key):
                 held[key] = packed
-            elif type(rich[key]) in CONTAINERS and self._values.is_flat(rich[key]):
+            elif type(rich[key]) in CONTAINERS and self._values.pack_if_flat(rich[key]):
                 flat[canonical_key(key)] = rich.pop(key)
         if len(held) > _CLOSELY_WATCHED:
             self.held.update(held)
@@ -156,6 +156,10 @@ class Watch:
             self.lent[key] = Snapshot(value, before.packed)
         return value
 
+    def reset(self, value: Any, packed: bytes) -> None:
+        """Give a flat value back what it held when it was set. User code may set it again."""
+        Snapshot.from_copy(value, self._values.unpack(packed), packed).restore()
+
     def add_orphan(self, key: Any, value: Any) -> None:
         with suppress(StateError):
             self.orphans[id(value)] = [value, key, self._values.pack(key, value)]
@@ -175,15 +179,15 @@ class Watch:
         """From now on, treat these flat values like any other that is lent."""
         for key in list(keys):
             value = self._contents.rich[canonical_key(key)] = self._contents.flat.pop(key)
-            if (copy := self.lent[key]) is not None:
+            if type(copy := self.lent[key]) is not bytes:
                 self.lent[key] = self._snapshot_from(key, value, copy)
 
     def _snapshot_from(self, key: Any, value: Any, copy: Any) -> Snapshot:
         return Snapshot.from_copy(value, copy, self._values.pack(key, copy))
 
 
-def _packed(snapshot: Snapshot | None) -> bytes:
-    return snapshot.packed if snapshot else b""
+def _packed(before: Snapshot | bytes) -> bytes:
+    return before if isinstance(before, bytes) else before.packed
 
 
 def _restart_to_undo(key: Any) -> NoReturn:

@@ -21,10 +21,10 @@ class State(MutableMapping[Any, Any]):
         "_entries",
         "_expires",
         "_flat",
-        "_is_flat",
         "_journal",
         "_lent",
         "_orphans",
+        "_pack_if_flat",
         "_plain",
     )
 
@@ -32,7 +32,7 @@ class State(MutableMapping[Any, Any]):
         self._journal, self._entries, self._lent = journal, journal.entries, journal.lent
         self._contents = contents = journal.contents
         self._plain, self._flat, self._expires = contents.plain, contents.flat, contents.expires
-        self._is_flat, self._orphans = journal.values.is_flat, journal.watch.orphans
+        self._pack_if_flat, self._orphans = journal.values.pack_if_flat, journal.watch.orphans
 
     def get(self, key: Any, default: Any = None) -> Any:
         try:
@@ -79,11 +79,12 @@ class State(MutableMapping[Any, Any]):
             before = self._flat.get(key) if type(value) in CONTAINERS else None
         except (KeyError, TypeError):
             before = None
-        if before is None or self._orphans or key in self._expires or not self._is_flat(value):
+        is_quick = before is not None and not self._orphans and key not in self._expires
+        if not (is_quick and (packed := self._pack_if_flat(value))):
             self._journal.set(key, value)
         elif value is not before:  # or else it is lent, and so will be compared
             self._entries += key, (before, self._lent.get(key), None)
-            self._flat[key], self._lent[key] = value, None
+            self._flat[key], self._lent[key] = value, packed
 
     def set(self, key: Any, value: Any, ttl: float | None = None) -> None:
         """Set a key, which expires after `ttl` seconds if that is given."""

@@ -26,18 +26,18 @@ class Outcome(msgspec.Struct):
 
 @dataclass(slots=True)
 class _Log:
-    size: int = 0
+    stored_bytes: int = 0
     due_at: int = 0  # the size, if that is over the smallest
     found_due_at: int = 0  # its size when it began to wait for a merge, if it does
     is_overdue: bool = False  # It was due already when it was loaded.
 
     @property
     def is_due(self) -> bool:
-        return self.size > max(self.due_at, _SMALLEST_BYTES)
+        return self.stored_bytes > max(self.due_at, _SMALLEST_BYTES)
 
     @property
     def is_far_behind(self) -> bool:
-        backlog = self.found_due_at and self.size - self.found_due_at
+        backlog = self.found_due_at and self.stored_bytes - self.found_due_at
         return backlog > max(self.found_due_at, _SMALLEST_BACKLOG_BYTES)
 
     def wait_for(self, size: int) -> None:
@@ -60,7 +60,7 @@ class Merges:
             log.is_overdue = log.is_due
 
     def grew(self, task: TaskKey, size: int) -> None:
-        self._logs[task].size += size
+        self._logs[task].stored_bytes += size
 
     def tend(self) -> None:
         """It waits only if changes come faster than they are merged, lest they fill the disk."""
@@ -70,9 +70,9 @@ class Merges:
             self._end()
         due = {task: log for task, log in self._logs.items() if log.is_due}
         for log in due.values():
-            log.found_due_at = log.found_due_at or log.size
+            log.found_due_at = log.found_due_at or log.stored_bytes
         if due and not self._running:
-            self._begin(max(due, key=lambda task: due[task].size / due[task].found_due_at))
+            self._begin(max(due, key=lambda task: due[task].stored_bytes / due[task].found_due_at))
 
     def close(self) -> None:
         """A merge is left off, unless an earlier run did that too: short runs would never merge."""
@@ -110,7 +110,7 @@ class Merges:
                 self._put_off(self._logs[task])
                 return
         assert self._process.stdin
-        self._running = self._logs[task], self._logs[task].size
+        self._running = self._logs[task], self._logs[task].stored_bytes
         with suppress(BrokenPipeError):  # `_end` finds that it has died
             self._process.stdin.write(msgspec.json.encode(task) + b"\n")
 
@@ -129,11 +129,11 @@ class Merges:
         if outcome.size is None:
             self._put_off(log)
         else:
-            log.size += outcome.size - size
+            log.stored_bytes += outcome.size - size
             log.wait_for(_GROWTH * outcome.size)
 
     def _put_off(self, log: _Log) -> None:
-        log.wait_for(log.size * 3 // 2)
+        log.wait_for(log.stored_bytes * 3 // 2)
 
     def _note_death(self, how: str) -> None:
         self._deaths += 1

@@ -27,7 +27,7 @@ class Cells:
         contents = journal.contents
         # A value that is found in the first two needs no more than that, unless it expires.
         self.plain, self.flat, self.expires = contents.plain, contents.flat, contents.expires
-        self.is_flat = journal.values.is_flat
+        self.is_flat = journal.values.pack_if_flat
         self._journal, self._values = journal, journal.values
 
     def open(self, key: Any, cell: Cell) -> Kept:
