@@ -20,9 +20,8 @@ def report(scratch: Path, many_keys: int = MANY_KEYS, bolt: str = "IntegerColumn
     rows, figures = [], []
     for keys in (FEW_KEYS, many_keys):
         seconds = _bursts(scratch, keys, bolt)
-        figures.append(
-            [median(seconds), fmean(seconds), quantiles(seconds, n=100)[-1], max(seconds)]
-        )
+        p99 = quantiles(seconds, n=100, method="inclusive")[-1]
+        figures.append([median(seconds), fmean(seconds), p99, max(seconds)])
         times = [number(1000 * it) for it in figures[-1]]
         rows.append([f"{keys:,} keys stored", f"{len(seconds):,}", *times])
     rows.append(["ratio", "", *(f"{many / few:.2f}×" for few, many in zip(*figures))])
