@@ -12,6 +12,7 @@ SECTIONS = (
     "clients",
     "groupings",
     "shapes",
+    "small_messages",
     "scripts",
     "files",
     "csv_files",

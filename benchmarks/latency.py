@@ -1,10 +1,22 @@
 """The time from a spout's emit to its ack."""
 
+import sys
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
-from benchmarks.harness import PARTS, ROUNDS, expect, number, run, table, take_json
+from benchmarks.harness import (
+    PARTS,
+    ROUNDS,
+    base_python,
+    compare,
+    expect,
+    number,
+    run,
+    table,
+    take_json,
+)
 from benchmarks.pipeline import bolt
 from benchmarks.rpc import median_call_seconds
 
@@ -12,7 +24,9 @@ COUNT, WARM_UP = 5000, 500
 ONE_IN_FLIGHT = 1e9
 
 
-def latencies(bolts: list[dict[str, Any]], rate: float, scratch: Path) -> list[float]:
+def latencies(
+    bolts: list[dict[str, Any]], rate: float, scratch: Path, python: str = sys.executable
+) -> list[float]:
     topology: dict[str, Any] = {
         "config": {"bench.count": COUNT, "bench.rate": rate},
         "spouts": {"b0": {"python": str(PARTS / "timed_source.py"), "fields": ["line"]}},
@@ -21,7 +35,7 @@ def latencies(bolts: list[dict[str, Any]], rate: float, scratch: Path) -> list[f
             for at, keys in enumerate(bolts)
         },
     }
-    run(topology, scratch)
+    run(topology, scratch, python)
     seconds: list[float] = take_json(scratch / "latencies.json")
     expect(len(seconds), COUNT)
     return seconds[WARM_UP:]
@@ -48,3 +62,11 @@ def report(scratch: Path) -> None:
         seconds = median(median_call_seconds(scratch, pause) for _ in range(ROUNDS))
         rows.append([f"calls to the reach example, {name}", number(1000 * seconds), ""])
     table("Latency", ["", "median, ms", "p99, ms"], rows)
+    if base := base_python():
+
+        def one_in_flight(python: str) -> float:
+            return 1000 * median(latencies(three, ONE_IN_FLIGHT, scratch, python))
+
+        pythons = {"this version": sys.executable, "BENCH_BASE": base}
+        contenders = {name: partial(one_in_flight, it) for name, it in pythons.items()}
+        compare("Three bolts, one tuple in flight", contenders, "median, ms", ["BENCH_BASE"])

@@ -16,6 +16,7 @@ def topology_of(
     bolts: list[dict[str, Any]],
     shape: str = "plain",
     into_sum: list[dict[str, Any]] | None = None,
+    adder: str = "Sum",
     **sum_keys: Any,
 ) -> Topology:
     fields = ["n", "key", *(f"extra{at}" for at in range(len(SHAPES.get(shape, []))))]
@@ -31,7 +32,7 @@ def topology_of(
         topology["bolts"][f"b{index}"] = {"fields": fields, "inputs": [{"from": last}]} | keys
         last = f"b{index}"
     inputs = [{"from": last} | more for more in into_sum or [{}]]
-    topology["bolts"]["sum"] = bolt("Sum", inputs=inputs, **sum_keys)
+    topology["bolts"]["sum"] = bolt(adder, inputs=inputs, **sum_keys)
     return topology
 
 

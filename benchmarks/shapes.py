@@ -12,10 +12,7 @@ BY_KEY = [{"grouping": "fields", "by": ["key"]}]
 
 
 def report(scratch: Path) -> None:
-    streams = bolt("Streams", streams={"odd": ["n", "key"], "even": ["n", "key"]})
     spread = RELAY | {"tasks": 32, "parallelism": 4, "inputs": [{"from": "source"} | BY_KEY[0]]}
-    apart = topology_of(MILLION // 2, [streams], into_sum=[{"stream": "odd"}])
-    apart["bolts"]["other"] = bolt("Sum", inputs=[{"from": "b0", "stream": "even"}])
     topologies = {
         "1 tuple": topology_of(1, [RELAY]),
         "1,000 tuples": topology_of(1000, [RELAY]),
@@ -27,10 +24,6 @@ def report(scratch: Path) -> None:
         "keys that never repeat": topology_of(2 * MILLION, [RELAY], "unique", BY_KEY, tasks=4),
         "a chain of ten bolts": topology_of(MILLION // 2, [RELAY] * 10),
         "32 tasks into 32 tasks": topology_of(MILLION, [spread], tasks=32, parallelism=4),
-        "alternating streams into two bolts": apart,
-        "alternating streams into one bolt": topology_of(
-            MILLION // 20, [streams], into_sum=[{"stream": "odd"}, {"stream": "even"}]
-        ),
         "joins with two anchors": topology_of(MILLION // 2, [bolt("Pairs")]),
         "eight executors of 10 ms": topology_of(4000, [bolt("Slow", parallelism=8)]),
     }

@@ -76,15 +76,20 @@ class Remember(Bolt):
         Path("keys.json").write_text(str(len(self.state)))
 
 
-class Sum(Bolt):
+class SumEach(Bolt):
     total = 0
 
-    def process_columns(self, batch: Batch) -> None:
-        numbers = batch.column(0)
-        self.total += sum(map(int, numbers) if isinstance(numbers[0], str) else numbers)
+    def process(self, tup: Tuple) -> None:
+        self.total += tup.values[0]
 
     def cleanup(self) -> None:
         Path(f"sum-{self.task_id}.json").write_text(str(self.total))
+
+
+class Sum(SumEach):
+    def process_columns(self, batch: Batch) -> None:
+        numbers = batch.column(0)
+        self.total += sum(map(int, numbers) if isinstance(numbers[0], str) else numbers)
 
 
 class ByNumber:

@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
+from anybolt_bridge import interleaved
 from anybolt_bridge import messages as m
 from anybolt_bridge.batch_gather import BatchGatherer
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
 from anybolt_bridge.framing import BatchFrames
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_bridge.terms import Terms, undeliverable
 from anybolt_bridge.values import decode_extension
 
@@ -34,13 +35,14 @@ _encode = msgspec.msgpack.Encoder(enc_hook=Column.packed).encode
 
 
 class BatchDialect:
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, takes_interleaved: bool) -> None:
         self._terms = terms
+        self._takes_interleaved = takes_interleaved
         self.frames = BatchFrames(terms.max_frame_bytes)
         self.gatherer = BatchGatherer(terms)
         self._output: list[bytes] = []
-        # For each unanswered frame, whether its sync completes a request. A batch with rows that
-        # cannot be sent is split into several frames, and only the last one counts.
+        # For each unanswered frame, whether its sync completes a request. A batch that cannot be
+        # sent whole is split into several frames, and only the last one counts.
         self._owed: deque[bool] = deque()
 
     def feed(self, data: bytes, questions: list[m.Question]) -> None:
@@ -62,6 +64,8 @@ class BatchDialect:
             if type(message) is m.Emit:
                 _check_emit(message)
                 self._check_columns(message)
+                if message.stream == INTERLEAVED:
+                    self._check_interleaved(message)
                 message.size, message.refused = len(frame), None
                 if message.need_task_ids:
                     questions.append(m.Question(message))
@@ -98,21 +102,44 @@ class BatchDialect:
         self._output += (len(payload).to_bytes(4), payload)
 
     def _send_tuples(self, tuples: m.Tuples) -> None:
+        is_interleaved = tuples.stream == INTERLEAVED
+        if (is_interleaved and not self._takes_interleaved) or not self._try_to_write(tuples):
+            for part in m.runs_of(tuples):
+                if self._try_to_write(part):
+                    self._owed.append(False)
+                else:
+                    self._send_good_rows(part)
+            self._write(m.Heartbeat())
+        self._owed.append(True)
+
+    def _try_to_write(self, tuples: m.Tuples) -> bool:
         try:
             self._write(tuples)
         except BadValueError:
-            rows = Rows(tuples.count, tuples.columns, 0)
-            refused = rows.refusals(self._terms.input_fields(tuples), Column.packed)
-            for fail in undeliverable(tuples, refused):
-                self.gatherer.add(fail)
-            start = 0
-            for stop in [*sorted(refused), tuples.count]:
-                if stop > start:
-                    self._write(_part(tuples, start, rows.take(slice(start, stop))))
-                    self._owed.append(False)
-                start = stop + 1
-            self._write(m.Heartbeat())
-        self._owed.append(True)
+            return False
+        return True
+
+    def _send_good_rows(self, tuples: m.Tuples) -> None:
+        rows = Rows(tuples.count, tuples.columns, 0)
+        refused = rows.refusals(self._terms.input_fields(tuples), Column.packed)
+        for fail in undeliverable(tuples, refused):
+            self.gatherer.add(fail)
+        start = 0
+        for stop in [*sorted(refused), tuples.count]:
+            if stop > start:
+                self._write(m.part_of(tuples, tuples.stream, start, rows.take(slice(start, stop))))
+                self._owed.append(False)
+            start = stop + 1
+
+    def _check_interleaved(self, emit: m.Emit) -> None:
+        try:
+            if not self._terms.interleaved:
+                raise BadValueError("it was not offered")
+            if emit.first is not None or emit.direct is not None or emit.need_task_ids:
+                raise BadValueError("it cannot have `first`, `direct` or `need_task_ids`")
+            interleaved.check(emit.columns)
+        except BadValueError as error:
+            raise ProtocolError(f"an emit on {INTERLEAVED!r} is wrong: {error}", "M1") from error
 
     def _check_columns(self, emit: m.Emit) -> None:
         for index, column in enumerate(emit.columns):
@@ -123,13 +150,6 @@ class BatchDialect:
                 field = self._terms.output_fields(emit.stream, len(emit.columns))[index]
                 wrong = f"the column for field {field!r} is wrong: {error}"
                 raise ProtocolError(wrong, "D2") from error
-
-
-def _part(tuples: m.Tuples, start: int, rows: Rows) -> m.Tuples:
-    part = replace(tuples, first=tuples.first + start, count=rows.count, columns=rows.columns)
-    if tuples.number is not None and start:
-        part.number, part.after = tuples.number + start, tuples.number + start - 1
-    return part
 
 
 def _check_ranges(key: str, ranges: list[int]) -> None:

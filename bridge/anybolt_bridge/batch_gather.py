@@ -6,9 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from anybolt_bridge import interleaved
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Column
-from anybolt_bridge.terms import Terms
+from anybolt_bridge.streams import INTERLEAVED
+from anybolt_bridge.terms import SHARED_LANE, Terms
 
 _MOST_ROWS = 100  # a larger emit is worth a turn of its own
 _FURTHEST_BASE = 1 << 30  # from a run's first, so that every offset still fits a u32
@@ -19,6 +21,7 @@ class BatchGatherer:
 
     def __init__(self, terms: Terms) -> None:
         self._lanes = terms.lanes()
+        self._interleaves = terms.interleaved
         self._runs: dict[tuple[int, str], tuple[tuple[Any, ...], list[m.Emit]]] = {}
         self._acks: list[int] = []
         self._acked_until = 0
@@ -27,14 +30,16 @@ class BatchGatherer:
     def emit(self, emit: m.Emit) -> None:
         base = emit.base
         has_sets = emit.parents or emit.sizes or emit.repeats
-        if emit.count > _MOST_ROWS or (has_sets and _is_wide(emit)):
+        if emit.count > _MOST_ROWS or emit.stream == INTERLEAVED or (has_sets and _is_wide(emit)):
             self.add(emit)
             return
         if base is not None and base < self._acked_until:
             self._flush()
         lane = emit.task, self._lanes.get(emit.stream, emit.stream)
         kind = base is None, emit.first is None, emit.direct is None, emit.need_task_ids
-        shape = emit.stream, len(emit.columns), emit.reject, emit.origin, kind
+        shape: tuple[Any, ...] = emit.reject, emit.origin, kind
+        if not (self._interleaves and lane[1] == SHARED_LANE and kind[1:] == (True, True, False)):
+            shape += emit.stream, len(emit.columns)
         if open_run := self._runs.get(lane):
             run_shape, run = open_run
             if (
@@ -98,12 +103,12 @@ def _numbers(packed: bytes | None, default: Sequence[int]) -> Sequence[int]:
 
 
 def _joined(run: list[m.Emit]) -> m.Emit:
-    emit = replace(
-        run[0],
-        count=sum([it.count for it in run]),
-        size=sum([it.size for it in run]),
-        columns=[Column.join(same) for same in zip(*[it.columns for it in run])],
-    )
+    emit = replace(run[0], count=sum([it.count for it in run]), size=sum([it.size for it in run]))
+    if len({(it.stream, len(it.columns)) for it in run}) == 1:
+        emit.columns = [Column.join(same) for same in zip(*[it.columns for it in run])]
+    else:
+        emit.stream = INTERLEAVED
+        emit.columns = interleaved.interleave([(it.stream, it.count, it.columns) for it in run])
     if emit.direct is not None:
         emit.direct = b"".join([it.direct or b"" for it in run])
     if emit.base is None:

@@ -12,6 +12,7 @@ from anybolt_bridge.classic_gather import HEARTBEAT_ID, ClassicGatherer
 from anybolt_bridge.classic_wire import ClassicMessage, JsonWire, MsgpackWire
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK, Terms, undeliverable
 
 # An idle spout may sleep in every `next` that it has been sent, so few are sent at once.
@@ -116,11 +117,16 @@ class ClassicDialect:
 
     def _write_tuples(self, tuples: m.Tuples) -> None:
         def write(rows: Sequence[int], columns: list[list[Any]]) -> None:
-            comp, stream, task = tuples.comp, tuples.stream, tuples.source
+            comp, task = tuples.comp, tuples.source
             ids = map(str, map(tuples.first.__add__, rows))
+            streams, lists = (
+                columns
+                if tuples.stream == INTERLEAVED
+                else (repeat(tuples.stream), zip(*columns) if columns else repeat(()))
+            )
             messages = [
                 {"id": tuple_id, "comp": comp, "stream": stream, "task": task, "tuple": values}
-                for tuple_id, values in zip(ids, zip(*columns) if columns else repeat(()))
+                for tuple_id, stream, values in zip(ids, streams, lists)
             ]
             if tuples.number is not None:
                 for row, message in zip(rows, messages):
@@ -131,6 +137,10 @@ class ClassicDialect:
         try:
             write(range(tuples.count), list(map(self._wire.check, tuples.columns)))
         except BadValueError:
+            if tuples.stream == INTERLEAVED:
+                for part in m.runs_of(tuples):
+                    self._write_tuples(part)
+                return
             rows = Rows(tuples.count, tuples.columns, 0)
             refused = rows.refusals(
                 self._terms.input_fields(tuples),

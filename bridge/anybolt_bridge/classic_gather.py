@@ -11,11 +11,13 @@ from anybolt_bridge.classic_wire import STRAY, ClassicMessage
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import add_to_ranges
+from anybolt_bridge.streams import INTERLEAVED, INTERLEAVED_FIELDS
 from anybolt_bridge.terms import Terms
 from anybolt_bridge.values import SCALARS, check_depth
 
 HEARTBEAT_ID = "-1"  # ticks and flushes count down from here; data counts up from 1
 _U32 = 1 << 32
+_SHORT_RUN = 100
 
 
 @dataclass(slots=True)
@@ -27,6 +29,7 @@ class _Run:
     need_task_ids: bool
     reject: str | None
     rows: list[list[Any]] = field(default_factory=list)
+    streams: list[str] | None = None  # each row's, once they differ
     size: float = 0.0
     ids: list[Any] = field(default_factory=list)
     direct: list[int] = field(default_factory=list)
@@ -108,12 +111,14 @@ class ClassicGatherer:
 
     def _emit(self, message: ClassicMessage) -> None:
         values, stream, target = message.tuple, message.stream or "default", message.task
+        if stream == INTERLEAVED:
+            raise ProtocolError(f"only the batch dialect can emit on {stream!r}", "M1")
         if values is None:
             raise ProtocolError("an emit has no `tuple`", "M1")
         tracked = self._is_spout and message.id is not None
         shape = (stream, len(values), not target, tracked, message.need_task_ids, message.reject)
         run = self._runs.get(self._lanes.get(stream, stream))
-        if run is None or run.shape != shape:
+        if run is None or (run.shape != shape and not self._interleave(run, shape)):
             run = self._start_run(message, stream, shape, tracked)
         if tracked:
             run.ids.append(message.id)
@@ -135,6 +140,8 @@ class ClassicGatherer:
         if target:
             run.direct.append(target if 0 < target < _U32 else _U32 - 1)
         run.rows.append(values)
+        if run.streams is not None:
+            run.streams.append(stream)
         run.size += self._message_bytes
         self.emitted += 1
         if run.need_task_ids:
@@ -142,6 +149,16 @@ class ClassicGatherer:
                 self._asking[-1][2] += 1
             else:
                 self._asking.append([run, len(run.rows) - 1, len(run.rows)])
+
+    def _interleave(self, run: _Run, shape: tuple[Any, ...]) -> bool:
+        """Return whether a row of this shape may join the run, though it differs from its first."""
+        if shape[2:] != run.shape[2:]:
+            return False
+        if run.streams is None:
+            is_plain = not (run.need_task_ids or run.direct or run.ids)
+            if self._terms.interleaved and is_plain and len(run.rows) < _SHORT_RUN:
+                run.streams = [run.stream] * len(run.rows)
+        return run.streams is not None
 
     def _start_run(
         self, message: ClassicMessage, stream: str, shape: tuple[Any, ...], tracked: bool
@@ -245,8 +262,18 @@ class ClassicGatherer:
             emit.direct = array("I", run.direct[start:stop]).tobytes()
         return emit
 
+    def _interleaved(self, run: _Run) -> m.Emit:
+        count, lists = len(run.rows), Column(values=run.rows)
+        emit = m.Emit(self._task, INTERLEAVED, count, [Column(values=run.streams), lists])
+        if not SCALARS.issuperset(map(type, chain.from_iterable(run.rows))):
+            emit.refused = Rows(count, [lists], 0).refusals(
+                INTERLEAVED_FIELDS[1:], lambda column: check_depth(column.values(), -1)
+            )
+        return emit
+
     def _as_emit(self, run: _Run) -> m.Emit:
-        emit = self._rows_of(run, 0, count := len(run.rows))
+        count = len(run.rows)
+        emit = self._interleaved(run) if run.streams else self._rows_of(run, 0, count)
         emit.need_task_ids, emit.size = run.need_task_ids, int(run.size)
         if run.ids:
             emit.first = self._next_serial

@@ -4,11 +4,14 @@ These are the batch dialect's messages. The classic dialects are translated to a
 """
 
 from array import array
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from anybolt_bridge.columns import Column
+from anybolt_bridge import interleaved
+from anybolt_bridge.columns import Column, Rows
 
 MAX_ROWS = 16_000_000
 INFO = 2
@@ -271,6 +274,20 @@ def set_anchors(emit: Emit, parents: list[int], sizes: list[int], repeats: list[
         emit.sizes = array("I", sizes).tobytes()
     if repeats.count(1) != len(repeats):
         emit.repeats = array("I", repeats).tobytes()
+
+
+def part_of(tuples: Tuples, stream: str, start: int, rows: Rows) -> Tuples:
+    first = tuples.first + start
+    part = replace(tuples, stream=stream, first=first, count=rows.count, columns=rows.columns)
+    if tuples.number is not None and start:
+        part.number, part.after = tuples.number + start, tuples.number + start - 1
+    return part
+
+
+def runs_of(tuples: Tuples) -> Iterator[Tuples]:
+    """The same tuples, with none interleaved."""
+    for run in interleaved.runs(tuples.stream, Rows(tuples.count, tuples.columns, 0)):
+        yield part_of(tuples, *run)
 
 
 def serials_in(ranges: list[int]) -> list[int]:

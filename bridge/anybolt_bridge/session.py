@@ -91,7 +91,7 @@ class Session:
         self._classic.take_in(later, self._questions)
         rest = b""
         if dialect == "batch":
-            self._dialect = BatchDialect(self._terms)
+            self._dialect = BatchDialect(self._terms, accepted.get("interleaved") is True)
             rest = bytes(self._wire.frames.unread)
             for event in self._classic.gatherer.take():
                 self._dialect.gatherer.add(event)

@@ -9,6 +9,7 @@ from anybolt_bridge.messages import Fail, Tuples
 SYSTEM = "__system"
 SYSTEM_TASK = -1
 VERSION = 1
+SHARED_LANE = "__shared"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,7 @@ class Terms:
     state: bool = False
     steps: bool = False
     event_time: bool = False
+    interleaved: bool = False  # its rows may travel with those of other streams
     supervised: bool = False  # the host started the process, and will end it
     directory: dict[str, Any] | None = None
     sinks: dict[str, dict[str, Any]] | None = None
@@ -42,6 +44,7 @@ class Terms:
         extras = {"steps": self.steps, "directory": self.directory, "sinks": self.sinks}
         extras["supervised"] = self.supervised
         extras["event_time"] = self.event_time and "batch" in self.dialects
+        extras["interleaved"] = self.interleaved and "batch" in self.dialects
         extras["wake"] = self.role == "spout" and "batch" in self.dialects
         offer |= {name: value for name, value in extras.items() if value}
         return {
@@ -56,7 +59,7 @@ class Terms:
         targets = self.context.get("stream->target->grouping", {})
         bolts = [bolt for subscribers in targets.values() for bolt in subscribers]
         return {
-            stream: "__shared"
+            stream: SHARED_LANE
             for stream, subscribers in targets.items()
             if any(bolts.count(bolt) > 1 for bolt in subscribers)
         }

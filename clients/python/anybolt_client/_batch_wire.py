@@ -39,7 +39,9 @@ class BatchWire(Wire):
         count = event["count"]
         event["ids"] = range(event["first"], event["first"] + count)
         unreadable = event["unreadable"] = {}
-        columns = event["columns"] = self._wanted_of(event, event["columns"])
+        columns = event["columns"] = self.wanted_of(
+            event["comp"], event["stream"], event["columns"]
+        )
         event["sender"] = (event["comp"], event["stream"], event["source"], len(columns))
         for at, packed in enumerate(columns):
             try:

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_client._bolt_emitter import BoltEmitter
 from anybolt_client._calls import Calls
+from anybolt_client._interleaved import InterleavedSource, runs
 from anybolt_client._lane import Lane
 from anybolt_client._runner import Runner, Task
 from anybolt_client._session import Session
@@ -29,6 +31,7 @@ class BoltRunner(Runner):
         self.emitters = {t: BoltEmitter(t, self, calls, lane) for t, lane in self.lanes.items()}
         self._by_columns, self._holds_inputs = by_columns, holds
         self._source = cache(self._new_source)
+        self._interleaved = cache(self._new_interleaved_source)
         self._deferred: deque[tuple[Task, Callable[[], object], Spans]] = deque()
         self.sender.start(calls, _SEND_INTERVAL)
 
@@ -36,17 +39,25 @@ class BoltRunner(Runner):
         task = self.tasks[event["task"]]
         arrival = Arrival(event["ids"], event.get("number"), event.get("after") or 0)
         arrival.origin = event.get("origin")
-        source = self._source(*event["sender"])
+        component, stream, sender, _ = event["sender"]
+        process = (
+            self._process_runs if stream == INTERLEAVED and self._by_columns else self._process
+        )
+        if stream == INTERLEAVED:
+            arrival.streams = event["columns"][0]
+            source = self._interleaved(component, sender)
+        else:
+            source = self._source(*event["sender"])
         batch = Batch(source, (arrival, 0, len(arrival.ids)), event["columns"])
         self.calls.make_room(len(arrival.ids))
         start = 0
         for row, (at, why) in sorted(event["unreadable"].items()):
-            self._process(task, source, batch[start:row])
+            process(task, source, batch[start:row])
             reason = f"cannot read field {batch.fields[at]!r} from {batch.component!r}: {why}"
             with self.sender.lock:
                 self.outbox.refuse(task.id, ((arrival, row, row + 1),), reason)
             start = row + 1
-        self._process(task, source, batch[start:] if start else batch)
+        process(task, source, batch[start:] if start else batch)
 
     def _new_source(self, component: str, stream: str, task: int, width: int) -> TupleSource:
         declared = self.session.context.get("source->stream->fields") or {}
@@ -54,6 +65,19 @@ class BoltRunner(Runner):
         if len(fields) != width:
             fields = [str(at) for at in range(width)]
         return TupleSource(component, stream, task, fields)
+
+    def _new_interleaved_source(self, component: str, task: int) -> TupleSource:
+        return InterleavedSource(
+            component, task, lambda stream, width: self._source(component, stream, task, width)
+        )
+
+    def _process_runs(self, task: Task, _: TupleSource, interleaved: Batch) -> None:
+        """A column holds the values of one stream."""
+        arrival, component = span_of(interleaved)[0], interleaved.component
+        for stream, start, stop, columns in runs(interleaved):
+            columns = self.wire.wanted_of(component, stream, columns)
+            source = self._source(component, stream, interleaved.task, len(columns))
+            self._process(task, source, Batch(source, (arrival, start, stop), columns))
 
     def _process(self, task: Task, source: TupleSource, batch: Batch) -> None:
         bolt, calls = task.component, self.calls

@@ -85,7 +85,11 @@ class ClassicWire(Wire):
 
     def _gather(self, message: dict[str, Any], events: list[Event]) -> None:
         """Add a tuple to the last event if it is from the same place, or else to a new one."""
-        values = self._wanted_of(message, message["tuple"]) if self._wanted else message["tuple"]
+        values = (
+            self.wanted_of(message["comp"], message["stream"], message["tuple"])
+            if self._wanted
+            else message["tuple"]
+        )
         sender = (message["comp"], message["stream"], message["task"], len(values))
         is_new = not events or events[-1].get("sender") != sender
         is_new = is_new or len(events[-1]["ids"]) >= self.most_step_inputs

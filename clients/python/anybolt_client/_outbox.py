@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_client._emits import Emit, Route, Row, Staged
 from anybolt_client._session import Session
 from anybolt_client._spans import (
@@ -69,7 +70,7 @@ class Outbox:
         self.tracked = Tracked()
         self.step = Step(session.wire, session.marks_steps)
         self._session, self._wire = session, session.wire
-        self._ordered_with = streams.ordered_with
+        self._ordered_with, self._fields = streams.ordered_with, streams.fields
         self._longest_reason = min(_LONGEST_REASON, self._wire.limit // 16)
         self._encoded: list[bytes] = []
         self._acked: dict[Arrival, None] = {}  # Those in which a tuple may have the status ACKED.
@@ -89,7 +90,8 @@ class Outbox:
             emit.add(row)
             return
         task, stream = item.route[:2]
-        for other in self._ordered_with.get(stream, (stream,)) if self._growing else ():
+        others = self._ordered_with if stream == INTERLEAVED else self._ordered_with.get(stream)
+        for other in others or (stream,) if self._growing else ():
             self._growing.pop((task, other), None)
         self._emits.append(item)
 
@@ -211,8 +213,11 @@ class Outbox:
             self._wire.emit(Emit(route, rows), self.tracked.next_serial + len(rows))
         except BadValueError as error:
             if len(rows) == 1:
-                field = route.fields[self._wire.culprit(rows[0][0])]
-                yield rows[0], bad_field(route.stream, field, error)
+                stream, fields, values = route.stream, route.fields, rows[0][0]
+                if stream == INTERLEAVED:
+                    stream, values = values
+                    fields = self._fields[stream]
+                yield rows[0], bad_field(stream, fields[self._wire.culprit(values)], error)
             else:
                 yield from self._bad_rows(route, rows[: len(rows) // 2])
                 yield from self._bad_rows(route, rows[len(rows) // 2 :])

@@ -62,9 +62,12 @@ class Session:
         self.tasks: list[int] = offer["tasks"] if dialect == "batch" else [task]
         self.has_state = bool(offer.get("state"))
         self.has_event_time = dialect == "batch" and bool(offer.get("event_time"))
+        self.may_interleave = dialect == "batch" and bool(offer.get("interleaved"))
         self.takes_wake = dialect == "batch" and bool(offer.get("wake"))
         self.directory: dict[str, Any] | None = offer.get("directory")
         accepted = dict.fromkeys(extensions_for(offer, self.conf), True)
+        if self.may_interleave:
+            accepted["interleaved"] = True
         self.marks_steps = "steps" in accepted
         self.sinks: dict[str, Any] | None = offer["sinks"] if "exact" in accepted else None
 

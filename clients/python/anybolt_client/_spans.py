@@ -17,12 +17,13 @@ def _runs_of(statuses: tuple[int, ...]) -> re.Pattern[bytes]:
 class Arrival:
     """The wire ids and the status of tuples that came together. A Span is a range of them."""
 
-    __slots__ = ("after", "ids", "number", "origin", "status")
+    __slots__ = ("after", "ids", "number", "origin", "status", "streams")
 
     def __init__(self, ids: Sequence[Any], number: int | None = None, after: int = 0) -> None:
         self.ids = ids
         self.number, self.after = number, after  # An exact sink's, for the first tuple.
         self.origin: int | None = None
+        self.streams: Sequence[str] = ()  # Each tuple's, if they are interleaved.
         self.status = bytearray(len(ids))
 
 

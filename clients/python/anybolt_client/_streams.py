@@ -26,6 +26,7 @@ class Streams:
             stream: {stream, *(other for other in declared if readers[stream] & readers[other])}
             for stream in declared
         }
+        self.may_interleave = session.may_interleave
         self._wire = session.wire
         # Some bad values show only when they are encoded. After the call, state cannot be undone.
         self._encodes_early = is_bolt and (session.has_state or not session.wire.is_batch)

@@ -58,8 +58,8 @@ class Wire(ABC):
         """From now on, tuples from there have only these of their values. No other is decoded."""
         self._wanted[component, stream] = positions
 
-    def _wanted_of(self, message: dict[str, Any], values: list[Any]) -> list[Any]:
-        positions = self._wanted.get((message["comp"], message["stream"]))
+    def wanted_of(self, component: str, stream: str, values: list[Any]) -> list[Any]:
+        positions = self._wanted.get((component, stream))
         return values if positions is None else [values[at] for at in positions]
 
     @abstractmethod

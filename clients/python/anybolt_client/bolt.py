@@ -6,6 +6,7 @@ from typing import Any
 
 from anybolt_bridge.values import SCALARS
 from anybolt_client._bolt_runner import BoltRunner
+from anybolt_client._emits import CLOSED
 from anybolt_client._runner import Task
 from anybolt_client._session import Session
 from anybolt_client._spans import ACKED
@@ -61,8 +62,7 @@ class Bolt(Component):
         lane = self._anybolt_lane
         # This is `Lane.add` for the usual emit, inline: one more call would double its cost.
         if (
-            stream is None
-            and direct_task is None
+            direct_task is None
             and tup_id is None
             and not need_task_ids
             and (type(values) is list or isinstance(values, tuple))
@@ -78,18 +78,24 @@ class Bolt(Component):
                 elif type(value) is not int and type(value) not in SCALARS:
                     break
             else:
-                if anchors is None:
-                    if len(values) == lane.width:
-                        lane.cells += values
-                        return None
-                elif (
-                    type(anchors) is list
-                    and len(anchors) == 1
-                    and anchors[0] is self._anybolt_calls.current is not None
-                    and len(values) == lane.anchored_width
-                ):
+                if anchors is None and stream is None and len(values) == lane.width:
                     lane.cells += values
                     return None
+                if (
+                    lane.auto_anchor
+                    if anchors is None
+                    else type(anchors) is list
+                    and len(anchors) == 1
+                    and anchors[0] is self._anybolt_calls.current is not None
+                ):
+                    if stream is None and len(values) == lane.anchored_width:
+                        lane.cells += values
+                        return None
+                    row = (stream := stream or "default", tuple(values), len(lane.marks))
+                    fits = lane.tagged_widths.get(stream) == len(values)
+                    if fits and lane.anchored_width != CLOSED:
+                        lane.tagged += row
+                        return None
         stream = stream or "default"
         return self._anybolt_emitter.emit(
             values, stream, anchors, direct_task, need_task_ids, tup_id

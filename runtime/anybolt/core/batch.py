@@ -10,6 +10,7 @@ import numpy as np
 from anybolt.core.arrays import Edges, Indexes, Mask, Refs
 from anybolt.core.failure import Tries
 from anybolt.core.records import Origin
+from anybolt_bridge import interleaved
 from anybolt_bridge.columns import EVERY_ROW, Rows, Selection
 
 
@@ -126,6 +127,16 @@ class Batch:
         if self.stored:
             batch.stored = self.stored[0], self.stored[1][rows]
         return batch
+
+    def runs(self) -> list["Batch"]:
+        """The same tuples, with none interleaved."""
+        parts = []
+        for stream, start, rows in interleaved.runs(self.stream, self.rows):
+            at = slice(start, start + rows.count)
+            parts.append(
+                replace(self, stream=stream, rows=rows, refs=self.refs[at], edges=self.edges[at])
+            )
+        return parts
 
     def note_stored(self, block: int, places: Indexes) -> None:
         self.stored = block, places

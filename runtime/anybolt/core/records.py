@@ -65,6 +65,8 @@ class Envelope(Struct, frozen=True):
     partly_done: bool = False  # some of their output has left, so another delivery repeats it
     unsent: bool = False  # they were still with the sender, so they go after those that had left
     origin: Origin | None = None
+    # Only in a stored piece of interleaved rows: each of the sender's streams, with its fields.
+    streams: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
     def holder(self) -> TaskKey:

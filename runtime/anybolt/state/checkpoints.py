@@ -5,13 +5,24 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from anybolt.core.records import Change, DeadLetters, InFlight, Part, Piece, TaskKey, TaskRecord
+from anybolt.core.records import (
+    Change,
+    DeadLetters,
+    Envelope,
+    InFlight,
+    Part,
+    Piece,
+    TaskKey,
+    TaskRecord,
+)
 from anybolt.state import dead_letters
 from anybolt.state.database import Database
 from anybolt.state.errors import StateError
 from anybolt.state.manifest import Blob, Manifest, Seal, Share, Unfinished
-from anybolt_bridge.columns import PackedRows
+from anybolt_bridge import interleaved
+from anybolt_bridge.columns import PackedRows, Rows
 
 _NO_WORKER = -1
 
@@ -103,7 +114,16 @@ def in_flight(db: Database, manifest: Manifest) -> Iterator[InFlight]:
                 yield InFlight(piece.envelope, blocks[piece.block])
             elif piece.rows:
                 chosen = np.frombuffer(piece.rows, "<u4").astype(np.intp)
-                yield InFlight(piece.envelope, PackedRows.of(rows[piece.block].take(chosen)))
+                yield from _by_stream(piece.envelope, rows[piece.block].take(chosen))
+
+
+def _by_stream(envelope: Envelope, rows: Rows) -> Iterator[InFlight]:
+    """Nothing that reads a checkpoint need know of interleaved rows."""
+    fields = dict(envelope.streams) or {envelope.stream: envelope.fields}
+    for stream, start, run in interleaved.runs(envelope.stream, rows):
+        number = envelope.number and envelope.number + start
+        own = replace(envelope, stream=stream, fields=fields[stream], number=number, streams=())
+        yield InFlight(own, PackedRows.of(run))
 
 
 def extend_logs(

@@ -16,6 +16,7 @@ from anybolt.core.watcher import Watcher
 from anybolt.testing._step import Row, Step
 from anybolt.topology.model import Topology
 from anybolt.worker.log import Log
+from anybolt_bridge import interleaved
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
 
@@ -56,8 +57,12 @@ class Recorder(Watcher):
                     row.reason, row.kind = failure.reason, failure.kind
 
     def _record(self, executor: Executor, out: Outgoing, tracked: Mask) -> dict[int, Row]:
-        rows, choice, fields = out.rows, out.choice, executor.component.streams.get(out.stream, ())
-        made = [Row(values, executor.name, out.stream, fields) for values in rows.tuples()]
+        rows, choice, streams = out.rows, out.choice, executor.component.streams
+        made = [
+            Row(values, executor.name, stream, streams.get(stream, ()))
+            for stream, _, run in interleaved.runs(out.stream, rows)
+            for values in run.tuples()
+        ]
         self._made[id(rows)] = rows, made
         for task, share in choice.shares:
             for at in np.arange(rows.count)[share].tolist():

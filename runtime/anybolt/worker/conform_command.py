@@ -19,6 +19,7 @@ from anybolt.topology.secrets import mask_for, names_credential
 from anybolt.worker.handshake import function_conf
 from anybolt.worker.launch import launch_for
 from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.messages import runs_of
 from anybolt_bridge.tagged import to_tagged
 from anybolt_bridge.values import check_json
 
@@ -122,7 +123,8 @@ def _credentials(data: Any, name: str, is_credential: bool = False) -> Iterator[
 
 def _input(executor: Executor, dialect: str) -> tuple[str, str, list[Any] | None]:
     """The source, stream and values of a tuple that it was sent, if the kit can send the same."""
-    inputs, sent = executor.component.inputs, executor.feeder.last_sent
+    inputs, last = executor.component.inputs, executor.feeder.last_sent
+    sent = last and next(runs_of(last))
     if not sent or (sent.comp, sent.stream) not in [(it.source, it.stream) for it in inputs]:
         return inputs[0].source, inputs[0].stream, None
     try:

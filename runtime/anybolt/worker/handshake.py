@@ -49,6 +49,10 @@ def terms_for(
         state=executor.is_spout or has_state,
         steps=executor.is_spout or has_state,
         event_time=True,
+        # A request's progress is counted by stream.
+        interleaved=not (
+            executor.is_spout or any(it.coordinated for it in topology.components.values())
+        ),
         supervised=component.attach is None,
         directory={"id": start.directory_id, "fresh": start.fresh} if has_state else None,
         sinks=_sinks(topology, executor, start) if may_be_exact else None,

@@ -12,6 +12,7 @@ from anybolt.core.lifecycle import Orders, Status
 from anybolt.core.records import Envelope, TaskKey, TaskRecord
 from anybolt.placement.scheduler import Assignment
 from anybolt.topology.model import Component, Topology
+from anybolt_bridge.streams import INTERLEAVED
 
 
 @dataclass(slots=True)
@@ -71,7 +72,8 @@ class LocalGraph:
         sender = self._keys.get(task, (component, 0))
         streams = self.topology.components[component].streams if task in self._keys else {}
         key = None if receiver is None else self._keys[receiver]
-        return Envelope(sender, stream, streams.get(stream, ()), key)
+        each = tuple(streams.items()) if stream == INTERLEAVED else ()
+        return Envelope(sender, stream, streams.get(stream, ()), key, streams=each)
 
     def envelope_of(self, batch: Batch) -> Envelope:
         return self.envelope(batch.component, batch.source_task, batch.stream, batch.task)

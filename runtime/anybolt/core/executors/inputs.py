@@ -24,6 +24,7 @@ from anybolt.core.executors.revoked import Revoked
 from anybolt.core.executors.sink_outbox import SinkOutbox
 from anybolt.core.executors.stats import Stats
 from anybolt.core.failure import Failure
+from anybolt_bridge import interleaved
 
 
 class Returned(NamedTuple):
@@ -101,7 +102,8 @@ class Inputs:
         self._shift = self.retrier.sending(count, fresh=not again) - first
         if again:
             self._stats.retried += count
-        self._stats.add_received(batch.task, batch.component, batch.stream, count)
+        for stream, of_stream in interleaved.counts(batch.stream, batch.rows):
+            self._stats.add_received(batch.task, batch.component, stream, of_stream)
         self.had_untracked |= not refs[0]
         return first
 

@@ -5,8 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from anybolt_bridge import interleaved
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import BadValueError
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_bridge.tagged import to_tagged
 from anybolt_bridge.values import ExtType
 
@@ -40,6 +42,9 @@ def opening_cost(rows: Rows) -> float:
 
 def sample(sender: tuple[str, int, str], rows: Rows, row: int, characters: int) -> Sample:
     """Each value is cut to about that many characters."""
+    if sender[2] == INTERLEAVED:
+        ((stream, row, rows),) = interleaved.runs(INTERLEAVED, rows.take(slice(row, row + 1)))
+        sender = *sender[:2], stream
     taken = Sample(*sender, [])
     for column in rows.columns:
         try:

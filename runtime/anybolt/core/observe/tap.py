@@ -10,8 +10,10 @@ from anybolt.core.executors.roots import Roots
 from anybolt.core.observe.limits import Allowance, SampleBuffer, sample_allowance
 from anybolt.core.observe.samples import Sample, opening_cost, sample
 from anybolt.core.watcher import Watcher
+from anybolt_bridge import interleaved
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
+from anybolt_bridge.streams import INTERLEAVED
 
 VALUE_CHARACTERS = 10_000
 
@@ -46,9 +48,20 @@ class Tap(Watcher):
             self._show((out.component, out.task, out.stream), out.rows, now)
 
     def _show(self, sender: tuple[str, int, str], rows: Rows, now: float) -> None:
+        if sender[2] == INTERLEAVED:
+            for stream, count in interleaved.counts(INTERLEAVED, rows):
+                self.buffer.left_out += count * (self._request.stream in (None, stream))
+            if self._samples.left(now) >= 1 and self._time.left(now) > 0:
+                self._time.spend(opening_cost(rows))
+                for stream, _, own in interleaved.by_stream(rows):
+                    self._sample((*sender[:2], stream), own, now)
+        elif self._request.stream in (None, sender[2]):
+            self.buffer.left_out += rows.count
+            self._sample(sender, rows, now)
+
+    def _sample(self, sender: tuple[str, int, str], rows: Rows, now: float) -> None:
         if self._request.stream not in (None, sender[2]):
             return
-        self.buffer.left_out += rows.count
         wanted = min(int(self._samples.left(now)), rows.count)
         if wanted < 1 or self._time.left(now) <= 0:
             return

@@ -1,14 +1,17 @@
 """Where each of a component's emitted rows goes, or why it cannot."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from anybolt.core.arrays import Indexes
+from anybolt.core.arrays import Indexes, Mask
 from anybolt.core.batch import Choice
 from anybolt.core.routing import groupings
 from anybolt.topology.model import Component, Input, Topology
-from anybolt_bridge.columns import Rows
+from anybolt_bridge import interleaved
+from anybolt_bridge.columns import EVERY_ROW, Rows
+from anybolt_bridge.streams import INTERLEAVED
 
 CustomFactory = Callable[[Component, Input, Sequence[int]], groupings.CustomGrouping]
 
@@ -60,6 +63,8 @@ class Router:
         refused: dict[int, str] | None = None,
     ) -> Choice:
         """A refused row goes to no task at all."""
+        if stream == INTERLEAVED:
+            return self._route_each_stream(rows, source_task, refused or {})
         if mistake := self._mistake(stream, rows):
             return Choice([], dict.fromkeys(range(rows.count), mistake), "M2")
         if direct is None and stream in self._direct_tasks:
@@ -86,6 +91,23 @@ class Router:
             [(task, kept[at]) for task, at in rest.shares],
             choice.refused | {int(kept[row]): why for row, why in rest.refused.items()},
         )
+
+    def _route_each_stream(self, rows: Rows, source_task: int, refused: dict[int, str]) -> Choice:
+        """A reason starts with the row's stream."""
+        choice = Choice([])
+        wanted: dict[int, Mask] = defaultdict(lambda: np.zeros(rows.count, np.bool_))
+        for stream, places, own in interleaved.by_stream(rows):
+            numbered = enumerate(places.tolist()) if refused else ()
+            own_refused = {row: refused[place] for row, place in numbered if place in refused}
+            chosen = self.route(stream, own, source_task, None, own_refused)
+            for task, at in chosen.shares:
+                wanted[task][places[at]] = True
+            for row, why in chosen.refused.items():
+                choice.refused[int(places[row])] = f"{stream!r}: {why}"
+            choice.rule = choice.rule or chosen.rule
+        for task, mask in wanted.items():
+            choice.shares.append((task, EVERY_ROW if mask.all() else mask.nonzero()[0]))
+        return choice
 
     def _mistake(self, stream: str, rows: Rows) -> str | None:
         fields = self._streams.get(stream)

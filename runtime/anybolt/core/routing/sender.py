@@ -19,6 +19,7 @@ from anybolt.core.routing.router import CustomFactory, Router
 from anybolt.topology.traits import Traits
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.messages import Emit
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_bridge.terms import SYSTEM, SYSTEM_TASK
 
 
@@ -132,8 +133,9 @@ class Sender:
     ) -> list[tuple[list[int], Failure]]:
         """Log why rows go nowhere, and return them by cause."""
         by_reason: dict[str, list[int]] = {}
+        named = "" if stream == INTERLEAVED else f"{stream!r}: "
         for row, reason in choice.refused.items():
-            by_reason.setdefault(f"a bad emit on stream {stream!r}: {reason}", []).append(row)
+            by_reason.setdefault(f"a bad emit on stream {named}{reason}", []).append(row)
         for text in by_reason:
             executor.stats.note_error(text)
             self._outbox.add(Notice("error", text, executor, "emit", rule=choice.rule))

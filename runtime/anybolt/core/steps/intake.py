@@ -25,6 +25,7 @@ from anybolt.topology.model import Topology
 from anybolt_bridge import messages as m
 from anybolt_bridge.columns import Rows
 from anybolt_bridge.errors import BadValueError, ProtocolError
+from anybolt_bridge.streams import INTERLEAVED
 
 _OUTSIDE = "That lies outside the promise of exactly once"
 _UNANCHORED = f"emits without anchors, so a retry of its input may repeat such an emit. {_OUTSIDE}"
@@ -104,7 +105,7 @@ class Intake:
                 self._releaser.open_roots(executor, held, now)
                 if self._has_state and executor.may_start_over and not executor.has_state:
                     self._name_once(executor, _NO_POSITION)
-            elif self._has_state and emit.stream in executor.component.streams:
+            elif self._has_state and emit.stream in (*executor.component.streams, INTERLEAVED):
                 self._name_once(executor, _UNTRACKED if executor.is_spout else _UNANCHORED)
         if not steps.is_empty:
             steps.keep_in_line(held)

@@ -125,7 +125,8 @@ class Releaser:
             for batch, failure in dead:
                 if watcher:
                     watcher.gave_up(executor, batch, failure, now)
-                self._verdicts.give_up_on(executor, batch, failure.reason, now)
+                for run in batch.runs():
+                    self._verdicts.give_up_on(executor, run, failure.reason, now)
         executor.wake()
         return outcome.lost_state
 
