@@ -21,7 +21,8 @@ from anybolt_bridge.session import Session
 from anybolt_bridge.terms import Terms
 
 _LAST_READS = 8
-_SHORTEST_GATHERING_SECS, _LONGEST_GATHERING_SECS = 0.001, 0.01
+_SHORTEST_GATHERING_SECS, _LONGEST_GATHERING_SECS = 0.001, 0.02
+_PAUSE_SECS = 0.002
 _GATHERED_BYTES = 48 << 10  # less than any pipe holds
 _LONGEST_BACKLOG = 512 << 20  # above what escaping makes of the longest message
 
@@ -131,20 +132,19 @@ class Conversation:
                 self._engine.received(executor, question, now)
             if not self._write_outbox():
                 return
-        if self._asks and not session.has_events and now < self.due_at:
+        is_mid_call = not session.has_events
+        if self._asks and is_mid_call:  # go on for as long as it keeps talking
             if self.due_at == math.inf:
-                self.due_at = now + max(self._gathering_secs(), _SHORTEST_GATHERING_SECS)
+                self._read_at = now
+            self.due_at = min(now + _PAUSE_SECS, self._read_at + _LONGEST_GATHERING_SECS)
             self._poller.keep_waiting(self.due_at)
             return
-        is_mid_call = not session.has_events
-        if self._pass_events() and is_mid_call and not self._asks:
-            secs = min(self._gathering_secs(), (now - self._read_at) * _GATHERED_BYTES / size)
+        if self._pass_events() and is_mid_call:
+            until_full = (now - self._read_at) * _GATHERED_BYTES / size
+            secs = min(executor.work_ahead_secs / 2, until_full, _LONGEST_GATHERING_SECS)
             if secs >= _SHORTEST_GATHERING_SECS:
                 self.due_at = self._unread_until = now + secs
         self._read_at = now
-
-    def _gathering_secs(self) -> float:
-        return min(self._executor.work_ahead_secs / 2, _LONGEST_GATHERING_SECS)
 
     def _write_outbox(self) -> bool:
         """Return whether the conversation goes on."""
