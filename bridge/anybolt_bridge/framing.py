@@ -45,13 +45,14 @@ class JsonFrames:
 
     def feed(self, data: bytes, most: int = 0) -> list[bytes]:
         """Return the text of each message that is now whole, or only of the first `most`."""
-        self.unread += data
         frames: list[bytes] = []
-        if _END_LINE.search(self.unread, self._searched):
-            whole = bytes(self.unread)
+        if self.unread:
+            self.unread += data
+        if not self.unread or _END_LINE.search(self.unread, self._searched):
+            whole = bytes(self.unread) or data
             *frames, rest = _END_LINE.split(whole, most)
             self.unread = bytearray(rest)
-            if len(whole) > self._limit and max(map(len, frames)) > self._limit:
+            if len(whole) > self._limit and max(map(len, frames), default=0) > self._limit:
                 raise _too_long(self._limit)
         self._searched = 0 if frames else max(0, len(self.unread) - _LONGEST_END_LINE)
         if len(self.unread) > self._limit + _LONGEST_END_LINE:

@@ -23,6 +23,7 @@ from anybolt_bridge.terms import Terms
 _LAST_READS = 8
 _SHORTEST_GATHERING_SECS, _LONGEST_GATHERING_SECS = 0.001, 0.02
 _PAUSE_SECS = 0.002
+_SHORT_MESSAGE_BYTES = 512
 _GATHERED_BYTES = 48 << 10  # less than any pipe holds
 _LONGEST_BACKLOG = 512 << 20  # above what escaping makes of the longest message
 
@@ -179,6 +180,8 @@ class Conversation:
     def _write(self, data: bytes = b"") -> None:
         if self._wiretap and data:
             self._wiretap("host", data, self.session)
+        if 0 < len(data) < _SHORT_MESSAGE_BYTES and self._channel.read_fd is not None:
+            self._poller.expect_input()
         blocked, fd = not self._channel.write(data), self._channel.write_fd
         if blocked != self._writing and fd is not None:
             self._writing = blocked

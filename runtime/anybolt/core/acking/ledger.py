@@ -18,6 +18,7 @@ _INCARNATION_SHIFT = 46
 _INCARNATIONS = 1 << 7
 _GENERATION_STEP = np.uint64(1 << SLOT_BITS)
 _GENERATION_AND_SLOT = RETRIED - np.uint64(1)
+_SLOT_MASK = int(SLOT_MASK)
 _WORTH_MERGING = 500
 NEVER = 1e300  # when a retried tree is due. Its tuples time out one by one, at their bolts
 
@@ -75,6 +76,12 @@ class Ledger(Generic[Owner]):
 
     def xor(self, refs: Refs, edges: Edges) -> list[tuple[Owner, Indexes]]:
         """Close and return the trees that this completes."""
+        if len(refs) == 1:  # the same as below, in a fifth of the time
+            ref, slot = refs.item(), refs.item() & _SLOT_MASK
+            if slot >= len(self._refs) or self._refs.item(slot) != ref:
+                return []
+            self._values[slot] = value = self._values.item(slot) ^ edges.item()
+            return [] if value else self._close(np.array([slot]))
         if len(refs) > _WORTH_MERGING:  # neighbours often share a tree
             starts = np.flatnonzero(np.concatenate(([True], refs[1:] != refs[:-1])))
             if 2 * len(starts) < len(refs):

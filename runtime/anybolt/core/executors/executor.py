@@ -306,7 +306,8 @@ class Executor:
         if self.is_spout:
             stop_reading = source.unread_input.must_pause(stop_reading, source.rows_asked)
         process.pause(stop_reading or too_early, now)
-        source.catch_up(stop_feeding, now)
+        if self.is_spout or source.has_verdicts:
+            source.catch_up(stop_feeding, now)
         if process.phase is not Phase.RUNNING or process.condemned:
             self.cleaned |= orders.clean == self.name and process.is_excused
             return []

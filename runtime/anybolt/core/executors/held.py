@@ -24,7 +24,6 @@ _COLUMNS = (
     "judged_at",
     "_firsts",
     "_bytes",
-    "_live",
 )
 
 # A tuple with a verdict stays held until it is known what becomes of its step.
@@ -66,7 +65,6 @@ class Held:
         self.origins: Counter[Origin | None] = Counter()  # of those
         self._left: dict[int, int] = {}  # how many tuples of each batch are still held
         self._bytes = np.zeros(1, np.float32)
-        self._live = np.zeros(1, np.bool_)
         self._end = 1
         self._unbroken_from = 1  # from this serial on, there is an entry for each
         self.next_serial = 1
@@ -85,7 +83,7 @@ class Held:
     def add(self, batch: Batch, keep_values: bool, now: float) -> int:
         """Return the first of the new serials."""
         count, first = batch.rows.count, self.next_serial
-        if self._end + count > len(self._live):
+        if self._end + count > len(self.status):
             self._make_room(count)
         new = slice(self._end, self._end + count)
         self._serials[new] = np.arange(first, first + count)
@@ -95,7 +93,6 @@ class Held:
         self.status[new] = OPEN
         self._firsts[new] = first
         self._bytes[new] = weight = int(batch.rows.row_bytes) + OVERHEAD_BYTES
-        self._live[new] = True
         self._end += count
         self.next_serial += count
         self.count += count
@@ -115,10 +112,10 @@ class Held:
             low, high = start + shift, stop + shift
         else:
             low, high = self._serials[: self._end].searchsorted((start, stop)).tolist()
-        live = self._live[low:high]
-        if np.count_nonzero(live) == high - low:
+        if self.count == self._end - 1 and 0 < low <= high:  # there are no gaps
             return slice(low, high)
-        return live.nonzero()[0] + low
+        live = self.status[low:high]
+        return slice(low, high) if np.count_nonzero(live) == high - low else live.nonzero()[0] + low
 
     def in_ranges(self, ranges: list[int]) -> Places:
         if len(ranges) == 2:
@@ -129,7 +126,8 @@ class Held:
         low, span = bounds.min(), int(np.ptp(bounds)) + 1
         starts, stops = bounds[::2] - low, np.maximum(bounds[1::2], bounds[::2]) - low
         depth = (np.bincount(starts, minlength=span) - np.bincount(stops, minlength=span)).cumsum()
-        places: Indexes = ((depth[:-1] > 0) & self._live[low : low + span - 1]).nonzero()[0] + low
+        live = self.status[low : low + span - 1] != GONE
+        places: Indexes = ((depth[:-1] > 0) & live).nonzero()[0] + low
         return places
 
     def of_serials(self, serials: NDArray[np.int64]) -> Indexes:
@@ -141,11 +139,11 @@ class Held:
         else:
             places = self._serials[: self._end].searchsorted(serials).clip(max=self._end - 1)
             places *= self._serials[places] == serials
-        places *= self._live[places]
+        places *= self.status[places] != GONE
         return places
 
     def everything(self) -> Indexes:
-        return self._live[: self._end].nonzero()[0]
+        return (self.status[: self._end] != GONE).nonzero()[0]
 
     def serials(self, places: Places) -> NDArray[np.int64]:
         return self._serials[places]
@@ -195,7 +193,6 @@ class Held:
     def remove(self, places: Places) -> tuple[Refs, Edges]:
         """The arrays are good only until the next `add`."""
         refs, edges = self.refs[places], self.edges[places]
-        self._live[places] = False
         self.status[places] = GONE
         self.count -= len(refs)
         if self.count:
@@ -226,7 +223,7 @@ class Held:
 
     def _make_room(self, needed: int) -> None:
         kept = self.everything()
-        size = max(len(self._live), 2 * (len(kept) + needed), 1024)
+        size = max(len(self.status), 2 * (len(kept) + needed), 1024)
         self._end = 1 + len(kept)
         for name in _COLUMNS:
             column = getattr(self, name)

@@ -93,8 +93,8 @@ class Inputs:
         """Return the serial of the batch's first tuple."""
         if self.ignores_untracked:
             batch.refs = np.where(batch.refs == UNTRACKED, np.uint64(0), batch.refs)
-        refs, count = batch.refs, batch.count
-        retried = bool(refs[0] & RETRIED or self.sink or (count > 1 and is_retried(refs).any()))
+        refs, count, ref = batch.refs, batch.rows.count, batch.refs.item(0)
+        retried = bool(ref & int(RETRIED) or self.sink or (count > 1 and is_retried(refs).any()))
         self._are_retried |= retried
         if not self.sink:
             batch.number = 0
@@ -104,7 +104,7 @@ class Inputs:
             self._stats.retried += count
         for stream, of_stream in interleaved.counts(batch.stream, batch.rows):
             self._stats.add_received(batch.task, batch.component, stream, of_stream)
-        self.had_untracked |= not refs[0]
+        self.had_untracked |= not ref
         return first
 
     def was_read(self, until: int) -> None:
@@ -114,17 +114,17 @@ class Inputs:
 
     def open_among(self, ranges: list[int]) -> Places:
         places = self.held.in_ranges(ranges)
-        undecided = self.held.status[places] == OPEN
-        if np.count_nonzero(undecided) == len(undecided):
+        status = self.held.status[places]
+        if status.tobytes().count(OPEN) == len(status):
             return places
-        found: Indexes = np.arange(self.held.extent)[places][undecided]
+        found: Indexes = np.arange(self.held.extent)[places][status == OPEN]
         return found
 
     def ack(self, places: Places, ranges: list[int], now: float) -> None:
         self._note_settled(ranges)
         self.has_acked, self.acked_at = True, now
         self._acked_until = max(self._acked_until, ranges[-1])
-        self.retrier.acked(int(self.held.serials(places)[-1]) + self._shift)
+        self.retrier.acked(self.held.serials(places).item(-1) + self._shift)
 
     def await_step(self, places: Places, now: float) -> None:
         """Their acks are provisional."""
@@ -171,7 +171,7 @@ class Inputs:
     def finish(self, places: Places, now: float) -> tuple[Refs, Edges]:
         """Their steps are whole. Return the update for the ledger."""
         held, since = self.held, self.held.since[places]
-        self._stats.add_acked(len(since), now - since[0])
+        self._stats.add_acked(len(since), now - since.item(0))
         if self.sink:
             for batch, _, rows in held.by_batch(np.arange(held.extent)[places]):
                 self.sink.acked(batch.task, batch.number + int(rows[-1]), len(rows))
