@@ -153,7 +153,9 @@ class ClassicDialect:
 
     def _for_spout(self, command: m.Command) -> list[dict[str, Any]]:
         if type(command) is m.Next:
-            return [{"command": "next", "id": ""}] * self._count_nexts(command.count)
+            nexts = self._count_nexts(command.count)
+            each = command.count // nexts if self.extended else 1
+            return [{"command": "next", "id": ""} | ({"count": each} if each > 1 else {})] * nexts
         if type(command) is m.Saved:
             return [{"command": "saved", "id": "", "count": command.count}]
         name = type(command).__name__.lower()

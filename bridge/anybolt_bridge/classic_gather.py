@@ -1,7 +1,7 @@
 """Gathers a classic client's messages into a few batch-shaped events. No I/O."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -90,15 +90,16 @@ class ClassicGatherer:
         return events
 
     def _gather(self, messages: list[ClassicMessage]) -> None:
+        is_bolt = not self._is_spout
         for message in messages:
             command = message.command
             if command == "emit":
                 self._emit(message)
-            elif command == "sync" or (message.id == HEARTBEAT_ID and not self._is_spout):
+            elif command == "sync" or (message.id == HEARTBEAT_ID and is_bolt):
                 self._requests += self._answered(1)
-            elif command == "ack" and not self._is_spout:
+            elif command == "ack" and is_bolt:
                 self._settle(message, self._acks)
-            elif command == "fail" and not self._is_spout:
+            elif command == "fail" and is_bolt:
                 kind = message.kind or "retry"
                 how = (message.reason, kind, bool(message.alone), bool(message.inferred))
                 self._settle(message, self._fails.setdefault(how, []))
@@ -110,9 +111,8 @@ class ClassicGatherer:
                 self._events.append(self._other(message))
 
     def _emit(self, message: ClassicMessage) -> None:
+        """Every line here, and in `_settle`, counts towards a classic client's throughput."""
         values, stream, target = message.tuple, message.stream or "default", message.task
-        if stream == INTERLEAVED:
-            raise ProtocolError(f"only the batch dialect can emit on {stream!r}", "M1")
         if values is None:
             raise ProtocolError("an emit has no `tuple`", "M1")
         tracked = self._is_spout and message.id is not None
@@ -122,28 +122,23 @@ class ClassicGatherer:
             run = self._start_run(message, stream, shape, tracked)
         if tracked:
             run.ids.append(message.id)
-        elif message.anchors == run.anchors:
+        elif (anchors := message.anchors) == run.anchors:
             run.repeats[-1] += 1
         elif not self._is_spout:
-            anchors = [message.anchors] if type(message.anchors) is str else message.anchors or ()
-            parents = [serial for serial in map(self._serial, anchors) if serial > 0]
+            parents = self._serials([anchors] if type(anchors) is str else anchors or ())
             if not self._settled.isdisjoint(parents):
                 self._flush()
                 run = self._start_run(message, stream, shape, tracked)
-            for parent in parents:
-                if abs(parent - (run.parents or parents)[0]) >= _U32 // 2:
-                    raise ProtocolError("an emit is anchored to a tuple that was never sent", "B5")
-            run.anchors = message.anchors
+            run.anchors = anchors
             run.parents += parents
             run.sizes.append(len(parents))
             run.repeats.append(1)
         if target:
             run.direct.append(target if 0 < target < _U32 else _U32 - 1)
         run.rows.append(values)
+        run.size += self._message_bytes
         if run.streams is not None:
             run.streams.append(stream)
-        run.size += self._message_bytes
-        self.emitted += 1
         if run.need_task_ids:
             if self._asking and self._asking[-1][0] is run:
                 self._asking[-1][2] += 1
@@ -152,7 +147,7 @@ class ClassicGatherer:
 
     def _interleave(self, run: _Run, shape: tuple[Any, ...]) -> bool:
         """Return whether a row of this shape may join the run, though it differs from its first."""
-        if shape[2:] != run.shape[2:]:
+        if shape[2:] != run.shape[2:] or shape[0] == INTERLEAVED:
             return False
         if run.streams is None:
             is_plain = not (run.need_task_ids or run.direct or run.ids)
@@ -163,6 +158,8 @@ class ClassicGatherer:
     def _start_run(
         self, message: ClassicMessage, stream: str, shape: tuple[Any, ...], tracked: bool
     ) -> _Run:
+        if stream == INTERLEAVED:
+            raise ProtocolError(f"only the batch dialect can emit on {stream!r}", "M1")
         need_task_ids = message.need_task_ids is not False and (
             not message.task or self._terms.direct_task_ids
         )
@@ -186,10 +183,17 @@ class ClassicGatherer:
     def _step(self, message: ClassicMessage) -> None:
         self._flush_runs()
         inputs: list[int] = []
-        for serial in map(self._serial, message.inputs or ()):
-            if serial > 0:
-                add_to_ranges(inputs, serial)
+        for serial in self._serials(message.inputs or ()):
+            add_to_ranges(inputs, serial)
         self._events.append(m.Step(inputs, bool(message.notify)))
+
+    def _serials(self, tuple_ids: Iterable[Any]) -> list[int]:
+        """Those of data tuples."""
+        serials = []
+        for tuple_id in tuple_ids:
+            if (serial := self._serial(tuple_id)) > 0:
+                serials.append(serial)
+        return serials
 
     def _serial(self, tuple_id: Any) -> int:
         try:
@@ -272,7 +276,7 @@ class ClassicGatherer:
         return emit
 
     def _as_emit(self, run: _Run) -> m.Emit:
-        count = len(run.rows)
+        self.emitted += (count := len(run.rows))
         emit = self._interleaved(run) if run.streams else self._rows_of(run, 0, count)
         emit.need_task_ids, emit.size = run.need_task_ids, int(run.size)
         if run.ids:
@@ -280,5 +284,7 @@ class ClassicGatherer:
             self.spout_ids.update(enumerate(run.ids, emit.first))
             self._next_serial += count
         if run.parents:
+            if max(run.parents) - min(run.parents) >= _U32:
+                raise ProtocolError("an emit is anchored to a tuple that was never sent", "B5")
             m.set_anchors(emit, run.parents, run.sizes, run.repeats)
         return emit

@@ -64,8 +64,12 @@ class JsonWire:
         self.frames = JsonFrames(limit)
 
     def read(self, data: bytes, most: int = 0) -> list[ClassicMessage]:
-        messages = []
-        for frame in self.frames.feed(data, most):
+        frames, messages = self.frames.feed(data, most), []
+        try:
+            return list(map(_decode_json, frames))
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            pass
+        for frame in frames:
             try:
                 messages.append(_decode_json(frame))
             except (msgspec.DecodeError, ValueError, RecursionError):

@@ -97,6 +97,13 @@ def test_a_spout_gets_more_nexts_at_a_time_only_while_it_has_tuples():
     assert sent == [1, 2, 4, 3, 6, 1]
 
 
+def test_a_spout_that_accepted_the_offer_is_told_how_many_tuples_there_is_room_for():
+    session = greeted("json", "spout", extended=True)
+    assert written(session, m.Next(3, 40)) == [{"command": "next", "id": "", "count": 40}]
+    say(session, *[emit()] * 40, SYNC)
+    assert written(session, m.Next(3, 80)) == [{"command": "next", "id": "", "count": 40}] * 2
+
+
 def test_activate_can_be_withheld():
     session = greeted("json", "spout", send_activate=False)
     assert written(session, m.Activate()) == []

@@ -43,7 +43,7 @@ class ClassicDialect {
     const task = this.#task;
     if (type === "state") return { type, task, keys, values, expires, deleted };
     if (type === "saved") return { type, count };
-    if (type !== "ack" && type !== "fail") return { type, task, count: 1 };
+    if (type !== "ack" && type !== "fail") return { type, task, count: count ?? 1 };
     const serial = Number(id);
     return { type, ranges: [serial, serial + 1], reason };
   }

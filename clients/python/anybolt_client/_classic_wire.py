@@ -18,8 +18,6 @@ _SIGNALS = {
     "__flush": "flush",
     "__cleanup": "cleanup",
 }
-# A classic host cannot say how many tuples it has room for.
-_TUPLES_PER_NEXT = 1
 # A step lists each id. This is twice what one needs, for a step that begins inside an event.
 _BYTES_PER_STEP_INPUT = 64
 
@@ -66,7 +64,7 @@ class ClassicWire(Wire):
         name = message["command"]
         event = {**message, "type": name, "task": self._task}
         if name == "next":
-            event["count"] = _TUPLES_PER_NEXT
+            event.setdefault("count", 1)
         elif name in ("ack", "fail"):
             serial = message["id"]
             event["ranges"] = [serial, serial + 1] if isinstance(serial, int) else []

@@ -64,7 +64,7 @@ _anybolt_call_with_id() {
 _anybolt_receive_command() {
   local LC_ALL=C
   _anybolt_receive 18 # {"command":"next"}
-  if [[ $_anybolt_message == '{"command":"next","id":""}' ]]; then
+  if [[ $_anybolt_message == '{"command":"next","id":""'* ]]; then
     _anybolt_command=next
     return 0
   fi
