@@ -1,7 +1,10 @@
 """A topology file gives the model that it describes, however it was saved."""
 
+import json
+
 import pytest
 
+from anybolt.topology.document import read_document
 from anybolt.topology.model import Attach, Input
 from support import anybolt
 
@@ -67,6 +70,16 @@ def test_word_count(load, folder):
 )
 def test_the_way_a_file_was_saved_does_not_matter(load, saved):
     assert load(saved) == load(WORDCOUNT)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_may_escape_an_emoji_as_two_halves(tmp_path, encoding):
+    texts = ["é😀😀", r"\ud83d\ude00", "\\😀"]
+    path = tmp_path / "topology.json"
+    path.write_text(json.dumps(texts, indent="\t"), encoding)
+    assert [it.text for it in read_document(path)[0]] == texts
+    path.write_text(r"script: echo '\ud83d\ude00'", encoding)
+    assert read_document(path)[0]["script"].text == r"echo '\ud83d\ude00'"
 
 
 def test_text_keeps_its_spelling(load):

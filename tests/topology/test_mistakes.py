@@ -162,6 +162,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
             (b"spouts:\n  s: {with: {path: ${P}}}\n", "put a variable in quotes"),
             (b"name: x\nconfig: {a: caf\xe9}\n", "Save it as UTF-8"),
             ("name:\xa0x\nspouts: {}\n".encode(), "no-break space"),
+            (rb'name: "\ud83d\ude00"', "Write the character itself"),
             (b"name: a\n---\nname: b\n", "second document"),
             (b"config: &a {x: *a}\n", "no whole value"),
             (BOMB.encode(), "aliases expanded"),

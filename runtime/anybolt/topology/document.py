@@ -4,8 +4,10 @@ A scalar keeps its spelling until the definition says what type is wanted there.
 named `no`, and an argument may be `1.10`.
 """
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,999}|0o[0-7]{1,999}")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*|(?=[eE]))|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.inf|\.nan", re.IGNORECASE)
+_ESCAPE = re.compile(r"(\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\.")  # group 1: a surrogate pair
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,7 @@ def read_document(path: Path) -> tuple[Any, Report]:
         raise refusal(Place(file), f"cannot be read: {error.strerror}.") from None
     if len(source) > MAX_BYTES:
         raise refusal(Place(file), f"is over {MAX_BYTES >> 20} MiB, too large for a topology.")
+    source = _join_surrogates(source)
     reader = _Reader(file, yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     try:
         return reader.document(), reader.report
@@ -78,6 +82,23 @@ def is_flux(written: Any) -> bool:
     )
 
 
+def _join_surrogates(source: bytes) -> bytes:
+    """JSON escapes an emoji as two halves, which YAML's parser refuses. It takes one long escape.
+
+    Only JSON is changed, since in YAML a backslash may be outside double quotes, and so plain text.
+    """
+
+    def join(escape: re.Match[str]) -> str:
+        pair = escape[1]
+        return "\\U" + format(ord(json.loads(f'"{pair}"')), "08x") if pair else escape[0]
+
+    with suppress(ValueError, RecursionError):
+        text = source.decode(json.detect_encoding(source))
+        json.loads(text)
+        return _ESCAPE.sub(join, text).encode()
+    return source
+
+
 def _syntax_error(file: str, source: bytes, error: yaml.MarkedYAMLError) -> TopologyError:
     lines = source.replace(b"\0", b"").splitlines()
     number = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
@@ -94,6 +115,8 @@ def _syntax_error(file: str, source: bytes, error: yaml.MarkedYAMLError) -> Topo
         message += ". Remove the Markdown fence"
     elif b"${" in lines[number] and "flow" in message:
         message += '. Inside {…} or […], put a variable in quotes: "${NAME}"'
+    elif "Unicode character escape" in message:
+        message += r". Write the character itself, or one escape for all of it, as in \U0001F600"
     elif "mapping values" in message:
         message += ". Check the indentation, and put a value that holds `: ` in quotes"
     return refusal(Place(file, number + 1), message + ".")
