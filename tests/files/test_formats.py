@@ -42,12 +42,22 @@ def test_lines_of_other_kinds_are_skipped_and_a_restart_goes_on_among_them(start
     Path("in").write_text("".join(json.dumps(line) + "\n" for line in lines))
     task = start("in", **options)
     assert task.lines() == [12, 17]
-    assert task.reasons == ["in, line 21: not a JSON object, so it has no key 'n'"]
+    assert task.reasons == ["in, line 21: the value under 'a' is not an object"]
     assert start("in", fresh=True, into="n", **options).lines()[-2:] == [{"n": 17}, 1]
-    task = start("in", fresh=True, **options | {"under": "c"})
+
+
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize(("under", "keys"), [("c", "'a', 'b'"), ("a.c", "'a.n'")])
+def test_a_warning_says_why_every_line_is_skipped(start, follow, under, keys):
+    Path("in").write_text('{"b": 1}\n{"a": {"n": 1}}\n')
+    task = start("in", format="jsonl", fields=["n"], under=under, follow=follow)
     assert task.lines() == []
+    assert len(task.warnings) == follow  # A run that follows has no end at which to say it.
     task.reader.close()
-    assert task.warnings == ["no line had anything under 'c', so all were skipped"]
+    assert task.warnings == [
+        f"no line in this run has had anything under {under!r} (2 skipped). The first have"
+        f" {keys}. If `under` is wrong, mend it and add `--fresh` to read them again"
+    ]
 
 
 def test_file_and_byte_offset_come_in_the_order_asked(start):

@@ -97,6 +97,10 @@ def test_nested_keys_are_checked_too(load, tmp_path):
     with pytest.raises(TopologyError, match="`under` needs `format: jsonl`"):
         load({"under": "body"})
     load({"format": "jsonl", "under": "rare"}, fields=["user"])
+    for name in ("user", "after.user"):
+        with pytest.raises(TopologyError, match=r"only inside 'after'.*`under: body.after`"):
+            load({"format": "jsonl", "under": "body"}, fields=[name])
+    load({"format": "jsonl", "under": "body"}, fields=["user", "after"])
 
 
 def test_a_pattern_that_starts_no_record_is_refused(load, tmp_path):

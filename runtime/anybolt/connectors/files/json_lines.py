@@ -64,6 +64,15 @@ class JsonLines:
                 keys.update(*map(dict.keys, self._descend([json.decode(line)])[0]))
         return keys
 
+    def keys_instead(self, lines: Lines) -> list[str]:
+        """Of lines that are skipped: the paths that they have, as far down `under` as they go."""
+        values, above = list(map(json.decode, lines)), ""
+        for key in self._under[:-1]:
+            if not (inner := [it[key] for it in values if it.get(key) is not None]):
+                break
+            values, above = inner, f"{above}{key}."
+        return sorted(above + key for key in set().union(*values))
+
     def _decoder(self, kind: Any) -> json.Decoder[Any]:
         names = {f"key{index}": key for index, key in enumerate(self._fields)}
         fields = [(name, kind, _absent(key)) for name, key in names.items()]
@@ -93,10 +102,14 @@ class JsonLines:
 
     def _descend(self, values: list[Any]) -> tuple[list[Any], Sequence[int]]:
         rows: Sequence[int] = range(len(values))
-        for key in self._under:
+        for depth, key in enumerate(self._under, 1):
             values = pick(values, key, None)
             present = list(map(is_not, values, repeat(None)))
             rows, values = list(compress(rows, present)), list(compress(values, present))
+            needs_objects = depth < len(self._under) or not self._into
+            if needs_objects and not {dict}.issuperset(map(type, values)):
+                path = ".".join(self._under[:depth])
+                raise ValueError(f"the value under {path!r} is not an object")
         return values, rows
 
 

@@ -20,6 +20,8 @@ from anybolt_bridge.values import check_depth
 
 Columns = list[list[Any]]
 
+_SAMPLE_LINES = 100
+
 
 class Accepted(NamedTuple):
     columns: Columns
@@ -61,6 +63,7 @@ class Parser:
         self.bolts_passed_over: set[str] = set()  # whose dead letters `spout` alone left out
         self.unseen_keys = set(options.picked_keys(fields))
         self.skipped = 0  # lines that have nothing at `under`
+        self.keys_instead: list[str] = []  # what the first of those have
         if options.format == "jsonl":
             self._json = JsonLines(fields, options.keys_above, options.into)
 
@@ -138,6 +141,9 @@ class Parser:
     def _parse_json(self, lines: list[bytes], file: str, offsets: Sequence[int]) -> Parsed:
         columns, rows = self._json.pick(lines)
         self.records += len(rows)
+        if not self.records and not self.keys_instead:
+            with suppress(ValueError, RecursionError):  # Skipped values were not built before.
+                self.keys_instead = self._json.keys_instead(lines[:_SAMPLE_LINES])
         self.skipped += len(lines) - len(rows)
         for at, name in enumerate(self._fields):
             column = columns[at]

@@ -24,6 +24,7 @@ from anybolt_client import Origins
 SCAN_SECS = 0.002  # the worker asks a quiet spout ever more seldom, so this costs nothing then
 _BUSY_SCAN_SECS = 0.1  # while a backlog is read for a window
 _TURN_SECS = 0.2
+_KEYS_TO_SHOW = 10
 
 
 class ReadError(Exception):
@@ -68,6 +69,7 @@ class Reader:
         self._broken: set[str] = set()  # paths that lead to no file, and have had their dead letter
         self._pipes: dict[str, Pipe] = {}
         self._files_ended = False
+        self._has_warned_of_skips = False
         self._bytes_read = 0  # from files, as they are on the disk
         for pattern in options.patterns:
             self._check_matches(pattern)
@@ -120,8 +122,7 @@ class Reader:
     def close(self) -> None:
         self._files.close()
         self._warn_of_unseen_keys(1)
-        if self._parser.skipped and not self._parser.records:
-            self._warn(f"no line had anything under {self._options.under!r}, so all were skipped")
+        self._warn_if_all_skipped(1)
         if bolts := ", ".join(sorted(self._parser.bolts_passed_over)):
             self._warn(f"the dead letters of {bolts} were passed over; `bolt` chooses a bolt's")
         for pipe in self._pipes.values():
@@ -162,7 +163,7 @@ class Reader:
         return busy
 
     def _read_files(self) -> Iterator[bool]:
-        pause = SCAN_SECS
+        pause, is_first_pass = SCAN_SECS, True
         while True:
             scanned = self._clock()
             is_news = self._options.follow and self._files.has_new_lines()
@@ -177,6 +178,9 @@ class Reader:
             if not self._options.follow:
                 self._files_ended = True
                 return
+            if is_first_pass:  # More may never come, and the run has no end at which to say it.
+                self._warn_if_all_skipped(1)
+            is_first_pass = False
             while 0 <= self._clock() - scanned < pause:
                 yield False
             began = time.process_time()
@@ -244,6 +248,23 @@ class Reader:
         for block in blocks:
             self._backlog.add(source, block, self._parser.parse(block, printable(source.name)))
         self._warn_of_unseen_keys(RECORDS_TO_SHOW_KEYS)
+        if self._options.follow or self._pipes:
+            self._warn_if_all_skipped(RECORDS_TO_SHOW_KEYS)
+
+    def _warn_if_all_skipped(self, least_lines: int) -> None:
+        parser = self._parser
+        if parser.records or parser.skipped < least_lines or self._has_warned_of_skips:
+            return
+        self._has_warned_of_skips = True
+        under = self._options.under
+        message = (
+            f"no line in this run has had anything under {under!r} ({parser.skipped:,} skipped)"
+        )
+        if keys := parser.keys_instead[:_KEYS_TO_SHOW]:
+            message += f". The first have {', '.join(map(repr, keys))}"
+        if not self._announce:
+            message += ". If `under` is wrong, mend it and add `--fresh` to read them again"
+        self._warn(message)
 
     def _warn_of_unseen_keys(self, least_records: int) -> None:
         parser = self._parser

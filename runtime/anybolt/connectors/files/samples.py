@@ -76,6 +76,15 @@ def check_spelling(options: ReadOptions, around: Surroundings) -> Mistakes:
             yield "under", f"{why}. Did you mean {meant!r}?"
         objects = list(_objects(it[key] for it in objects if key in it))
     keys = set().union(*objects)
+    if picked and keys.isdisjoint(picked) and (holder := _holder(picked, objects)):
+        path = ".".join([*options.keys_above, holder])
+        yield (
+            "fields",
+            f"the first lines have these keys only inside {holder!r}, so they would be null. Set"
+            f" `under: {path}`, and name the keys as they are in there. If they are different"
+            f" keys, list {holder!r} too",
+        )
+        return
     for name in picked:
         if meant := _meant(name, keys, fields):
             yield (
@@ -83,6 +92,16 @@ def check_spelling(options: ReadOptions, around: Surroundings) -> Mistakes:
                 f"the first lines have no key {name!r}, so it would be null. Did you mean"
                 f" {meant!r}? If they are different keys, list both",
             )
+
+
+def _holder(names: Iterable[str], objects: list[dict[str, Raw]]) -> str | None:
+    """A key whose object has all the names, which may be written as `key.name`."""
+    for outer in objects:
+        for key, value in outer.items():
+            for inner in _objects([value]):
+                if all(name.removeprefix(f"{key}.") in inner for name in names):
+                    return key
+    return None
 
 
 def _meant(name: str, keys: set[str], taken: Sequence[str]) -> str | None:
