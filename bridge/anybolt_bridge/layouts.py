@@ -4,6 +4,7 @@ msgpack can only be read from the front. So each layout is a guess, which is the
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class ShortTexts:
 
     @staticmethod
     def find(body: memoryview, count: int) -> "ShortTexts | None":
-        if body[0] & 0xE0 != _SHORT_TEXT or len(body) > count * _LONGEST:
+        if body[0] & 0xE0 != _SHORT_TEXT or len(body) > count * _LONGEST or not _assigns_in_order():
             return None
         data = np.frombuffer(b"".join((body, bytes(2 * _LONGEST))), np.uint8)
         is_start = data >= 0x80
@@ -82,7 +83,7 @@ class ShortTexts:
             return self.data[starts[0] : starts[-1] + sizes[-1]].data
         ends, width = sizes.astype(np.intp).cumsum(), _width(int(sizes.max()))
         taken = np.empty(ends[-1] + width, np.uint8)
-        # Each is copied with what follows it. numpy assigns in order, so the next overwrites that.
+        # Each is copied with what follows it, and the next overwrites that: `_assigns_in_order`.
         _windows(taken, width)[ends - sizes] = _windows(self.data, width)[starts]
         return taken[: ends[-1]].data
 
@@ -109,6 +110,20 @@ def _is_utf8(data: NDArray[np.uint8], starts: NDArray[np.intp]) -> bool:
         str(texts.data, "utf-8")
     except UnicodeDecodeError:
         return False
+    return True
+
+
+@cache
+def _assigns_in_order() -> bool:
+    """`ShortTexts.take` needs this. numpy does it, but does not promise to."""
+    sizes = (np.arange(256) % _LONGEST + 1).astype(np.uint8)
+    for longest in 8, 16, _LONGEST:
+        own = sizes.clip(max=longest)
+        data = np.arange(int(own.sum()) + _LONGEST).astype(np.uint8)
+        starts, rows = own.cumsum(dtype=np.intp) - own, np.arange(len(own) - 1, -1, -1)
+        wanted = [data[at : at + size].data for at, size in zip(starts.tolist(), own.tolist())]
+        if ShortTexts(len(own), data, starts, own).take(rows) != b"".join(wanted[::-1]):
+            return False
     return True
 
 

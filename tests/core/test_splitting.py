@@ -8,6 +8,7 @@ import pytest
 
 from anybolt.core.routing.groupings import Fields, PartialKey
 from anybolt.core.routing.keys import hash_key, hash_keys
+from anybolt_bridge import layouts
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.framing import array_header
@@ -87,6 +88,18 @@ def test_only_the_row_with_a_bad_key_is_refused(count, bad):
     column = Column(array_header(count) + pack("ok") * (count - 1) + bad)
     choice = Fields([1, 2], ["key"], ["key"]).choose(Rows(count, [column], 0), 0, None)
     assert list(choice.refused) == [count - 1]
+
+
+def test_texts_are_split_rightly_by_a_numpy_that_assigns_in_another_order(monkeypatch):
+    class Backwards(np.ndarray):
+        def __setitem__(self, places, values):
+            super().__setitem__(places[::-1].copy(), values[::-1].copy())
+
+    windows = layouts._windows
+    monkeypatch.setattr(layouts, "_windows", lambda *given: windows(*given).view(Backwards))
+    monkeypatch.setattr(layouts, "_assigns_in_order", layouts._assigns_in_order.__wrapped__)
+    words = [str(n) for n in range(MANY)]
+    assert Column(pack(words)).take(np.arange(0, MANY, 3)).values() == words[::3]
 
 
 @pytest.mark.parametrize("cut", [0, 3, 4])
