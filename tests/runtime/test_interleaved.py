@@ -5,6 +5,12 @@ import signal
 
 import pytest
 
+from anybolt.core.batch import Choice, Outgoing
+from anybolt.core.observe.limits import Allowance
+from anybolt.core.observe.tap import Tap, TapRequest
+from anybolt_bridge.columns import Column, Rows
+from anybolt_bridge.streams import INTERLEAVED
+from anybolt_bridge.values import pack
 from support import anybolt, read_jsonl, wait_until
 
 COUNT = 3000
@@ -138,3 +144,39 @@ def test_tuples_in_flight_and_dead_letters_keep_their_own_stream_through_a_kill(
     (letters,) = map(read_jsonl, project.folder.glob("*dead*.jsonl"))
     unwanted = [row for row in everything if row[1]["n"] % 500 == 2]
     assert [[it["stream"], dict(zip(it["fields"], it["tuple"]))] for it in letters] == unwanted
+
+
+def test_a_reader_that_fails_and_crashes_in_two_workers_passes_on_each_tuple_once(project):
+    project.topology |= {"state": "state", "stateless": True}
+    project.configure(workers=2)
+    project.lines(COUNT)
+    project.bolt("mix", ROWS_OF + SENDERS["json"], streams=STREAMS)
+    flaky = """
+    class Flaky(Bolt):
+        def process(self, tup):
+            self.emit([[tup.stream, tup.values._asdict()]])
+            if tup["n"] == 2501 and first_time("crash"):
+                os._exit(1)
+            if tup["n"] % 500 == 2 and first_time(f"{tup.stream}{tup['n']}"):
+                raise ValueError("not yet")
+    Flaky().run()
+    """
+    by_n = from_mix(grouping="fields", by=["n"])
+    project.bolt("flaky", flaky, fields=["row"], inputs=by_n, tasks=2, parallelism=2)
+    project.sink()
+    project.run()
+    assert (project.folder / "crash").exists()
+    assert sorted(project.output(), key=str) == sorted(named(emitted(SHARED)), key=str)
+
+
+@pytest.mark.parametrize("stream", [None, "pair"])
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_a_tap_shows_each_tuple_on_its_own_stream(stream, is_packed):
+    columns = [["default", "pair", "default"], [[1], [2, "b"], [3]]]
+    rows = Rows(3, [Column(pack(it)) if is_packed else Column(values=it) for it in columns], 8)
+    tap = Tap(TapRequest("viewer", "mix", 1000, stream=stream), Allowance(1, 1))
+    tap.emitted(None, None, Outgoing("mix", INTERLEAVED, 1, rows, Choice([]), None, []), 10.0)
+    samples, left_out = tap.buffer.take()
+    shown = sorted((it.stream, it.values) for it in samples)
+    others = [] if stream else [("default", ["1"]), ("default", ["3"])]
+    assert (shown, left_out) == ([*others, ("pair", ["2", '"b"'])], 0)
