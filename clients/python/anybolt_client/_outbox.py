@@ -90,9 +90,10 @@ class Outbox:
             emit.add(row)
             return
         task, stream = item.route[:2]
-        others = self._ordered_with if stream == INTERLEAVED else self._ordered_with.get(stream)
-        for other in others or (stream,) if self._growing else ():
-            self._growing.pop((task, other), None)
+        if self._growing:  # Later rows must not join an emit that is ahead of this one.
+            is_mixed = stream == INTERLEAVED
+            for other in self._fields if is_mixed else self._ordered_with.get(stream, (stream,)):
+                self._growing.pop((task, other), None)
         self._emits.append(item)
 
     def ack(self, spans: Spans) -> Spans:

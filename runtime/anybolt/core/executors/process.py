@@ -79,9 +79,8 @@ class Process:
         self.is_cut_off = False  # some emits of its were dropped, so its position must not move
         self.had_state = self.saved_state = self._progressed = False
         self.emitted_direct = self._emit_unanswered = False  # both are about its last emit
-        self._last_answered: dict[
-            type, float
-        ] = {}  # when the last one answered of each kind was sent
+        # For each kind of command, when the last one that it has answered was sent.
+        self._last_answered: dict[type, float] = {}
         self._owes_since = 0.0
         self._task_ids_at = math.inf  # when it was first sent any
         self.opening = self.component.role == "spout"  # it has not been seen to run user code
