@@ -245,6 +245,12 @@ def test_sifting_gives_what_halving_does(db, server, monkeypatch, key, in_order)
     assert outcomes[0][1] == kept
 
 
+def test_a_bad_row_does_not_part_all_later_rows_from_their_parents(db):
+    db.sql("create table t (n integer primary key check (n >= 0), parent integer references t)")
+    pairs = [row for n in range(0, 1000, 2) for row in ((n, n + 1), (n + 1, None))]
+    assert len(write(db.url, ["n", "parent"], [(-1, None), *pairs])) <= 2
+
+
 @pytest.mark.parametrize("error", [ValueError(), CheckViolation()])
 @pytest.mark.parametrize("share", [0, 0.0002, 0.01, 0.5, 1])
 def test_the_search_for_bad_rows_is_linear(share, error):

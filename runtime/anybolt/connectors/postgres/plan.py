@@ -54,7 +54,9 @@ class Plan:
         names = f"({_list([it.name for it in columns.values()])})"
         # `insert` takes `as_json`, and `copy`, if the rows can go that way, takes `as_lines`.
         target = f"{table.name} AS target {names}"
-        self.insert, self.sift = _statements(target, list(columns.values()), key_names)
+        self.insert, sift = _statements(target, list(columns.values()), key_names)
+        # Tried alone, each row that comes before the one it refers to would be refused.
+        self.sift = None if table.refers_to_itself else sift
         needs_insert = (
             key or not table.takes_copy or any(it.type.needs_cast for it in columns.values())
         )

@@ -105,11 +105,14 @@ class Rows:
         return self._in_savepoint(partial(write, [it[start:stop] for it in columns]))
 
     def _sift(self, plan: Plan, columns: list[Texts], start: int, stop: int) -> Sifted:
+        if not (block := plan.sift):
+            return {}, start
+
         def try_each() -> Sifted:
             ask, arrays = self._session.ask, as_json([it[start:stop] for it in columns])
             if not ask(_HAND_OVER, f"[{','.join(arrays)}]"):
                 return {}, start
-            ask(plan.sift)
+            ask(block)
             [[(tried, refused)]] = ask("SELECT current_setting('anybolt.sift')::json")
             return {start + at: Violation(*words) for at, *words in refused}, start + tried
 

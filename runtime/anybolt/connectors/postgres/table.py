@@ -42,6 +42,9 @@ _WEAK_PARTS = """
 """
 # Bits of tgtype: 1 is FOR EACH ROW, 2 is BEFORE and 4 is INSERT.
 _FILLS_ROWS = "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND tgtype & 7 = 7"
+_REFERS_TO_ITSELF = """
+    SELECT 1 FROM pg_constraint WHERE conrelid = to_regclass($1) AND confrelid = conrelid
+"""
 
 Outline = list[Any]  # It is quick to read, and differs once the columns have been altered.
 
@@ -68,6 +71,7 @@ class Table(NamedTuple):
     # The columns of each index that an upsert can use, and whether null equals null in it.
     unique: dict[frozenset[str], bool]
     takes_copy: bool  # COPY refuses views and row security, and ignores rules.
+    refers_to_itself: bool  # by a foreign key
 
 
 def meant_by(name: str, choices: Collection[str]) -> str | None:
@@ -111,7 +115,8 @@ def read_table(session: Session, name: TableName) -> Table:
         is_required = (not_null or type_not_null) and not is_filled
         columns[column] = Column(column, type_, is_required, is_generated)
     unique = {frozenset(names): nulls for names, nulls in session.ask(_UNIQUE_INDEXES, str(name))}
-    return Table(name, outline, columns, unique, not has_rules)
+    refers_to_itself = bool(session.ask(_REFERS_TO_ITSELF, str(name)))
+    return Table(name, outline, columns, unique, not has_rules, refers_to_itself)
 
 
 def check_durable(session: Session, name: TableName) -> None:
