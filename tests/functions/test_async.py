@@ -132,6 +132,17 @@ def test_a_time_out_is_an_ordinary_fail_and_the_call_counts_for_nothing(start, s
     assert host.send(("k", "last")).values == [1, 2] and host.state == {"k": 2}
 
 
+def test_calls_time_out_after_an_earlier_one_has_ended(start):
+    source = """
+        async def it(x):
+            if x == "hang":
+                await asyncio.Event().wait()
+            return x
+    """
+    host = start(source, concurrency=2, timeout=0.05).send("a").send("hang", "hang", "hang", "b")
+    assert (sorted(host.fails), host.values) == ([2, 3, 4], ["a", "b"])
+
+
 def test_waiting_tuples_are_kept_from_timing_out(start):
     conf = {"topology.message.timeout.secs": 0.1}
     host = start(GATED, concurrency=1, timeout=600, conf=conf).send("slow", "a", "b", wait=False)

@@ -2,11 +2,13 @@
 
 import asyncio
 import inspect
+import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, repeat
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any
 
 from anybolt_client._emits import Lineage, pack_u32s
@@ -18,7 +20,7 @@ from anybolt_client._functions.runner import FunctionRunner, Program
 from anybolt_client._functions.threads import Threads
 from anybolt_client._runner import Task
 from anybolt_client._session import Session
-from anybolt_client._spans import OPEN, Span, having, union
+from anybolt_client._spans import OPEN, Span, Spans, having, union
 from anybolt_client._wire import Event
 from anybolt_client.cell import Cell
 from anybolt_client.tuples import Batch, TupleSource, span_of
@@ -41,7 +43,7 @@ class _Call:
     arguments: tuple[Any, ...]
     key: Any
     line: Hashable | None
-    started_at: float = 0.0
+    started_at: float = math.inf
     is_over: bool = False
     values: Sequence[Any] = ()
     change: Kept | None = None
@@ -64,6 +66,7 @@ class AtOnceRunner(FunctionRunner):
         self._events = EventLoop(session)
         self._loop = self._events.loop
         self._running: dict[_Call, asyncio.Task[None]] = {}  # asyncio keeps no hold on its tasks
+        self._alarm: asyncio.TimerHandle | None = None  # for the oldest call's time-out
         self._held: list[Span] = []
         self._wants_room = False
         self._closing = asyncio.Event()
@@ -156,19 +159,29 @@ class AtOnceRunner(FunctionRunner):
     def _start_calls(self) -> None:
         for call in self._queue.take_startable():
             self._running[call] = self._loop.create_task(self._run(call))
+        if self._events.is_waking:
+            return
         if self._queue.has_finished or (self._wants_room and self._queue.has_room):
             self._events.wake()
 
     async def _run(self, call: _Call) -> None:
         binding = self.bindings[call.batch.component, call.batch.stream]
-        cells, cell, arguments = self.cells[call.task], Cell(), call.arguments
-        call.started_at = self._loop.time()
-        cancel_timer = self._events.call_after_running(self._timeout, partial(self._expire, call))
+        arguments = call.arguments
+        call.started_at = self._events.running_time()
+        if self._alarm is None:
+            self._alarm = self._loop.call_later(self._timeout, self._expire_overdue)
         try:
             if (at := binding.state_at) is not None:
+                cells, cell = self.cells[call.task], Cell()
                 before = cells.open(call.key, cell)
                 arguments = (*arguments[:at], cell, *arguments[at + 1 :])
-            values = await self._values_of(partial(binding.call, *arguments))
+            if self._threads:
+                on_thread = partial(binding.call, *arguments)
+                values = await self._threads.call(self._on_thread, on_thread)
+                if type(values) is not tuple:
+                    values = await self._values_of(values)
+            else:
+                values = await self._values_of(binding.call(*arguments))
             if not (call.error or call.is_over):
                 call.change = None if at is None else cells.close(call.key, cell, before)
                 call.values = values
@@ -176,20 +189,13 @@ class AtOnceRunner(FunctionRunner):
             call.error = call.error or RuntimeError("the call was cancelled")
         except Exception as error:
             call.error = call.error or error
-        cancel_timer()
         del self._running[call]
         self._finish(call)
 
-    async def _values_of(self, call: Callable[[], Any]) -> Sequence[Any]:
-        if self._threads:
-            result = await self._threads.call(self._on_thread, call)
-            if type(result) is tuple:
-                return result
-        else:
-            result = call()
-        if inspect.isawaitable(result):
+    async def _values_of(self, result: Any) -> Sequence[Any]:
+        if type(result) is CoroutineType or inspect.isawaitable(result):
             result = await result
-        if inspect.isasyncgen(result):
+        if type(result) is AsyncGeneratorType:
             return [value async for item in result for value in self.shape.row_of(item)]
         return self.shape.values_of(result)
 
@@ -198,6 +204,19 @@ class AtOnceRunner(FunctionRunner):
         result = call()
         runs_later = inspect.isawaitable(result) or inspect.isasyncgen(result)
         return result if runs_later else tuple(self.shape.values_of(result))
+
+    def _expire_overdue(self) -> None:
+        """Calls start in the order of `_running`, so one timer serves them all."""
+        self._alarm, now, overdue = None, self._events.running_time(), []
+        for call in self._running:
+            if call.error or call.is_over or call.started_at == math.inf:
+                continue
+            if (left := call.started_at + self._timeout - now) > 0:
+                self._alarm = self._loop.call_later(left, self._expire_overdue)
+                break
+            overdue.append(call)
+        for call in overdue:
+            self._expire(call)
 
     def _expire(self, call: _Call) -> None:
         """A key's next call waits for this one to end, unless it seems that it never will."""
@@ -218,7 +237,7 @@ class AtOnceRunner(FunctionRunner):
     def _finish(self, call: _Call) -> None:
         if not call.is_over:
             call.is_over = True
-            self._queue.finish(call, self._loop.time() - call.started_at)
+            self._queue.finish(call, self._events.running_time() - call.started_at)
             self._start_calls()
 
     def _settle(self, finished: list[_Call]) -> None:
@@ -229,7 +248,11 @@ class AtOnceRunner(FunctionRunner):
         for batch, group in groupby(succeeded, lambda call: call.batch):
             calls = list(group)
             arrival, first, _ = span_of(batch)
-            inputs = union((arrival, first + it.at, first + it.at + 1) for it in calls)
+            rows = [first + it.at for it in calls]
+            if max(rows) - min(rows) < len(rows):  # There is no gap.
+                inputs: Spans = ((arrival, min(rows), max(rows) + 1),)
+            else:
+                inputs = union((arrival, row, row + 1) for row in rows)
             start, stop, width = inputs[0][1], inputs[-1][2], len(self.shape.fields) or 1
             parents = [first + it.at - start for it in calls for _ in it.values[::width]]
             values = [value for call in calls for value in call.values]

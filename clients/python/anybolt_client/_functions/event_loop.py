@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
 from queue import SimpleQueue
 
 from anybolt_client._session import Session
@@ -15,6 +14,7 @@ class EventLoop:
     def __init__(self, session: Session) -> None:
         self.loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self.loop)
+        self.is_waking = False
         self._session = session
         self._stopped_at, self._secs_stopped = time.monotonic(), 0.0
         self._reads: SimpleQueue[None] = SimpleQueue()
@@ -36,23 +36,17 @@ class EventLoop:
 
     def wake(self) -> None:
         """Tasks that were just made take their first step before that."""
-        self.loop.call_soon(self.loop.stop)
+        if not self.is_waking:
+            self.is_waking = True
+            self.loop.call_soon(self._stop)
 
-    def call_after_running(self, secs: float, callback: Callable[[], None]) -> Callable[[], None]:
-        """Return a way to cancel it. Time spent waiting for a slow bolt below does not count."""
-        timer: asyncio.TimerHandle
-        counted = self._secs_stopped
+    def running_time(self) -> float:
+        """Time spent waiting for a slow bolt below does not count. Ask while the loop runs."""
+        return time.monotonic() - self._secs_stopped
 
-        def ring() -> None:
-            nonlocal timer, counted
-            lost, counted = self._secs_stopped - counted, self._secs_stopped
-            if lost > secs / 100:
-                timer = self.loop.call_later(lost, ring)
-            else:
-                callback()
-
-        timer = self.loop.call_later(secs, ring)
-        return lambda: timer.cancel()  # It may be another timer by then.
+    def _stop(self) -> None:
+        self.is_waking = False
+        self.loop.stop()
 
     def _read(self) -> None:
         while True:
