@@ -409,3 +409,66 @@ def test_an_undo_gives_each_small_dict_what_it_held_when_the_call_got_or_set_it(
     state["alias"] = state["new"] = 0
     state._journal.undo(0)
     assert (own, dict(state)) == ({"n": 5}, {key: {"n": 0} for key in keys})
+
+
+@pytest.mark.parametrize("odd", [0, 2**70, "\ud800", bytearray(1), Counter()], ids=ascii)
+def test_many_small_dicts_fare_the_same_once_msgspec_is_loaded(odd):
+    def outcome(values_so_far):
+        wire = BatchWire(Codec({}), 1 << 20)
+        wire.codec.pack_flat([0] * values_so_far)
+        state = State(journal := Journal(wire))
+        for key in range(40):
+            state[key] = {item: item for item in FLAT} if key % 2 else list(FLAT)
+        state[0].append(copy.copy(odd))
+        try:
+            journal.end_call()
+        except StateError as error:
+            return str(error)
+        return len(state._flat), wire.state(1, journal.take_changes())
+
+    assert outcome(500_000) == outcome(0)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_shared_and_kept_dicts_agree_with_a_dict(state, seed):
+    rng, journal, model, stored = random.Random(seed), state._journal, {}, {}
+    kept, model_kept = [], []
+    for _ in range(300):
+        begun, turn = len(journal.entries), rng.random()
+        trial, trial_kept = copy.deepcopy((model, model_kept))
+        now_kept = kept.copy()
+        for mapping, held in ((state, now_kept), (trial, trial_kept)):
+            change_shared(random.Random(turn), mapping, held)
+        if rng.random() < 0.25:
+            del now_kept
+            journal.undo(begun)
+        else:
+            # Only what is still in state is kept, since an undo restores nothing else.
+            inside = [at for at, it in enumerate(trial_kept) if id(it) in map(id, trial.values())]
+            kept, model_kept = [now_kept[at] for at in inside], [trial_kept[at] for at in inside]
+            model, now_kept = trial, None
+            journal.end_call()
+        if rng.random() < 0.3:
+            if changes := journal.take_changes():
+                stored.update(zip(changes.keys, copy.deepcopy(changes.values)))
+                stored = {key: stored[key] for key in stored if key not in changes.deleted}
+            assert stored == model
+
+
+def change_shared(rng, mapping, kept):
+    for _ in range(rng.choice([1, 1, 2, 8])):
+        key, action, number = rng.randrange(7), rng.randrange(9), rng.randrange(300)
+        if action == 0:
+            mapping.pop(key, None)
+        elif action == 1 and isinstance(mapping, State):
+            mapping.set(key, {"n": number}, ttl=1000)
+        elif action < 4 or key not in mapping:
+            mapping[key] = {"n": number}
+        elif action == 4:
+            mapping[number % 7] = mapping[key]
+        elif action == 5:
+            kept[:] = [mapping[key]] if number % 2 else []
+        elif action == 6 and kept:
+            kept[0]["n"] = number
+        else:
+            mapping[key]["n"] = number

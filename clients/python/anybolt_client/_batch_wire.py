@@ -10,10 +10,9 @@ from anybolt_bridge.framing import BatchFrames, length_prefixed
 from anybolt_bridge.values import pack, unpack
 from anybolt_client._emits import Emit, pack_u32s
 from anybolt_client._spans import ACKED, FAILED, OPEN, SENT, Spans, having
-from anybolt_client._wire import Changes, Event, TooLongError, Wire
+from anybolt_client._wire import STATE_COLUMNS, Changes, Event, TooLongError, Wire
 from anybolt_client.values import Codec
 
-_STATE_COLUMNS = ("keys", "values", "expires", "deleted")
 _MOST_ROWS = 16_000_000
 
 
@@ -31,7 +30,7 @@ class BatchWire(Wire):
             if event["type"] == "tuples":
                 self._open_columns(event)
             elif event["type"] == "state":
-                for name in _STATE_COLUMNS:
+                for name in STATE_COLUMNS:
                     event[name] = event.get(name) and self.codec.unpack(event[name])
         return events
 
@@ -96,9 +95,10 @@ class BatchWire(Wire):
         return self._frame({"type": "step", "inputs": _ranges(inputs), "notify": notify})
 
     def _state(self, task: int, changes: Changes) -> bytes:
+        values = self.codec.pack_plain(changes.values) if changes.are_plain else None
         columns = {
-            name: pack(column)
-            for name, column in zip(_STATE_COLUMNS, changes)
+            name: values if values and name == "values" else pack(column)
+            for name, column in zip(STATE_COLUMNS, changes)
             if column or name in ("keys", "values")
         }
         return self._frame({"type": "state", "task": task, **columns})

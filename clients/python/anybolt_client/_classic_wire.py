@@ -9,7 +9,7 @@ from anybolt_bridge.framing import JSON_END
 from anybolt_bridge.values import check_json, pack
 from anybolt_client._emits import Emit
 from anybolt_client._spans import ACKED, FAILED, OPEN, Spans, having
-from anybolt_client._wire import REQUEST_HOOKS, Changes, Event, Wire
+from anybolt_client._wire import REQUEST_HOOKS, STATE_COLUMNS, Changes, Event, Wire
 from anybolt_client.values import Codec
 
 _SIGNALS = {
@@ -123,7 +123,7 @@ class ClassicWire(Wire):
         return self._message({"command": "step", "inputs": _ids(inputs), "notify": notify})
 
     def _state(self, task: int, changes: Changes) -> bytes:
-        columns = {name: column for name, column in changes._asdict().items() if column}
+        columns = {name: column for name, column in zip(STATE_COLUMNS, changes) if column}
         return self._message({"command": "state", **columns})
 
     def emit(self, emit: Emit, first: int) -> bytes:

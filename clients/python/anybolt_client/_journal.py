@@ -91,10 +91,10 @@ class Journal:
         """Raises StateError, and can then be undone, if a value can no longer be kept."""
         if (changed := self.watch.take_back_flat()) is None:
             self._compare(with_held=False)
-            return
-        entries = self.entries
-        for key in changed:
-            entries += key, None
+        elif changed:
+            entries = self.entries
+            for key in changed:
+                entries += key, None
 
     def has_changed(self, position: int) -> bool:
         """Whether the present call, which began at this position, has a change to undo."""
@@ -143,9 +143,9 @@ class Journal:
         self._final = 0
         home = contents.plain if keys[0] in contents.plain else contents.flat
         try:
-            values, deleted = list(map(home.__getitem__, keys)), []
+            values, deleted, are_plain = list(map(home.__getitem__, keys)), [], True
         except KeyError:
-            found = list(map(contents.find, keys))
+            found, are_plain = list(map(contents.find, keys)), False
             deleted = [key for key, value in zip(keys, found) if value is MISSING]
             if deleted:
                 keys = [key for key, value in zip(keys, found) if value is not MISSING]
@@ -153,7 +153,7 @@ class Journal:
         expires = list(map(contents.expires.get, keys)) if contents.expires else None
         if expires and not any(expires):
             expires = None
-        return Changes(canonical_keys(keys), values, expires, canonical_keys(deleted))
+        return Changes(canonical_keys(keys), values, expires, canonical_keys(deleted), are_plain)
 
     def restore(self, event: Event) -> None:
         contents, pack_if_flat = self.contents, self.values.pack_if_flat

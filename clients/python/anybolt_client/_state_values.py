@@ -39,12 +39,14 @@ class StateValues:
 
     def are_flat(self, containers: list[Any]) -> bool:
         """Quicker than one by one. It may miss that they are."""
+        parts = get_referents(*containers)  # the items, and any keys that are not all text
+        if not SCALARS.issuperset(map(type, parts)):
+            return False
         try:
-            size = len(self._pack_strictly(containers))
+            packed = self._wire.codec.pack_plain(containers) or self._pack_strictly(containers)
         except _REFUSALS:
             return False
-        parts = get_referents(*containers)  # the items, and any keys that are not all text
-        return size <= self._flat_bytes and SCALARS.issuperset(map(type, parts))
+        return len(packed) <= self._flat_bytes
 
     def are_alike(self, flat: Any, equal: Any) -> bool:
         """Python takes 1, 1.0 and True as equal, and dicts in any order."""

@@ -1,6 +1,6 @@
 """The mutable values in state that user code can reach, and so may change in place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from sys import getrefcount
 from typing import Any, NoReturn
@@ -21,6 +21,12 @@ def _most_references(values: list[Any]) -> int:
     return max(map(getrefcount, values))
 
 
+def _references_through_a_variable(parent: list[Any]) -> int:
+    value = parent[0]
+    return getrefcount(value)
+
+
+_ALONE_IN_A_VARIABLE = _references_through_a_variable([[]])
 _ALONE_IN_A_LIST = _most_references([[]]) + 1  # and in state
 
 
@@ -50,21 +56,23 @@ class Watch:
             self.altered[key] = None
         self.lent[key] = Snapshot(value, packed, is_kept)
 
-    def take_back_flat(self) -> list[Any] | None:
+    def take_back_flat(self) -> Sequence[Any] | None:
         """If all that is lent is flat and not kept, end the loans and return the changed keys."""
         lent, flat = self.lent, self._contents.flat
         if len(lent) >= _WORTH_TAKING_TOGETHER:
             return self._take_back_together()
-        changed = []
-        for key, before in lent.items():
-            if key not in flat or getrefcount(flat[key]) > ONLY_ITS_PARENT:
+        pack_if_flat = self._values.pack_if_flat
+        changed: tuple[Any, ...] = ()
+        for key in lent:
+            if key not in flat:
                 return None
-            if not self._values.pack_if_flat(value := flat[key]):
+            value, before = flat[key], lent[key]
+            if getrefcount(value) > _ALONE_IN_A_VARIABLE or not pack_if_flat(value):
                 return None
             if type(before) is not bytes and (
                 value != before or not self._values.are_alike(value, before)
             ):
-                changed.append(key)
+                changed += (key,)
         lent.clear()
         return changed
 

@@ -15,6 +15,7 @@ from anybolt_client.values import Codec
 # `unreadable`: a row's index -> (field, why). For an exact sink it has `number` and `after`.
 Event: TypeAlias = dict[str, Any]
 
+STATE_COLUMNS = ("keys", "values", "expires", "deleted")
 REQUEST_HOOKS = {"__finish": "finish_request", "__abort": "abort_request"}
 
 
@@ -25,9 +26,10 @@ class Changes(NamedTuple):
     values: list[Any]
     expires: list[float | None] | None
     deleted: list[Any]
+    are_plain: bool = False  # The values are known to be scalars, or dicts and lists of those.
 
     def halves(self) -> tuple["Changes", "Changes"]:
-        keys, values, expires, deleted = self
+        keys, values, expires, deleted, _ = self
         cut = (len(keys) + len(deleted)) // 2
         gone = max(0, cut - len(keys))
         return (

@@ -79,12 +79,19 @@ class State(MutableMapping[Any, Any]):
             before = self._flat.get(key) if type(value) in CONTAINERS else None
         except (KeyError, TypeError):
             before = None
-        is_quick = before is not None and not self._orphans and key not in self._expires
-        if not (is_quick and (packed := self._pack_if_flat(value))):
+        pack_if_flat = self._pack_if_flat  # Python looks a method up more slowly.
+        if (
+            before is None
+            or self._orphans
+            or key in self._expires
+            or not (packed := pack_if_flat(value))
+        ):
             self._journal.set(key, value)
         elif value is not before:  # or else it is lent, and so will be compared
-            self._entries += key, (before, self._lent.get(key), None)
-            self._flat[key], self._lent[key] = value, packed
+            entries, lent = self._entries, self._lent
+            entries.append(key)
+            entries.append((before, lent.get(key), None))
+            self._flat[key], lent[key] = value, packed
 
     def set(self, key: Any, value: Any, ttl: float | None = None) -> None:
         """Set a key, which expires after `ttl` seconds if that is given."""

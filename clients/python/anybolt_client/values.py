@@ -72,17 +72,29 @@ class Codec:
         """What `pack` would give for a long column of scalars, in a third of the time. Or None."""
         if len(column) < _LONG_COLUMN or type(column[0]) not in SCALARS:
             return None
-        self._long_values += len(column)
-        if self._long_values < _WORTH_AN_IMPORT or not (encode := _quick_encoder()):
+        if not (encode := self._encoder_for(column)):
             return None
         # msgspec has its own forms for enums and the like. Each refers at least to its class.
-        if gc.get_referents(*column):
+        if gc.get_referents(*(column := tuple(column))):
             return None
         try:
             packed = encode(column)
         except (TypeError, ValueError, OverflowError):
             return None
         return packed if self.is_plain(column) else None
+
+    def pack_plain(self, column: Sequence[Any]) -> bytes | None:
+        """Like `pack_flat`, for values known to be scalars, or dicts and lists of those."""
+        with suppress(ValueError, OverflowError):
+            if encode := self._encoder_for(column):
+                return encode(column)
+        return None
+
+    def _encoder_for(self, column: Sequence[Any]) -> Callable[[Any], bytes] | None:
+        if len(column) < _LONG_COLUMN:
+            return None
+        self._long_values += len(column)
+        return _quick_encoder() if self._long_values >= _WORTH_AN_IMPORT else None
 
     def pack_column(self, column: Sequence[Any]) -> bytes:
         if packed := self.pack_flat(column):
@@ -96,10 +108,10 @@ class Codec:
     def is_plain(self, column: Sequence[Any]) -> bool:
         """True only if `freeze` would make an equal copy."""
         if not self._encoders:
-            # `join` and `sum` look at each value's type several times as quickly as `map` does.
+            # These two look at each value's type several times as quickly as `map` does.
             try:
                 if type(column[0]) is str:
-                    "".join(column)
+                    "".startswith(tuple(column), 1)  # past the end nothing matches, so all are seen
                     return True
                 if type(column[0]) is int and type(sum(column)) is int:
                     return True
