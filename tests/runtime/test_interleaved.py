@@ -169,6 +169,28 @@ def test_a_reader_that_fails_and_crashes_in_two_workers_passes_on_each_tuple_onc
     assert sorted(project.output(), key=str) == sorted(named(emitted(SHARED)), key=str)
 
 
+def test_an_unreadable_value_stops_only_a_function_that_takes_its_field(project):
+    project.configure(serializations={"thing": 20})
+    project.lines(20)
+    rows_of = """
+    def rows_of(n):
+        return [("nested", [n, 1]), ("pair", [n, ExtType(20, b"x") if n == 7 else 1])]
+"""
+    streams = {"nested": ["n", "text"], "pair": ["n", "text"]}
+    project.bolt("mix", rows_of + SENDERS["python"], streams=streams)
+    (project.folder / "f.py").write_text(
+        "from anybolt_client import register_type\n"
+        "register_type('thing', complex, bytes, int)\n"
+        "def number(n):\n    return n\n"
+        "def text(text):\n    return text\n"
+    )
+    project.bolt("text", python="f.py:text", fields=["text"], inputs=from_mix(streams))
+    project.bolt("number", python="f.py:number", fields=["n"], inputs=from_mix(streams))
+    project.sink()
+    assert "bolt 'text': cannot read field 'text' from 'mix'" in project.run(status=1)
+    assert project.output() == [n for n in range(20) for _ in streams]
+
+
 @pytest.mark.parametrize("stream", [None, "pair"])
 @pytest.mark.parametrize("is_packed", [True, False])
 def test_a_tap_shows_each_tuple_on_its_own_stream(stream, is_packed):

@@ -7,6 +7,7 @@ import msgpack
 
 from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.framing import BatchFrames, length_prefixed
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_bridge.values import pack, unpack
 from anybolt_client._emits import Emit, pack_u32s
 from anybolt_client._spans import ACKED, FAILED, OPEN, SENT, Spans, having
@@ -52,26 +53,36 @@ class BatchWire(Wire):
                 why = f"its column does not hold {count} values"
                 unreadable.update(dict.fromkeys(range(count), (at, why)))
             columns[at] = column
+            if unreadable and at and event["stream"] == INTERLEAVED:
+                self._salvage_fields(event, packed)
 
     def _salvage(
         self, packed: bytes, at: int, unreadable: dict[int, tuple[int, str]]
     ) -> list[Any] | None:
         """Read a column value by value, so that a bad one fails only its own tuple."""
-        scanner = msgpack.Unpacker(max_buffer_size=0)
-        scanner.feed(packed)
-        column = []
-        try:
-            for row in range(scanner.read_array_header()):
-                start = scanner.tell()
-                scanner.skip()
-                try:
-                    column.append(self.codec.unpack(packed[start : scanner.tell()]))
-                except BadValueError as error:
-                    column.append(None)
-                    unreadable[row] = (at, str(error))
-        except (ValueError, msgpack.OutOfData):
+        if (items := _items(packed)) is None:
             return None
-        return column if scanner.tell() == len(packed) else None
+        column = []
+        for row, item in enumerate(items):
+            try:
+                column.append(self.codec.unpack(item))
+            except BadValueError as error:
+                column.append(None)
+                unreadable[row] = (at, str(error))
+        return column
+
+    def _salvage_fields(self, event: Event, packed_lists: bytes) -> None:
+        """Find the bad field of each unreadable interleaved row. If none is read, it is good."""
+        (streams, lists), unreadable = event["columns"], event["unreadable"]
+        for row, packed in enumerate(_items(packed_lists) or ()):
+            bad: dict[int, tuple[int, str]] = {}
+            if row in unreadable and (values := self._salvage(packed, 0, bad)):
+                lists[row] = values
+                places = self.wanted_of(event["comp"], streams[row], list(range(len(values))))
+                del unreadable[row]
+                for at, place in enumerate(places):
+                    if place in bad:
+                        unreadable[row] = at, bad[place][1]
 
     def _frame(self, message: dict[str, Any]) -> bytes:
         return length_prefixed(self.within_limit(self._pack_frame(message)))
@@ -177,3 +188,18 @@ def _add_anchors(frame: dict[str, Any], emit: Emit) -> bool:
         frame["sizes"] = pack_u32s(sizes)
         frame["repeats"] = pack_u32s(repeats)
     return all(sizes)
+
+
+def _items(packed: bytes) -> list[bytes] | None:
+    """Each value of an array, still packed. None unless it is one whole array."""
+    scanner = msgpack.Unpacker(max_buffer_size=0)
+    scanner.feed(packed)
+    items = []
+    try:
+        for _ in range(scanner.read_array_header()):
+            start = scanner.tell()
+            scanner.skip()
+            items.append(packed[start : scanner.tell()])
+    except (ValueError, msgpack.OutOfData):
+        return None
+    return items if scanner.tell() == len(packed) else None

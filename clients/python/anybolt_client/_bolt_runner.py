@@ -53,7 +53,11 @@ class BoltRunner(Runner):
         start = 0
         for row, (at, why) in sorted(event["unreadable"].items()):
             process(task, source, batch[start:row])
-            reason = f"cannot read field {batch.fields[at]!r} from {batch.component!r}: {why}"
+            fields = batch.fields
+            if stream == INTERLEAVED and (values := batch.columns[1][row]):
+                own = self._source(component, arrival.streams[row], sender, len(values))
+                fields = own.description[3]
+            reason = f"cannot read field {fields[at]!r} from {component!r}: {why}"
             with self.sender.lock:
                 self.outbox.refuse(task.id, ((arrival, row, row + 1),), reason)
             start = row + 1
