@@ -129,12 +129,16 @@ class Column:
         """They must be all packed or all lists."""
         if columns[0].listed is not None:
             return Column(values=[value for column in columns for value in column.values()])
-        count, bodies = 0, []
-        for column in columns:
-            length, start = _header(packed := column.packed())
-            count += length
-            bodies.append(packed[start:])
-        return Column(b"".join((array_header(count), *bodies)))
+        return Column(join_packed([column.packed() for column in columns]))
+
+
+def join_packed(arrays: Sequence[bytes]) -> bytes:
+    count, bodies = 0, []
+    for packed in arrays:
+        length, start = _header(packed)
+        count += length
+        bodies.append(packed[start:])
+    return b"".join((array_header(count), *bodies))
 
 
 def _header(packed: bytes) -> tuple[int, int]:
@@ -232,7 +236,10 @@ class PackedRows(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(len(it if isinstance(it, bytes) else it[0]) for it in self.columns)
+        size = 0
+        for column in self.columns:
+            size += len(column if isinstance(column, bytes) else column[0])
+        return size
 
     def unpacked(self) -> Rows:
         return Rows(self.length, list(map(_unpack_column, self.columns)), self.size / self.length)

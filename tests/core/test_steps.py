@@ -492,3 +492,17 @@ def test_a_tuple_anchored_to_several_requests_is_in_the_tree_of_its_own():
     columns = [Column(pack(["b", "a", "a"]))]
     rig.tell(rig.bolt, m.Emit(2, "default", 3, columns, base=1, sizes=both, repeats=thrice))
     assert rig.below.inbox.queue[-1].refs.tolist() == [trees[1], trees[0], trees[0]]
+
+
+def test_inputs_refused_together_become_one_batch_of_letters_with_their_own_reasons():
+    rig = Rig()
+    rig.bolt.inbox.pace.credit = 10
+    rig.feed(*"abcde")
+    fails = [([4, 5], "x"), ([1, 2, 3, 4], "y"), ([2, 3], "z")]
+    rig.tell(rig.bolt, *[m.Fail(ranges, why, "never", True) for ranges, why in fails])
+    rig.ack(5)
+    rig.wait(2)
+    (letters,) = [it for part in rig.parts for it in part.letters]
+    assert letters.rows.unpacked().columns[0].values() == list("acbd")
+    assert letters.reasons == [f"bolt 'bolt': {why}" for why in "yyzx"]
+    assert rig.verdicts == [m.Ack] * 5

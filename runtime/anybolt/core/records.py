@@ -92,8 +92,12 @@ class DeadLetters(Struct):
 
     envelope: Envelope
     rows: PackedRows
-    reason: str
+    reason: str | list[str]  # one for all, or one for each
     rejected: bool = False  # the source could not read them, so they were never sent
+
+    @property
+    def reasons(self) -> list[str]:
+        return [self.reason] * self.rows.length if isinstance(self.reason, str) else self.reason
 
 
 class Heard(NamedTuple):

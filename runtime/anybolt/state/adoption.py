@@ -80,7 +80,7 @@ def _take_misfits(
 def _refusal(revision: Revision, misfits: list[DeadLetters]) -> StateError:
     counts: Counter[str] = Counter()
     for letters in misfits:
-        counts[letters.reason] += letters.rows.length
+        counts.update(letters.reasons)
     reasons = "; ".join(f"{why} ({count:,})" for why, count in counts.most_common(_MOST_REASONS))
     return StateError(
         f"the state in {revision.directory} has tuples in flight that no longer fit the topology: "

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import blake2b
 from io import FileIO
+from json.encoder import encode_basestring_ascii as quoted
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -17,7 +18,7 @@ from anybolt.core.records import DeadLetters
 from anybolt.state.errors import from_os_error
 from anybolt.state.files import make_private, open_privately, sync
 from anybolt.state.home import home, private_folder
-from anybolt.state.json_rows import as_json
+from anybolt.state.json_rows import as_json_text
 from anybolt.topology.model import Topology
 
 _HOME_FOLDER = "dead"
@@ -76,13 +77,11 @@ def _is_writable(path: Path) -> bool:
 
 
 def as_lines(letters: Iterable[DeadLetters], ids: Iterator[str] | None = None) -> bytes:
-    records = (record for each in letters for record in _records(each))
-    if ids:
-        records = (record | {"id": next(ids)} for record in records)
-    return "".join(json.dumps(record) + "\n" for record in records).encode()
+    return "".join([line for each in letters for line in _lines(each, ids)]).encode()
 
 
-def _records(letters: DeadLetters) -> Iterator[dict[str, Any]]:
+def _lines(letters: DeadLetters, ids: Iterator[str] | None) -> Iterator[str]:
+    """What `json.dumps` gives for each record. The keys that all share are spelt only once."""
     envelope = letters.envelope
     head: dict[str, Any] = {"spout": envelope.sender[0]}
     if envelope.receiver:
@@ -90,9 +89,12 @@ def _records(letters: DeadLetters) -> Iterator[dict[str, Any]]:
     elif envelope.direct:
         head["direct"] = envelope.direct
     head |= {"stream": envelope.stream, "fields": envelope.fields}
-    tail = {"reason": letters.reason, "time": datetime.now(UTC).isoformat(timespec="seconds")}
-    for row in as_json(letters.rows):
-        yield head | row | tail | ({"rejected": True} if letters.rejected else {})
+    tail: dict[str, Any] = {"time": datetime.now(UTC).isoformat(timespec="seconds")}
+    tail |= {"rejected": True} if letters.rejected else {}
+    before, after = json.dumps(head)[1:-1], json.dumps(tail)[1:-1]
+    for row, reason in zip(as_json_text(letters.rows), letters.reasons, strict=True):
+        its_id = f', "id": {quoted(next(ids))}' if ids else ""
+        yield f'{{{before}, {row}, "reason": {quoted(reason)}, {after}{its_id}}}\n'
 
 
 def append(path: Path, lines: bytes) -> None:

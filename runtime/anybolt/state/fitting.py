@@ -1,6 +1,7 @@
 """Whether a topology can deliver tuples that were stored under another, and to which task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -34,27 +35,37 @@ def fitted(envelope: Envelope, topology: Topology) -> Envelope:
 
 def regrouped(tuples: InFlight, topology: Topology) -> list[InFlight]:
     """Fit them, each to the task that its receiver's grouping now picks. Raises MisfitError."""
-    envelope = tuples.envelope
+    return regrouper(tuples.envelope, topology)(tuples.rows)
+
+
+def regrouper(envelope: Envelope, topology: Topology) -> Callable[[PackedRows], list[InFlight]]:
+    """`regrouped` for any rows with this envelope. Both may raise MisfitError."""
     if not envelope.receiver:
-        return [InFlight(fitted(envelope, topology), tuples.rows)]
+        return _all_in(fitted(envelope, topology))
     _check_stream(envelope, topology)
     subscription = _subscription(envelope, envelope.receiver, topology)
     name, index = envelope.receiver
     tasks = topology.components[name].tasks
-    parts = [(index, tuples.rows)]
-    if subscription.grouping in _ANY_TASK:
-        parts = [(index % tasks, tuples.rows)]
-    elif subscription.grouping == "global":
-        parts = [(0, tuples.rows)]
-    elif subscription.grouping == "fields":
-        rows = tuples.rows.unpacked()
+
+    @cache
+    def to(task: int) -> Envelope:
+        return fitted(replace(envelope, receiver=(name, task)), topology)
+
+    def by_key(packed: PackedRows) -> list[InFlight]:
+        rows = packed.unpacked()
         keys = [rows.columns[envelope.fields.index(field)] for field in subscription.by]
         chosen = shares(keys, subscription.by, rows.count, tasks)
-        parts = [(task, PackedRows.of(rows.take(at))) for task, at in chosen]
-    return [
-        InFlight(fitted(replace(envelope, receiver=(name, task)), topology), part)
-        for task, part in parts
-    ]
+        return [InFlight(to(task), PackedRows.of(rows.take(at))) for task, at in chosen]
+
+    if subscription.grouping == "fields":
+        return by_key
+    if subscription.grouping in _ANY_TASK:
+        return _all_in(to(index % tasks))
+    return _all_in(to(0 if subscription.grouping == "global" else index))
+
+
+def _all_in(envelope: Envelope) -> Callable[[PackedRows], list[InFlight]]:
+    return lambda rows: [InFlight(envelope, rows)]
 
 
 def shares(

@@ -12,7 +12,7 @@ _REPLAYS_FAILED = re.compile(r"it failed \d+ times(\Z|: )")
 _Index = Annotated[int, Meta(ge=0)]
 
 
-class Letter(Struct):
+class Letter(Struct, gc=False):
     """A root's letter has `spout`. A bolt's has `bolt`, `task` and `from`."""
 
     stream: str
@@ -48,7 +48,14 @@ class NotALetter(Struct):
     why: str
 
 
+_decode = msgspec.json.Decoder(Letter).decode
+
+
 def parse(text: bytes) -> Letter | NotALetter:
+    try:
+        return _decode(text)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        pass  # `json` is slower, but also reads lone surrogates and the like
     try:
         return msgspec.convert(json.loads(text), Letter)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

@@ -11,7 +11,7 @@ from anybolt.state.dead_letters import dead_letter_path, mark
 from anybolt.state.json_rows import joined
 from anybolt.state.letter import parse
 from anybolt.state.letter_groups import EVERY_LETTER, Selector
-from anybolt.state.redrive import fresh_id_of, judged, stored_directory
+from anybolt.state.redrive import Judge, fresh_id_of, stored_directory
 from anybolt.state.store import opened
 from anybolt.topology.model import Topology
 
@@ -42,13 +42,13 @@ def batches(
     Lines that are alike go together. Their removal may be done again after a kill, and must then
     find none that is still to be sent.
     """
-    fresh_id, left = fresh_id_of(topology), dict(wanted)
+    judge, left = Judge(topology, fresh_id_of(topology)), dict(wanted)
     shares: dict[int, Share] = {}
     count = size = 0
     for text in dead_letters.read(dead_letter_path(topology)):
         if not (copies := left.pop(its_mark := mark(text), 0)):
             continue
-        if delivery := judged(text, parse(text), topology, fresh_id).delivery:
+        if delivery := judge.line(text, parse(text)).delivery:
             share = shares.setdefault(workers[delivery.envelope.holder], Share([], []))
             share.tuples.extend([delivery] * copies)
             share.marks.extend([its_mark] * copies)

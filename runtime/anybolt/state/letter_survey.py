@@ -14,7 +14,7 @@ from anybolt.state.letter import parse
 from anybolt.state.letter_groups import EVERY_LETTER, Groups, Selector
 from anybolt.state.letter_tail import Tail
 from anybolt.state.letter_views import LetterGroup, LetterPage, LetterSummary, LetterView
-from anybolt.state.redrive import fresh_id_of, judged
+from anybolt.state.redrive import Judge, fresh_id_of
 from anybolt.topology.mask import Mask
 from anybolt.topology.model import Topology
 from anybolt.topology.problems import suggest
@@ -68,6 +68,10 @@ class Survey:
     @cached_property
     def fresh_id(self) -> str | None:
         return fresh_id_of(self.topology)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.topology, self.fresh_id)
 
     def selector(self, bolt: str | None, reason: str | None) -> Selector:
         if bolt is not None and bolt not in (names := self.topology.components):
@@ -125,7 +129,7 @@ class Survey:
         return selection
 
     def _view(self, text: bytes) -> LetterView:
-        line, mask = judged(text, parse(text), self.topology, self.fresh_id), self._mask
+        line, mask = self._judge.line(text, parse(text)), self._mask
         stays = _shown(mask(line.stays), _LONGEST_REASON)
         if not (letter := line.letter):
             return LetterView("", "", "", _shown(mask(text.decode(errors="replace"))), "", stays)

@@ -1,6 +1,7 @@
 """Dead letters, read back as tuples to deliver."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,14 +9,16 @@ from anybolt.core.records import Envelope, InFlight
 from anybolt.state import dead_letters
 from anybolt.state.adoption import adopt
 from anybolt.state.database import exists
-from anybolt.state.fitting import MisfitError, regrouped
+from anybolt.state.fitting import MisfitError, regrouper
 from anybolt.state.json_rows import from_json, joined
 from anybolt.state.letter import Letter, NotALetter, parse
 from anybolt.state.letter_groups import EVERY_LETTER, Selector
 from anybolt.state.store import Tell, locked, opened
 from anybolt.topology.model import Topology
+from anybolt_bridge.columns import PackedRows
 from anybolt_bridge.errors import BadValueError
 
+_MOST_ENVELOPES = 1024
 _DISCARDED = (
     "it is from before --fresh, so its input may have been read again. If not, remove its `id`"
 )
@@ -47,22 +50,42 @@ def fresh_id_of(topology: Topology) -> str | None:
 def read_lines(
     topology: Topology, fresh_id: str | None = None, selector: Selector = EVERY_LETTER
 ) -> Iterator[Line]:
+    judge = Judge(topology, fresh_id)
     for text in dead_letters.read(dead_letters.dead_letter_path(topology)):
         if selector.picks(letter := parse(text)):
-            yield judged(text, letter, topology, fresh_id)
+            yield judge.line(text, letter)
 
 
-def judged(
-    text: bytes, letter: Letter | NotALetter, topology: Topology, fresh_id: str | None
-) -> Line:
-    if isinstance(letter, NotALetter):
-        return Line(text, None, stays=letter.why)
-    if fresh_id and letter.id and not letter.id.startswith(fresh_id):
-        return Line(text, letter, stays=_DISCARDED)
-    try:
-        return Line(text, letter, _delivery(letter, topology))
-    except (MisfitError, BadValueError) as error:
-        return Line(text, letter, stays=str(error))
+class Judge:
+    """Says where each letter goes in a topology, or why it stays."""
+
+    def __init__(self, topology: Topology, fresh_id: str | None) -> None:
+        self._fresh_id = fresh_id
+        self._regrouper = lru_cache(_MOST_ENVELOPES)(partial(_regrouper, topology))
+
+    def line(self, text: bytes, letter: Letter | NotALetter) -> Line:
+        if isinstance(letter, NotALetter):
+            return Line(text, None, stays=letter.why)
+        if self._fresh_id and letter.id and not letter.id.startswith(self._fresh_id):
+            return Line(text, letter, stays=_DISCARDED)
+        try:
+            return Line(text, letter, self._delivery(letter))
+        except (MisfitError, BadValueError) as error:
+            return Line(text, letter, stays=str(error))
+
+    def _delivery(self, letter: Letter) -> InFlight:
+        if letter.is_window:
+            raise MisfitError("it is a window that failed to close, not a tuple")
+        if letter.was_never_sent:
+            raise MisfitError("its source rejected it")
+        if len(letter.values) != len(letter.fields):
+            raise MisfitError("`tuple` and `fields` differ in length")
+        sender = letter.sender if letter.bolt else letter.spout
+        receiver = (letter.bolt, letter.task) if letter.bolt else None
+        envelope = Envelope((sender, 0), letter.stream, letter.fields, receiver, letter.direct)
+        rows = from_json(letter.values, letter.packed)
+        (delivery,) = self._regrouper(envelope)(rows)
+        return delivery
 
 
 def deliveries(lines: list[Line]) -> list[InFlight]:
@@ -89,17 +112,8 @@ def put_in_flight(
     return lines, sum(each.rows.length for each in revision.in_flight)
 
 
-def _delivery(letter: Letter, topology: Topology) -> InFlight:
-    if letter.is_window:
-        raise MisfitError("it is a window that failed to close, not a tuple")
-    if letter.was_never_sent:
-        raise MisfitError("its source rejected it")
-    if len(letter.values) != len(letter.fields):
-        raise MisfitError("`tuple` and `fields` differ in length")
-    sender = letter.sender if letter.bolt else letter.spout
-    receiver = (letter.bolt, letter.task) if letter.bolt else None
-    envelope = Envelope((sender, 0), letter.stream, letter.fields, receiver, letter.direct)
-    (delivery,) = regrouped(InFlight(envelope, from_json(letter.values, letter.packed)), topology)
-    if not topology.subscribers(sender, letter.stream):
-        raise MisfitError(f"no bolt reads the stream {letter.stream!r} of {sender!r}")
-    return delivery
+def _regrouper(topology: Topology, envelope: Envelope) -> Callable[[PackedRows], list[InFlight]]:
+    regroup, sender = regrouper(envelope, topology), envelope.sender[0]
+    if not topology.subscribers(sender, envelope.stream):
+        raise MisfitError(f"no bolt reads the stream {envelope.stream!r} of {sender!r}")
+    return regroup

@@ -52,7 +52,9 @@ class MaskedEngine(Engine):
 
 
 def masked_letters(letters: DeadLetters, mask: Mask) -> DeadLetters:
-    return replace(letters, reason=mask(letters.reason))
+    if isinstance(letters.reason, str):
+        return replace(letters, reason=mask(letters.reason))
+    return replace(letters, reason=list(map(mask, letters.reason)))
 
 
 def masked_answer(answer: Any, mask: Mask) -> Any:

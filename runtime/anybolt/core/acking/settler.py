@@ -74,10 +74,9 @@ class Settler:
 
     def _find(self, executor: Executor, verb: str, ranges: list[int]) -> tuple[Places, int]:
         places = executor.inputs.open_among(ranges)
-        count = len(executor.held.refs[places])
-        if count != sum(ranges[1::2]) - sum(ranges[::2]) and not executor.inputs.was_withdrawn(
-            ranges
-        ):
+        count = places.stop - places.start if isinstance(places, slice) else len(places)
+        named = ranges[1] - ranges[0] if len(ranges) == 2 else sum(ranges[1::2]) - sum(ranges[::2])
+        if count != named and not executor.inputs.was_withdrawn(ranges):
             what, is_breach = not_held(executor, last := max(ranges) - 1)
             text, rule = f"{verb} {what}", "B5"
             if last < executor.held.next_serial:

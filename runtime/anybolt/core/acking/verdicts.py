@@ -1,5 +1,7 @@
 """What follows the end of a tree: its source hears of it. Also dead letters, and other losses."""
 
+from itertools import groupby, islice
+
 import numpy as np
 from msgspec import Struct
 
@@ -73,22 +75,37 @@ class Verdicts:
         if executor.source.failed(roots, failure, now):
             self.give_up_on(executor, roots, failure.reason, now)
 
+    def give_up_on_inputs(
+        self, executor: Executor, batch: Batch, failures: list[Failure], now: float
+    ) -> None:
+        """There is a failure for each."""
+        if watcher := self._outbox.watcher:
+            start = 0
+            for failure, same in groupby(failures):
+                rows = slice(start, start := start + len(list(same)))
+                watcher.gave_up(executor, batch.take(rows), failure, now)
+        reasons = (failure.reason for failure in failures)
+        for run in batch.runs():
+            self.give_up_on(executor, run, list(islice(reasons, run.count)), now)
+
     def give_up_on(
         self,
         executor: Executor,
         tuples: Roots | Batch,
-        reason: str,
+        reason: str | list[str],
         now: float,
         rejected: bool = False,
     ) -> None:
-        """Make dead letters of a source's roots, or of a bolt's inputs."""
+        """Make dead letters of a source's roots, or of a bolt's inputs. Each may have a reason."""
         if isinstance(tuples, Batch):
             envelope = self._graph.envelope_of(tuples)
         else:
             envelope = self._graph.envelope(executor.name, tuples.task, tuples.stream, None)
         letters = DeadLetters(envelope, PackedRows.of(tuples.rows), reason, rejected)
-        text = f"giving up on {tuples.count:,} of its tuples, as dead letters: {reason}"
-        fields = {"kind": "dead_letters", "count": tuples.count, "reason": reason}
+        first, *others = [reason] if isinstance(reason, str) else dict.fromkeys(reason)
+        which = f", for {len(others) + 1:,} reasons. The first" if others else ""
+        text = f"giving up on {tuples.count:,} of its tuples, as dead letters{which}: {first}"
+        fields = {"kind": "dead_letters", "count": tuples.count, "reason": first}
         self._outbox.add(Notice("error", text, executor, "dead", tuples.task, fields=fields))
         if self._checkpointed:
             self.letters.append(letters)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anybolt.core.arrays import Edges, Indexes, Refs, grown, split_by
+from anybolt.core.arrays import Edges, Indexes, Refs, counting, grown, split_by
 from anybolt.core.batch import Batch
 from anybolt.core.records import Origin
 
@@ -86,7 +86,10 @@ class Held:
         if self._end + count > len(self.status):
             self._make_room(count)
         new = slice(self._end, self._end + count)
-        self._serials[new] = np.arange(first, first + count)
+        if count == 1:
+            self._serials[self._end] = first
+        else:
+            np.add(counting(count), first, out=self._serials[new])
         self.refs[new] = batch.refs
         self.edges[new] = batch.edges
         self.since[new] = now
@@ -105,6 +108,13 @@ class Held:
             self.origins[batch.origin] += 1
         return first
 
+    def place_of(self, serial: int) -> int:
+        """Its place, even if that is a gap by now, or 0."""
+        if self._unbroken_from <= serial < self.next_serial:
+            return serial + self._end - self.next_serial
+        place = min(int(self._serials[: self._end].searchsorted(serial)), self._end - 1)
+        return place if self._serials.item(place) == serial else 0
+
     def in_range(self, start: int, stop: int) -> Places:
         """The places of those serials in the range that are held."""
         if start >= self._unbroken_from and start <= stop <= self.next_serial:
@@ -112,7 +122,8 @@ class Held:
             low, high = start + shift, stop + shift
         else:
             low, high = self._serials[: self._end].searchsorted((start, stop)).tolist()
-        if self.count == self._end - 1 and 0 < low <= high:  # there are no gaps
+        high = max(low, high)
+        if self.count == self._end - 1 and low:  # there are no gaps
             return slice(low, high)
         live = self.status[low:high]
         return slice(low, high) if np.count_nonzero(live) == high - low else live.nonzero()[0] + low
@@ -122,7 +133,7 @@ class Held:
             return self.in_range(*ranges)
         bounds = self._serials[: self._end].searchsorted(ranges)
         if not len(bounds):
-            return slice(0)
+            return slice(0, 0)
         low, span = bounds.min(), int(np.ptp(bounds)) + 1
         starts, stops = bounds[::2] - low, np.maximum(bounds[1::2], bounds[::2]) - low
         depth = (np.bincount(starts, minlength=span) - np.bincount(stops, minlength=span)).cumsum()
@@ -143,7 +154,8 @@ class Held:
         return places
 
     def everything(self) -> Indexes:
-        return (self.status[: self._end] != GONE).nonzero()[0]
+        places: Indexes = (self.status[: self._end] != GONE).nonzero()[0]
+        return places
 
     def serials(self, places: Places) -> NDArray[np.int64]:
         return self._serials[places]
@@ -196,9 +208,8 @@ class Held:
         self.status[places] = GONE
         self.count -= len(refs)
         if self.count:
-            if self._left and len(refs):
-                self._forget_batches(self._firsts[places])
-            self.size -= float(np.add.reduce(self._bytes[places], dtype=np.float64))
+            if len(refs):
+                self._forget(places)
         else:
             self._end, self._unbroken_from, self.size = 1, self.next_serial, 0.0
             if self._left:
@@ -206,12 +217,21 @@ class Held:
                     table.clear()
         return refs, edges
 
-    def _forget_batches(self, firsts: NDArray[np.int64]) -> None:
-        for first, at in split_by(firsts):
-            if first in self._left:
-                self._left[first] -= len(firsts[at])
-                if not self._left[first]:
-                    self._forget_batch(first)
+    def _forget(self, places: Places) -> None:
+        firsts, sizes = self._firsts[places], self._bytes[places]
+        if isinstance(places, slice) and firsts.item(0) == firsts.item(-1):  # all of one batch
+            self.size -= len(sizes) * sizes.item(0)
+            self._count_off(firsts.item(0), len(firsts))
+            return
+        self.size -= float(np.add.reduce(sizes, dtype=np.float64))
+        for first, at in split_by(firsts) if self._left else ():
+            self._count_off(first, len(firsts[at]))
+
+    def _count_off(self, first: int, count: int) -> None:
+        if first in self._left:
+            self._left[first] -= count
+            if not self._left[first]:
+                self._forget_batch(first)
 
     def _forget_batch(self, first: int) -> None:
         del self._left[first]
@@ -222,15 +242,17 @@ class Held:
                 del self.origins[arrival.origin]
 
     def _make_room(self, needed: int) -> None:
-        kept = self.everything()
-        size = max(len(self.status), 2 * (len(kept) + needed), 1024)
-        self._end = 1 + len(kept)
+        kept: Places = slice(self._end - self.count, self._end)
+        if not self.status[kept].all():  # mostly it is the newest that are left
+            kept = self.everything()
+        size = max(len(self.status), 2 * (self.count + needed), 1024)
+        self._end = 1 + self.count
         for name in _COLUMNS:
             column = getattr(self, name)
             column[1 : self._end] = column[kept]
             if size > len(column):
                 setattr(self, name, grown(column[: self._end], size))
-        unbroken = self._serials[1 : self._end] == np.arange(
-            self.next_serial - len(kept), self.next_serial
+        unbroken = self._serials[1 : self._end] - counting(self.count)
+        self._unbroken_from = self.next_serial - int(
+            np.count_nonzero(unbroken == self.next_serial - self.count)
         )
-        self._unbroken_from = self.next_serial - int(np.count_nonzero(unbroken))

@@ -14,10 +14,10 @@ from anybolt.core.arrays import (
     Refs,
     Serials,
     is_retried,
-    runs,
     split_by,
 )
 from anybolt.core.batch import Batch
+from anybolt.core.executors.groups import in_groups
 from anybolt.core.executors.held import ACKED, FAILED, OPEN, Held, Places
 from anybolt.core.executors.retries import Retrier
 from anybolt.core.executors.revoked import Revoked
@@ -31,7 +31,7 @@ class Returned(NamedTuple):
     """Failed inputs that the worker does not send again."""
 
     for_spouts: list[tuple[Refs, Failure]]  # the trees that fail
-    dead: list[tuple[Batch, Failure]]
+    dead: list[tuple[Batch, list[Failure]]]  # with a failure for each tuple
 
 
 class Inputs:
@@ -113,6 +113,9 @@ class Inputs:
     # Verdicts. A tuple stays held until its step is decided.
 
     def open_among(self, ranges: list[int]) -> Places:
+        if len(ranges) == 2 and ranges[1] - ranges[0] == 1:  # as below, with no arrays
+            place = self.held.place_of(ranges[0])
+            return slice(place, place + (self.held.status.item(place) == OPEN))
         places = self.held.in_ranges(ranges)
         status = self.held.status[places]
         if status.tobytes().count(OPEN) == len(status):
@@ -191,13 +194,15 @@ class Inputs:
             returned.for_spouts.append((refs[at], failures[cause]))
         if len(refs) and self.sink:
             self.sink.handed_back()
-        for batch, failure, serial in self._groups(places[kept], causes[kept], failures):
+        for batch, own, serial in self._groups(places[kept], causes[kept], failures):
+            failure = failures[own[0]]
             if self.sink:
                 dead = self.sink.failed(batch, failure, now)
             else:
                 dead = self.retrier.failed(batch, failure, serial + self._shift, now)
             if dead:
-                returned.dead.append((batch, failure))
+                each = own.tolist() if failure.kind == "never" else [own[0]] * len(own)
+                returned.dead.append((batch, [failures[cause] for cause in each]))
         held.remove(places)
         self.revoked.add(revoked, self._unheard_until)
         return returned
@@ -260,8 +265,8 @@ class Inputs:
 
     def _groups(
         self, places: Indexes, causes: Indexes, failures: tuple[Failure, ...]
-    ) -> Iterator[tuple[Batch, Failure, int]]:
-        """Inputs that fared alike, in their order, each with its first serial."""
+    ) -> Iterator[tuple[Batch, Indexes, int]]:
+        """Inputs that fared alike, in their order, with their causes and their first serial."""
         held, retrier = self.held, self.retrier
         # A reason matters only where it may end up in a dead letter. Other inputs go as one.
         kinds: dict[object, int] = {}
@@ -274,20 +279,19 @@ class Inputs:
             ]
         )
         alone = np.array([it.alone for it in failures])
+        final = np.array([(it.kind == "never") * (1 + it.alone) for it in failures])
         for batch, its_places, rows in held.by_batch(places):
             own = causes[places.searchsorted(its_places)]
             counted = alone[own] & (batch.tries is not None or retrier.counts_first_failures)
             serials = held.serials(its_places)
             unproven = serials + self._shift > retrier.newest_ack
             labels = 2 * np.where(counted, own, merged[own]) + unproven
-            groups = [np.arange(len(rows))[at] for _, at in split_by(labels)]
-            if batch.number:
-                groups = [rows.searchsorted(run) for at in groups for run in runs(rows[at])]
-            for at in sorted(groups, key=lambda at: int(at[0])):
-                part = replace(batch) if len(at) == batch.count else batch.take(rows[at])
+            for at in in_groups(labels, final[own], rows if batch.number else None):
+                is_whole = len(at) == batch.count and not (at[1:] < at[:-1]).any()
+                part = replace(batch) if is_whole else batch.take(rows[at])
                 part.edges, serial = held.edges[its_places[at]], int(serials[at[0]])
                 part.partly_done |= serial < self._released_until
-                yield part, failures[own[at[0]]], serial
+                yield part, own[at], serial
 
     def _note_settled(self, ranges: list[int]) -> None:
         self.never_settles = self.ignores_untracked = False

@@ -122,11 +122,8 @@ class Releaser:
             trees, dead = inputs.take_back(now, process_lost=ending not in (None, STOPPED))
             for refs, failure in trees if ending is not STOPPED else ():
                 self._verdicts.fail_trees(refs, failure, process_lost=ending is not None)
-            for batch, failure in dead:
-                if watcher:
-                    watcher.gave_up(executor, batch, failure, now)
-                for run in batch.runs():
-                    self._verdicts.give_up_on(executor, run, failure.reason, now)
+            for batch, failures in dead:
+                self._verdicts.give_up_on_inputs(executor, batch, failures, now)
         executor.wake()
         return outcome.lost_state
 
