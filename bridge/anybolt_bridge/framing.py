@@ -123,13 +123,19 @@ class BatchFrames:
 
     def feed(self, data: bytes) -> list[bytes]:
         """Return the payload of each frame that is now whole."""
-        if self.unread:
-            self.unread += data
-            if len(self.unread) < self._needed:
-                return []
-            data, self.unread = bytes(self.unread), bytearray()
         frames = []
-        at, self._needed = 0, 4
+        at = 0
+        if self.unread:
+            if len(self.unread) + len(data) < self._needed:
+                self.unread += data
+                return []
+            if len(self.unread) < 4:
+                data = bytes(self.unread) + data
+            else:  # a large frame is copied no more than it must be
+                at = self._needed - len(self.unread)
+                frames.append(b"".join((memoryview(self.unread)[4:], memoryview(data)[:at])))
+            self.unread = bytearray()
+        self._needed = 4
         while len(data) - at >= 4:
             size = int.from_bytes(data[at : at + 4])
             if size > self._limit:

@@ -58,3 +58,7 @@ def test_msgspec_is_not_needed(monkeypatch):
     monkeypatch.setitem(sys.modules, "msgspec.msgpack", None)
     monkeypatch.setattr(values, "_quick_encoder", values._quick_encoder.__wrapped__)
     assert Codec({}).pack_column([0] * 500_000).endswith(bytes(500_000))
+
+
+def test_every_value_is_looked_at_even_after_an_empty_text():
+    assert Codec({}).is_plain(["", "a"]) and not Codec({}).is_plain(["", "a", object()])

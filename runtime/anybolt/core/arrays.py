@@ -20,6 +20,9 @@ RETRIED = np.uint64(1 << 45)
 UNTRACKED = RETRIED
 DETACHED = RETRIED | np.uint64(1 << SLOT_BITS)
 
+_COUNTING = np.arange(1 << 15)
+_COUNTING.flags.writeable = False
+
 _Item = TypeVar("_Item", bound=np.generic)
 
 
@@ -39,6 +42,11 @@ def u32s(packed: bytes) -> Indexes:
 
 def packed_u32s(numbers: Indexes | list[int]) -> bytes:
     return np.asarray(numbers, "<u4").tobytes()
+
+
+def counting(count: int) -> Indexes:
+    """`np.arange`, which is slow, but not to be written to."""
+    return _COUNTING[:count] if count <= len(_COUNTING) else np.arange(count)
 
 
 def grown(array: NDArray[_Item], size: int) -> NDArray[_Item]:

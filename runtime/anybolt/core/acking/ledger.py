@@ -83,9 +83,12 @@ class Ledger(Generic[Owner]):
             self._values[slot] = value = self._values.item(slot) ^ edges.item()
             return [] if value else self._close(np.array([slot]))
         if len(refs) > _WORTH_MERGING:  # neighbours often share a tree
-            starts = np.flatnonzero(np.concatenate(([True], refs[1:] != refs[:-1])))
-            if 2 * len(starts) < len(refs):
-                refs, edges = refs[starts], np.bitwise_xor.reduceat(edges, starts)
+            is_last = np.ones(len(refs), np.bool_)
+            np.not_equal(refs[1:], refs[:-1], out=is_last[:-1])
+            if 2 * np.count_nonzero(is_last) < len(refs):
+                lasts = is_last.nonzero()[0]  # `reduceat` takes over twice as long
+                refs, edges = refs.take(lasts), np.bitwise_xor.accumulate(edges).take(lasts)
+                edges[1:] ^= edges[:-1].copy()
         slots, current = self._slots(refs)
         if np.count_nonzero(current) != len(slots):
             slots, edges = slots[current], edges[current]

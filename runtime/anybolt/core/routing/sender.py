@@ -175,8 +175,12 @@ class Sender:
         if len(shares) == 1 and isinstance(shares[0][1], slice):
             return [only := self._draw_edges(count)], only
         sent = np.zeros(count, np.uint64)
-        edges = []
+        edges: list[Edges] = []
         for _, at in shares:
+            if not (edges or isinstance(at, slice)):  # there is nothing to XOR with yet
+                edges.append(self._draw_edges(len(at)))
+                sent[at] = edges[0]
+                continue
             before = sent[at]
             edges.append(self._draw_edges(len(before)))
             sent[at] = before ^ edges[-1]
