@@ -14,7 +14,14 @@ from anybolt_bridge.errors import BadValueError
 from anybolt_bridge.framing import array_header
 from anybolt_bridge.layouts import SameSize, ShortTexts
 from anybolt_bridge.layouts import Selection as Selection  # re-exported
-from anybolt_bridge.values import check_depth, decode_extension, encode_extension, pack, unpack
+from anybolt_bridge.values import (
+    MAX_DEPTH,
+    check_depth,
+    decode_extension,
+    encode_extension,
+    pack,
+    unpack,
+)
 
 EVERY_ROW = slice(None)
 
@@ -25,6 +32,8 @@ _as_texts = msgspec.msgpack.Decoder(list[str]).decode
 _as_integers = msgspec.msgpack.Decoder(list[int]).decode
 _as_either = msgspec.msgpack.Decoder(list[str | int]).decode
 _LENGTH_BYTES = {0xDC: 2, 0xDD: 4}  # array 16, array 32
+# Nested arrays. A value that passes inside them can be read again from further down the stack.
+_HEADROOM = b"\x91" * 64
 _WORTH_A_LAYOUT = 1000  # values; for fewer, numpy's calls cost more than an object for each
 _WORTH_A_TRY = 100  # values; for fewer, a wrong guess at their type costs too much
 
@@ -96,9 +105,10 @@ class Column:
         """Raise BadValueError unless this is one whole array."""
         packed = self.packed()
         try:
-            _skim(packed)
+            _skim(packed if len(packed) < MAX_DEPTH else _HEADROOM + packed)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise BadValueError(f"it is not readable msgpack: {error}") from error
+            why = str(error).partition(" (byte ")[0]  # that would count the headroom
+            raise BadValueError(f"it is not readable msgpack: {why}") from error
         return _header(packed)[0]
 
     def take(self, rows: Selection, picker: Callable[[], Picker] | None = None) -> "Column":

@@ -1,6 +1,7 @@
 """The quick ways to hash and split a column give what the plain way gives."""
 
 import random
+from bisect import bisect
 
 import msgpack
 import numpy as np
@@ -100,6 +101,20 @@ def test_texts_are_split_rightly_by_a_numpy_that_assigns_in_another_order(monkey
     monkeypatch.setattr(layouts, "_assigns_in_order", layouts._assigns_in_order.__wrapped__)
     words = [str(n) for n in range(MANY)]
     assert Column(pack(words)).take(np.arange(0, MANY, 3)).values() == words[::3]
+
+
+def test_the_deepest_key_that_passes_the_check_is_refused_without_a_crash():
+    def column(depth):
+        return Column(array_header(2) + pack(1) + array_header(1) * depth + pack(1))
+
+    def is_too_deep(depth):
+        try:
+            return not column(depth).checked_length()
+        except BadValueError:
+            return True
+
+    rows = Rows(2, [column(bisect(range(1 << 20), False, key=is_too_deep) - 1)], 0)
+    assert list(Fields([1, 2], ["key"], ["key"]).choose(rows, 0, None).refused) == [1]
 
 
 @pytest.mark.parametrize("cut", [0, 3, 4])
