@@ -1,7 +1,10 @@
 "use strict";
 
 const { writeFileSync } = require("node:fs");
-const { setTimeout: sleep } = require("node:timers/promises");
+const timers = require("node:timers/promises");
+
+/** @param {number} secs A timer of none would still take a millisecond. */
+const sleep = (secs) => (secs ? timers.setTimeout(secs * 1000) : timers.setImmediate());
 
 process.on("exit", () => {
   const { user, system } = process.cpuUsage();
@@ -13,12 +16,12 @@ exports.keep = ({ n, key }) => (n % 10 ? undefined : [n, key]);
 exports.relay = ({ n, key }) => [n, key];
 
 exports.call = async ({ n, key }, _, { secs }) => {
-  await sleep(secs * 1000);
+  await sleep(secs);
   return [n, key];
 };
 
 exports.callWithState = async ({ n, key }, state, { secs }) => {
-  await sleep(secs * 1000);
+  await sleep(secs);
   state.value = n;
   return [n, key];
 };

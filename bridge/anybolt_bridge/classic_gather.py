@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from anybolt_bridge import interleaved
 from anybolt_bridge import messages as m
 from anybolt_bridge.classic_wire import STRAY, ClassicMessage
 from anybolt_bridge.columns import Column, Rows
 from anybolt_bridge.errors import ProtocolError
 from anybolt_bridge.messages import add_to_ranges
-from anybolt_bridge.streams import INTERLEAVED, INTERLEAVED_FIELDS
+from anybolt_bridge.streams import INTERLEAVED
 from anybolt_bridge.terms import Terms
 from anybolt_bridge.values import SCALARS, check_depth
 
@@ -258,22 +259,25 @@ class ClassicGatherer:
         columns = [Column(values=list(values)) for values in zip(*rows)]
         emit = m.Emit(self._task, run.stream, count, columns, reject=run.reject)
         if not SCALARS.issuperset(map(type, chain.from_iterable(rows))):
-            emit.refused = Rows(count, columns, 0).refusals(
-                self._terms.output_fields(run.stream, len(columns)),
-                lambda column: check_depth(column.values()),
-            )
+            emit.refused = self._too_deep(run.stream, Rows(count, columns, 0))
         if run.direct:
             emit.direct = array("I", run.direct[start:stop]).tobytes()
         return emit
 
     def _interleaved(self, run: _Run) -> m.Emit:
-        count, lists = len(run.rows), Column(values=run.rows)
-        emit = m.Emit(self._task, INTERLEAVED, count, [Column(values=run.streams), lists])
+        rows = Rows(len(run.rows), [Column(values=run.streams), Column(values=run.rows)], 0)
+        emit = m.Emit(self._task, INTERLEAVED, rows.count, rows.columns)
         if not SCALARS.issuperset(map(type, chain.from_iterable(run.rows))):
-            emit.refused = Rows(count, [lists], 0).refusals(
-                INTERLEAVED_FIELDS[1:], lambda column: check_depth(column.values(), -1)
-            )
+            emit.refused = {
+                int(places[row]): why
+                for stream, places, own in interleaved.by_stream(rows)
+                for row, why in self._too_deep(stream, own).items()
+            }
         return emit
+
+    def _too_deep(self, stream: str, rows: Rows) -> dict[int, str]:
+        fields = self._terms.output_fields(stream, len(rows.columns))
+        return rows.refusals(fields, lambda column: check_depth(column.values()))
 
     def _as_emit(self, run: _Run) -> m.Emit:
         self.emitted += (count := len(run.rows))

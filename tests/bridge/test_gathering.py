@@ -1,5 +1,6 @@
 """Joining small messages must not change what they say, or the order that matters."""
 
+import json
 import random
 
 import pytest
@@ -110,3 +111,12 @@ def test_a_wrong_interleaved_emit_is_refused(is_offered, columns, more, why):
     emit = {"type": "emit", "task": 3, "stream": "__interleaved", "count": 1, **more}
     with pytest.raises(ProtocolError, match=why):
         hear(session_for("batch", is_offered), frame(**emit, columns=list(map(pack, columns))))
+
+
+def test_a_value_that_is_too_deep_is_refused_by_its_own_field_among_interleaved_rows():
+    deep = json.loads("[" * 202 + "]" * 202)
+    context = {"stream->target->grouping": TARGETS, "stream->outputfields": {"b": ["n", "more"]}}
+    said = [("emit", "a", [1], []), ("emit", "b", [2, deep], []), ("emit", "b", [3, []], [])]
+    session = greeted("json", context=context, interleaved=True)
+    (emit,) = hear(session, *(written("json", it, None) for it in said))
+    assert emit.refused == {1: "field 'more': it nests more than 200 levels deep"}

@@ -247,10 +247,11 @@ def _mismatch(value: Any, choices: list[types.Type]) -> str:
     message = f"must be {' or '.join(_expectations(choices))}, not {_shown(value)}."
     text = natural(value)
     is_word_in_braces = isinstance(value, Mapping) and list(value.values()) == [Scalar("", None)]
+    takes_numbers = any(isinstance(it, types.FloatType | types.IntType) for it in choices)
     for choice in choices:
         if isinstance(choice, types.StrType) and is_word_in_braces:
             return f"{message} If {{{next(iter(value))}}} is meant as text, put it in quotes."
-        if isinstance(choice, types.LiteralType) and isinstance(text, str):
+        if isinstance(choice, types.LiteralType) and isinstance(text, str) and not takes_numbers:
             return f"cannot be {_shown(value)}. {suggest(text, map(str, choice.values))}"
         if isinstance(choice, types.CollectionType) and text is not None:
             item = _choices(choice.item_type)[0]
