@@ -57,10 +57,6 @@ class BatchDialect:
                 _check_ranges("ranges", message.ranges)
                 gatherer.ack(message.ranges)
                 continue
-            if type(message) is m.Fail:
-                _check_ranges("ranges", message.ranges)
-                gatherer.add(message)
-                continue
             if getattr(message, "task", self._terms.tasks[0]) not in self._terms.tasks:
                 raise ProtocolError(
                     f"a frame names a task that is not this process's: {frame[:80]!r}", "N3"
@@ -78,7 +74,7 @@ class BatchDialect:
             if type(message) is m.Sync:
                 answered = range(min(message.count, len(self._owed)))
                 message.count = sum([self._owed.popleft() for _ in answered])
-            elif type(message) is m.Extend:
+            elif isinstance(message, (m.Fail, m.Extend)):
                 _check_ranges("ranges", message.ranges)
             elif type(message) is m.Step:
                 _check_ranges("inputs", message.inputs)

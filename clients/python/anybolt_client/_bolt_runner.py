@@ -40,14 +40,12 @@ class BoltRunner(Runner):
         arrival = Arrival(event["ids"], event.get("number"), event.get("after") or 0)
         arrival.origin = event.get("origin")
         component, stream, sender, _ = event["sender"]
-        process = (
-            self._process_runs if stream == INTERLEAVED and self._by_columns else self._process
-        )
         if stream == INTERLEAVED:
             arrival.streams = event["columns"][0]
             source = self._interleaved(component, sender)
+            process = self._process_runs if self._by_columns else self._process
         else:
-            source = self._source(*event["sender"])
+            source, process = self._source(*event["sender"]), self._process
         batch = Batch(source, (arrival, 0, len(arrival.ids)), event["columns"])
         self.calls.make_room(len(arrival.ids))
         start = 0
